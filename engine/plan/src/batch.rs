@@ -1,0 +1,82 @@
+//! The unit that flows between operators.
+
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+
+use crate::{ColumnId, HashMap, Vector, true_rows};
+
+/// Some thousands of rows, by column. Types are known from the plan, and do not travel along.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub columns: Vec<Vector>,
+    /// Kept apart because a batch may have no columns, as under `count(*)`.
+    pub rows: usize,
+}
+
+/// Where each column stands in a batch.
+pub type Layout = HashMap<ColumnId, usize>;
+
+/// What a consumer of batches tells their producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Flow {
+    Continue,
+    /// No more rows are needed.
+    Stop,
+}
+
+impl Batch {
+    pub fn new(columns: Vec<Vector>, rows: usize) -> Self {
+        debug_assert!(columns.iter().all(|column| column.len() == rows));
+        Self { columns, rows }
+    }
+
+    /// The given rows, in the given order. No value is copied until something reads it.
+    pub fn select(&self, rows: &ScalarBuffer<u32>) -> Self {
+        // Columns that an earlier selection went through share their codes: compose those once.
+        let mut composed: Vec<(*const u32, ScalarBuffer<u32>)> = Vec::new();
+        let select = |column: &Vector| {
+            let Vector::Dictionary { codes, values } = column else {
+                return column.select(rows);
+            };
+            let known = composed
+                .iter()
+                .position(|(seen, _)| *seen == codes.as_ptr());
+            let index = known.unwrap_or_else(|| {
+                composed.push((codes.as_ptr(), crate::gather(codes, rows)));
+                composed.len() - 1
+            });
+            Vector::Dictionary {
+                codes: composed[index].1.clone(),
+                values: Arc::clone(values),
+            }
+        };
+        Self::new(self.columns.iter().map(select).collect(), rows.len())
+    }
+
+    /// The rows whose bit is set.
+    pub fn filter(self, keep: &BooleanBuffer) -> Self {
+        if keep.count_set_bits() == self.rows {
+            return self;
+        }
+        self.select(&true_rows(keep).into())
+    }
+
+    pub fn slice(&self, offset: usize, rows: usize) -> Self {
+        let columns = self.columns.iter().map(|column| column.slice(offset, rows));
+        Self::new(columns.collect(), rows)
+    }
+
+    /// The columns at the given positions.
+    pub fn project(&self, positions: &[usize]) -> Self {
+        let columns = positions.iter().map(|&at| self.columns[at].clone());
+        Self::new(columns.collect(), self.rows)
+    }
+
+    /// The rows in order, at most `rows` at a time.
+    pub fn chunks(&self, rows: usize) -> impl Iterator<Item = Batch> {
+        let offsets = (0..self.rows).step_by(rows);
+        offsets.map(move |offset| self.slice(offset, rows.min(self.rows - offset)))
+    }
+}

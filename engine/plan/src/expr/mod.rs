@@ -1,0 +1,302 @@
+//! Resolved expressions: an operation, its arguments and a type.
+//!
+//! Every child is in `args`, whatever the operation, so one traversal serves all. Nothing here
+//! checks or coerces types: that is for the constructors in `tributary-functions`.
+
+mod column;
+mod display;
+mod logic;
+
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+pub use column::{Column, ColumnId, ColumnSet};
+pub use display::{ColumnNames, SqlWriter};
+
+use crate::{DataType, HashMap, Origin, Plan, ScalarFunction, Value};
+
+/// Cheap to clone. Two expressions are equal if they compute the same thing in the same way,
+/// wherever they were written.
+#[derive(Clone)]
+pub struct Expr(Arc<ExprNode>);
+
+#[derive(Clone)]
+struct ExprNode {
+    op: Op,
+    args: Vec<Expr>,
+    data_type: DataType,
+    origin: Origin,
+    // What follows is derived from the above once, to keep planning linear.
+    hash: u64,
+    size: usize,
+    can_fail: bool,
+    is_deterministic: bool,
+    has_subquery: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Column(Column),
+    Literal(Value),
+    /// `[value]`, to the expression's type.
+    Cast(Cast),
+    /// `[left, right]`, of one type.
+    Compare(Comparison),
+    /// `[value, item, ...]`, of one type.
+    In,
+    /// Two or more terms. Each sees only the rows that those before it left undecided.
+    And,
+    Or,
+    Not,
+    IsNull,
+    /// `[when, then, ..., else]`. Each part sees only the rows that reach it.
+    Case,
+    /// Each argument sees only the rows on which those before it were null.
+    Coalesce,
+    /// `[struct]`: the field at this position.
+    Field(usize),
+    Call(Arc<ScalarFunction>),
+    /// The plan may read columns of the query around it. The optimizer turns each into a join.
+    Subquery(SubqueryKind, Plan),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cast {
+    pub mode: CastMode,
+    /// Added by coercion, and so left out of column names.
+    pub is_implicit: bool,
+    pub can_fail: bool,
+}
+
+/// What a cast does with a value that does not fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CastMode {
+    /// An error.
+    Ansi,
+    /// Null, or wrapping, as with `spark.sql.ansi.enabled=false`.
+    Legacy,
+    /// Null.
+    Try,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    /// `<=>`, under which two nulls are equal.
+    NullSafeEqual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SubqueryKind {
+    /// The value of the plan's one column in its one row.
+    Scalar,
+    Exists,
+    /// Whether the arguments are among the plan's rows; they have the types of its columns.
+    In,
+}
+
+impl Expr {
+    pub fn new(op: Op, args: Vec<Expr>, data_type: DataType) -> Self {
+        let (can_fail, is_deterministic) = match &op {
+            Op::Cast(cast) => (cast.can_fail, true),
+            Op::Call(function) => (function.can_fail, function.is_deterministic),
+            Op::Subquery(_, plan) => (true, plan.is_deterministic()),
+            _ => (false, true),
+        };
+        Self(Arc::new(ExprNode {
+            hash: foldhash::fast::FixedState::default().hash_one((&op, &args)),
+            size: args
+                .iter()
+                .fold(1, |size, arg| arg.size().saturating_add(size)),
+            can_fail: can_fail || args.iter().any(Expr::can_fail),
+            is_deterministic: is_deterministic && args.iter().all(Expr::is_deterministic),
+            has_subquery: matches!(op, Op::Subquery(..)) || args.iter().any(Expr::has_subquery),
+            origin: Origin::default(),
+            op,
+            args,
+            data_type,
+        }))
+    }
+
+    pub fn literal(value: Value, data_type: DataType) -> Self {
+        Self::new(Op::Literal(value), Vec::new(), data_type)
+    }
+
+    pub fn null(data_type: DataType) -> Self {
+        Self::literal(Value::Null, data_type)
+    }
+
+    pub fn boolean(value: bool) -> Self {
+        Self::literal(Value::Boolean(value), DataType::Boolean)
+    }
+
+    /// Records where the expression was written.
+    pub fn at(mut self, origin: &Origin) -> Self {
+        if origin.span().is_some() {
+            Arc::make_mut(&mut self.0).origin = origin.clone();
+        }
+        self
+    }
+
+    pub fn op(&self) -> &Op {
+        &self.0.op
+    }
+
+    pub fn args(&self) -> &[Expr] {
+        &self.0.args
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.0.data_type
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
+    /// The number of nodes in the tree.
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// Whether some row could make it raise an error. If so, it must never be moved onto rows
+    /// that it would not have seen where it was written.
+    pub fn can_fail(&self) -> bool {
+        self.0.can_fail
+    }
+
+    pub fn is_deterministic(&self) -> bool {
+        self.0.is_deterministic
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        self.0.has_subquery
+    }
+
+    pub fn as_column(&self) -> Option<&Column> {
+        match self.op() {
+            Op::Column(column) => Some(column),
+            _ => None,
+        }
+    }
+
+    pub fn as_literal(&self) -> Option<&Value> {
+        match self.op() {
+            Op::Literal(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Whether this is the very same node, and not merely an equal one.
+    pub fn is(&self, other: &Expr) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub fn with_args(&self, args: Vec<Expr>) -> Self {
+        if args.len() == self.args().len()
+            && args.iter().zip(self.args()).all(|(new, old)| new.is(old))
+        {
+            return self.clone();
+        }
+        Self::new(self.op().clone(), args, self.data_type().clone()).at(self.origin())
+    }
+
+    pub fn map_args(&self, map: impl FnMut(&Expr) -> Expr) -> Self {
+        self.with_args(self.args().iter().map(map).collect())
+    }
+
+    /// Visits every node, parents first. It does not enter the plans of subqueries.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
+        visit(self);
+        self.args().iter().for_each(|arg| arg.walk(visit));
+    }
+
+    /// Replaces the outermost nodes for which `replace` gives something.
+    pub fn replace(&self, replace: &mut impl FnMut(&Expr) -> Option<Expr>) -> Self {
+        replace(self).unwrap_or_else(|| self.map_args(|arg| arg.replace(replace)))
+    }
+
+    /// Rewrites every node, children first.
+    pub fn transform(&self, rewrite: &mut impl FnMut(&Expr) -> Option<Expr>) -> Self {
+        let expr = self.map_args(|arg| arg.transform(rewrite));
+        rewrite(&expr).unwrap_or(expr)
+    }
+
+    /// Puts expressions in place of columns, inside subqueries too.
+    pub fn substitute(&self, replacements: &HashMap<ColumnId, Expr>) -> Self {
+        self.transform(&mut |expr| match expr.op() {
+            Op::Column(column) => replacements.get(&column.id).cloned(),
+            Op::Subquery(_, plan) => Some(expr.with_subquery(plan.substitute(replacements))),
+            _ => None,
+        })
+    }
+
+    /// A subquery expression over another plan.
+    pub fn with_subquery(&self, plan: Plan) -> Self {
+        match self.op() {
+            Op::Subquery(kind, old) if !old.is(&plan) => {
+                let op = Op::Subquery(*kind, plan);
+                Self::new(op, self.args().to_vec(), self.data_type().clone()).at(self.origin())
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// Visits each use of a column, those that subqueries read from outside among them.
+    pub fn for_each_column(&self, visit: &mut impl FnMut(&Column)) {
+        self.walk(&mut |expr| match expr.op() {
+            Op::Column(column) => visit(column),
+            Op::Subquery(_, plan) => plan.outer_columns().iter().for_each(&mut *visit),
+            _ => {}
+        });
+    }
+
+    pub fn column_ids(&self) -> ColumnSet {
+        let mut ids = ColumnSet::default();
+        self.for_each_column(&mut |column| {
+            ids.insert(column.id);
+        });
+        ids
+    }
+
+    /// Whether every column that it reads is among `ids`.
+    pub fn reads_only(&self, ids: &ColumnSet) -> bool {
+        let mut all = true;
+        self.for_each_column(&mut |column| all &= ids.contains(&column.id));
+        all
+    }
+
+    pub fn reads_any(&self, ids: &ColumnSet) -> bool {
+        let mut any = false;
+        self.for_each_column(&mut |column| any |= ids.contains(&column.id));
+        any
+    }
+
+    /// Whether it has one value for all rows, which is known before any is read.
+    pub fn is_constant(&self) -> bool {
+        self.is_deterministic() && !self.has_subquery() && self.reads_only(&ColumnSet::default())
+    }
+}
+
+impl PartialEq for Expr {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
+            || self.0.hash == other.0.hash
+                && self.op() == other.op()
+                && self.data_type() == other.data_type()
+                && self.args() == other.args()
+    }
+}
+
+impl Eq for Expr {}
+
+impl Hash for Expr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}

@@ -1,0 +1,151 @@
+//! What a function looks like once its arguments' types are known.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{DataType, Expr, Flat, Result, Vector};
+
+/// A scalar function bound to its argument types.
+pub struct ScalarFunction {
+    /// With the argument and result types, the name tells one function from another.
+    pub name: Arc<str>,
+    pub notation: Notation,
+    /// Whether some row could make it raise an error.
+    pub can_fail: bool,
+    pub is_deterministic: bool,
+    /// Whether a null in any argument always gives null.
+    pub propagates_nulls: bool,
+    /// Makes a kernel for one thread.
+    pub kernel: Box<dyn Fn() -> Box<dyn Kernel> + Send + Sync>,
+}
+
+/// How a call is written in SQL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notation {
+    /// `name(a, b)`
+    Call,
+    /// `(a name b)`
+    Infix,
+    /// `a name b`, as for `LIKE`
+    BareInfix,
+    /// `(name a)`
+    Prefix,
+    /// `a[b]`
+    Subscript,
+}
+
+/// Computes a function for a batch. It belongs to one thread, and may keep scratch space or a
+/// compiled pattern between batches.
+pub trait Kernel: Send {
+    fn call(&mut self, args: &[Vector], rows: usize) -> Result<Vector>;
+}
+
+impl<F: FnMut(&[Vector], usize) -> Result<Vector> + Send> Kernel for F {
+    fn call(&mut self, args: &[Vector], rows: usize) -> Result<Vector> {
+        self(args, rows)
+    }
+}
+
+/// An aggregate function bound to its argument types.
+pub struct AggregateFunction {
+    pub name: Arc<str>,
+    pub data_type: DataType,
+    /// The types of the columns that [`Accumulator::take_state`] gives.
+    pub state_types: Vec<DataType>,
+    /// Whether the result depends on the order of rows, as for `first`. The executor then passes
+    /// one more argument: a bigint that grows with the row's position in the input.
+    pub is_order_sensitive: bool,
+    /// Whether a repeated value changes nothing, as for `max`.
+    pub ignores_duplicates: bool,
+    pub can_fail: bool,
+    pub accumulator: Box<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
+}
+
+/// The group that each row of a batch belongs to.
+#[derive(Clone, Copy, Debug)]
+pub enum Groups<'a> {
+    /// That many rows, all in group 0.
+    One {
+        rows: usize,
+    },
+    Each(&'a [u32]),
+}
+
+/// The states of one aggregate for many groups, numbered from 0.
+///
+/// States leave and return as columns. Parallel aggregation, spilling and sliding windows all
+/// stand on that.
+pub trait Accumulator: Send {
+    /// Grows to `groups` groups, the new ones empty. Called before any group is used.
+    fn resize(&mut self, groups: usize);
+    fn update(&mut self, groups: Groups, args: &[Vector]) -> Result<()>;
+    /// Folds in states from [`Accumulator::take_state`], one for each row, in any order.
+    fn merge(&mut self, groups: Groups, state: &[Vector]) -> Result<()>;
+    /// Gives up every group's state, and is left with no groups.
+    fn take_state(&mut self) -> Vec<Flat>;
+    /// Gives up every group's result, and is left with no groups.
+    fn finish(&mut self) -> Result<Flat>;
+    /// The memory held, in bytes.
+    fn bytes(&self) -> usize;
+}
+
+/// One use of an aggregate function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct AggregateCall {
+    pub function: Arc<AggregateFunction>,
+    pub args: Vec<Expr>,
+    pub distinct: bool,
+    /// `FILTER (WHERE ...)`. The arguments are evaluated only on rows that pass it.
+    pub filter: Option<Expr>,
+}
+
+impl AggregateCall {
+    pub fn new(function: Arc<AggregateFunction>, args: Vec<Expr>) -> Self {
+        Self {
+            function,
+            args,
+            distinct: false,
+            filter: None,
+        }
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().chain(&self.filter)
+    }
+
+    pub fn map_exprs(&self, map: &mut dyn FnMut(&Expr) -> Expr) -> Self {
+        Self {
+            function: self.function.clone(),
+            args: self.args.iter().map(&mut *map).collect(),
+            distinct: self.distinct,
+            filter: self.filter.as_ref().map(map),
+        }
+    }
+}
+
+/// Functions are compared, hashed and shown by name.
+macro_rules! known_by_name {
+    ($($function:ty),*) => {$(
+        impl PartialEq for $function {
+            fn eq(&self, other: &Self) -> bool {
+                self.name == other.name
+            }
+        }
+
+        impl Eq for $function {}
+
+        impl std::hash::Hash for $function {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+                self.name.hash(state);
+            }
+        }
+
+        impl fmt::Debug for $function {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.name)
+            }
+        }
+    )*};
+}
+
+known_by_name!(ScalarFunction, AggregateFunction);

@@ -1,0 +1,34 @@
+//! What every other part of Tributary shares.
+//!
+//! - [`DataType`] and [`Value`] say what data means; [`Vector`] and [`Batch`] say how it travels.
+//! - [`Expr`] and [`Plan`] are resolved: each column is an id, and each expression has a type.
+//! - [`Source`], [`Sink`], [`Kernel`] and [`Accumulator`] are where formats and functions plug in.
+
+mod batch;
+mod error;
+mod expr;
+mod function;
+mod origin;
+mod plan;
+mod settings;
+mod sink;
+mod source;
+mod types;
+mod value;
+mod vector;
+
+pub use batch::{Batch, Flow, Layout};
+pub use error::{Error, Result, nearest};
+pub use expr::*;
+pub use function::*;
+pub use origin::{Origin, SourceText, Span, Substitution};
+pub use plan::*;
+pub use settings::Settings;
+pub use sink::*;
+pub use source::*;
+pub use types::*;
+pub use value::Value;
+pub use vector::*;
+
+/// Hash containers with a fast hasher.
+pub use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};

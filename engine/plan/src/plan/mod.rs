@@ -1,0 +1,117 @@
+//! Resolved plans: trees of [`Node`]s, joined into a graph by the [`View`]s that they share.
+
+mod build;
+mod node;
+mod traverse;
+mod window;
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+pub use node::*;
+pub use window::*;
+
+use crate::{Column, ColumnSet, Origin, Schema};
+
+/// Cheap to clone. Two plans are equal only if they are the very same node.
+#[derive(Clone)]
+pub struct Plan(Arc<PlanNode>);
+
+#[derive(Clone)]
+struct PlanNode {
+    node: Node,
+    origin: Origin,
+    // What follows is derived from the node once, to keep planning linear.
+    columns: Arc<[Column]>,
+    outer_columns: OnceLock<Vec<Column>>,
+    is_deterministic: bool,
+    depth: usize,
+}
+
+impl Plan {
+    pub fn new(node: Node) -> Self {
+        let below = || match &node {
+            Node::Reference(reference) => vec![&reference.view.plan],
+            _ => node.inputs(),
+        };
+        let is_deterministic = below().iter().all(|input| input.is_deterministic())
+            && node.exprs().iter().all(|expr| expr.is_deterministic());
+        Self(Arc::new(PlanNode {
+            origin: Origin::default(),
+            columns: node.output_columns(),
+            outer_columns: OnceLock::new(),
+            is_deterministic,
+            depth: 1 + below().iter().map(|input| input.depth()).max().unwrap_or(0),
+            node,
+        }))
+    }
+
+    /// Records where the node was written.
+    pub fn at(mut self, origin: &Origin) -> Self {
+        if origin.span().is_some() {
+            Arc::make_mut(&mut self.0).origin = origin.clone();
+        }
+        self
+    }
+
+    pub fn node(&self) -> &Node {
+        &self.0.node
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
+    pub fn columns(&self) -> &[Column] {
+        &self.0.columns
+    }
+
+    pub fn column_ids(&self) -> ColumnSet {
+        self.columns().iter().map(|column| column.id).collect()
+    }
+
+    pub fn schema(&self) -> Schema {
+        self.columns().iter().map(Column::field).collect()
+    }
+
+    /// The columns that it reads but does not make: those of the query around a correlated subquery.
+    pub fn outer_columns(&self) -> &[Column] {
+        self.0
+            .outer_columns
+            .get_or_init(|| self.node().outer_columns())
+    }
+
+    /// Whether every expression in it is.
+    pub fn is_deterministic(&self) -> bool {
+        self.0.is_deterministic
+    }
+
+    /// The number of nodes on the longest way down, through views too.
+    pub fn depth(&self) -> usize {
+        self.0.depth
+    }
+
+    pub fn is(&self, other: &Plan) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl PartialEq for Plan {
+    fn eq(&self, other: &Self) -> bool {
+        self.is(other)
+    }
+}
+
+impl Eq for Plan {}
+
+impl Hash for Plan {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl std::fmt::Debug for Plan {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.node().fmt(f)
+    }
+}

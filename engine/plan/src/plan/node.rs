@@ -1,0 +1,243 @@
+//! The kinds of plan node.
+
+use std::sync::Arc;
+
+use crate::{AggregateCall, Column, Expr, Plan, Source, Window};
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    Scan(TableScan),
+    Values(InlineRows),
+    Reference(Reference),
+    Project(Project),
+    Filter(Filter),
+    Join(Join),
+    Aggregate(Aggregate),
+    Expand(Expand),
+    Window(Window),
+    Generate(Generate),
+    Sort(Sort),
+    Limit(Limit),
+    SetOperation(SetOperation),
+    Recursion(Recursion),
+    PreviousRound(PreviousRound),
+}
+
+/// A column and what computes it.
+#[derive(Clone, Debug)]
+pub struct Named<T> {
+    pub column: Column,
+    pub value: T,
+}
+
+impl Named<Expr> {
+    /// A new column.
+    pub fn new(name: impl Into<Arc<str>>, value: Expr) -> Self {
+        Self {
+            column: Column::new(name, value.data_type().clone()),
+            value,
+        }
+    }
+
+    /// An input column passed on under its own id.
+    pub fn kept(column: &Column) -> Self {
+        Self {
+            column: column.clone(),
+            value: column.expr(),
+        }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.value.as_column() == Some(&self.column)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TableScan {
+    pub source: Arc<dyn Source>,
+    /// A column for each field of the source's schema.
+    pub columns: Arc<[Column]>,
+    /// The positions of the columns that are passed on.
+    pub projection: Vec<usize>,
+    /// Conjuncts over any of `columns`, in the order in which they guard each other.
+    pub filters: Vec<Expr>,
+}
+
+/// Rows written in the query. With no rows, it is the empty relation.
+#[derive(Clone, Debug)]
+pub struct InlineRows {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Expr>>,
+}
+
+/// A temporary view, a CTE or a job's step: stored once, however often it is used.
+/// Its plan reads no column from outside. Two views are the same if their `Arc`s are.
+#[derive(Debug)]
+pub struct View {
+    pub name: Arc<str>,
+    pub plan: Plan,
+}
+
+/// One use of a view. Those that the optimizer leaves are computed once and kept.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub view: Arc<View>,
+    /// This use's own columns, each with its position among the view's.
+    pub columns: Vec<Named<usize>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub input: Plan,
+    /// Their ids are distinct: to select a column twice, give the second a new id.
+    pub outputs: Vec<Named<Expr>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Filter {
+    pub input: Plan,
+    pub predicate: Expr,
+}
+
+/// The two sides share no column id. An outer join's padded columns keep their ids.
+#[derive(Clone, Debug)]
+pub struct Join {
+    pub left: Plan,
+    pub right: Plan,
+    pub kind: JoinKind,
+    /// `true` for a cross join.
+    pub condition: Expr,
+    /// The side to hold in memory while the other streams past it.
+    pub build: Side,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum JoinKind {
+    /// With this and `Left`, the right side may read the left's columns: a lateral join.
+    Inner,
+    Left,
+    Right,
+    Full,
+    /// The left rows that have a match.
+    Semi,
+    /// The left rows that have none.
+    Anti,
+    /// Each left row, and in this column whether it has a match.
+    Mark(Column),
+    /// A left join in which a second match is an error: a scalar subquery.
+    Single,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Left,
+    Right,
+}
+
+/// Gives the keys, then the aggregates. Without keys it gives one row, even for no input.
+/// `DISTINCT` is an aggregate with keys alone.
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub input: Plan,
+    pub keys: Vec<Named<Expr>>,
+    pub aggregates: Vec<Named<AggregateCall>>,
+}
+
+/// Gives each input row once for each projection: grouping sets and `UNPIVOT`.
+#[derive(Clone, Debug)]
+pub struct Expand {
+    pub input: Plan,
+    /// All new.
+    pub columns: Vec<Column>,
+    pub projections: Vec<Vec<Expr>>,
+}
+
+/// Gives each input row once for each item of a list, with the position and the item added.
+#[derive(Clone, Debug)]
+pub struct Generate {
+    pub input: Plan,
+    /// An array or a map.
+    pub list: Expr,
+    /// Whether a row whose list is null or empty is kept, with nulls.
+    pub outer: bool,
+    /// An int, from 0.
+    pub position: Option<Column>,
+    /// Whether `items` are the fields of each item, as for a map or `inline`, or the item itself.
+    pub unpack: bool,
+    pub items: Vec<Column>,
+}
+
+/// Stable: rows that tie keep their input order.
+#[derive(Clone, Debug)]
+pub struct Sort {
+    pub input: Plan,
+    pub keys: Vec<SortKey>,
+    /// Only this many of the first rows are given.
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SortKey {
+    pub expr: Expr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl SortKey {
+    pub fn ascending(expr: Expr) -> Self {
+        Self {
+            expr,
+            descending: false,
+            nulls_first: true,
+        }
+    }
+
+    pub fn with_expr(&self, expr: Expr) -> Self {
+        Self { expr, ..*self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Limit {
+    pub input: Plan,
+    pub offset: usize,
+    pub count: Option<usize>,
+}
+
+/// Matches its inputs' columns by position; their types are already the same.
+#[derive(Clone, Debug)]
+pub struct SetOperation {
+    pub kind: SetKind,
+    /// Any number for a union, else two.
+    pub inputs: Vec<Plan>,
+    /// All new.
+    pub columns: Vec<Column>,
+}
+
+/// A plain `UNION` is an aggregate over `UnionAll`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetKind {
+    UnionAll,
+    Intersect,
+    IntersectAll,
+    Except,
+    ExceptAll,
+}
+
+/// `anchor UNION ALL step`, with `step` run on each round's rows until a round has none.
+#[derive(Clone, Debug)]
+pub struct Recursion {
+    pub name: Arc<str>,
+    pub anchor: Plan,
+    pub step: Plan,
+    /// All new; matched to both inputs by position.
+    pub columns: Vec<Column>,
+    /// More rounds than this are an error.
+    pub max_rounds: usize,
+}
+
+/// The rows that the nearest [`Recursion`] above made in its last round, by position.
+#[derive(Clone, Debug)]
+pub struct PreviousRound {
+    pub columns: Vec<Column>,
+}

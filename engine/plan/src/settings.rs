@@ -1,0 +1,32 @@
+//! What a session's configuration means to planning and execution.
+
+use jiff::tz::TimeZone;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// `spark.sql.ansi.enabled`: overflow, division by zero and bad casts are errors, not nulls.
+    pub ansi: bool,
+    /// `spark.sql.session.timeZone`.
+    pub time_zone: TimeZone,
+    /// The run's one clock, in microseconds since 1970.
+    pub now: i64,
+    /// How many rows a batch aims for. The default keeps an operator's columns in the L2 cache.
+    pub batch_rows: usize,
+    /// How many bytes of a text file one worker takes at a time.
+    pub morsel_bytes: usize,
+    /// `spark.sql.optimizer.excludedRules`.
+    pub excluded_rules: Vec<String>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            ansi: true,
+            time_zone: TimeZone::UTC,
+            now: jiff::Timestamp::now().as_microsecond(),
+            batch_rows: 8192,
+            morsel_bytes: 4 << 20,
+            excluded_rules: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Where rows go. Output appears whole or not at all: it is staged, prepared, then committed.
+
+use std::sync::Arc;
+
+use crate::{Batch, DatasetName, Error, FileIdentity, Result, Schema, Settings};
+
+/// What to do when the output is already there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SaveMode {
+    #[default]
+    ErrorIfExists,
+    Overwrite,
+    Append,
+    Ignore,
+}
+
+impl std::str::FromStr for SaveMode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_lowercase().as_str() {
+            "error" | "errorifexists" | "default" => Ok(Self::ErrorIfExists),
+            "overwrite" => Ok(Self::Overwrite),
+            "append" => Ok(Self::Append),
+            "ignore" => Ok(Self::Ignore),
+            _ => Err(Error::plain(format!("unknown save mode `{name}`"))
+                .with_help("the modes are overwrite, append, ignore, error and errorifexists")
+                .suggesting(
+                    name,
+                    ["overwrite", "append", "ignore", "error", "errorifexists"],
+                )),
+        }
+    }
+}
+
+pub trait Sink: Send + Sync {
+    /// How `explain` and a run's summary name it, such as `parquet out/totals`.
+    fn describe(&self) -> String;
+
+    fn dataset(&self) -> DatasetName;
+
+    fn mode(&self) -> SaveMode;
+
+    /// Refuses, without changing anything, a schema that the format cannot hold or an output that
+    /// the mode forbids.
+    fn check(&self, schema: &Schema) -> Result<()>;
+
+    /// Clears away what a run that was cut short left behind.
+    fn recover(&self) -> Result<()>;
+
+    /// Starts writing where no reader looks. `None` if the mode says to leave the output alone.
+    fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>>;
+}
+
+/// An output that is being written. Dropping it before its commit aborts it.
+pub trait Staged: Send + Sync {
+    /// How many rows [`Staged::encode`] would like at a time, such as a Parquet row group's.
+    fn chunk_rows(&self) -> usize;
+
+    /// Turns consecutive rows into bytes. Called on many threads at once, in any order.
+    fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>>;
+
+    /// Makes all that was appended durable, so that little is left to go wrong in the commit.
+    fn prepare(&mut self) -> Result<WriteFacts>;
+
+    /// Makes the output visible. `epoch` numbers a stream's batches, and is 0 for a batch job.
+    fn commit(self: Box<Self>, epoch: u64) -> Result<()>;
+
+    /// Removes what was staged.
+    fn abort(self: Box<Self>) {}
+}
+
+/// Encoded rows that wait for their turn.
+pub trait Chunk: Send {
+    /// Adds them to the output. Called in row order, one chunk at a time.
+    fn append(self: Box<Self>) -> Result<()>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WriteFacts {
+    pub rows: u64,
+    pub bytes: u64,
+    /// The new files, by the paths that they have after the commit.
+    pub files: Vec<FileIdentity>,
+}

@@ -1,0 +1,129 @@
+//! Where rows come from.
+//!
+//! A [`Source`] is a dataset with a known schema. A [`Scan`] is one reading of it, cut into
+//! numbered morsels that threads read in parallel, each with a [`MorselReader`] of its own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_buffer::BooleanBuffer;
+
+use crate::{Batch, Flow, Result, Schema, Settings, Value};
+
+/// A dataset's name in lineage, by OpenLineage's conventions. It holds no credentials.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DatasetName {
+    /// Such as `file` or `s3://bucket`.
+    pub namespace: String,
+    /// Such as an absolute path.
+    pub name: String,
+}
+
+pub trait Source: Send + Sync {
+    fn schema(&self) -> &Schema;
+
+    /// How `explain` names it, such as `parquet data/orders`.
+    fn describe(&self) -> String;
+
+    /// `None` for rows that a program made, which lineage cannot name.
+    fn dataset(&self) -> Option<DatasetName>;
+
+    /// The number of rows, or a fair guess.
+    fn estimated_rows(&self) -> f64;
+
+    fn column_statistics(&self, _column: usize) -> ColumnStatistics {
+        ColumnStatistics::default()
+    }
+
+    fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>>;
+}
+
+impl fmt::Debug for dyn Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.describe())
+    }
+}
+
+/// What is known of a column, in a whole source or in a part of it, without reading its values.
+#[derive(Clone, Debug, Default)]
+pub struct ColumnStatistics {
+    /// No value is outside these bounds, by [`Value::compare`]. They need not be tight.
+    pub range: Option<(Value, Value)>,
+    /// Exact, where given.
+    pub nulls: Option<u64>,
+    /// An estimate, for planning only.
+    pub distinct: Option<f64>,
+}
+
+#[derive(Clone)]
+pub struct ScanRequest {
+    /// The schema's columns to put in each batch, in this order.
+    pub columns: Vec<usize>,
+    /// Only rows that pass all of these may be emitted.
+    pub filters: Vec<Arc<dyn ScanFilter>>,
+    pub settings: Arc<Settings>,
+}
+
+/// One condition that a scan applies as it reads.
+pub trait ScanFilter: Send + Sync {
+    /// The schema's columns that it reads, which need not be among those emitted.
+    fn columns(&self) -> &[usize];
+
+    /// A filter that can fail must see only rows that passed all the filters before it in the
+    /// request. Others may be applied in any order.
+    fn can_fail(&self) -> bool;
+
+    /// A hint, such as a join's keys: a scan may drop it if it rejects little.
+    fn is_optional(&self) -> bool;
+
+    /// False only if no row of a part can pass, given its `rows` and the statistics of
+    /// [`ScanFilter::columns`].
+    fn may_match(&self, rows: u64, statistics: &[ColumnStatistics]) -> bool;
+
+    /// Makes a test for one thread.
+    fn test(&self) -> Result<Box<dyn RowTest>>;
+}
+
+pub trait RowTest: Send {
+    /// Which rows pass. The batch holds [`ScanFilter::columns`], in that order. A dictionary that
+    /// comes again under the same `Arc` is tested once, and its codes looked up after that.
+    fn matches(&mut self, batch: &Batch) -> Result<BooleanBuffer>;
+}
+
+pub trait Scan: Send + Sync {
+    /// Morsels are numbered from 0 in row order, and handed out in that order.
+    fn morsels(&self) -> usize;
+
+    /// Makes a reader for one thread.
+    fn reader(&self) -> Result<Box<dyn MorselReader + '_>>;
+
+    /// What has been read so far.
+    fn facts(&self) -> ReadFacts {
+        ReadFacts::default()
+    }
+}
+
+/// Takes the batches that a reader or an operator makes.
+pub type Emit<'a> = &'a mut dyn FnMut(Batch) -> Result<Flow>;
+
+pub trait MorselReader: Send {
+    /// Emits a morsel's rows in order, in batches that are not empty, until `emit` says to stop.
+    fn read(&mut self, morsel: usize, emit: Emit) -> Result<Flow>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReadFacts {
+    /// Rows met, before any filter.
+    pub rows: u64,
+    pub bytes: u64,
+    pub files: Vec<FileIdentity>,
+}
+
+/// Enough to tell later whether a file is still the one that a run saw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileIdentity {
+    pub path: String,
+    pub bytes: u64,
+    /// Nanoseconds since 1970.
+    pub modified: i64,
+}

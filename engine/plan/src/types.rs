@@ -1,0 +1,189 @@
+//! Spark's logical types.
+
+use std::fmt;
+use std::sync::Arc;
+
+pub const MAX_DECIMAL_PRECISION: u8 = 38;
+
+/// What a column's values mean. How they lie in memory is a matter for [`crate::Values`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DataType {
+    /// The type of a bare `NULL`.
+    Void,
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Int,
+    BigInt,
+    Float,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    String,
+    Binary,
+    /// Days since 1970-01-01.
+    Date,
+    /// Microseconds since 1970-01-01 UTC.
+    Timestamp,
+    /// Microseconds since 1970-01-01 on a wall clock in no particular zone.
+    TimestampNtz,
+    /// Months, written with the units from the first to the second.
+    YearMonthInterval(IntervalUnit, IntervalUnit),
+    /// Microseconds, written with the units from the first to the second.
+    DayTimeInterval(IntervalUnit, IntervalUnit),
+    Array(Arc<DataType>),
+    Map(Arc<DataType>, Arc<DataType>),
+    Struct(Arc<[Field]>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum IntervalUnit {
+    Year,
+    Month,
+    Day,
+    Hour,
+    Minute,
+    Second,
+}
+
+impl IntervalUnit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Year => "year",
+            Self::Month => "month",
+            Self::Day => "day",
+            Self::Hour => "hour",
+            Self::Minute => "minute",
+            Self::Second => "second",
+        }
+    }
+}
+
+/// A named part of a struct or of a dataset. Any field may hold nulls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Field {
+    pub name: Arc<str>,
+    pub data_type: DataType,
+}
+
+impl Field {
+    pub fn new(name: impl Into<Arc<str>>, data_type: DataType) -> Self {
+        Self {
+            name: name.into(),
+            data_type,
+        }
+    }
+}
+
+pub type Schema = Arc<[Field]>;
+
+impl DataType {
+    pub const fn decimal(precision: u8, scale: u8) -> Self {
+        Self::Decimal { precision, scale }
+    }
+
+    pub fn array(element: DataType) -> Self {
+        Self::Array(Arc::new(element))
+    }
+
+    pub fn map(key: DataType, value: DataType) -> Self {
+        Self::Map(Arc::new(key), Arc::new(value))
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(
+            self,
+            Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt
+        )
+    }
+
+    pub fn is_floating(&self) -> bool {
+        matches!(self, Self::Float | Self::Double)
+    }
+
+    pub fn is_decimal(&self) -> bool {
+        matches!(self, Self::Decimal { .. })
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        self.is_integer() || self.is_floating() || self.is_decimal()
+    }
+
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
+    /// Whether values can be compared, sorted and grouped: anything without a map in it.
+    pub fn is_orderable(&self) -> bool {
+        match self {
+            Self::Map(..) => false,
+            Self::Array(element) => element.is_orderable(),
+            Self::Struct(fields) => fields.iter().all(|field| field.data_type.is_orderable()),
+            _ => true,
+        }
+    }
+
+    /// The type of a list's items: an array's elements, or a map's `struct<key, value>` entries.
+    pub fn item_type(&self) -> Option<DataType> {
+        match self {
+            Self::Array(element) => Some(DataType::clone(element)),
+            Self::Map(key, value) => Some(Self::Struct(Arc::new([
+                Field::new("key", DataType::clone(key)),
+                Field::new("value", DataType::clone(value)),
+            ]))),
+            _ => None,
+        }
+    }
+
+    /// The name as it is written in SQL and in error messages, such as `ARRAY<INT>`.
+    pub fn sql(&self) -> String {
+        match self {
+            Self::Array(element) => format!("ARRAY<{}>", element.sql()),
+            Self::Map(key, value) => format!("MAP<{}, {}>", key.sql(), value.sql()),
+            Self::Struct(fields) => {
+                let describe = |field: &Field| format!("{}: {}", field.name, field.data_type.sql());
+                let fields: Vec<_> = fields.iter().map(describe).collect();
+                format!("STRUCT<{}>", fields.join(", "))
+            }
+            _ => self.to_string().to_uppercase(),
+        }
+    }
+}
+
+/// Spark's short name, such as `array<int>`.
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Void => f.write_str("void"),
+            Self::Boolean => f.write_str("boolean"),
+            Self::TinyInt => f.write_str("tinyint"),
+            Self::SmallInt => f.write_str("smallint"),
+            Self::Int => f.write_str("int"),
+            Self::BigInt => f.write_str("bigint"),
+            Self::Float => f.write_str("float"),
+            Self::Double => f.write_str("double"),
+            Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
+            Self::String => f.write_str("string"),
+            Self::Binary => f.write_str("binary"),
+            Self::Date => f.write_str("date"),
+            Self::Timestamp => f.write_str("timestamp"),
+            Self::TimestampNtz => f.write_str("timestamp_ntz"),
+            Self::YearMonthInterval(first, last) | Self::DayTimeInterval(first, last) => {
+                write!(f, "interval {}", first.name())?;
+                if first != last {
+                    write!(f, " to {}", last.name())?;
+                }
+                Ok(())
+            }
+            Self::Array(element) => write!(f, "array<{element}>"),
+            Self::Map(key, value) => write!(f, "map<{key},{value}>"),
+            Self::Struct(fields) => {
+                let describe = |field: &Field| format!("{}:{}", field.name, field.data_type);
+                let fields: Vec<_> = fields.iter().map(describe).collect();
+                write!(f, "struct<{}>", fields.join(","))
+            }
+        }
+    }
+}

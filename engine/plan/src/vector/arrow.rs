@@ -1,0 +1,425 @@
+//! To and from Arrow arrays, sharing buffers where the layouts agree.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::*;
+use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer, ScalarBuffer};
+use arrow_schema::{DataType as ArrowType, Field as ArrowField, Fields, SchemaRef, TimeUnit};
+
+use super::{Flat, List, Primitive, StringView, Strings, StringsBuilder, Values};
+use crate::{Batch, DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Result};
+
+/// The Arrow type of [`to_arrow`]'s arrays.
+pub fn arrow_type(data_type: &DataType) -> ArrowType {
+    match data_type {
+        DataType::Void => ArrowType::Null,
+        DataType::Boolean => ArrowType::Boolean,
+        DataType::TinyInt => ArrowType::Int8,
+        DataType::SmallInt => ArrowType::Int16,
+        DataType::Int => ArrowType::Int32,
+        DataType::BigInt => ArrowType::Int64,
+        DataType::Float => ArrowType::Float32,
+        DataType::Double => ArrowType::Float64,
+        DataType::Decimal { precision, scale } => ArrowType::Decimal128(*precision, *scale as i8),
+        DataType::String => ArrowType::Utf8View,
+        DataType::Binary => ArrowType::BinaryView,
+        DataType::Date => ArrowType::Date32,
+        DataType::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        DataType::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::YearMonthInterval(..) => {
+            ArrowType::Interval(arrow_schema::IntervalUnit::YearMonth)
+        }
+        DataType::DayTimeInterval(..) => ArrowType::Duration(TimeUnit::Microsecond),
+        DataType::Array(element) => ArrowType::List(Arc::new(ArrowField::new(
+            "element",
+            arrow_type(element),
+            true,
+        ))),
+        DataType::Map(key, value) => {
+            let entry = vec![
+                ArrowField::new("key", arrow_type(key), *key.as_ref() == DataType::Void),
+                ArrowField::new("value", arrow_type(value), true),
+            ];
+            ArrowType::Map(
+                Arc::new(ArrowField::new_struct("key_value", entry, false)),
+                false,
+            )
+        }
+        DataType::Struct(fields) => ArrowType::Struct(arrow_fields(fields)),
+    }
+}
+
+fn arrow_fields(fields: &[Field]) -> Fields {
+    let convert = |field: &Field| ArrowField::new(&*field.name, arrow_type(&field.data_type), true);
+    fields.iter().map(convert).collect()
+}
+
+pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
+    Arc::new(arrow_schema::Schema::new(arrow_fields(fields)))
+}
+
+/// `schema` comes from [`arrow_schema`].
+pub fn to_record_batch(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns.iter().zip(schema.fields());
+    let arrays = columns.map(|(column, field)| to_arrow(&column.flat(), field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays.collect::<Result<_>>()?,
+        &options,
+    )?)
+}
+
+/// `arrow_type` comes from [`arrow_type`].
+pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
+    fn numbers<T: ArrowPrimitiveType>(
+        values: &ScalarBuffer<T::Native>,
+        flat: &Flat,
+        arrow_type: &ArrowType,
+    ) -> ArrayRef {
+        let array = PrimitiveArray::<T>::new(values.clone(), flat.nulls.clone());
+        Arc::new(array.with_data_type(arrow_type.clone()))
+    }
+    let nulls = flat.nulls.clone();
+    Ok(match (&flat.values, arrow_type) {
+        (_, ArrowType::Null) => Arc::new(NullArray::new(flat.len())),
+        (_, ArrowType::Decimal128(..)) => {
+            numbers::<Decimal128Type>(&flat.wide_decimals(), flat, arrow_type)
+        }
+        (Values::Bool(bits), _) => Arc::new(BooleanArray::new(bits.clone(), nulls)),
+        (Values::I8(values), _) => numbers::<Int8Type>(values, flat, arrow_type),
+        (Values::I16(values), _) => numbers::<Int16Type>(values, flat, arrow_type),
+        (Values::I32(values), ArrowType::Date32) => numbers::<Date32Type>(values, flat, arrow_type),
+        (Values::I32(values), ArrowType::Interval(_)) => {
+            numbers::<IntervalYearMonthType>(values, flat, arrow_type)
+        }
+        (Values::I32(values), _) => numbers::<Int32Type>(values, flat, arrow_type),
+        (Values::I64(values), ArrowType::Timestamp(..)) => {
+            numbers::<TimestampMicrosecondType>(values, flat, arrow_type)
+        }
+        (Values::I64(values), ArrowType::Duration(_)) => {
+            numbers::<DurationMicrosecondType>(values, flat, arrow_type)
+        }
+        (Values::I64(values), _) => numbers::<Int64Type>(values, flat, arrow_type),
+        (Values::F32(values), _) => numbers::<Float32Type>(values, flat, arrow_type),
+        (Values::F64(values), _) => numbers::<Float64Type>(values, flat, arrow_type),
+        (Values::Bytes(strings), ArrowType::BinaryView) => Arc::new(BinaryViewArray::try_new(
+            strings.views.clone(),
+            strings.buffers.clone(),
+            nulls,
+        )?),
+        (Values::Bytes(strings), _) => {
+            let valid = StringViewArray::try_new(
+                strings.views.clone(),
+                strings.buffers.clone(),
+                nulls.clone(),
+            );
+            Arc::new(valid.or_else(|_| mended_text(strings, flat))?)
+        }
+        (Values::List(list), ArrowType::List(item)) => {
+            let items = to_arrow(&list.items, item.data_type())?;
+            Arc::new(ListArray::try_new(
+                item.clone(),
+                list.offsets.clone(),
+                items,
+                nulls,
+            )?)
+        }
+        (Values::List(list), ArrowType::Map(entry, _)) => {
+            let entries = to_arrow(&list.items, entry.data_type())?
+                .as_struct()
+                .clone();
+            Arc::new(MapArray::try_new(
+                entry.clone(),
+                list.offsets.clone(),
+                entries,
+                nulls,
+                false,
+            )?)
+        }
+        (Values::Struct { fields, rows }, ArrowType::Struct(types)) => {
+            let arrays = fields
+                .iter()
+                .zip(types)
+                .map(|(values, field)| to_arrow(values, field.data_type()));
+            Arc::new(StructArray::try_new_with_length(
+                types.clone(),
+                arrays.collect::<Result<_>>()?,
+                nulls,
+                *rows,
+            )?)
+        }
+        _ => {
+            return Err(Error::internal(format!(
+                "a column is not of type {arrow_type}"
+            )));
+        }
+    })
+}
+
+/// A string cast from binary may hold any bytes, as in Spark, but Arrow's must be UTF-8.
+fn mended_text(strings: &Strings, flat: &Flat) -> Result<StringViewArray> {
+    let mut mended = StringsBuilder::with_capacity(strings.len());
+    for bytes in strings.iter() {
+        mended.push(String::from_utf8_lossy(bytes).as_bytes());
+    }
+    let mended = mended.finish();
+    Ok(StringViewArray::try_new(
+        mended.views,
+        mended.buffers,
+        flat.nulls.clone(),
+    )?)
+}
+
+/// The type that [`from_arrow`] gives an array. Unsigned integers widen, as in Spark.
+pub fn from_arrow_type(arrow_type: &ArrowType) -> Result<DataType> {
+    use ArrowType::*;
+    Ok(match arrow_type {
+        Null => DataType::Void,
+        Boolean => DataType::Boolean,
+        Int8 => DataType::TinyInt,
+        Int16 | UInt8 => DataType::SmallInt,
+        Int32 | UInt16 => DataType::Int,
+        Int64 | UInt32 => DataType::BigInt,
+        UInt64 => DataType::decimal(20, 0),
+        Float16 | Float32 => DataType::Float,
+        Float64 => DataType::Double,
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+            if *scale >= 0 && *precision <= MAX_DECIMAL_PRECISION =>
+        {
+            DataType::decimal(*precision, *scale as u8)
+        }
+        Utf8 | LargeUtf8 | Utf8View => DataType::String,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => DataType::Binary,
+        Date32 | Date64 => DataType::Date,
+        Timestamp(_, Some(_)) => DataType::Timestamp,
+        Timestamp(_, None) => DataType::TimestampNtz,
+        Interval(arrow_schema::IntervalUnit::YearMonth) => {
+            DataType::YearMonthInterval(IntervalUnit::Year, IntervalUnit::Month)
+        }
+        Duration(_) => DataType::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Second),
+        List(item) | LargeList(item) | FixedSizeList(item, _) => {
+            DataType::array(from_arrow_type(item.data_type())?)
+        }
+        Map(entry, _) => match from_arrow_type(entry.data_type())? {
+            DataType::Struct(fields) if fields.len() == 2 => {
+                DataType::map(fields[0].data_type.clone(), fields[1].data_type.clone())
+            }
+            _ => return Err(Error::plain("an Arrow map's entries must be pairs")),
+        },
+        Struct(fields) => {
+            let convert = |field: &Arc<ArrowField>| {
+                Ok(Field::new(
+                    field.name().as_str(),
+                    from_arrow_type(field.data_type())?,
+                ))
+            };
+            DataType::Struct(fields.iter().map(convert).collect::<Result<_>>()?)
+        }
+        Dictionary(_, values) => from_arrow_type(values)?,
+        other => return Err(Error::unsupported(format!("the Arrow type {other}"))),
+    })
+}
+
+pub fn from_arrow(array: &dyn Array) -> Result<Flat> {
+    fn shared<T: Primitive>(array: &dyn Array) -> ScalarBuffer<T> {
+        let data = array.to_data();
+        ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len())
+    }
+    fn widened<T: ArrowPrimitiveType, Wide: Primitive + From<T::Native>>(
+        array: &dyn Array,
+    ) -> Values {
+        Wide::wrap(
+            array
+                .as_primitive::<T>()
+                .values()
+                .iter()
+                .map(|&narrow| Wide::from(narrow))
+                .collect(),
+        )
+    }
+    use ArrowType::*;
+    let values = match array.data_type() {
+        Null => Values::Bool(BooleanBuffer::new_unset(array.len())),
+        Boolean => Values::Bool(array.as_boolean().values().clone()),
+        Int8 => Values::I8(shared(array)),
+        Int16 => Values::I16(shared(array)),
+        Int32 | Date32 | Interval(arrow_schema::IntervalUnit::YearMonth) => {
+            Values::I32(shared(array))
+        }
+        Int64 | Decimal64(..) => Values::I64(shared(array)),
+        Decimal128(..) => Values::I128(shared(array)),
+        Float32 => Values::F32(shared(array)),
+        Float64 => Values::F64(shared(array)),
+        UInt8 => widened::<UInt8Type, i16>(array),
+        UInt16 => widened::<UInt16Type, i32>(array),
+        UInt32 => widened::<UInt32Type, i64>(array),
+        UInt64 => widened::<UInt64Type, i128>(array),
+        Float16 => widened::<Float16Type, f32>(array),
+        Decimal32(..) => widened::<Decimal32Type, i64>(array),
+        Date64 => Values::I32(
+            shared::<i64>(array)
+                .iter()
+                .map(|millis| millis.div_euclid(86_400_000) as i32)
+                .collect(),
+        ),
+        Timestamp(unit, _) | Duration(unit) => {
+            Values::I64(microseconds(shared(array), *unit, array)?)
+        }
+        Utf8View => shared_views(array.as_string_view()),
+        BinaryView => shared_views(array.as_binary_view()),
+        Utf8 => views_into(
+            array.as_string::<i32>().values(),
+            array.as_string::<i32>().offsets(),
+        ),
+        Binary => views_into(
+            array.as_binary::<i32>().values(),
+            array.as_binary::<i32>().offsets(),
+        ),
+        LargeUtf8 => copied(
+            array
+                .as_string::<i64>()
+                .iter()
+                .map(|text| text.map(str::as_bytes)),
+        ),
+        LargeBinary => copied(array.as_binary::<i64>().iter()),
+        FixedSizeBinary(_) => copied(array.as_fixed_size_binary().iter()),
+        List(_) => list(
+            array.as_list::<i32>().offsets().clone(),
+            array.as_list::<i32>().values(),
+        )?,
+        Map(..) => list(array.as_map().offsets().clone(), array.as_map().entries())?,
+        LargeList(_) => {
+            let large = array.as_list::<i64>();
+            let offsets: Result<Vec<i32>, _> =
+                large.offsets().iter().map(|&end| end.try_into()).collect();
+            let offsets =
+                offsets.map_err(|_| Error::unsupported("a batch with 2^31 list items or more"))?;
+            list(OffsetBuffer::new(offsets.into()), large.values())?
+        }
+        FixedSizeList(_, size) => {
+            let offsets = OffsetBuffer::from_repeated_length(*size as usize, array.len());
+            list(offsets, array.as_fixed_size_list().values())?
+        }
+        Struct(_) => Values::Struct {
+            fields: array
+                .as_struct()
+                .columns()
+                .iter()
+                .map(|field| from_arrow(field))
+                .collect::<Result<_>>()?,
+            rows: array.len(),
+        },
+        Dictionary(_, value_type) => {
+            let dictionary = array.as_any_dictionary();
+            if dictionary.values().is_empty() {
+                return Ok(Flat::null(&from_arrow_type(value_type)?, array.len()));
+            }
+            let codes: Vec<u32> = dictionary
+                .normalized_keys()
+                .into_iter()
+                .map(|code| code as u32)
+                .collect();
+            from_arrow(dictionary.values())?.take(&codes).values
+        }
+        other => return Err(Error::unsupported(format!("the Arrow type {other}"))),
+    };
+    Ok(Flat::new(values, array.logical_nulls()))
+}
+
+/// Nanoseconds are cut to whole microseconds, which is all that Spark's types hold.
+fn microseconds(
+    times: ScalarBuffer<i64>,
+    unit: TimeUnit,
+    array: &dyn Array,
+) -> Result<ScalarBuffer<i64>> {
+    let factor = match unit {
+        TimeUnit::Microsecond => return Ok(times),
+        TimeUnit::Nanosecond => {
+            return Ok(times.iter().map(|nanos| nanos.div_euclid(1000)).collect());
+        }
+        TimeUnit::Millisecond => 1000,
+        TimeUnit::Second => 1_000_000,
+    };
+    let scale = |(row, time): (usize, &i64)| match time.checked_mul(factor) {
+        None if array.is_valid(row) => Err(Error::new(
+            "DATETIME_OVERFLOW",
+            "a time is too far from 1970 to count in microseconds",
+        )),
+        scaled => Ok(scaled.unwrap_or(0)),
+    };
+    times.iter().enumerate().map(scale).collect()
+}
+
+fn shared_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> Values {
+    Values::Bytes(Strings {
+        views: array.views().clone(),
+        buffers: array.data_buffers().clone(),
+    })
+}
+
+fn views_into(bytes: &Buffer, offsets: &[i32]) -> Values {
+    let view =
+        |ends: &[i32]| StringView::new(bytes, 0, ends[0] as usize, (ends[1] - ends[0]) as usize);
+    Values::Bytes(Strings {
+        views: offsets.windows(2).map(view).collect(),
+        buffers: Arc::new([bytes.clone()]),
+    })
+}
+
+fn copied<'a>(values: impl Iterator<Item = Option<&'a [u8]>>) -> Values {
+    let mut strings = StringsBuilder::default();
+    values.for_each(|value| strings.push(value.unwrap_or_default()));
+    Values::Bytes(strings.finish())
+}
+
+fn list(offsets: OffsetBuffer<i32>, items: &dyn Array) -> Result<Values> {
+    Ok(Values::List(List {
+        offsets,
+        items: Arc::new(from_arrow(items)?),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Value;
+
+    #[test]
+    fn nested_values_come_back_from_arrow() {
+        let data_type = DataType::map(DataType::String, DataType::array(DataType::decimal(9, 2)));
+        let amounts = Value::List([Value::Decimal(150), Value::Null].into());
+        let entry = Value::Struct(["a key of more than twelve bytes".into(), amounts].into());
+        let values = [Value::List([entry].into()), Value::Null];
+        let array = to_arrow(
+            &Flat::from_values(&data_type, &values),
+            &arrow_type(&data_type),
+        )
+        .unwrap();
+        assert_eq!(from_arrow_type(array.data_type()).unwrap(), data_type);
+        let flat = from_arrow(&array).unwrap();
+        assert_eq!(
+            [flat.value(0, &data_type), flat.value(1, &data_type)],
+            values
+        );
+    }
+
+    #[test]
+    fn other_layouts_become_ours() {
+        let words: DictionaryArray<Int8Type> = [Some("a"), None, Some("b"), Some("a")]
+            .into_iter()
+            .collect();
+        let flat = from_arrow(&words.slice(1, 3)).unwrap();
+        let read: Vec<_> = (0..3)
+            .map(|row| flat.value(row, &DataType::String))
+            .collect();
+        assert_eq!(read, [Value::Null, "b".into(), "a".into()]);
+        let times =
+            from_arrow(&TimestampNanosecondArray::from(vec![-1, 2500]).slice(1, 1)).unwrap();
+        assert_eq!(times.value(0, &DataType::TimestampNtz), Value::Integer(2));
+    }
+}
