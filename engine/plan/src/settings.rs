@@ -1,5 +1,7 @@
 //! What a session's configuration means to planning and execution.
 
+use std::path::PathBuf;
+
 use jiff::tz::TimeZone;
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,8 @@ pub struct Settings {
     pub morsel_bytes: usize,
     /// `spark.sql.optimizer.excludedRules`.
     pub excluded_rules: Vec<String>,
+    /// `spark.local.dir`: where rows go that outgrow memory.
+    pub spill_folder: PathBuf,
 }
 
 impl Default for Settings {
@@ -27,6 +31,7 @@ impl Default for Settings {
             batch_rows: 8192,
             morsel_bytes: 4 << 20,
             excluded_rules: Vec::new(),
+            spill_folder: std::env::temp_dir(),
         }
     }
 }

@@ -35,6 +35,12 @@ pub trait Source: Send + Sync {
         ColumnStatistics::default()
     }
 
+    /// Whether to read it again for each use costs less than to read it once and keep the rows.
+    /// That holds for a columnar file, and not for text or a database.
+    fn is_cheap_to_read_again(&self) -> bool {
+        true
+    }
+
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>>;
 }
 

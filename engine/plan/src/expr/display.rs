@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use jiff::tz::TimeZone;
+
 use crate::*;
 
 /// Tells apart columns that share a name: the first keeps it, the next is `name#2`, and so on.
@@ -26,11 +28,128 @@ impl ColumnNames {
 #[derive(Debug, Default)]
 pub struct SqlWriter {
     pub names: ColumnNames,
+    /// Whether a literal that a `${VARIABLE}` made is shown as it was written, without its value.
+    pub hides_variables: bool,
+    /// The plans of the subqueries written so far, which are numbered from 1.
+    pub subqueries: Vec<Plan>,
 }
 
 impl SqlWriter {
     pub fn expr(&mut self, expr: &Expr) -> String {
-        format!("{:?}", expr.op())
+        let args = expr.args();
+        match expr.op() {
+            Op::Column(column) => self.names.of(column),
+            Op::Literal(value) => match expr.origin().span() {
+                Some(span) if self.hides_variables && expr.origin().is_from_variable() => {
+                    span.as_written()
+                }
+                _ => text::sql_literal(value, expr.data_type(), &TimeZone::UTC),
+            },
+            Op::Cast(cast) => {
+                let name = match cast.mode {
+                    CastMode::Try => "TRY_CAST",
+                    CastMode::Ansi | CastMode::Legacy => "CAST",
+                };
+                let value = self.expr(&args[0]);
+                format!("{name}({value} AS {})", expr.data_type().sql())
+            }
+            Op::Compare(comparison) => self.infix(comparison.symbol(), args),
+            Op::In => format!("{} IN ({})", self.operand(&args[0]), self.list(&args[1..])),
+            Op::And => self.terms(" AND ", args),
+            Op::Or => self.terms(" OR ", args),
+            Op::Not => match args[0].op() {
+                Op::IsNull => format!("{} IS NOT NULL", self.operand(&args[0].args()[0])),
+                _ => format!("NOT {}", self.operand(&args[0])),
+            },
+            Op::IsNull => format!("{} IS NULL", self.operand(&args[0])),
+            Op::Case => self.case(args),
+            Op::Coalesce => format!("coalesce({})", self.list(args)),
+            Op::Field(position) => match args[0].data_type() {
+                DataType::Struct(fields) => {
+                    format!("{}.{}", self.operand(&args[0]), fields[*position].name)
+                }
+                _ => unreachable!("only a struct has fields"),
+            },
+            Op::Call(function) => self.call(function, args),
+            Op::Subquery(kind, plan) => {
+                self.subqueries.push(plan.clone());
+                let subquery = format!("(subquery {})", self.subqueries.len());
+                match kind {
+                    SubqueryKind::Scalar => subquery,
+                    SubqueryKind::Exists => format!("EXISTS {subquery}"),
+                    SubqueryKind::In => format!("({}) IN {subquery}", self.list(args)),
+                }
+            }
+        }
+    }
+
+    pub fn list<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) -> String {
+        let written: Vec<_> = exprs.into_iter().map(|expr| self.expr(expr)).collect();
+        written.join(", ")
+    }
+
+    pub fn aggregate(&mut self, call: &AggregateCall) -> String {
+        let distinct = if call.distinct { "DISTINCT " } else { "" };
+        let args = match call.args.as_slice() {
+            [] => "*".to_owned(),
+            args => self.list(args),
+        };
+        let written = format!("{}({distinct}{args})", call.function.name);
+        match &call.filter {
+            Some(filter) => format!("{written} FILTER (WHERE {})", self.expr(filter)),
+            None => written,
+        }
+    }
+
+    /// In parentheses, unless it holds together without them.
+    fn operand(&mut self, expr: &Expr) -> String {
+        let is_loose = match expr.op() {
+            Op::Compare(_) | Op::In | Op::And | Op::Or | Op::Not | Op::IsNull => true,
+            Op::Call(function) => {
+                !matches!(function.notation, Notation::Call | Notation::Subscript)
+            }
+            _ => false,
+        };
+        match self.expr(expr) {
+            written if is_loose => format!("({written})"),
+            written => written,
+        }
+    }
+
+    fn infix(&mut self, symbol: &str, args: &[Expr]) -> String {
+        let (left, right) = (self.operand(&args[0]), self.operand(&args[1]));
+        format!("{left} {symbol} {right}")
+    }
+
+    fn terms(&mut self, connective: &str, terms: &[Expr]) -> String {
+        let write = |term: &Expr| match term.op() {
+            Op::And | Op::Or => self.operand(term),
+            _ => self.expr(term),
+        };
+        terms.iter().map(write).collect::<Vec<_>>().join(connective)
+    }
+
+    fn case(&mut self, args: &[Expr]) -> String {
+        let write = |part: &[Expr]| match part {
+            [when, then] => format!("WHEN {} THEN {}", self.expr(when), self.expr(then)),
+            otherwise => format!("ELSE {}", self.list(otherwise)),
+        };
+        let parts: Vec<_> = args.chunks(2).map(write).collect();
+        format!("CASE {} END", parts.join(" "))
+    }
+
+    fn call(&mut self, function: &ScalarFunction, args: &[Expr]) -> String {
+        let name = &function.name;
+        match (function.notation, args) {
+            (Notation::Infix | Notation::BareInfix, [_, _]) => {
+                self.infix(&name.to_uppercase(), args)
+            }
+            (Notation::Prefix, [arg]) => format!("{name} {}", self.operand(arg)),
+            (Notation::Subscript, [list, index]) => {
+                format!("{}[{}]", self.operand(list), self.expr(index))
+            }
+            _ => format!("{name}({})", self.list(args)),
+        }
     }
 }
 

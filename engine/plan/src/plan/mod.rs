@@ -1,6 +1,7 @@
 //! Resolved plans: trees of [`Node`]s, joined into a graph by the [`View`]s that they share.
 
 mod build;
+mod explain;
 mod node;
 mod traverse;
 mod window;
@@ -8,6 +9,7 @@ mod window;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
+pub use explain::explain;
 pub use node::*;
 pub use window::*;
 
