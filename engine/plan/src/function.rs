@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{DataType, Expr, Flat, Result, Vector};
+use crate::{Column, DataType, Expr, Flat, Result, Vector};
 
 /// A scalar function bound to its argument types.
 pub struct ScalarFunction {
@@ -15,8 +15,37 @@ pub struct ScalarFunction {
     pub is_deterministic: bool,
     /// Whether a null in any argument always gives null.
     pub propagates_nulls: bool,
+    /// The lambdas of a function such as `transform`. What they capture ends the call's arguments.
+    pub lambdas: Vec<Lambda>,
     /// Makes a kernel for one thread.
     pub kernel: Box<dyn Fn() -> Box<dyn Kernel> + Send + Sync>,
+}
+
+/// A closed expression: its body reads only its parameters and its captures, so plans and lineage
+/// need not look inside.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lambda {
+    pub parameters: Vec<Column>,
+    /// These stand for the call's last arguments, and are the same for all its lambdas.
+    pub captures: Vec<Column>,
+    pub body: Expr,
+}
+
+impl ScalarFunction {
+    /// A call's arguments as they were written: the plain ones, then each lambda's parameters and
+    /// its body with the captured expressions put back.
+    pub fn written_args<'a>(&self, args: &'a [Expr]) -> (&'a [Expr], Vec<(Vec<Column>, Expr)>) {
+        let captures = self.lambdas.first().map_or(0, |first| first.captures.len());
+        let (plain, captured) = args.split_at(args.len() - captures);
+        let reopen = |lambda: &Lambda| {
+            let parameters: Vec<_> = lambda.parameters.iter().map(Column::fresh).collect();
+            let ids = lambda.parameters.iter().chain(&lambda.captures);
+            let exprs = parameters.iter().map(Column::expr).chain(captured.to_vec());
+            let replacements = ids.map(|column| column.id).zip(exprs).collect();
+            (parameters, lambda.body.substitute(&replacements))
+        };
+        (plain, self.lambdas.iter().map(reopen).collect())
+    }
 }
 
 /// How a call is written in SQL.
@@ -123,12 +152,12 @@ impl AggregateCall {
     }
 }
 
-/// Functions are compared, hashed and shown by name.
+/// Functions are hashed and shown by name. One more field tells apart those that share it.
 macro_rules! known_by_name {
-    ($($function:ty),*) => {$(
+    ($($function:ty: $field:ident),*) => {$(
         impl PartialEq for $function {
             fn eq(&self, other: &Self) -> bool {
-                self.name == other.name
+                self.name == other.name && self.$field == other.$field
             }
         }
 
@@ -148,4 +177,4 @@ macro_rules! known_by_name {
     )*};
 }
 
-known_by_name!(ScalarFunction, AggregateFunction);
+known_by_name!(ScalarFunction: lambdas, AggregateFunction: data_type);

@@ -4,6 +4,9 @@
 //! - [`Expr`] and [`Plan`] are resolved: each column is an id, and each expression has a type.
 //! - [`Source`], [`Sink`], [`Kernel`] and [`Accumulator`] are where formats and functions plug in.
 
+pub mod calendar;
+pub mod text;
+
 mod batch;
 mod error;
 mod expr;

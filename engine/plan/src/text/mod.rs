@@ -1,0 +1,34 @@
+//! Spark's text forms of values, for casts, CSV and JSON alike.
+//!
+//! The parsers follow an ANSI `CAST` from string, which is lenient: they skip surrounding blanks,
+//! and take `2024` for a date. Type inference needs stricter tests of its own.
+
+mod datetime;
+mod display;
+mod number;
+mod zone;
+
+pub use datetime::*;
+pub use display::*;
+pub use number::*;
+pub use zone::parse_time_zone;
+
+/// Without the spaces and control characters at either end.
+#[inline]
+pub fn trim_blanks(mut text: &[u8]) -> &[u8] {
+    while let [..=b' ' | 0x7f, rest @ ..] = text {
+        text = rest;
+    }
+    while let [rest @ .., ..=b' ' | 0x7f] = text {
+        text = rest;
+    }
+    text
+}
+
+/// Writes a number with leading zeros up to `width` digits.
+fn write_padded(out: &mut Vec<u8>, number: u64, width: usize) {
+    let mut buffer = [0; 20];
+    let digits = lexical_core::write(number, &mut buffer);
+    out.resize(out.len() + width.saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits);
+}

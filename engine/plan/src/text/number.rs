@@ -1,0 +1,288 @@
+//! Numbers and booleans.
+
+use lexical_core::{FromLexical, ToLexical};
+
+use super::trim_blanks;
+
+/// `POWERS_OF_TEN[n]` is the smallest number with `n + 1` digits.
+pub const POWERS_OF_TEN: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// Any run of this many digits fits an `i64`.
+const NARROW_DIGITS: usize = 18;
+
+#[inline]
+fn split_sign(text: &[u8]) -> (bool, &[u8]) {
+    match text {
+        [b'-', rest @ ..] => (true, rest),
+        [b'+', rest @ ..] => (false, rest),
+        _ => (false, text),
+    }
+}
+
+#[inline]
+pub fn parse_integer(text: &[u8]) -> Option<i64> {
+    let text = trim_blanks(text);
+    let (is_negative, digits) = split_sign(text);
+    if digits.is_empty() || digits.len() > NARROW_DIGITS {
+        return str::from_utf8(text).ok()?.parse().ok();
+    }
+    let mut magnitude = 0;
+    for byte in digits {
+        let digit = byte.wrapping_sub(b'0');
+        if digit > 9 {
+            return None;
+        }
+        magnitude = magnitude * 10 + i64::from(digit);
+    }
+    Some(if is_negative { -magnitude } else { magnitude })
+}
+
+#[inline]
+pub fn parse_double(text: &[u8]) -> Option<f64> {
+    parse_floating(text)
+}
+
+#[inline]
+pub fn parse_float(text: &[u8]) -> Option<f32> {
+    parse_floating(text)
+}
+
+#[inline]
+fn parse_floating<F: FromLexical>(text: &[u8]) -> Option<F> {
+    let number = match trim_blanks(text) {
+        // Java takes the suffixes of its own literals.
+        whole @ [.., b'0'..=b'9' | b'.', b'd' | b'D' | b'f' | b'F'] => &whole[..whole.len() - 1],
+        number => number,
+    };
+    lexical_core::parse(number).ok()
+}
+
+pub fn parse_boolean(text: &[u8]) -> Option<bool> {
+    let text = trim_blanks(text);
+    let is_among = |words: [&str; 5]| {
+        let mut words = words.iter();
+        words.any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    if is_among(["true", "t", "yes", "y", "1"]) {
+        return Some(true);
+    }
+    is_among(["false", "f", "no", "n", "0"]).then_some(false)
+}
+
+/// The digits at `scale`, rounded half up. `None` if it is no number, or too large.
+#[inline]
+pub fn parse_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
+    let (is_negative, unsigned) = split_sign(trim_blanks(text));
+    let magnitude = match parse_short_decimal(unsigned, scale) {
+        Some(magnitude) => magnitude,
+        None => DecimalText::split(unsigned)?.digits_at(scale)?,
+    };
+    let fits = magnitude < POWERS_OF_TEN[usize::from(precision)];
+    fits.then_some(if is_negative { -magnitude } else { magnitude })
+}
+
+/// Whether [`parse_decimal`] would take the text, given precision enough.
+pub fn is_decimal(text: &[u8]) -> bool {
+    DecimalText::split(split_sign(trim_blanks(text)).1).is_some()
+}
+
+/// The usual case: a few digits, no exponent, and nothing to round.
+#[inline]
+fn parse_short_decimal(text: &[u8], scale: u8) -> Option<i128> {
+    if text.is_empty() || text.len() > NARROW_DIGITS || text == b"." {
+        return None;
+    }
+    let (mut digits, mut places) = (0i64, None);
+    for (index, &byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if places.is_none() => places = Some(text.len() - index - 1),
+            _ => return None,
+        }
+    }
+    match usize::from(scale).checked_sub(places.unwrap_or(0))? {
+        missing @ ..=NARROW_DIGITS => Some(i128::from(digits) * POWERS_OF_TEN[missing]),
+        _ => None,
+    }
+}
+
+struct DecimalText<'a> {
+    whole: &'a [u8],
+    fraction: &'a [u8],
+    exponent: i32,
+}
+
+impl<'a> DecimalText<'a> {
+    fn split(text: &'a [u8]) -> Option<Self> {
+        let digits = |text: &'a [u8]| {
+            text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+        };
+        let (whole, rest) = digits(text);
+        let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), digits);
+        let exponent = match rest {
+            [] => 0,
+            [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse().ok()?,
+            _ => return None,
+        };
+        (whole.len() + fraction.len() > 0).then_some(Self {
+            whole,
+            fraction,
+            exponent,
+        })
+    }
+
+    fn digits_at(&self, scale: u8) -> Option<i128> {
+        let kept = self.whole.len() as i64 + i64::from(self.exponent) + i64::from(scale);
+        let Ok(kept) = usize::try_from(kept) else {
+            return Some(0);
+        };
+        let mut digits = self.whole.iter().chain(self.fraction);
+        let mut magnitude = 0i128;
+        for digit in digits.by_ref().take(kept) {
+            magnitude = magnitude.checked_mul(10)?;
+            magnitude = magnitude.checked_add(i128::from(digit - b'0'))?;
+        }
+        match digits.next() {
+            Some(&first_dropped) => magnitude.checked_add(i128::from(first_dropped >= b'5')),
+            None if magnitude == 0 => Some(0),
+            None => {
+                let zeros = kept - self.whole.len() - self.fraction.len();
+                magnitude.checked_mul(*POWERS_OF_TEN.get(zeros)?)
+            }
+        }
+    }
+}
+
+#[inline]
+pub fn write_integer(out: &mut Vec<u8>, value: i64) {
+    out.extend_from_slice(lexical_core::write(value, &mut [0; 24]));
+}
+
+/// As Java prints it: the shortest digits that read back, with an exponent outside 10⁻³ to 10⁷.
+pub fn write_double(out: &mut Vec<u8>, value: f64) {
+    write_floating(out, value, value);
+}
+
+pub fn write_float(out: &mut Vec<u8>, value: f32) {
+    write_floating(out, value, f64::from(value));
+}
+
+fn write_floating<F: ToLexical + std::fmt::LowerExp>(out: &mut Vec<u8>, value: F, wide: f64) {
+    if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
+        let mut buffer = [0; lexical_core::BUFFER_SIZE];
+        if wide.is_sign_negative() {
+            out.push(b'-');
+        }
+        return out.extend_from_slice(split_sign(lexical_core::write(value, &mut buffer)).1);
+    }
+    let text = match wide {
+        f64::INFINITY => "Infinity".to_owned(),
+        f64::NEG_INFINITY => "-Infinity".to_owned(),
+        _ if wide.is_nan() => "NaN".to_owned(),
+        _ => match format!("{value:e}") {
+            text if text.contains('.') => text.replace('e', "E"),
+            _ => format!("{value:.1e}").replace('e', "E"),
+        },
+    };
+    out.extend_from_slice(text.as_bytes());
+}
+
+/// With all the places of its scale, and never an exponent.
+pub fn write_decimal(out: &mut Vec<u8>, digits: i128, scale: u8) {
+    if digits < 0 {
+        out.push(b'-');
+    }
+    let mut buffer = [0; 40];
+    let text = match u64::try_from(digits.unsigned_abs()) {
+        Ok(narrow) => lexical_core::write(narrow, &mut buffer),
+        Err(_) => lexical_core::write(digits.unsigned_abs(), &mut buffer),
+    };
+    let scale = usize::from(scale);
+    let (whole, fraction) = text.split_at(text.len().saturating_sub(scale));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    if scale > 0 {
+        out.push(b'.');
+        out.resize(out.len() + scale - fraction.len(), b'0');
+        out.extend_from_slice(fraction);
+    }
+}
+
+/// As Java's `BigDecimal` prints itself: with an exponent if the first digit is past place six.
+pub fn write_decimal_scientific(out: &mut Vec<u8>, digits: i128, scale: u8) {
+    let more_digits = digits.unsigned_abs().checked_ilog10().unwrap_or(0);
+    let exponent = i64::from(more_digits) - i64::from(scale);
+    if exponent >= -6 {
+        return write_decimal(out, digits, scale);
+    }
+    write_decimal(out, digits, more_digits as u8);
+    out.push(b'E');
+    write_integer(out, exponent);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
+        let mut out = Vec::new();
+        write(&mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn integers_may_have_blanks_and_a_sign_but_no_fraction() {
+        assert_eq!(parse_integer(b" +012\t"), Some(12));
+        assert_eq!(parse_integer(b"-9223372036854775808"), Some(i64::MIN));
+        for bad in ["", "-", "1.0", "1e3", "9223372036854775808"] {
+            assert_eq!(parse_integer(bad.as_bytes()), None, "{bad}");
+        }
+    }
+
+    #[test]
+    fn decimals_round_half_up_and_must_fit() {
+        for (text, digits) in [
+            ("1.5", Some(150)),
+            ("-.005", Some(-1)),
+            ("12e-4", Some(0)),
+            ("1.2E2", Some(12_000)),
+            ("0e999", Some(0)),
+            ("999.995", None),
+            (".", None),
+        ] {
+            assert_eq!(parse_decimal(text.as_bytes(), 5, 2), digits, "{text}");
+        }
+        assert_eq!(written(|out| write_decimal(out, -5, 3)), "-0.005");
+        assert_eq!(
+            written(|out| write_decimal_scientific(out, 12, 9)),
+            "1.2E-8"
+        );
+    }
+
+    #[test]
+    fn doubles_print_as_in_java_and_read_back() {
+        for text in [
+            "1.0",
+            "-0.0",
+            "0.001",
+            "9.9E-4",
+            "9999999.0",
+            "1.0E7",
+            "4.9E-324",
+            "-Infinity",
+            "NaN",
+        ] {
+            let value = parse_double(text.as_bytes()).unwrap();
+            assert_eq!(written(|out| write_double(out, value)), text);
+        }
+        assert_eq!(parse_double(b"2.5d"), Some(2.5));
+        assert_eq!(written(|out| write_float(out, 0.1)), "0.1");
+    }
+}
