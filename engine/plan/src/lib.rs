@@ -8,6 +8,7 @@ pub mod calendar;
 pub mod text;
 
 mod batch;
+mod ddl;
 mod error;
 mod expr;
 mod function;
@@ -21,6 +22,7 @@ mod value;
 mod vector;
 
 pub use batch::{Batch, Flow, Layout};
+pub use ddl::{DdlReader, parse_data_type, parse_schema};
 pub use error::{Error, Result, nearest};
 pub use expr::*;
 pub use function::*;

@@ -18,6 +18,8 @@ pub struct Settings {
     pub morsel_bytes: usize,
     /// `spark.sql.optimizer.excludedRules`.
     pub excluded_rules: Vec<String>,
+    /// `spark.sql.cteRecursionLevelLimit`.
+    pub max_recursion_rounds: usize,
     /// `spark.local.dir`: where rows go that outgrow memory.
     pub spill_folder: PathBuf,
 }
@@ -31,6 +33,7 @@ impl Default for Settings {
             batch_rows: 8192,
             morsel_bytes: 4 << 20,
             excluded_rules: Vec::new(),
+            max_recursion_rounds: 100,
             spill_folder: std::env::temp_dir(),
         }
     }

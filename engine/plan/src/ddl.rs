@@ -1,0 +1,300 @@
+//! Types and schemas as Spark's DDL writes them: `id LONG, tags ARRAY<STRING>`.
+
+use crate::{DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Result, Schema};
+
+const MAX_TYPE_NESTING: usize = 100;
+
+const PLAIN_TYPES: [(&str, DataType); 19] = [
+    ("boolean", DataType::Boolean),
+    ("tinyint", DataType::TinyInt),
+    ("byte", DataType::TinyInt),
+    ("smallint", DataType::SmallInt),
+    ("short", DataType::SmallInt),
+    ("int", DataType::Int),
+    ("integer", DataType::Int),
+    ("bigint", DataType::BigInt),
+    ("long", DataType::BigInt),
+    ("float", DataType::Float),
+    ("real", DataType::Float),
+    ("double", DataType::Double),
+    ("string", DataType::String),
+    ("binary", DataType::Binary),
+    ("date", DataType::Date),
+    ("timestamp", DataType::Timestamp),
+    ("timestamp_ltz", DataType::Timestamp),
+    ("timestamp_ntz", DataType::TimestampNtz),
+    ("void", DataType::Void),
+];
+
+/// One type, such as `MAP<STRING, DECIMAL(9,2)>`.
+pub fn parse_data_type(text: &str) -> Result<DataType> {
+    let mut reader = DdlReader::new(text, 0);
+    let data_type = reader.data_type()?;
+    reader.expect_end()?;
+    Ok(data_type)
+}
+
+/// A list of columns, such as `id LONG, city STRING`, or one `STRUCT<...>`.
+pub fn parse_schema(text: &str) -> Result<Schema> {
+    if let Ok(DataType::Struct(fields)) = parse_data_type(text) {
+        return Ok(fields);
+    }
+    let mut reader = DdlReader::new(text, 0);
+    let fields = reader.fields()?;
+    reader.expect_end()?;
+    Ok(fields)
+}
+
+/// Reads DDL from the middle of a longer text, for the SQL parser.
+pub struct DdlReader<'a> {
+    text: &'a str,
+    position: usize,
+    depth: usize,
+}
+
+impl<'a> DdlReader<'a> {
+    pub fn new(text: &'a str, position: usize) -> Self {
+        Self {
+            text,
+            position,
+            depth: 0,
+        }
+    }
+
+    /// The byte after the last one read.
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    pub fn data_type(&mut self) -> Result<DataType> {
+        self.depth += 1;
+        if self.depth > MAX_TYPE_NESTING {
+            let message = format!("a type may be nested at most {MAX_TYPE_NESTING} levels deep");
+            return Err(Error::plain(message));
+        }
+        let name = self.word().ok_or_else(|| self.expected("a type"))?;
+        let data_type = self.named_type(&name.to_lowercase())?;
+        if self.eat_word("collate") {
+            return Err(Error::unsupported("COLLATE"));
+        }
+        self.depth -= 1;
+        Ok(data_type)
+    }
+
+    /// `name type, ...`
+    pub fn fields(&mut self) -> Result<Schema> {
+        let mut fields = vec![self.field()?];
+        while self.eat(',') {
+            fields.push(self.field()?);
+        }
+        Ok(fields.into())
+    }
+
+    fn named_type(&mut self, name: &str) -> Result<DataType> {
+        match name {
+            "decimal" | "dec" | "numeric" => self.decimal(),
+            "interval" => self.interval(),
+            "char" | "character" | "varchar" => {
+                self.expect('(')?;
+                self.number()?;
+                self.expect(')')?;
+                Ok(DataType::String)
+            }
+            "array" | "map" | "struct" => {
+                self.expect('<')?;
+                let data_type = match name {
+                    "array" => DataType::array(self.data_type()?),
+                    "map" => {
+                        let key = self.data_type()?;
+                        self.expect(',')?;
+                        DataType::map(key, self.data_type()?)
+                    }
+                    _ if self.rest().starts_with('>') => DataType::Struct([].into()),
+                    _ => DataType::Struct(self.fields()?),
+                };
+                self.expect('>')?;
+                Ok(data_type)
+            }
+            _ => match PLAIN_TYPES.iter().find(|(known, _)| *known == name) {
+                Some((_, data_type)) => Ok(data_type.clone()),
+                None => {
+                    let message = format!("unsupported data type {}", name.to_uppercase());
+                    let names = PLAIN_TYPES.iter().map(|(name, _)| *name);
+                    let names = names.chain(["decimal", "array", "map", "struct"]);
+                    Err(Error::new("UNSUPPORTED_DATATYPE", message).suggesting(name, names))
+                }
+            },
+        }
+    }
+
+    fn decimal(&mut self) -> Result<DataType> {
+        if !self.eat('(') {
+            return Ok(DataType::decimal(10, 0));
+        }
+        let precision = self.number()?;
+        let scale = if self.eat(',') { self.number()? } else { 0 };
+        self.expect(')')?;
+        if precision > u32::from(MAX_DECIMAL_PRECISION) {
+            return Err(Error::new(
+                "DECIMAL_PRECISION_EXCEEDS_MAX_PRECISION",
+                format!("decimal precision {precision} exceeds {MAX_DECIMAL_PRECISION}"),
+            ));
+        }
+        if precision == 0 || scale > precision {
+            return Err(Error::plain(format!(
+                "DECIMAL({precision},{scale}) needs a precision of at least 1 and at least its scale"
+            )));
+        }
+        Ok(DataType::decimal(precision as u8, scale as u8))
+    }
+
+    fn interval(&mut self) -> Result<DataType> {
+        let first = self.interval_unit()?;
+        let last = match self.eat_word("to") {
+            true => self.interval_unit()?,
+            false => first,
+        };
+        if first <= last && last <= IntervalUnit::Month {
+            Ok(DataType::YearMonthInterval(first, last))
+        } else if first <= last && first >= IntervalUnit::Day {
+            Ok(DataType::DayTimeInterval(first, last))
+        } else {
+            Err(self.expected("a smaller unit of the same kind after TO"))
+        }
+    }
+
+    fn interval_unit(&mut self) -> Result<IntervalUnit> {
+        use IntervalUnit::*;
+        let mut units = [Year, Month, Day, Hour, Minute, Second].into_iter();
+        let unit = units.find(|unit| self.eat_word(unit.name()));
+        unit.ok_or_else(|| self.expected("a unit such as DAY"))
+    }
+
+    fn field(&mut self) -> Result<Field> {
+        let name = match self.quoted('`')? {
+            Some(name) => name,
+            None => self.word().ok_or_else(|| self.expected("a name"))?.into(),
+        };
+        self.eat(':');
+        let data_type = self.data_type()?;
+        if self.eat_word("not") && !self.eat_word("null") {
+            return Err(self.expected("NULL"));
+        }
+        if self.eat_word("comment") && self.quoted('\'')?.or(self.quoted('"')?).is_none() {
+            return Err(self.expected("a string"));
+        }
+        Ok(Field::new(name, data_type))
+    }
+
+    /// What is left, from the first character that is not a blank or in a comment.
+    fn rest(&self) -> &'a str {
+        let mut rest = self.text[self.position..].trim_start();
+        loop {
+            let end = match rest.get(..2) {
+                Some("--") => "\n",
+                Some("/*") => "*/",
+                _ => return rest,
+            };
+            rest = rest.split_once(end).map_or("", |(_, after)| after);
+            rest = rest.trim_start();
+        }
+    }
+
+    fn skip_to(&mut self, rest: &str) {
+        self.position = self.text.len() - rest.len();
+    }
+
+    fn word(&mut self) -> Option<&'a str> {
+        let rest = self.rest();
+        let after = rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let word = Some(&rest[..rest.len() - after.len()]).filter(|word| !word.is_empty())?;
+        self.skip_to(after);
+        Some(word)
+    }
+
+    fn eat_word(&mut self, wanted: &str) -> bool {
+        let before = self.position;
+        let word = self.word();
+        let found = word.is_some_and(|word| word.eq_ignore_ascii_case(wanted));
+        if !found {
+            self.position = before;
+        }
+        found
+    }
+
+    fn number(&mut self) -> Result<u32> {
+        let number = self.word().and_then(|digits| digits.parse().ok());
+        number.ok_or_else(|| self.expected("a number"))
+    }
+
+    fn quoted(&mut self, quote: char) -> Result<Option<String>> {
+        if !self.eat(quote) {
+            return Ok(None);
+        }
+        let mut content = String::new();
+        let mut chars = self.text[self.position..].chars();
+        while let Some(c) = chars.next() {
+            if c == quote && !chars.as_str().starts_with(quote) {
+                self.skip_to(chars.as_str());
+                return Ok(Some(content));
+            }
+            let escapes = c == quote || c == '\\' && quote != '`';
+            content.extend(if escapes { chars.next() } else { Some(c) });
+        }
+        Err(self.expected(&format!("a closing {quote}")))
+    }
+
+    fn eat(&mut self, symbol: char) -> bool {
+        let after = self.rest().strip_prefix(symbol);
+        after.map(|after| self.skip_to(after)).is_some()
+    }
+
+    fn expect(&mut self, symbol: char) -> Result<()> {
+        match self.eat(symbol) {
+            true => Ok(()),
+            false => Err(self.expected(&format!("`{symbol}`"))),
+        }
+    }
+
+    fn expect_end(&self) -> Result<()> {
+        match self.rest() {
+            "" => Ok(()),
+            _ => Err(self.expected("the end")),
+        }
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        let message = format!("syntax error in a type or schema: expected {what}");
+        Error::new("PARSE_SYNTAX_ERROR", message).with_detail(match self.rest() {
+            "" => "found the end".to_owned(),
+            rest => format!("found `{rest:.20}`"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_schema() {
+        let ddl = "id LONG NOT NULL COMMENT 'it\\'s', `a``b` map<string, array<dec(9, 2)>>, -- why
+                   s STRUCT<x: varchar(3), y interval day to hour>";
+        assert_eq!(
+            DataType::Struct(parse_schema(ddl).unwrap()).to_string(),
+            "struct<id:bigint,a`b:map<string,array<decimal(9,2)>>,\
+             s:struct<x:string,y:interval day to hour>>"
+        );
+        assert_eq!(parse_schema("struct<a:int>").unwrap().len(), 1);
+    }
+
+    #[test]
+    fn refuses_what_is_not_a_type() {
+        let typo = parse_data_type("strng").unwrap_err();
+        assert_eq!(typo.help(), Some("did you mean `string`?"));
+        for text in ["", "int,", "array<int", "decimal(39)", "decimal(2,3)"] {
+            assert!(parse_data_type(text).is_err(), "{text}");
+        }
+        assert!(parse_data_type(&"array<".repeat(100_000)).is_err());
+    }
+}
