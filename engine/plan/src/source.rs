@@ -41,6 +41,12 @@ pub trait Source: Send + Sync {
         true
     }
 
+    /// The same rows with two more columns at the end: `_file`, the URL of the file that a row is
+    /// in, and `_row`, its number there from 1. `None` unless the rows come from files.
+    fn with_positions(&self) -> Option<Arc<dyn Source>> {
+        None
+    }
+
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>>;
 }
 
