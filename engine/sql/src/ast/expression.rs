@@ -1,0 +1,262 @@
+//! Expressions as written.
+
+use std::sync::Arc;
+
+use tributary_plan::{Comparison, DataType, Error, Origin, Result, Value};
+
+use super::{Name, Query};
+use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Expression {
+    kind: Arc<Kind>,
+    pub origin: Origin,
+    depth: usize,
+    size: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Literal(Value, DataType),
+    /// Such as `DATE '2024-01-01'`, whose meaning may depend on the session's time zone.
+    TypedText(DataType, String),
+    /// A column, perhaps with a table before it and fields after it.
+    Name(Vec<Name>),
+    /// A column of one particular DataFrame.
+    Marked(Mark, Name),
+    /// The input's column at this position, which may share its name with others.
+    Position(usize),
+    Star(Star),
+    /// Several names are for a generator's columns.
+    Alias(Expression, Vec<Name>),
+    /// A sort key.
+    Ordered(Expression, Direction),
+    Call(Call),
+    /// A prefix or infix operator, by the name that the function registry knows.
+    Operator(&'static str, Vec<Expression>),
+    Compare(Expression, Comparison, Expression),
+    And(Vec<Expression>),
+    Or(Vec<Expression>),
+    Not(Expression),
+    IsNull {
+        value: Expression,
+        negated: bool,
+    },
+    /// The value, then the two bounds.
+    Between([Expression; 3]),
+    InList(Expression, Vec<Expression>),
+    InQuery(Expression, Arc<Query>),
+    Exists(Arc<Query>),
+    Subquery(Arc<Query>),
+    Case {
+        branches: Vec<(Expression, Expression)>,
+        otherwise: Option<Expression>,
+    },
+    Cast {
+        value: Expression,
+        to: DataType,
+        is_try: bool,
+    },
+    Field(Expression, Name),
+    Subscript(Expression, Expression),
+    Lambda(Vec<Name>, Expression),
+    /// A mistake made while a DataFrame's column was built, reported when the column is used.
+    Invalid(Error),
+}
+
+/// Stands for one column of one DataFrame, and follows it into the frames made from that one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark(pub(crate) u64);
+
+/// `[target.]* [EXCEPT (...)]`
+#[derive(Clone, Debug, Default)]
+pub struct Star {
+    pub target: Vec<Name>,
+    pub except: Vec<Vec<Name>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Direction {
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// In lower case.
+    pub name: String,
+    pub args: Vec<Expression>,
+    pub distinct: bool,
+    pub ignore_nulls: Option<bool>,
+    pub within_group: Vec<Expression>,
+    pub filter: Option<Expression>,
+    pub over: Option<Over>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Over {
+    Named(Name),
+    Spec(WindowSpec),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WindowSpec {
+    pub partition_by: Vec<Expression>,
+    pub order_by: Vec<Expression>,
+    pub frame: Option<FrameSpec>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FrameSpec {
+    pub is_range: bool,
+    pub start: Bound,
+    pub end: Bound,
+}
+
+#[derive(Clone, Debug)]
+pub enum Bound {
+    UnboundedPreceding,
+    Preceding(Expression),
+    CurrentRow,
+    Following(Expression),
+    UnboundedFollowing,
+}
+
+impl Expression {
+    pub fn new(kind: Kind, origin: Origin) -> Self {
+        let (mut depth, mut size) = (0, 1);
+        for child in kind.children() {
+            (depth, size) = (child.depth.max(depth), child.size.saturating_add(size));
+        }
+        Self {
+            depth: depth + 1,
+            size,
+            kind: Arc::new(kind),
+            origin,
+        }
+    }
+
+    pub fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    /// Refuses an expression that is too deep or too large to work on.
+    pub fn check_limits(&self) -> Result<()> {
+        if self.depth > MAX_EXPRESSION_DEPTH {
+            return Err(exceeded("the depth of an expression", MAX_EXPRESSION_DEPTH));
+        }
+        if self.size > MAX_EXPRESSION_SIZE {
+            return Err(exceeded("the size of an expression", MAX_EXPRESSION_SIZE));
+        }
+        Ok(())
+    }
+
+    pub fn as_call(&self) -> Option<&Call> {
+        match self.kind() {
+            Kind::Call(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn aliased(self, name: impl Into<Name>) -> Self {
+        let origin = self.origin.clone();
+        Self::new(Kind::Alias(self, vec![name.into()]), origin)
+    }
+
+    /// The expression under any aliases, and the outermost of those.
+    pub fn without_alias(&self) -> (&Expression, &[Name]) {
+        match self.kind() {
+            Kind::Alias(value, names) => (value.without_alias().0, names),
+            _ => (self, &[]),
+        }
+    }
+
+    /// A sort key's expression and direction.
+    pub fn without_direction(&self) -> (&Expression, Direction) {
+        match self.kind() {
+            Kind::Ordered(value, direction) => (value.without_direction().0, *direction),
+            _ => (self, Direction::ASCENDING),
+        }
+    }
+
+    /// Visits every node, parents first. It does not enter subqueries.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Expression)) {
+        visit(self);
+        for child in self.kind.children() {
+            child.walk(visit);
+        }
+    }
+}
+
+impl From<Kind> for Expression {
+    fn from(kind: Kind) -> Self {
+        Self::new(kind, Origin::default())
+    }
+}
+
+impl Direction {
+    pub const ASCENDING: Self = Self {
+        descending: false,
+        nulls_first: true,
+    };
+}
+
+impl Kind {
+    pub fn call(name: &str, args: Vec<Expression>) -> Self {
+        Self::Call(Call {
+            name: name.to_lowercase(),
+            args,
+            ..Call::default()
+        })
+    }
+
+    pub fn integer(value: i64, data_type: DataType) -> Self {
+        Self::Literal(Value::Integer(value), data_type)
+    }
+
+    pub fn string(text: &str) -> Self {
+        Self::Literal(text.into(), DataType::String)
+    }
+
+    fn children(&self) -> Vec<&Expression> {
+        match self {
+            Self::Literal(..)
+            | Self::TypedText(..)
+            | Self::Name(_)
+            | Self::Marked(..)
+            | Self::Position(_)
+            | Self::Star(_)
+            | Self::Exists(_)
+            | Self::Subquery(_)
+            | Self::Invalid(_) => Vec::new(),
+            Self::Alias(value, _)
+            | Self::Ordered(value, _)
+            | Self::Not(value)
+            | Self::IsNull { value, .. }
+            | Self::InQuery(value, _)
+            | Self::Cast { value, .. }
+            | Self::Field(value, _)
+            | Self::Lambda(_, value) => vec![value],
+            Self::Compare(left, _, right) | Self::Subscript(left, right) => vec![left, right],
+            Self::Operator(_, args) | Self::And(args) | Self::Or(args) => args.iter().collect(),
+            Self::Between(parts) => parts.iter().collect(),
+            Self::InList(value, items) => [value].into_iter().chain(items).collect(),
+            Self::Case {
+                branches,
+                otherwise,
+            } => {
+                let parts = branches.iter().flat_map(|(when, then)| [when, then]);
+                parts.chain(otherwise).collect()
+            }
+            Self::Call(call) => {
+                let mut children: Vec<_> = call.args.iter().collect();
+                children.extend(call.within_group.iter().chain(&call.filter));
+                if let Some(Over::Spec(spec)) = &call.over {
+                    children.extend(spec.partition_by.iter().chain(&spec.order_by));
+                }
+                children
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Syntax trees: what was written, before any name is looked up.
+//!
+//! The parser makes them from text, and the DataFrame API makes them from method calls.
+
+mod expression;
+mod query;
+mod statement;
+
+use std::sync::Arc;
+
+pub use expression::*;
+pub use query::*;
+pub use statement::*;
+
+/// An identifier without its quotes.
+pub type Name = Arc<str>;
+
+/// Whether two identifiers are the same, which does not depend on letter case.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b)
+        || !a.is_ascii() && !b.is_ascii() && a.to_lowercase() == b.to_lowercase()
+}

@@ -1,0 +1,161 @@
+//! Queries as written. Chains of joins and of set operations are lists, however long they are.
+
+use tributary_plan::{JoinKind, Origin, SetKind};
+
+use super::{Expression, Name, Over};
+
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub with: Vec<CommonTable>,
+    pub body: Body,
+    pub arrangement: Arrangement,
+    pub limit: Option<Expression>,
+    pub offset: Option<Expression>,
+}
+
+/// `ORDER BY`, or its relatives for a cluster. One machine is one partition, so `SORT BY` and
+/// `CLUSTER BY` sort everything, and `DISTRIBUTE BY` is only checked.
+#[derive(Clone, Debug, Default)]
+pub struct Arrangement {
+    pub order_by: Vec<Expression>,
+    pub distribute_by: Vec<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CommonTable {
+    pub alias: TableAlias,
+    pub query: Query,
+    pub is_recursive: bool,
+    pub max_rounds: Option<usize>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    Select(Box<Select>),
+    Table(Box<Table>),
+    Nested(Box<Query>),
+    /// Applied from left to right.
+    Set(Box<Body>, Vec<SetStep>),
+}
+
+#[derive(Clone, Debug)]
+pub struct SetStep {
+    pub operator: SetOperator,
+    pub right: Body,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    UnionDistinct,
+    Plain(SetKind),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Select {
+    pub distinct: bool,
+    pub items: Vec<Expression>,
+    pub from: Option<Table>,
+    pub filter: Option<Expression>,
+    pub group_by: Option<GroupBy>,
+    pub having: Option<Expression>,
+    pub windows: Vec<(Name, Over)>,
+    pub qualify: Option<Expression>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub enum GroupBy {
+    /// A lone `ALL` that names no column stands for every item that is not aggregated.
+    Keys(Vec<Expression>),
+    /// Every combination of one set from each.
+    Sets(Vec<Grouping>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Grouping {
+    Set(Vec<Expression>),
+    Rollup(Vec<Vec<Expression>>),
+    Cube(Vec<Vec<Expression>>),
+    Union(Vec<Grouping>),
+    /// The keys of `GROUP BY a, b GROUPING SETS (...)`, which only fix the keys' order.
+    Declared(Vec<Expression>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub kind: TableKind,
+    pub alias: Option<TableAlias>,
+    /// Whether it may read the columns of the tables to its left.
+    pub is_lateral: bool,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableAlias {
+    pub name: Name,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Debug)]
+pub enum TableKind {
+    Named(Vec<Name>),
+    Query(Box<Query>),
+    Values(Vec<Vec<Expression>>),
+    Function(String, Vec<Expression>),
+    /// Applied from left to right.
+    Chain(Box<Table>, Vec<(TableStep, Origin)>),
+}
+
+#[derive(Clone, Debug)]
+pub enum TableStep {
+    Join(JoinKind, Table, JoinCriteria),
+    LateralView(LateralView),
+    Pivot(Pivot),
+    Unpivot(Unpivot),
+    Sample(Sample),
+}
+
+#[derive(Clone, Debug)]
+pub enum JoinCriteria {
+    None,
+    On(Expression),
+    Using(Vec<Name>),
+    Natural,
+}
+
+#[derive(Clone, Debug)]
+pub struct LateralView {
+    pub outer: bool,
+    pub function: String,
+    pub args: Vec<Expression>,
+    pub alias: Option<Name>,
+    pub columns: Vec<Name>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pivot {
+    /// Without keys, the rows are grouped by every column that the pivot does not read.
+    pub keys: Option<Vec<Expression>>,
+    pub aggregates: Vec<Expression>,
+    pub columns: Vec<Expression>,
+    pub values: Vec<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unpivot {
+    /// Without ids, every column that is not unpivoted is kept.
+    pub ids: Option<Vec<Expression>>,
+    pub include_nulls: bool,
+    pub value_names: Vec<Name>,
+    pub label_name: Name,
+    /// The columns that make each row, and perhaps its label.
+    pub groups: Vec<(Vec<Expression>, Option<Name>)>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Sample {
+    Rows(Expression),
+    Fraction { fraction: f64, seed: Option<i64> },
+}

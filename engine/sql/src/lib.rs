@@ -1,0 +1,20 @@
+//! From Spark SQL, or from a DataFrame's method calls, to a resolved plan.
+//!
+//! ```text
+//! text -> lexer -> parser -> ast -> resolver -> Relation (a plan, and names for its columns)
+//!                  DataFrame API ---^
+//! ```
+//!
+//! The parser knows no table and no function. The [`Resolver`] looks names up, coerces types and
+//! pulls aggregates, windows and generators out into nodes, all in one pass over the tree.
+
+pub mod ast;
+pub mod limits;
+
+mod lexer;
+mod parser;
+mod range;
+mod resolver;
+
+pub use parser::{parse_expression, parse_script};
+pub use resolver::{Catalog, Relation, Resolver};

@@ -1,0 +1,287 @@
+//! A recursive-descent parser for Spark's SQL. It never backtracks, so its time is linear.
+//!
+//! Spark reserves almost no word: `order` and `end` are good column names. Whether a word is a
+//! keyword is decided where it stands, by the tokens after it.
+
+mod call;
+mod expression;
+mod literal;
+mod query;
+mod statement;
+mod table;
+
+use std::sync::Arc;
+
+use tributary_plan::{DataType, DdlReader, Error, Origin, Result, SourceText};
+
+use crate::ast::{Expression, Kind, Name, Statement};
+use crate::lexer::{Token, TokenKind, tokenize};
+use crate::limits::{MAX_NESTING, exceeded};
+
+pub use literal::parse_duration;
+
+/// Statements separated by `;`.
+pub fn parse_script(source: &Arc<SourceText>) -> Result<Vec<Statement>> {
+    let mut parser = Parser::new(source)?;
+    let mut statements = Vec::new();
+    loop {
+        while parser.eat(";") {}
+        if parser.token().kind == TokenKind::End {
+            return Ok(statements);
+        }
+        statements.push(parser.statement()?);
+        if !parser.at_statement_end() {
+            return Err(parser.expected("the end of the statement"));
+        }
+    }
+}
+
+/// One item of a select list, such as `price * 2 AS doubled`.
+pub fn parse_expression(text: &str) -> Result<Expression> {
+    let source = SourceText::new(text);
+    let mut parser = Parser::new(&source)?;
+    let expression = parser.named_expression()?;
+    match parser.token().kind {
+        TokenKind::End => Ok(expression),
+        _ => Err(parser.expected("the end of the expression")),
+    }
+}
+
+struct Parser<'a> {
+    source: &'a Arc<SourceText>,
+    tokens: Vec<Token>,
+    position: usize,
+    nesting: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn new(source: &'a Arc<SourceText>) -> Result<Self> {
+        Ok(Self {
+            tokens: tokenize(source)?,
+            source,
+            position: 0,
+            nesting: 0,
+        })
+    }
+
+    fn token_ahead(&self, ahead: usize) -> &Token {
+        &self.tokens[(self.position + ahead).min(self.tokens.len() - 1)]
+    }
+
+    fn token(&self) -> &Token {
+        self.token_ahead(0)
+    }
+
+    /// A token as it was typed, with any quotes, so that `'from'` is never taken for `from`.
+    fn text_ahead(&self, ahead: usize) -> &'a str {
+        &self.source.text[self.token_ahead(ahead).range.clone()]
+    }
+
+    fn advance(&mut self) -> &'a str {
+        let text = self.text_ahead(0);
+        self.position = (self.position + 1).min(self.tokens.len() - 1);
+        text
+    }
+
+    fn is_ahead(&self, ahead: usize, text: &str) -> bool {
+        self.text_ahead(ahead).eq_ignore_ascii_case(text)
+    }
+
+    fn is_any_ahead(&self, ahead: usize, texts: &[&str]) -> bool {
+        texts.iter().any(|text| self.is_ahead(ahead, text))
+    }
+
+    fn at(&self, text: &str) -> bool {
+        self.is_ahead(0, text)
+    }
+
+    fn at_all(&self, texts: &[&str]) -> bool {
+        let mut texts = texts.iter().enumerate();
+        texts.all(|(ahead, text)| self.is_ahead(ahead, text))
+    }
+
+    fn at_statement_end(&self) -> bool {
+        self.is_any_ahead(0, &[";", ""])
+    }
+
+    fn eat(&mut self, text: &str) -> bool {
+        self.eat_all(&[text])
+    }
+
+    fn eat_all(&mut self, texts: &[&str]) -> bool {
+        let found = self.at_all(texts);
+        if found {
+            self.position += texts.len();
+        }
+        found
+    }
+
+    fn eat_any(&mut self, texts: &[&'static str]) -> Option<&'static str> {
+        texts.iter().copied().find(|text| self.eat(text))
+    }
+
+    fn expect(&mut self, text: &str) -> Result<()> {
+        match self.eat(text) {
+            true => Ok(()),
+            false => Err(self.expected(&format!("`{text}`"))),
+        }
+    }
+
+    fn expected(&self, what: &str) -> Error {
+        let found = match self.text_ahead(0) {
+            "" => "found the end of the input".to_owned(),
+            text => format!("found `{text:.40}`"),
+        };
+        let message = format!("syntax error, expected {what}");
+        let error = Error::new("PARSE_SYNTAX_ERROR", message);
+        error.with_detail(found).at(&self.here())
+    }
+
+    fn unsupported(&self, feature: &str) -> Error {
+        Error::unsupported(feature).at(&self.here())
+    }
+
+    fn here(&self) -> Origin {
+        Origin::new(self.source, self.token().range.clone())
+    }
+
+    /// From the token at `start` to the last one read.
+    fn since(&self, start: usize) -> Origin {
+        let last = self.position.saturating_sub(1).max(start);
+        let range = self.tokens[start].range.start..self.tokens[last].range.end;
+        Origin::new(self.source, range)
+    }
+
+    fn finish(&self, start: usize, kind: Kind) -> Result<Expression> {
+        let expression = Expression::new(kind, self.since(start));
+        match expression.check_limits() {
+            Ok(()) => Ok(expression),
+            Err(error) => Err(error.at(&self.here())),
+        }
+    }
+
+    /// Every cycle of the grammar passes through here.
+    fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.nesting == MAX_NESTING {
+            return Err(exceeded("the nesting of the query", MAX_NESTING).at(&self.here()));
+        }
+        self.nesting += 1;
+        let parsed = parse(self);
+        self.nesting -= 1;
+        parsed
+    }
+
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn parenthesized<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.expect("(")?;
+        let parsed = parse(self)?;
+        self.expect(")")?;
+        Ok(parsed)
+    }
+
+    fn parenthesized_list<T>(
+        &mut self,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.parenthesized(|parser| parser.list(item))
+    }
+
+    /// `item` or `(item, ...)`
+    fn one_or_list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        match self.at("(") {
+            true => self.parenthesized_list(item),
+            false => Ok(vec![item(self)?]),
+        }
+    }
+
+    /// What follows the keywords, if they are there.
+    fn after<T>(
+        &mut self,
+        keywords: &[&str],
+        parse: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.eat_all(keywords).then(|| parse(self)).transpose()
+    }
+
+    /// How far ahead the token after the parentheses that open at `ahead` is.
+    fn past_parentheses(&self, ahead: usize) -> Option<usize> {
+        match self.token_ahead(ahead).kind {
+            TokenKind::Open(close) => Some(close? + 1 - self.position),
+            _ => None,
+        }
+    }
+
+    fn is_name_ahead(&self, ahead: usize) -> bool {
+        let kind = &self.token_ahead(ahead).kind;
+        matches!(kind, TokenKind::Word | TokenKind::Quoted(_))
+    }
+
+    fn is_string_ahead(&self, ahead: usize) -> bool {
+        matches!(self.token_ahead(ahead).kind, TokenKind::String(_))
+    }
+
+    fn name(&mut self) -> Result<Name> {
+        let name = match &self.token().kind {
+            TokenKind::Word => self.text_ahead(0).into(),
+            TokenKind::Quoted(name) => name.as_str().into(),
+            TokenKind::String(_) => {
+                let help = "quotes make a string; put a name between `backticks`";
+                return Err(self.expected("a name").with_help(help));
+            }
+            _ => return Err(self.expected("a name")),
+        };
+        self.advance();
+        Ok(name)
+    }
+
+    fn dotted_name(&mut self) -> Result<Vec<Name>> {
+        let mut parts = vec![self.name()?];
+        while self.at(".") && self.is_name_ahead(1) {
+            self.advance();
+            parts.push(self.name()?);
+        }
+        Ok(parts)
+    }
+
+    /// Strings that stand side by side are one.
+    fn string(&mut self) -> Result<String> {
+        if !self.is_string_ahead(0) {
+            return Err(self.expected("a string"));
+        }
+        let mut string = String::new();
+        while let TokenKind::String(part) = &self.token().kind {
+            string.push_str(part);
+            self.advance();
+        }
+        Ok(string)
+    }
+
+    fn number<T: std::str::FromStr>(&mut self) -> Result<T> {
+        let is_number = self.token().kind == TokenKind::Number;
+        let number = self.text_ahead(0).parse().ok().filter(|_| is_number);
+        let number = number.ok_or_else(|| self.expected("a number"))?;
+        self.advance();
+        Ok(number)
+    }
+
+    fn data_type(&mut self) -> Result<DataType> {
+        self.ddl(DdlReader::data_type)
+    }
+
+    /// Hands the text to the reader of types, and goes on from where that stops.
+    fn ddl<T>(&mut self, read: impl FnOnce(&mut DdlReader<'a>) -> Result<T>) -> Result<T> {
+        let mut reader = DdlReader::new(&self.source.text, self.token().range.start);
+        let read = read(&mut reader).map_err(|error| error.at(&self.here()))?;
+        while self.token().range.start < reader.position() {
+            self.advance();
+        }
+        Ok(read)
+    }
+}

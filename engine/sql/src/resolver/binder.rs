@@ -1,0 +1,328 @@
+//! Resolves expressions against the columns in sight.
+//!
+//! An aggregate or a window call is set aside as it is met, and a new column stands in its place.
+//! The `SELECT` that owns the binder then makes the nodes that compute those columns.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use tributary_functions::coerce;
+use tributary_plan::*;
+
+use super::grouping::GroupingFlags;
+use super::projection::Output;
+use super::relation::Attribute;
+use super::window::WindowedCall;
+use super::{Resolver, time_window};
+use crate::ast::*;
+use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
+
+pub(super) struct Binder<'r, 'a> {
+    pub resolver: &'r mut Resolver<'a>,
+    pub input: Arc<[Attribute]>,
+    pub clause: Clause,
+    /// The items of the select list that are resolved so far.
+    pub outputs: Vec<Output>,
+    /// Columns that an alias of the same name does not hide in `HAVING`.
+    pub plain_keys: ColumnSet,
+    pub named_windows: &'r [(Name, Over)],
+    pub aggregates: SetAside<AggregateCall>,
+    pub grouping_flags: SetAside<GroupingFlags>,
+    pub windows: SetAside<WindowedCall>,
+    pub lambda_parameters: Vec<Column>,
+    pub in_aggregate: bool,
+    pub in_window: bool,
+}
+
+/// Where an expression stands, which decides what it may hold and how it sees aliases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Clause {
+    /// Anywhere that takes neither aggregates nor windows, and has no error of its own for them.
+    Plain,
+    Where,
+    Select,
+    GroupBy,
+    Having {
+        aliases_first: bool,
+    },
+    Qualify,
+    OrderBy,
+}
+
+/// Calls in the order in which they were met, each with its column. Equal calls share one.
+pub(super) struct SetAside<T> {
+    pub calls: Vec<Named<T>>,
+    columns: HashMap<T, Column>,
+}
+
+impl<T> Default for SetAside<T> {
+    fn default() -> Self {
+        Self {
+            calls: Vec::new(),
+            columns: HashMap::default(),
+        }
+    }
+}
+
+impl<T: Clone + Eq + Hash> SetAside<T> {
+    pub fn add(&mut self, name: String, data_type: DataType, call: T) -> Expr {
+        let column = self.columns.entry(call).or_insert_with_key(|call| {
+            let column = Column::new(name, data_type);
+            self.calls.push(Named {
+                column: column.clone(),
+                value: call.clone(),
+            });
+            column
+        });
+        column.expr()
+    }
+
+    pub fn ids(&self) -> ColumnSet {
+        self.calls.iter().map(|call| call.column.id).collect()
+    }
+}
+
+impl<'r, 'a> Binder<'r, 'a> {
+    pub fn new(resolver: &'r mut Resolver<'a>, input: Arc<[Attribute]>, clause: Clause) -> Self {
+        Self {
+            resolver,
+            input,
+            clause,
+            outputs: Vec::new(),
+            plain_keys: ColumnSet::default(),
+            named_windows: &[],
+            aggregates: SetAside::default(),
+            grouping_flags: SetAside::default(),
+            windows: SetAside::default(),
+            lambda_parameters: Vec::new(),
+            in_aggregate: false,
+            in_window: false,
+        }
+    }
+
+    pub fn settings(&self) -> &'a Settings {
+        self.resolver.settings
+    }
+
+    pub fn bind(&mut self, expression: &Expression) -> Result<Expr> {
+        self.resolver.depth += 1;
+        let bound = match self.resolver.depth > MAX_EXPRESSION_DEPTH {
+            true => Err(exceeded("the depth of an expression", MAX_EXPRESSION_DEPTH)),
+            false => self.bind_unplaced(expression),
+        };
+        self.resolver.depth -= 1;
+        match bound {
+            Ok(expr) if expr.size() <= MAX_EXPRESSION_SIZE => Ok(expr.at(&expression.origin)),
+            Ok(_) => {
+                let error = exceeded("the size of an expression", MAX_EXPRESSION_SIZE);
+                Err(error.at(&expression.origin))
+            }
+            Err(error) => Err(error.at(&expression.origin)),
+        }
+    }
+
+    pub fn bind_all(&mut self, expressions: &[Expression]) -> Result<Vec<Expr>> {
+        expressions.iter().map(|each| self.bind(each)).collect()
+    }
+
+    pub fn condition(&mut self, expression: &Expression) -> Result<Expr> {
+        let condition = coerce::condition(self.bind(expression)?, self.settings());
+        condition.map_err(|error| error.at(&expression.origin))
+    }
+
+    pub fn sort_key(&mut self, key: &Expression) -> Result<SortKey> {
+        let (value, direction) = key.without_direction();
+        sort_key(self.bind(value)?, direction)
+    }
+
+    fn bind_unplaced(&mut self, expression: &Expression) -> Result<Expr> {
+        let settings = self.settings();
+        match expression.kind() {
+            Kind::Literal(value, data_type) => Ok(Expr::literal(value.clone(), data_type.clone())),
+            Kind::TypedText(data_type, text) => typed_text(data_type, text, settings),
+            Kind::Name(parts) => self.name(parts),
+            Kind::Marked(mark, name) => Ok(self.input[self.marked(*mark, name)?].column.expr()),
+            Kind::Position(position) => Ok(self.input[*position].column.expr()),
+            Kind::Alias(value, _) => self.bind(value),
+            Kind::Call(call) if time_window::is_time_window(call) => self.time_window(call),
+            Kind::Call(call) => self.call(call, expression),
+            Kind::Operator(name, args) => {
+                let args = self.bind_all(args)?;
+                self.resolver.call(name, args)
+            }
+            Kind::Compare(left, comparison, right) => {
+                coerce::compare(self.bind(left)?, *comparison, self.bind(right)?, settings)
+            }
+            Kind::And(terms) => Ok(Expr::all(self.conditions(terms)?)),
+            Kind::Or(terms) => Ok(Expr::any(self.conditions(terms)?)),
+            Kind::Not(value) => Ok(self.condition(value)?.negated()),
+            Kind::IsNull { value, negated } => match negated {
+                true => Ok(self.bind(value)?.is_not_null()),
+                false => Ok(self.bind(value)?.is_null()),
+            },
+            Kind::Between(parts) => self.between(parts, &expression.origin),
+            Kind::InList(value, items) => self.in_list(value, items),
+            Kind::InQuery(value, query) => self.in_query(value, query),
+            Kind::Exists(query) => {
+                let exists = Op::Subquery(SubqueryKind::Exists, self.subquery(query)?);
+                Ok(Expr::new(exists, Vec::new(), DataType::Boolean))
+            }
+            Kind::Subquery(query) => scalar_subquery(self.subquery(query)?),
+            Kind::Case {
+                branches,
+                otherwise,
+            } => self.case(branches, otherwise.as_ref()),
+            Kind::Cast { value, to, is_try } => match is_try {
+                true => coerce::try_cast(self.bind(value)?, to, settings),
+                false => coerce::cast(self.bind(value)?, to, settings),
+            },
+            Kind::Field(value, name) => coerce::field(self.bind(value)?, name, settings),
+            Kind::Subscript(value, index) => {
+                coerce::subscript(self.bind(value)?, self.bind(index)?, settings)
+            }
+            Kind::Star(_) => Err(Error::new(
+                "INVALID_USAGE_OF_STAR_OR_REGEX",
+                "`*` belongs in a select list or among a function's arguments",
+            )),
+            Kind::Lambda(..) => Err(Error::new(
+                "INVALID_LAMBDA_FUNCTION_CALL",
+                "a lambda must be an argument of a function such as `transform`",
+            )),
+            Kind::Ordered(..) => Err(Error::plain("only a sort key has a direction")),
+            Kind::Invalid(error) => Err(error.clone()),
+        }
+    }
+
+    fn conditions(&mut self, terms: &[Expression]) -> Result<Vec<Expr>> {
+        terms.iter().map(|term| self.condition(term)).collect()
+    }
+
+    fn case(
+        &mut self,
+        branches: &[(Expression, Expression)],
+        otherwise: Option<&Expression>,
+    ) -> Result<Expr> {
+        let branch = |(when, then): &(_, _)| Ok((self.bind(when)?, self.bind(then)?));
+        let branches = branches.iter().map(branch).collect::<Result<_>>()?;
+        let otherwise = otherwise.map(|value| self.bind(value)).transpose()?;
+        coerce::case(branches, otherwise, self.settings())
+    }
+
+    fn between(&mut self, [value, low, high]: &[Expression; 3], origin: &Origin) -> Result<Expr> {
+        let settings = self.settings();
+        let (value, low, high) = (self.bind(value)?, self.bind(low)?, self.bind(high)?);
+        let test = |value: Expr| {
+            let above = Comparison::GreaterOrEqual;
+            let above = coerce::compare(value.clone(), above, low.clone(), settings)?;
+            let below = coerce::compare(value, Comparison::LessOrEqual, high.clone(), settings)?;
+            Ok(Expr::all([above.at(origin), below.at(origin)]))
+        };
+        self.resolver.evaluating_once(value, test)
+    }
+
+    fn in_list(&mut self, value: &Expression, items: &[Expression]) -> Result<Expr> {
+        let (value, mut items) = (self.bind(value)?, self.bind_all(items)?);
+        // Rows such as `(a, b) IN ((1, 2))` match by position, whatever their fields are called.
+        for item in &mut items {
+            if let (DataType::Struct(wanted), DataType::Struct(fields)) =
+                (value.data_type(), item.data_type())
+                && wanted.len() == fields.len()
+            {
+                let fields = wanted.iter().zip(fields.iter());
+                let fields = fields.map(|(a, b)| Field::new(a.name.clone(), b.data_type.clone()));
+                let renamed = DataType::Struct(fields.collect());
+                *item = coerce::cast(item.clone(), &renamed, self.settings())?;
+            }
+        }
+        coerce::in_list(value, items, self.settings())
+    }
+
+    fn subquery(&mut self, query: &Query) -> Result<Plan> {
+        let resolve = |resolver: &mut Resolver| resolver.query(query);
+        Ok(self.resolver.inside(self.input.clone(), resolve)?.plan())
+    }
+
+    fn in_query(&mut self, value: &Expression, query: &Query) -> Result<Expr> {
+        let plan = self.subquery(query)?;
+        let width = plan.columns().len();
+        let values = match value.as_call() {
+            Some(row) if row.name == "struct" => self.bind_all(&row.args)?,
+            _ => vec![self.bind(value)?],
+        };
+        if values.len() != width {
+            let given = values.len();
+            let message = format!("IN has {given} values on its left, and {width} on its right");
+            let class = "DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH";
+            return Err(Error::new(class, message));
+        }
+        let (mut args, mut types) = (Vec::new(), Vec::new());
+        for (value, column) in values.into_iter().zip(plan.columns()) {
+            let (left, right) = (value.data_type(), &column.data_type);
+            let common = self.resolver.common_type([left, right]);
+            let common = common.filter(DataType::is_orderable).ok_or_else(|| {
+                let message = format!("IN cannot compare {} with {}", left.sql(), right.sql());
+                Error::new("DATATYPE_MISMATCH.IN_SUBQUERY_DATA_TYPE_MISMATCH", message)
+            })?;
+            args.push(self.resolver.cast(value, &common)?);
+            types.push(common);
+        }
+        let plan = self.resolver.cast_columns(&plan, &types)?;
+        let op = Op::Subquery(SubqueryKind::In, plan);
+        Ok(Expr::new(op, args, DataType::Boolean))
+    }
+}
+
+impl Resolver<'_> {
+    /// A test that mentions `value` more than once, though `value` may differ each time it is
+    /// computed. A lambda's parameter holds it still.
+    fn evaluating_once(&self, value: Expr, test: impl Fn(Expr) -> Result<Expr>) -> Result<Expr> {
+        if value.is_deterministic() {
+            return test(value);
+        }
+        let one_item = vec![self.call("array", vec![value])?];
+        let mut body = |_, parameters: &[Column]| test(parameters[0].expr());
+        let names = [vec!["value".to_owned()]];
+        self.functions
+            .bind_higher_order("exists", one_item, &names, &mut body, self.settings)
+    }
+}
+
+pub(super) fn sort_key(expr: Expr, direction: Direction) -> Result<SortKey> {
+    if !expr.data_type().is_orderable() {
+        let message = format!("{} cannot be sorted", expr.data_type().sql());
+        let error = Error::new("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", message);
+        return Err(error.at(expr.origin()));
+    }
+    Ok(SortKey {
+        expr,
+        descending: direction.descending,
+        nulls_first: direction.nulls_first,
+    })
+}
+
+fn scalar_subquery(plan: Plan) -> Result<Expr> {
+    let [column] = plan.columns() else {
+        let width = plan.columns().len();
+        return Err(Error::new(
+            "INVALID_SUBQUERY_EXPRESSION.SCALAR_SUBQUERY_RETURN_MORE_THAN_ONE_OUTPUT_COLUMN",
+            format!("a subquery used as a value must have one column, not {width}"),
+        ));
+    };
+    let data_type = column.data_type.clone();
+    let op = Op::Subquery(SubqueryKind::Scalar, plan);
+    Ok(Expr::new(op, Vec::new(), data_type))
+}
+
+fn typed_text(data_type: &DataType, written: &str, settings: &Settings) -> Result<Expr> {
+    let (bytes, zone) = (written.as_bytes(), &settings.time_zone);
+    let value = match data_type {
+        DataType::Date => text::parse_date(bytes).map(i64::from),
+        DataType::TimestampNtz => text::parse_timestamp_ntz(bytes),
+        _ => text::parse_timestamp(bytes, zone),
+    };
+    let value = value.ok_or_else(|| {
+        let message = format!("not a valid {}", data_type.sql());
+        Error::new("INVALID_TYPED_LITERAL", message).with_detail(format!("'{written}'"))
+    })?;
+    Ok(super::integer(value, data_type.clone()))
+}

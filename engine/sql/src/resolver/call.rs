@@ -1,0 +1,204 @@
+//! Calls of scalar, higher-order and aggregate functions.
+
+use tributary_functions::FunctionKind;
+use tributary_plan::*;
+
+use super::binder::{Binder, Clause};
+use super::generator::is_generator;
+use super::string;
+use super::window::needs_window;
+use crate::ast::*;
+
+const TAKE_IGNORE_NULLS: [&str; 5] = ["first", "first_value", "last", "last_value", "any_value"];
+
+impl Binder<'_, '_> {
+    pub fn call(&mut self, call: &Call, whole: &Expression) -> Result<Expr> {
+        let name = call.name.as_str();
+        if let Some(over) = &call.over {
+            return self.window_call(call, over, whole);
+        }
+        let user_function = self.resolver.catalog.function(name);
+        let kind = self.resolver.functions.kind(name);
+        if user_function.is_none() && kind == Some(FunctionKind::Aggregate) {
+            self.check_aggregate_is_allowed(name)?;
+            let outer = std::mem::replace(&mut self.in_aggregate, true);
+            let bound = self.aggregate(call);
+            self.in_aggregate = outer;
+            let bound = bound?;
+            self.check_reads_own_rows(&bound)?;
+            let data_type = bound.function.data_type.clone();
+            return Ok(self.aggregates.add(self.text_of(whole), data_type, bound));
+        }
+        if kind.is_some() || user_function.is_some() {
+            check_modifiers(call, false)?;
+        }
+        if let Some(function) = user_function {
+            let args = self.bind_all(&call.args)?;
+            return self.resolver.call_scalar_function(&function, args);
+        }
+        match name {
+            "struct" => self.struct_of(&call.args),
+            "grouping" | "grouping_id" => self.grouping_flags(call, whole),
+            _ if needs_window(name) => Err(Error::new(
+                "WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE",
+                format!("the window function `{name}` needs an OVER clause"),
+            )),
+            _ if is_generator(name) => Err(Error::new(
+                "UNSUPPORTED_GENERATOR",
+                format!("`{name}` must be a whole item of a select list, or in a LATERAL VIEW"),
+            )),
+            _ if kind.is_none() => Err(self.resolver.functions.unknown(name)),
+            _ if self.resolver.functions.takes_lambdas(name) => self.higher_order_call(call),
+            _ => {
+                let args = self.arguments(&call.args)?;
+                self.resolver.call(name, args)
+            }
+        }
+    }
+
+    pub fn arguments(&mut self, args: &[Expression]) -> Result<Vec<Expr>> {
+        let args = self.without_stars(args)?;
+        self.bind_all(&args)
+    }
+
+    fn struct_of(&mut self, fields: &[Expression]) -> Result<Expr> {
+        let mut args = Vec::new();
+        for (field, number) in self.without_stars(fields)?.iter().zip(1..) {
+            let name = self.own_name(field);
+            args.push(string(
+                &name.unwrap_or_else(|| format!("col{number}").into()),
+            ));
+            args.push(self.bind(field)?);
+        }
+        self.resolver.call("named_struct", args)
+    }
+
+    fn higher_order_call(&mut self, call: &Call) -> Result<Expr> {
+        let (mut args, mut parameters, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
+        for arg in &call.args {
+            match arg.kind() {
+                Kind::Lambda(names, body) => {
+                    parameters.push(names.iter().map(ToString::to_string).collect());
+                    bodies.push(body);
+                }
+                _ => args.push(self.bind(arg)?),
+            }
+        }
+        let (functions, settings) = (self.resolver.functions, self.settings());
+        let mut body = |lambda: usize, columns: &[Column]| {
+            let outer = self.lambda_parameters.len();
+            self.lambda_parameters.extend_from_slice(columns);
+            let body = self.bind(bodies[lambda]);
+            self.lambda_parameters.truncate(outer);
+            match body? {
+                body if body.has_subquery() => Err(Error::new(
+                    "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.HIGHER_ORDER_FUNCTION",
+                    "a lambda cannot hold a subquery",
+                )),
+                body => Ok(body),
+            }
+        };
+        functions.bind_higher_order(&call.name, args, &parameters, &mut body, settings)
+    }
+
+    /// The call alone, without its window if it has one.
+    pub fn aggregate(&mut self, call: &Call) -> Result<AggregateCall> {
+        check_modifiers(call, true)?;
+        let counts_rows = call.name == "count"
+            && !call.distinct
+            && matches!(&call.args[..], [only] if stands_for_any_row(only));
+        let mut args = match counts_rows {
+            true => Vec::new(),
+            false => self.arguments(&call.args)?,
+        };
+        if call.name == "count" && call.args.is_empty() {
+            return Err(super::wrong_argument_count(
+                "count",
+                "an argument or `*`",
+                0,
+            ));
+        }
+        if let (Some(ignore_nulls), [_]) = (call.ignore_nulls, &args[..]) {
+            args.push(Expr::boolean(ignore_nulls));
+        }
+        let (functions, settings) = (self.resolver.functions, self.settings());
+        let mut bound = if call.within_group.is_empty() {
+            functions.bind_aggregate(&call.name, args, settings)?
+        } else {
+            let order = call.within_group.iter().map(|key| self.sort_key(key));
+            let order = order.collect::<Result<_>>()?;
+            functions.bind_ordered_aggregate(&call.name, args, order, settings)?
+        };
+        bound.distinct |= call.distinct;
+        if let Some(filter) = &call.filter {
+            bound.filter = Some(self.condition(filter)?);
+        }
+        Ok(bound)
+    }
+
+    pub fn check_aggregate_is_allowed(&self, name: &str) -> Result<()> {
+        let (class, place) = match self.clause {
+            _ if self.in_aggregate => ("NESTED_AGGREGATE_FUNCTION", "inside another aggregate"),
+            Clause::Where => ("INVALID_WHERE_CONDITION", "in WHERE; HAVING can test it"),
+            Clause::GroupBy => ("GROUP_BY_AGGREGATE", "in GROUP BY"),
+            Clause::Plain => ("UNSUPPORTED_EXPR_FOR_OPERATOR", "here"),
+            _ => return Ok(()),
+        };
+        let message = format!("the aggregate `{name}` cannot stand {place}");
+        Err(Error::new(class, message))
+    }
+
+    /// In SQL an aggregate of outer columns alone belongs to the outer query.
+    fn check_reads_own_rows(&self, call: &AggregateCall) -> Result<()> {
+        let parameters = self.lambda_parameters.iter().map(|column| column.id);
+        let parameters = parameters.collect();
+        if call.exprs().any(|expr| expr.reads_any(&parameters)) {
+            return Err(Error::unsupported("an aggregate of a lambda's parameter"));
+        }
+        if self.resolver.outer_scopes.is_empty() {
+            return Ok(());
+        }
+        let own = self.input.iter().map(|a| a.column.id).collect();
+        let reads_columns = call.args.iter().any(|arg| !arg.column_ids().is_empty());
+        if reads_columns && !call.exprs().any(|expr| expr.reads_any(&own)) {
+            return Err(Error::new(
+                "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.CORRELATED_REFERENCE",
+                "an aggregate of only the outer query's columns is not supported",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// `*`, or a literal that is not null.
+fn stands_for_any_row(arg: &Expression) -> bool {
+    match arg.kind() {
+        Kind::Star(star) => star.target.is_empty() && star.except.is_empty(),
+        Kind::Literal(value, _) => !value.is_null(),
+        _ => false,
+    }
+}
+
+/// Refuses the keywords around a call that its function has no use for.
+pub(super) fn check_modifiers(call: &Call, is_aggregate: bool) -> Result<()> {
+    let takes_ignore_nulls = TAKE_IGNORE_NULLS.contains(&call.name.as_str())
+        || matches!(call.name.as_str(), "lag" | "lead" | "nth_value");
+    let modifier = if call.ignore_nulls == Some(true) && !takes_ignore_nulls {
+        "IGNORE NULLS"
+    } else if call.ignore_nulls == Some(false) && !takes_ignore_nulls {
+        "RESPECT NULLS"
+    } else if is_aggregate {
+        return Ok(());
+    } else if call.distinct {
+        "DISTINCT"
+    } else if call.filter.is_some() {
+        "FILTER"
+    } else if !call.within_group.is_empty() {
+        "WITHIN GROUP"
+    } else {
+        return Ok(());
+    };
+    let message = format!("`{}` does not take {modifier}", call.name);
+    let class = "INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX";
+    Err(Error::new(class, message))
+}

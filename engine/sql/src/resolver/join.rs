@@ -1,0 +1,133 @@
+//! Joins, and the columns that each kind leaves in sight.
+
+use tributary_functions::coerce;
+use tributary_plan::*;
+
+use super::binder::{Binder, Clause};
+use super::generator::is_generator;
+use super::relation::Attribute;
+use super::{Relation, Resolver};
+use crate::ast::*;
+
+impl Resolver<'_> {
+    /// The two sides must share no column id.
+    pub fn join(
+        &mut self,
+        left: &Relation,
+        kind: &JoinKind,
+        right: &Relation,
+        criteria: &JoinCriteria,
+        origin: &Origin,
+    ) -> Result<Relation> {
+        let both = left.attributes.iter().chain(&*right.attributes);
+        let both: std::sync::Arc<[Attribute]> = both.cloned().collect();
+        let condition = match criteria {
+            JoinCriteria::None => Expr::boolean(true),
+            JoinCriteria::On(condition) => {
+                Binder::new(self, both.clone(), Clause::Plain).condition(condition)?
+            }
+            JoinCriteria::Using(names) => return self.join_using(left, kind, right, names, origin),
+            JoinCriteria::Natural => {
+                let is_shared = |name: &Name| right.visible().any(|a| same_name(&a.name, name));
+                let names = left.visible().map(|attribute| attribute.name.clone());
+                let names: Vec<_> = names.filter(is_shared).collect();
+                return self.join_using(left, kind, right, &names, origin);
+            }
+        };
+        let plan = left.plan.join(kind.clone(), &right.plan, condition);
+        let attributes = match kind {
+            JoinKind::Semi | JoinKind::Anti => left.attributes.clone(),
+            _ => both,
+        };
+        Relation { plan, attributes }.at(origin).within_limits()
+    }
+
+    /// The keys come first and once. Each side's own stays reachable by its qualified name.
+    fn join_using(
+        &mut self,
+        left: &Relation,
+        kind: &JoinKind,
+        right: &Relation,
+        names: &[Name],
+        origin: &Origin,
+    ) -> Result<Relation> {
+        let (mut lefts, mut rights) = (left.attributes.to_vec(), right.attributes.to_vec());
+        let (mut keys, mut merged, mut conjuncts) = (Vec::new(), Vec::new(), Vec::new());
+        for name in names {
+            let left_at = key_position(&lefts, name, "left")?;
+            let right_at = key_position(&rights, name, "right")?;
+            let (a, b) = (lefts[left_at].column.expr(), rights[right_at].column.expr());
+            let equal = coerce::compare(a.clone(), Comparison::Equal, b.clone(), self.settings)?;
+            conjuncts.push(equal.at(origin));
+            (lefts[left_at].is_hidden, rights[right_at].is_hidden) = (true, true);
+            let key = match kind {
+                JoinKind::Full => {
+                    let either = self.call("coalesce", vec![a, b])?.at(origin);
+                    merged.push(Named::new(lefts[left_at].name.clone(), either));
+                    Attribute::new(&merged[merged.len() - 1].column)
+                }
+                JoinKind::Right => rights.remove(right_at),
+                _ => lefts.remove(left_at),
+            };
+            keys.push(Attribute {
+                is_hidden: false,
+                ..key
+            });
+        }
+        if matches!(kind, JoinKind::Semi | JoinKind::Anti) {
+            rights.clear();
+        }
+        let condition = Expr::all(conjuncts).at(origin);
+        let plan = left.plan.join(kind.clone(), &right.plan, condition);
+        let plan = plan.at(origin).extend(merged).at(origin);
+        let attributes = keys.into_iter().chain(lefts).chain(rights).collect();
+        Relation { plan, attributes }.within_limits()
+    }
+
+    pub(super) fn lateral_join(
+        &mut self,
+        left: &Relation,
+        kind: &JoinKind,
+        table: &Table,
+        criteria: &JoinCriteria,
+        origin: &Origin,
+    ) -> Result<Relation> {
+        if !matches!(kind, JoinKind::Inner | JoinKind::Left) {
+            let message = "a LATERAL join must be an inner, cross or left join";
+            return Err(Error::new("INVALID_LATERAL_JOIN_TYPE", message));
+        }
+        if let TableKind::Function(name, args) = &table.kind
+            && is_generator(name)
+            && matches!(criteria, JoinCriteria::None)
+        {
+            let alias = table.alias.as_ref();
+            let view = LateralView {
+                outer: *kind == JoinKind::Left,
+                function: name.clone(),
+                args: args.clone(),
+                alias: alias.map(|alias| alias.name.clone()),
+                columns: alias.map_or(Vec::new(), |alias| alias.columns.clone()),
+            };
+            return self.lateral_view(left, &view, origin);
+        }
+        let right = self.inside(left.attributes.clone(), |resolver| resolver.table(table))?;
+        self.join(left, kind, &right, criteria, origin)
+    }
+}
+
+fn key_position(attributes: &[Attribute], name: &str, side: &str) -> Result<usize> {
+    let visible = || attributes.iter().enumerate().filter(|(_, a)| !a.is_hidden);
+    let mut found = visible().filter(|(_, attribute)| same_name(&attribute.name, name));
+    match (found.next(), found.next()) {
+        (Some((position, _)), None) => Ok(position),
+        (Some(_), Some(_)) => {
+            let message = format!("the {side} side of the join has several columns `{name}`");
+            Err(Error::new("AMBIGUOUS_REFERENCE", message))
+        }
+        (None, _) => {
+            let message = format!("the {side} side of the join has no column `{name}`");
+            let error = Error::new("UNRESOLVED_USING_COLUMN_FOR_JOIN", message);
+            Err(error.suggesting(name, visible().map(|(_, attribute)| &attribute.name)))
+        }
+    }
+}

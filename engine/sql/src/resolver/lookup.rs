@@ -1,0 +1,236 @@
+//! What a name means: a lambda's parameter, a column, an alias, or a column of an outer query.
+
+use tributary_functions::coerce;
+use tributary_plan::*;
+
+use super::binder::{Binder, Clause};
+use super::projection::Output;
+use super::relation::Attribute;
+use super::{Relation, Resolver};
+use crate::ast::*;
+
+/// Functions that may be written without parentheses, unless a column has the name.
+const BARE_FUNCTIONS: [&str; 6] = [
+    "current_date",
+    "current_timestamp",
+    "current_user",
+    "session_user",
+    "user",
+    "grouping__id",
+];
+
+pub(super) fn is_bare_function(parts: &[Name]) -> bool {
+    matches!(parts, [name] if BARE_FUNCTIONS.iter().any(|bare| same_name(bare, name)))
+}
+
+/// The position of an attribute, and the parts of the name that are left for its fields.
+type Found<'n> = Option<(usize, &'n [Name])>;
+
+/// `table.column` wins over `column.field`, as in Spark.
+pub(super) fn find<'n>(attributes: &[Attribute], parts: &'n [Name]) -> Result<Found<'n>> {
+    if let [table, name, fields @ ..] = parts {
+        let matches = |attribute: &Attribute| {
+            same_name(&attribute.name, name) && is_in_table(attribute, table)
+        };
+        if let Some(position) = only_match(attributes, parts, matches)? {
+            return Ok(Some((position, fields)));
+        }
+    }
+    let matches = |a: &Attribute| !a.is_hidden && same_name(&a.name, &parts[0]);
+    let position = only_match(attributes, parts, matches)?;
+    Ok(position.map(|position| (position, &parts[1..])))
+}
+
+pub(super) fn is_in_table(attribute: &Attribute, table: &str) -> bool {
+    let qualifier = attribute.qualifier.as_deref();
+    qualifier.is_some_and(|qualifier| same_name(qualifier, table))
+}
+
+fn only_match(
+    attributes: &[Attribute],
+    parts: &[Name],
+    matches: impl Fn(&Attribute) -> bool,
+) -> Result<Option<usize>> {
+    let Some(position) = attributes.iter().position(&matches) else {
+        return Ok(None);
+    };
+    let (first, mut rest) = (&attributes[position], attributes[position..].iter());
+    match rest.find(|other| matches(other) && other.column != first.column) {
+        None => Ok(Some(position)),
+        Some(other) => {
+            let (name, a, b) = (parts.join("."), first.full_name(), other.full_name());
+            let message = format!("`{name}` is ambiguous: it could be `{a}` or `{b}`");
+            Err(Error::new("AMBIGUOUS_REFERENCE", message))
+        }
+    }
+}
+
+impl Binder<'_, '_> {
+    pub fn name(&mut self, parts: &[Name]) -> Result<Expr> {
+        let Some((base, fields)) = self.base_of_name(parts)? else {
+            if !is_bare_function(parts) {
+                return Err(self.unresolved(parts));
+            }
+            let name = parts[0].to_lowercase().replace("__", "_");
+            return self.bind(&Kind::call(&name, Vec::new()).into());
+        };
+        let field = |value, name: &Name| coerce::field(value, name, self.settings());
+        fields.iter().try_fold(base, field)
+    }
+
+    fn base_of_name<'n>(&self, parts: &'n [Name]) -> Result<Option<(Expr, &'n [Name])>> {
+        let mut parameters = self.lambda_parameters.iter().rev();
+        if let Some(parameter) = parameters.find(|column| same_name(&column.name, &parts[0])) {
+            return Ok(Some((parameter.expr(), &parts[1..])));
+        }
+        let in_input = find(&self.input, parts);
+        let aliases_first = !self.in_aggregate
+            && match (self.clause, &in_input) {
+                // A qualified name is never an alias.
+                (_, Ok(Some((_, fields)))) if fields.len() + 1 < parts.len() => false,
+                (Clause::OrderBy, _) => true,
+                (Clause::Having { .. } | Clause::Qualify, Err(_)) => true,
+                (Clause::Having { aliases_first }, Ok(Some((position, _)))) => {
+                    aliases_first && !self.plain_keys.contains(&self.input[*position].column.id)
+                }
+                _ => false,
+            };
+        if (aliases_first || matches!(in_input, Ok(None)))
+            && let Some(output) = self.output_named(&parts[0])?
+        {
+            return Ok(Some((self.use_of_output(output)?, &parts[1..])));
+        }
+        if let Some((position, fields)) = in_input? {
+            return Ok(Some((self.input[position].column.expr(), fields)));
+        }
+        for scope in self.resolver.outer_scopes.iter().rev() {
+            if let Some((position, fields)) = find(scope, parts)? {
+                return Ok(Some((scope[position].column.expr(), fields)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn output_named(&self, name: &str) -> Result<Option<&Output>> {
+        let outputs = self.outputs.iter();
+        let mut found = outputs.filter(|output| same_name(&output.attribute.name, name));
+        let first = found.next();
+        if first.is_some_and(|first| found.any(|other| other.value != first.value)) {
+            let class = match self.clause {
+                Clause::Select => "AMBIGUOUS_LATERAL_COLUMN_ALIAS",
+                _ => "AMBIGUOUS_REFERENCE",
+            };
+            let message = format!("the select list has several columns `{name}`");
+            return Err(Error::new(class, message));
+        }
+        Ok(first)
+    }
+
+    /// What is computed after the select list reads its column; all else repeats its expression.
+    pub fn use_of_output(&self, output: &Output) -> Result<Expr> {
+        let is_nested = self.in_aggregate || self.in_window;
+        match self.clause {
+            Clause::Select if is_nested => Err(Error::unsupported(format!(
+                "using the alias `{}` in an aggregate or a window of the same select list",
+                output.attribute.name
+            ))),
+            Clause::Select | Clause::Qualify | Clause::OrderBy if !is_nested => {
+                Ok(output.attribute.column.expr())
+            }
+            _ => Ok(output.written_out.clone()),
+        }
+    }
+
+    /// Of the copies of a DataFrame's column, the nearest: in `a.join(a.filter(..))`, `a`'s own.
+    pub fn marked(&self, mark: Mark, name: &str) -> Result<usize> {
+        let attributes = self.input.iter().enumerate();
+        let copies = attributes.filter_map(|(at, a)| Some((a.distance_from(mark)?, at)));
+        let mut copies: Vec<_> = copies.collect();
+        copies.sort_unstable();
+        let Some(&(nearest, position)) = copies.first() else {
+            let message = format!("`{name}` is a column of a DataFrame that is not an input here");
+            return Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
+        };
+        let column = &self.input[position].column;
+        let mut rivals = copies.iter().filter(|(distance, _)| *distance == nearest);
+        if rivals.any(|(_, other)| self.input[*other].column != *column) {
+            let message = format!("`{name}` is a column of both sides of a join");
+            let help = "give each side its own frame with `alias`, and take the column from that";
+            return Err(Error::new("AMBIGUOUS_COLUMN_REFERENCE", message).with_help(help));
+        }
+        Ok(position)
+    }
+
+    /// The input's column, if the expression is nothing but that.
+    pub fn position_of(&self, expression: &Expression) -> Option<usize> {
+        match expression.kind() {
+            Kind::Position(position) => Some(*position),
+            Kind::Marked(mark, name) => self.marked(*mark, name).ok(),
+            Kind::Name(parts) => match find(&self.input, parts) {
+                Ok(Some((position, []))) => Some(position),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn unresolved(&self, parts: &[Name]) -> Error {
+        let scopes = self.resolver.outer_scopes.iter().rev();
+        let attributes = [&self.input].into_iter().chain(scopes);
+        let attributes = attributes.flat_map(|scope| scope.iter());
+        let outputs = self.outputs.iter().map(|output| &output.attribute);
+        unresolved_column(parts, attributes.chain(outputs))
+    }
+}
+
+fn unresolved_column<'a>(parts: &[Name], known: impl Iterator<Item = &'a Attribute>) -> Error {
+    const LISTED: usize = 8;
+    let spell = |attribute: &Attribute| match parts {
+        [_] => attribute.name.to_string(),
+        _ => attribute.full_name(),
+    };
+    let mut seen = HashSet::new();
+    let names = known.map(spell).filter(|name| seen.insert(name.clone()));
+    let names: Vec<_> = names.collect();
+    let name = parts.join(".");
+    let message = format!("there is no column `{name}`");
+    if names.is_empty() {
+        return Error::new("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message);
+    }
+    let listed = names[..names.len().min(LISTED)].join("`, `");
+    let more = if names.len() > LISTED { ", ..." } else { "" };
+    Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", message)
+        .with_help(format!("the columns are `{listed}`{more}"))
+        .suggesting(&name, names)
+}
+
+impl Relation {
+    /// A name of this relation, as an expression that keeps its meaning after a join.
+    pub fn column(&self, parts: &[Name]) -> Result<Expression> {
+        let Some((position, fields)) = find(&self.attributes, parts)? else {
+            return Err(unresolved_column(parts, self.visible()));
+        };
+        let attribute = &self.attributes[position];
+        let column = match attribute.latest_mark() {
+            Some(mark) => Kind::Marked(mark, attribute.name.clone()),
+            None => Kind::Name(parts[..parts.len() - fields.len()].to_vec()),
+        };
+        let field = |value: Expression, name: &Name| Kind::Field(value, name.clone()).into();
+        Ok(fields.iter().fold(column.into(), field))
+    }
+}
+
+impl Resolver<'_> {
+    /// The columns of [`Relation::columns`] but those given. One that is not there is passed over.
+    pub fn columns_except(&mut self, input: &Relation, dropped: &[Expression]) -> Vec<Expression> {
+        let binder = Binder::new(self, input.attributes.clone(), Clause::Plain);
+        let is_dropped = |(name, column): &(&Name, Expression)| {
+            dropped.iter().any(|dropped| match dropped.kind() {
+                Kind::Name(parts) if parts.len() == 1 => same_name(&parts[0], name),
+                _ => binder.position_of(dropped) == binder.position_of(column),
+            })
+        };
+        let kept = input.columns().filter(|column| !is_dropped(column));
+        kept.map(|(_, column)| column).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! Syntax trees to plans.
+//!
+//! - `query`, `set`, `table` and `join` put [`Relation`]s together.
+//! - `select` plans one `SELECT`, with `grouping`, `projection` and `time_window`.
+//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `window` and `generator`.
+//! - `naming` gives Spark's names to columns that have no alias.
+//! - `pivot` and `sql_function` are rewrites onto the above.
+
+mod binder;
+mod call;
+mod generator;
+mod grouping;
+mod join;
+mod lookup;
+mod naming;
+mod pivot;
+mod projection;
+mod query;
+mod relation;
+mod select;
+mod set;
+mod sql_function;
+mod star;
+mod table;
+mod time_window;
+mod window;
+
+use std::sync::Arc;
+
+use tributary_functions::{Registry, coerce, evaluate_constant};
+use tributary_plan::{DataType, Error, Expr, Result, Settings, Source, Value, View};
+
+pub use relation::Relation;
+
+use crate::ast::{Expression, SqlFunction};
+use binder::{Binder, Clause};
+use query::CommonTableEntry;
+use relation::Attribute;
+
+/// What a session knows by name. Names ignore letter case.
+pub trait Catalog {
+    fn view(&self, name: &str) -> Result<Option<Arc<View>>>;
+
+    fn view_names(&self) -> Vec<String>;
+
+    fn function(&self, name: &str) -> Option<Arc<SqlFunction>>;
+
+    /// The files of ``format.`path` ``; `None` if `format` is not one.
+    fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>>;
+}
+
+/// Resolves one statement, or one step of a DataFrame.
+pub struct Resolver<'a> {
+    catalog: &'a dyn Catalog,
+    functions: &'a Registry,
+    settings: &'a Settings,
+    /// Innermost last, as are the scopes.
+    common_tables: Vec<CommonTableEntry>,
+    /// The columns of the queries around the one being resolved.
+    outer_scopes: Vec<Arc<[Attribute]>>,
+    /// How many expressions lie around the one being resolved, across subqueries and functions.
+    depth: usize,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(catalog: &'a dyn Catalog, functions: &'a Registry, settings: &'a Settings) -> Self {
+        Self {
+            catalog,
+            functions,
+            settings,
+            common_tables: Vec::new(),
+            outer_scopes: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    /// Resolves something that may read the columns of `scope` as outer columns.
+    fn inside<T>(
+        &mut self,
+        scope: Arc<[Attribute]>,
+        resolve: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.outer_scopes.push(scope);
+        let resolved = resolve(self);
+        self.outer_scopes.pop();
+        resolved
+    }
+
+    /// An expression that has no table to read, as in `VALUES` or `LIMIT`.
+    fn standalone(&mut self, expression: &Expression) -> Result<Expr> {
+        Binder::new(self, Arc::default(), Clause::Plain).bind(expression)
+    }
+
+    fn call(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
+        self.functions.bind_scalar(name, args, self.settings)
+    }
+
+    fn cast(&self, value: Expr, to: &DataType) -> Result<Expr> {
+        coerce::implicit_cast(value, to, self.settings)
+    }
+
+    /// The type that all of these can be cast to.
+    fn common_type<'t>(&self, types: impl IntoIterator<Item = &'t DataType>) -> Option<DataType> {
+        let widen = |common: DataType, next: &DataType| match common == *next {
+            true => Some(common),
+            false => coerce::common_type(&common, next, self.settings),
+        };
+        types.into_iter().try_fold(DataType::Void, widen)
+    }
+
+    /// The value of what must be known while planning. Otherwise the error has `class`.
+    fn constant(&self, expr: &Expr, class: &'static str, what: &str) -> Result<Value> {
+        if !expr.is_constant() {
+            return Err(Error::new(class, format!("{what} must be a constant")).at(expr.origin()));
+        }
+        evaluate_constant(expr, self.settings)
+    }
+
+    fn constant_integer(&self, expr: &Expr, class: &'static str, what: &str) -> Result<i64> {
+        let integer = self.constant(expr, class, what)?.as_integer();
+        let integer = integer.filter(|_| expr.data_type().is_integer());
+        integer.ok_or_else(|| {
+            Error::new(class, format!("{what} must be an integer")).at(expr.origin())
+        })
+    }
+}
+
+fn integer(value: i64, data_type: DataType) -> Expr {
+    Expr::literal(Value::Integer(value), data_type)
+}
+
+fn string(text: &str) -> Expr {
+    Expr::literal(text.into(), DataType::String)
+}
+
+fn wrong_argument_count(function: &str, wanted: &str, given: usize) -> Error {
+    let message = format!("`{function}` takes {wanted}, but was given {given}");
+    Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
+}

@@ -1,0 +1,239 @@
+//! A plan, with the names by which a query can reach its columns.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tributary_plan::*;
+
+use crate::ast::{Expression, Kind, Mark, Name, TableAlias};
+use crate::limits::{MAX_PLAN_DEPTH, exceeded};
+
+/// Cheap to clone. The plan may have columns that no name reaches, and two names may share one.
+#[derive(Clone, Debug)]
+pub struct Relation {
+    pub(super) plan: Plan,
+    pub(super) attributes: Arc<[Attribute]>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Attribute {
+    pub name: Name,
+    pub qualifier: Option<Name>,
+    pub column: Column,
+    /// A side's own key after a `USING` join, which only a qualified name or a mark reaches.
+    pub is_hidden: bool,
+    pub marks: Option<Arc<Marks>>,
+}
+
+/// The DataFrame columns that an attribute is a copy of, the latest first.
+#[derive(Debug)]
+pub(super) struct Marks {
+    mark: Mark,
+    earlier: Option<Arc<Marks>>,
+}
+
+impl Attribute {
+    pub fn new(column: &Column) -> Self {
+        Self {
+            name: column.name.clone(),
+            qualifier: None,
+            column: column.clone(),
+            is_hidden: false,
+            marks: None,
+        }
+    }
+
+    pub fn full_name(&self) -> String {
+        match &self.qualifier {
+            Some(qualifier) => format!("{qualifier}.{}", self.name),
+            None => self.name.to_string(),
+        }
+    }
+
+    pub fn latest_mark(&self) -> Option<Mark> {
+        Some(self.marks.as_ref()?.mark)
+    }
+
+    /// How many DataFrames were made on the way from the one that `mark` belongs to.
+    pub fn distance_from(&self, mark: Mark) -> Option<usize> {
+        std::iter::successors(self.marks.as_deref(), |marks| marks.earlier.as_deref())
+            .position(|marks| marks.mark == mark)
+    }
+}
+
+impl From<Plan> for Relation {
+    fn from(plan: Plan) -> Self {
+        let attributes = plan.columns().iter().map(Attribute::new).collect();
+        Self { plan, attributes }
+    }
+}
+
+impl Relation {
+    /// A plan with just the relation's columns, in order and under their names.
+    pub fn plan(&self) -> Plan {
+        let mut seen = ColumnSet::default();
+        let outputs = self.visible().map(|Attribute { name, column, .. }| {
+            match *name == column.name && seen.insert(column.id) {
+                true => Named::kept(column),
+                false => Named::new(name.clone(), column.expr()),
+            }
+        });
+        let outputs: Vec<_> = outputs.collect();
+        let columns = outputs.iter().map(|output| &output.column);
+        match columns.eq(self.plan.columns()) {
+            true => self.plan.clone(),
+            false => self.plan.project(outputs).at(self.plan.origin()),
+        }
+    }
+
+    pub fn schema(&self) -> Schema {
+        let field = |attribute: &Attribute| {
+            Field::new(attribute.name.clone(), attribute.column.data_type.clone())
+        };
+        self.visible().map(field).collect()
+    }
+
+    /// Each column's name, and an expression that means it in the next step.
+    pub fn columns(&self) -> impl Iterator<Item = (&Name, Expression)> {
+        let attributes = self.attributes.iter().enumerate();
+        attributes
+            .filter(|(_, attribute)| !attribute.is_hidden)
+            .map(|(position, attribute)| (&attribute.name, Kind::Position(position).into()))
+    }
+
+    /// The same rows under a table name.
+    pub fn named(&self, name: &str) -> Self {
+        self.qualified(Some(name.into()))
+    }
+
+    pub fn limit(&self, offset: usize, count: Option<usize>) -> Self {
+        self.over(self.plan.limit(offset, count))
+    }
+
+    /// Makes the columns those of a new DataFrame, while they remain those of earlier ones.
+    pub fn marked(&self) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let mark = |attribute: &Attribute| Attribute {
+            marks: Some(Arc::new(Marks {
+                mark: Mark(NEXT.fetch_add(1, Ordering::Relaxed)),
+                earlier: attribute.marks.clone(),
+            })),
+            ..attribute.clone()
+        };
+        Self {
+            plan: self.plan.clone(),
+            attributes: self.attributes.iter().map(mark).collect(),
+        }
+    }
+
+    /// The plan as a view, for [`Relation::through`].
+    pub fn view(&self, name: &str) -> Arc<View> {
+        Arc::new(View {
+            name: name.into(),
+            plan: self.plan.clone(),
+        })
+    }
+
+    /// The same relation under new column ids, so that it can stand beside itself.
+    pub fn through(&self, view: &Arc<View>) -> Self {
+        let plan = Plan::reference(view);
+        let old = view.plan.columns().iter().map(|column| column.id);
+        let renamed: HashMap<_, _> = old.zip(plan.columns()).collect();
+        let attributes = self.attributes.iter().map(|attribute| Attribute {
+            column: renamed[&attribute.column.id].clone(),
+            ..attribute.clone()
+        });
+        let attributes = attributes.collect();
+        Self { plan, attributes }
+    }
+
+    /// Gives each column a new name.
+    pub fn renamed(&self, names: &[Name], class: &'static str) -> Result<Self> {
+        let count = self.visible().count();
+        if names.len() != count {
+            let message = format!("{} names are given for {count} columns", names.len());
+            return Err(Error::new(class, message));
+        }
+        let rename = |(attribute, name): (&Attribute, &Name)| Attribute {
+            name: name.clone(),
+            ..attribute.clone()
+        };
+        let attributes = self.visible().zip(names).map(rename).collect();
+        let plan = self.plan.clone();
+        Ok(Self { plan, attributes })
+    }
+
+    pub fn distinct(&self) -> Result<Self> {
+        let mut seen = ColumnSet::default();
+        let columns = self.visible().map(|attribute| attribute.column.clone());
+        let columns: Vec<_> = columns.filter(|column| seen.insert(column.id)).collect();
+        check_comparable(&columns)?;
+        Ok(Self {
+            plan: self.plan.keep(&columns).distinct(),
+            attributes: self.visible().cloned().collect(),
+        })
+    }
+
+    /// Refuses a plan too deep for the passes that come after.
+    pub fn within_limits(self) -> Result<Self> {
+        match self.plan.depth() > MAX_PLAN_DEPTH {
+            true => Err(exceeded("the depth of the plan", MAX_PLAN_DEPTH).at(self.plan.origin())),
+            false => Ok(self),
+        }
+    }
+
+    pub(super) fn visible(&self) -> impl Iterator<Item = &Attribute> {
+        let attributes = self.attributes.iter();
+        attributes.filter(|attribute| !attribute.is_hidden)
+    }
+
+    /// The same names over a plan that passes their columns on.
+    pub(super) fn over(&self, plan: Plan) -> Self {
+        let attributes = self.attributes.clone();
+        Self { plan, attributes }
+    }
+
+    pub(super) fn at(self, origin: &Origin) -> Self {
+        let plan = self.plan.at(origin);
+        Self { plan, ..self }
+    }
+
+    pub(super) fn with(&self, plan: Plan, added: impl IntoIterator<Item = Attribute>) -> Self {
+        let attributes = self.attributes.iter().cloned().chain(added).collect();
+        Self { plan, attributes }
+    }
+
+    pub(super) fn qualified(&self, qualifier: Option<Name>) -> Self {
+        let qualify = |attribute: &Attribute| Attribute {
+            qualifier: qualifier.clone(),
+            ..attribute.clone()
+        };
+        Self {
+            plan: self.plan.clone(),
+            attributes: self.visible().map(qualify).collect(),
+        }
+    }
+
+    pub(super) fn aliased(&self, alias: &TableAlias) -> Result<Self> {
+        let named = self.named(&alias.name);
+        match alias.columns.is_empty() {
+            true => Ok(named),
+            false => named.renamed(&alias.columns, "ASSIGNMENT_ARITY_MISMATCH"),
+        }
+    }
+}
+
+/// Whole rows can be compared only if no column holds a map.
+pub(super) fn check_comparable(columns: &[Column]) -> Result<()> {
+    let mut columns = columns.iter();
+    match columns.find(|column| !column.data_type.is_orderable()) {
+        None => Ok(()),
+        Some(column) => Err(Error::new(
+            "UNSUPPORTED_FEATURE.SET_OPERATION_ON_MAP_TYPE",
+            format!(
+                "rows cannot be compared, since `{}` holds a map",
+                column.name
+            ),
+        )),
+    }
+}

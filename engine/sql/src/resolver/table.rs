@@ -1,0 +1,163 @@
+//! What a `FROM` clause can hold.
+
+use std::sync::Arc;
+
+use tributary_plan::*;
+
+use super::generator::{GENERATORS, is_generator};
+use super::{Relation, Resolver, integer, wrong_argument_count};
+use crate::ast::*;
+use crate::range::Range;
+
+impl Resolver<'_> {
+    pub(super) fn table(&mut self, table: &Table) -> Result<Relation> {
+        let relation = self.unaliased_table(table);
+        let relation = match &table.alias {
+            Some(alias) => relation.and_then(|relation| relation.aliased(alias)),
+            None => relation,
+        };
+        relation.map_err(|error| error.at(&table.origin))
+    }
+
+    fn unaliased_table(&mut self, table: &Table) -> Result<Relation> {
+        Ok(match &table.kind {
+            TableKind::Named(parts) => self.named_table(parts)?.at(&table.origin),
+            TableKind::Query(query) => self.query(query)?.qualified(None),
+            TableKind::Values(rows) => self.values(rows)?.at(&table.origin),
+            TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
+            TableKind::Chain(first, steps) => {
+                let mut relation = self.table(first)?;
+                for (step, origin) in steps {
+                    let next = self.table_step(&relation, step, origin);
+                    relation = next.map_err(|error| error.at(origin))?;
+                }
+                relation
+            }
+        })
+    }
+
+    fn table_step(&mut self, left: &Relation, step: &TableStep, at: &Origin) -> Result<Relation> {
+        match step {
+            TableStep::Join(kind, table, criteria) if table.is_lateral => {
+                self.lateral_join(left, kind, table, criteria, at)
+            }
+            TableStep::Join(kind, table, criteria) => {
+                let right = self.table(table)?;
+                self.join(left, kind, &right, criteria, at)
+            }
+            TableStep::LateralView(view) => self.lateral_view(left, view, at),
+            TableStep::Pivot(pivot) => self.pivot(left, pivot, at),
+            TableStep::Unpivot(unpivot) => self.unpivot(left, unpivot, at),
+            TableStep::Sample(sample) => Ok(self.sample(left, sample)?.at(at)),
+        }
+    }
+
+    pub fn named_table(&mut self, parts: &[Name]) -> Result<Relation> {
+        if let [name] = parts {
+            if let Some(plan) = self.common_table(name)? {
+                return Ok(Relation::from(plan).named(name));
+            }
+            if let Some(view) = self.catalog.view(name)? {
+                return Ok(Relation::from(Plan::reference(&view)).named(name));
+            }
+        }
+        if let [format, path] = parts
+            && let Some(source) = self.catalog.files(format, path)?
+        {
+            return Ok(Plan::scan(source).into());
+        }
+        let name = parts.join(".");
+        let common = self
+            .common_tables
+            .iter()
+            .map(|table| table.name.to_string());
+        let message = format!("there is no table or view `{name}`");
+        let error = Error::new("TABLE_OR_VIEW_NOT_FOUND", message);
+        Err(error.suggesting(&name, common.chain(self.catalog.view_names())))
+    }
+
+    fn values(&mut self, rows: &[Vec<Expression>]) -> Result<Relation> {
+        let width = rows[0].len();
+        let mut cells = Vec::with_capacity(rows.len());
+        for row in rows {
+            if row.len() != width {
+                let message = format!(
+                    "this row has {} values, but the first has {width}",
+                    row.len()
+                );
+                let error = Error::new("INVALID_INLINE_TABLE.NUM_COLUMNS_MISMATCH", message);
+                return Err(error.at(&row[0].origin));
+            }
+            let row = row.iter().map(|cell| self.standalone(cell));
+            cells.push(row.collect::<Result<Vec<_>>>()?);
+        }
+        let mut columns = Vec::with_capacity(width);
+        for (position, first) in rows[0].iter().enumerate() {
+            let name = match first.without_alias().1 {
+                [name] => name.clone(),
+                _ => format!("col{}", position + 1).into(),
+            };
+            let types = cells.iter().map(|row| row[position].data_type());
+            let data_type = self.common_type(types).ok_or_else(|| {
+                let class = "INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE";
+                let message = format!("the values of column {} share no type", position + 1);
+                Error::new(class, message).at(&first.origin)
+            })?;
+            for row in &mut cells {
+                row[position] = self.cast(row[position].clone(), &data_type)?;
+            }
+            columns.push(Column::new(name, data_type));
+        }
+        Ok(Plan::values(columns, cells).into())
+    }
+
+    pub fn table_function(&mut self, name: &str, args: &[Expression]) -> Result<Relation> {
+        let args = args.iter().map(|arg| self.standalone(arg));
+        let args = args.collect::<Result<Vec<_>>>()?;
+        if let Some(function) = self.catalog.function(name) {
+            return self.call_table_function(&function, args);
+        }
+        if name == "range" {
+            return self.range(args);
+        }
+        if is_generator(name) {
+            let generator = self.generator(name, args, false)?;
+            return Ok(generator.over(&Plan::one_row()).into());
+        }
+        let message = format!("there is no table function `{name}`");
+        let error = Error::new("UNRESOLVABLE_TABLE_VALUED_FUNCTION", message);
+        Err(error.suggesting(name, GENERATORS.iter().chain(&["range"])))
+    }
+
+    fn range(&self, args: Vec<Expr>) -> Result<Relation> {
+        let numbers = args.into_iter().map(|arg| {
+            let number = self.cast(arg, &DataType::BigInt)?;
+            self.constant_integer(&number, "NON_FOLDABLE_ARGUMENT", "an argument of `range`")
+        });
+        let range = match numbers.collect::<Result<Vec<_>>>()?[..] {
+            [end] => Range::new(0, end, 1),
+            [start, end] => Range::new(start, end, 1),
+            // The fourth is a number of partitions.
+            [start, end, step] | [start, end, step, _] => Range::new(start, end, step),
+            ref other => Err(wrong_argument_count(
+                "range",
+                "1 to 4 arguments",
+                other.len(),
+            )),
+        };
+        Ok(Plan::scan(Arc::new(range?)).into())
+    }
+
+    pub fn sample(&mut self, input: &Relation, sample: &Sample) -> Result<Relation> {
+        match sample {
+            Sample::Rows(rows) => Ok(input.limit(0, Some(self.row_count(rows)?))),
+            Sample::Fraction { fraction, seed } => {
+                let seed = seed.map(|seed| integer(seed, DataType::BigInt));
+                let draw = self.call("rand", seed.into_iter().collect())?;
+                let fraction = Expr::literal(Value::Double(*fraction), DataType::Double);
+                let is_drawn = draw.compare(Comparison::Less, &fraction);
+                Ok(input.over(input.plan.filter(is_drawn)))
+            }
+        }
+    }
+}
