@@ -148,7 +148,16 @@ impl SqlWriter {
             (Notation::Subscript, [list, index]) => {
                 format!("{}[{}]", self.operand(list), self.expr(index))
             }
-            _ => format!("{name}({})", self.list(args)),
+            _ => {
+                let (plain, lambdas) = function.written_args(args);
+                let mut written: Vec<_> = plain.iter().map(|arg| self.expr(arg)).collect();
+                for (parameters, body) in lambdas {
+                    let parameters: Vec<_> = parameters.iter().map(Column::expr).collect();
+                    let parameters = self.list(&parameters);
+                    written.push(format!("({parameters}) -> {}", self.expr(&body)));
+                }
+                format!("{name}({})", written.join(", "))
+            }
         }
     }
 }

@@ -185,6 +185,16 @@ impl Expr {
         }
     }
 
+    /// The column whose values these are: itself, or an integer column cast to bigint.
+    pub fn as_widened_column(&self) -> Option<&Column> {
+        match (self.op(), self.args(), self.data_type()) {
+            (Op::Cast(_), [value], DataType::BigInt) if value.data_type().is_integer() => {
+                value.as_column()
+            }
+            _ => self.as_column(),
+        }
+    }
+
     pub fn as_literal(&self) -> Option<&Value> {
         match self.op() {
             Op::Literal(value) => Some(value),

@@ -336,6 +336,11 @@ impl Plan {
         self.copy_renaming(&mut HashMap::default())
     }
 
+    /// Like [`Plan::fresh_copy`], but the columns in `ids` get the ids given there.
+    pub fn fresh_copy_with(&self, mut ids: HashMap<ColumnId, ColumnId>) -> Self {
+        self.copy_renaming(&mut ids)
+    }
+
     fn copy_renaming(&self, renamed: &mut HashMap<ColumnId, ColumnId>) -> Self {
         let mut node = self.node().clone();
         for input in node.inputs_mut() {

@@ -173,6 +173,25 @@ impl StringsBuilder {
         self.views.reserve(rows);
     }
 
+    /// Makes room for values too long for a view, of this many bytes in all.
+    pub fn reserve_bytes(&mut self, bytes: usize) {
+        if self.current.is_empty() {
+            self.current.reserve_exact(bytes.min(i32::MAX as usize));
+        }
+    }
+
+    /// Whether the value in `row` is that of one of `source`'s views.
+    #[inline(always)]
+    pub fn equals(&self, row: usize, source: &Strings, view: &u128) -> bool {
+        let (own, len) = (self.views[row], StringView::len(*view));
+        if len <= StringView::MAX_INLINE || own as u64 != *view as u64 {
+            return own == *view;
+        }
+        let buffer = self.full.get((own >> 64) as u32 as usize);
+        let buffer = buffer.map_or(&self.current[..], Buffer::as_slice);
+        buffer[(own >> 96) as usize..][..len] == *source.resolve(view)
+    }
+
     #[inline]
     pub fn push(&mut self, value: &[u8]) {
         let view = match value.len() {

@@ -1,0 +1,309 @@
+//! Aggregation in two levels.
+//!
+//! Each thread folds its rows into a table of its own, and sets the table's states aside when it
+//! grows too large. A thread whose table merged little sets its rows aside as they come instead.
+//! All that was set aside is then partitioned by hash, and each partition is finished in cache.
+
+use std::sync::Arc;
+
+use tributary_plan::*;
+
+use crate::keys::{KeyTable, hash_rows};
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::{Collector, Pipeline, Positions, emit_in_chunks};
+use crate::rows::{Keeper, Rows, compact, partition_count};
+use crate::sort::Order;
+
+/// Past this, a thread's table misses the cache so often that partitioning is cheaper.
+const MOST_GROUPS_IN_BATCHES: usize = 32;
+
+/// A first level is worth its cost if it makes at least this many rows into one.
+const LEAST_ROWS_A_GROUP: f64 = 1.5;
+
+/// The input's first columns are the keys.
+pub(crate) struct Aggregate {
+    pub keys: usize,
+    pub calls: Vec<Call>,
+    /// Whether anything can tell the order of the groups, which is then that of their hashes.
+    pub is_order_seen: bool,
+}
+
+pub(crate) struct Call {
+    pub function: Arc<AggregateFunction>,
+    pub args: Vec<usize>,
+    pub filter: Option<usize>,
+}
+
+impl Call {
+    /// `batch` ends with the rows' positions if the function needs them. `groups` is by row.
+    pub fn update(
+        &self,
+        accumulator: &mut dyn Accumulator,
+        groups: Groups,
+        batch: &Batch,
+    ) -> Result<()> {
+        let mut args = batch.project(&self.args);
+        if self.function.is_order_sensitive {
+            args.columns.extend(batch.columns.last().cloned());
+        }
+        let Some(filter) = self.filter else {
+            return accumulator.update(groups, &args.columns);
+        };
+        let rows = true_rows(&batch.columns[filter].true_mask()).into();
+        let args = args.select(&rows);
+        match groups {
+            _ if args.rows == 0 => Ok(()),
+            Groups::One { .. } => {
+                accumulator.update(Groups::One { rows: args.rows }, &args.columns)
+            }
+            Groups::Each(groups) => {
+                accumulator.update(Groups::Each(&gather(groups, &rows)), &args.columns)
+            }
+        }
+    }
+}
+
+impl Operation for Aggregate {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let mut row_types = node.inputs[0].types();
+        let key_types = row_types[..self.keys].to_vec();
+        let first_level = FirstLevel {
+            aggregate: self,
+            key_types: &key_types,
+            keeper: Keeper::new(context, &node.metrics),
+        };
+        let (mut states, mut rows) = (Rows::default(), Rows::default());
+        for mut local in node.inputs[0].open(context)?.run(context, &first_level)? {
+            node.metrics
+                .timed(|| first_level.set_states_aside(&mut local))?;
+            states.chunks.append(&mut local.states.chunks);
+            rows.chunks.append(&mut local.rows.chunks);
+        }
+
+        let count = match self.keys {
+            0 => 1,
+            // A table takes more room than its rows did.
+            _ => partition_count(
+                states.count() + rows.count(),
+                2 * (states.bytes() + rows.bytes()),
+                context,
+            ),
+        };
+        row_types.extend(self.needs_positions().then_some(DataType::BigInt));
+        let state_types = self
+            .calls
+            .iter()
+            .flat_map(|call| &call.function.state_types);
+        let state_types: Vec<DataType> = key_types.iter().chain(state_types).cloned().collect();
+        let keys = Vec::from_iter(0..self.keys);
+        let states = first_level
+            .keeper
+            .partition_by_hash(states, &state_types, &keys, count)?;
+        let rows = first_level
+            .keeper
+            .partition_by_hash(rows, &row_types, &keys, count)?;
+
+        let partitions = states.into_iter().zip(rows);
+        Ok(Pipeline::of_parts(
+            partitions,
+            &node.metrics,
+            move |(states, rows), emit| {
+                let mut table = Table::new(self, &key_types);
+                table.keys.expect(states.count() + rows.count());
+                for chunk in states.chunks {
+                    table.merge(&chunk.load()?)?;
+                }
+                for chunk in rows.chunks {
+                    table.update(&chunk.load()?)?;
+                }
+                emit_in_chunks(&table.finish()?, context.batch_rows(), emit)
+            },
+        ))
+    }
+}
+
+impl Aggregate {
+    fn needs_positions(&self) -> bool {
+        self.calls
+            .iter()
+            .any(|call| call.function.is_order_sensitive)
+    }
+}
+
+struct FirstLevel<'a, 'k> {
+    aggregate: &'a Aggregate,
+    key_types: &'k [DataType],
+    keeper: Keeper<'a>,
+}
+
+struct Local<'a> {
+    table: Table<'a>,
+    rows_in_table: usize,
+    skips_table: bool,
+    states: Rows,
+    rows: Rows,
+    positions: Positions,
+}
+
+impl<'a> FirstLevel<'a, '_> {
+    fn add(&self, local: &mut Local<'a>, batch: Batch) -> Result<()> {
+        if local.skips_table {
+            local.rows.chunks.push(self.keeper.keep(compact(batch))?);
+            return Ok(());
+        }
+        local.table.update(&batch)?;
+        local.rows_in_table += batch.rows;
+        let (groups, context) = (local.table.groups(), self.keeper.context);
+        let bytes = local.table.bytes();
+        self.keeper.metrics.note_memory(bytes);
+        if groups > MOST_GROUPS_IN_BATCHES * context.batch_rows()
+            || bytes > context.worker_bytes() / 2
+        {
+            local.skips_table = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_A_GROUP;
+            self.set_states_aside(local)?;
+        }
+        Ok(())
+    }
+
+    fn set_states_aside(&self, local: &mut Local<'a>) -> Result<()> {
+        if std::mem::take(&mut local.rows_in_table) > 0 {
+            let table =
+                std::mem::replace(&mut local.table, Table::new(self.aggregate, self.key_types));
+            for states in table
+                .into_states()
+                .chunks(self.keeper.context.morsel_rows())
+            {
+                local.states.chunks.push(self.keeper.keep(compact(states))?);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Collector for FirstLevel<'a, '_> {
+    type Local = Local<'a>;
+
+    fn local(&self) -> Local<'a> {
+        Local {
+            table: Table::new(self.aggregate, self.key_types),
+            rows_in_table: 0,
+            skips_table: false,
+            states: Rows::default(),
+            rows: Rows::default(),
+            positions: Positions::default(),
+        }
+    }
+
+    fn push(&self, local: &mut Local<'a>, morsel: usize, mut batch: Batch) -> Result<Flow> {
+        if self.aggregate.needs_positions() {
+            local.positions.append_to(&mut batch, morsel);
+        }
+        self.keeper.metrics.timed(|| self.add(local, batch))?;
+        Ok(Flow::Continue)
+    }
+}
+
+/// Groups and their states.
+struct Table<'a> {
+    aggregate: &'a Aggregate,
+    keys: KeyTable,
+    accumulators: Vec<Box<dyn Accumulator>>,
+}
+
+impl<'a> Table<'a> {
+    fn new(aggregate: &'a Aggregate, key_types: &[DataType]) -> Self {
+        let calls = aggregate.calls.iter();
+        let mut table = Self {
+            aggregate,
+            keys: KeyTable::new(key_types),
+            accumulators: calls.map(|call| (call.function.accumulator)()).collect(),
+        };
+        table.resize();
+        table
+    }
+
+    /// Without keys there is one group, even for no rows.
+    fn groups(&self) -> usize {
+        if self.aggregate.keys == 0 {
+            1
+        } else {
+            self.keys.len()
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        let accumulators = self
+            .accumulators
+            .iter()
+            .map(|accumulator| accumulator.bytes());
+        self.keys.bytes() + accumulators.sum::<usize>()
+    }
+
+    fn resize(&mut self) {
+        let groups = self.groups();
+        self.accumulators
+            .iter_mut()
+            .for_each(|accumulator| accumulator.resize(groups));
+    }
+
+    /// Finds the groups of a batch that starts with the keys, and gives them to each call in turn.
+    fn for_each_call(
+        &mut self,
+        batch: &Batch,
+        mut visit: impl FnMut(&Call, &mut dyn Accumulator, Groups) -> Result<()>,
+    ) -> Result<()> {
+        let numbers;
+        let groups = match &batch.columns[..self.aggregate.keys] {
+            [] => Groups::One { rows: batch.rows },
+            keys => {
+                numbers = self.keys.add(&Batch::new(keys.to_vec(), batch.rows));
+                self.resize();
+                Groups::Each(&numbers)
+            }
+        };
+        let mut calls = self.aggregate.calls.iter().zip(&mut self.accumulators);
+        calls.try_for_each(|(call, accumulator)| visit(call, accumulator.as_mut(), groups))
+    }
+
+    fn update(&mut self, rows: &Batch) -> Result<()> {
+        self.for_each_call(rows, |call, accumulator, groups| {
+            call.update(accumulator, groups, rows)
+        })
+    }
+
+    fn merge(&mut self, states: &Batch) -> Result<()> {
+        let mut remaining = &states.columns[self.aggregate.keys..];
+        self.for_each_call(states, |call, accumulator, groups| {
+            let (state, later) = remaining.split_at(call.function.state_types.len());
+            remaining = later;
+            accumulator.merge(groups, state)
+        })
+    }
+
+    fn into_states(mut self) -> Batch {
+        let groups = self.groups();
+        let states = self
+            .accumulators
+            .iter_mut()
+            .flat_map(|accumulator| accumulator.take_state());
+        let columns = self
+            .keys
+            .into_keys()
+            .into_iter()
+            .chain(states.map(Vector::from));
+        Batch::new(columns.collect(), groups)
+    }
+
+    fn finish(mut self) -> Result<Batch> {
+        let groups = self.groups();
+        let mut result = Batch::new(self.keys.into_keys(), groups);
+        let hashes = (self.aggregate.is_order_seen && groups > 1).then(|| hash_rows(&result));
+        for accumulator in &mut self.accumulators {
+            result.columns.push(accumulator.finish()?.into());
+        }
+        Ok(match hashes {
+            Some(hashes) => result.select(&Order::of_words(hashes).sorted(groups).into()),
+            None => result,
+        })
+    }
+}

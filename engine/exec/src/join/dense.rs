@@ -1,0 +1,126 @@
+//! Integers that lie close together, as a bit for each one in their range.
+//!
+//! The count of set bits before a key numbers it without hashing or collisions, in a thirtieth of
+//! the room that an array of numbers would take.
+
+use multiversion::multiversion;
+
+use crate::keys::{ABSENT, bounds};
+
+/// A range of this many fits the L2 cache, however few of them are there.
+const RANGE_THAT_IS_ALWAYS_CHEAP: u64 = 1 << 23;
+
+/// Up to here the bits take no more room than a hash table would.
+const MOST_BITS_A_KEY: u64 = 128;
+
+pub(super) struct DenseSet {
+    least: i64,
+    /// The last word is empty, and stands for all that is out of range.
+    words: Vec<u64>,
+}
+
+impl DenseSet {
+    /// `None` if the integers lie too far apart.
+    pub fn new(integers: &[i64]) -> Option<Self> {
+        let (least, greatest) = if integers.is_empty() {
+            (0, 0)
+        } else {
+            bounds(integers)
+        };
+        let range = greatest.abs_diff(least);
+        if range > RANGE_THAT_IS_ALWAYS_CHEAP.max(MOST_BITS_A_KEY * integers.len() as u64) {
+            return None;
+        }
+        let mut words = vec![0; range as usize / 64 + 2];
+        for integer in integers {
+            let offset = integer.abs_diff(least);
+            words[offset as usize / 64] |= 1 << (offset % 64);
+        }
+        Some(Self { least, words })
+    }
+
+    #[inline(always)]
+    fn place(&self, integer: i64) -> (usize, u64) {
+        let offset = integer.wrapping_sub(self.least) as u64;
+        (
+            (offset as usize / 64).min(self.words.len() - 1),
+            offset % 64,
+        )
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, integer: i64) -> bool {
+        let (word, bit) = self.place(integer);
+        self.words[word] >> bit & 1 == 1
+    }
+
+    pub fn len(&self) -> usize {
+        self.words
+            .iter()
+            .map(|word| word.count_ones() as usize)
+            .sum()
+    }
+
+    /// False only if none of the integers from `least` to `greatest` is here.
+    pub fn may_overlap(&self, least: i64, greatest: i64) -> bool {
+        let word = |integer: i64| (integer.max(self.least).abs_diff(self.least) / 64) as usize;
+        let mut words = self.words.iter().take(word(greatest) + 1).skip(word(least));
+        greatest >= self.least && words.any(|word| *word != 0)
+    }
+}
+
+/// Numbers the integers of a set from 0, in rising order.
+pub(super) struct DenseIndex {
+    pub set: std::sync::Arc<DenseSet>,
+    /// How many come before each word.
+    before: Vec<u32>,
+    pub len: usize,
+}
+
+impl DenseIndex {
+    pub fn new(set: DenseSet) -> Self {
+        let mut len = 0;
+        let count = |word: &u64| {
+            len += word.count_ones();
+            len - word.count_ones()
+        };
+        Self {
+            before: set.words.iter().map(count).collect(),
+            set: set.into(),
+            len: len as usize,
+        }
+    }
+
+    /// Each one's number, or [`ABSENT`].
+    pub fn find(&self, integers: &[i64]) -> Vec<u32> {
+        let mut numbers = vec![0; integers.len()];
+        find(&self.set, &self.before, integers, &mut numbers);
+        numbers
+    }
+}
+
+#[multiversion(targets("x86_64+popcnt+bmi1+bmi2"))]
+fn find(set: &DenseSet, before: &[u32], integers: &[i64], numbers: &mut [u32]) {
+    for (number, &integer) in numbers.iter_mut().zip(integers) {
+        let (at, bit) = set.place(integer);
+        let word = set.words[at];
+        let rank = before[at] + (word & ((1 << bit) - 1)).count_ones();
+        *number = std::hint::select_unpredictable(word >> bit & 1 == 1, rank, ABSENT);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_what_is_there_and_nothing_else() {
+        let index = DenseIndex::new(DenseSet::new(&[700, -3, 61, 700]).unwrap());
+        let asked = [-3, 61, 700, -4, 0, 701, i64::MIN, i64::MAX];
+        assert_eq!(index.find(&asked)[..3], [0, 1, 2]);
+        assert_eq!(index.find(&asked)[3..], [ABSENT; 5]);
+        assert!(index.set.may_overlap(i64::MIN, -3));
+        assert!(!index.set.may_overlap(200, 600));
+        assert!(DenseSet::new(&[0, i64::MAX]).is_none());
+    }
+}

@@ -1,0 +1,200 @@
+//! A join's keys as a filter for the scans on its probing side.
+//!
+//! The built side is complete before those scans open, so they can skip the rows, and the row
+//! groups, that would find no match. The filter is exact for close integers, and else a blocked
+//! Bloom filter.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use parking_lot::Mutex;
+use tributary_plan::*;
+
+use super::dense::DenseSet;
+use crate::keys::{bounds, hash_rows, ordinals};
+
+/// About one false match in 150.
+const BLOOM_BITS_A_KEY: usize = 16;
+
+/// A filter must be made from so many fewer rows than it is applied to.
+const LEAST_ROWS_SCANNED_A_KEY: f64 = 2.0;
+
+/// Filled by a join while its probing side opens.
+#[derive(Default)]
+pub(crate) struct KeySlot(Mutex<Option<Arc<KeyValues>>>);
+
+pub(super) struct KeyValues {
+    column: Vector,
+    /// Made when a scan first wants it.
+    set: OnceLock<Arc<KeySet>>,
+}
+
+enum KeySet {
+    Dense(Arc<DenseSet>),
+    Bloom {
+        words: Vec<u64>,
+        /// Of integers.
+        bounds: Option<(i64, i64)>,
+    },
+}
+
+/// Whether the type's ordinals are its values.
+pub(super) fn is_integral(data_type: &DataType) -> bool {
+    use DataType::*;
+    data_type.is_integer() || matches!(data_type, Date | Timestamp | TimestampNtz)
+}
+
+pub(super) fn valid_ordinals(column: &Vector) -> ScalarBuffer<i64> {
+    match column.nulls() {
+        Some(nulls) => gather(&ordinals(column), &true_rows(nulls.inner())),
+        None => ordinals(column),
+    }
+}
+
+impl KeyValues {
+    pub fn new(column: Flat, dense: Option<Arc<DenseSet>>) -> Self {
+        let set = dense.map(|dense| Arc::new(KeySet::Dense(dense)));
+        Self {
+            column: column.into(),
+            set: set.map(OnceLock::from).unwrap_or_default(),
+        }
+    }
+}
+
+impl KeySlot {
+    pub(super) fn fill(&self, values: KeyValues) {
+        *self.0.lock() = Some(Arc::new(values));
+    }
+
+    pub(super) fn clear(&self) {
+        *self.0.lock() = None;
+    }
+
+    /// A filter on one of a source's columns, unless it would not pay.
+    pub fn filter_for(&self, source: &dyn Source, column: usize) -> Option<Arc<dyn ScanFilter>> {
+        let values = self.0.lock().clone()?;
+        if values.column.len() as f64 * LEAST_ROWS_SCANNED_A_KEY > source.estimated_rows() {
+            return None;
+        }
+        let data_type = &source.schema()[column].data_type;
+        let set = values
+            .set
+            .get_or_init(|| Arc::new(KeySet::new(&values.column, data_type)));
+        if set.holds_all(&source.column_statistics(column)) {
+            return None;
+        }
+        Some(Arc::new(KeyFilter {
+            set: set.clone(),
+            column: [column],
+        }))
+    }
+}
+
+impl KeySet {
+    fn new(column: &Vector, data_type: &DataType) -> Self {
+        let integers = is_integral(data_type).then(|| valid_ordinals(column));
+        if let Some(dense) = integers.as_deref().and_then(DenseSet::new) {
+            return Self::Dense(Arc::new(dense));
+        }
+        let mut words = vec![0; (column.len() * BLOOM_BITS_A_KEY / 64).next_power_of_two()];
+        for hash in hashes(column) {
+            let (word, bits) = bloom_place(hash, words.len());
+            words[word] |= bits;
+        }
+        let bounds = integers.as_deref().map(bounds);
+        Self::Bloom { words, bounds }
+    }
+
+    /// Whether every value that the column may have is here.
+    fn holds_all(&self, statistics: &ColumnStatistics) -> bool {
+        let (Self::Dense(set), Some((least, greatest))) = (self, integer_range(statistics)) else {
+            return false;
+        };
+        greatest.abs_diff(least) < set.len() as u64
+            && (least..=greatest).all(|integer| set.contains(integer))
+    }
+}
+
+fn integer_range(statistics: &ColumnStatistics) -> Option<(i64, i64)> {
+    let (least, greatest) = statistics.range.as_ref()?;
+    least.as_integer().zip(greatest.as_integer())
+}
+
+fn hashes(column: &Vector) -> Vec<u64> {
+    hash_rows(&Batch::new(vec![column.clone()], column.len()))
+}
+
+/// All of a key's bits are in one word, so a test misses the cache once at most.
+#[inline(always)]
+fn bloom_place(hash: u64, words: usize) -> (usize, u64) {
+    let bit = |shift: u32| 1 << ((hash >> shift) % 64);
+    (
+        (hash >> 16) as usize & (words - 1),
+        bit(58) | bit(52) | bit(46) | bit(10),
+    )
+}
+
+#[derive(Clone)]
+struct KeyFilter {
+    set: Arc<KeySet>,
+    column: [usize; 1],
+}
+
+impl ScanFilter for KeyFilter {
+    fn columns(&self) -> &[usize] {
+        &self.column
+    }
+
+    fn can_fail(&self) -> bool {
+        false
+    }
+
+    fn is_optional(&self) -> bool {
+        true
+    }
+
+    fn may_match(&self, _rows: u64, statistics: &[ColumnStatistics]) -> bool {
+        let Some((least, greatest)) = integer_range(&statistics[0]) else {
+            return true;
+        };
+        match &*self.set {
+            KeySet::Dense(set) => set.may_overlap(least, greatest),
+            KeySet::Bloom { bounds, .. } => {
+                bounds.is_none_or(|(first, last)| least <= last && first <= greatest)
+            }
+        }
+    }
+
+    fn test(&self) -> Result<Box<dyn RowTest>> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl RowTest for KeyFilter {
+    fn matches(&mut self, batch: &Batch) -> Result<BooleanBuffer> {
+        let column = &batch.columns[0];
+        let present = match &*self.set {
+            KeySet::Dense(set) => bits_of(&ordinals(column), |integer| set.contains(integer)),
+            KeySet::Bloom { words, .. } => bits_of(&hashes(column), |hash| {
+                let (word, bits) = bloom_place(hash, words.len());
+                words[word] & bits == bits
+            }),
+        };
+        Ok(match column.nulls() {
+            Some(nulls) => &present & nulls.inner(),
+            None => present,
+        })
+    }
+}
+
+#[inline(always)]
+fn bits_of<T: Copy>(items: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    let word = |items: &[T]| {
+        items
+            .iter()
+            .rev()
+            .fold(0, |word, item| word << 1 | u64::from(test(*item)))
+    };
+    let words: Vec<u64> = items.chunks(64).map(word).collect();
+    BooleanBuffer::new(words.into(), 0, items.len())
+}

@@ -1,0 +1,280 @@
+//! Looks a batch's rows up in a table. It works on row numbers, and copies no value.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use tributary_functions::Evaluator;
+use tributary_plan::*;
+
+use super::table::{Matches, Table};
+use super::{Alone, HashJoin, Pick};
+use crate::keys::{ABSENT, Memos};
+use crate::physical::Context;
+use crate::pipeline::{Operator, proceed};
+use crate::rows::Grouped;
+
+pub(super) struct Probe<'a> {
+    join: &'a HashJoin,
+    table: Arc<Table>,
+    memos: Memos,
+    residual: Option<Evaluator>,
+    context: &'a Context,
+}
+
+/// Probing rows in rising order, and the built row that goes with each.
+struct Pairs {
+    probe: ScalarBuffer<u32>,
+    build: ScalarBuffer<u32>,
+}
+
+/// How far a batch's candidates have been listed: up to a row, and so many of that row's.
+#[derive(Default)]
+struct Cursor {
+    row: usize,
+    taken: usize,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(join: &'a HashJoin, table: Arc<Table>, context: &'a Context) -> Result<Self> {
+        let residual = join.residual.as_ref().map(|residual| {
+            Evaluator::new(&residual.condition, &residual.layout, &context.settings)
+        });
+        Ok(Self {
+            join,
+            table,
+            memos: Memos::default(),
+            residual: residual.transpose()?,
+            context,
+        })
+    }
+
+    /// The next pairs with equal keys.
+    fn candidates(&self, numbers: &[u32], matched: &[bool], cursor: &mut Cursor) -> Pairs {
+        let rows_by_number = match &self.table.matches {
+            Matches::Many(grouped) => return self.expand(grouped, numbers, matched, cursor),
+            Matches::One(rows) => Some(rows),
+            Matches::Same => None,
+        };
+        cursor.row = numbers.len();
+        let (probe, numbers) = match numbers.contains(&ABSENT) {
+            true => found(numbers),
+            false => ((0..numbers.len() as u32).collect(), numbers.to_vec()),
+        };
+        Pairs {
+            probe: probe.into(),
+            build: match rows_by_number {
+                Some(rows) => gather(rows, &numbers),
+                None => numbers.into(),
+            },
+        }
+    }
+
+    fn expand(
+        &self,
+        grouped: &Grouped,
+        numbers: &[u32],
+        matched: &[bool],
+        cursor: &mut Cursor,
+    ) -> Pairs {
+        let room = self.context.batch_rows();
+        let (mut probe, mut build) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        while cursor.row < numbers.len() && build.len() < room {
+            let rows = match numbers[cursor.row] {
+                ABSENT => &[],
+                number => &grouped.rows[grouped.range(number as usize)][cursor.taken..],
+            };
+            let rows = if self.is_settled(rows, matched.get(cursor.row)) {
+                &[]
+            } else {
+                rows
+            };
+            let taken = rows.len().min(room - build.len());
+            build.extend(rows[..taken].iter().copied());
+            probe.resize(build.len(), cursor.row as u32);
+            *cursor = match taken == rows.len() {
+                true => Cursor {
+                    row: cursor.row + 1,
+                    taken: 0,
+                },
+                false => Cursor {
+                    row: cursor.row,
+                    taken: cursor.taken + taken,
+                },
+            };
+        }
+        Pairs {
+            probe: probe.into(),
+            build: build.into(),
+        }
+    }
+
+    /// Whether these candidates could tell a join that gives no pairs nothing new.
+    #[inline]
+    fn is_settled(&self, built_rows: &[u32], is_probe_matched: Option<&bool>) -> bool {
+        let is_matched = |row: &u32| self.table.matched[*row as usize].load(Relaxed);
+        match is_probe_matched {
+            _ if self.join.gives_pairs => false,
+            Some(is_matched) => *is_matched,
+            // A key's rows are marked in order, so the last one speaks for all.
+            None => self.residual.is_none() && built_rows.last().is_some_and(is_matched),
+        }
+    }
+
+    fn apply_residual(&mut self, batch: &Batch, pairs: Pairs) -> Result<Pairs> {
+        let (Some(residual), Some(evaluator)) = (&self.join.residual, &mut self.residual) else {
+            return Ok(pairs);
+        };
+        if pairs.probe.is_empty() {
+            return Ok(pairs);
+        }
+        let passes = evaluator.matches(&pick(&residual.picks, batch, &self.table, &pairs))?;
+        let kept = true_rows(&passes);
+        Ok(Pairs {
+            probe: gather(&pairs.probe, &kept),
+            build: gather(&pairs.build, &kept),
+        })
+    }
+
+    fn note_matches(&self, pairs: &Pairs, matched: &mut [bool]) -> Result<()> {
+        if !self.table.matched.is_empty() {
+            for &row in &pairs.build {
+                // Reading first keeps the cache line shared among the threads.
+                let flag = &self.table.matched[row as usize];
+                if !flag.load(Relaxed) {
+                    flag.store(true, Relaxed);
+                }
+            }
+        }
+        if !matched.is_empty() {
+            for &row in &pairs.probe {
+                if std::mem::replace(&mut matched[row as usize], true) && self.join.allows_one_match
+                {
+                    return Err(too_many_rows());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the unmatched rows of `finished` in among the pairs, with the table's row of nulls.
+    fn pad(&self, pairs: Pairs, finished: std::ops::Range<usize>, matched: &[bool]) -> Pairs {
+        if !matched[finished.clone()].contains(&false) {
+            return pairs;
+        }
+        let (mut probe, mut build) = (Vec::new(), Vec::new());
+        let mut copied = 0;
+        for row in finished {
+            while pairs.probe.get(copied) == Some(&(row as u32)) {
+                probe.push(row as u32);
+                build.push(pairs.build[copied]);
+                copied += 1;
+            }
+            if !matched[row] {
+                probe.push(row as u32);
+                build.push(self.table.rows as u32);
+            }
+        }
+        probe.extend_from_slice(&pairs.probe[copied..]);
+        build.extend_from_slice(&pairs.build[copied..]);
+        Pairs {
+            probe: probe.into(),
+            build: build.into(),
+        }
+    }
+
+    /// The output of a join that gives probing rows alone.
+    fn alone(&self, batch: &Batch, matched: BooleanBuffer) -> Batch {
+        let column = |pick: &Pick| match *pick {
+            Pick::Probe(at) => batch.columns[at].clone(),
+            Pick::Mark | Pick::Build(_) => Flat::from(Values::Bool(matched.clone())).into(),
+        };
+        let output = Batch::new(self.join.outputs.iter().map(column).collect(), batch.rows);
+        match self.join.probe_rows {
+            Alone::Matched => output.filter(&matched),
+            Alone::Unmatched => output.filter(&!&matched),
+            Alone::Marked | Alone::None => output,
+        }
+    }
+}
+
+impl Operator for Probe<'_> {
+    fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
+        let join = self.join;
+        let numbers = self.table.find(join, &batch, &mut self.memos);
+        let gives_rows_alone = !join.gives_pairs && join.probe_rows != Alone::None;
+        if gives_rows_alone && self.residual.is_none() {
+            let matched = BooleanBuffer::collect_bool(batch.rows, |row| numbers[row] != ABSENT);
+            return next(self.alone(&batch, matched));
+        }
+        let mut matched = vec![
+            false;
+            if join.probe_rows == Alone::None {
+                0
+            } else {
+                batch.rows
+            }
+        ];
+        let mut cursor = Cursor::default();
+        while cursor.row < batch.rows {
+            self.context.runtime.check_cancelled()?;
+            let first_row = cursor.row;
+            let candidates = self.candidates(&numbers, &matched, &mut cursor);
+            let mut pairs = self.apply_residual(&batch, candidates)?;
+            self.note_matches(&pairs, &mut matched)?;
+            if join.gives_pairs {
+                if join.probe_rows == Alone::Unmatched {
+                    pairs = self.pad(pairs, first_row..cursor.row, &matched);
+                }
+                proceed!(next(pick(&join.outputs, &batch, &self.table, &pairs)));
+            }
+        }
+        if gives_rows_alone {
+            return next(self.alone(&batch, matched.into()));
+        }
+        Ok(Flow::Continue)
+    }
+}
+
+/// The rows that have a number, and their numbers.
+fn found(numbers: &[u32]) -> (Vec<u32>, Vec<u32>) {
+    let (mut rows, mut kept) = (vec![0; numbers.len()], vec![0; numbers.len()]);
+    let mut count = 0;
+    for (row, &number) in numbers.iter().enumerate() {
+        (rows[count], kept[count]) = (row as u32, number);
+        count += usize::from(number != ABSENT);
+    }
+    rows.truncate(count);
+    kept.truncate(count);
+    (rows, kept)
+}
+
+fn pick(picks: &[Pick], batch: &Batch, table: &Table, pairs: &Pairs) -> Batch {
+    let probed = picks.iter().filter_map(|pick| match pick {
+        Pick::Probe(at) => Some(*at),
+        Pick::Build(_) | Pick::Mark => None,
+    });
+    let mut probed = batch.project(&probed.collect::<Vec<_>>());
+    let is_each_row_once = pairs.probe.len() == batch.rows
+        && pairs
+            .probe
+            .iter()
+            .zip(0..)
+            .fold(true, |all, (row, at)| all & (*row == at));
+    if !is_each_row_once {
+        probed = probed.select(&pairs.probe);
+    }
+    let mut probed = probed.columns.into_iter();
+    let columns = picks.iter().filter_map(|pick| match pick {
+        Pick::Build(at) => Some(table.column(*at, &pairs.build)),
+        Pick::Probe(_) | Pick::Mark => probed.next(),
+    });
+    Batch::new(columns.collect(), pairs.probe.len())
+}
+
+fn too_many_rows() -> Error {
+    Error::new(
+        "SCALAR_SUBQUERY_TOO_MANY_ROWS",
+        "a subquery that is used as a value gave more than one row",
+    )
+}

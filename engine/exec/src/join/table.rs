@@ -1,0 +1,208 @@
+//! A join's built side: its columns, and for each key the rows that have it, side by side.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use tributary_plan::*;
+
+use super::dense::{DenseIndex, DenseSet};
+use super::key_filter::{KeyValues, is_integral, valid_ordinals};
+use super::{Alone, HashJoin, Key, Pick};
+use crate::keys::{ABSENT, KeyTable, Memos, ordinals};
+use crate::memory::Reservation;
+use crate::physical::Context;
+use crate::pipeline::proceed;
+use crate::rows::Grouped;
+
+pub(super) struct Table {
+    pub rows: usize,
+    /// In an outer join, one more row of nulls pads the probing rows that find no match.
+    columns: Vec<Arc<Flat>>,
+    index: Index,
+    pub matches: Matches,
+    /// By row; empty unless the join gives built rows alone.
+    pub matched: Vec<AtomicBool>,
+    _room: Option<Reservation>,
+}
+
+enum Index {
+    /// There are no keys, so all rows have the same.
+    None,
+    Dense(DenseIndex),
+    Keys(Box<KeyTable>),
+}
+
+/// From a key's number to its rows.
+pub(super) enum Matches {
+    /// The number is the row.
+    Same,
+    One(Vec<u32>),
+    Many(Grouped),
+}
+
+impl Table {
+    pub fn new(
+        join: &HashJoin,
+        batch: Batch,
+        types: &[DataType],
+        room: Option<Reservation>,
+    ) -> Result<Self> {
+        if batch.rows >= ABSENT as usize - 1 {
+            return Err(Error::unsupported(
+                "a join that holds over 4 billion rows at once",
+            ));
+        }
+        let (index, numbers, keys) = index(join, &batch, types);
+        let is_padded = join.gives_pairs && join.probe_rows == Alone::Unmatched;
+        let column = |(column, data_type): (Vector, &DataType)| {
+            if !is_padded {
+                return Arc::new(column.into_flat());
+            }
+            let mut padded = FlatBuilder::new(data_type);
+            padded.reserve(column.len() + 1);
+            padded.extend(&column);
+            padded.push_nulls(1);
+            Arc::new(padded.finish())
+        };
+        let flags = if join.build_rows == Alone::None {
+            0
+        } else {
+            batch.rows
+        };
+        Ok(Self {
+            rows: batch.rows,
+            columns: batch.columns.into_iter().zip(types).map(column).collect(),
+            index,
+            matches: Matches::new(&numbers, keys),
+            matched: (0..flags).map(|_| AtomicBool::new(false)).collect(),
+            _room: room,
+        })
+    }
+
+    /// The number of each probing row's key, or [`ABSENT`].
+    pub fn find(&self, join: &HashJoin, batch: &Batch, memos: &mut Memos) -> Vec<u32> {
+        let keys: Vec<usize> = join.keys.iter().map(|key| key.probe).collect();
+        let keys = batch.project(&keys);
+        let mut numbers = match &self.index {
+            Index::None => vec![if self.rows == 0 { ABSENT } else { 0 }; batch.rows],
+            Index::Dense(index) => index.find(&ordinals(&keys.columns[0])),
+            Index::Keys(table) => table.find(&keys, memos),
+        };
+        for (key, column) in join.keys.iter().zip(&keys.columns) {
+            if !key.nulls_match {
+                forget_nulls(&mut numbers, column.nulls());
+            }
+        }
+        numbers
+    }
+
+    /// What scans may filter the probing side by.
+    pub fn key_values(&self, at: usize, key: &Key) -> KeyValues {
+        let dense = match &self.index {
+            Index::Dense(index) if at == 0 => Some(index.set.clone()),
+            _ => None,
+        };
+        KeyValues::new(self.columns[key.build].slice(0, self.rows), dense)
+    }
+
+    /// Some rows of a column. None of its values is copied.
+    pub fn column(&self, at: usize, rows: &ScalarBuffer<u32>) -> Vector {
+        let values = self.columns[at].clone();
+        match values.len() {
+            1 => Vector::Constant {
+                value: values,
+                rows: rows.len(),
+            },
+            _ => Vector::Dictionary {
+                codes: rows.clone(),
+                values,
+            },
+        }
+    }
+
+    /// Gives the rows in `range` that go without a partner, once all probing is done.
+    pub fn emit_alone(
+        &self,
+        join: &HashJoin,
+        range: Range<usize>,
+        columns: &[Column],
+        context: &Context,
+        emit: Emit,
+    ) -> Result<Flow> {
+        let is_matched = |row: u32| self.matched[row as usize].load(Relaxed);
+        let is_given = |row: &u32| match join.build_rows {
+            Alone::None => false,
+            Alone::Matched => is_matched(*row),
+            Alone::Unmatched => !is_matched(*row),
+            Alone::Marked => true,
+        };
+        let given: Vec<u32> = range.map(|row| row as u32).filter(is_given).collect();
+        for rows in given.chunks(context.batch_rows()) {
+            let rows = ScalarBuffer::from(rows.to_vec());
+            let column = |(pick, column): (&Pick, &Column)| match *pick {
+                Pick::Build(at) => self.column(at, &rows),
+                Pick::Probe(_) => Vector::constant(&Value::Null, &column.data_type, rows.len()),
+                Pick::Mark => {
+                    let marks = BooleanBuffer::collect_bool(rows.len(), |at| is_matched(rows[at]));
+                    Flat::from(Values::Bool(marks)).into()
+                }
+            };
+            let columns = join.outputs.iter().zip(columns).map(column).collect();
+            proceed!(emit(Batch::new(columns, rows.len())));
+        }
+        Ok(Flow::Continue)
+    }
+}
+
+/// Gives the index, each row's number in it, and how many keys there are.
+fn index(join: &HashJoin, batch: &Batch, types: &[DataType]) -> (Index, Vec<u32>, usize) {
+    if join.keys.is_empty() {
+        return (Index::None, vec![0; batch.rows], batch.rows.min(1));
+    }
+    if let [key] = join.keys.as_slice()
+        && !key.nulls_match
+        && is_integral(&types[key.build])
+        && let column = &batch.columns[key.build]
+        && let Some(set) = DenseSet::new(&valid_ordinals(column))
+    {
+        let index = DenseIndex::new(set);
+        let mut numbers = index.find(&ordinals(column));
+        forget_nulls(&mut numbers, column.nulls());
+        let keys = index.len;
+        return (Index::Dense(index), numbers, keys);
+    }
+    let keys: Vec<usize> = join.keys.iter().map(|key| key.build).collect();
+    let types: Vec<DataType> = keys.iter().map(|at| types[*at].clone()).collect();
+    let mut table = KeyTable::new(&types);
+    let numbers = table.add(&batch.project(&keys));
+    let keys = table.len();
+    (Index::Keys(Box::new(table)), numbers, keys)
+}
+
+fn forget_nulls(numbers: &mut [u32], nulls: Option<NullBuffer>) {
+    if let Some(nulls) = nulls {
+        (!nulls.inner())
+            .set_indices()
+            .for_each(|row| numbers[row] = ABSENT);
+    }
+}
+
+impl Matches {
+    fn new(numbers: &[u32], keys: usize) -> Self {
+        if numbers.iter().zip(0..).all(|(number, row)| *number == row) {
+            return Self::Same;
+        }
+        if numbers.iter().filter(|number| **number != ABSENT).count() > keys {
+            return Self::Many(Grouped::new(numbers, keys));
+        }
+        let mut rows = vec![0; keys];
+        for (&number, row) in numbers.iter().zip(0..) {
+            if let Some(only) = rows.get_mut(number as usize) {
+                *only = row;
+            }
+        }
+        Self::One(rows)
+    }
+}

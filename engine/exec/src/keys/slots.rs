@@ -1,0 +1,94 @@
+//! An open-addressing index from hashes to the numbers of keys that are stored elsewhere.
+
+use super::ABSENT;
+
+/// A slot holds a hash's high half, then the key's number plus one; 0 is free. The hash's highest
+/// bits choose the slot, so growing reads no key and writes in order.
+pub(super) struct Slots {
+    slots: Vec<u64>,
+    shift: u32,
+}
+
+const TAG: u64 = u64::MAX << 32;
+
+impl Default for Slots {
+    fn default() -> Self {
+        Self::sized(16)
+    }
+}
+
+impl Slots {
+    /// How many lookups to [`Slots::warm`] at a time.
+    pub const STRIDE: usize = 256;
+
+    /// Smaller tables stay in the L2 cache by themselves.
+    const LEAST_SLOTS_TO_WARM: usize = 1 << 15;
+
+    fn sized(slots: usize) -> Self {
+        Self {
+            slots: vec![0; slots],
+            shift: 64 - slots.ilog2(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.slots.len() * size_of::<u64>()
+    }
+
+    /// Makes sure that this many keys in all fill half of the slots at most.
+    #[inline]
+    pub fn reserve(&mut self, keys: usize) {
+        if keys * 2 > self.slots.len() {
+            self.grow((keys * 2).next_power_of_two());
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, slots: usize) {
+        let old = std::mem::replace(self, Self::sized(slots));
+        for slot in old.slots.into_iter().filter(|slot| *slot != 0) {
+            let free = self.locate(slot, |_| false);
+            self.slots[free] = slot;
+        }
+    }
+
+    /// Touches the slots in a loop without branches, so that their cache misses overlap.
+    #[inline]
+    pub fn warm(&self, hashes: &[u64]) {
+        if self.slots.len() >= Self::LEAST_SLOTS_TO_WARM {
+            let slots = hashes
+                .iter()
+                .map(|hash| self.slots[(hash >> self.shift) as usize]);
+            std::hint::black_box(slots.fold(0, u64::wrapping_add));
+        }
+    }
+
+    /// The slot of the key that `is_key` accepts, or the free one where it would go.
+    #[inline(always)]
+    fn locate(&self, hash: u64, is_key: impl Fn(usize) -> bool) -> usize {
+        let mut at = (hash >> self.shift) as usize;
+        loop {
+            let slot = self.slots[at];
+            if slot == 0 || (slot ^ hash) & TAG == 0 && is_key(slot as u32 as usize - 1) {
+                return at;
+            }
+            at = (at + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    /// The key's number, or [`ABSENT`].
+    #[inline(always)]
+    pub fn find(&self, hash: u64, is_key: impl Fn(usize) -> bool) -> u32 {
+        (self.slots[self.locate(hash, is_key)] as u32).wrapping_add(ABSENT)
+    }
+
+    /// The key's number, which is `next` if the key is new. Room must have been reserved.
+    #[inline(always)]
+    pub fn find_or_add(&mut self, hash: u64, next: u32, is_key: impl Fn(usize) -> bool) -> u32 {
+        let at = self.locate(hash, is_key);
+        if self.slots[at] == 0 {
+            self.slots[at] = hash & TAG | u64::from(next + 1);
+        }
+        self.slots[at] as u32 - 1
+    }
+}

@@ -1,0 +1,97 @@
+//! One budget for all that operators hold.
+//!
+//! Half of the limit is for rows kept between pipelines, and what does not fit there goes to disk.
+//! The other half is split among the threads, and partitions are sized to fit one's share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// The rest is left to the page cache, to readers' buffers and to other programs.
+const DEFAULT_SHARE_OF_MEMORY: f64 = 0.6;
+
+/// With less than this, a thread could not hold a batch of ordinary rows anyway.
+const LEAST_WORKER_BYTES: usize = 16 << 10;
+
+pub(crate) struct MemoryPool {
+    limit: usize,
+    threads: usize,
+    used: AtomicUsize,
+}
+
+impl MemoryPool {
+    pub fn new(limit: Option<usize>, threads: usize) -> Self {
+        Self {
+            limit: limit.unwrap_or_else(default_limit),
+            threads,
+            used: AtomicUsize::new(0),
+        }
+    }
+
+    /// What one thread may use for the partition or the table that it is working on.
+    pub fn worker_bytes(&self) -> usize {
+        (self.limit / 2 / self.threads).max(LEAST_WORKER_BYTES)
+    }
+
+    /// Room for rows that could as well go to disk.
+    pub fn reserve_for_rows(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+        self.reserve_below(self.limit / 2, bytes)
+    }
+
+    /// Room for a join's table, which saves so much work that it may crowd the threads a little.
+    pub fn reserve_for_table(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+        let is_small = bytes <= self.worker_bytes() / 4;
+        let ceiling = if is_small {
+            usize::MAX
+        } else {
+            self.limit / 4 * 3
+        };
+        self.reserve_below(ceiling, bytes)
+    }
+
+    fn reserve_below(self: &Arc<Self>, ceiling: usize, bytes: usize) -> Option<Reservation> {
+        let grow = |used: usize| used.checked_add(bytes).filter(|total| *total <= ceiling);
+        self.used.fetch_update(Relaxed, Relaxed, grow).ok()?;
+        Some(Reservation {
+            pool: self.clone(),
+            bytes,
+        })
+    }
+}
+
+/// Gives its bytes back when dropped.
+pub(crate) struct Reservation {
+    pool: Arc<MemoryPool>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.pool.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+fn default_limit() -> usize {
+    let wanted = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
+    let Ok(system) = System::new_with_specifics(wanted) else {
+        return usize::MAX;
+    };
+    let container = system.cgroup_limits().map(|limits| limits.total_memory);
+    (container.unwrap_or(system.total_memory()) as f64 * DEFAULT_SHARE_OF_MEMORY) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_comes_back_when_a_reservation_is_dropped() {
+        let pool = Arc::new(MemoryPool::new(Some(1000), 1));
+        let first = pool.reserve_for_rows(400);
+        assert!(first.is_some());
+        assert!(pool.reserve_for_rows(101).is_none());
+        drop(first);
+        assert!(pool.reserve_for_rows(500).is_some());
+    }
+}

@@ -1,0 +1,154 @@
+//! Operators that keep their input's rows and give them again: limits, shared views, recursion.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tributary_plan::*;
+
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::Pipeline;
+use crate::rows::{Keeper, Rows, compact};
+
+pub(crate) struct Limit {
+    pub offset: usize,
+    pub count: usize,
+}
+
+impl Operation for Limit {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        if self.count == 0 {
+            return Ok(Pipeline::default());
+        }
+        let keeper = Keeper::new(context, &node.metrics);
+        let (mut to_skip, mut wanted, mut rows) = (self.offset, self.count, Rows::default());
+        let mut take = |batch: Batch| {
+            let skipped = to_skip.min(batch.rows);
+            let taken = wanted.min(batch.rows - skipped);
+            (to_skip, wanted) = (to_skip - skipped, wanted - taken);
+            if taken > 0 {
+                rows.chunks
+                    .push(keeper.keep(compact(batch.slice(skipped, taken)))?);
+            }
+            Ok(if wanted == 0 {
+                Flow::Stop
+            } else {
+                Flow::Continue
+            })
+        };
+        node.inputs[0]
+            .open(context)?
+            .run_in_order(context, &mut take, &|| Ok(false))?;
+        Ok(rows.into_pipeline(context, &node.metrics))
+    }
+}
+
+/// A view that is computed when it is first opened, and dropped when it is opened for the last time.
+pub(crate) struct Shared {
+    plan: Physical,
+    state: Mutex<SharedState>,
+}
+
+#[derive(Default)]
+struct SharedState {
+    rows: Option<Rows>,
+    uses_left: usize,
+}
+
+impl Shared {
+    pub fn new(plan: Physical) -> Self {
+        Self {
+            plan,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn expect_uses(&self, uses: usize) {
+        let mut state = self.state.lock();
+        state.uses_left = state.uses_left.saturating_add(uses);
+    }
+}
+
+pub(crate) struct SharedUse {
+    pub shared: Arc<Shared>,
+    pub columns: Vec<usize>,
+}
+
+impl Operation for SharedUse {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let known = self.shared.state.lock().rows.take();
+        let rows = match known {
+            Some(rows) => rows,
+            None => Keeper::new(context, &node.metrics).collect(self.shared.plan.open(context)?)?,
+        };
+        let mut state = self.shared.state.lock();
+        state.uses_left = state.uses_left.saturating_sub(1);
+        state.rows = (state.uses_left > 0).then(|| rows.clone());
+        let morsels = rows.into_runs(context.morsel_rows(), usize::MAX);
+        Ok(Pipeline::of_parts(morsels, &node.metrics, |rows, emit| {
+            rows.emit(context, &mut |batch| emit(batch.project(&self.columns)))
+        }))
+    }
+
+    fn remark(&self, _: &mut SqlWriter) -> Option<String> {
+        Some("computed once".to_owned())
+    }
+
+    fn shared_input(&self) -> Option<&Physical> {
+        Some(&self.shared.plan)
+    }
+}
+
+/// The rows that a recursion made last.
+pub(crate) type Round = Arc<Mutex<Rows>>;
+
+/// Its inputs are the anchor and the step.
+pub(crate) struct Recursion {
+    pub name: Arc<str>,
+    pub round: Round,
+    pub max_rounds: usize,
+    /// A limit above it ends a recursion that would not end by itself.
+    pub wanted_rows: usize,
+}
+
+impl Operation for Recursion {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let keeper = Keeper::new(context, &node.metrics);
+        let mut all = Rows::default();
+        let mut newest = keeper.collect(node.inputs[0].open(context)?)?;
+        let (mut rounds, mut rows) = (0, 0);
+        while newest.count() > 0 {
+            rounds += 1;
+            rows += newest.count();
+            if rounds > self.max_rounds {
+                return Err(self.too_deep());
+            }
+            all.chunks.extend_from_slice(&newest.chunks);
+            if rows >= self.wanted_rows {
+                break;
+            }
+            *self.round.lock() = newest;
+            newest = keeper.collect(node.inputs[1].open(context)?)?;
+        }
+        *self.round.lock() = Rows::default();
+        Ok(all.into_pipeline(context, &node.metrics))
+    }
+}
+
+impl Recursion {
+    fn too_deep(&self) -> Error {
+        let Self {
+            name, max_rounds, ..
+        } = self;
+        let message = format!("`{name}` still made rows after {max_rounds} rounds");
+        Error::new("RECURSION_LEVEL_LIMIT_EXCEEDED", message)
+            .with_help("give it a condition that ends it, or a higher MAX RECURSION LEVEL")
+    }
+}
+
+pub(crate) struct PreviousRound(pub Round);
+
+impl Operation for PreviousRound {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        Ok(self.0.lock().clone().into_pipeline(context, &node.metrics))
+    }
+}

@@ -1,0 +1,133 @@
+//! Operators that look at one batch at a time.
+
+use tributary_functions::{Evaluator, evaluate_constant};
+use tributary_plan::*;
+
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::{Operator, Pipeline, emit_in_chunks, proceed};
+
+/// Gives each row once for each list of expressions: a projection has one, grouping sets several.
+pub(crate) struct Projections(pub Vec<Vec<Expr>>);
+
+enum Output {
+    Kept(usize),
+    Computed(Evaluator),
+}
+
+impl Operation for Projections {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let layout = node.inputs[0].layout();
+        let output =
+            move |expr: &Expr| match expr.as_column().and_then(|column| layout.get(&column.id)) {
+                Some(at) => Ok(Output::Kept(*at)),
+                None => Evaluator::new(expr, &layout, &context.settings).map(Output::Computed),
+            };
+        Ok(node.inputs[0]
+            .open(context)?
+            .through(&node.metrics, move || {
+                let lists = self
+                    .0
+                    .iter()
+                    .map(|exprs| exprs.iter().map(&output).collect());
+                lists.collect::<Result<_>>().map(Projector)
+            }))
+    }
+}
+
+struct Projector(Vec<Vec<Output>>);
+
+impl Operator for Projector {
+    fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
+        let mut project = |outputs: &mut Vec<Output>| {
+            let columns = outputs.iter_mut().map(|output| match output {
+                Output::Kept(at) => Ok(batch.columns[*at].clone()),
+                Output::Computed(evaluator) => evaluator.evaluate(&batch),
+            });
+            Ok(Batch::new(columns.collect::<Result<_>>()?, batch.rows))
+        };
+        for projected in self.0.iter_mut().map(&mut project) {
+            let projected: Result<Batch> = projected;
+            proceed!(next(projected?));
+        }
+        Ok(Flow::Continue)
+    }
+}
+
+pub(crate) struct Filter {
+    pub predicate: Expr,
+    /// The input's columns that are passed on.
+    pub outputs: Vec<usize>,
+}
+
+impl Operation for Filter {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let layout = node.inputs[0].layout();
+        Ok(node.inputs[0]
+            .open(context)?
+            .through(&node.metrics, move || {
+                Ok(Sieve {
+                    evaluator: Evaluator::new(&self.predicate, &layout, &context.settings)?,
+                    outputs: &self.outputs,
+                })
+            }))
+    }
+}
+
+struct Sieve<'a> {
+    evaluator: Evaluator,
+    outputs: &'a [usize],
+}
+
+impl Operator for Sieve<'_> {
+    fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
+        let keep = self.evaluator.matches(&batch)?;
+        next(batch.project(self.outputs).filter(&keep))
+    }
+}
+
+/// Its inputs' columns are already in its own order.
+pub(crate) struct UnionAll;
+
+impl Operation for UnionAll {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let mut all = Pipeline::default();
+        for input in &node.inputs {
+            all = all.chain(input.open(context)?);
+        }
+        Ok(all.through(&node.metrics, || Ok(UnionAll)))
+    }
+}
+
+/// Here only so that the rows are counted.
+impl Operator for UnionAll {
+    fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
+        next(batch)
+    }
+}
+
+pub(crate) struct Values(pub Vec<Vec<Expr>>);
+
+impl Operation for Values {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let morsels = self.0.chunks(context.morsel_rows());
+        Ok(Pipeline::of_parts(morsels, &node.metrics, |rows, emit| {
+            let column = |(at, column): (usize, &Column)| {
+                let mut values = FlatBuilder::new(&column.data_type);
+                for row in rows {
+                    match row[at].as_literal() {
+                        Some(value) => values.push(value),
+                        None => values.push(&evaluate_constant(&row[at], &context.settings)?),
+                    }
+                }
+                Ok(values.finish().into())
+            };
+            let columns = node
+                .columns
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<_>>()?;
+            emit_in_chunks(&Batch::new(columns, rows.len()), context.batch_rows(), emit)
+        }))
+    }
+}

@@ -1,0 +1,171 @@
+//! Reads a source, which applies the filters itself by calling them back.
+
+use std::sync::Arc;
+
+use arrow_buffer::BooleanBuffer;
+use tributary_functions::Evaluator;
+use tributary_plan::*;
+
+use super::statistics::may_be_true;
+use crate::join::KeySlot;
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::Pipeline;
+
+/// Rows whose `column` is not among a join's keys will be dropped, so a scan may as well skip them.
+#[derive(Clone)]
+pub(crate) struct KeyHint {
+    pub column: Column,
+    pub slot: Arc<KeySlot>,
+    /// Whether something that can fail stands between here and the join. Skipping rows must then
+    /// never make new ones, as it does on the far side of an outer or anti join.
+    pub is_below_failure: bool,
+}
+
+impl KeyHint {
+    pub fn on(&self, column: &Column) -> Self {
+        Self {
+            column: column.clone(),
+            ..self.clone()
+        }
+    }
+}
+
+pub(crate) struct SourceScan {
+    pub scan: TableScan,
+    pub hints: Vec<KeyHint>,
+}
+
+impl Operation for SourceScan {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let TableScan {
+            source, columns, ..
+        } = &self.scan;
+        let positions = crate::physical::layout_of(columns);
+        let filter = |predicate| Predicate::new(predicate, &positions, context);
+        let hint = |hint: &KeyHint| {
+            hint.slot
+                .filter_for(source.as_ref(), positions[&hint.column.id])
+        };
+        let filters = joined_by_column(&self.scan.filters).into_iter().map(filter);
+        let request = node.metrics.timed(|| ScanRequest {
+            columns: self.scan.projection.clone(),
+            filters: filters.chain(self.hints.iter().filter_map(hint)).collect(),
+            settings: context.settings.clone(),
+        });
+        let scan = Recorded {
+            scan: source.scan(request)?,
+            source,
+            context,
+        };
+        Ok(Pipeline::of_scan(scan, &node.metrics))
+    }
+
+    fn remark(&self, writer: &mut SqlWriter) -> Option<String> {
+        let columns = self.hints.iter().map(|hint| writer.names.of(&hint.column));
+        let columns = columns.collect::<Vec<_>>().join(", ");
+        (!columns.is_empty()).then(|| format!("join keys filter {columns}"))
+    }
+}
+
+/// Conjuncts that read the same columns become one, as both ends of a range do. None moves later.
+fn joined_by_column(conjuncts: &[Expr]) -> Vec<Expr> {
+    let mut joined: Vec<(ColumnSet, Vec<Expr>)> = Vec::new();
+    for conjunct in conjuncts {
+        let columns = conjunct.column_ids();
+        let is_partner = |(read, terms): &&mut (ColumnSet, Vec<Expr>)| {
+            *read == columns && !terms[0].can_fail() && !conjunct.can_fail()
+        };
+        match joined.iter_mut().find(is_partner) {
+            Some((_, terms)) => terms.push(conjunct.clone()),
+            None => joined.push((columns, vec![conjunct.clone()])),
+        }
+    }
+    joined
+        .into_iter()
+        .map(|(_, terms)| Expr::all(terms))
+        .collect()
+}
+
+/// Leaves what it read in the context, however the run ends.
+struct Recorded<'a> {
+    scan: Box<dyn Scan>,
+    source: &'a Arc<dyn Source>,
+    context: &'a Context,
+}
+
+impl Scan for Recorded<'_> {
+    fn morsels(&self) -> usize {
+        self.scan.morsels()
+    }
+
+    fn reader(&self) -> Result<Box<dyn MorselReader + '_>> {
+        self.scan.reader()
+    }
+}
+
+impl Drop for Recorded<'_> {
+    fn drop(&mut self) {
+        self.context
+            .reads
+            .lock()
+            .push((self.source.clone(), self.scan.facts()));
+    }
+}
+
+struct Predicate {
+    expr: Expr,
+    columns: Vec<usize>,
+    /// Where each column is among `columns`.
+    layout: Layout,
+    settings: Arc<Settings>,
+}
+
+impl Predicate {
+    #[expect(clippy::new_ret_no_self, reason = "a scan knows it only as a filter")]
+    fn new(expr: Expr, positions: &Layout, context: &Context) -> Arc<dyn ScanFilter> {
+        let mut ids = Vec::from_iter(expr.column_ids());
+        ids.sort_by_key(|id| positions[id]);
+        Arc::new(Self {
+            columns: ids.iter().map(|id| positions[id]).collect(),
+            layout: ids.into_iter().zip(0..).collect(),
+            settings: context.settings.clone(),
+            expr,
+        })
+    }
+}
+
+impl ScanFilter for Predicate {
+    fn columns(&self) -> &[usize] {
+        &self.columns
+    }
+
+    fn can_fail(&self) -> bool {
+        self.expr.can_fail()
+    }
+
+    fn is_optional(&self) -> bool {
+        false
+    }
+
+    fn may_match(&self, rows: u64, statistics: &[ColumnStatistics]) -> bool {
+        may_be_true(&self.expr, rows, &|column| {
+            &statistics[self.layout[&column.id]]
+        })
+    }
+
+    fn test(&self) -> Result<Box<dyn RowTest>> {
+        Ok(Box::new(Test(Evaluator::new(
+            &self.expr,
+            &self.layout,
+            &self.settings,
+        )?)))
+    }
+}
+
+struct Test(Evaluator);
+
+impl RowTest for Test {
+    fn matches(&mut self, batch: &Batch) -> Result<BooleanBuffer> {
+        self.0.matches(batch)
+    }
+}

@@ -1,0 +1,148 @@
+//! A batch may pin far more than its own rows: pages of a file, or a join's whole table.
+//! What is kept is cut loose from those first.
+
+use std::sync::Arc;
+
+use arrow_buffer::{Buffer, OffsetBuffer};
+use tributary_plan::*;
+
+/// What a vector costs beyond its values.
+const VECTOR_OVERHEAD: usize = 200;
+
+/// The same rows, holding little else alive. A dictionary that is much smaller than they are stays.
+pub(crate) fn compact(batch: Batch) -> Batch {
+    let column = |column: Vector| match &column {
+        Vector::Constant { .. } => column.with_base(tight(column.base().clone())),
+        Vector::Dictionary { codes, values } if values.len() * 8 <= codes.len() => {
+            if values.bytes() <= codes.len() * 8 {
+                return column;
+            }
+            column.with_base(tight(Flat::clone(values)))
+        }
+        _ => tight(column.into_flat()).into(),
+    };
+    Batch::new(batch.columns.into_iter().map(column).collect(), batch.rows)
+}
+
+/// Like [`compact`], but it leaves every dictionary that the rows use much of, or that is tiny.
+pub(crate) fn without_sparse_columns(batch: Batch) -> Batch {
+    let column = |column: Vector| match &column {
+        Vector::Dictionary { values, .. } if values.bytes() <= 4096 => column,
+        Vector::Constant { .. } => column,
+        _ => tight(column.into_flat()).into(),
+    };
+    Batch::new(batch.columns.into_iter().map(column).collect(), batch.rows)
+}
+
+fn tight(flat: Flat) -> Flat {
+    let values = match_values!(flat.values,
+        numbers => {
+            let is_slice = numbers.inner().capacity() > 2 * numbers.inner().len() + 64;
+            Primitive::wrap(if is_slice { numbers.to_vec().into() } else { numbers })
+        },
+        Values::Bool(bits) => Values::Bool(bits),
+        Values::Bytes(strings) => Values::Bytes(tight_strings(strings)),
+        Values::List(list) => {
+            let (first, last) = (list.offsets[0], list.offsets[list.offsets.len() - 1]);
+            let items = list.items.slice(first as usize, (last - first) as usize);
+            Values::List(List {
+                offsets: OffsetBuffer::from_lengths(list.offsets.lengths()),
+                items: Arc::new(tight(items)),
+            })
+        },
+        Values::Struct { fields, rows } => Values::Struct {
+            fields: fields.iter().cloned().map(tight).collect(),
+            rows,
+        },
+    );
+    Flat::new(values, flat.nulls)
+}
+
+fn tight_strings(strings: Strings) -> Strings {
+    let lengths = strings.views.iter().map(|view| StringView::len(*view));
+    let needed: usize = lengths.filter(|len| *len > StringView::MAX_INLINE).sum();
+    let pinned = |buffer: &Buffer| buffer.capacity().max(buffer.len());
+    let held: usize = strings.buffers.iter().map(pinned).sum();
+    let is_slice = pinned(strings.views.inner()) > 32 * strings.len() + 64;
+    if held <= needed + needed / 2 && !is_slice {
+        return strings;
+    }
+    let mut copy = StringsBuilder::with_capacity(strings.len());
+    copy.reserve_bytes(needed);
+    for view in &strings.views {
+        copy.push_view(&strings, view);
+    }
+    copy.finish()
+}
+
+/// The memory that a compacted batch holds.
+pub(super) fn held_bytes(batch: &Batch) -> usize {
+    let column = |column: &Vector| match column {
+        Vector::Dictionary { codes, values } => 4 * codes.len() + values.bytes(),
+        other => other.base().bytes(),
+    };
+    batch.columns.iter().map(column).sum::<usize>() + VECTOR_OVERHEAD * batch.columns.len()
+}
+
+/// About what the rows would take as flat columns of their own, judged from a few of them.
+pub(crate) fn estimated_bytes(batch: &Batch) -> usize {
+    const SAMPLES: usize = 8;
+    let sampled = (0..batch.rows).step_by(batch.rows.div_ceil(SAMPLES).max(1));
+    let column = |column: &Vector| -> usize {
+        let row_bytes = |row| value_bytes(column.base(), column.base_row(row));
+        sampled.clone().map(row_bytes).sum()
+    };
+    batch.columns.iter().map(column).sum::<usize>() * batch.rows / sampled.len().max(1)
+}
+
+fn value_bytes(flat: &Flat, row: usize) -> usize {
+    match_values!(&flat.values,
+        numbers => size_of_val(&numbers[row]),
+        Values::Bool(_) => 1,
+        Values::Bytes(strings) => match StringView::len(strings.views[row]) {
+            ..=StringView::MAX_INLINE => 16,
+            len => 16 + len,
+        },
+        Values::List(list) => match list.range(row) {
+            items if items.is_empty() => 4,
+            items => 4 + items.len() * value_bytes(&list.items, items.start),
+        },
+        Values::Struct { fields, .. } => fields.iter().map(|field| value_bytes(field, row)).sum(),
+    )
+}
+
+/// The batches' rows as one batch of flat columns.
+pub(crate) fn concat(batches: &[Batch], types: &[DataType]) -> Batch {
+    let column = |(at, data_type)| concat_column(batches, at, data_type);
+    let rows = batches.iter().map(|batch| batch.rows).sum();
+    Batch::new(types.iter().enumerate().map(column).collect(), rows)
+}
+
+pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) -> Vector {
+    if let [only] = batches {
+        return only.columns[at].clone().into_flat().into();
+    }
+    let mut builder = FlatBuilder::new(data_type);
+    builder.reserve(batches.iter().map(|batch| batch.rows).sum());
+    for batch in batches {
+        builder.extend(&batch.columns[at]);
+    }
+    builder.finish().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_rows_stop_pinning_the_many() {
+        let texts: Vec<Value> = (0..1000)
+            .map(|n| format!("{n:100}").as_str().into())
+            .collect();
+        let column = Flat::from_values(&DataType::String, &texts);
+        let few = Batch::new(vec![column.into()], 1000).select(&vec![7, 900].into());
+        let kept = compact(few);
+        assert!(held_bytes(&kept) < 1000);
+        assert_eq!(kept.columns[0].value(1, &DataType::String), texts[900]);
+    }
+}

@@ -1,0 +1,178 @@
+//! Rows that an operator keeps between pipelines: in memory while the pool has room, else on disk.
+
+mod compact;
+mod partition;
+mod spill;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use tributary_plan::*;
+
+pub(crate) use compact::{compact, concat, estimated_bytes, without_sparse_columns};
+pub(crate) use partition::{Grouped, partition_count};
+use spill::{Extent, SpillFile};
+
+use crate::memory::Reservation;
+use crate::physical::{Context, Metrics};
+use crate::pipeline::{Collector, Pipeline, emit_in_chunks, proceed};
+
+/// One kept batch. Its memory or its file is freed with its last clone.
+#[derive(Clone)]
+pub(crate) struct Chunk {
+    pub rows: usize,
+    /// Its size once loaded, with dictionaries written out.
+    pub bytes: usize,
+    place: Arc<Place>,
+}
+
+enum Place {
+    Memory { batch: Batch, _room: Reservation },
+    Disk(Extent),
+}
+
+impl Chunk {
+    pub fn load(&self) -> Result<Batch> {
+        match &*self.place {
+            Place::Memory { batch, .. } => Ok(batch.clone()),
+            Place::Disk(extent) => extent.read(),
+        }
+    }
+}
+
+/// Chunks in row order.
+#[derive(Clone, Default)]
+pub(crate) struct Rows {
+    pub chunks: Vec<Chunk>,
+}
+
+impl Rows {
+    pub fn count(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.rows).sum()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.chunks.iter().map(|chunk| chunk.bytes).sum()
+    }
+
+    pub fn load(self) -> Result<Vec<Batch>> {
+        self.chunks.iter().map(Chunk::load).collect()
+    }
+
+    /// All rows as one batch.
+    pub fn into_batch(self, types: &[DataType]) -> Result<Batch> {
+        Ok(concat(&self.load()?, types))
+    }
+
+    /// Flat columns, built side by side. Not for use inside a morsel, where threads may block.
+    pub fn into_batch_in_parallel(self, types: &[DataType]) -> Result<Batch> {
+        let rows = self.count();
+        let batches = self.load()?;
+        let column = |(at, data_type)| compact::concat_column(&batches, at, data_type);
+        let columns = types.par_iter().enumerate().map(column);
+        Ok(Batch::new(columns.collect(), rows))
+    }
+
+    /// Runs of chunks, each of which ends when it has that many rows or bytes.
+    pub fn into_runs(self, rows: usize, bytes: usize) -> Vec<Rows> {
+        let mut runs: Vec<Rows> = Vec::new();
+        let mut filled = (rows, bytes);
+        for chunk in self.chunks {
+            if filled.0 >= rows || filled.1 >= bytes {
+                runs.push(Rows::default());
+                filled = (0, 0);
+            }
+            filled = (filled.0 + chunk.rows, filled.1 + chunk.bytes);
+            let last = runs.len() - 1;
+            runs[last].chunks.push(chunk);
+        }
+        runs
+    }
+
+    pub fn emit(self, context: &Context, emit: Emit) -> Result<Flow> {
+        for chunk in self.chunks {
+            proceed!(emit_in_chunks(&chunk.load()?, context.batch_rows(), emit));
+        }
+        Ok(Flow::Continue)
+    }
+
+    pub fn into_pipeline<'a>(self, context: &'a Context, metrics: &'a Metrics) -> Pipeline<'a> {
+        let morsels = self.into_runs(context.morsel_rows(), usize::MAX);
+        Pipeline::of_parts(morsels, metrics, |rows, emit| rows.emit(context, emit))
+    }
+}
+
+/// Keeps batches on behalf of one operator.
+pub(crate) struct Keeper<'a> {
+    pub context: &'a Context,
+    pub metrics: &'a Metrics,
+    file: Mutex<Option<Arc<SpillFile>>>,
+    memory_bytes: AtomicUsize,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(context: &'a Context, metrics: &'a Metrics) -> Self {
+        Self {
+            context,
+            metrics,
+            file: Mutex::new(None),
+            memory_bytes: AtomicUsize::new(0),
+        }
+    }
+
+    /// The batch must hold nothing but its own rows: see [`compact`].
+    pub fn keep(&self, batch: Batch) -> Result<Chunk> {
+        let (rows, bytes) = (batch.rows, estimated_bytes(&batch));
+        let held = compact::held_bytes(&batch);
+        let place = match self.context.runtime.memory().reserve_for_rows(held) {
+            Some(_room) => {
+                let before = self.memory_bytes.fetch_add(held, Relaxed);
+                self.metrics.note_memory(before + held);
+                Place::Memory { batch, _room }
+            }
+            None => {
+                let extent = self.file()?.write(&batch)?;
+                self.metrics.count_spill(extent.bytes());
+                Place::Disk(extent)
+            }
+        };
+        let place = Arc::new(place);
+        Ok(Chunk { rows, bytes, place })
+    }
+
+    fn file(&self) -> Result<Arc<SpillFile>> {
+        let mut file = self.file.lock();
+        match &*file {
+            Some(file) => Ok(file.clone()),
+            None => {
+                let created = SpillFile::create(&self.context.settings.spill_folder)?;
+                Ok(file.insert(Arc::new(created)).clone())
+            }
+        }
+    }
+
+    /// Runs a pipeline, and keeps its rows in order.
+    pub fn collect(&self, pipeline: Pipeline) -> Result<Rows> {
+        let locals = pipeline.run(self.context, self)?;
+        let mut chunks: Vec<_> = locals.into_iter().flatten().collect();
+        chunks.sort_by_key(|(morsel, _)| *morsel);
+        let chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect();
+        Ok(Rows { chunks })
+    }
+}
+
+impl Collector for Keeper<'_> {
+    type Local = Vec<(usize, Chunk)>;
+
+    fn local(&self) -> Self::Local {
+        Vec::new()
+    }
+
+    fn push(&self, chunks: &mut Self::Local, morsel: usize, batch: Batch) -> Result<Flow> {
+        let chunk = self.metrics.timed(|| self.keep(compact(batch)))?;
+        chunks.push((morsel, chunk));
+        Ok(Flow::Continue)
+    }
+}

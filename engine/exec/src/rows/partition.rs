@@ -1,0 +1,178 @@
+//! Cuts kept rows into partitions that one thread can work on in cache. Rows keep their order.
+
+use rayon::prelude::*;
+use tributary_plan::*;
+
+use super::{Chunk, Keeper, Rows};
+use crate::keys::hash_rows;
+use crate::physical::Context;
+
+/// With more, each run of rows falls into pieces too small to copy well.
+const MOST_PARTITIONS_FOR_SPEED: usize = 256;
+const MOST_PARTITIONS: usize = 4096;
+
+/// A partition is loaded, put together, indexed and copied out.
+const COPIES_WHILE_WORKING: usize = 3;
+
+/// So many that each fits a thread's cache if it can, and its memory if it must.
+pub(crate) fn partition_count(rows: usize, bytes: usize, context: &Context) -> usize {
+    let for_speed = rows.div_ceil(context.morsel_rows());
+    let for_memory = (bytes * COPIES_WHILE_WORKING).div_ceil(context.worker_bytes());
+    let count = for_speed.min(MOST_PARTITIONS_FOR_SPEED).max(for_memory);
+    count.min(rows).clamp(1, MOST_PARTITIONS)
+}
+
+impl Keeper<'_> {
+    /// Partitions hold rising ranges of the hash of the `keys` columns.
+    pub fn partition_by_hash(
+        &self,
+        rows: Rows,
+        types: &[DataType],
+        keys: &[usize],
+        count: usize,
+    ) -> Result<Vec<Rows>> {
+        self.partition(rows, types, count, |_, batches| {
+            let hashes = batches.iter().map(|batch| hash_rows(&batch.project(keys)));
+            let mut partitions = Vec::new();
+            for hashes in hashes {
+                let partition = |hash: &u64| (((hash >> 32) * count as u64) >> 32) as u32;
+                partitions.extend(hashes.iter().map(partition));
+            }
+            partitions
+        })
+    }
+
+    /// `assign` gets a run of batches and the number of its first chunk, and gives each row's
+    /// partition.
+    pub fn partition(
+        &self,
+        rows: Rows,
+        types: &[DataType],
+        count: usize,
+        assign: impl Fn(usize, &[Batch]) -> Vec<u32> + Sync,
+    ) -> Result<Vec<Rows>> {
+        if count == 1 {
+            return Ok(vec![rows]);
+        }
+        let run_rows = self.context.morsel_rows() * count.div_ceil(64);
+        let run_bytes = self.context.worker_bytes() / COPIES_WHILE_WORKING;
+        let mut chunks_before = 0;
+        let numbered = |run: Rows| {
+            chunks_before += run.chunks.len();
+            (chunks_before - run.chunks.len(), run)
+        };
+        let runs = rows.into_runs(run_rows, run_bytes).into_iter();
+        let runs: Vec<_> = runs.map(numbered).collect();
+
+        // A file of its own, so that the input's is removed as soon as it has been read.
+        let keeper = Keeper::new(self.context, self.metrics);
+        let split = |(first_chunk, run): (usize, Rows)| -> Result<Vec<Option<Chunk>>> {
+            self.context.runtime.check_cancelled()?;
+            let batches = run.load()?;
+            let pieces = scatter(&batches, types, &assign(first_chunk, &batches), count);
+            let keep = |piece: Batch| (piece.rows > 0).then(|| keeper.keep(piece)).transpose();
+            pieces.into_iter().map(keep).collect()
+        };
+        let runs = runs.into_par_iter().with_max_len(1);
+        let pieces = runs.map(|run| self.metrics.timed(|| split(run)));
+        let mut partitions = vec![Rows::default(); count];
+        for pieces in pieces.collect::<Result<Vec<_>>>()? {
+            for (partition, piece) in partitions.iter_mut().zip(pieces) {
+                partition.chunks.extend(piece);
+            }
+        }
+        Ok(partitions)
+    }
+}
+
+/// One batch for each partition.
+fn scatter(batches: &[Batch], types: &[DataType], partitions: &[u32], count: usize) -> Vec<Batch> {
+    let mut remaining = partitions;
+    let group = |batch: &Batch| {
+        let (own, later) = remaining.split_at(batch.rows);
+        remaining = later;
+        Grouped::new(own, count)
+    };
+    let grouped: Vec<Grouped> = batches.iter().map(group).collect();
+    let piece = |partition| Batch {
+        columns: Vec::with_capacity(types.len()),
+        rows: grouped.iter().map(|rows| rows.range(partition).len()).sum(),
+    };
+    let mut pieces: Vec<Batch> = (0..count).map(piece).collect();
+    for (at, data_type) in types.iter().enumerate() {
+        let builder = |piece: &Batch| {
+            let mut builder = FlatBuilder::new(data_type);
+            builder.reserve(piece.rows);
+            builder
+        };
+        let mut builders: Vec<FlatBuilder> = pieces.iter().map(builder).collect();
+        for (batch, grouped) in batches.iter().zip(&grouped) {
+            let column = &batch.columns[at];
+            let base_rows = match column {
+                Vector::Flat(_) => grouped.rows.clone(),
+                Vector::Constant { rows, .. } => vec![0; *rows].into(),
+                Vector::Dictionary { codes, .. } => gather(codes, &grouped.rows),
+            };
+            for (partition, builder) in builders.iter_mut().enumerate() {
+                builder.extend_from_rows(column.base(), &base_rows[grouped.range(partition)]);
+            }
+        }
+        for (piece, builder) in pieces.iter_mut().zip(builders) {
+            piece.columns.push(builder.finish().into());
+        }
+    }
+    pieces
+}
+
+/// Row numbers, put together by a small number that each row has.
+pub(crate) struct Grouped {
+    pub rows: arrow_buffer::ScalarBuffer<u32>,
+    /// Where each group starts in `rows`, and where the last ends.
+    starts: Vec<u32>,
+}
+
+impl Grouped {
+    /// Rows whose group is not below `count` are left out.
+    pub fn new(groups: &[u32], count: usize) -> Self {
+        // Two places ahead, so that filling leaves each group's start where it belongs.
+        let mut starts = vec![0_u32; count + 2];
+        for &group in groups {
+            if let Some(size) = starts[2..].get_mut(group as usize) {
+                *size += 1;
+            }
+        }
+        for group in 2..starts.len() {
+            starts[group] += starts[group - 1];
+        }
+        let mut rows = vec![0; starts[count + 1] as usize];
+        for (row, &group) in groups.iter().enumerate() {
+            if let Some(next) = starts[1..=count].get_mut(group as usize) {
+                rows[*next as usize] = row as u32;
+                *next += 1;
+            }
+        }
+        starts.pop();
+        let rows = rows.into();
+        Self { rows, starts }
+    }
+
+    #[inline]
+    pub fn range(&self, group: usize) -> std::ops::Range<usize> {
+        self.starts[group] as usize..self.starts[group + 1] as usize
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_keep_their_rows_in_order() {
+        let grouped = Grouped::new(&[2, 0, u32::MAX, 2, 0], 3);
+        let rows = |group| grouped.rows[grouped.range(group)].to_vec();
+        assert_eq!(
+            [rows(0), rows(1), rows(2)],
+            [vec![1, 4], vec![], vec![0, 3]]
+        );
+    }
+}

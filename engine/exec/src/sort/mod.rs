@@ -1,0 +1,148 @@
+//! A stable sort. A sample cuts the rows into ranges, and one thread sorts each range in cache and
+//! passes it on, so nothing is merged, in memory or from disk.
+
+mod order;
+mod top;
+
+use tributary_plan::*;
+
+pub(crate) use order::{KeyColumn, Order};
+
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::{Pipeline, emit_in_chunks};
+use crate::rows::{Keeper, Rows, compact, concat, partition_count};
+
+const SAMPLES_FOR_A_RANGE: usize = 64;
+
+/// Enough that input which is sorted already is cut evenly too.
+const CHUNKS_SAMPLED_FOR_A_RANGE: usize = 4;
+
+pub(crate) struct Sort {
+    pub keys: Vec<KeyColumn>,
+    pub limit: Option<usize>,
+}
+
+impl Operation for Sort {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let input = node.inputs[0].open(context)?;
+        let types = node.types();
+        let keeper = Keeper::new(context, &node.metrics);
+        let limit = self.limit.unwrap_or(usize::MAX);
+        if limit <= context.morsel_rows() * 2 {
+            let first = top::first_rows(input, &self.keys, limit, &types, &keeper)?;
+            return Ok(Pipeline::of_parts([first], &node.metrics, |first, emit| {
+                emit_in_chunks(&first, context.batch_rows(), emit)
+            }));
+        }
+        let ranges = self.cut_into_ranges(keeper.collect(input)?, &types, &keeper)?;
+        let mut wanted = limit;
+        let with_share = |range: Rows| {
+            let share = range.count().min(wanted);
+            wanted -= share;
+            (share > 0).then_some((range, share))
+        };
+        let ranges = ranges.into_iter().filter_map(with_share);
+        Ok(Pipeline::of_parts(
+            ranges,
+            &node.metrics,
+            move |(range, share), emit| {
+                let sorted = sorted(&range.into_batch(&types)?, &self.keys, share);
+                emit_in_chunks(&sorted, context.batch_rows(), emit)
+            },
+        ))
+    }
+}
+
+/// The first `limit` rows in order.
+fn sorted(batch: &Batch, keys: &[KeyColumn], limit: usize) -> Batch {
+    let mut rows = Order::new(batch, keys).sorted(batch.rows);
+    rows.truncate(limit);
+    batch.select(&rows.into())
+}
+
+impl Sort {
+    fn cut_into_ranges(
+        &self,
+        rows: Rows,
+        types: &[DataType],
+        keeper: &Keeper,
+    ) -> Result<Vec<Rows>> {
+        let count = partition_count(rows.count(), rows.bytes(), keeper.context);
+        if count == 1 {
+            return Ok(vec![rows]);
+        }
+        let cuts = keeper
+            .metrics
+            .timed(|| Cuts::sample(&rows, &self.keys, types, count))?;
+        keeper.partition(rows, types, count, |first_chunk, batches| {
+            cuts.assign(first_chunk, batches)
+        })
+    }
+}
+
+/// The keys at which one range ends and the next starts.
+struct Cuts {
+    keys: Batch,
+    /// The chunk that each was drawn from. Rows that tie with a cut fall before it if they come
+    /// before that chunk, which splits even one very common key evenly, and keeps the sort stable.
+    chunks: Vec<usize>,
+    /// Where the keys are among the rows' columns.
+    positions: Vec<usize>,
+    types: Vec<DataType>,
+    order: Vec<KeyColumn>,
+}
+
+impl Cuts {
+    fn sample(rows: &Rows, keys: &[KeyColumn], types: &[DataType], ranges: usize) -> Result<Self> {
+        let positions: Vec<usize> = keys.iter().map(|key| key.at).collect();
+        let types: Vec<DataType> = keys.iter().map(|key| types[key.at].clone()).collect();
+        let order = keys
+            .iter()
+            .enumerate()
+            .map(|(at, key)| KeyColumn { at, ..*key });
+        let order: Vec<KeyColumn> = order.collect();
+
+        let chunk_step = (rows.chunks.len() / (ranges * CHUNKS_SAMPLED_FOR_A_RANGE)).max(1);
+        let row_step = (rows.count() / chunk_step / (ranges * SAMPLES_FOR_A_RANGE)).max(1);
+        let (mut samples, mut chunks) = (Vec::new(), Vec::new());
+        for (number, chunk) in rows.chunks.iter().enumerate().step_by(chunk_step) {
+            let drawn = (0..chunk.rows as u32).step_by(row_step).collect();
+            let sample = compact(chunk.load()?.project(&positions).select(&drawn));
+            chunks.resize(chunks.len() + sample.rows, number);
+            samples.push(sample);
+        }
+        let sample = concat(&samples, &types);
+        let sorted = Order::new(&sample, &order).sorted(sample.rows);
+        let cuts: Vec<u32> = (1..ranges)
+            .map(|cut| sorted[cut * sample.rows / ranges])
+            .collect();
+        Ok(Self {
+            chunks: cuts.iter().map(|cut| chunks[*cut as usize]).collect(),
+            keys: sample.select(&cuts.into()),
+            positions,
+            types,
+            order,
+        })
+    }
+
+    /// Sorts the cuts in among the rows: a row's range is the number of cuts before it.
+    fn assign(&self, first_chunk: usize, batches: &[Batch]) -> Vec<u32> {
+        let (earlier, later): (Vec<u32>, Vec<u32>) =
+            (0..self.keys.rows as u32).partition(|cut| self.chunks[*cut as usize] <= first_chunk);
+        let first_row = earlier.len();
+        let mut parts = vec![self.keys.select(&earlier.into())];
+        parts.extend(batches.iter().map(|batch| batch.project(&self.positions)));
+        parts.push(self.keys.select(&later.into()));
+        let keys = concat(&parts, &self.types);
+
+        let mut ranges = vec![0; keys.rows - self.keys.rows];
+        let mut cuts_before = 0;
+        for row in Order::new(&keys, &self.order).sorted(keys.rows) {
+            match ranges.get_mut((row as usize).wrapping_sub(first_row)) {
+                Some(range) => *range = cuts_before,
+                None => cuts_before += 1,
+            }
+        }
+        ranges
+    }
+}

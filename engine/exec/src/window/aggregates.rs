@@ -1,0 +1,128 @@
+//! Any aggregate over any frame, in n log n time at worst.
+//!
+//! Each distinct frame is a group. Short frames are fed their rows. Long ones are put together
+//! from the states of a segment tree, which is made a level at a time and never held whole.
+
+use std::ops::Range;
+
+use arrow_buffer::ScalarBuffer;
+use tributary_plan::*;
+
+use super::Sorted;
+use crate::aggregate::Call;
+use crate::pipeline::Positions;
+
+/// Up to here, to feed each frame its rows costs no more than the tree does.
+const MOST_FRAMES_A_ROW: usize = 16;
+
+/// How many rows or states go to an accumulator at a time.
+const STRIDE: usize = 8192;
+
+impl Sorted<'_> {
+    pub(super) fn aggregate(
+        &self,
+        call: &AggregateCall,
+        mut frames: Vec<Range<u32>>,
+    ) -> Result<Vector> {
+        // Just the columns that the call reads, then the positions.
+        let positions: Vec<usize> = call.exprs().map(|expr| self.position(expr)).collect();
+        let mut rows = self.batch.project(&positions);
+        rows.columns = rows
+            .columns
+            .into_iter()
+            .map(|column| column.into_flat().into())
+            .collect();
+        if call.function.is_order_sensitive {
+            Positions::default().append_to(&mut rows, 0);
+        }
+        let call = Call {
+            function: call.function.clone(),
+            args: (0..call.args.len()).collect(),
+            filter: call.filter.as_ref().map(|_| call.args.len()),
+        };
+
+        let mut groups = Vec::with_capacity(frames.len());
+        for (group, same) in frames.chunk_by(|a, b| a == b).enumerate() {
+            groups.resize(groups.len() + same.len(), group as u32);
+        }
+        frames.dedup();
+        let mut results = (call.function.accumulator)();
+        results.resize(frames.len());
+        if frames.iter().map(Range::len).sum::<usize>() <= MOST_FRAMES_A_ROW * rows.rows {
+            feed_rows(&call, &rows, &frames, results.as_mut())?;
+        } else {
+            feed_tree(&call, &rows, frames, results.as_mut())?;
+        }
+        Ok(Vector::from(results.finish()?).select(&groups.into()))
+    }
+}
+
+/// Hands pairs of a group and a row to `feed`, some thousands at a time.
+fn in_strides(
+    mut pairs: impl Iterator<Item = (u32, u32)>,
+    mut feed: impl FnMut(Groups, &ScalarBuffer<u32>) -> Result<()>,
+) -> Result<()> {
+    loop {
+        let (groups, rows): (Vec<u32>, Vec<u32>) = pairs.by_ref().take(STRIDE).unzip();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        feed(Groups::Each(&groups), &rows.into())?;
+    }
+}
+
+fn feed_rows(
+    call: &Call,
+    rows: &Batch,
+    frames: &[Range<u32>],
+    results: &mut dyn Accumulator,
+) -> Result<()> {
+    let pairs = frames.iter().zip(0..);
+    let pairs = pairs.flat_map(|(frame, group)| frame.clone().map(move |row| (group, row)));
+    in_strides(pairs, |groups, picked| {
+        call.update(results, groups, &rows.select(picked))
+    })
+}
+
+fn feed_tree(
+    call: &Call,
+    rows: &Batch,
+    mut frames: Vec<Range<u32>>,
+    results: &mut dyn Accumulator,
+) -> Result<()> {
+    let mut level = (call.function.accumulator)();
+    let mut nodes = rows.rows as u32;
+    level.resize(nodes as usize);
+    call.update(
+        level.as_mut(),
+        Groups::Each(&Vec::from_iter(0..nodes)),
+        rows,
+    )?;
+    while frames.iter().any(|frame| !frame.is_empty()) {
+        let states = level.take_state().into_iter().map(Vector::from).collect();
+        let states = Batch::new(states, nodes as usize);
+
+        // A frame takes a node at either end whose sibling it lacks, and the rest from above.
+        let ends = frames
+            .iter()
+            .zip(0..)
+            .filter(|(frame, _)| !frame.is_empty());
+        let firsts = ends.clone().map(|(frame, group)| (group, frame.start));
+        let lasts = ends.map(|(frame, group)| (group, frame.end - 1));
+        let odd_ones = firsts
+            .filter(|(_, node)| node % 2 == 1)
+            .chain(lasts.filter(|(_, node)| node % 2 == 0));
+        in_strides(odd_ones, |groups, picked| {
+            results.merge(groups, &states.select(picked).columns)
+        })?;
+        for frame in &mut frames {
+            *frame = frame.start.div_ceil(2)..frame.end / 2;
+        }
+
+        let parents: Vec<u32> = (0..nodes).map(|node| node / 2).collect();
+        nodes = nodes.div_ceil(2);
+        level.resize(nodes as usize);
+        level.merge(Groups::Each(&parents), &states.columns)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! Window functions. Rows are partitioned by hash; one thread sorts a partition, finds each row's
+//! `frames`, and computes the `ranks`, `offsets` and `aggregates` a column at a time.
+
+mod aggregates;
+mod frames;
+mod offsets;
+mod ranks;
+
+use std::ops::Range;
+
+use tributary_plan::*;
+
+use crate::physical::{Context, Operation, Physical};
+use crate::pipeline::{Pipeline, emit_in_chunks};
+use crate::rows::{Keeper, partition_count};
+use crate::sort::{KeyColumn, Order};
+
+/// What working on a row takes beside its columns: its place in the order, its frame, and states.
+const WORKING_BYTES_A_ROW: usize = 24;
+
+pub(crate) struct Window {
+    pub partition_by: Vec<usize>,
+    pub order_by: Vec<KeyColumn>,
+    /// Every expression in these is a column of the input.
+    pub calls: Vec<Named<WindowCall>>,
+}
+
+impl Operation for Window {
+    fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        let input = &node.inputs[0];
+        let keeper = Keeper::new(context, &node.metrics);
+        let rows = keeper.collect(input.open(context)?)?;
+        let bytes = rows.bytes() + rows.count() * WORKING_BYTES_A_ROW;
+        let count = match self.partition_by.as_slice() {
+            [] => 1,
+            _ => partition_count(rows.count(), bytes, context),
+        };
+        let (types, layout) = (input.types(), input.layout());
+        let mut partitions = keeper.partition_by_hash(rows, &types, &self.partition_by, count)?;
+        partitions.retain(|rows| rows.count() > 0);
+        Ok(Pipeline::of_parts(
+            partitions,
+            &node.metrics,
+            move |rows, emit| {
+                let sorted = self.sort(rows.into_batch(&types)?, &layout);
+                let mut output = sorted.batch.clone();
+                for call in &self.calls {
+                    output.columns.push(sorted.compute(call)?);
+                }
+                emit_in_chunks(&output, context.batch_rows(), emit)
+            },
+        ))
+    }
+}
+
+impl Window {
+    fn sort<'a>(&self, batch: Batch, layout: &'a Layout) -> Sorted<'a> {
+        let partition_by: Vec<_> = self
+            .partition_by
+            .iter()
+            .copied()
+            .map(KeyColumn::ascending)
+            .collect();
+        let (partitions, order) = (
+            Order::new(&batch, &partition_by),
+            Order::new(&batch, &self.order_by),
+        );
+        let rows = partitions.sorted_then_by(&order, batch.rows);
+        let mut starts = vec![false; batch.rows];
+        starts[0] = true;
+        partitions.mark_changes(&rows, &mut starts);
+        let partitions = Runs::new(&starts);
+        order.mark_changes(&rows, &mut starts);
+        Sorted {
+            batch: batch.select(&rows.into()),
+            layout,
+            first_key: self.order_by.first().copied(),
+            partitions,
+            starts_peers: starts,
+        }
+    }
+}
+
+/// Whole window partitions, one after another, each in its order.
+struct Sorted<'a> {
+    batch: Batch,
+    layout: &'a Layout,
+    first_key: Option<KeyColumn>,
+    partitions: Runs,
+    /// By row: whether it does not tie with the one before.
+    starts_peers: Vec<bool>,
+}
+
+impl Sorted<'_> {
+    fn position(&self, expr: &Expr) -> usize {
+        self.layout[&expr.as_column().expect("the planner made it a column").id]
+    }
+
+    fn column(&self, expr: &Expr) -> &Vector {
+        &self.batch.columns[self.position(expr)]
+    }
+
+    /// The runs of rows that tie, within one partition.
+    fn peers(&self, partition: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let mut end = partition.start;
+        self.starts_peers[partition]
+            .chunk_by(|_, starts| !starts)
+            .map(move |peers| {
+                end += peers.len();
+                end - peers.len()..end
+            })
+    }
+
+    fn compute(&self, call: &Named<WindowCall>) -> Result<Vector> {
+        let data_type = &call.column.data_type;
+        Ok(match &call.value {
+            WindowCall::RowNumber => self.row_numbers(),
+            WindowCall::Rank => self.ranks(),
+            WindowCall::DenseRank => self.dense_ranks(),
+            WindowCall::PercentRank => self.percent_ranks(),
+            WindowCall::CumeDist => self.cumulative_shares(),
+            WindowCall::Ntile(tiles) => self.tiles(*tiles),
+            WindowCall::Offset {
+                value,
+                offset,
+                default,
+                ignore_nulls,
+            } => self.at_offset(
+                self.column(value),
+                *offset,
+                self.column(default),
+                *ignore_nulls,
+                data_type,
+            ),
+            WindowCall::Nth {
+                value,
+                nth,
+                from_end,
+                ignore_nulls,
+                frame,
+            } => {
+                let frames = self.frames(frame);
+                offsets::nth(
+                    self.column(value),
+                    &frames,
+                    *nth,
+                    *from_end,
+                    *ignore_nulls,
+                    data_type,
+                )
+            }
+            WindowCall::Aggregate { call, frame } => self.aggregate(call, self.frames(frame))?,
+        })
+    }
+}
+
+/// Consecutive ranges of rows.
+struct Runs {
+    /// Where each starts, and where the last ends.
+    bounds: Vec<u32>,
+}
+
+impl Runs {
+    fn new(starts: &[bool]) -> Self {
+        let mut bounds = true_rows(&starts.into());
+        bounds.push(starts.len() as u32);
+        Self { bounds }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = Range<usize>> {
+        self.bounds
+            .windows(2)
+            .map(|pair| pair[0] as usize..pair[1] as usize)
+    }
+}

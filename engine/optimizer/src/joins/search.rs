@@ -1,0 +1,239 @@
+//! Finds the cheapest order of joins: by trying every tree, bushy ones too, for up to ten
+//! relations. With more, the joins with the smallest results are taken first until ten are left.
+
+use std::rc::Rc;
+
+use tributary_plan::*;
+
+use super::estimate::{ColumnEstimate, Estimate, Meeting};
+use super::graph::{Graph, Relations, Tree};
+use super::selectivity::key_values;
+
+const MOST_PARTS_TO_SEARCH: usize = 10;
+
+// What a row costs, where one that a join gives costs 1.
+const COST_TO_BUILD: f64 = 3.0;
+const COST_TO_PROBE: f64 = 0.5;
+
+/// A join without keys suffers most from a guess that is too low, so it must win clearly.
+const COST_OF_A_PAIR_WITHOUT_KEYS: f64 = 4.0;
+const COST_OF_A_CROSS_PRODUCT: f64 = 1000.0;
+
+/// Some relations, joined in the best way known.
+struct Part {
+    relations: Relations,
+    /// A bit for each class of equal columns that it has a member of.
+    classes: u128,
+    rows: f64,
+    cost: f64,
+    inputs: Option<[Rc<Part>; 2]>,
+}
+
+struct Search<'a> {
+    graph: &'a Graph,
+    /// For each class, its members' relations and estimates, fewest distinct values first.
+    classes: Vec<Vec<(usize, ColumnEstimate)>>,
+    selectivities: Vec<f64>,
+    /// For an attached relation, the rows that it makes of one.
+    fanouts: Vec<f64>,
+}
+
+pub(super) fn best_tree(graph: &Graph, estimates: &[Rc<Estimate>]) -> Tree {
+    let search = Search::new(graph, estimates);
+    let part = |(at, estimate): (usize, &Rc<Estimate>)| {
+        let has_member =
+            |class: &usize| graph.classes[*class].iter().any(|(owner, _)| *owner == at);
+        Rc::new(Part {
+            relations: 1 << at,
+            classes: (0..graph.classes.len())
+                .filter(has_member)
+                .fold(0, |all, class| all | 1 << class),
+            rows: estimate.rows,
+            cost: 0.0,
+            inputs: None,
+        })
+    };
+    let mut parts: Vec<Rc<Part>> = estimates.iter().enumerate().map(part).collect();
+    while parts.len() > MOST_PARTS_TO_SEARCH {
+        search.join_smallest(&mut parts);
+    }
+    search.try_all(&parts).tree()
+}
+
+impl Part {
+    fn tree(&self) -> Tree {
+        match &self.inputs {
+            Some([left, right]) => Tree::Join(Box::new(left.tree()), Box::new(right.tree())),
+            None => Tree::Relation(self.first()),
+        }
+    }
+
+    fn first(&self) -> usize {
+        self.relations.trailing_zeros() as usize
+    }
+}
+
+impl<'a> Search<'a> {
+    fn new(graph: &'a Graph, estimates: &[Rc<Estimate>]) -> Self {
+        let all = estimates
+            .iter()
+            .fold(Estimate::default(), |all, estimate| all.beside(estimate));
+        let members = |class: &Vec<(usize, Column)>| {
+            let mut members: Vec<_> = class
+                .iter()
+                .map(|(owner, column)| (*owner, estimates[*owner].of(&column.expr())))
+                .collect();
+            members.sort_by(|a, b| a.1.distinct.total_cmp(&b.1.distinct));
+            members
+        };
+        let fanouts = graph
+            .relations
+            .iter()
+            .zip(estimates)
+            .map(|(relation, estimate)| {
+                relation.attachment.as_ref().map_or(1.0, |attachment| {
+                    let meeting = Meeting::new(
+                        &all,
+                        estimate,
+                        &attachment.condition,
+                        &relation.plan.column_ids(),
+                    );
+                    meeting.fanout(&attachment.kind, estimate.rows)
+                })
+            });
+        Self {
+            graph,
+            classes: graph.classes.iter().map(members).collect(),
+            selectivities: graph
+                .predicates
+                .iter()
+                .map(|predicate| all.selectivity(&predicate.expr))
+                .collect(),
+            fanouts: fanouts.collect(),
+        }
+    }
+
+    /// The relations that a part needs beside it, if it is an attached relation on its own.
+    fn needs(&self, part: &Part) -> Option<Relations> {
+        let attachment = self.graph.relations[part.first()].attachment.as_ref();
+        attachment
+            .filter(|_| part.inputs.is_none())
+            .map(|attachment| attachment.needs)
+    }
+
+    /// `None` if the two cannot be joined yet.
+    fn join(&self, a: &Rc<Part>, b: &Rc<Part>) -> Option<Part> {
+        let (left, right) = match (self.needs(a), self.needs(b)) {
+            (None, Some(needs)) if needs & !a.relations == 0 => (a, b),
+            (Some(needs), None) if needs & !b.relations == 0 => (b, a),
+            (None, None) if a.first() < b.first() => (a, b),
+            (None, None) => (b, a),
+            _ => return None,
+        };
+        let is_attached = self.needs(right).is_some();
+        let (mut share, mut has_keys, mut is_related) =
+            (1.0, left.classes & right.classes != 0, false);
+        for (at, predicate) in self
+            .graph
+            .predicates_between(left.relations, right.relations)
+        {
+            share *= self.selectivities[at];
+            is_related = true;
+            has_keys |= matches!(
+                predicate.expr.op(),
+                Op::Compare(Comparison::Equal | Comparison::NullSafeEqual)
+            );
+        }
+        let rows = match is_attached {
+            true => left.rows * self.fanouts[right.first()] * share,
+            false => left.rows * right.rows * share / self.key_values(left, right),
+        };
+        let (smaller, larger) = (left.rows.min(right.rows), left.rows.max(right.rows));
+        let mut cost =
+            left.cost + right.cost + rows + smaller * COST_TO_BUILD + larger * COST_TO_PROBE;
+        if !has_keys && !is_attached {
+            cost += (smaller - 1.0) * larger * COST_OF_A_PAIR_WITHOUT_KEYS;
+            cost += if is_related {
+                0.0
+            } else {
+                COST_OF_A_CROSS_PRODUCT + rows
+            };
+        }
+        Some(Part {
+            relations: left.relations | right.relations,
+            classes: left.classes | right.classes,
+            rows: rows.clamp(1.0, 1e100),
+            cost,
+            inputs: Some([left.clone(), right.clone()]),
+        })
+    }
+
+    fn key_values(&self, left: &Part, right: &Part) -> f64 {
+        let key = |class: &Vec<(usize, ColumnEstimate)>| {
+            let member = |part: &Part| {
+                Some(
+                    class
+                        .iter()
+                        .find(|(owner, _)| part.relations >> owner & 1 == 1)?
+                        .1,
+                )
+            };
+            Some([member(left)?, member(right)?])
+        };
+        key_values(&self.classes.iter().filter_map(key).collect::<Vec<_>>())
+    }
+
+    fn join_smallest(&self, parts: &mut Vec<Rc<Part>>) {
+        let pairs = (0..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        let joins = pairs.filter_map(|(a, b)| {
+            let joined = self.join(&parts[a], &parts[b])?;
+            let is_cross = parts[a].classes & parts[b].classes == 0
+                && self.needs(&parts[a]).or(self.needs(&parts[b])).is_none()
+                && self
+                    .graph
+                    .predicates_between(parts[a].relations, parts[b].relations)
+                    .next()
+                    .is_none();
+            Some((
+                (
+                    is_cross,
+                    (joined.cost - parts[a].cost - parts[b].cost) as u128,
+                ),
+                a,
+                b,
+                joined,
+            ))
+        });
+        let (_, a, b, joined) = joins
+            .min_by_key(|(rank, ..)| *rank)
+            .expect("the written order is always possible");
+        parts[a] = Rc::new(joined);
+        parts.remove(b);
+    }
+
+    fn try_all(&self, parts: &[Rc<Part>]) -> Rc<Part> {
+        let mut best: Vec<Option<Rc<Part>>> = vec![None; 1 << parts.len()];
+        for (at, part) in parts.iter().enumerate() {
+            best[1 << at] = Some(part.clone());
+        }
+        for set in 1..best.len() {
+            // Each way to split the set in two, once.
+            let others = set & (set - 1);
+            let mut subset = others;
+            while subset != 0 {
+                let known = best[set].as_ref().map(|known| known.cost);
+                if let (Some(a), Some(b)) = (&best[set ^ subset], &best[subset])
+                    && known.is_none_or(|cost| a.cost + b.cost < cost)
+                    && let Some(joined) = self.join(a, b)
+                    && known.is_none_or(|cost| joined.cost < cost)
+                {
+                    best[set] = Some(Rc::new(joined));
+                }
+                subset = (subset - 1) & others;
+            }
+        }
+        best.pop()
+            .flatten()
+            .expect("the written order is always possible")
+    }
+}

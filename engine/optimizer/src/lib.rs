@@ -1,0 +1,131 @@
+//! Rewrites a resolved plan into one that the executor can run, and run fast.
+//!
+//! - `lower` removes what the executor does not know: subqueries, DISTINCT aggregates, INTERSECT
+//!   and EXCEPT. These steps cannot be turned off.
+//! - `rules` has a file for each optimization, and `joins` chooses their order from estimates.
+//!
+//! A rule may remove an error, but never adds one and never changes an answer: an expression that
+//! can fail is not moved onto rows that it would not have seen where it was written.
+
+mod job;
+mod joins;
+mod lower;
+mod rules;
+#[cfg(test)]
+mod testing;
+mod walk;
+
+use tributary_plan::{Plan, Result, Settings, explain};
+
+use job::Job;
+use rules::*;
+
+struct Step {
+    name: &'static str,
+    is_required: bool,
+    apply: fn(&mut Job, &Settings) -> Result<()>,
+}
+
+const fn required(name: &'static str, apply: fn(&mut Job, &Settings) -> Result<()>) -> Step {
+    Step {
+        name,
+        is_required: true,
+        apply,
+    }
+}
+
+const fn rule(name: &'static str, apply: fn(&mut Job, &Settings) -> Result<()>) -> Step {
+    Step {
+        name,
+        is_required: false,
+        apply,
+    }
+}
+
+const FOLD_CONSTANTS: Step = rule("FoldConstants", |job, settings| {
+    job.rewrite_exprs(|expr| fold_constants(expr, settings))
+});
+const SIMPLIFY: Step = rule("SimplifyExpressions", |job, _| job.rewrite_exprs(simplify));
+const MERGE_PROJECTIONS: Step = rule("MergeProjections", |job, _| {
+    job.rewrite_nodes(merge_projections)
+});
+const PRUNE_COLUMNS: Step = rule("PruneColumns", |job, _| prune_columns(job));
+
+const STEPS: &[Step] = &[
+    FOLD_CONSTANTS,
+    SIMPLIFY,
+    required("LowerSetOperations", |job, _| {
+        job.rewrite_nodes(lower::set_operations)
+    }),
+    required("UnnestSubqueries", |job, settings| {
+        job.try_rewrite_nodes(|plan| lower::subqueries(plan, settings))
+    }),
+    rule("InlineViews", |job, _| inline_views(job)),
+    PRUNE_COLUMNS,
+    rule("PushFilters", |job, settings| push_filters(job, settings)),
+    MERGE_PROJECTIONS,
+    FOLD_CONSTANTS,
+    SIMPLIFY,
+    rule("RemoveEmptyInputs", |job, _| {
+        job.rewrite_nodes(remove_empty_inputs)
+    }),
+    rule("PushLimits", |job, _| job.rewrite_nodes(push_limits)),
+    PRUNE_COLUMNS,
+    required("LowerDistinctAggregates", |job, settings| {
+        job.try_rewrite_nodes(|plan| lower::distinct_aggregates(plan, settings))
+    }),
+    rule("OrderJoins", |job, _| joins::order_joins(job)),
+    rule("ChooseBuildSides", |job, _| joins::choose_build_sides(job)),
+    PRUNE_COLUMNS,
+    MERGE_PROJECTIONS,
+    rule("ShareSubexpressions", |job, _| {
+        job.rewrite_nodes(share_subexpressions)
+    }),
+];
+
+/// Each root keeps its columns, in order. The views that are left are to be computed once.
+pub fn optimize(roots: &[Plan], settings: &Settings) -> Result<Vec<Plan>> {
+    run(roots, settings, &mut |_, _| {})
+}
+
+/// Tells `fired` of each rule that changed the plans, and shows it the result.
+pub fn optimize_traced(
+    roots: &[Plan],
+    settings: &Settings,
+    fired: &mut dyn FnMut(&'static str, &[Plan]),
+) -> Result<Vec<Plan>> {
+    let mut before = explain(roots);
+    run(roots, settings, &mut |name, job| {
+        let roots = job.linked_roots();
+        let after = explain(&roots);
+        if after != before {
+            fired(name, &roots);
+            before = after;
+        }
+    })
+}
+
+/// The rules that `spark.sql.optimizer.excludedRules` can turn off.
+pub fn rule_names() -> Vec<&'static str> {
+    let rules = STEPS.iter().filter(|step| !step.is_required);
+    let mut names: Vec<_> = rules.map(|step| step.name).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+fn run(
+    roots: &[Plan],
+    settings: &Settings,
+    applied: &mut dyn FnMut(&'static str, &Job),
+) -> Result<Vec<Plan>> {
+    let mut job = Job::new(roots);
+    for step in STEPS {
+        if step.is_required || !settings.excluded_rules.iter().any(|name| name == step.name) {
+            (step.apply)(&mut job, settings)?;
+            job.find_views();
+            applied(step.name, &job);
+        }
+    }
+    Ok(job.linked_roots())
+}

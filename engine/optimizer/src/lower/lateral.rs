@@ -1,0 +1,184 @@
+//! Joins whose right side reads the left's columns, made into joins whose right side does not.
+//!
+//! Most correlations can be pulled up into the join's condition (`pull_up`). Any other is answered
+//! by computing the right side once for each distinct value that the left has (`domain`).
+
+use tributary_plan::*;
+
+use super::{domain, int, numbered, or_empty_result, pull_up};
+use crate::walk::definitions;
+
+pub(super) fn is_correlated(plan: &Plan, outer: &ColumnSet) -> bool {
+    plan.outer_columns()
+        .iter()
+        .any(|column| outer.contains(&column.id))
+}
+
+/// A plan that has all of `right`'s columns, and the conjuncts that pick from it the rows which
+/// `right` has for a row of `left`.
+pub(super) fn uncorrelated(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Expr>)> {
+    match pull_up::pull_up(right, &left.column_ids()) {
+        Some(pulled) => Ok(pulled),
+        None => domain::over_domain(right, left),
+    }
+}
+
+pub(super) fn join_lateral(join: &Join) -> Result<Plan> {
+    if join.kind == JoinKind::Inner {
+        return Ok(cross(&join.left, &join.right)?.filter(join.condition.clone()));
+    }
+    if join.condition.conjuncts().is_empty()
+        && join.kind == JoinKind::Left
+        && has_one_row(&join.right)
+    {
+        return cross(&join.left, &join.right);
+    }
+    let mut left = join.left.clone();
+    let (right, mut conjuncts) = uncorrelated(&join.right, &mut left)?;
+    conjuncts.push(join.condition.clone());
+    Ok(left.join(join.kind.clone(), &right, Expr::all(conjuncts)))
+}
+
+/// Each row of `left` with each row that `right` has for it, and perhaps more columns.
+pub(super) fn cross(left: &Plan, right: &Plan) -> Result<Plan> {
+    let mut left = left.clone();
+    match right.node() {
+        Node::Values(InlineRows { columns, rows }) if rows.len() == 1 => {
+            let output = |(column, value): (&Column, &Expr)| Named {
+                column: column.clone(),
+                value: value.clone(),
+            };
+            Ok(left.extend(columns.iter().zip(&rows[0]).map(output).collect()))
+        }
+        _ if !is_correlated(right, &left.column_ids()) => {
+            Ok(left.join(JoinKind::Inner, right, Expr::boolean(true)))
+        }
+        Node::Project(project) => {
+            let own = project
+                .outputs
+                .iter()
+                .filter(|output| !left.columns().contains(&output.column));
+            let outputs = left.columns().iter().map(Named::kept).chain(own.cloned());
+            Ok(cross(&left, &project.input)?.project(outputs.collect()))
+        }
+        Node::Generate(Generate { input, .. }) => Ok(right.with_input(cross(&left, input)?)),
+        Node::Filter(Filter { input, .. }) if has_one_row(input) => {
+            Ok(right.with_input(cross(&left, input)?))
+        }
+        Node::Aggregate(aggregate) if aggregate.keys.is_empty() => {
+            let (grouped, conjuncts) =
+                uncorrelated(&without_row_for_nothing(aggregate), &mut left)?;
+            with_empty_results(&left, &grouped, conjuncts, aggregate)
+        }
+        _ => {
+            let (right, conjuncts) = uncorrelated(right, &mut left)?;
+            Ok(left.join(JoinKind::Inner, &right, Expr::all(conjuncts)))
+        }
+    }
+}
+
+/// With a constant for its key, an aggregate gives no row for no input.
+pub(super) fn without_row_for_nothing(aggregate: &Aggregate) -> Plan {
+    let key = Named::new("any", Expr::boolean(true));
+    aggregate
+        .input
+        .aggregate(vec![key], aggregate.aggregates.clone())
+}
+
+/// Joins the groups of [`without_row_for_nothing`], and gives a row that finds none the results
+/// for no rows: a count is then 0, not null.
+pub(super) fn with_empty_results(
+    left: &Plan,
+    grouped: &Plan,
+    conjuncts: Vec<Expr>,
+    aggregate: &Aggregate,
+) -> Result<Plan> {
+    let Node::Aggregate(mut groups) = grouped.node().clone() else {
+        return Err(Error::internal("a correlated aggregate lost its shape"));
+    };
+    let mut outputs: Vec<Named<Expr>> = left.columns().iter().map(Named::kept).collect();
+    for (call, original) in groups.aggregates.iter_mut().zip(&aggregate.aggregates) {
+        call.column = call.column.fresh();
+        outputs.push(Named {
+            column: original.column.clone(),
+            value: or_empty_result(&call.column, &call.value)?,
+        });
+    }
+    if groups.keys.len() > 1 {
+        groups.keys.remove(0);
+    }
+    let groups = grouped.with_node(Node::Aggregate(groups));
+    Ok(left
+        .join(JoinKind::Left, &groups, Expr::all(conjuncts))
+        .project(outputs))
+}
+
+fn has_one_row(plan: &Plan) -> bool {
+    match plan.node() {
+        Node::Project(project) => has_one_row(&project.input),
+        Node::Aggregate(aggregate) => aggregate.keys.is_empty(),
+        Node::Values(values) => values.rows.len() == 1,
+        _ => false,
+    }
+}
+
+/// A scalar subquery as a plan of exactly one row, if it has at most one.
+/// Where HAVING would have dropped the row, its value is null.
+pub(super) fn as_one_row(subquery: &Plan) -> Option<Plan> {
+    if has_one_row(subquery) {
+        return Some(subquery.clone());
+    }
+    let column = subquery.columns()[0].clone();
+    let (mut plan, mut value) = (subquery, column.expr());
+    loop {
+        plan = match plan.node() {
+            _ if has_one_row(plan) => break,
+            Node::Project(project) if plan.is_deterministic() => {
+                value = value.substitute(&definitions(&project.outputs));
+                &project.input
+            }
+            Node::Filter(filter) => {
+                value = filter
+                    .predicate
+                    .choose(value, Expr::null(column.data_type.clone()));
+                &filter.input
+            }
+            _ => return None,
+        };
+    }
+    // The subquery's column may be one of `plan`'s too, so it cannot be defined in one step.
+    let guarded = Named::new(column.name.clone(), value);
+    let value = guarded.column.expr();
+    Some(
+        plan.project(vec![guarded])
+            .project(vec![Named { column, value }]),
+    )
+}
+
+/// A limit as a filter on a row number, which can then be counted for each outer row apart.
+pub(super) fn limit_as_window(limit: &Limit) -> Plan {
+    let numbered = numbered(&limit.input, Vec::new());
+    let number = numbered.columns()[limit.input.columns().len()].expr();
+    let last = limit
+        .count
+        .map(|count| int(count.saturating_add(limit.offset)));
+    let after = (limit.offset > 0).then(|| number.compare(Comparison::Greater, &int(limit.offset)));
+    let within = last.map(|last| number.compare(Comparison::LessOrEqual, &last));
+    numbered
+        .filter(Expr::all(after.into_iter().chain(within)))
+        .keep(limit.input.columns())
+}
+
+/// Rows whose cells read other columns, or hold subqueries, as a projection for each.
+pub(super) fn values_as_union(values: &InlineRows) -> Plan {
+    let row = |cells: &Vec<Expr>| {
+        let cell =
+            |(column, value): (&Column, &Expr)| Named::new(column.name.clone(), value.clone());
+        Plan::one_row().project(values.columns.iter().zip(cells).map(cell).collect())
+    };
+    Plan::new(Node::SetOperation(SetOperation {
+        kind: SetKind::UnionAll,
+        inputs: values.rows.iter().map(row).collect(),
+        columns: values.columns.clone(),
+    }))
+}

@@ -1,0 +1,58 @@
+//! Turns what the executor does not know into what it does.
+
+mod distinct;
+mod domain;
+mod lateral;
+mod pull_up;
+mod set_operations;
+mod subqueries;
+
+use tributary_plan::*;
+
+pub(crate) use distinct::distinct_aggregates;
+pub(crate) use set_operations::set_operations;
+pub(crate) use subqueries::subqueries;
+
+/// That each of `left` equals its partner, or that both are null.
+fn same_values(left: &[Column], right: &[Column]) -> Vec<Expr> {
+    let same = |(left, right): (&Column, &Column)| {
+        left.expr()
+            .compare(Comparison::NullSafeEqual, &right.expr())
+    };
+    left.iter().zip(right).map(same).collect()
+}
+
+/// Adds a last column that counts each partition's rows from 1, in their order.
+fn numbered(plan: &Plan, partition_by: Vec<Expr>) -> Plan {
+    let number = Named {
+        column: Column::new("row_number", DataType::Int),
+        value: WindowCall::RowNumber,
+    };
+    Plan::new(Node::Window(Window {
+        input: plan.clone(),
+        partition_by,
+        order_by: Vec::new(),
+        calls: vec![number],
+    }))
+}
+
+fn int(value: usize) -> Expr {
+    Expr::literal(
+        Value::Integer(value.min(i32::MAX as usize) as i64),
+        DataType::Int,
+    )
+}
+
+/// `column`, or where it is null what the aggregate gives for no rows, such as a count's 0.
+fn or_empty_result(column: &Column, call: &AggregateCall) -> Result<Expr> {
+    let mut accumulator = (call.function.accumulator)();
+    accumulator.resize(1);
+    let data_type = &column.data_type;
+    Ok(match accumulator.finish()?.value(0, data_type) {
+        Value::Null => column.expr(),
+        empty => {
+            let args = vec![column.expr(), Expr::literal(empty, data_type.clone())];
+            Expr::new(Op::Coalesce, args, data_type.clone())
+        }
+    })
+}

@@ -1,0 +1,30 @@
+//! INTERSECT is a semi join and EXCEPT an anti join, in which nulls are equal.
+//! With ALL, each copy of a row is numbered, and matches only the other side's copy of that number.
+
+use tributary_plan::*;
+
+use super::{numbered, same_values};
+use crate::walk::renamed;
+
+pub(crate) fn set_operations(plan: &Plan) -> Option<Plan> {
+    let Node::SetOperation(set) = plan.node() else {
+        return None;
+    };
+    let (kind, keeps_copies) = match set.kind {
+        SetKind::UnionAll => return None,
+        SetKind::Intersect => (JoinKind::Semi, false),
+        SetKind::IntersectAll => (JoinKind::Semi, true),
+        SetKind::Except => (JoinKind::Anti, false),
+        SetKind::ExceptAll => (JoinKind::Anti, true),
+    };
+    let side = |input: &Plan| match keeps_copies {
+        true => numbered(input, input.columns().iter().map(Column::expr).collect()),
+        false => input.distinct(),
+    };
+    let (left, right) = (side(&set.inputs[0]), side(&set.inputs[1]));
+    let condition = Expr::all(same_values(left.columns(), right.columns()));
+    Some(renamed(
+        &left.join(kind, &right, condition).at(plan.origin()),
+        &set.columns,
+    ))
+}

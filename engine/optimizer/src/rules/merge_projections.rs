@@ -1,0 +1,53 @@
+//! Makes two projections one, and removes one that changes nothing.
+
+use tributary_plan::*;
+
+use super::is_trivial;
+use crate::walk::definitions;
+
+pub(crate) fn merge_projections(plan: &Plan) -> Option<Plan> {
+    let merged = merge(plan);
+    let Node::Project(project) = merged.as_ref().unwrap_or(plan).node() else {
+        return None;
+    };
+    let changes_nothing = project
+        .outputs
+        .iter()
+        .map(|output| &output.column)
+        .eq(project.input.columns())
+        && project.outputs.iter().all(Named::is_kept);
+    if changes_nothing {
+        Some(project.input.clone())
+    } else {
+        merged
+    }
+}
+
+/// Nothing is computed twice afterwards, so a chain of merges cannot grow exponentially.
+fn merge(plan: &Plan) -> Option<Plan> {
+    let Node::Project(outer) = plan.node() else {
+        return None;
+    };
+    let Node::Project(inner) = outer.input.node() else {
+        return None;
+    };
+    let mut uses: HashMap<ColumnId, usize> = HashMap::default();
+    for output in &outer.outputs {
+        output
+            .value
+            .for_each_column(&mut |column| *uses.entry(column.id).or_default() += 1);
+    }
+    let can_move = |output: &Named<Expr>| {
+        let is_used_once = uses.get(&output.column.id).is_none_or(|uses| *uses == 1);
+        is_trivial(&output.value) || is_used_once && output.value.is_deterministic()
+    };
+    let definitions = inner
+        .outputs
+        .iter()
+        .all(can_move)
+        .then(|| definitions(&inner.outputs))?;
+    Some(
+        plan.map_exprs(|expr| expr.substitute(&definitions))
+            .with_input(inner.input.clone()),
+    )
+}

@@ -1,0 +1,34 @@
+//! One file for each optimization.
+
+mod filters_through_joins;
+mod fold_constants;
+mod inline_views;
+mod merge_projections;
+mod prune_columns;
+mod push_filters;
+mod push_limits;
+mod remove_empty_inputs;
+mod share_subexpressions;
+mod simplify;
+
+pub(crate) use fold_constants::fold_constants;
+pub(crate) use inline_views::inline_views;
+pub(crate) use merge_projections::merge_projections;
+pub(crate) use prune_columns::prune_columns;
+pub(crate) use push_filters::push_filters;
+pub(crate) use push_limits::push_limits;
+pub(crate) use remove_empty_inputs::remove_empty_inputs;
+pub(crate) use share_subexpressions::share_subexpressions;
+pub(crate) use simplify::simplify;
+
+use tributary_plan::{Expr, Op};
+
+/// Whether it costs nothing to have it twice.
+fn is_trivial(expr: &Expr) -> bool {
+    matches!(expr.op(), Op::Column(_) | Op::Literal(_))
+}
+
+/// Whether it may be evaluated on any rows, any number of times.
+pub(crate) fn is_harmless(expr: &Expr) -> bool {
+    expr.is_deterministic() && !expr.can_fail()
+}
