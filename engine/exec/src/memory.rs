@@ -11,8 +11,8 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 /// The rest is left to the page cache, to readers' buffers and to other programs.
 const DEFAULT_SHARE_OF_MEMORY: f64 = 0.6;
 
-/// With less than this, a thread could not hold a batch of ordinary rows anyway.
-const LEAST_WORKER_BYTES: usize = 16 << 10;
+/// Keeps the arithmetic on shares away from zero, whatever the limit.
+const LEAST_WORKER_BYTES: usize = 1 << 10;
 
 pub(crate) struct MemoryPool {
     limit: usize,

@@ -6,13 +6,12 @@
 //!
 //! A rule may remove an error, but never adds one and never changes an answer: an expression that
 //! can fail is not moved onto rows that it would not have seen where it was written.
+//! `tests/src/snapshots` shows what each step makes of a few queries.
 
 mod job;
 mod joins;
 mod lower;
 mod rules;
-#[cfg(test)]
-mod testing;
 mod walk;
 
 use tributary_plan::{Plan, Result, Settings, explain};
@@ -62,7 +61,7 @@ const STEPS: &[Step] = &[
     }),
     rule("InlineViews", |job, _| inline_views(job)),
     PRUNE_COLUMNS,
-    rule("PushFilters", |job, settings| push_filters(job, settings)),
+    rule("PushFilters", push_filters),
     MERGE_PROJECTIONS,
     FOLD_CONSTANTS,
     SIMPLIFY,

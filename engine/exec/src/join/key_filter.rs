@@ -12,6 +12,7 @@ use tributary_plan::*;
 
 use super::dense::DenseSet;
 use crate::keys::{bounds, hash_rows, ordinals};
+use crate::operators::FilterSlot;
 
 /// About one false match in 150.
 const BLOOM_BITS_A_KEY: usize = 16;
@@ -69,9 +70,18 @@ impl KeySlot {
     pub(super) fn clear(&self) {
         *self.0.lock() = None;
     }
+}
 
-    /// A filter on one of a source's columns, unless it would not pay.
-    pub fn filter_for(&self, source: &dyn Source, column: usize) -> Option<Arc<dyn ScanFilter>> {
+impl FilterSlot for KeySlot {
+    fn name(&self) -> &'static str {
+        "join keys"
+    }
+
+    fn filter_for(
+        self: Arc<Self>,
+        source: &dyn Source,
+        column: usize,
+    ) -> Option<Arc<dyn ScanFilter>> {
         let values = self.0.lock().clone()?;
         if values.column.len() as f64 * LEAST_ROWS_SCANNED_A_KEY > source.estimated_rows() {
             return None;

@@ -12,7 +12,9 @@ mod packer;
 mod slots;
 mod table;
 
-pub(crate) use hash::{hash_integer, hash_rows};
+#[cfg(test)]
+pub(crate) use hash::hash_integer;
+pub(crate) use hash::hash_rows;
 pub(crate) use nested::as_bytes;
 pub(crate) use ordinals::{bounds, high_ordinals, is_number, ordinals};
 pub(crate) use table::{KeyTable, Memos};

@@ -7,21 +7,33 @@ use tributary_functions::Evaluator;
 use tributary_plan::*;
 
 use super::statistics::may_be_true;
-use crate::join::KeySlot;
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::Pipeline;
 
-/// Rows whose `column` is not among a join's keys will be dropped, so a scan may as well skip them.
-#[derive(Clone)]
-pub(crate) struct KeyHint {
-    pub column: Column,
-    pub slot: Arc<KeySlot>,
-    /// Whether something that can fail stands between here and the join. Skipping rows must then
-    /// never make new ones, as it does on the far side of an outer or anti join.
-    pub is_below_failure: bool,
+/// What a node learns while it runs about the rows that it will drop: a join's keys, a top-k's bound.
+pub(crate) trait FilterSlot: Send + Sync {
+    /// For `explain`.
+    fn name(&self) -> &'static str;
+
+    /// A filter on one of a source's columns, unless it would not pay.
+    fn filter_for(
+        self: Arc<Self>,
+        source: &dyn Source,
+        column: usize,
+    ) -> Option<Arc<dyn ScanFilter>>;
 }
 
-impl KeyHint {
+/// A node above drops rows by `column`, so a scan may as well skip them.
+#[derive(Clone)]
+pub(crate) struct Hint {
+    pub column: Column,
+    pub slot: Arc<dyn FilterSlot>,
+    /// To skip rows on the far side of an outer or anti join makes new ones, which lost their match.
+    /// That is harmless only if they too will be dropped, before anything can fail on them.
+    pub must_not_unmatch: bool,
+}
+
+impl Hint {
     pub fn on(&self, column: &Column) -> Self {
         Self {
             column: column.clone(),
@@ -32,7 +44,7 @@ impl KeyHint {
 
 pub(crate) struct SourceScan {
     pub scan: TableScan,
-    pub hints: Vec<KeyHint>,
+    pub hints: Vec<Hint>,
 }
 
 impl Operation for SourceScan {
@@ -42,8 +54,9 @@ impl Operation for SourceScan {
         } = &self.scan;
         let positions = crate::physical::layout_of(columns);
         let filter = |predicate| Predicate::new(predicate, &positions, context);
-        let hint = |hint: &KeyHint| {
+        let hint = |hint: &Hint| {
             hint.slot
+                .clone()
                 .filter_for(source.as_ref(), positions[&hint.column.id])
         };
         let filters = joined_by_column(&self.scan.filters).into_iter().map(filter);
@@ -61,9 +74,10 @@ impl Operation for SourceScan {
     }
 
     fn remark(&self, writer: &mut SqlWriter) -> Option<String> {
-        let columns = self.hints.iter().map(|hint| writer.names.of(&hint.column));
-        let columns = columns.collect::<Vec<_>>().join(", ");
-        (!columns.is_empty()).then(|| format!("join keys filter {columns}"))
+        let describe =
+            |hint: &Hint| format!("{} on {}", hint.slot.name(), writer.names.of(&hint.column));
+        let hints = self.hints.iter().map(describe).collect::<Vec<_>>();
+        (!hints.is_empty()).then(|| hints.join(", "))
     }
 }
 

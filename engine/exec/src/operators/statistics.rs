@@ -29,7 +29,8 @@ pub(super) fn may_be_true<'a>(predicate: &Expr, rows: u64, of: Statistics<'a>) -
     }
 }
 
-fn may_hold(
+/// Whether any value may stand in this relation to `value`.
+pub(crate) fn may_hold(
     statistics: &ColumnStatistics,
     rows: u64,
     comparison: Comparison,

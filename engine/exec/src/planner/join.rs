@@ -4,7 +4,7 @@ use tributary_plan::*;
 
 use super::{Arguments, Planner, Wants, layout_of, physical};
 use crate::join::{Alone, HashJoin, Key, Pick, Residual};
-use crate::operators::KeyHint;
+use crate::operators::Hint;
 use crate::physical::Physical;
 
 /// An equality of an expression on the left side with one on the right.
@@ -89,7 +89,7 @@ impl Planner {
             .into_iter()
             .filter(|side| alone[1 - side].keeps_unmatched())
         {
-            hints[side].retain(|hint| !hint.is_below_failure);
+            hints[side].retain(|hint| !hint.must_not_unmatch);
         }
         let mut keys = Vec::new();
         for Equality { sides, nulls_match } in &equalities {
@@ -103,10 +103,10 @@ impl Planner {
                 && !nulls_match
                 && !alone[probe].keeps_unmatched()
             {
-                hints[probe].push(KeyHint {
+                hints[probe].push(Hint {
                     column: column.clone(),
                     slot: key.slot.clone(),
-                    is_below_failure: false,
+                    must_not_unmatch: false,
                 });
             }
             keys.push(key);
@@ -161,7 +161,7 @@ impl Planner {
 
 /// A hint on one side of an equality holds for the other, whatever the kind of join: a row that it
 /// rejects could only give rows in which the hinted column is rejected too, or null.
-fn inherited_hints(hints: &[KeyHint], equalities: &[Equality], side: usize) -> Vec<KeyHint> {
+fn inherited_hints(hints: &[Hint], equalities: &[Equality], side: usize) -> Vec<Hint> {
     let mut inherited = hints.to_vec();
     for Equality { sides, .. } in equalities {
         if let (Some(own), Some(other)) = (sides[side].as_column(), sides[1 - side].as_column()) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tributary_plan::*;
 
-use crate::operators::{self, KeyHint, Round, Shared};
+use crate::operators::{self, Hint, Round, Shared};
 use crate::physical::{Metrics, Operation, Physical, layout_of};
 use crate::sort::KeyColumn;
 use crate::{aggregate, sort, window};
@@ -41,7 +41,9 @@ struct Wants {
     order: bool,
     /// Only this many of the first rows are looked at.
     rows: Option<usize>,
-    hints: Vec<KeyHint>,
+    /// Conjuncts that the parent filters by.
+    filter: Vec<Expr>,
+    hints: Vec<Hint>,
 }
 
 impl Wants {
@@ -49,7 +51,7 @@ impl Wants {
     fn hints_below<'a>(
         &self,
         outputs: impl IntoIterator<Item = (&'a Column, &'a Expr)>,
-    ) -> Vec<KeyHint> {
+    ) -> Vec<Hint> {
         let mut below = Vec::new();
         for (output, value) in outputs {
             let Some(column) = value.as_column() else {
@@ -183,11 +185,12 @@ impl Planner {
 
     fn plan(&mut self, plan: &Plan, mut wants: Wants) -> Result<Physical> {
         let columns = plan.columns().to_vec();
+        let filter = std::mem::take(&mut wants.filter);
         if plan.node().exprs().iter().any(|expr| expr.can_fail()) {
             wants
                 .hints
                 .iter_mut()
-                .for_each(|hint| hint.is_below_failure = true);
+                .for_each(|hint| hint.must_not_unmatch = true);
         }
         match plan.node() {
             Node::Scan(scan) => {
@@ -231,7 +234,7 @@ impl Planner {
             Node::Filter(filter) => self.filter(plan, filter, wants),
             Node::Join(join) => self.join(plan, join, wants),
             Node::Aggregate(aggregate) => self.aggregate(plan, aggregate, wants),
-            Node::Window(window) => self.window(plan, window, wants),
+            Node::Window(window) => self.window(plan, window, &filter, wants),
             Node::Generate(generate) => self.generate(plan, generate, wants),
             Node::Sort(sort) => self.sort(plan, sort, wants),
             Node::Limit(limit) => self.limit(plan, limit, wants),
@@ -301,6 +304,7 @@ impl Planner {
         let columns = wants.columns_of(plan);
         wants.columns.extend(filter.predicate.column_ids());
         wants.rows = None;
+        wants.filter = filter.predicate.conjuncts().to_vec();
         let input = self.plan(&filter.input, wants)?;
         let layout = input.layout();
         let operation = operators::Filter {
@@ -355,7 +359,13 @@ impl Planner {
         ))
     }
 
-    fn window(&mut self, plan: &Plan, window: &Window, mut wants: Wants) -> Result<Physical> {
+    fn window(
+        &mut self,
+        plan: &Plan,
+        window: &Window,
+        filter: &[Expr],
+        mut wants: Wants,
+    ) -> Result<Physical> {
         let mut arguments = Arguments::keeping(&wants.columns_of(&window.input));
         let call = |named: &Named<WindowCall>| {
             let mut value = named.value.clone();
@@ -368,6 +378,8 @@ impl Planner {
             }
         };
         let operation = window::Window {
+            sieve_metrics: Metrics::default(),
+            leaders: window::Leaders::of(window, filter),
             calls: window.calls.iter().map(call).collect(),
             partition_by: window
                 .partition_by
@@ -412,18 +424,28 @@ impl Planner {
 
     fn sort(&mut self, plan: &Plan, sort: &Sort, wants: Wants) -> Result<Physical> {
         let mut arguments = Arguments::keeping(&wants.columns_of(plan));
-        let operation = sort::Sort {
-            keys: arguments.sort_keys(&sort.keys),
-            limit: sort.limit,
-        };
+        let keys = arguments.sort_keys(&sort.keys);
+        let no_key = || Error::internal("a sort without keys");
+        let first_key = &sort.keys.first().ok_or_else(no_key)?.expr;
+        let bound = Arc::new(sort::Bound::new(keys[0], first_key.data_type().clone()));
+        let hint = first_key.as_column().map(|column| Hint {
+            column: column.clone(),
+            slot: bound.clone(),
+            must_not_unmatch: true,
+        });
         let below = Wants {
             order: wants.order || sort.limit.is_some(),
             hints: if sort.limit.is_some() {
-                Vec::new()
+                Vec::from_iter(hint)
             } else {
                 wants.hints
             },
             ..Wants::default()
+        };
+        let operation = sort::Sort {
+            keys,
+            limit: sort.limit,
+            bound,
         };
         let input = self.laid_out(&sort.input, arguments, below)?;
         let columns = input.columns.clone();

@@ -1,11 +1,15 @@
 //! A stable sort. A sample cuts the rows into ranges, and one thread sorts each range in cache and
 //! passes it on, so nothing is merged, in memory or from disk.
 
+mod bound;
 mod order;
 mod top;
 
+use std::sync::Arc;
+
 use tributary_plan::*;
 
+pub(crate) use bound::Bound;
 pub(crate) use order::{KeyColumn, Order};
 
 use crate::physical::{Context, Operation, Physical};
@@ -20,16 +24,18 @@ const CHUNKS_SAMPLED_FOR_A_RANGE: usize = 4;
 pub(crate) struct Sort {
     pub keys: Vec<KeyColumn>,
     pub limit: Option<usize>,
+    pub bound: Arc<Bound>,
 }
 
 impl Operation for Sort {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
+        self.bound.clear();
         let input = node.inputs[0].open(context)?;
         let types = node.types();
         let keeper = Keeper::new(context, &node.metrics);
         let limit = self.limit.unwrap_or(usize::MAX);
         if limit <= context.morsel_rows() * 2 {
-            let first = top::first_rows(input, &self.keys, limit, &types, &keeper)?;
+            let first = top::first_rows(input, self, limit, &types, &keeper)?;
             return Ok(Pipeline::of_parts([first], &node.metrics, |first, emit| {
                 emit_in_chunks(&first, context.batch_rows(), emit)
             }));

@@ -3,14 +3,19 @@
 
 mod aggregates;
 mod frames;
+mod leaders;
 mod offsets;
 mod ranks;
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tributary_plan::*;
 
-use crate::physical::{Context, Operation, Physical};
+pub(crate) use leaders::Leaders;
+
+use crate::physical::{Context, Metrics, Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
 use crate::rows::{Keeper, partition_count};
 use crate::sort::{KeyColumn, Order};
@@ -23,17 +28,29 @@ pub(crate) struct Window {
     pub order_by: Vec<KeyColumn>,
     /// Every expression in these is a column of the input.
     pub calls: Vec<Named<WindowCall>>,
+    pub leaders: Option<Leaders>,
+    /// Apart from the node's, which count the rows that it gives.
+    pub sieve_metrics: Metrics,
 }
 
 impl Operation for Window {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let input = &node.inputs[0];
         let keeper = Keeper::new(context, &node.metrics);
-        let rows = keeper.collect(input.open(context)?)?;
+        let mut pipeline = input.open(context)?;
+        let dropped = Arc::new(AtomicUsize::new(0));
+        if let Some(leaders) = self.leaders {
+            let dropped = dropped.clone();
+            pipeline = pipeline.through(&self.sieve_metrics, move || {
+                Ok(leaders.sieve(self, dropped.clone()))
+            });
+        }
+        let rows = keeper.collect(pipeline)?;
         let bytes = rows.bytes() + rows.count() * WORKING_BYTES_A_ROW;
         let count = match self.partition_by.as_slice() {
             [] => 1,
-            _ => partition_count(rows.count(), bytes, context),
+            // How many were dropped depends on the threads, which the order of rows must not.
+            _ => partition_count(rows.count() + dropped.load(Relaxed), bytes, context),
         };
         let (types, layout) = (input.types(), input.layout());
         let mut partitions = keeper.partition_by_hash(rows, &types, &self.partition_by, count)?;
@@ -54,17 +71,14 @@ impl Operation for Window {
 }
 
 impl Window {
+    /// The order of the partitions, and the order within one.
+    fn orders(&self, batch: &Batch) -> [Order; 2] {
+        let partition_by = self.partition_by.iter().copied().map(KeyColumn::ascending);
+        [&partition_by.collect(), &self.order_by].map(|keys: &Vec<_>| Order::new(batch, keys))
+    }
+
     fn sort<'a>(&self, batch: Batch, layout: &'a Layout) -> Sorted<'a> {
-        let partition_by: Vec<_> = self
-            .partition_by
-            .iter()
-            .copied()
-            .map(KeyColumn::ascending)
-            .collect();
-        let (partitions, order) = (
-            Order::new(&batch, &partition_by),
-            Order::new(&batch, &self.order_by),
-        );
+        let [partitions, order] = self.orders(&batch);
         let rows = partitions.sorted_then_by(&order, batch.rows);
         let mut starts = vec![false; batch.rows];
         starts[0] = true;
