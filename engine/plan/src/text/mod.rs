@@ -6,11 +6,13 @@
 mod datetime;
 mod display;
 mod number;
+mod pattern;
 mod zone;
 
 pub use datetime::*;
 pub use display::*;
 pub use number::*;
+pub use pattern::{DAY_NAMES, DatetimePattern, MONTH_NAMES};
 pub use zone::parse_time_zone;
 
 /// Without the spaces and control characters at either end.

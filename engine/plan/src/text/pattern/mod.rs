@@ -1,0 +1,199 @@
+//! Java's date and time patterns, such as `yyyy-MM-dd'T'HH:mm:ss`, as far as Spark takes them.
+
+mod parse;
+mod write;
+
+use crate::{Error, Result};
+
+pub const MONTH_NAMES: [&str; 12] = [
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
+];
+pub const DAY_NAMES: [&str; 7] = [
+    "Monday",
+    "Tuesday",
+    "Wednesday",
+    "Thursday",
+    "Friday",
+    "Saturday",
+    "Sunday",
+];
+
+/// A compiled pattern. Names of months and days are English.
+#[derive(Clone, Debug)]
+pub struct DatetimePattern {
+    items: Vec<Item>,
+    /// Without an era, a year is counted through zero.
+    has_era: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Item {
+    Literal(u8),
+    /// A letter, and how many times it stands.
+    Field(u8, usize),
+    /// `[...]`, which a text may leave out.
+    Optional(Vec<Item>),
+}
+
+/// Optional sections nest no deeper than this.
+const MOST_NESTED: usize = 16;
+
+impl DatetimePattern {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let items = read_items(&mut pattern.as_bytes(), 0);
+        let items = items.map_err(|error| error.with_detail(format!("'{pattern}'")))?;
+        let has_era = find_letter(&items, b"G").is_some();
+        Ok(Self { items, has_era })
+    }
+
+    /// Refuses the letters that Spark only writes.
+    pub fn check_readable(&self) -> Result<()> {
+        match find_letter(&self.items, b"EFQq") {
+            Some(letter) => Err(unrecognized(format!(
+                "`{letter}` can be written, but not read"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn find_letter(items: &[Item], letters: &[u8]) -> Option<char> {
+    items.iter().find_map(|item| match item {
+        Item::Field(letter, _) if letters.contains(letter) => Some(char::from(*letter)),
+        Item::Optional(items) => find_letter(items, letters),
+        _ => None,
+    })
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::new(
+        "INVALID_DATETIME_PATTERN",
+        format!("the datetime pattern is invalid: {problem}"),
+    )
+}
+
+/// For what Spark 2 took and later versions do not.
+fn unrecognized(problem: impl std::fmt::Display) -> Error {
+    let message = format!("the datetime pattern is invalid: {problem}");
+    Error::new("INCONSISTENT_BEHAVIOR_CROSS_VERSION", message)
+}
+
+fn read_items(pattern: &mut &[u8], depth: usize) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    let mut is_quoted = false;
+    while let Some(&byte) = pattern.split_off_first() {
+        match byte {
+            b'\'' if pattern.first() == Some(&b'\'') => {
+                pattern.split_off_first();
+                items.push(Item::Literal(byte));
+            }
+            b'\'' => is_quoted = !is_quoted,
+            _ if is_quoted => items.push(Item::Literal(byte)),
+            b'[' if depth == MOST_NESTED => return Err(invalid("it nests too deeply")),
+            b'[' => items.push(Item::Optional(read_items(pattern, depth + 1)?)),
+            b']' if depth > 0 => break,
+            b']' | b'{' | b'}' | b'#' => {
+                return Err(unrecognized(format!(
+                    "`{}` must be quoted",
+                    char::from(byte)
+                )));
+            }
+            _ if byte.is_ascii_alphabetic() => {
+                let more = pattern.iter().take_while(|next| **next == byte).count();
+                *pattern = &pattern[more..];
+                check_field(byte, more + 1)?;
+                items.push(Item::Field(byte, more + 1));
+            }
+            _ => items.push(Item::Literal(byte)),
+        }
+    }
+    match is_quoted {
+        true => Err(invalid("a quote is not closed")),
+        false => Ok(items),
+    }
+}
+
+fn check_field(byte: u8, count: usize) -> Result<()> {
+    let letter = char::from(byte);
+    let is_allowed = match letter {
+        'Y' | 'W' | 'w' | 'u' | 'e' | 'c' => {
+            let error = unrecognized(format!("`{letter}` counts by weeks"));
+            return Err(error.with_help("write a year as `yyyy`, and a day of the week as `E`"));
+        }
+        'z' if count == 4 => return Err(Error::unsupported("the full zone name `zzzz`")),
+        'a' | 'F' => count == 1,
+        'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's' => count <= 2,
+        'D' | 'z' => count <= 3,
+        'G' | 'M' | 'L' | 'E' | 'Q' | 'q' => count <= 4,
+        'X' | 'x' | 'Z' => count <= 5,
+        'y' => count <= 6,
+        'S' => count <= 9,
+        'V' => count == 2,
+        'O' => count == 1 || count == 4,
+        _ => {
+            return Err(invalid(format!(
+                "`{letter}` means nothing, and must be quoted"
+            )));
+        }
+    };
+    let problem = || format!("`{letter}` cannot stand {count} times");
+    match letter {
+        _ if is_allowed => Ok(()),
+        'X' | 'x' | 'V' | 'O' | 'Q' | 'q' => Err(invalid(problem())),
+        _ => Err(unrecognized(problem())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::tz::TimeZone;
+
+    use super::*;
+    use crate::text::parse_timestamp;
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let zone = TimeZone::get("America/New_York").unwrap();
+        let at = parse_timestamp(b"2024-03-05 19:08:09", &zone).unwrap();
+        for (pattern, expected) in [
+            ("yyyyMMddHHmmss", "20240305190809"),
+            ("d MMMM yy, h:mm:ss a", "5 March 24, 7:08:09 PM"),
+            (
+                "yyyy-DDD'T'kk:mm[:ss.SSS]XXX",
+                "2024-065T19:08:09.000-05:00",
+            ),
+            ("y/M/d H''m''s VV", "2024/3/5 19'8'9 America/New_York"),
+        ] {
+            let pattern = DatetimePattern::new(pattern).unwrap();
+            let mut written = Vec::new();
+            pattern.write_timestamp(&mut written, at, &zone);
+            assert_eq!(written, expected.as_bytes());
+            assert_eq!(pattern.parse_timestamp(&written, &zone), Some(at));
+        }
+    }
+
+    #[test]
+    fn reading_is_strict() {
+        let pattern = DatetimePattern::new("yyyy-MM-dd").unwrap();
+        for bad in [
+            "2023-02-29",
+            "2024-3-05",
+            "2024-03-05 ",
+            "24-03-05",
+            "20240-03-05",
+        ] {
+            assert_eq!(pattern.parse_date(bad.as_bytes()), None, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Reading a time by a pattern. All the text must match, and each field must be in its range.
+
+use jiff::tz::TimeZone;
+
+use super::{DAY_NAMES, DatetimePattern, Item, MONTH_NAMES};
+use crate::calendar::{self, MICROS_PER_SECOND};
+use crate::text::zone::{find_time_zone, fixed};
+
+/// What the text has said so far.
+#[derive(Clone, Default)]
+struct Fields {
+    year: Option<i32>,
+    is_before_christ: bool,
+    month: Option<u32>,
+    day: Option<u32>,
+    day_of_year: Option<u32>,
+    hour: Option<u32>,
+    hour_of_half_day: Option<u32>,
+    half_day: Option<u32>,
+    minute: Option<u32>,
+    second: Option<u32>,
+    micros: u32,
+    zone: Option<TimeZone>,
+}
+
+impl DatetimePattern {
+    pub fn parse_date(&self, text: &[u8]) -> Option<i32> {
+        self.read(text)?.days()
+    }
+
+    /// `zone` applies unless the text names its own.
+    pub fn parse_timestamp(&self, text: &[u8], zone: &TimeZone) -> Option<i64> {
+        let fields = self.read(text)?;
+        Some(calendar::from_local(
+            fields.local()?,
+            fields.zone.as_ref().unwrap_or(zone),
+        ))
+    }
+
+    /// A zone in the text is ignored.
+    pub fn parse_timestamp_ntz(&self, text: &[u8]) -> Option<i64> {
+        self.read(text)?.local()
+    }
+
+    fn read(&self, mut text: &[u8]) -> Option<Fields> {
+        let mut fields = Fields::default();
+        fields.read_items(&self.items, &mut text)?;
+        text.is_empty().then_some(fields)
+    }
+}
+
+/// The fewest and the most digits of a field, if it is a number.
+fn digits_of(item: &Item) -> Option<(usize, usize)> {
+    match *item {
+        Item::Field(b'y', 2) => Some((2, 2)),
+        Item::Field(b'y', count) => Some((count, 9)),
+        Item::Field(b'S', count) => Some((1, count)),
+        Item::Field(b'D', count) if count > 1 => Some((count, 3)),
+        Item::Field(
+            b'M' | b'L' | b'd' | b'D' | b'H' | b'h' | b'K' | b'k' | b'm' | b's',
+            count @ ..=2,
+        ) => Some((count, if count == 1 { 9 } else { 2 })),
+        _ => None,
+    }
+}
+
+fn count_digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+fn take_digits(text: &mut &[u8], count: usize) -> Option<u32> {
+    let append = |number, digit: &u8| Some(number * 10 + char::from(*digit).to_digit(10)?);
+    text.split_off(..count)?.iter().try_fold(0, append)
+}
+
+fn take_word(text: &mut &[u8], word: &[u8]) -> bool {
+    let is_next = text
+        .get(..word.len())
+        .is_some_and(|next| next.eq_ignore_ascii_case(word));
+    is_next && text.split_off(..word.len()).is_some()
+}
+
+/// Which of the names comes next, whole or as its first three letters.
+fn take_name(text: &mut &[u8], names: &[&str], is_whole: bool) -> Option<u32> {
+    let length = |name: &str| if is_whole { name.len() } else { 3 };
+    let index = names
+        .iter()
+        .position(|name| take_word(text, &name.as_bytes()[..length(name)]))?;
+    Some(index as u32)
+}
+
+/// A field that is given twice must agree with itself.
+fn set<T: PartialEq + Copy>(field: &mut Option<T>, value: T) -> Option<()> {
+    (*field.get_or_insert(value) == value).then_some(())
+}
+
+impl Fields {
+    fn read_items(&mut self, items: &[Item], text: &mut &[u8]) -> Option<()> {
+        for (index, item) in items.iter().enumerate() {
+            match (item, digits_of(item)) {
+                (Item::Literal(byte), _) => take_word(text, &[*byte]).then_some(())?,
+                (Item::Optional(items), _) => {
+                    let (mut fields, mut rest) = (self.clone(), *text);
+                    if fields.read_items(items, &mut rest).is_some() {
+                        (*self, *text) = (fields, rest);
+                    }
+                }
+                (&Item::Field(letter, count), Some(digits)) => {
+                    self.read_number(letter, count, digits, &items[index + 1..], text)?;
+                }
+                (&Item::Field(letter, count), None) => self.read_word(letter, count, text)?,
+            }
+        }
+        Some(())
+    }
+
+    fn read_number(
+        &mut self,
+        letter: u8,
+        count: usize,
+        (fewest, most): (usize, usize),
+        later: &[Item],
+        text: &mut &[u8],
+    ) -> Option<()> {
+        let may_have_sign = letter == b'y' && count != 2;
+        let is_negative = may_have_sign && take_word(text, b"-");
+        let is_signed = is_negative || may_have_sign && count >= 4 && take_word(text, b"+");
+        let taken = if fewest == most || may_have_sign && count >= 4 && !is_signed {
+            fewest
+        } else {
+            // Numbers that follow with nothing between keep the digits that they need.
+            let kept = later
+                .iter()
+                .map_while(digits_of)
+                .map(|(fewest, _)| fewest)
+                .sum();
+            count_digits(text).saturating_sub(kept).clamp(fewest, most)
+        };
+        let number = take_digits(text, taken)?;
+        let within = |least, greatest| (least..=greatest).contains(&number).then_some(number);
+        match letter {
+            b'y' if count == 2 => set(&mut self.year, 2000 + number as i32),
+            b'y' => set(
+                &mut self.year,
+                if is_negative {
+                    -(number as i32)
+                } else {
+                    number as i32
+                },
+            ),
+            b'M' | b'L' => set(&mut self.month, number),
+            b'd' => set(&mut self.day, number),
+            b'D' => set(&mut self.day_of_year, within(1, 366)?),
+            b'H' => set(&mut self.hour, within(0, 23)?),
+            b'k' => set(&mut self.hour, within(1, 24)? % 24),
+            b'K' => set(&mut self.hour_of_half_day, within(0, 11)?),
+            b'h' => set(&mut self.hour_of_half_day, within(1, 12)? % 12),
+            b'm' => set(&mut self.minute, within(0, 59)?),
+            b's' => set(&mut self.second, within(0, 59)?),
+            _ => {
+                self.micros = number * 10u32.pow(9 - taken as u32) / 1000;
+                Some(())
+            }
+        }
+    }
+
+    fn read_word(&mut self, letter: u8, count: usize, text: &mut &[u8]) -> Option<()> {
+        match letter {
+            b'M' | b'L' => set(
+                &mut self.month,
+                take_name(text, &MONTH_NAMES, count == 4)? + 1,
+            )?,
+            b'E' => _ = take_name(text, &DAY_NAMES, count == 4)?,
+            b'a' => set(&mut self.half_day, take_name(text, &["AM", "PM"], true)?)?,
+            b'G' => {
+                let eras = if count == 4 {
+                    ["Before Christ", "Anno Domini"]
+                } else {
+                    ["BC", "AD"]
+                };
+                self.is_before_christ = take_name(text, &eras, true)? == 0;
+            }
+            b'V' | b'z' => self.zone = Some(take_zone(text)?),
+            b'O' | b'X' | b'x' | b'Z' => {
+                self.zone = Some(fixed(take_offset(text, letter, count)?)?)
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn days(&self) -> Option<i32> {
+        let year = self.year.unwrap_or(1970);
+        let year = if self.is_before_christ {
+            1 - year
+        } else {
+            year
+        };
+        let Some(day_of_year) = self.day_of_year else {
+            return calendar::days_from_civil(year, self.month.unwrap_or(1), self.day.unwrap_or(1));
+        };
+        let days = calendar::days_from_civil(year, 1, 1)?.checked_add(day_of_year as i32 - 1)?;
+        let date = calendar::civil_from_days(days);
+        (date
+            == (
+                year,
+                self.month.unwrap_or(date.1),
+                self.day.unwrap_or(date.2),
+            ))
+            .then_some(days)
+    }
+
+    fn local(&self) -> Option<i64> {
+        let hour = match self.hour {
+            Some(hour) if self.half_day.is_some_and(|half| half != hour / 12) => return None,
+            Some(hour) => hour,
+            None => self.half_day.unwrap_or(0) * 12 + self.hour_of_half_day.unwrap_or(0),
+        };
+        let seconds = hour * 3600 + self.minute.unwrap_or(0) * 60 + self.second.unwrap_or(0);
+        let time = i64::from(seconds) * MICROS_PER_SECOND + i64::from(self.micros);
+        calendar::join_local(self.days()?, time)
+    }
+}
+
+/// A zone's id, or the abbreviation of a common one.
+fn take_zone(text: &mut &[u8]) -> Option<TimeZone> {
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte);
+    let name = text.split_off(..text.iter().take_while(is_in_name).count())?;
+    find_time_zone(match str::from_utf8(name).ok()? {
+        "EST" | "EDT" => "America/New_York",
+        "CDT" => "America/Chicago",
+        "MST" | "MDT" => "America/Denver",
+        "PDT" => "America/Los_Angeles",
+        "CEST" => "Europe/Paris",
+        "BST" => "Europe/London",
+        name => name,
+    })
+}
+
+/// The seconds ahead of UTC.
+fn take_offset(text: &mut &[u8], letter: u8, count: usize) -> Option<i32> {
+    let is_localized = letter == b'O' || (letter, count) == (b'Z', 4);
+    if is_localized {
+        take_word(text, b"GMT").then_some(())?;
+    } else if (letter == b'X' || (letter, count) == (b'Z', 5)) && take_word(text, b"Z") {
+        return Some(0);
+    }
+    let sign = match take_name(text, &["-", "+"], true) {
+        None if is_localized => return Some(0),
+        sign => sign? as i32 * 2 - 1,
+    };
+    let has_colons = is_localized || count == 5 || count == 3 && letter != b'Z';
+    let hour_digits = if (letter, count) == (b'O', 1) {
+        count_digits(text).clamp(1, 2)
+    } else {
+        2
+    };
+    let mut seconds = take_digits(text, hour_digits)? * 3600;
+    let needs_minutes = count > 1 || letter == b'Z';
+    for (unit, is_needed) in [(60, needs_minutes), (1, false)]
+        .into_iter()
+        .take(1 + usize::from(count > 3))
+    {
+        let mut rest = *text;
+        let part = (!has_colons || take_word(&mut rest, b":")).then(|| take_digits(&mut rest, 2));
+        match part.flatten().filter(|part| *part < 60) {
+            Some(part) => (seconds, *text) = (seconds + part * unit, rest),
+            None if is_needed => return None,
+            None => break,
+        }
+    }
+    Some(sign * seconds as i32)
+}
