@@ -1,0 +1,268 @@
+//! Finds the fields of an excerpt's records, 64 bytes at a time.
+//!
+//! A record that is at all unusual goes to [`Record`], and its fields are put after the excerpt's
+//! text. Either way a field is a range of that text, in quotes if it was quoted.
+
+use std::ops::Range;
+
+use multiversion::multiversion;
+use tributary_plan::Error;
+
+use super::dialect::{Dialect, Escape};
+use super::record::{Parsed, Record};
+use crate::files::PADDING;
+use crate::simd::Window;
+use crate::text::{Excerpt, Fault, Mode, after_line_end, malformed, quoted_sample};
+
+/// A wrong number of fields this near the top may be the fault of a title above the header.
+const NEAR_THE_TOP: u64 = 4096;
+
+#[derive(Default)]
+pub(super) struct Index {
+    columns: usize,
+    /// Where each field ends, row by row, and spare room after those.
+    ends: Vec<u32>,
+    /// Where each row's first field starts. Any other starts one byte after the one before it.
+    starts: Vec<u32>,
+    /// For the rows that went to [`Record`], where they stand in the excerpt.
+    moved: Vec<(usize, Range<usize>)>,
+    /// The rows that had too few or too many fields, or an open quote.
+    pub malformed: Vec<usize>,
+    record: Record,
+    rewritten: Vec<u8>,
+}
+
+impl Index {
+    pub fn new(columns: usize) -> Self {
+        Self {
+            columns,
+            ..Self::default()
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.starts.len()
+    }
+
+    /// The start and the length of a column's field in each row.
+    #[inline(always)]
+    pub fn fields(&self, column: usize) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        let rows = self.ends.chunks_exact(self.columns).zip(&self.starts);
+        rows.map(move |(ends, &first)| {
+            let start = if column == 0 {
+                first
+            } else {
+                ends[column - 1] + 1
+            };
+            (start as usize, (ends[column] - start) as usize)
+        })
+    }
+
+    /// Where a row stands in the excerpt, without its line end.
+    pub fn source(&self, row: usize) -> Range<usize> {
+        match self.moved.binary_search_by_key(&row, |(moved, _)| *moved) {
+            Ok(found) => self.moved[found].1.clone(),
+            Err(_) => self.starts[row] as usize..self.ends[(row + 1) * self.columns - 1] as usize,
+        }
+    }
+
+    /// Indexes the whole records that the excerpt owns, and gives where they end.
+    pub fn fill(
+        &mut self,
+        excerpt: &mut Excerpt,
+        dialect: &Dialect,
+        mode: Mode,
+    ) -> Result<usize, Fault> {
+        self.starts.clear();
+        self.moved.clear();
+        self.malformed.clear();
+        self.rewritten.clear();
+        let is_simple = matches!(dialect.separator[..], [1..=u8::MAX])
+            && !dialect.trims_start
+            && !dialect.trims_end;
+        let mut at = 0;
+        loop {
+            if is_simple {
+                at = index_usual(self, excerpt, at, dialect);
+            }
+            if at >= excerpt.owned {
+                break;
+            }
+            match self.index_unusual(excerpt, at, dialect, mode)? {
+                Some(end) => at = end,
+                None => break,
+            }
+        }
+        if !self.rewritten.is_empty() {
+            excerpt.text.reserve_exact(self.rewritten.len() + PADDING);
+            excerpt.text.extend_from_slice(&self.rewritten);
+            excerpt.text.extend([0; PADDING]);
+        }
+        Ok(at)
+    }
+
+    fn index_unusual(
+        &mut self,
+        excerpt: &Excerpt,
+        start: usize,
+        dialect: &Dialect,
+        mode: Mode,
+    ) -> Result<Option<usize>, Fault> {
+        let (end, is_whole) = match self
+            .record
+            .parse(excerpt, start, dialect, Some(self.columns))
+        {
+            Parsed::Incomplete => return Ok(None),
+            Parsed::Nothing { end } => return Ok(Some(end)),
+            Parsed::Fields { end } => (end, self.record.ends.len() == self.columns),
+            Parsed::OpenQuote { at } if mode == Mode::FailFast => {
+                return Err(excerpt.fault(at, open_quote()));
+            }
+            Parsed::OpenQuote { .. } => {
+                let (line_end, end) = excerpt.line_end(start).unwrap_or_default();
+                self.record
+                    .split_line(&excerpt.text[start..line_end], dialect);
+                (end, false)
+            }
+        };
+        let is_text = |byte: &u8| !matches!(byte, b'\n' | b'\r');
+        let len = excerpt.text[start..end]
+            .iter()
+            .rposition(is_text)
+            .map_or(0, |last| last + 1);
+        match mode {
+            _ if is_whole => {}
+            Mode::FailFast => return Err(self.wrong_count(excerpt, start..start + len)),
+            Mode::DropMalformed => return Ok(Some(end)),
+            Mode::Permissive => self.malformed.push(self.rows()),
+        }
+        while self.record.ends.len() < self.columns {
+            self.record.ends.push(self.record.text.len());
+            self.record.text.push(b',');
+        }
+        let (first, filled) = (
+            excerpt.text.len() + self.rewritten.len(),
+            self.rows() * self.columns,
+        );
+        self.ends
+            .resize(self.ends.len().max(filled + self.columns), 0);
+        for (slot, end) in self.ends[filled..][..self.columns]
+            .iter_mut()
+            .zip(&self.record.ends)
+        {
+            *slot = (first + end) as u32;
+        }
+        self.moved.push((self.rows(), start..start + len));
+        self.starts.push(first as u32);
+        self.rewritten.extend_from_slice(&self.record.text);
+        Ok(Some(end))
+    }
+
+    fn wrong_count(&self, excerpt: &Excerpt, row: Range<usize>) -> Fault {
+        let (found, expected) = (self.record.ends.len(), self.columns);
+        let plural = if found == 1 { "" } else { "s" };
+        let mut error = malformed(format!("the row has {found} field{plural}, not {expected}"))
+            .with_detail(quoted_sample(&excerpt.text[row.clone()]));
+        if excerpt.offset + (row.start as u64) < NEAR_THE_TOP {
+            let causes = "check `sep`, and set `skipRows` if a title stands above the header";
+            error = error.with_help(format!("{causes}; {}", Mode::HELP));
+        }
+        excerpt.fault(row.start, error)
+    }
+}
+
+pub(super) fn open_quote() -> Error {
+    let help = "check `quote` and `escape`, or set `quote` to '' if no field is quoted";
+    malformed("a quoted field is not closed").with_help(format!("{help}; {}", Mode::HELP))
+}
+
+/// Each bit becomes the parity of the bits up to it.
+#[inline(always)]
+fn prefix_parity(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32]
+        .into_iter()
+        .fold(bits, |bits, shift| bits ^ bits << shift)
+}
+
+/// A mask moved on by one byte, with the last bit of the window before.
+#[inline(always)]
+fn after(mask: u64, previous: u64) -> u64 {
+    mask << 1 | previous >> 63
+}
+
+/// Indexes records from `start` while they are usual, and gives where the first other one starts.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: &Dialect) -> usize {
+    let (text, columns) = (&excerpt.text[..], index.columns);
+    let (separator, quote) = (dialect.separator[0], dialect.quote);
+    let mut filled = index.rows() * columns;
+    let mut row_end = filled + columns;
+    // The masks of the window before.
+    let (mut were_ends, mut were_returns) = (u64::MAX, 0);
+    let (mut were_quoted, mut were_closing) = (0, 0);
+    for at in (start..excerpt.len).step_by(64) {
+        let window = Window::new(&text[at..]);
+        let (feeds, returns) = (window.find(b'\n'), window.find(b'\r'));
+        let quotes = quote.map_or(0, |quote| window.find(quote));
+        let mut ends = window.find(separator) | feeds | returns;
+        let mut unusual = 0;
+        if quotes | (were_quoted | were_closing) >> 63 != 0 {
+            // From an opening quote up to its closing one.
+            let quoted = prefix_parity(quotes) ^ (were_quoted as i64 >> 63) as u64;
+            let (opening, closing) = (quotes & quoted, quotes & !quoted);
+            ends &= !quoted;
+            unusual = opening & !after(ends, were_ends) | after(closing, were_closing) & !ends;
+            unusual |= match dialect.escape {
+                Escape::Doubled => 0,
+                Escape::Character(escape) => window.find(escape) & quoted,
+                Escape::Unstated => window.find(b'\\') & quoted & (quotes >> 1 | 1 << 63),
+            };
+            (were_quoted, were_closing) = (quoted, closing);
+        }
+        were_ends = ends;
+        ends &= !(feeds & after(returns, were_returns)) & !unusual & unusual.wrapping_sub(1);
+        were_returns = returns;
+
+        if index.ends.len() < filled + 64 {
+            index.ends.resize((filled + 64) * 2, 0);
+        }
+        write_positions(ends, at as u32, &mut index.ends[filled..filled + 64]);
+        let mut line_ends = ends & (feeds | returns);
+        while line_ends != 0 {
+            let fields = (ends & (line_ends ^ (line_ends - 1))).count_ones() as usize;
+            let may_be_nothing =
+                Some(text[start]) == dialect.comment || columns == 1 && text[start] <= b' ';
+            if filled + fields != row_end || may_be_nothing || start >= excerpt.owned {
+                return start;
+            }
+            index.starts.push(start as u32);
+            start = after_line_end(text, at + line_ends.trailing_zeros() as usize);
+            row_end += columns;
+            line_ends &= line_ends - 1;
+        }
+        filled += ends.count_ones() as usize;
+        if unusual != 0 {
+            break;
+        }
+    }
+    start
+}
+
+/// Writes many at a time, whether there are that many or not, which spares a branch for each.
+#[inline(always)]
+fn write_positions(mut bits: u64, first: u32, out: &mut [u32]) {
+    let (usual, more) = out.split_at_mut(12);
+    let mut write = |slots: &mut [u32]| {
+        for slot in slots {
+            *slot = first + bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+        }
+        bits == 0
+    };
+    if !write(usual) {
+        more.as_chunks_mut::<4>()
+            .0
+            .iter_mut()
+            .any(|slots| write(slots));
+    }
+}

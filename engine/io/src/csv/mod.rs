@@ -1,0 +1,267 @@
+//! CSV. An excerpt's fields are indexed first; then each wanted column is converted in its own loop.
+
+mod convert;
+mod dialect;
+mod header;
+mod index;
+mod read;
+mod record;
+mod write;
+
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+use tributary_plan::{DataType, Error, Field, Flow, Result, Schema, Settings};
+
+use self::dialect::Dialect;
+use self::header::Top;
+pub(crate) use self::header::guess_options;
+use self::read::{Findings, Survey};
+pub(crate) use self::write::CsvWriter;
+use crate::Opening;
+use crate::files::DataFile;
+use crate::options::OptionReader;
+use crate::scan::{Table, Take, find_field};
+use crate::text::{self, Cut, Mode, Shape, TextFile, ValueFormat};
+
+struct ReadOptions {
+    dialect: Dialect,
+    encoding: Option<&'static encoding_rs::Encoding>,
+    has_header: bool,
+    skipped_lines: usize,
+    infers_types: bool,
+    /// `enforceSchema`: whether a declared schema applies by position, whatever the header says.
+    enforces_schema: Option<bool>,
+    null_value: String,
+    values: ValueFormat,
+    /// Whatever looks like a plain number or date is one.
+    has_usual_values: bool,
+    mode: Mode,
+    corrupt_name: String,
+}
+
+impl ReadOptions {
+    fn read(mut options: OptionReader, settings: &Settings) -> Result<Self> {
+        let (mode, corrupt_name) = Mode::read(&mut options)?;
+        let values = ValueFormat::read(&mut options, settings)?;
+        let null_value = options.text("nullValue").unwrap_or("").to_owned();
+        let read = Self {
+            dialect: Dialect::read(&mut options)?,
+            encoding: text::read_encoding(&mut options)?,
+            has_header: options.is_on("header")?,
+            skipped_lines: options.number("skipRows")?.unwrap_or(0),
+            infers_types: options.is_on("inferSchema")?,
+            enforces_schema: options.flag("enforceSchema")?,
+            has_usual_values: values.is_usual() && !null_value.contains(char::is_numeric),
+            null_value,
+            values,
+            mode,
+            corrupt_name,
+        };
+        text::read_line_end(&mut options)?;
+        options.only("emptyValue", "")?;
+        options.only("unescapedQuoteHandling", "STOP_AT_DELIMITER")?;
+        options.accept(&[
+            "multiLine",
+            "samplingRatio",
+            "maxColumns",
+            "maxCharsPerColumn",
+        ]);
+        options.accept(&[
+            "columnPruning",
+            "inputBufferSize",
+            "mergeSchema",
+            "compression",
+        ]);
+        options.accept(&["quoteAll", "escapeQuotes"]);
+        options.finish("reading csv")?;
+        Ok(read)
+    }
+}
+
+pub(crate) struct CsvTable {
+    schema: Schema,
+    options: ReadOptions,
+    files: Vec<CsvFile>,
+    /// The column for the text of malformed records.
+    corrupt_column: Option<usize>,
+    rows: OnceLock<f64>,
+}
+
+struct CsvFile {
+    text: TextFile,
+    dialect: Dialect,
+    data_start: u64,
+    /// How many fields a record has.
+    width: usize,
+    /// For each of the table's columns, which field holds it.
+    positions: Vec<Option<usize>>,
+    /// Where each part starts.
+    cuts: OnceLock<Vec<Cut>>,
+}
+
+impl CsvTable {
+    pub fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            files,
+            options,
+            declared,
+            settings,
+        } = opening;
+        let options = ReadOptions::read(options, settings)?;
+        let read_top = |file: &DataFile| {
+            let text = TextFile::new(file, options.encoding, settings)?;
+            let top = Top::read(&text, &options)?;
+            Ok((text, top))
+        };
+        let tops: Vec<Result<_>> = files.par_iter().map(read_top).collect();
+        let tops: Vec<(TextFile, Top)> = tops.into_iter().collect::<Result<_>>()?;
+        let is_declared = declared.is_some();
+        let schema = declared.map_or_else(|| merge_headers(&tops, options.has_header), Ok)?;
+        if let Some(nested) = schema.iter().find(|field| field.data_type.is_nested()) {
+            return Err(crate::output::cannot_hold("csv", nested));
+        }
+        let corrupt_column = text::find_corrupt_column(&schema, &options.corrupt_name)?;
+        let mut table = Self {
+            corrupt_column: corrupt_column.filter(|_| is_declared),
+            schema,
+            options,
+            files: Vec::new(),
+            rows: OnceLock::new(),
+        };
+        for (text, top) in tops {
+            table
+                .files
+                .push(table.describe_file(text, &top, is_declared)?);
+        }
+        if table.options.infers_types && !is_declared {
+            table.infer_types()?;
+        }
+        Ok(table)
+    }
+
+    fn describe_file(&self, text: TextFile, top: &Top, is_declared: bool) -> Result<CsvFile> {
+        let names = top.names(self.options.has_header);
+        let header: Vec<Field> = names.iter().map(|name| string_field(name)).collect();
+        let stored = || (0..self.schema.len()).filter(|&it| Some(it) != self.corrupt_column);
+        let by_name: Vec<_> = self
+            .schema
+            .iter()
+            .map(|it| find_field(&header, &it.name))
+            .collect();
+        let are_all_named = stored().all(|column| by_name[column].is_some())
+            || header
+                .iter()
+                .all(|it| find_field(&self.schema, &it.name).is_some());
+        let goes_by_name = self.options.has_header
+            && (!is_declared || are_all_named && self.options.enforces_schema != Some(true));
+        if self.options.has_header && !goes_by_name && self.options.enforces_schema == Some(false) {
+            let problem =
+                "the header does not have the schema's names, and `enforceSchema` is false";
+            return Err(Error::plain(problem).context(&text.file));
+        }
+        let (width, positions) = if goes_by_name {
+            (header.len(), by_name)
+        } else {
+            let mut positions = vec![None; self.schema.len()];
+            stored()
+                .enumerate()
+                .for_each(|(field, column)| positions[column] = Some(field));
+            (stored().count(), positions)
+        };
+        // A lone null is written as a blank line, in files that nobody has typed.
+        let name = text.file.path.file_name().unwrap_or_default();
+        let keeps_blank_lines = width == 1 && name.as_encoded_bytes().starts_with(b"part-");
+        Ok(CsvFile {
+            dialect: Dialect {
+                keeps_blank_lines,
+                ..self.options.dialect.clone()
+            },
+            data_start: match keeps_blank_lines
+                && !self.options.has_header
+                && self.options.skipped_lines == 0
+            {
+                true => text.start,
+                false => top.data_start,
+            },
+            text,
+            width: width.max(1),
+            positions,
+            cuts: OnceLock::new(),
+        })
+    }
+
+    fn infer_types(&mut self) -> Result<()> {
+        let survey = |file| Survey::new(file, &self.options, true).run();
+        let findings: Vec<Result<Findings>> = self.files.par_iter().map(survey).collect();
+        let (mut shapes, mut rows) = (vec![Shape::default(); self.schema.len()], 0);
+        for (file, found) in self.files.iter().zip(findings) {
+            let found = found?;
+            rows += found.rows;
+            for (shape, position) in shapes.iter_mut().zip(&file.positions) {
+                shape.merge(position.map(|at| found.shapes[at]).unwrap_or_default());
+            }
+        }
+        let typed =
+            |(field, shape): (&Field, Shape)| Field::new(field.name.clone(), shape.data_type());
+        self.schema = self.schema.iter().zip(shapes).map(typed).collect();
+        self.rows = OnceLock::from(rows as f64);
+        Ok(())
+    }
+}
+
+fn string_field(name: &str) -> Field {
+    Field::new(name, DataType::String)
+}
+
+/// The columns of all files, in the order in which they first appear.
+fn merge_headers(tops: &[(TextFile, Top)], has_header: bool) -> Result<Schema> {
+    let mut fields: Vec<Field> = Vec::new();
+    for (text, top) in tops {
+        let names = top.names(has_header);
+        let is_new = |name: &&String| find_field(&fields, name).is_none();
+        let new: Vec<Field> = names
+            .iter()
+            .filter(is_new)
+            .map(|it| string_field(it))
+            .collect();
+        if fields.is_empty() || has_header && new.len() < names.len() {
+            fields.extend(new);
+        } else if has_header && !new.is_empty() {
+            let problem = format!(
+                "its header has no name in common with that of {}",
+                tops[0].0.file
+            );
+            return Err(Error::plain(problem).context(&text.file));
+        }
+    }
+    match tops.first() {
+        Some((text, _)) if fields.is_empty() => Err(crate::no_data(&text.file.to_string())),
+        _ => Ok(fields.into()),
+    }
+}
+
+impl Table for CsvTable {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        let estimate = || text::estimate_lines(self.files.iter().map(|file| &file.text));
+        *self.rows.get_or_init(estimate)
+    }
+
+    fn parts(&self, file: usize) -> Result<usize> {
+        let file = &self.files[file];
+        if file.text.parts() > 1 && file.cuts.get().is_none() {
+            Survey::new(file, &self.options, false).run()?;
+        }
+        Ok(file.text.parts())
+    }
+
+    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+        let file = &self.files[file];
+        let flow = read::read_part(self, file, part, columns, take);
+        flow.map_err(|fault| file.text.locate(fault))
+    }
+}

@@ -1,0 +1,209 @@
+//! The two passes over a file: one that cuts it and learns its types, and one that reads it.
+
+use arrow_buffer::{BooleanBufferBuilder, Buffer};
+use tributary_plan::{Batch, DataType, Flat, Flow, Result, Value, Vector};
+
+use super::convert::Fields;
+use super::index::Index;
+use super::record::{Parsed, Record};
+use super::{CsvFile, CsvTable, ReadOptions};
+use crate::scan::{Decoded, Take};
+use crate::text::{self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, Shape, ValueFormat};
+
+/// A line is taken for a record's start if this many records from it have the right width.
+const CONVINCING_RECORDS: usize = 24;
+const LINES_TO_TRY: usize = 200;
+
+pub(super) struct Findings {
+    pub rows: u64,
+    /// For each field, if types are inferred.
+    pub shapes: Vec<Shape>,
+}
+
+pub(super) struct Survey<'a> {
+    file: &'a CsvFile,
+    options: &'a ReadOptions,
+    infers_types: bool,
+}
+
+fn cut(offset: u64) -> Cut {
+    Cut {
+        offset,
+        in_array: false,
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(file: &'a CsvFile, options: &'a ReadOptions, infers_types: bool) -> Self {
+        Self {
+            file,
+            options,
+            infers_types,
+        }
+    }
+
+    pub fn run(&self) -> Result<Findings> {
+        let mut all = self.nothing();
+        let cuts = text::survey(&self.file.text, self, cut(self.file.data_start), |part| {
+            all.rows += part.rows;
+            let shapes = all.shapes.iter_mut().zip(part.shapes);
+            shapes.for_each(|(shape, more)| shape.merge(more));
+            Ok(())
+        })?;
+        self.file.cuts.get_or_init(|| cuts);
+        Ok(all)
+    }
+
+    fn nothing(&self) -> Findings {
+        let fields = if self.infers_types {
+            self.file.width
+        } else {
+            0
+        };
+        Findings {
+            rows: 0,
+            shapes: vec![Shape::default(); fields],
+        }
+    }
+
+    fn starts_records(&self, excerpt: &Excerpt, mut at: usize, record: &mut Record) -> bool {
+        let width = self.file.width;
+        for _ in 0..CONVINCING_RECORDS {
+            if at == excerpt.len {
+                break;
+            }
+            match record.parse(excerpt, at, &self.file.dialect, Some(width)) {
+                Parsed::Fields { end } if record.ends.len() == width => at = end,
+                Parsed::Nothing { end } => at = end,
+                Parsed::Incomplete => break,
+                Parsed::Fields { .. } | Parsed::OpenQuote { .. } => return false,
+            }
+        }
+        true
+    }
+}
+
+impl Records for Survey<'_> {
+    type Summary = Findings;
+
+    fn guess(&self, excerpt: &Excerpt) -> Option<Cut> {
+        let next_line = |&at: &usize| excerpt.line_end(at).map(|(_, next)| next);
+        let lines = || std::iter::successors(next_line(&0), next_line).take(LINES_TO_TRY);
+        let mut record = Record::default();
+        let convincing = lines().find(|&at| self.starts_records(excerpt, at, &mut record));
+        Some(cut(excerpt.offset + convincing.or(lines().next())? as u64))
+    }
+
+    fn summarize(&self, from: Cut, until: u64, longest: usize) -> Result<(Cut, Findings), Fault> {
+        let (mut index, mut found) = (Index::new(self.file.width), self.nothing());
+        let (end, _) = self
+            .file
+            .text
+            .read(from.offset..until, longest, |mut excerpt| {
+                let taken = index.fill(&mut excerpt, &self.file.dialect, self.options.mode)?;
+                found.rows += index.rows() as u64;
+                let (text, index, options) = (&excerpt.text.into(), &index, self.options);
+                for (column, shape) in found.shapes.iter_mut().enumerate() {
+                    if !shape.is_text() {
+                        Fields {
+                            text,
+                            index,
+                            column,
+                            options,
+                        }
+                        .observe(shape);
+                    }
+                }
+                Ok((taken, Flow::Continue))
+            })?;
+        Ok((cut(end), found))
+    }
+}
+
+pub(super) fn read_part(
+    table: &CsvTable,
+    file: &CsvFile,
+    part: usize,
+    wanted: &[usize],
+    take: Take,
+) -> Result<Flow, Fault> {
+    let start = file
+        .cuts
+        .get()
+        .map_or(file.data_start, |cuts| cuts[part].offset);
+    let (mode, all) = (table.options.mode, Vec::from_iter(0..table.schema.len()));
+    let columns = mode.columns_to_convert(wanted, &all, table.corrupt_column);
+    let mut index = Index::new(file.width);
+    let range = start..file.text.part(part).end;
+    let (_, flow) = file.text.read(range, LONGEST_RECORD, |mut excerpt| {
+        let taken = index.fill(&mut excerpt, &file.dialect, mode)?;
+        excerpt.check_encoding(0..taken)?;
+        let batch = convert(table, file, &index, excerpt, columns)?;
+        let bytes = taken as u64;
+        Ok((
+            taken,
+            take(&mut Decoded {
+                columns,
+                batch,
+                bytes,
+            })?,
+        ))
+    })?;
+    Ok(flow)
+}
+
+fn convert(
+    table: &CsvTable,
+    file: &CsvFile,
+    index: &Index,
+    mut excerpt: Excerpt,
+    columns: &[usize],
+) -> Result<Batch, Fault> {
+    let (options, rows) = (&table.options, index.rows());
+    let text = &Buffer::from(std::mem::take(&mut excerpt.text));
+    let mut bad_rows = index.malformed.clone();
+    let mut vectors = Vec::with_capacity(columns.len());
+    for &column in columns {
+        let field = &table.schema[column];
+        let Some(column) = file.positions[column] else {
+            vectors.push(Vector::constant(&Value::Null, &field.data_type, rows));
+            continue;
+        };
+        let mut misfits = Vec::new();
+        let fields = Fields {
+            text,
+            index,
+            column,
+            options,
+        };
+        vectors.push(fields.convert(&field.data_type, &mut misfits).into());
+        if let (Mode::FailFast, Some(&(row, value))) = (options.mode, misfits.first()) {
+            let error = ValueFormat::misfit(field, value);
+            return Err(excerpt.fault(index.source(row).start, error));
+        }
+        bad_rows.extend(misfits.iter().map(|(row, _)| row));
+    }
+    let mut batch = Batch::new(vectors, rows);
+    if bad_rows.is_empty() {
+        return Ok(batch);
+    }
+    if options.mode == Mode::DropMalformed {
+        let mut keep = BooleanBufferBuilder::new(rows);
+        keep.append_n(rows, true);
+        bad_rows.iter().for_each(|&row| keep.set_bit(row, false));
+        return Ok(batch.filter(&keep.build()));
+    }
+    if let Some(corrupt) = columns
+        .iter()
+        .position(|&it| Some(it) == table.corrupt_column)
+    {
+        let mut records = vec![Value::Null; rows];
+        for row in bad_rows {
+            records[row] = String::from_utf8_lossy(&text[index.source(row)])
+                .as_ref()
+                .into();
+        }
+        batch.columns[corrupt] = Flat::from_values(&DataType::String, &records).into();
+    }
+    Ok(batch)
+}

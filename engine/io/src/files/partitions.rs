@@ -1,0 +1,165 @@
+//! Hive-style partitions: folders named `column=value`.
+
+use std::fmt::Write;
+
+use tributary_plan::{DataType, Error, Field, Result, Settings, Value};
+
+use super::Listing;
+use crate::text::{Shape, ValueFormat};
+
+const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The columns that a dataset's folders stand for.
+pub(crate) struct Partitions {
+    pub fields: Vec<Field>,
+    /// For each file, a value for each field.
+    pub values: Vec<Vec<Value>>,
+}
+
+impl Partitions {
+    /// A column has the type that `declared` gives it, or else the one that its values suggest.
+    pub fn new(listing: &Listing, declared: &[Field], settings: &Settings) -> Result<Self> {
+        let names = column_names(listing)?;
+        let format = ValueFormat::plain(settings);
+        let mut partitions = Self {
+            fields: Vec::new(),
+            values: vec![Vec::new(); listing.files.len()],
+        };
+        for (column, name) in names.into_iter().enumerate() {
+            let texts = || listing.folders.iter().map(|it| it[column].1.as_deref());
+            let is_it = |field: &&Field| field.name.eq_ignore_ascii_case(name);
+            let field = match declared.iter().find(is_it) {
+                Some(field) => field.clone(),
+                None => Field::new(name, infer_type(texts().flatten(), &format)),
+            };
+            for (file, text) in texts().enumerate() {
+                let parse = |text: &str| format.parse(text.as_bytes(), &field.data_type);
+                let value = text.map_or(Some(Value::Null), parse).ok_or_else(|| {
+                    let problem = format!("`{name}` is not of type {}", field.data_type.sql());
+                    Error::new("INVALID_PARTITION_VALUE", problem).context(&listing.files[file])
+                })?;
+                partitions.values[file].push(value);
+            }
+            partitions.fields.push(field);
+        }
+        Ok(partitions)
+    }
+}
+
+fn column_names(listing: &Listing) -> Result<Vec<&str>> {
+    let Some(first) = listing.folders.first() else {
+        return Ok(Vec::new());
+    };
+    let differs = listing.folders.iter().position(|other| {
+        let mut pairs = other.iter().zip(first);
+        other.len() != first.len() || pairs.any(|(a, b)| !a.0.eq_ignore_ascii_case(&b.0))
+    });
+    match differs {
+        Some(other) => Err(Error::new(
+            "CONFLICTING_PARTITION_COLUMN_NAMES",
+            format!(
+                "{} and {} are not partitioned by the same columns",
+                listing.files[0], listing.files[other]
+            ),
+        )),
+        None => Ok(listing.partition_names()),
+    }
+}
+
+fn infer_type<'a>(texts: impl Iterator<Item = &'a str>, format: &ValueFormat) -> DataType {
+    let mut shape = Shape::default();
+    for text in texts {
+        // Unlike a value in a file, `month=02` is a number.
+        let mut text = text.as_bytes();
+        if text.iter().all(u8::is_ascii_digit) {
+            while let [b'0', rest @ ..] = text
+                && !rest.is_empty()
+            {
+                text = rest;
+            }
+        }
+        shape.observe(text, format);
+    }
+    match shape.data_type() {
+        DataType::Boolean => DataType::String,
+        other => other,
+    }
+}
+
+pub(super) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
+    let (column, value) = name.split_once('=')?;
+    let is_null = value.is_empty() || value == NULL_PARTITION;
+    (!column.is_empty()).then(|| (unescape(column), (!is_null).then(|| unescape(value))))
+}
+
+fn unescape(text: &str) -> String {
+    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    while let [first, tail @ ..] = rest {
+        if let [b'%', high, low, tail @ ..] = rest
+            && let (Some(high), Some(low)) = (digit(high), digit(low))
+        {
+            bytes.push((high * 16 + low) as u8);
+            rest = tail;
+        } else {
+            bytes.push(*first);
+            rest = tail;
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// The folder for rows with `value`. As in Spark, an empty string goes with the nulls.
+pub(crate) fn partition_folder(column: &str, value: Option<&str>) -> String {
+    let value = match value {
+        None | Some("") => NULL_PARTITION.into(),
+        Some(NULL_PARTITION) => NULL_PARTITION.replacen('_', "%5F", 1),
+        Some(text) => escape(text),
+    };
+    match escape(column) {
+        // A leading dot would hide the folder.
+        name if name.starts_with('.') => format!("%2E{}={value}", &name[1..]),
+        name => format!("{name}={value}"),
+    }
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(character) {
+            let _ = write!(escaped, "%{:02X}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_value_makes_one_folder_and_reads_back() {
+        for value in [
+            "../x",
+            "a%2Fb",
+            "a=b",
+            "c:\\d",
+            "größe",
+            "5%",
+            NULL_PARTITION,
+        ] {
+            let folder = partition_folder("k", Some(value));
+            assert!(!folder.contains('/'));
+            assert_eq!(
+                parse_folder(&folder),
+                Some(("k".into(), Some(value.into())))
+            );
+        }
+        assert_eq!(
+            parse_folder(&partition_folder("k", None)),
+            Some(("k".into(), None))
+        );
+    }
+}

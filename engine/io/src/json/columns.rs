@@ -1,0 +1,378 @@
+//! Parses values straight into columns. Strings without escapes stay where they are in the text.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
+use base64::Engine;
+use tributary_plan::calendar::MICROS_PER_SECOND;
+use tributary_plan::text::{parse_double, parse_integer};
+use tributary_plan::{DataType, Field, Flat, List, StringView, Strings, Value, Values};
+
+use super::cursor::{Cursor, RawString, Syntax};
+use super::keys::{Keys, MOST_KEYS};
+use crate::scan::find_field;
+use crate::text::{ValueFormat, quick_double, quick_integer};
+
+/// What all the columns of an excerpt share.
+pub(super) struct Context<'a> {
+    /// For values in strings, and for bare ones, whose spelling no option changes.
+    pub quoted: &'a ValueFormat,
+    pub bare: &'a ValueFormat,
+    /// Strings that are not in the text as they are: the second buffer of every string column.
+    pub rewritten: Vec<u8>,
+    /// The record's first value that is not of its type, which has become a null.
+    pub misfit: Option<(Field, Range<usize>)>,
+}
+
+impl Context<'_> {
+    fn rewrite(&mut self, write: impl FnOnce(&mut Vec<u8>)) -> u128 {
+        let start = self.rewritten.len();
+        write(&mut self.rewritten);
+        StringView::new(&self.rewritten, 1, start, self.rewritten.len() - start)
+    }
+
+    #[inline(always)]
+    fn view(&mut self, cursor: &Cursor, string: RawString) -> u128 {
+        match string.has_escapes {
+            false => StringView::new(cursor.text, 0, string.start, string.len),
+            true => self.rewrite(|out| cursor.unescape(string, out)),
+        }
+    }
+}
+
+pub(super) struct Column {
+    /// Named by its whole path, for errors.
+    field: Field,
+    values: Growing,
+    valid: NullBufferBuilder,
+}
+
+enum Growing {
+    BigInts(Vec<i64>),
+    Doubles(Vec<f64>),
+    Strings(Vec<u128>),
+    Others(Vec<Value>),
+    Array {
+        offsets: Vec<i32>,
+        items: Box<Column>,
+    },
+    Map {
+        offsets: Vec<i32>,
+        entries: Box<[Column; 2]>,
+    },
+    Struct(Box<Object>),
+}
+
+impl Column {
+    fn new(path: &str, data_type: &DataType) -> Self {
+        let offsets = vec![0];
+        let values = match data_type {
+            DataType::BigInt => Growing::BigInts(Vec::new()),
+            DataType::Double => Growing::Doubles(Vec::new()),
+            DataType::String => Growing::Strings(Vec::new()),
+            DataType::Array(item) => Growing::Array {
+                offsets,
+                items: Box::new(Self::new(path, item)),
+            },
+            DataType::Map(key, value) => {
+                let entries = Box::new([Self::new(path, key), Self::new(path, value)]);
+                Growing::Map { offsets, entries }
+            }
+            DataType::Struct(fields) => {
+                let all: Vec<usize> = (0..fields.len()).collect();
+                Growing::Struct(Box::new(Object::new(&format!("{path}."), fields, &all)))
+            }
+            _ => Growing::Others(Vec::new()),
+        };
+        Self {
+            field: Field::new(path, data_type.clone()),
+            values,
+            valid: NullBufferBuilder::new(0),
+        }
+    }
+
+    /// The usual cases, which are inlined into the loops over items and fields.
+    #[inline(always)]
+    fn read(&mut self, cursor: &mut Cursor, context: &mut Context) -> Syntax<()> {
+        let (first, start) = (cursor.peek(), cursor.at);
+        match (&mut self.values, first) {
+            (Growing::Strings(views), b'"') => {
+                let string = cursor.string()?;
+                views.push(context.view(cursor, string));
+            }
+            (Growing::BigInts(numbers), b'-' | b'0'..=b'9') => {
+                let word = cursor.word()?;
+                let quick = quick_integer(&cursor.text[start..], word.len());
+                match quick.or_else(|| parse_integer(&cursor.text[word])) {
+                    Some(number) => numbers.push(number),
+                    None => return self.read_other(cursor, start, context),
+                }
+            }
+            (Growing::Doubles(numbers), b'-' | b'0'..=b'9') => {
+                let word = cursor.word()?;
+                let quick = quick_double(&cursor.text[start..], word.len());
+                match quick.or_else(|| parse_double(&cursor.text[word]).filter(|it| it.is_finite()))
+                {
+                    Some(number) => numbers.push(number),
+                    None => return self.read_other(cursor, start, context),
+                }
+            }
+            _ => return self.read_nested(cursor, first, context),
+        }
+        self.valid.append_non_null();
+        Ok(())
+    }
+
+    fn read_nested(&mut self, cursor: &mut Cursor, first: u8, context: &mut Context) -> Syntax<()> {
+        match (&mut self.values, first) {
+            (Growing::Struct(object), b'{') => object.read(self.valid.len(), cursor, context)?,
+            (Growing::Array { offsets, items }, b'[') => {
+                let mut has_more = cursor.open(b']')?;
+                while has_more {
+                    items.read(cursor, context)?;
+                    has_more = cursor.more(b']')?;
+                }
+                offsets.push(items.valid.len() as i32);
+            }
+            (Growing::Map { offsets, entries }, b'{') => {
+                let ([keys, values], mut has_more) = (&mut **entries, cursor.open(b'}')?);
+                while has_more {
+                    let (key, row) = (cursor.key()?, keys.valid.len());
+                    keys.read(&mut Cursor::new(cursor.text, key.start - 1), context)?;
+                    values.read(cursor, context)?;
+                    if !keys.valid.is_valid(row) {
+                        keys.truncate(row);
+                        values.truncate(row);
+                    }
+                    has_more = cursor.more(b'}')?;
+                }
+                offsets.push(keys.valid.len() as i32);
+            }
+            _ => return self.read_other(cursor, cursor.at, context),
+        }
+        self.valid.append_non_null();
+        Ok(())
+    }
+
+    /// A null, a rarer type, or a value of another kind than its column.
+    #[inline(never)]
+    fn read_other(
+        &mut self,
+        cursor: &mut Cursor,
+        start: usize,
+        context: &mut Context,
+    ) -> Syntax<()> {
+        cursor.at = start;
+        let string = match cursor.peek() {
+            b'"' | b'\'' => Some(cursor.string()?),
+            _ => cursor.skip_value().map(|()| None)?,
+        };
+        let written = &cursor.text[start..cursor.at];
+        if written == b"null" {
+            self.push_null();
+            return Ok(());
+        }
+        if let Growing::Strings(views) = &mut self.values {
+            views.push(match string {
+                Some(string) => context.view(cursor, string),
+                None => context.rewrite(|out| cursor.compact(start..cursor.at, out)),
+            });
+            self.valid.append_non_null();
+            return Ok(());
+        }
+        let data_type = &self.field.data_type;
+        let value = match string {
+            Some(string) if string.has_escapes => {
+                let mut text = Vec::new();
+                cursor.unescape(string, &mut text);
+                parse_quoted(&text, data_type, context.quoted)
+            }
+            Some(_) => parse_quoted(&written[1..written.len() - 1], data_type, context.quoted),
+            None => parse_bare(written, data_type, context.bare),
+        };
+        match (&mut self.values, value) {
+            (Growing::BigInts(numbers), Some(Value::Integer(number))) => numbers.push(number),
+            (Growing::Doubles(numbers), Some(Value::Double(number))) => numbers.push(number),
+            (Growing::Others(values), Some(value)) => values.push(value),
+            _ => {
+                context
+                    .misfit
+                    .get_or_insert_with(|| (self.field.clone(), start..cursor.at));
+                self.push_null();
+                return Ok(());
+            }
+        }
+        self.valid.append_non_null();
+        Ok(())
+    }
+
+    fn push_null(&mut self) {
+        match &mut self.values {
+            Growing::BigInts(numbers) => numbers.push(0),
+            Growing::Doubles(numbers) => numbers.push(0.0),
+            Growing::Strings(views) => views.push(0),
+            Growing::Others(values) => values.push(Value::Null),
+            Growing::Array { offsets, .. } | Growing::Map { offsets, .. } => {
+                offsets.push(offsets[offsets.len() - 1]);
+            }
+            Growing::Struct(object) => object.fill(self.valid.len()),
+        }
+        self.valid.append_null();
+    }
+
+    /// Also takes back what a value that was not finished has left.
+    fn truncate(&mut self, rows: usize) {
+        self.valid.truncate(rows);
+        match &mut self.values {
+            Growing::BigInts(numbers) => numbers.truncate(rows),
+            Growing::Doubles(numbers) => numbers.truncate(rows),
+            Growing::Strings(views) => views.truncate(rows),
+            Growing::Others(values) => values.truncate(rows),
+            Growing::Array { offsets, items } => {
+                offsets.truncate(rows + 1);
+                items.truncate(offsets[rows] as usize);
+            }
+            Growing::Map { offsets, entries } => {
+                offsets.truncate(rows + 1);
+                entries
+                    .iter_mut()
+                    .for_each(|it| it.truncate(offsets[rows] as usize));
+            }
+            Growing::Struct(object) => object.truncate(rows),
+        }
+    }
+
+    /// Hands over the rows so far, and starts again with room for as many.
+    fn finish(&mut self, buffers: &Arc<[Buffer]>) -> Flat {
+        fn take<T>(values: &mut Vec<T>) -> Vec<T> {
+            let room = Vec::with_capacity(values.len() + values.len() / 8);
+            std::mem::replace(values, room)
+        }
+        let list = |offsets: &mut Vec<i32>, items: Flat| {
+            let taken = OffsetBuffer::new(take(offsets).into());
+            offsets.push(0);
+            Values::List(List {
+                offsets: taken,
+                items: Arc::new(items),
+            })
+        };
+        let values = match &mut self.values {
+            Growing::BigInts(numbers) => take(numbers).into(),
+            Growing::Doubles(numbers) => take(numbers).into(),
+            Growing::Strings(views) => Values::Bytes(Strings {
+                views: take(views).into(),
+                buffers: buffers.clone(),
+            }),
+            Growing::Others(values) => {
+                Flat::from_values(&self.field.data_type, &take(values)).values
+            }
+            Growing::Array { offsets, items } => list(offsets, items.finish(buffers)),
+            Growing::Map { offsets, entries } => {
+                let rows = entries[0].valid.len();
+                let fields = entries.iter_mut().map(|it| it.finish(buffers)).collect();
+                list(offsets, Values::Struct { fields, rows }.into())
+            }
+            Growing::Struct(object) => Values::Struct {
+                fields: object.finish(buffers).into(),
+                rows: self.valid.len(),
+            },
+        };
+        Flat::new(values, self.valid.finish())
+    }
+}
+
+fn parse_quoted(text: &[u8], data_type: &DataType, format: &ValueFormat) -> Option<Value> {
+    match data_type {
+        DataType::Binary => Some(Value::Binary(
+            base64::prelude::BASE64_STANDARD.decode(text).ok()?.into(),
+        )),
+        _ => format.parse(text, data_type),
+    }
+}
+
+fn parse_bare(word: &[u8], data_type: &DataType, format: &ValueFormat) -> Option<Value> {
+    match data_type {
+        DataType::Timestamp => parse_integer(word)?
+            .checked_mul(MICROS_PER_SECOND)
+            .map(Value::Integer),
+        _ if data_type.is_numeric() || *data_type == DataType::Boolean => {
+            format.parse(word, data_type)
+        }
+        _ => None,
+    }
+}
+
+/// The wanted fields of a struct, or of the records themselves.
+pub(super) struct Object {
+    fields: Arc<[Field]>,
+    /// Which of the fields are wanted, and a column for each.
+    wanted: Vec<usize>,
+    columns: Vec<Column>,
+    /// The keys met so far, and the column of each, if any.
+    keys: Keys,
+    homes: Vec<Option<usize>>,
+}
+
+impl Object {
+    pub fn new(path: &str, fields: &Arc<[Field]>, wanted: &[usize]) -> Self {
+        let column =
+            |&it: &usize| Column::new(&format!("{path}{}", fields[it].name), &fields[it].data_type);
+        Self {
+            fields: fields.clone(),
+            wanted: wanted.to_vec(),
+            columns: wanted.iter().map(column).collect(),
+            keys: Keys::default(),
+            homes: Vec::new(),
+        }
+    }
+
+    /// Reads the object at the cursor as row number `row`.
+    pub fn read(&mut self, row: usize, cursor: &mut Cursor, context: &mut Context) -> Syntax<()> {
+        if self.keys.len() > MOST_KEYS.max(2 * self.fields.len()) {
+            (self.keys, self.homes) = Default::default();
+        }
+        let (mut has_more, mut previous, mut filled) = (cursor.open(b'}')?, None, 0);
+        while has_more {
+            let key = self.keys.take(cursor, previous)?;
+            if key == self.homes.len() {
+                let field = find_field(&self.fields, self.keys.name(key));
+                self.homes
+                    .push(field.and_then(|field| self.wanted.binary_search(&field).ok()));
+            }
+            match self.homes[key].map(|home| &mut self.columns[home]) {
+                Some(column) => {
+                    // Of a key that comes twice, the last value counts.
+                    match column.valid.len() > row {
+                        true => column.truncate(row),
+                        false => filled += 1,
+                    }
+                    column.read(cursor, context)?;
+                }
+                None => cursor.skip_value()?,
+            }
+            (has_more, previous) = (cursor.more(b'}')?, Some(key));
+        }
+        if filled < self.columns.len() {
+            self.fill(row);
+        }
+        Ok(())
+    }
+
+    /// Gives a null to each column that has no value for `row`.
+    pub fn fill(&mut self, row: usize) {
+        let missing = self.columns.iter_mut().filter(|it| it.valid.len() == row);
+        missing.for_each(Column::push_null);
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|it| it.truncate(rows));
+    }
+
+    pub fn finish(&mut self, buffers: &Arc<[Buffer]>) -> Vec<Flat> {
+        self.columns
+            .iter_mut()
+            .map(|it| it.finish(buffers))
+            .collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! Learns a schema from every value of every record.
+
+use std::collections::BTreeMap;
+
+use tributary_plan::{DataType, Field, Result};
+
+use super::ReadOptions;
+use super::cursor::{Cursor, Problem, Syntax, is_non_finite};
+use super::keys::{Keys, MOST_KEYS};
+use super::records::too_many_keys;
+use crate::text::Shape;
+
+/// The values met in one place of the records, while they are read.
+#[derive(Default)]
+pub(super) struct Observer {
+    scalars: Shape,
+    items: Option<Box<Observer>>,
+    object: Option<Box<(Keys, Vec<Observer>)>>,
+}
+
+impl Observer {
+    #[inline(always)]
+    pub fn observe(&mut self, cursor: &mut Cursor, options: &ReadOptions) -> Syntax<()> {
+        match cursor.peek() {
+            b'"' | b'\'' => {
+                let string = cursor.string()?;
+                let is_timestamp = options.infers_timestamps
+                    && !self.scalars.is_text()
+                    && options
+                        .values
+                        .is_timestamp(&cursor.text[string.start..][..string.len]);
+                match is_timestamp {
+                    true => self.scalars.observe_timestamp(),
+                    false => self.scalars.observe_text(),
+                }
+            }
+            b'{' => self.observe_object(cursor, options)?,
+            b'[' => self.observe_array(cursor, options)?,
+            _ => {
+                let word = cursor.word()?;
+                if !self
+                    .scalars
+                    .observe_short_number(&cursor.text[word.start..], word.len())
+                {
+                    self.observe_word(&cursor.text[word], options);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn observe_word(&mut self, word: &[u8], options: &ReadOptions) {
+        match word {
+            b"null" => {}
+            b"true" | b"false" => self.scalars.observe_boolean(),
+            _ if is_non_finite(word) => self.scalars.observe(word, &options.values),
+            _ => self.scalars.observe_number(word),
+        }
+    }
+
+    fn observe_array(&mut self, cursor: &mut Cursor, options: &ReadOptions) -> Syntax<()> {
+        let items = self.items.get_or_insert_default();
+        let mut has_more = cursor.open(b']')?;
+        while has_more {
+            items.observe(cursor, options)?;
+            has_more = cursor.more(b']')?;
+        }
+        Ok(())
+    }
+
+    fn observe_object(&mut self, cursor: &mut Cursor, options: &ReadOptions) -> Syntax<()> {
+        let (keys, fields) = &mut **self.object.get_or_insert_default();
+        let (mut has_more, mut previous) = (cursor.open(b'}')?, None);
+        while has_more {
+            let key = keys.take(cursor, previous)?;
+            if key >= fields.len() {
+                if key >= MOST_KEYS {
+                    return Err(Problem::TooManyKeys);
+                }
+                fields.push(Self::default());
+            }
+            fields[key].observe(cursor, options)?;
+            (has_more, previous) = (cursor.more(b'}')?, Some(key));
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> Outline {
+        let named = |(keys, fields): (Keys, Vec<Self>)| {
+            let fields = fields.into_iter().enumerate();
+            fields
+                .map(|(key, field)| (keys.name(key).into(), field.finish()))
+                .collect()
+        };
+        Outline {
+            scalars: self.scalars,
+            items: self.items.map(|items| Box::new(items.finish())),
+            fields: self.object.map(|object| named(*object)),
+        }
+    }
+}
+
+/// What has been met in one place. As in Spark, fields are in the order of their names.
+#[derive(Default)]
+pub(super) struct Outline {
+    scalars: Shape,
+    items: Option<Box<Outline>>,
+    fields: Option<BTreeMap<String, Outline>>,
+}
+
+impl Outline {
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        self.scalars.merge(other.scalars);
+        if let Some(items) = other.items {
+            self.items.get_or_insert_default().merge(*items)?;
+        }
+        if let Some(others) = other.fields {
+            let fields = self.fields.get_or_insert_default();
+            for (name, field) in others {
+                fields.entry(name).or_default().merge(field)?;
+            }
+            if fields.len() > MOST_KEYS {
+                return Err(too_many_keys());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_text_field(&mut self, name: &str) {
+        let fields = self.fields.get_or_insert_default();
+        fields
+            .entry(name.into())
+            .or_default()
+            .scalars
+            .observe_text();
+    }
+
+    pub fn fields(&self, options: &ReadOptions) -> Vec<Field> {
+        let field =
+            |(name, outline): (&String, &Self)| Field::new(&**name, outline.data_type(options));
+        self.fields.iter().flatten().map(field).collect()
+    }
+
+    /// Values of several kinds are kept as their text.
+    fn data_type(&self, options: &ReadOptions) -> DataType {
+        match (&self.items, &self.fields, self.scalars.is_empty()) {
+            (Some(items), None, true) => DataType::array(items.data_type(options)),
+            (None, Some(fields), true) if !fields.is_empty() => {
+                DataType::Struct(self.fields(options).into())
+            }
+            (None, None, _) if !options.primitives_as_string => match self.scalars.data_type() {
+                DataType::Int => DataType::BigInt,
+                other => other,
+            },
+            _ => DataType::String,
+        }
+    }
+}

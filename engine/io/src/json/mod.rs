@@ -1,0 +1,163 @@
+//! JSON: one object a line, objects over many lines, or arrays of objects, with no option to set.
+
+mod columns;
+mod cursor;
+mod infer;
+mod keys;
+mod read;
+mod records;
+mod write;
+
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+use tributary_plan::{Flow, Result, Schema, Settings};
+
+use self::read::{Findings, Survey};
+pub(crate) use self::write::JsonWriter;
+use crate::Opening;
+use crate::options::OptionReader;
+use crate::scan::{Table, Take};
+use crate::text::{self, Cut, Mode, TextFile, ValueFormat};
+
+struct ReadOptions {
+    encoding: Option<&'static encoding_rs::Encoding>,
+    infers_timestamps: bool,
+    primitives_as_string: bool,
+    values: ValueFormat,
+    bare_values: ValueFormat,
+    mode: Mode,
+    corrupt_name: String,
+}
+
+impl ReadOptions {
+    fn read(mut options: OptionReader, settings: &Settings) -> Result<Self> {
+        let (mode, corrupt_name) = Mode::read(&mut options)?;
+        let read = Self {
+            encoding: text::read_encoding(&mut options)?,
+            infers_timestamps: options.is_on("inferTimestamp")?,
+            primitives_as_string: options.is_on("primitivesAsString")?,
+            values: ValueFormat::read(&mut options, settings)?,
+            bare_values: ValueFormat::plain(settings),
+            mode,
+            corrupt_name,
+        };
+        text::read_line_end(&mut options)?;
+        for name in [
+            "prefersDecimal",
+            "dropFieldIfAllNull",
+            "allowComments",
+            "allowUnquotedFieldNames",
+            "allowUnquotedControlChars",
+            "allowBackslashEscapingAnyCharacter",
+        ] {
+            options.only(name, "false")?;
+        }
+        options.only("allowSingleQuotes", "true")?;
+        options.only("allowNonNumericNumbers", "true")?;
+        options.accept(&["multiLine", "samplingRatio", "allowNumericLeadingZeros"]);
+        options.accept(&["inferSchema", "mergeSchema", "header", "compression"]);
+        options.finish("reading json")?;
+        Ok(read)
+    }
+}
+
+pub(crate) struct JsonTable {
+    schema: Schema,
+    options: ReadOptions,
+    files: Vec<JsonFile>,
+    /// The column for the text of malformed records.
+    corrupt_column: Option<usize>,
+    rows: OnceLock<f64>,
+}
+
+struct JsonFile {
+    text: TextFile,
+    /// Where each part starts.
+    cuts: OnceLock<Vec<Cut>>,
+}
+
+impl JsonTable {
+    pub fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            files,
+            options,
+            declared,
+            settings,
+        } = opening;
+        let options = ReadOptions::read(options, settings)?;
+        let files = files.iter().map(|file| {
+            let text = TextFile::new(file, options.encoding, settings)?;
+            Ok(JsonFile {
+                text,
+                cuts: OnceLock::new(),
+            })
+        });
+        let files: Vec<JsonFile> = files.collect::<Result<_>>()?;
+        let (schema, rows) = match declared {
+            Some(schema) => (schema, OnceLock::new()),
+            None => {
+                let (schema, rows) = infer_schema(&files, &options)?;
+                (schema, OnceLock::from(rows as f64))
+            }
+        };
+        let corrupt_column = text::find_corrupt_column(&schema, &options.corrupt_name)?;
+        Ok(Self {
+            corrupt_column: corrupt_column.filter(|_| options.mode == Mode::Permissive),
+            schema,
+            options,
+            files,
+            rows,
+        })
+    }
+}
+
+fn infer_schema(files: &[JsonFile], options: &ReadOptions) -> Result<(Schema, u64)> {
+    let surveys = files
+        .par_iter()
+        .map(|file| Survey::new(file, options, true)?.run());
+    let mut all = Findings::default();
+    for (file, found) in files.iter().zip(surveys.collect::<Vec<_>>()) {
+        all.merge(found?)
+            .map_err(|error| error.context(&file.text.file))?;
+    }
+    if all.has_corrupt_records {
+        all.outline.add_text_field(&options.corrupt_name);
+    }
+    match (all.outline.fields(options), files.first()) {
+        (fields, Some(file)) if fields.is_empty() => {
+            Err(crate::no_data(&file.text.file.to_string()))
+        }
+        (fields, _) => Ok((fields.into(), all.rows)),
+    }
+}
+
+impl Table for JsonTable {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        /// For an array on one line.
+        const BYTES_IN_A_LARGE_RECORD: f64 = 1000.0;
+        *self.rows.get_or_init(|| {
+            let bytes: u64 = self.files.iter().map(|file| file.text.file.bytes).sum();
+            let lines = text::estimate_lines(self.files.iter().map(|file| &file.text));
+            lines.max(bytes as f64 / BYTES_IN_A_LARGE_RECORD)
+        })
+    }
+
+    fn parts(&self, file: usize) -> Result<usize> {
+        let file = &self.files[file];
+        if file.text.parts() > 1 && file.cuts.get().is_none() {
+            Survey::new(file, &self.options, false)?.run()?;
+        }
+        Ok(file.text.parts())
+    }
+
+    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+        let file = &self.files[file];
+        let flow = read::read_part(self, file, part, columns, take);
+        flow.map_err(|fault| file.text.locate(fault))
+    }
+}

@@ -1,0 +1,117 @@
+//! Files: reading them as a [`Source`], and writing them through a [`tributary_plan::Sink`].
+//!
+//! - `files` finds a dataset's files and partitions.
+//! - `scan` turns any format into a source, and filters rows while they are decoded.
+//! - `parquet`, `csv`, `json` and `text` are the formats. The last holds what all text shares.
+//! - `output` stages a dataset and commits it whole.
+//!
+//! Opening a source reads footers or infers types on rayon's current pool.
+
+mod csv;
+mod files;
+mod format;
+mod json;
+mod options;
+mod output;
+mod parquet;
+mod scan;
+mod simd;
+mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
+
+use files::{DataFile, Listing, ListingOptions, Partitions};
+use format::Format;
+use options::OptionReader;
+pub use options::Options;
+pub use output::{SinkRequest, TextEncoder, check_overwrites, open_sink};
+use scan::{FileSource, Table};
+
+/// Opens files, folders or patterns with Spark's options and defaults.
+pub fn open_source(
+    format: &str,
+    paths: &[String],
+    options: &Options,
+    schema: Option<Schema>,
+    settings: &Settings,
+) -> Result<Arc<dyn Source>> {
+    let format = Format::named(format)?;
+    if paths.is_empty() {
+        return Err(Error::plain(format!("reading {format} needs a `path`")));
+    }
+    let paths = paths.iter().map(|path| files::local_path(path));
+    let paths: Vec<PathBuf> = paths.collect::<Result<_>>()?;
+    let mut options = OptionReader::new(options);
+    let listing = Listing::new(&paths, &ListingOptions::read(&mut options, settings)?)?;
+    open(format, &paths, listing, options, schema, settings)
+}
+
+/// Opens a file, folder or pattern by its files' extension. CSV has a header and inferred types,
+/// and its separator is taken from the file.
+pub fn open_table(path: &str, settings: &Settings) -> Result<Arc<dyn Source>> {
+    let paths = [files::local_path(path)?];
+    let listing = Listing::new(&paths, &ListingOptions::default())?;
+    let format = Format::of_files(&listing.files)?.ok_or_else(|| no_data(path))?;
+    let options = match format {
+        Format::Csv => csv::guess_options(&listing.files[0], settings)?,
+        _ => Options::default(),
+    };
+    open(
+        format,
+        &paths,
+        listing,
+        OptionReader::new(&options),
+        None,
+        settings,
+    )
+}
+
+/// What a format needs to open its files.
+struct Opening<'a> {
+    files: Arc<[DataFile]>,
+    options: OptionReader<'a>,
+    /// The declared schema, without the partition columns.
+    declared: Option<Schema>,
+    settings: &'a Settings,
+}
+
+fn open(
+    format: Format,
+    paths: &[PathBuf],
+    listing: Listing,
+    options: OptionReader,
+    declared: Option<Schema>,
+    settings: &Settings,
+) -> Result<Arc<dyn Source>> {
+    let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    let names = names.join(", ");
+    if listing.files.is_empty() && declared.is_none() && format != Format::Text {
+        return Err(no_data(&names));
+    }
+    let partitions = Partitions::new(&listing, declared.as_deref().unwrap_or(&[]), settings)?;
+    let is_stored = |field: &&Field| !partitions.fields.contains(field);
+    let files: Arc<[DataFile]> = listing.files.into();
+    let opening = Opening {
+        files: files.clone(),
+        options,
+        declared: declared.map(|fields| fields.iter().filter(is_stored).cloned().collect()),
+        settings,
+    };
+    let table: Arc<dyn Table> = match format {
+        Format::Csv => Arc::new(csv::CsvTable::open(opening)?),
+        Format::Json => Arc::new(json::JsonTable::open(opening)?),
+        Format::Parquet => Arc::new(parquet::ParquetTable::open(opening)?),
+        Format::Text => Arc::new(text::LinesTable::open(opening)?),
+    };
+    let (description, dataset) = (format!("{format} {names}"), files::dataset_name(paths));
+    let source = FileSource::new(description, dataset, files, partitions, table);
+    Ok(Arc::new(source))
+}
+
+fn no_data(path: &str) -> Error {
+    let problem = format!("{path} holds no data to take columns from");
+    Error::new("UNABLE_TO_INFER_SCHEMA", problem).with_help("declare a schema to read it as empty")
+}

@@ -1,0 +1,137 @@
+//! The options of a reader or a writer, by Spark's names.
+
+use std::str::FromStr;
+
+use tributary_plan::{Error, Result};
+
+/// Named settings of a format. Names may have any letter case.
+#[derive(Clone, Debug, Default)]
+pub struct Options(Vec<(String, String)>);
+
+impl Options {
+    pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        let key = key.into();
+        self.0
+            .retain(|(known, _)| !known.eq_ignore_ascii_case(&key));
+        self.0.push((key, value.into()));
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let mut pairs = self.iter();
+        let found = pairs.find(|(known, _)| known.eq_ignore_ascii_case(key));
+        found.map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Options {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        let mut options = Self::default();
+        for (key, value) in pairs {
+            options.set(key, value);
+        }
+        options
+    }
+}
+
+/// Hands out options and remembers which were asked for, so that any other can be refused.
+pub(crate) struct OptionReader<'a> {
+    options: &'a Options,
+    known: Vec<&'static str>,
+}
+
+impl<'a> OptionReader<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            known: vec!["path"],
+        }
+    }
+
+    pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
+        self.known.push(name);
+        self.options.get(name)
+    }
+
+    /// An option that goes by two names.
+    pub fn either(&mut self, name: &'static str, alias: &'static str) -> Option<&'a str> {
+        self.text(name).or(self.text(alias))
+    }
+
+    pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {
+        self.choice(name, &[("true", true), ("false", false)])
+    }
+
+    pub fn is_on(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.flag(name)?.unwrap_or(false))
+    }
+
+    pub fn number<T: FromStr>(&mut self, name: &'static str) -> Result<Option<T>> {
+        let parse = |text: &str| {
+            let number = text.trim().parse();
+            number.map_err(|_| invalid(name, "a whole number that is not negative", text))
+        };
+        self.text(name).map(parse).transpose()
+    }
+
+    pub fn choice<T: Copy>(
+        &mut self,
+        name: &'static str,
+        choices: &[(&str, T)],
+    ) -> Result<Option<T>> {
+        let Some(text) = self.text(name) else {
+            return Ok(None);
+        };
+        let is_it = |(word, _): &&(&str, T)| word.eq_ignore_ascii_case(text.trim());
+        if let Some((_, choice)) = choices.iter().find(is_it) {
+            return Ok(Some(*choice));
+        }
+        let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
+        Err(invalid(name, &format!("one of {}", words.join(", ")), text).suggesting(text, words))
+    }
+
+    /// One ASCII character. The inner `None` is an empty text, which turns the feature off.
+    pub fn character(&mut self, name: &'static str) -> Result<Option<Option<u8>>> {
+        match self.text(name).map(|text| (text, text.as_bytes())) {
+            None => Ok(None),
+            Some((_, [] | [0])) => Ok(Some(None)),
+            Some((_, [byte])) => Ok(Some(Some(*byte))),
+            Some((text, _)) => Err(invalid(name, "one ASCII character", text)),
+        }
+    }
+
+    /// Options that ask for what we do anyway, or that tune something we do not have.
+    pub fn accept(&mut self, names: &[&'static str]) {
+        self.known.extend(names);
+    }
+
+    /// One of Spark's options, of which we support only the given value.
+    pub fn only(&mut self, name: &'static str, supported: &str) -> Result<()> {
+        match self.text(name) {
+            Some(text) if !text.eq_ignore_ascii_case(supported) => Err(Error::unsupported(
+                format!("the option `{name}` with a value other than `{supported}`"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses an option that nothing asked for. `subject` is such as "reading csv".
+    pub fn finish(&self, subject: &str) -> Result<()> {
+        let is_known = |key: &str| self.known.iter().any(|name| name.eq_ignore_ascii_case(key));
+        match self.options.iter().find(|(key, _)| !is_known(key)) {
+            Some((key, _)) => Err(
+                Error::plain(format!("unknown option `{key}` for {subject}"))
+                    .suggesting(key, &self.known),
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(crate) fn invalid(name: &str, expected: &str, text: &str) -> Error {
+    Error::plain(format!("the option `{name}` must be {expected}"))
+        .with_detail(format!("it is '{text}'"))
+}

@@ -1,0 +1,153 @@
+//! Rows as the bytes of a format.
+
+use parquet::file::metadata::RowGroupMetaData;
+use tributary_plan::{Batch, DataType, Error, Field, Result, Schema, Settings};
+
+use crate::Options;
+use crate::csv::CsvWriter;
+use crate::format::Format;
+use crate::json::JsonWriter;
+use crate::options::OptionReader;
+use crate::parquet::ParquetEncoder;
+use crate::text::{Compression, LinesWriter};
+
+const TEXT_CHUNK_ROWS: usize = 32 << 10;
+
+/// A file is a header, any number of pieces that were encoded apart, and a footer.
+pub(crate) trait Encoder: Send + Sync {
+    /// With its dot.
+    fn extension(&self) -> String;
+
+    fn chunk_rows(&self) -> usize;
+
+    fn header(&self) -> Result<Vec<u8>>;
+
+    fn encode(&self, batches: &[Batch]) -> Result<Encoded>;
+
+    /// Given the file's row groups, and the offset of each.
+    fn footer(&self, _groups: Vec<(u64, RowGroupMetaData)>) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+}
+
+pub(crate) struct Encoded {
+    pub bytes: Vec<u8>,
+    pub rows: usize,
+    /// What a footer must say of these bytes, with offsets that count from their start.
+    pub group: Option<RowGroupMetaData>,
+}
+
+/// A text format.
+pub(crate) trait RowWriter: Send + Sync {
+    fn header(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>);
+}
+
+pub(crate) fn cannot_hold(format: &str, field: &Field) -> Error {
+    let (name, data_type) = (&field.name, field.data_type.sql());
+    let problem = format!("{format} cannot hold the column `{name}`, of type {data_type}");
+    Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", problem)
+}
+
+pub(super) fn open(
+    format: Format,
+    schema: &Schema,
+    options: &mut OptionReader,
+    settings: &Settings,
+) -> Result<Box<dyn Encoder>> {
+    let (rows, extension): (Box<dyn RowWriter>, _) = match format {
+        Format::Parquet => return Ok(Box::new(ParquetEncoder::new(schema, options)?)),
+        Format::Csv => {
+            let is_text = |it: &DataType| !it.is_nested() && *it != DataType::Binary;
+            if let Some(field) = schema.iter().find(|field| !is_text(&field.data_type)) {
+                return Err(
+                    cannot_hold("csv", field).with_help("make it text with to_json or base64")
+                );
+            }
+            (Box::new(CsvWriter::new(schema, options, settings)?), ".csv")
+        }
+        Format::Json => (
+            Box::new(JsonWriter::new(schema, options, settings)?),
+            ".json",
+        ),
+        Format::Text => (Box::new(LinesWriter::new(schema, options)?), ".txt"),
+    };
+    if crate::text::read_encoding(options)?.is_some() {
+        return Err(Error::unsupported("writing an `encoding` other than UTF-8"));
+    }
+    let compression = Compression::for_writing(options)?;
+    Ok(Box::new(TextFileEncoder {
+        rows,
+        extension,
+        compression,
+    }))
+}
+
+struct TextFileEncoder {
+    rows: Box<dyn RowWriter>,
+    extension: &'static str,
+    compression: Compression,
+}
+
+impl TextFileEncoder {
+    fn compress(&self, text: Vec<u8>) -> Result<Vec<u8>> {
+        self.compression.compress(text).map_err(Error::internal)
+    }
+}
+
+impl Encoder for TextFileEncoder {
+    fn extension(&self) -> String {
+        format!("{}{}", self.extension, self.compression.extension())
+    }
+
+    fn chunk_rows(&self) -> usize {
+        TEXT_CHUNK_ROWS
+    }
+
+    fn header(&self) -> Result<Vec<u8>> {
+        self.compress(self.rows.header())
+    }
+
+    fn encode(&self, batches: &[Batch]) -> Result<Encoded> {
+        let mut text = Vec::new();
+        batches
+            .iter()
+            .for_each(|batch| self.rows.write(batch, &mut text));
+        Ok(Encoded {
+            bytes: self.compress(text)?,
+            rows: batches.iter().map(|batch| batch.rows).sum(),
+            group: None,
+        })
+    }
+}
+
+/// Turns batches into CSV or JSON Lines for a stream, such as standard output.
+pub struct TextEncoder(Box<dyn RowWriter>);
+
+impl TextEncoder {
+    /// With a header. A nested value is written as a cast to string would give it.
+    pub fn csv(schema: &Schema, settings: &Settings) -> Result<Self> {
+        let options = Options::from_iter([("header", "true")]);
+        let writer = CsvWriter::new(schema, &mut OptionReader::new(&options), settings)?;
+        Ok(Self(Box::new(writer)))
+    }
+
+    /// Every line has every column, null or not.
+    pub fn json(schema: &Schema, settings: &Settings) -> Result<Self> {
+        let options = Options::from_iter([("ignoreNullFields", "false")]);
+        let writer = JsonWriter::new(schema, &mut OptionReader::new(&options), settings)?;
+        Ok(Self(Box::new(writer)))
+    }
+
+    pub fn header(&self) -> Vec<u8> {
+        self.0.header()
+    }
+
+    pub fn encode(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
+        self.0.write(batch, out);
+        Ok(())
+    }
+}

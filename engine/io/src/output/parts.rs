@@ -1,0 +1,266 @@
+//! The `part-*` files of a dataset that is being written.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+
+use parquet::file::metadata::RowGroupMetaData;
+use tributary_plan::{Error, Result, WriteFacts};
+
+use super::{Encoded, Encoder};
+use crate::files::{DataFile, Listing, ListingOptions, cannot};
+
+/// A file is closed once it is this large, unless that would make more files than were asked for.
+const FULL_FILE: u64 = 512 << 20;
+/// So many bytes are sent to the disk while more are encoded.
+const BYTES_BETWEEN_SYNCS: u64 = 8 << 20;
+/// Syncs wait for the disk, which serves many at once.
+const SYNC_THREADS: usize = 16;
+/// Past this, numbers have more digits, and are spelled so that they still sort.
+const LAST_SHORT_NUMBER: u64 = 99_999;
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    /// In a file.
+    pub rows: usize,
+    /// In a folder.
+    pub files: usize,
+}
+
+/// A file is opened for each piece, so there may be more partitions than file descriptors.
+struct Part {
+    /// Within the dataset.
+    path: PathBuf,
+    rows: usize,
+    bytes: u64,
+    groups: Vec<(u64, RowGroupMetaData)>,
+}
+
+pub(super) struct Parts {
+    staging: PathBuf,
+    /// The dataset's path as the user wrote it.
+    shown: PathBuf,
+    run: uuid::Uuid,
+    first_number: u64,
+    limits: Limits,
+    /// Each folder's files. Only the last is still open for more.
+    folders: BTreeMap<PathBuf, Vec<Part>>,
+    unsynced_bytes: u64,
+    early_sync: Option<JoinHandle<io::Result<()>>>,
+    is_finished: bool,
+}
+
+/// The number at which new files sort after those that are there.
+pub(super) fn next_number(dataset: &Path) -> u64 {
+    let listing = Listing::new(&[dataset.into()], &ListingOptions::default());
+    let number = |file: &DataFile| {
+        let name = file.path.file_name()?.to_str()?.strip_prefix("part-")?;
+        name.split(['-', '.'])
+            .next()?
+            .rsplit('_')
+            .next()?
+            .parse::<u32>()
+            .ok()
+    };
+    let last = listing
+        .unwrap_or_default()
+        .files
+        .iter()
+        .filter_map(number)
+        .max();
+    last.map_or(0, |last| u64::from(last) + 1)
+}
+
+impl Parts {
+    pub fn new(staging: &Path, shown: &Path, first_number: u64, limits: Limits) -> Self {
+        Self {
+            staging: staging.into(),
+            shown: shown.into(),
+            run: uuid::Uuid::now_v7(),
+            first_number,
+            limits,
+            folders: BTreeMap::new(),
+            unsynced_bytes: 0,
+            early_sync: None,
+            is_finished: false,
+        }
+    }
+
+    pub fn append(&mut self, folder: PathBuf, piece: Encoded, encoder: &dyn Encoder) -> Result<()> {
+        let parts = self.folders.get(&folder).map_or(&[][..], Vec::as_slice);
+        let is_full = |part: &Part| {
+            part.rows + piece.rows > self.limits.rows
+                || part.bytes >= FULL_FILE && parts.len() < self.limits.files
+        };
+        if parts.last().is_none_or(is_full) {
+            self.start_file(&folder, encoder)?;
+        }
+        let part = self
+            .folders
+            .get_mut(&folder)
+            .and_then(|parts| parts.last_mut());
+        let part = part.expect("a file was started");
+        part.groups
+            .extend(piece.group.map(|group| (part.bytes, group)));
+        part.rows += piece.rows;
+        let file = part.write(&self.staging, &piece.bytes);
+        let written = file.and_then(|file| self.sync_early(file, piece.bytes.len()));
+        written.map_err(cannot("write", &self.shown))
+    }
+
+    fn start_file(&mut self, folder: &Path, encoder: &dyn Encoder) -> Result<()> {
+        let failed = cannot("write", &self.shown);
+        let parts = self.folders.entry(folder.into()).or_default();
+        match parts.last_mut() {
+            Some(full) => full.close(&self.staging, &self.shown, encoder)?,
+            None => {
+                // Never the staging folder itself: if that is gone, so are the earlier files.
+                let mut path = self.staging.clone();
+                for name in folder {
+                    path.push(name);
+                    if !path.is_dir() {
+                        fs::create_dir(&path).map_err(&failed)?;
+                    }
+                }
+            }
+        }
+        let number = match self.first_number + parts.len() as u64 {
+            short @ ..=LAST_SHORT_NUMBER => format!("{short:05}"),
+            long => format!("{LAST_SHORT_NUMBER}_{long:010}"),
+        };
+        let path = folder.join(format!("part-{number}-{}{}", self.run, encoder.extension()));
+        let header = encoder.header()?;
+        let file = File::create_new(self.staging.join(&path));
+        file.and_then(|mut file| file.write_all(&header))
+            .map_err(&failed)?;
+        parts.push(Part {
+            path,
+            rows: 0,
+            bytes: header.len() as u64,
+            groups: Vec::new(),
+        });
+        Ok(())
+    }
+
+    /// Leaves little for [`Parts::finish`] to wait for.
+    fn sync_early(&mut self, file: File, new_bytes: usize) -> io::Result<()> {
+        self.unsynced_bytes += new_bytes as u64;
+        let is_idle = self.early_sync.as_ref().is_none_or(JoinHandle::is_finished);
+        if self.unsynced_bytes >= BYTES_BETWEEN_SYNCS && is_idle {
+            self.await_early_sync()?;
+            self.unsynced_bytes = 0;
+            self.early_sync = std::thread::Builder::new()
+                .spawn(move || file.sync_data())
+                .ok();
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write to one sync only, so each one's result counts.
+    fn await_early_sync(&mut self) -> io::Result<()> {
+        let outcome = self.early_sync.take().map(JoinHandle::join);
+        outcome.and_then(Result::ok).unwrap_or(Ok(()))
+    }
+
+    /// Closes all files, and waits until they are on the disk. With `needs_a_file`, a dataset
+    /// without rows gets a file that tells its columns.
+    pub fn finish(&mut self, encoder: &dyn Encoder, needs_a_file: bool) -> Result<WriteFacts> {
+        if !self.is_finished {
+            if self.folders.is_empty() && needs_a_file {
+                self.start_file(Path::new(""), encoder)?;
+            }
+            for last in self
+                .folders
+                .values_mut()
+                .filter_map(|parts| parts.last_mut())
+            {
+                last.close(&self.staging, &self.shown, encoder)?;
+            }
+            self.sync().map_err(cannot("write", &self.shown))?;
+            self.is_finished = true;
+        }
+        let mut facts = WriteFacts::default();
+        for part in self.folders.values().flatten() {
+            let metadata = fs::metadata(self.staging.join(&part.path));
+            let metadata = metadata.map_err(cannot("write", &self.shown))?;
+            facts.rows += part.rows as u64;
+            facts.bytes += part.bytes;
+            facts
+                .files
+                .push(DataFile::new(self.shown.join(&part.path), &metadata).identity());
+        }
+        Ok(facts)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        File::create(self.staging.join("_SUCCESS"))?;
+        let files = self
+            .folders
+            .values()
+            .flatten()
+            .map(|part| part.path.as_path());
+        let paths: BTreeSet<&Path> = files
+            .flat_map(Path::ancestors)
+            .chain([Path::new("")])
+            .collect();
+        sync_all(&Vec::from_iter(
+            paths.into_iter().map(|it| self.staging.join(it)),
+        ))?;
+        self.await_early_sync()
+    }
+
+    /// The folders that have new files.
+    pub fn written_folders(self) -> Result<BTreeSet<PathBuf>> {
+        match self.is_finished {
+            true => Ok(self.folders.into_keys().collect()),
+            false => Err(Error::internal(
+                "an output was committed before it was prepared",
+            )),
+        }
+    }
+}
+
+impl Part {
+    fn write(&mut self, staging: &Path, bytes: &[u8]) -> io::Result<File> {
+        let mut file = OpenOptions::new()
+            .append(true)
+            .open(staging.join(&self.path))?;
+        file.write_all(bytes)?;
+        self.bytes += bytes.len() as u64;
+        Ok(file)
+    }
+
+    fn close(&mut self, staging: &Path, shown: &Path, encoder: &dyn Encoder) -> Result<()> {
+        let footer = encoder.footer(std::mem::take(&mut self.groups))?;
+        self.write(staging, &footer)
+            .map(drop)
+            .map_err(cannot("write", shown))
+    }
+}
+
+/// Waits until these files and folders are on the disk.
+pub(super) fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
+    let sync = |paths: &[PathBuf]| {
+        paths
+            .iter()
+            .try_for_each(|path| File::open(path)?.sync_all())
+    };
+    std::thread::scope(|scope| {
+        let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1));
+        let start = |share| {
+            let thread = std::thread::Builder::new().stack_size(128 << 10);
+            thread
+                .spawn_scoped(scope, move || sync(share))
+                .map_err(|_| share)
+        };
+        let threads: Vec<_> = shares.map(start).collect();
+        threads.into_iter().try_for_each(|thread| match thread {
+            Ok(thread) => thread
+                .join()
+                .unwrap_or_else(|_| Err(io::ErrorKind::Other.into())),
+            Err(not_started) => sync(not_started),
+        })
+    })
+}

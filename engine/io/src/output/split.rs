@@ -1,0 +1,156 @@
+//! Shares rows out among partition folders and files.
+
+use std::path::PathBuf;
+
+use jiff::tz::TimeZone;
+use tributary_plan::text::format_value;
+use tributary_plan::{Batch, DataType, Error, HashMap, Result, Schema, Settings, Value, Vector};
+
+use super::cannot_hold;
+use crate::files::partition_folder;
+use crate::scan::find_field;
+
+pub(super) struct Splitter {
+    schema: Schema,
+    /// The columns that name folders, and those that go into files.
+    keys: Vec<usize>,
+    stored: Vec<usize>,
+    zone: TimeZone,
+}
+
+impl Splitter {
+    pub fn new(schema: &Schema, partition_by: &[String], settings: &Settings) -> Result<Self> {
+        let mut keys = Vec::new();
+        for name in partition_by {
+            let key = find_field(schema, name).ok_or_else(|| {
+                let problem = format!("the output has no column `{name}` to partition by");
+                Error::new("UNRESOLVED_COLUMN", problem)
+                    .suggesting(name, schema.iter().map(|it| &it.name))
+            })?;
+            if schema[key].data_type.is_nested() || schema[key].data_type == DataType::Binary {
+                return Err(cannot_hold("a partition folder's name", &schema[key]));
+            }
+            if keys.contains(&key) {
+                let problem = format!("the output is partitioned by `{name}` twice");
+                return Err(Error::new("COLUMN_ALREADY_EXISTS", problem));
+            }
+            keys.push(key);
+        }
+        let stored: Vec<usize> = (0..schema.len()).filter(|it| !keys.contains(it)).collect();
+        if stored.is_empty() {
+            return Err(match keys.is_empty() {
+                true => Error::new(
+                    "EMPTY_SCHEMA_NOT_SUPPORTED_FOR_DATASOURCE",
+                    "the output has no columns",
+                ),
+                false => Error::new(
+                    "ALL_PARTITION_COLUMNS_NOT_ALLOWED",
+                    "the output is partitioned by all its columns",
+                ),
+            });
+        }
+        Ok(Self {
+            schema: schema.clone(),
+            keys,
+            stored,
+            zone: settings.time_zone.clone(),
+        })
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    pub fn partition_names(&self) -> Vec<&str> {
+        self.keys
+            .iter()
+            .map(|&key| &*self.schema[key].name)
+            .collect()
+    }
+
+    pub fn stored_schema(&self) -> Schema {
+        self.stored
+            .iter()
+            .map(|&it| self.schema[it].clone())
+            .collect()
+    }
+
+    /// Each folder's rows, in order and without the partition columns.
+    pub fn split(&self, batches: &[Batch]) -> Vec<(PathBuf, Vec<Batch>)> {
+        if !self.is_partitioned() {
+            return vec![(PathBuf::new(), batches.to_vec())];
+        }
+        // Folders form a tree, numbered from the root's 0. A row goes down it, a column at a time.
+        let mut folders = vec![(PathBuf::new(), Vec::new())];
+        let mut children: HashMap<(usize, Value), usize> = HashMap::default();
+        for batch in batches {
+            let mut homes = vec![0; batch.rows];
+            for &key in &self.keys {
+                let (column, field) = (&batch.columns[key], &self.schema[key]);
+                let mut known: HashMap<(usize, u128), usize> = HashMap::default();
+                for (row, home) in homes.iter_mut().enumerate() {
+                    let parent = *home;
+                    *home = *known
+                        .entry((parent, identity(column, row)))
+                        .or_insert_with(|| {
+                            let value = match column.value(row, &field.data_type) {
+                                Value::String(text) if text.is_empty() => Value::Null,
+                                value => value,
+                            };
+                            *children
+                                .entry((parent, value))
+                                .or_insert_with_key(|(_, value)| {
+                                    let text = (!value.is_null())
+                                        .then(|| format_value(value, &field.data_type, &self.zone));
+                                    let name = partition_folder(&field.name, text.as_deref());
+                                    folders.push((folders[parent].0.join(name), Vec::new()));
+                                    folders.len() - 1
+                                })
+                        });
+                }
+            }
+            let mut rows: HashMap<usize, Vec<u32>> = HashMap::default();
+            for (row, home) in homes.into_iter().enumerate() {
+                rows.entry(home).or_default().push(row as u32);
+            }
+            let stored = batch.project(&self.stored);
+            for (home, rows) in rows {
+                folders[home].1.push(stored.select(&rows.into()));
+            }
+        }
+        folders.retain(|(_, batches)| !batches.is_empty());
+        folders
+    }
+}
+
+/// The same for two rows of a column only if their values are, and much cheaper than a [`Value`].
+fn identity(column: &Vector, row: usize) -> u128 {
+    use tributary_plan::Values::*;
+    let (base, at) = (column.base(), column.base_row(row));
+    match &base.values {
+        _ if base.is_null(at) => u128::MAX,
+        Bool(bits) => bits.value(at).into(),
+        I32(numbers) => (numbers[at] as u32).into(),
+        I64(numbers) => (numbers[at] as u64).into(),
+        Bytes(strings) => strings.views[at],
+        _ => at as u128,
+    }
+}
+
+/// The same rows, in pieces of at most `most_rows`.
+pub(super) fn at_most(batches: Vec<Batch>, most_rows: usize) -> Vec<Vec<Batch>> {
+    let (mut pieces, mut room) = (Vec::new(), 0);
+    for batch in batches {
+        let mut start = 0;
+        while start < batch.rows {
+            if room == 0 {
+                pieces.push(Vec::new());
+                room = most_rows;
+            }
+            let (rows, last) = (room.min(batch.rows - start), pieces.len() - 1);
+            pieces[last].push(batch.slice(start, rows));
+            (start, room) = (start + rows, room - rows);
+        }
+    }
+    pieces
+}

@@ -1,0 +1,16 @@
+//! Parquet. The `parquet` crate reads and writes footers; the pages are ours, in both directions.
+
+mod bits;
+mod codec;
+mod header;
+mod read;
+mod write;
+
+use tributary_plan::Error;
+
+pub(crate) use read::ParquetTable;
+pub(crate) use write::ParquetEncoder;
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error::new("FAILED_READ_FILE", format!("damaged Parquet: {problem}"))
+}

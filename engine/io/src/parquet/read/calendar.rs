@@ -1,0 +1,161 @@
+//! Dates from Spark 2 and Hive, which count in the Julian calendar before 1582-10-15.
+
+use std::sync::Arc;
+
+use parquet::file::metadata::FileMetaData;
+use tributary_plan::calendar::{MICROS_PER_DAY, days_from_civil, split_local};
+use tributary_plan::{DataType, Error, Flat, List, Result, Value, Values};
+
+use super::ReadOptions;
+
+/// 1582-10-15.
+const FIRST_GREGORIAN_DAY: i32 = -141_427;
+/// 1900-01-01. Before it, Java's old and new time zones disagree.
+const FIRST_AGREED_MOMENT: i64 = -25_567 * MICROS_PER_DAY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Calendar {
+    Gregorian,
+    /// Julian, then Gregorian. Only in UTC is it sure what an old timestamp meant.
+    Hybrid {
+        is_utc: bool,
+    },
+    /// The user asked for an error at any value on which the two differ.
+    Unknown,
+}
+
+/// `datetimeRebaseMode` and `int96RebaseMode`, for files that do not tell their calendar.
+#[derive(Clone, Copy)]
+pub(super) enum RebaseMode {
+    Corrected,
+    Legacy,
+    Exception,
+}
+
+impl Calendar {
+    pub fn of(file: &FileMetaData, is_int96: bool, options: &ReadOptions) -> Self {
+        let note = |key: &str| {
+            let mut notes = file.key_value_metadata()?.iter();
+            let note = notes.find(|note| note.key == key)?;
+            Some(note.value.as_deref().unwrap_or(""))
+        };
+        let zone = note("org.apache.spark.timeZone").or(note("writer.time.zone"));
+        let is_utc = |zone| matches!(zone, "UTC" | "Etc/UTC" | "GMT" | "Z" | "+00:00");
+        let hybrid = Self::Hybrid {
+            is_utc: zone.map_or(options.is_utc, is_utc),
+        };
+        let (first_gregorian, legacy_note, mode) = match is_int96 {
+            true => (
+                "3.1.0",
+                "org.apache.spark.legacyINT96",
+                options.int96_rebase,
+            ),
+            false => (
+                "3.0.0",
+                "org.apache.spark.legacyDateTime",
+                options.datetime_rebase,
+            ),
+        };
+        let is_hybrid = match (note("org.apache.spark.version"), mode) {
+            (Some(version), _) => version < first_gregorian || note(legacy_note).is_some(),
+            (None, Some(RebaseMode::Exception)) => return Self::Unknown,
+            (None, Some(mode)) => matches!(mode, RebaseMode::Legacy),
+            // Spark began to name its version in 2.4.
+            (None, None) => {
+                note("org.apache.spark.sql.parquet.row.metadata").is_some()
+                    && file
+                        .created_by()
+                        .is_some_and(|it| it.starts_with("parquet-mr"))
+                    || note("writer.date.proleptic") == Some("false")
+            }
+        };
+        if is_hybrid { hybrid } else { Self::Gregorian }
+    }
+
+    /// Whether a stored value, and so any later one, means the same in our calendar.
+    pub fn keeps(self, value: &Value, data_type: &DataType) -> bool {
+        match (value, data_type) {
+            _ if self == Self::Gregorian => true,
+            (Value::Integer(days), DataType::Date) => *days >= FIRST_GREGORIAN_DAY.into(),
+            (Value::Integer(micros), DataType::Timestamp) => *micros >= FIRST_AGREED_MOMENT,
+            _ => true,
+        }
+    }
+
+    /// Gives each date the year, month and day that its writer meant.
+    pub fn rebase(self, flat: Flat, data_type: &DataType) -> Result<Flat> {
+        if self == Self::Gregorian {
+            return Ok(flat);
+        }
+        let is_ancient = |row| !self.keeps(&flat.value(row, data_type), data_type);
+        let values = match (&flat.values, data_type, data_type.item_type()) {
+            (Values::List(list), _, Some(item_type)) => Values::List(List {
+                offsets: list.offsets.clone(),
+                items: Arc::new(self.rebase(Flat::clone(&list.items), &item_type)?),
+            }),
+            (Values::Struct { fields, rows }, DataType::Struct(types), _) => {
+                let pairs = fields.iter().zip(types.iter());
+                let fields = pairs.map(|(values, it)| self.rebase(values.clone(), &it.data_type));
+                Values::Struct {
+                    fields: fields.collect::<Result<_>>()?,
+                    rows: *rows,
+                }
+            }
+            (values, DataType::Date | DataType::Timestamp, _)
+                if (0..flat.len()).any(is_ancient) =>
+            {
+                match (values, self) {
+                    (Values::I32(days), Self::Hybrid { .. }) => {
+                        Values::I32(days.iter().map(|&day| rebase_day(day)).collect())
+                    }
+                    (Values::I64(moments), Self::Hybrid { is_utc: true }) => {
+                        Values::I64(moments.iter().map(|&it| rebase_moment(it)).collect())
+                    }
+                    _ => return Err(ambiguous()),
+                }
+            }
+            _ => return Ok(flat),
+        };
+        Ok(Flat::new(values, flat.nulls))
+    }
+}
+
+fn ambiguous() -> Error {
+    Error::new(
+        "INCONSISTENT_BEHAVIOR_CROSS_VERSION",
+        "a date before 1582 or a timestamp before 1900 may be in the calendar of Spark 2 and Hive",
+    )
+    .with_help("write the file again with Spark 3.1 or later")
+}
+
+fn rebase_moment(micros: i64) -> i64 {
+    let (day, _) = split_local(micros);
+    micros.saturating_add(i64::from(rebase_day(day) - day) * MICROS_PER_DAY)
+}
+
+fn rebase_day(day: i32) -> i32 {
+    if day >= FIRST_GREGORIAN_DAY {
+        return day;
+    }
+    // Days from the Julian 0000-03-01. Years that start in March have their leap day last.
+    let quarter_days = 4 * (i64::from(day) + 719_470) + 3;
+    let (year, day_of_year) = (
+        quarter_days.div_euclid(1461),
+        quarter_days.rem_euclid(1461) / 4,
+    );
+    let first_of_march = days_from_civil(year as i32, 3, 1);
+    first_of_march.map_or(day, |first| first + day_of_year as i32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn julian_days_keep_their_year_month_and_day() {
+        assert_eq!(Some(rebase_day(-719_164)), days_from_civil(1, 1, 1));
+        assert_eq!(Some(rebase_day(-141_428)), days_from_civil(1582, 10, 4));
+        assert_eq!(Some(rebase_day(-141_427)), days_from_civil(1582, 10, 15));
+        assert_eq!(Some(rebase_day(-354_280)), days_from_civil(1000, 1, 1));
+    }
+}

@@ -1,0 +1,339 @@
+//! Reads any rows of a flat column chunk. A page is decompressed when a row first needs it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, NullBufferBuilder};
+use multiversion::multiversion;
+use parquet::basic::Encoding;
+use parquet::file::metadata::ColumnChunkMetaData;
+use tributary_plan::{
+    DataType, Error, Flat, FlatBuilder, Result, StringView, Strings, Values, Vector,
+};
+
+use super::footer::{Footer, StoredColumn};
+use super::pages::{Pages, StoredPage};
+use super::plain;
+use super::runs::{Runs, read_bits};
+use crate::files::OpenFile;
+use crate::parquet::codec::Codec;
+use crate::parquet::damaged;
+use crate::parquet::header::{self, PageHeader};
+use crate::scan::Rows;
+
+enum Content {
+    /// Dictionary codes, of a page without nulls.
+    Runs(Runs),
+    /// A dictionary code for each row.
+    Codes(Vec<u32>),
+    /// A value for each row.
+    Values(Flat),
+}
+
+struct DataPage {
+    stored: StoredPage,
+    /// Counted from the block's first row, which may lie inside or after the page.
+    rows: Range<isize>,
+    content: Option<Content>,
+}
+
+pub(super) struct ChunkReader<'a> {
+    footer: &'a Footer,
+    column: &'a StoredColumn,
+    chunk: &'a ColumnChunkMetaData,
+    /// The type that the table gives the column.
+    data_type: &'a DataType,
+    codec: Codec,
+    stored: Pages<'a>,
+    /// Those whose headers have been read, and the row after the last of them.
+    pages: Vec<DataPage>,
+    next_row: isize,
+    dictionary_page: Option<StoredPage>,
+    /// If the chunk has nulls, a null is added as the last entry.
+    dictionary: Option<Arc<Flat>>,
+    scratch: Vec<u32>,
+}
+
+impl<'a> ChunkReader<'a> {
+    /// `None` for a chunk that needs the Arrow reader. Rows count from the group's `first_row`.
+    pub fn new(
+        file: &'a OpenFile,
+        footer: &'a Footer,
+        column: &'a StoredColumn,
+        chunk: &'a ColumnChunkMetaData,
+        data_type: &'a DataType,
+        first_row: usize,
+    ) -> Option<Self> {
+        use Encoding::*;
+        // Writers name BIT_PACKED for the levels that a flat, required column does not have.
+        #[allow(deprecated)]
+        let is_known = |encoding| {
+            matches!(
+                encoding,
+                PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY | BIT_PACKED
+            )
+        };
+        let has_known_levels =
+            chunk.column_descr().max_def_level() == 0 || chunk.encodings().any(|it| it == RLE);
+        let is_ours = plain::can_decode(chunk.column_descr(), &column.arrow_type)
+            && chunk.encodings().all(is_known)
+            && has_known_levels;
+        Some(Self {
+            codec: Codec::of(chunk.compression_codec()).filter(|_| is_ours)?,
+            footer,
+            column,
+            chunk,
+            data_type,
+            stored: Pages::new(file, chunk),
+            pages: Vec::new(),
+            next_row: -(first_row as isize),
+            dictionary_page: None,
+            dictionary: None,
+            scratch: Vec::new(),
+        })
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.stored.bytes_read
+    }
+
+    pub fn release_before(&mut self, row: usize) {
+        let passed = self
+            .pages
+            .partition_point(|page| page.rows.end <= row as isize);
+        self.pages.drain(..passed);
+    }
+
+    pub fn read(&mut self, rows: Rows) -> Result<Vector> {
+        // A batch may span pages, and a chunk whose dictionary grew too large turns plain.
+        let (mut pieces, mut codes) = (Vec::new(), Vec::new());
+        let mut rest = Some(rows);
+        while let Some(wanted) = rest {
+            let index = self.load(wanted.span().start as isize)?;
+            let page = &mut self.pages[index];
+            let (first, here);
+            (first, (here, rest)) = (page.rows.start, wanted.split_before(page.rows.end as usize));
+            let within = |row: usize| (row as isize - first) as usize;
+            let span = within(here.span().start)..within(here.span().end);
+            let content = page.content.as_mut().expect("a loaded page");
+            if codes.is_empty() && !matches!(content, Content::Values(_)) {
+                codes.reserve(wanted.len() + 8);
+            }
+            match (content, here) {
+                (Content::Runs(runs), Rows::Run { .. }) => runs.read(span, &mut codes)?,
+                (Content::Runs(runs), Rows::Listed(rows)) => {
+                    runs.gather(rows, first, &mut self.scratch, &mut codes)?;
+                }
+                (Content::Codes(all), Rows::Run { .. }) => codes.extend_from_slice(&all[span]),
+                (Content::Codes(all), Rows::Listed(rows)) => {
+                    codes.extend(rows.iter().map(|&row| all[within(row as usize)]));
+                }
+                (Content::Values(all), _) => {
+                    let values = here.of(all, first);
+                    pieces.extend(self.look_up(std::mem::take(&mut codes))?);
+                    pieces.push(values.into());
+                }
+            }
+        }
+        pieces.extend(self.look_up(codes)?);
+        Ok(match pieces.len() {
+            1 => pieces.remove(0),
+            _ => concat(
+                pieces.into_iter().map(Vector::into_flat).collect(),
+                self.data_type,
+            )
+            .into(),
+        })
+    }
+
+    fn look_up(&mut self, codes: Vec<u32>) -> Result<Option<Vector>> {
+        if codes.is_empty() {
+            return Ok(None);
+        }
+        let values = self.dictionary(false)?;
+        if greatest(&codes) as usize >= values.len() {
+            return Err(damaged("a code is not in the dictionary"));
+        }
+        let codes = codes.into();
+        Ok(Some(Vector::Dictionary { codes, values }))
+    }
+
+    fn dictionary(&mut self, needs_null: bool) -> Result<Arc<Flat>> {
+        let mut dictionary = match (self.dictionary.take(), self.dictionary_page) {
+            (Some(dictionary), _) => dictionary,
+            (None, Some(page)) => {
+                let PageHeader {
+                    plain_bytes,
+                    values,
+                    ..
+                } = page.header;
+                let plain = self.stored.decompress(&page, self.codec)?;
+                Arc::new(self.decode(&plain, 0..plain_bytes, values)?)
+            }
+            (None, None) => return Err(damaged("a dictionary is missing")),
+        };
+        let nulls = self.chunk.statistics().and_then(|it| it.null_count_opt());
+        if (needs_null || nulls > Some(0)) && dictionary.nulls.is_none() {
+            let parts = vec![Flat::clone(&dictionary), Flat::null(self.data_type, 1)];
+            dictionary = Arc::new(concat(parts, self.data_type));
+        }
+        Ok(self.dictionary.insert(dictionary).clone())
+    }
+
+    fn decode(&self, page: &Buffer, bytes: Range<usize>, count: usize) -> Result<Flat> {
+        let descriptor = self.chunk.column_descr();
+        let flat = plain::decode(page, bytes, count, descriptor, &self.column.arrow_type)?;
+        self.footer.finish(flat, self.column, self.data_type)
+    }
+
+    /// Decodes the page that holds `row`, unless that has been done, and gives its index.
+    fn load(&mut self, row: isize) -> Result<usize> {
+        while self.next_row <= row {
+            let stored = self.stored.next()?;
+            let values = stored.header.values;
+            match stored.header.kind {
+                header::DICTIONARY_PAGE => self.dictionary_page = Some(stored),
+                _ if values as i64 > self.chunk.num_values() => {
+                    return Err(damaged("a page has more values than its column"));
+                }
+                header::DATA_PAGE | header::DATA_PAGE_V2 => {
+                    let rows = self.next_row..self.next_row + values as isize;
+                    self.next_row = rows.end;
+                    let content = None;
+                    self.pages.push(DataPage {
+                        stored,
+                        rows,
+                        content,
+                    });
+                }
+                _ => {}
+            }
+        }
+        let index = self.pages.partition_point(|page| page.rows.end <= row);
+        if self.pages[index].content.is_none() {
+            let stored = self.pages[index].stored;
+            self.pages[index].content = Some(self.decode_page(&stored)?);
+        }
+        Ok(index)
+    }
+
+    fn decode_page(&mut self, stored: &StoredPage) -> Result<Content> {
+        let header = &stored.header;
+        let page = self.stored.decompress(stored, self.codec)?;
+        let (nulls, bytes) = self.read_levels(header, &page)?;
+        let count = header.values - nulls.as_ref().map_or(0, NullBuffer::null_count);
+        let present = match header.encoding {
+            _ if count == 0 => {
+                return Ok(Content::Values(Flat::null(self.data_type, header.values)));
+            }
+            header::PLAIN_DICTIONARY | header::RLE_DICTIONARY => {
+                let mut runs = Runs::new(page, bytes)?;
+                let Some(nulls) = nulls else {
+                    return Ok(Content::Runs(runs));
+                };
+                let null_code = self.dictionary(true)?.len() as u32 - 1;
+                self.scratch.clear();
+                runs.read(0..count, &mut self.scratch)?;
+                return Ok(Content::Codes(spread(
+                    &self.scratch,
+                    nulls.inner(),
+                    null_code,
+                )));
+            }
+            header::PLAIN => self.decode(&page, bytes, count)?,
+            header::RLE if self.column.field.data_type == DataType::Boolean => {
+                Values::Bool(read_bits(&page, bytes.start + 4..bytes.end, count)?).into()
+            }
+            _ => {
+                return Err(damaged(
+                    "a page has an encoding that the footer does not name",
+                ));
+            }
+        };
+        Ok(Content::Values(match nulls {
+            None => present,
+            Some(nulls) => {
+                let positions: Vec<u32> = (0..count as u32).collect();
+                let values = present.take(&spread(&positions, nulls.inner(), 0)).values;
+                Flat::new(values, Some(nulls))
+            }
+        }))
+    }
+
+    /// Which of a page's rows are null, if any is, and where its values are.
+    fn read_levels(
+        &self,
+        header: &PageHeader,
+        page: &[u8],
+    ) -> Result<(Option<NullBuffer>, Range<usize>)> {
+        let is_optional = self.chunk.column_descr().max_def_level() > 0;
+        let (start, len) = match header.kind {
+            header::DATA_PAGE_V2 => (header.repetition_bytes, header.definition_bytes),
+            _ if !is_optional => (0, 0),
+            _ if header.level_encoding != header::RLE => {
+                return Err(Error::unsupported("Parquet's BIT_PACKED encoding"));
+            }
+            _ => (4, bytemuck::pod_read_unaligned::<u32>(&page[..4]) as usize),
+        };
+        if start + len > header.plain_bytes {
+            return Err(damaged("a page is shorter than its levels"));
+        }
+        let nulls = match is_optional {
+            true => tributary_plan::some_nulls(read_bits(page, start..start + len, header.values)?),
+            false => None,
+        };
+        Ok((nulls, start + len..header.plain_bytes))
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn greatest(codes: &[u32]) -> u32 {
+    codes.iter().fold(0, |greatest, &code| greatest.max(code))
+}
+
+/// `present` at the valid rows, and `absent` at the others.
+fn spread(present: &[u32], valid: &BooleanBuffer, absent: u32) -> Vec<u32> {
+    let mut all = vec![absent; valid.len()];
+    let mut present = present.iter();
+    for (rows, mut word) in all.chunks_mut(64).zip(valid.bit_chunks().iter_padded()) {
+        for &value in present.by_ref().take(word.count_ones() as usize) {
+            rows[word.trailing_zeros() as usize] = value;
+            word &= word - 1;
+        }
+    }
+    all
+}
+
+/// Joins columns end to end. Strings keep pointing into their pages.
+fn concat(pieces: Vec<Flat>, data_type: &DataType) -> Flat {
+    let rows = pieces.iter().map(Flat::len).sum();
+    if !matches!(data_type, DataType::String | DataType::Binary) {
+        let mut builder = FlatBuilder::new(data_type);
+        builder.reserve(rows);
+        pieces.iter().for_each(|it| builder.extend_from_flat(it));
+        return builder.finish();
+    }
+    let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
+    let mut nulls = NullBufferBuilder::new(rows);
+    for piece in &pieces {
+        if let Values::Bytes(strings) = &piece.values {
+            let shift = (buffers.len() as u128) << 64;
+            views.extend(
+                strings
+                    .views
+                    .iter()
+                    .map(|&view| match StringView::len(view) {
+                        ..=StringView::MAX_INLINE => view,
+                        _ => view + shift,
+                    }),
+            );
+            buffers.extend_from_slice(&strings.buffers);
+        }
+        match &piece.nulls {
+            Some(some) => nulls.append_buffer(some),
+            None => nulls.append_n_non_nulls(piece.len()),
+        }
+    }
+    let (views, buffers) = (views.into(), buffers.into());
+    Flat::new(Values::Bytes(Strings { views, buffers }), nulls.build())
+}

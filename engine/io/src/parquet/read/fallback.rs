@@ -1,0 +1,92 @@
+//! Nested columns, rare encodings and rare codecs, through the `parquet` crate's Arrow reader.
+
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+use tributary_plan::{Flat, Result, from_arrow};
+
+use super::footer::{Footer, StoredColumn};
+use crate::files::OpenFile;
+use crate::parquet::damaged;
+
+/// Some rows of one column of a row group.
+pub(super) fn read(
+    file: &Arc<OpenFile>,
+    footer: &Footer,
+    column: &StoredColumn,
+    group: usize,
+    rows: Range<usize>,
+) -> Result<Flat> {
+    let schema = footer.metadata.file_metadata().schema_descr();
+    let input = Positioned {
+        file: file.clone(),
+        offset: 0,
+    };
+    let count = rows.len();
+    let selection =
+        RowSelection::from_consecutive_ranges([rows].into_iter(), footer.group_rows(group));
+    let builder =
+        ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer.for_arrow_reader()?)
+            .with_projection(ProjectionMask::roots(schema, [column.root]))
+            .with_row_groups(vec![group])
+            .with_row_selection(selection)
+            .with_batch_size(count);
+    let first_batch = || {
+        builder
+            .build()
+            .map_err(damaged)?
+            .next()
+            .transpose()
+            .map_err(damaged)
+    };
+    let batch = catch_unwind(AssertUnwindSafe(first_batch));
+    match batch.map_err(|_| damaged("a page cannot be decoded"))?? {
+        Some(batch) if batch.num_rows() == count => from_arrow(batch.column(0)),
+        _ => Err(damaged("a column has fewer rows than its row group")),
+    }
+}
+
+/// Reads by position, so that threads need not share a cursor.
+struct Positioned {
+    file: Arc<OpenFile>,
+    offset: u64,
+}
+
+impl Read for Positioned {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let end = self.file.bytes.min(self.offset + buffer.len() as u64);
+        let bytes = self.file.read(self.offset..end).map_err(io::Error::other)?;
+        buffer[..bytes.len()].copy_from_slice(&bytes);
+        self.offset = end;
+        Ok(bytes.len())
+    }
+}
+
+impl Length for Positioned {
+    fn len(&self) -> u64 {
+        self.file.bytes
+    }
+}
+
+impl ChunkReader for Positioned {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, offset: u64) -> Result<Self::T, ParquetError> {
+        let file = self.file.clone();
+        Ok(BufReader::with_capacity(1024, Self { file, offset }))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        let bytes = self.file.read(start..start.saturating_add(length as u64));
+        Ok(bytes
+            .map_err(|error| ParquetError::External(error.into()))?
+            .into())
+    }
+}

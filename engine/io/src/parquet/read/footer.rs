@@ -1,0 +1,148 @@
+//! What a file's footer says, in Spark's types.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow_schema::{DataType as ArrowType, FieldRef, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    ParquetStatisticsPolicy,
+};
+use parquet::schema::types::ColumnDescPtr;
+use tributary_plan::{DataType, Error, Field, Flat, Result, from_arrow_type};
+
+use super::ReadOptions;
+use super::calendar::Calendar;
+use crate::files::OpenFile;
+use crate::parquet::damaged;
+use crate::scan::{conform, find_field};
+
+pub(super) struct Footer {
+    pub metadata: Arc<ParquetMetaData>,
+    pub columns: Vec<StoredColumn>,
+    arrow_schema: arrow_schema::SchemaRef,
+    arrow_reader: OnceLock<Result<ArrowReaderMetadata>>,
+}
+
+/// A top-level column of one file.
+pub(super) struct StoredColumn {
+    pub field: Field,
+    pub arrow_type: ArrowType,
+    /// Its position among the file's top-level columns.
+    pub root: usize,
+    /// Its position among a row group's chunks, unless it is nested.
+    pub leaf: Option<usize>,
+    pub calendar: Calendar,
+}
+
+impl Footer {
+    /// With a `declared` schema, other columns are left out, whatever their types.
+    pub fn read(
+        file: &OpenFile,
+        declared: Option<&[Field]>,
+        options: &ReadOptions,
+    ) -> Result<Self> {
+        let metadata = read_metadata(file)?;
+        let descriptor = metadata.file_metadata().schema_descr();
+        // Spark goes by Parquet's own types, so Arrow's hints in the footer are not read.
+        let schema = parquet_to_arrow_schema(descriptor, None).map_err(damaged)?;
+        let mut leaves = descriptor.columns().iter();
+        let (mut columns, mut arrow_fields) = (Vec::new(), Vec::new());
+        for (root, field) in schema.fields().iter().enumerate() {
+            let first_leaf = descriptor.num_columns() - leaves.len();
+            let field = as_spark_reads(field, &mut leaves);
+            arrow_fields.push(field.clone());
+            if declared.is_some_and(|fields| find_field(fields, field.name()).is_none()) {
+                continue;
+            }
+            let data_type = from_arrow_type(field.data_type()).map_err(|error| {
+                let error = error.context(format!("column `{}`", field.name()));
+                error.with_help("declare a schema without it to read the other columns")
+            })?;
+            let own_leaves = first_leaf..descriptor.num_columns() - leaves.len();
+            let is_int96 = |leaf: &ColumnDescPtr| leaf.physical_type() == Physical::INT96;
+            let has_int96 = descriptor.columns()[own_leaves].iter().any(is_int96);
+            columns.push(StoredColumn {
+                leaf: (!data_type.is_nested()).then_some(first_leaf),
+                calendar: Calendar::of(metadata.file_metadata(), has_int96, options),
+                field: Field::new(field.name().as_str(), data_type),
+                arrow_type: field.data_type().clone(),
+                root,
+            });
+        }
+        Ok(Self {
+            metadata: Arc::new(metadata),
+            columns,
+            arrow_schema: Arc::new(arrow_schema::Schema::new(arrow_fields)),
+            arrow_reader: OnceLock::new(),
+        })
+    }
+
+    pub fn chunk(&self, group: usize, column: &StoredColumn) -> Option<&ColumnChunkMetaData> {
+        self.metadata.row_group(group).columns().get(column.leaf?)
+    }
+
+    pub fn group_rows(&self, group: usize) -> usize {
+        self.metadata.row_group(group).num_rows().max(0) as usize
+    }
+
+    /// Takes decoded values to the table's calendar and type.
+    pub fn finish(&self, flat: Flat, column: &StoredColumn, wanted: &DataType) -> Result<Flat> {
+        let stored = &column.field.data_type;
+        Ok(conform(
+            column.calendar.rebase(flat, stored)?,
+            stored,
+            wanted,
+        ))
+    }
+
+    pub fn for_arrow_reader(&self) -> Result<ArrowReaderMetadata> {
+        let make = || {
+            let options = ArrowReaderOptions::new().with_schema(self.arrow_schema.clone());
+            ArrowReaderMetadata::try_new(self.metadata.clone(), options).map_err(damaged)
+        };
+        self.arrow_reader.get_or_init(make).clone()
+    }
+}
+
+fn read_metadata(file: &OpenFile) -> Result<ParquetMetaData> {
+    let end = file.bytes.saturating_sub(8);
+    let length = match *file.read(end..file.bytes)? {
+        [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
+        [.., b'P', b'A', b'R', b'E'] => return Err(Error::unsupported("encrypted Parquet")),
+        _ => {
+            let problem = "it is cut short, or is not Parquet: it does not end in a footer";
+            return Err(Error::new("FAILED_READ_FILE", problem));
+        }
+    };
+    let start = end.checked_sub(length);
+    let footer =
+        file.read(start.ok_or_else(|| damaged("the footer is longer than the file"))?..end)?;
+    let options = ParquetMetaDataOptions::new()
+        .with_encoding_stats_as_mask(true)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)).map_err(damaged)
+}
+
+/// The field as the Arrow reader should give it. Takes its own off the front of `leaves`.
+fn as_spark_reads(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+    let data_type = match field.data_type() {
+        ArrowType::List(item) => ArrowType::List(as_spark_reads(item, leaves)),
+        ArrowType::Map(entry, sorted) => ArrowType::Map(as_spark_reads(entry, leaves), *sorted),
+        ArrowType::Struct(fields) => {
+            ArrowType::Struct(fields.iter().map(|it| as_spark_reads(it, leaves)).collect())
+        }
+        plain => match (plain, leaves.next()) {
+            (_, Some(leaf)) if leaf.physical_type() == Physical::INT96 => {
+                ArrowType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            }
+            (_, Some(leaf)) if leaf.converted_type() == ConvertedType::ENUM => ArrowType::Utf8View,
+            (ArrowType::Utf8, _) => ArrowType::Utf8View,
+            (ArrowType::Binary, _) => ArrowType::BinaryView,
+            _ => plain.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

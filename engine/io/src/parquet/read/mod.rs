@@ -1,0 +1,392 @@
+//! Parquet files as a [`Table`]. A part is a row group, or a slice of a large one.
+
+mod calendar;
+mod column;
+mod fallback;
+mod footer;
+mod pages;
+mod plain;
+mod runs;
+mod statistics;
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use parquet::file::metadata::ColumnChunkMetaData;
+use rayon::prelude::*;
+use tributary_plan::calendar::fixed_offset;
+use tributary_plan::{ColumnStatistics, Error, Field, Flat, Flow, Result, Schema, Value, Vector};
+
+use self::calendar::RebaseMode;
+use self::column::ChunkReader;
+use self::footer::{Footer, StoredColumn};
+use crate::Opening;
+use crate::files::{DataFile, OpenFile};
+use crate::scan::{Block, Rows, Table, Take, can_conform, find_field, merge_fields};
+
+/// A part has at most the rows of this many batches, so that one row group can keep all cores busy.
+const BATCHES_IN_A_PART: usize = 32;
+
+struct ReadOptions {
+    datetime_rebase: Option<RebaseMode>,
+    int96_rebase: Option<RebaseMode>,
+    is_utc: bool,
+}
+
+pub(crate) struct ParquetTable {
+    schema: Schema,
+    files: Vec<ParquetFile>,
+    statistics: Vec<OnceLock<ColumnStatistics>>,
+}
+
+struct ParquetFile {
+    file: DataFile,
+    footer: Footer,
+    /// For each of the table's columns, which of the footer's holds it.
+    positions: Vec<Option<usize>>,
+    /// A row group, and some of its rows.
+    parts: Vec<(usize, Range<usize>)>,
+}
+
+impl ParquetTable {
+    pub fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            files,
+            mut options,
+            declared,
+            settings,
+        } = opening;
+        let modes = [
+            ("CORRECTED", RebaseMode::Corrected),
+            ("LEGACY", RebaseMode::Legacy),
+            ("EXCEPTION", RebaseMode::Exception),
+        ];
+        let read_options = ReadOptions {
+            datetime_rebase: options.choice("datetimeRebaseMode", &modes)?,
+            int96_rebase: options.choice("int96RebaseMode", &modes)?,
+            is_utc: fixed_offset(&settings.time_zone) == Some(0),
+        };
+        options.accept(&["mergeSchema", "inferSchema", "header", "compression"]);
+        options.finish("reading parquet")?;
+
+        let read_footer = |file: &DataFile| {
+            let footer = Footer::read(&file.open()?, declared.as_deref(), &read_options);
+            footer.map_err(|error| error.context(file))
+        };
+        let footers: Vec<Result<Footer>> = files.par_iter().map(read_footer).collect();
+        let footers: Vec<Footer> = footers.into_iter().collect::<Result<_>>()?;
+        let schema = match declared {
+            Some(declared) => declared,
+            None => {
+                let mut merged = Vec::new();
+                for (file, footer) in files.iter().zip(&footers) {
+                    merge_fields(&mut merged, &fields(footer)).map_err(|it| it.context(file))?;
+                }
+                merged.into()
+            }
+        };
+        let part_rows = settings.batch_rows * BATCHES_IN_A_PART;
+        let open = |(file, footer)| ParquetFile::new(file, footer, &schema, part_rows);
+        Ok(Self {
+            files: files.iter().zip(footers).map(open).collect::<Result<_>>()?,
+            statistics: vec![OnceLock::new(); schema.len()],
+            schema,
+        })
+    }
+
+    fn gather_statistics(&self, column: usize) -> ColumnStatistics {
+        let field = &self.schema[column];
+        let (mut range, mut is_bounded, mut nulls) = (None::<(Value, Value)>, true, Some(0));
+        // Each chunk lies beyond all before it, as in a sorted file.
+        let mut is_clustered = true;
+        let mut largest: Option<(&ParquetFile, usize, Option<f64>)> = None;
+        for file in &self.files {
+            for group in 0..file.footer.metadata.num_row_groups() {
+                let rows = file.footer.group_rows(group);
+                let chunk = file.statistics(group, column, field);
+                nulls = nulls.zip(chunk.nulls).map(|(a, b)| a + b);
+                if rows == 0 || chunk.nulls == Some(rows as u64) {
+                    continue;
+                }
+                if largest.is_none_or(|(file, group, _)| rows > file.footer.group_rows(group)) {
+                    largest = Some((file, group, statistics::span(&chunk.range)));
+                }
+                match (&mut range, chunk.range) {
+                    (_, None) => is_bounded = false,
+                    (None, first) => range = first,
+                    (Some((least, greatest)), Some((low, high))) => {
+                        is_clustered &= low.compare(greatest).is_ge();
+                        if low.compare(least).is_lt() {
+                            *least = low;
+                        }
+                        if high.compare(greatest).is_gt() {
+                            *greatest = high;
+                        }
+                    }
+                }
+            }
+        }
+        let range = range.filter(|_| is_bounded);
+        let (rows, span) = (self.estimated_rows(), statistics::span(&range));
+        let sampled = largest.and_then(|(file, group, own_span)| {
+            let (_, chunk) = file.chunk(group, column)?;
+            let population = statistics::population(&file.file.open().ok()?, chunk)?;
+            let stretches = match span.zip(own_span) {
+                Some((span, own_span)) => span / own_span,
+                None if is_bounded && is_clustered => rows / file.footer.group_rows(group) as f64,
+                None => 1.0,
+            };
+            let population =
+                population * stretches.min(rows / file.footer.group_rows(group) as f64);
+            Some(-population * (-rows / population).exp_m1())
+        });
+        let most = span.map_or(rows, |span| span.min(rows));
+        ColumnStatistics {
+            range,
+            nulls,
+            distinct: sampled.or(span).map(|distinct| distinct.min(most).max(1.0)),
+        }
+    }
+}
+
+fn fields(footer: &Footer) -> Vec<Field> {
+    footer.columns.iter().map(|it| it.field.clone()).collect()
+}
+
+impl ParquetFile {
+    fn new(file: &DataFile, footer: Footer, schema: &[Field], part_rows: usize) -> Result<Self> {
+        let stored = fields(&footer);
+        let position = |(index, field): (usize, &Field)| {
+            let position = match stored.get(index) {
+                Some(same) if same.name == field.name => Some(index),
+                _ => find_field(&stored, &field.name),
+            };
+            match position.map(|at| &stored[at].data_type) {
+                Some(found) if !can_conform(found, &field.data_type) => {
+                    let (name, wanted) = (&field.name, field.data_type.sql());
+                    let problem = format!(
+                        "`{name}` is {}, and cannot be read as {wanted}",
+                        found.sql()
+                    );
+                    Err(Error::new("FAILED_READ_FILE", problem).context(file))
+                }
+                _ => Ok(position),
+            }
+        };
+        let mut parts = Vec::new();
+        for (index, group) in footer.metadata.row_groups().iter().enumerate() {
+            let is_short = |chunk: &ColumnChunkMetaData| chunk.num_values() < group.num_rows();
+            if group.num_rows() < 0 || group.columns().iter().any(is_short) {
+                return Err(
+                    super::damaged("a column has fewer rows than its row group").context(file)
+                );
+            }
+            let rows = footer.group_rows(index);
+            let slices = rows.div_ceil(part_rows);
+            let edge = |slice: usize| (slice * rows.div_ceil(slices)).min(rows);
+            parts.extend((0..slices).map(|slice| (index, edge(slice)..edge(slice + 1))));
+        }
+        parts.retain(|(_, rows)| !rows.is_empty());
+        Ok(Self {
+            file: file.clone(),
+            positions: schema
+                .iter()
+                .enumerate()
+                .map(position)
+                .collect::<Result<_>>()?,
+            footer,
+            parts,
+        })
+    }
+
+    fn column(&self, column: usize) -> Option<&StoredColumn> {
+        Some(&self.footer.columns[self.positions[column]?])
+    }
+
+    /// `None` for a column that is nested, or not in this file.
+    fn chunk(&self, group: usize, column: usize) -> Option<(&StoredColumn, &ColumnChunkMetaData)> {
+        let stored = self.column(column)?;
+        Some((stored, self.footer.chunk(group, stored)?))
+    }
+
+    fn statistics(&self, group: usize, column: usize, field: &Field) -> ColumnStatistics {
+        let mut known = ColumnStatistics::default();
+        if let Some((stored, chunk)) = self.chunk(group, column) {
+            known = statistics::of_chunk(chunk, stored);
+            if !statistics::bounds_carry_over(&stored.field.data_type, &field.data_type) {
+                known.range = None;
+            }
+        } else if self.positions[column].is_none() {
+            known.nulls = Some(self.footer.group_rows(group) as u64);
+        }
+        known
+    }
+}
+
+impl Table for ParquetTable {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        let parts = self.files.iter().flat_map(|file| &file.parts);
+        parts.map(|(_, rows)| rows.len() as f64).sum()
+    }
+
+    fn column_statistics(&self, column: usize) -> ColumnStatistics {
+        let known = &self.statistics[column];
+        known.get_or_init(|| self.gather_statistics(column)).clone()
+    }
+
+    fn is_cheap_to_read_again(&self) -> bool {
+        true
+    }
+
+    fn parts(&self, file: usize) -> Result<usize> {
+        Ok(self.files[file].parts.len())
+    }
+
+    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+        let file = &self.files[file];
+        let (group, rows) = file.parts[part].clone();
+        take(&mut GroupBlock {
+            schema: &self.schema,
+            file,
+            open: &Arc::new(file.file.open()?),
+            group,
+            rows,
+            columns,
+            readers: columns.iter().map(|_| Reader::Unused).collect(),
+        })
+    }
+}
+
+enum Reader<'a> {
+    Unused,
+    Ours(Box<ChunkReader<'a>>),
+    /// All of the block's rows, from the Arrow reader, and about how many bytes that took.
+    Whole(Flat, u64),
+}
+
+struct GroupBlock<'a> {
+    schema: &'a [Field],
+    file: &'a ParquetFile,
+    open: &'a Arc<OpenFile>,
+    group: usize,
+    /// Which of the group's rows are the block's.
+    rows: Range<usize>,
+    /// The columns that may be asked for, in ascending order, and a reader for each.
+    columns: &'a [usize],
+    readers: Vec<Reader<'a>>,
+}
+
+impl<'a> GroupBlock<'a> {
+    fn start_reading(&self, stored: &'a StoredColumn, field: &'a Field) -> Result<Reader<'a>> {
+        let (footer, wanted) = (&self.file.footer, &field.data_type);
+        let ours = footer.chunk(self.group, stored).and_then(|chunk| {
+            ChunkReader::new(self.open, footer, stored, chunk, wanted, self.rows.start)
+        });
+        if let Some(reader) = ours {
+            return Ok(Reader::Ours(Box::new(reader)));
+        }
+        let flat = fallback::read(self.open, footer, stored, self.group, self.rows.clone())?;
+        let group = footer.metadata.row_group(self.group);
+        let is_own =
+            |(leaf, _): &(usize, _)| group.schema_descr().get_column_root_idx(*leaf) == stored.root;
+        let chunks = group.columns().iter().enumerate().filter(is_own);
+        let bytes: f64 = chunks
+            .map(|(_, chunk)| chunk.compressed_size() as f64)
+            .sum();
+        let share = self.rows.len() as f64 / group.num_rows() as f64;
+        Ok(Reader::Whole(
+            footer.finish(flat, stored, wanted)?,
+            (bytes * share) as u64,
+        ))
+    }
+
+    fn read(&mut self, column: usize, rows: Rows) -> Result<Vector> {
+        let field = &self.schema[column];
+        let Some(stored) = self.file.column(column) else {
+            return Ok(Vector::constant(&Value::Null, &field.data_type, rows.len()));
+        };
+        let position = self.columns.partition_point(|&wanted| wanted < column);
+        loop {
+            match &mut self.readers[position] {
+                Reader::Unused => self.readers[position] = self.start_reading(stored, field)?,
+                Reader::Ours(reader) => return reader.read(rows),
+                Reader::Whole(flat, _) => return Ok(rows.of(flat, 0).into()),
+            }
+        }
+    }
+}
+
+impl Block for GroupBlock<'_> {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn column(&mut self, column: usize, rows: Rows) -> Result<Vector> {
+        let (file, name) = (&self.file.file, &self.schema[column].name);
+        let vector = self.read(column, rows);
+        vector.map_err(|error| error.context(format!("{file}, column `{name}`")))
+    }
+
+    fn bytes_read(&self) -> u64 {
+        let bytes = |reader: &Reader| match reader {
+            Reader::Unused => 0,
+            Reader::Ours(reader) => reader.bytes_read(),
+            Reader::Whole(_, bytes) => *bytes,
+        };
+        self.readers.iter().map(bytes).sum()
+    }
+
+    fn cost(&self, column: usize) -> f64 {
+        const NESTED_ROW: f64 = 64.0;
+        match self.file.chunk(self.group, column) {
+            Some((_, chunk)) => chunk.uncompressed_size() as f64 / chunk.num_values() as f64,
+            None => self.file.column(column).map_or(0.0, |_| NESTED_ROW),
+        }
+    }
+
+    fn statistics(&self, column: usize) -> ColumnStatistics {
+        let known = self
+            .file
+            .statistics(self.group, column, &self.schema[column]);
+        within(
+            known,
+            self.file.footer.group_rows(self.group),
+            self.rows.len(),
+        )
+    }
+
+    fn page_statistics(&self, column: usize) -> Vec<(Range<usize>, ColumnStatistics)> {
+        let wanted = &self.schema[column].data_type;
+        let pages = (self.file.chunk(self.group, column))
+            .filter(|(stored, _)| statistics::bounds_carry_over(&stored.field.data_type, wanted))
+            .and_then(|(stored, chunk)| statistics::of_pages(self.open, chunk, stored));
+        let Range { start, end } = self.rows;
+        let ours = |(page, known): (Range<usize>, ColumnStatistics)| {
+            let rows = page.start.clamp(start, end) - start..page.end.clamp(start, end) - start;
+            let known = within(known, page.len(), rows.len());
+            (!rows.is_empty()).then_some((rows, known))
+        };
+        pages.into_iter().flatten().filter_map(ours).collect()
+    }
+
+    fn release_before(&mut self, row: usize) {
+        for reader in &mut self.readers {
+            if let Reader::Ours(reader) = reader {
+                reader.release_before(row);
+            }
+        }
+    }
+}
+
+/// What the statistics of `all` rows say of `some` of them.
+fn within(known: ColumnStatistics, all: usize, some: usize) -> ColumnStatistics {
+    let nulls = match known.nulls {
+        Some(nulls) if nulls == all as u64 => Some(some as u64),
+        nulls => nulls.filter(|&nulls| nulls == 0 || all == some),
+    };
+    ColumnStatistics { nulls, ..known }
+}

@@ -1,0 +1,118 @@
+//! Finds a column chunk's pages in the file, and decompresses those that are needed.
+
+use std::ops::Range;
+
+use arrow_buffer::Buffer;
+use parquet::file::metadata::ColumnChunkMetaData;
+use tributary_plan::Result;
+
+use crate::files::{OpenFile, PADDING};
+use crate::parquet::codec::Codec;
+use crate::parquet::damaged;
+use crate::parquet::header::PageHeader;
+
+/// Read past what is asked for, to have the next header at hand.
+const READ_AHEAD: u64 = 512;
+/// So little is read at once, because it costs less than further calls.
+const SMALL_CHUNK: u64 = 64 << 10;
+
+/// A page whose header has been read.
+#[derive(Clone, Copy)]
+pub(super) struct StoredPage {
+    pub header: PageHeader,
+    body: u64,
+}
+
+pub(super) struct Pages<'a> {
+    file: &'a OpenFile,
+    /// From the first header that has not been read to the end of the chunk.
+    unread: Range<u64>,
+    /// The bytes read last, and where in the file they start.
+    window: Vec<u8>,
+    window_start: u64,
+    pub bytes_read: u64,
+}
+
+/// Where a chunk is. Some writers give 0 for the offset of a page that is not there.
+pub(super) fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let offsets = chunk.dictionary_page_offset().into_iter();
+    let offsets = offsets.chain([chunk.data_page_offset()]);
+    let start = offsets.filter(|&offset| offset > 0).min().unwrap_or(0) as u64;
+    start..start.saturating_add(chunk.compressed_size().max(0) as u64)
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(file: &'a OpenFile, chunk: &ColumnChunkMetaData) -> Self {
+        // Early parquet-mr left the dictionary's header out of a chunk's size.
+        let range = chunk_range(chunk);
+        Self {
+            file,
+            unread: range.start..range.end.saturating_add(100).min(file.bytes),
+            window: Vec::new(),
+            window_start: 0,
+            bytes_read: 0,
+        }
+    }
+
+    pub fn next(&mut self) -> Result<StoredPage> {
+        let Range { start, end } = self.unread;
+        let available = end.checked_sub(start);
+        let available = available.ok_or_else(|| damaged("a column lies outside the file"))?;
+        let mut wanted = READ_AHEAD / 2;
+        loop {
+            // Statistics can make a header any length.
+            if let Some((header, len)) =
+                PageHeader::parse(self.bytes(start, wanted.min(available))?)
+            {
+                let body = start + len as u64;
+                self.unread.start = body + header.stored_bytes as u64;
+                return match self.unread.start <= end {
+                    true => Ok(StoredPage { header, body }),
+                    false => Err(damaged("a page lies outside its column")),
+                };
+            }
+            if wanted >= available {
+                return Err(damaged("a page header cannot be read"));
+            }
+            wanted *= 16;
+        }
+    }
+
+    /// A page's `plain_bytes`, and padding.
+    pub fn decompress(&mut self, page: &StoredPage, codec: Codec) -> Result<Buffer> {
+        let header = &page.header;
+        let stored = self.bytes(page.body, header.stored_bytes as u64)?;
+        let level_bytes = header.repetition_bytes + header.definition_bytes;
+        if level_bytes > stored.len().min(header.plain_bytes) {
+            return Err(damaged("a page is shorter than its levels"));
+        }
+        let (levels, values) = stored.split_at(level_bytes);
+        let codec = match header.is_uncompressed {
+            true => Codec::Uncompressed,
+            false => codec,
+        };
+        let mut plain = Vec::new();
+        let reserved = plain.try_reserve_exact(header.plain_bytes + PADDING);
+        reserved.map_err(|_| damaged("a page is too large for memory"))?;
+        plain.extend_from_slice(levels);
+        let done = codec.decompress(values, header.plain_bytes - level_bytes, &mut plain);
+        done.map_err(|error| damaged(format!("a page cannot be decompressed: {error}")))?;
+        plain.extend([0; PADDING]);
+        Ok(plain.into())
+    }
+
+    fn bytes(&mut self, start: u64, len: u64) -> Result<&[u8]> {
+        let window_end = self.window_start + self.window.len() as u64;
+        if start < self.window_start || start + len > window_end {
+            let end = match self.unread.end - start {
+                ..=SMALL_CHUNK => self.unread.end,
+                _ => self.unread.end.min(start + len + READ_AHEAD),
+            };
+            self.window.clear();
+            self.window_start = start;
+            self.file.append(start..end, &mut self.window)?;
+            self.bytes_read += end - start;
+        }
+        Ok(&self.window[(start - self.window_start) as usize..][..len as usize])
+    }
+}

@@ -1,0 +1,149 @@
+//! Values in the plain encoding, which dictionaries have too.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, Buffer, ScalarBuffer};
+use bytemuck::Pod;
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
+use tributary_plan::calendar::MICROS_PER_DAY;
+use tributary_plan::{Error, Flat, Primitive, Result, StringView, Strings, Values, from_arrow};
+
+use arrow_array::{TimestampMillisecondArray, TimestampNanosecondArray};
+use arrow_schema::{DataType as ArrowType, TimeUnit};
+
+use crate::parquet::damaged;
+
+/// The Julian day number of 1970-01-01.
+const JULIAN_DAY_OF_1970: i64 = 2_440_588;
+
+/// Whether [`decode`] knows a column that the Arrow reader would give as `arrow_type`.
+pub(super) fn can_decode(column: &ColumnDescriptor, arrow_type: &ArrowType) -> bool {
+    use ArrowType::*;
+    match arrow_type {
+        Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => true,
+        Date32 | Timestamp(..) | Utf8View | BinaryView => true,
+        Decimal128(..) => column.physical_type() != Physical::BYTE_ARRAY,
+        _ => false,
+    }
+}
+
+/// `count` values from `page[bytes]`, sharing its memory where they can. `page` is padded.
+pub(super) fn decode(
+    page: &Buffer,
+    bytes: Range<usize>,
+    count: usize,
+    column: &ColumnDescriptor,
+    arrow_type: &ArrowType,
+) -> Result<Flat> {
+    let fixed_width = usize::try_from(column.type_length()).unwrap_or(0);
+    let least_bytes = match column.physical_type() {
+        Physical::BOOLEAN => count.div_ceil(8),
+        Physical::INT32 | Physical::FLOAT | Physical::BYTE_ARRAY => count * 4,
+        Physical::INT64 | Physical::DOUBLE => count * 8,
+        Physical::INT96 => count * 12,
+        Physical::FIXED_LEN_BYTE_ARRAY => count * fixed_width,
+    };
+    if least_bytes > bytes.len() {
+        return Err(too_short());
+    }
+    let data = page.slice(bytes.start);
+    let ints = || numbers::<i32>(&data, count);
+    let values = match (column.physical_type(), arrow_type) {
+        (Physical::BOOLEAN, _) => Values::Bool(BooleanBuffer::new(data, 0, count)),
+        (Physical::INT32, ArrowType::Int8) => Values::I8(ints().iter().map(|&n| n as i8).collect()),
+        (Physical::INT32, ArrowType::Int16) => {
+            Values::I16(ints().iter().map(|&n| n as i16).collect())
+        }
+        (Physical::INT32, ArrowType::Decimal128(..)) => {
+            Values::I64(ints().iter().map(|&n| i64::from(n)).collect())
+        }
+        (Physical::INT32, _) => Values::I32(ints()),
+        (_, ArrowType::Timestamp(TimeUnit::Millisecond, _)) => {
+            return from_arrow(&TimestampMillisecondArray::new(numbers(&data, count), None));
+        }
+        (_, ArrowType::Timestamp(TimeUnit::Nanosecond, _)) => {
+            return from_arrow(&TimestampNanosecondArray::new(numbers(&data, count), None));
+        }
+        (Physical::INT64, _) => Values::I64(numbers(&data, count)),
+        (Physical::INT96, _) => {
+            Values::I64(data.as_chunks().0[..count].iter().map(int96).collect())
+        }
+        (Physical::FLOAT, _) => Values::F32(numbers(&data, count)),
+        (Physical::DOUBLE, _) => Values::F64(numbers(&data, count)),
+        (Physical::FIXED_LEN_BYTE_ARRAY, _) => decimals(&data, count, fixed_width),
+        (Physical::BYTE_ARRAY, _) => {
+            let is_text = *arrow_type == ArrowType::Utf8View;
+            Values::Bytes(strings(data, bytes.len(), count, is_text)?)
+        }
+    };
+    Ok(values.into())
+}
+
+fn too_short() -> Error {
+    damaged("a page has fewer values than its header says")
+}
+
+fn numbers<T: Primitive + Pod>(data: &Buffer, count: usize) -> ScalarBuffer<T> {
+    if data.as_ptr().cast::<T>().is_aligned() {
+        return ScalarBuffer::new(data.clone(), 0, count);
+    }
+    let values = data[..count * size_of::<T>()].chunks_exact(size_of::<T>());
+    values.map(bytemuck::pod_read_unaligned).collect()
+}
+
+/// The nanoseconds of the day, then the Julian day. Spark wraps around, so this does too.
+fn int96(bytes: &[u8; 12]) -> i64 {
+    let nanos: i64 = bytemuck::pod_read_unaligned(&bytes[..8]);
+    let day: i32 = bytemuck::pod_read_unaligned(&bytes[8..]);
+    let micros = (i64::from(day) - JULIAN_DAY_OF_1970).wrapping_mul(MICROS_PER_DAY);
+    micros.wrapping_add(nanos / 1000)
+}
+
+/// Big-endian numbers of 1 to 16 bytes, in 64 bits if they all fit.
+fn decimals(data: &[u8], count: usize, width: usize) -> Values {
+    let digits = |index: usize| {
+        let bytes = data[index * width..].first_chunk().expect("a padded page");
+        i128::from_be_bytes(*bytes) >> (128 - 8 * width)
+    };
+    let mut all_fit = true;
+    let narrow = (0..count).map(digits).map(|wide| {
+        all_fit &= i64::try_from(wide).is_ok();
+        wide as i64
+    });
+    let narrow = narrow.collect();
+    match all_fit {
+        true => Values::I64(narrow),
+        false => Values::I128((0..count).map(digits).collect()),
+    }
+}
+
+/// Views of values that each have their length before them.
+fn strings(data: Buffer, bytes: usize, count: usize, is_text: bool) -> Result<Strings> {
+    let page = data.as_slice();
+    let (mut next, mut length_bits) = (0, 0);
+    let view = |_| {
+        // A damaged length stops at the end, where the padding holds empty values.
+        let at = next.min(bytes);
+        let len = bytemuck::pod_read_unaligned::<u32>(&page[at..at + 4]) as usize;
+        next = at + 4 + len;
+        length_bits |= len;
+        StringView::new(page, 0, at + 4, len)
+    };
+    let views: Vec<u128> = (0..count).map(view).collect();
+    if next > bytes {
+        return Err(too_short());
+    }
+    // Short lengths are ASCII themselves, so the page can be checked in one go.
+    let is_utf8 = |bytes: &[u8]| simdutf8::basic::from_utf8(bytes).is_ok();
+    let is_checked = !is_text || length_bits < 0x80 && is_utf8(&page[..next]);
+    let strings = Strings {
+        views: views.into(),
+        buffers: Arc::new([data]),
+    };
+    match is_checked || strings.iter().all(|text| text.is_ascii() || is_utf8(text)) {
+        true => Ok(strings),
+        false => Err(damaged("a string is not UTF-8")),
+    }
+}

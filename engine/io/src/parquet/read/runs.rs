@@ -1,0 +1,160 @@
+//! Reads Parquet's hybrid of repeated and bit-packed runs, at any rows.
+
+use std::ops::Range;
+
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
+use tributary_plan::{Error, Result};
+
+use crate::parquet::bits::{Unpacker, extract};
+use crate::parquet::damaged;
+use crate::parquet::header::take_varint;
+
+/// Below one wanted row in this many, each is extracted alone. Above, all are unpacked.
+const SPARSE: usize = 6;
+
+enum Run {
+    Repeated(u32),
+    /// Where the packed numbers start.
+    Packed(usize),
+}
+
+fn too_short() -> Error {
+    damaged("a page has fewer values than its header says")
+}
+
+/// Takes a run and its length off the front of `page[bytes]`.
+#[inline]
+fn take_run(page: &[u8], bytes: &mut Range<usize>, width: usize) -> Option<(Run, usize)> {
+    let mut rest = page.get(bytes.clone())?;
+    let header = u32::try_from(take_varint(&mut rest)?).ok()? as usize;
+    let start = bytes.end - rest.len();
+    if header & 1 == 0 {
+        bytes.start = start + rest.get(..width.div_ceil(8))?.len();
+        return Some((
+            Run::Repeated(extract(&page[start..], width, 0)),
+            header >> 1,
+        ));
+    }
+    let groups = header >> 1;
+    bytes.start = start + (groups * width).min(rest.len());
+    // Some writers leave out the unused end of the last group.
+    let len = match groups * width <= rest.len() {
+        true => groups * 8,
+        false => rest.len() * 8 / width,
+    };
+    Some((Run::Packed(start), len))
+}
+
+/// `count` numbers of one bit each. `page` is padded.
+pub(super) fn read_bits(
+    page: &[u8],
+    mut bytes: Range<usize>,
+    count: usize,
+) -> Result<BooleanBuffer> {
+    let mut bits = BooleanBufferBuilder::new(count);
+    while bits.len() < count {
+        let (run, len) = take_run(page, &mut bytes, 1).ok_or_else(too_short)?;
+        let len = len.min(count - bits.len());
+        match run {
+            Run::Repeated(bit) => bits.append_n(len, bit == 1),
+            Run::Packed(start) => bits.append_packed_range(0..len, &page[start..]),
+        }
+    }
+    Ok(bits.build())
+}
+
+/// A page's dictionary codes, still encoded. Reading on is fast; going back starts over.
+pub(super) struct Runs {
+    /// Padded.
+    page: Buffer,
+    bytes: Range<usize>,
+    unpacker: Unpacker,
+    /// The bytes after the current run.
+    unread: Range<usize>,
+    run: Run,
+    /// Which of the page's values the current run holds.
+    values: Range<usize>,
+}
+
+impl Runs {
+    /// `bytes` start with the width.
+    pub fn new(page: Buffer, bytes: Range<usize>) -> Result<Self> {
+        let width = usize::from(page[bytes.start]);
+        if width > 32 {
+            return Err(damaged("a dictionary code is wider than 32 bits"));
+        }
+        let bytes = bytes.start + 1..bytes.end;
+        Ok(Self {
+            page,
+            unread: bytes.clone(),
+            bytes,
+            unpacker: Unpacker::new(width),
+            run: Run::Repeated(0),
+            values: 0..0,
+        })
+    }
+
+    /// Makes the run that holds a value the current one.
+    #[inline]
+    fn seek(&mut self, value: usize) -> Result<()> {
+        if value < self.values.start {
+            (self.unread, self.values) = (self.bytes.clone(), 0..0);
+        }
+        while value >= self.values.end {
+            let next = take_run(&self.page, &mut self.unread, self.unpacker.width);
+            let (run, len) = next.ok_or_else(too_short)?;
+            (self.run, self.values) = (run, self.values.end..self.values.end + len);
+        }
+        Ok(())
+    }
+
+    pub fn read(&mut self, mut wanted: Range<usize>, out: &mut Vec<u32>) -> Result<()> {
+        while !wanted.is_empty() {
+            self.seek(wanted.start)?;
+            let (first, end) = (self.values.start, wanted.end.min(self.values.end));
+            match self.run {
+                Run::Repeated(code) => out.extend(std::iter::repeat_n(code, end - wanted.start)),
+                Run::Packed(at) => {
+                    let packed = &self.page[at..];
+                    self.unpacker
+                        .unpack(packed, wanted.start - first, end - first, out);
+                }
+            }
+            wanted.start = end;
+        }
+        Ok(())
+    }
+
+    /// Reads the values at ascending `rows`, where the page starts at row `first_row`.
+    pub fn gather(
+        &mut self,
+        mut rows: &[u32],
+        first_row: isize,
+        scratch: &mut Vec<u32>,
+        out: &mut Vec<u32>,
+    ) -> Result<()> {
+        let value = |row: u32| (row as isize - first_row) as usize;
+        let (first, last) = (rows[0], rows[rows.len() - 1]);
+        if rows.len() * SPARSE > (last - first) as usize {
+            scratch.clear();
+            self.read(value(first)..value(last) + 1, scratch)?;
+            out.extend(rows.iter().map(|&row| scratch[(row - first) as usize]));
+            return Ok(());
+        }
+        while let Some(&row) = rows.first() {
+            self.seek(value(row))?;
+            let Range { start, end } = self.values;
+            let count = rows.iter().take_while(|&&row| value(row) < end).count();
+            match self.run {
+                Run::Repeated(code) => out.extend(std::iter::repeat_n(code, count)),
+                Run::Packed(at) => {
+                    let (packed, width) = (&self.page[at..], self.unpacker.width);
+                    let code = |&row: &u32| extract(packed, width, value(row) - start);
+                    out.extend(rows[..count].iter().map(code));
+                }
+            }
+            rows = &rows[count..];
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! Writes Parquet. Any thread encodes a whole row group, whose offsets are fixed in the footer.
+
+mod chunk;
+mod dictionary;
+mod plain;
+mod schema;
+mod shred;
+
+use std::sync::Arc;
+
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+};
+use parquet::schema::types::SchemaDescPtr;
+use tributary_plan::{Batch, Error, Result, Schema};
+
+use self::chunk::ChunkWriter;
+use self::shred::{Leaf, shred};
+use super::codec::Codec;
+use crate::options::OptionReader;
+use crate::output::{Encoded, Encoder};
+
+const GROUP_ROWS: usize = 128 << 10;
+/// A wide table gets fewer rows in a group, so that a group stays near this many values.
+const GROUP_VALUES: usize = 4 << 20;
+const FEWEST_GROUP_ROWS: usize = 16 << 10;
+/// A page never ends inside a batch, so a larger batch is cut.
+const BATCH_ROWS: usize = 8192;
+
+pub(crate) struct ParquetEncoder {
+    schema: Schema,
+    descriptor: SchemaDescPtr,
+    codec: Codec,
+}
+
+impl ParquetEncoder {
+    pub fn new(schema: &Schema, options: &mut OptionReader) -> Result<Self> {
+        let codecs = [
+            ("snappy", Codec::Snappy),
+            ("zstd", Codec::Zstd),
+            ("gzip", Codec::Gzip),
+            ("none", Codec::Uncompressed),
+            ("uncompressed", Codec::Uncompressed),
+        ];
+        let codec = options.choice("compression", &codecs)?;
+        let hadoops_name = options.choice("parquet.compression", &codecs)?;
+        options.accept(&["header", "mergeSchema"]);
+        Ok(Self {
+            schema: schema.clone(),
+            descriptor: Arc::new(schema::describe(schema)?),
+            codec: codec.or(hadoops_name).unwrap_or(Codec::Snappy),
+        })
+    }
+
+    fn write_footer(&self, groups: Vec<(u64, RowGroupMetaData)>) -> Result<Vec<u8>, ParquetError> {
+        let place = |(ordinal, (offset, group)): (usize, (u64, RowGroupMetaData))| {
+            let moved = |chunk: ColumnChunkMetaData| {
+                let (dictionary, data) = (chunk.dictionary_page_offset(), chunk.data_page_offset());
+                (chunk.into_builder())
+                    .set_dictionary_page_offset(dictionary.map(|it| it + offset as i64))
+                    .set_data_page_offset(data + offset as i64)
+                    .build()
+            };
+            let mut group = group.into_builder().set_file_offset(offset as i64);
+            let chunks = group
+                .take_columns()
+                .into_iter()
+                .map(moved)
+                .collect::<Result<_, _>>()?;
+            group
+                .set_column_metadata(chunks)
+                .set_ordinal(ordinal as i32)
+                .build()
+        };
+        let groups: Vec<_> = groups
+            .into_iter()
+            .enumerate()
+            .map(place)
+            .collect::<Result<_, _>>()?;
+        let rows = groups.iter().map(RowGroupMetaData::num_rows).sum();
+        let writer = concat!(
+            "tributary version ",
+            env!("CARGO_PKG_VERSION"),
+            " (build release)"
+        );
+        let file = FileMetaData::new(
+            1,
+            rows,
+            Some(writer.into()),
+            None,
+            self.descriptor.clone(),
+            None,
+        );
+        let mut footer = Vec::new();
+        ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
+        Ok(footer)
+    }
+}
+
+impl Encoder for ParquetEncoder {
+    fn extension(&self) -> String {
+        let codec = match self.codec {
+            Codec::Uncompressed => "",
+            Codec::Snappy => ".snappy",
+            Codec::Gzip => ".gz",
+            Codec::Zstd => ".zstd",
+        };
+        format!("{codec}.parquet")
+    }
+
+    fn chunk_rows(&self) -> usize {
+        (GROUP_VALUES / self.descriptor.num_columns()).clamp(FEWEST_GROUP_ROWS, GROUP_ROWS)
+    }
+
+    fn header(&self) -> Result<Vec<u8>> {
+        Ok(b"PAR1".into())
+    }
+
+    fn encode(&self, batches: &[Batch]) -> Result<Encoded> {
+        let batches: Vec<Batch> = batches
+            .iter()
+            .flat_map(|it| it.chunks(BATCH_ROWS))
+            .collect();
+        let (mut bytes, mut chunks) = (Vec::new(), Vec::new());
+        for (column, field) in self.schema.iter().enumerate() {
+            // For each leaf of the column, its share of each batch.
+            let mut leaves: Vec<Vec<Leaf>> = Vec::new();
+            for batch in &batches {
+                let shares = shred(&batch.columns[column], &field.data_type);
+                leaves.resize_with(shares.len(), Vec::new);
+                leaves
+                    .iter_mut()
+                    .zip(shares)
+                    .for_each(|(leaf, share)| leaf.push(share));
+            }
+            for shares in leaves {
+                let writer =
+                    ChunkWriter::new(self.descriptor.column(chunks.len()), self.codec, &mut bytes);
+                chunks.push(writer.write(&shares)?);
+            }
+        }
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        let group = RowGroupMetaData::builder(self.descriptor.clone())
+            .set_num_rows(rows as i64)
+            .set_total_byte_size(
+                chunks
+                    .iter()
+                    .map(ColumnChunkMetaData::uncompressed_size)
+                    .sum(),
+            )
+            .set_column_metadata(chunks)
+            .build();
+        Ok(Encoded {
+            bytes,
+            rows,
+            group: Some(group.map_err(Error::internal)?),
+        })
+    }
+
+    fn footer(&self, groups: Vec<(u64, RowGroupMetaData)>) -> Result<Vec<u8>> {
+        self.write_footer(groups).map_err(Error::internal)
+    }
+}

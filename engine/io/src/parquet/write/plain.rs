@@ -1,0 +1,225 @@
+//! Values in Parquet's physical types: their plain encoding, and their bounds.
+
+use arrow_buffer::BooleanBufferBuilder;
+use multiversion::multiversion;
+use parquet::basic::Type as Physical;
+use parquet::data_type::{ByteArray, FixedLenByteArray};
+use parquet::file::statistics::{Statistics, ValueStatistics};
+use tributary_plan::{Flat, StringView, Strings, Values};
+
+/// Longer strings would swell the footer, and give no bounds.
+const LONGEST_BOUND: usize = 256;
+
+/// The values in the width that the column has in the file. None is null.
+pub(super) fn to_physical(flat: Flat, physical: Physical) -> Flat {
+    match (&flat.values, physical) {
+        (Values::I8(numbers), _) => Values::I32(numbers.iter().map(|&n| i32::from(n)).collect()),
+        (Values::I16(numbers), _) => Values::I32(numbers.iter().map(|&n| i32::from(n)).collect()),
+        (Values::I64(digits), Physical::INT32) => {
+            Values::I32(digits.iter().map(|&n| n as i32).collect())
+        }
+        (Values::I128(digits), Physical::INT32) => {
+            Values::I32(digits.iter().map(|&n| n as i32).collect())
+        }
+        (Values::I128(digits), Physical::INT64) => {
+            Values::I64(digits.iter().map(|&n| n as i64).collect())
+        }
+        (Values::I64(_), Physical::FIXED_LEN_BYTE_ARRAY) => Values::I128(flat.wide_decimals()),
+        _ => flat.values,
+    }
+    .into()
+}
+
+/// A page's values, as they gather.
+pub(super) struct PlainValues {
+    pub bytes: Vec<u8>,
+    bits: BooleanBufferBuilder,
+    /// Of a decimal that is too long for an integer.
+    fixed_width: usize,
+}
+
+impl PlainValues {
+    pub fn new(fixed_width: usize) -> Self {
+        Self {
+            bytes: Vec::new(),
+            bits: BooleanBufferBuilder::new(0),
+            fixed_width,
+        }
+    }
+
+    pub fn push(&mut self, flat: &Flat) {
+        match &flat.values {
+            Values::Bool(bits) => self.bits.append_buffer(bits),
+            Values::I32(numbers) => self.bytes.extend_from_slice(numbers.inner()),
+            Values::I64(numbers) => self.bytes.extend_from_slice(numbers.inner()),
+            Values::F32(numbers) => self.bytes.extend_from_slice(numbers.inner()),
+            Values::F64(numbers) => self.bytes.extend_from_slice(numbers.inner()),
+            Values::I128(numbers) => numbers.iter().for_each(|digits| {
+                self.bytes
+                    .extend_from_slice(&digits.to_be_bytes()[16 - self.fixed_width..]);
+            }),
+            Values::Bytes(strings) => push_strings(strings, &mut self.bytes),
+            _ => unreachable!("a leaf has a physical type"),
+        }
+    }
+
+    /// Ends the page, whose values are then in `bytes`.
+    pub fn flush(&mut self) {
+        self.bytes.extend_from_slice(self.bits.finish().values());
+    }
+}
+
+/// Copies of a fixed size, written over by the next value, are faster than exact ones.
+#[multiversion(targets("x86_64+avx2"))]
+fn push_strings(strings: &Strings, out: &mut Vec<u8>) {
+    const COPY: usize = 64;
+    let bytes: usize = strings
+        .views
+        .iter()
+        .map(|&view| 4 + StringView::len(view))
+        .sum();
+    let mut at = out.len();
+    out.resize(at + bytes + COPY, 0);
+    for &view in strings.views.iter() {
+        let len = StringView::len(view);
+        // A view starts with the length, and a short value follows that.
+        out[at..at + 16].copy_from_slice(&view.to_le_bytes());
+        if len > StringView::MAX_INLINE {
+            let value = &strings.buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
+            match value.first_chunk::<COPY>() {
+                Some(head) if len <= COPY => out[at + 4..at + 4 + COPY].copy_from_slice(head),
+                _ => out[at + 4..at + 4 + len].copy_from_slice(&value[..len]),
+            }
+        }
+        at += 4 + len;
+    }
+    out.truncate(at);
+}
+
+/// The least and the greatest value of a chunk, NaN aside.
+#[derive(Default)]
+pub(super) struct Bounds {
+    integers: Option<(i128, i128)>,
+    floats: Option<(f64, f64)>,
+    strings: Option<(Vec<u8>, Vec<u8>)>,
+    pub has_nan: bool,
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(super) fn least_and_greatest<T: Copy + Ord>(numbers: &[T]) -> Option<(T, T)> {
+    let first = *numbers.first()?;
+    Some(numbers.iter().fold((first, first), |(least, most), &n| {
+        (least.min(n), most.max(n))
+    }))
+}
+
+/// The bits of a float as an integer that sorts as it does, and the other way round.
+#[inline(always)]
+fn sortable(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn float_bounds<T: Copy + Into<f64>>(numbers: &[T]) -> (f64, f64) {
+    let keys = numbers
+        .iter()
+        .map(|&number| sortable(number.into().to_bits() as i64));
+    let bounds = keys.fold((i64::MAX, i64::MIN), |(least, most), key| {
+        (least.min(key), most.max(key))
+    });
+    let float = |key| f64::from_bits(sortable(key) as u64);
+    (float(bounds.0), float(bounds.1))
+}
+
+impl Bounds {
+    pub fn update(&mut self, flat: &Flat) {
+        match &flat.values {
+            _ if flat.is_empty() => {}
+            Values::Bool(bits) => {
+                let set = bits.count_set_bits();
+                self.widen_integers(Some((set == bits.len(), set > 0)));
+            }
+            Values::I32(numbers) => self.widen_integers(least_and_greatest(numbers)),
+            Values::I64(numbers) => self.widen_integers(least_and_greatest(numbers)),
+            Values::I128(numbers) => self.widen_integers(least_and_greatest(numbers)),
+            Values::F32(numbers) => self.widen_floats(float_bounds(numbers)),
+            Values::F64(numbers) => self.widen_floats(float_bounds(numbers)),
+            Values::Bytes(strings) => self.widen_strings(strings),
+            _ => unreachable!("a leaf has a physical type"),
+        }
+    }
+
+    fn widen_integers<T: Into<i128>>(&mut self, bounds: Option<(T, T)>) {
+        if let Some((low, high)) = bounds.map(|(low, high)| (low.into(), high.into())) {
+            let (least, greatest) = self.integers.unwrap_or((low, high));
+            self.integers = Some((least.min(low), greatest.max(high)));
+        }
+    }
+
+    fn widen_floats(&mut self, (low, high): (f64, f64)) {
+        self.has_nan |= low.is_nan() || high.is_nan();
+        let (least, greatest) = self.floats.unwrap_or((low, high));
+        self.floats = Some((least.min(low), greatest.max(high)));
+    }
+
+    fn widen_strings(&mut self, strings: &Strings) {
+        let first = || (strings.get(0).to_vec(), strings.get(0).to_vec());
+        let (least, greatest) = self.strings.get_or_insert_with(first);
+        // A view's first four bytes settle most comparisons.
+        let prefix =
+            |text: &[u8]| u32::from_be_bytes(std::array::from_fn(|at| *text.get(at).unwrap_or(&0)));
+        let (mut low, mut high) = (prefix(least), prefix(greatest));
+        for view in strings.views.iter() {
+            let start = ((*view >> 32) as u32).swap_bytes();
+            if start <= low && strings.resolve(view) < least.as_slice() {
+                strings.resolve(view).clone_into(least);
+                low = start;
+            }
+            if start >= high && strings.resolve(view) > greatest.as_slice() {
+                strings.resolve(view).clone_into(greatest);
+                high = start;
+            }
+        }
+    }
+
+    pub fn into_statistics(self, physical: Physical, fixed_width: usize, nulls: u64) -> Statistics {
+        fn of<T, U>(
+            bounds: Option<(T, T)>,
+            nulls: u64,
+            convert: impl Fn(T) -> U,
+        ) -> ValueStatistics<U> {
+            let (least, greatest) = bounds
+                .map(|(low, high)| (convert(low), convert(high)))
+                .unzip();
+            ValueStatistics::new(least, greatest, None, Some(nulls), false)
+        }
+        // Readers disagree on what bounds beside a NaN mean. Either zero stands for both.
+        let both_zeros =
+            |(low, high): (f64, f64)| (if low == 0.0 { -0.0 } else { low }, high + 0.0);
+        let floats = self.floats.filter(|_| !self.has_nan).map(both_zeros);
+        let nans = (!self.has_nan).then_some(0);
+        let fixed = |digits: i128| {
+            FixedLenByteArray::from(digits.to_be_bytes()[16 - fixed_width..].to_vec())
+        };
+        let strings = self
+            .strings
+            .filter(|(low, high)| low.len().max(high.len()) <= LONGEST_BOUND);
+        match physical {
+            Physical::BOOLEAN => Statistics::Boolean(of(self.integers, nulls, |bit| bit == 1)),
+            Physical::INT32 => Statistics::Int32(
+                of(self.integers, nulls, |n| n as i32).with_backwards_compatible_min_max(true),
+            ),
+            Physical::INT64 | Physical::INT96 => Statistics::Int64(
+                of(self.integers, nulls, |n| n as i64).with_backwards_compatible_min_max(true),
+            ),
+            Physical::FLOAT => {
+                Statistics::Float(of(floats, nulls, |n| n as f32).with_nan_count(nans))
+            }
+            Physical::DOUBLE => Statistics::Double(of(floats, nulls, |n| n).with_nan_count(nans)),
+            Physical::BYTE_ARRAY => Statistics::ByteArray(of(strings, nulls, ByteArray::from)),
+            Physical::FIXED_LEN_BYTE_ARRAY => {
+                Statistics::FixedLenByteArray(of(self.integers, nulls, fixed))
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Spark's types as Parquet's.
+
+use std::sync::Arc;
+
+use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::ParquetError;
+use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use tributary_plan::text::POWERS_OF_TEN;
+use tributary_plan::{DataType, Error, Field, Result};
+
+use crate::output::cannot_hold;
+
+/// Each array or map takes two definition levels, and a level is kept in a byte.
+const DEEPEST_NESTING: usize = 100;
+
+pub(super) fn describe(fields: &[Field]) -> Result<SchemaDescriptor> {
+    if let Some(field) = fields.iter().find(|it| !can_hold(&it.data_type, 0)) {
+        return Err(cannot_hold("parquet", field));
+    }
+    let root = columns(fields).and_then(|it| {
+        Type::group_type_builder("spark_schema")
+            .with_fields(it)
+            .build()
+    });
+    Ok(SchemaDescriptor::new(Arc::new(
+        root.map_err(Error::internal)?,
+    )))
+}
+
+fn can_hold(data_type: &DataType, depth: usize) -> bool {
+    let can_hold = |inner| depth < DEEPEST_NESTING && can_hold(inner, depth + 1);
+    match data_type {
+        DataType::Array(item) => can_hold(item),
+        DataType::Map(key, value) => can_hold(key) && can_hold(value),
+        DataType::Struct(fields) => {
+            !fields.is_empty() && fields.iter().all(|it| can_hold(&it.data_type))
+        }
+        _ => true,
+    }
+}
+
+fn columns(fields: &[Field]) -> Result<Vec<TypePtr>, ParquetError> {
+    fields
+        .iter()
+        .map(|it| column(&it.name, &it.data_type, Repetition::OPTIONAL))
+        .collect()
+}
+
+fn column(
+    name: &str,
+    data_type: &DataType,
+    repetition: Repetition,
+) -> Result<TypePtr, ParquetError> {
+    let group = |name, repetition, logical, fields| {
+        let builder = Type::group_type_builder(name).with_repetition(repetition);
+        builder
+            .with_logical_type(logical)
+            .with_fields(fields)
+            .build()
+            .map(Arc::new)
+    };
+    let list = |logical, entry_name, entry| {
+        let entries = group(entry_name, Repetition::REPEATED, None, entry)?;
+        group(name, repetition, Some(logical), vec![entries])
+    };
+    let (physical, logical) = match data_type {
+        DataType::Struct(fields) => return group(name, repetition, None, columns(fields)?),
+        DataType::Array(item) => {
+            return list(
+                LogicalType::List,
+                "list",
+                vec![column("element", item, Repetition::OPTIONAL)?],
+            );
+        }
+        DataType::Map(key, value) => {
+            let key = column("key", key, Repetition::REQUIRED)?;
+            let value = column("value", value, Repetition::OPTIONAL)?;
+            return list(LogicalType::Map, "key_value", vec![key, value]);
+        }
+        DataType::Decimal { precision, scale } => {
+            return decimal(name, *precision, *scale, repetition);
+        }
+        DataType::Void => (Physical::INT32, Some(LogicalType::Unknown)),
+        DataType::Boolean => (Physical::BOOLEAN, None),
+        DataType::TinyInt => (Physical::INT32, Some(LogicalType::integer(8, true))),
+        DataType::SmallInt => (Physical::INT32, Some(LogicalType::integer(16, true))),
+        DataType::Int | DataType::YearMonthInterval(..) => (Physical::INT32, None),
+        DataType::BigInt | DataType::DayTimeInterval(..) => (Physical::INT64, None),
+        DataType::Float => (Physical::FLOAT, None),
+        DataType::Double => (Physical::DOUBLE, None),
+        DataType::String => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        DataType::Binary => (Physical::BYTE_ARRAY, None),
+        DataType::Date => (Physical::INT32, Some(LogicalType::Date)),
+        DataType::Timestamp | DataType::TimestampNtz => {
+            let is_instant = *data_type == DataType::Timestamp;
+            (
+                Physical::INT64,
+                Some(LogicalType::timestamp(is_instant, TimeUnit::MICROS)),
+            )
+        }
+    };
+    let builder = Type::primitive_type_builder(name, physical).with_repetition(repetition);
+    builder.with_logical_type(logical).build().map(Arc::new)
+}
+
+fn decimal(
+    name: &str,
+    precision: u8,
+    scale: u8,
+    repetition: Repetition,
+) -> Result<TypePtr, ParquetError> {
+    let builder = match precision {
+        ..=9 => Type::primitive_type_builder(name, Physical::INT32),
+        10..=18 => Type::primitive_type_builder(name, Physical::INT64),
+        _ => {
+            let bits_with_sign = POWERS_OF_TEN[usize::from(precision)].ilog2() + 2;
+            Type::primitive_type_builder(name, Physical::FIXED_LEN_BYTE_ARRAY)
+                .with_length(bits_with_sign.div_ceil(8) as i32)
+        }
+    };
+    let (precision, scale) = (precision.into(), scale.into());
+    builder
+        .with_repetition(repetition)
+        .with_logical_type(Some(LogicalType::decimal(scale, precision)))
+        .with_precision(precision)
+        .with_scale(scale)
+        .build()
+        .map(Arc::new)
+}

@@ -1,0 +1,163 @@
+//! What the readers of all formats share.
+//!
+//! A format is a [`Table`] whose files come in parts, and whose parts come in [`Block`]s.
+//! [`FileSource`] adds the columns that folders stand for, and the [`sieve`] applies a scan's
+//! filters, asking a block only for the rows that are still alive.
+
+mod conform;
+mod sieve;
+mod source;
+
+use std::ops::Range;
+
+use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector};
+
+pub(crate) use conform::{can_conform, conform, find_field, merge_fields};
+pub(crate) use source::FileSource;
+
+/// The files of one dataset, opened by their format. Files are numbered as they were listed.
+pub(crate) trait Table: Send + Sync {
+    fn schema(&self) -> &Schema;
+
+    fn estimated_rows(&self) -> f64;
+
+    fn column_statistics(&self, _column: usize) -> ColumnStatistics {
+        ColumnStatistics::default()
+    }
+
+    fn is_cheap_to_read_again(&self) -> bool {
+        false
+    }
+
+    /// How many parts of a file can be read apart from each other.
+    fn parts(&self, file: usize) -> Result<usize>;
+
+    /// Hands on the blocks of one part, in order. They will be asked only for `columns`.
+    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow>;
+}
+
+pub(crate) type Take<'a> = &'a mut dyn FnMut(&mut dyn Block) -> Result<Flow>;
+
+/// Consecutive rows, which need not be decoded until they are asked for.
+pub(crate) trait Block {
+    fn rows(&self) -> usize;
+
+    fn column(&mut self, column: usize, rows: Rows) -> Result<Vector>;
+
+    /// How much of the file has been read for this block.
+    fn bytes_read(&self) -> u64;
+
+    /// Roughly how many bytes must be decoded for one row.
+    fn cost(&self, _column: usize) -> f64 {
+        0.0
+    }
+
+    fn statistics(&self, _column: usize) -> ColumnStatistics {
+        ColumnStatistics::default()
+    }
+
+    /// Statistics of consecutive runs of rows, which cover the block; none if there are none.
+    fn page_statistics(&self, _column: usize) -> Vec<(Range<usize>, ColumnStatistics)> {
+        Vec::new()
+    }
+
+    /// No row before this one will be asked for again.
+    fn release_before(&mut self, _row: usize) {}
+}
+
+/// Some of a block's rows, in ascending order. There is at least one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rows<'a> {
+    Run { start: usize, len: usize },
+    Listed(&'a [u32]),
+}
+
+impl<'a> Rows<'a> {
+    pub fn listed(rows: &'a [u32]) -> Self {
+        let listed = Self::Listed(rows);
+        match listed.span() {
+            span if span.len() == rows.len() => Self::Run {
+                start: span.start,
+                len: span.len(),
+            },
+            _ => listed,
+        }
+    }
+
+    pub fn len(self) -> usize {
+        match self {
+            Self::Run { len, .. } => len,
+            Self::Listed(rows) => rows.len(),
+        }
+    }
+
+    /// From the first row to the last.
+    pub fn span(self) -> Range<usize> {
+        match self {
+            Self::Run { start, len } => start..start + len,
+            Self::Listed(rows) => rows[0] as usize..rows[rows.len() - 1] as usize + 1,
+        }
+    }
+
+    /// The rows before `end`, which lies after the first, and the others if there are any.
+    pub fn split_before(self, end: usize) -> (Self, Option<Self>) {
+        match self {
+            _ if self.span().end <= end => (self, None),
+            Self::Run { start, len } => {
+                let run = |start, len| Self::Run { start, len };
+                (run(start, end - start), Some(run(end, start + len - end)))
+            }
+            Self::Listed(rows) => {
+                let (head, tail) = rows.split_at(rows.partition_point(|&row| (row as usize) < end));
+                (Self::Listed(head), Some(Self::Listed(tail)))
+            }
+        }
+    }
+
+    pub fn append_to(self, out: &mut Vec<u32>) {
+        match self {
+            Self::Run { start, len } => out.extend(start as u32..(start + len) as u32),
+            Self::Listed(rows) => out.extend_from_slice(rows),
+        }
+    }
+
+    /// These rows of `flat`, which starts at row `first`. That may lie before the block.
+    pub fn of(self, flat: &Flat, first: isize) -> Flat {
+        match self {
+            Self::Run { start, len } => flat.slice((start as isize - first) as usize, len),
+            Self::Listed(rows) if first == 0 => flat.take(rows),
+            Self::Listed(rows) => {
+                let within = |row: &u32| row.wrapping_sub(first as u32);
+                flat.take(&rows.iter().map(within).collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+/// A block whose wanted columns have been converted already.
+pub(crate) struct Decoded<'a> {
+    /// Which of the table's columns the batch holds.
+    pub columns: &'a [usize],
+    pub batch: Batch,
+    pub bytes: u64,
+}
+
+impl Block for Decoded<'_> {
+    fn rows(&self) -> usize {
+        self.batch.rows
+    }
+
+    fn column(&mut self, column: usize, rows: Rows) -> Result<Vector> {
+        let position = self.columns.partition_point(|&wanted| wanted < column);
+        let vector = &self.batch.columns[position];
+        Ok(match (rows, vector) {
+            (Rows::Run { start, len }, _) => vector.slice(start, len),
+            (Rows::Listed(rows), Vector::Flat(flat)) => flat.take(rows).into(),
+            (Rows::Listed(rows), _) => vector.select(&rows.to_vec().into()),
+        })
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.bytes
+    }
+}

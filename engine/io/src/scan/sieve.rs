@@ -1,0 +1,355 @@
+//! Filters a block while it is decoded.
+//!
+//! Statistics rule out the block, or runs of its rows. Then each pass decodes its own columns for
+//! the rows that are still alive. Passes that reject much for little work go first, as learned from
+//! earlier blocks. Last, the survivors are decoded and emitted, in full batches.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::BooleanBuffer;
+use multiversion::multiversion;
+use tributary_plan::{
+    Batch, Emit, Flat, Flow, Result, RowTest, ScanFilter, ScanRequest, Values, Vector,
+};
+
+use super::{Block, Rows};
+
+/// An optional filter that keeps more than this share of the rows costs more than it saves.
+const USEFUL_SHARE: f64 = 0.7;
+/// How many rows an optional filter sees before it is judged.
+const TRIAL_ROWS: usize = 4096;
+/// How many blocks in a row may go unpruned by page statistics before we stop reading those.
+const PAGE_PRUNING_TRIES: u32 = 3;
+/// The cost of testing a row, on the scale of [`Block::cost`].
+const TEST_COST: f64 = 1.0;
+/// A dictionary is handed on if each entry stands for this many rows on average.
+const ROWS_PER_NUMBER: usize = 8;
+const ROWS_PER_STRING: usize = 2;
+
+pub(super) struct Sieve<'a> {
+    request: &'a ScanRequest,
+    passes: Vec<Pass<'a>>,
+    live: Live,
+    survivors: Vec<u32>,
+    page_pruning_tries: u32,
+}
+
+impl<'a> Sieve<'a> {
+    pub fn new(request: &'a ScanRequest) -> Result<Self> {
+        let mut passes: Vec<Pass> = Vec::new();
+        for filter in &request.filters {
+            let is_plain = |filter: &dyn ScanFilter| !filter.can_fail() && !filter.is_optional();
+            let shares_pass = |pass: &&mut Pass| {
+                is_plain(&**filter)
+                    && is_plain(pass.filter)
+                    && pass.filter.columns() == filter.columns()
+            };
+            match passes.iter_mut().find(shares_pass) {
+                Some(pass) => pass.tests.push(filter.test()?),
+                None => passes.push(Pass::new(&**filter)?),
+            }
+        }
+        Ok(Self {
+            request,
+            passes,
+            live: Live::default(),
+            survivors: Vec::new(),
+            page_pruning_tries: PAGE_PRUNING_TRIES,
+        })
+    }
+
+    pub fn sift(&mut self, block: &mut dyn Block, emit: Emit) -> Result<Flow> {
+        if block.rows() == 0 || !self.may_match(block) {
+            return Ok(Flow::Continue);
+        }
+        self.live.run = Some(0..block.rows());
+        self.prune_pages(block);
+
+        // Filters that can fail come last, and the stable sort keeps them in their order.
+        let emitted = &self.request.columns;
+        let rank = |pass: &Pass| pass.rank(block, emitted);
+        self.passes.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+        let batch_rows = self.request.settings.batch_rows;
+        for pass in &mut self.passes {
+            if pass.apply(block, &self.live, batch_rows, &mut self.survivors)? {
+                self.live.replace(&mut self.survivors);
+            }
+        }
+
+        for rows in self.live.chunks(batch_rows) {
+            block.release_before(rows.span().start);
+            let block_rows = block.rows();
+            let column = |&column: &usize| Ok(hand_on(block.column(column, rows)?, block_rows));
+            let columns = emitted.iter().map(column).collect::<Result<_>>()?;
+            if emit(Batch::new(columns, rows.len()))? == Flow::Stop {
+                return Ok(Flow::Stop);
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn may_match(&self, block: &dyn Block) -> bool {
+        self.request.filters.iter().all(|filter| {
+            let statistics = filter.columns().iter().map(|&it| block.statistics(it));
+            filter.may_match(block.rows() as u64, &statistics.collect::<Vec<_>>())
+        })
+    }
+
+    fn prune_pages(&mut self, block: &dyn Block) {
+        if self.page_pruning_tries == 0 {
+            return;
+        }
+        let mut ruled_out: Vec<Range<usize>> = Vec::new();
+        for filter in &self.request.filters {
+            let &[column] = filter.columns() else {
+                continue;
+            };
+            for (rows, statistics) in block.page_statistics(column) {
+                if !filter.may_match(rows.len() as u64, &[statistics]) {
+                    ruled_out.push(rows.start..rows.end.min(block.rows()));
+                }
+            }
+        }
+        if ruled_out.is_empty() {
+            self.page_pruning_tries -= 1;
+            return;
+        }
+        self.page_pruning_tries = PAGE_PRUNING_TRIES;
+        ruled_out.sort_by_key(|rows| rows.start);
+        self.survivors.clear();
+        let mut next = 0;
+        for rows in ruled_out {
+            self.survivors.extend(next as u32..rows.start as u32);
+            next = next.max(rows.end);
+        }
+        self.survivors.extend(next as u32..block.rows() as u32);
+        self.live.replace(&mut self.survivors);
+    }
+}
+
+/// Keeps a dictionary only if it is small enough to save work downstream.
+fn hand_on(vector: Vector, rows: usize) -> Vector {
+    let Vector::Dictionary { values, .. } = &vector else {
+        return vector;
+    };
+    let rows_per_entry = match values.values {
+        Values::Bytes(_) => ROWS_PER_STRING,
+        _ => ROWS_PER_NUMBER,
+    };
+    match values.len() * rows_per_entry <= rows {
+        true => vector,
+        false => vector.into_flat().into(),
+    }
+}
+
+/// The rows of a block that have passed so far.
+#[derive(Default)]
+struct Live {
+    /// All of them, until a row is rejected. After that they are listed.
+    run: Option<Range<usize>>,
+    listed: Vec<u32>,
+}
+
+impl Live {
+    fn len(&self) -> usize {
+        self.run.as_ref().map_or(self.listed.len(), Range::len)
+    }
+
+    fn replace(&mut self, survivors: &mut Vec<u32>) {
+        if survivors.len() < self.len() {
+            self.run = None;
+            std::mem::swap(&mut self.listed, survivors);
+        }
+    }
+
+    fn chunks(&self, size: usize) -> impl Iterator<Item = Rows<'_>> {
+        (0..self.len()).step_by(size).map(move |start| {
+            let len = size.min(self.len() - start);
+            match self.run {
+                Some(_) => Rows::Run { start, len },
+                None => Rows::listed(&self.listed[start..start + len]),
+            }
+        })
+    }
+}
+
+/// The filters that are applied together, because they read the same columns.
+struct Pass<'a> {
+    /// The first of them.
+    filter: &'a dyn ScanFilter,
+    tests: Vec<Box<dyn RowTest>>,
+    /// The latest dictionary, and for each entry 1 if it passes.
+    verdicts: Option<(Arc<Flat>, Vec<u8>)>,
+    /// The share of rows kept, with more weight on recent blocks.
+    share: Option<f64>,
+    /// For how many more blocks an optional filter is left out, and for how many the next time.
+    rest: u32,
+    next_rest: u32,
+}
+
+impl<'a> Pass<'a> {
+    fn new(filter: &'a dyn ScanFilter) -> Result<Self> {
+        Ok(Self {
+            filter,
+            tests: vec![filter.test()?],
+            verdicts: None,
+            share: None,
+            rest: 0,
+            next_rest: 1,
+        })
+    }
+
+    /// The work for each row rejected.
+    fn rank(&self, block: &dyn Block, emitted: &[usize]) -> f64 {
+        if self.filter.can_fail() {
+            return f64::INFINITY;
+        }
+        // Much of an emitted column's decoding is due anyway.
+        let weight = |column| if emitted.contains(column) { 0.5 } else { 1.0 };
+        let columns = self.filter.columns().iter();
+        let cost: f64 = columns.map(|it| block.cost(*it) * weight(it)).sum();
+        (cost + TEST_COST) / (1.001 - self.share.unwrap_or(0.5))
+    }
+
+    /// Lists the live rows that pass in `survivors`. False if the pass was left out.
+    fn apply(
+        &mut self,
+        block: &mut dyn Block,
+        live: &Live,
+        batch_rows: usize,
+        survivors: &mut Vec<u32>,
+    ) -> Result<bool> {
+        if self.rest > 0 || live.len() == 0 {
+            self.rest = self.rest.saturating_sub(1);
+            return Ok(false);
+        }
+        survivors.clear();
+        let mut seen = 0;
+        let is_useless = |kept: usize, seen: usize| {
+            seen >= TRIAL_ROWS && kept as f64 > seen as f64 * USEFUL_SHARE
+        };
+        for rows in live.chunks(batch_rows) {
+            self.keep(block, rows, live.len(), survivors)?;
+            seen += rows.len();
+            // A top-k's bound tightens, so the filter is tried again, though ever more rarely.
+            if self.filter.is_optional() && is_useless(survivors.len(), seen) {
+                self.rest = self.next_rest;
+                self.next_rest = self.next_rest.saturating_mul(2);
+                return Ok(false);
+            }
+        }
+        let share = survivors.len() as f64 / seen as f64;
+        self.share = Some(self.share.map_or(share, |before| (before + share) / 2.0));
+        self.next_rest = 1;
+        Ok(true)
+    }
+
+    fn keep(
+        &mut self,
+        block: &mut dyn Block,
+        rows: Rows,
+        live_rows: usize,
+        survivors: &mut Vec<u32>,
+    ) -> Result<()> {
+        let columns = self.filter.columns().iter();
+        let columns = columns.map(|&column| block.column(column, rows));
+        let columns: Vec<Vector> = columns.collect::<Result<_>>()?;
+        if let [Vector::Dictionary { codes, values }] = columns.as_slice()
+            && !self.filter.can_fail()
+            && values.len() * 2 <= live_rows
+        {
+            keep_by_code(rows, codes, self.verdicts_of(values)?, survivors);
+            return Ok(());
+        }
+        let columns = columns.into_iter().map(|it| hand_on(it, live_rows));
+        let passes = self.test(&Batch::new(columns.collect(), rows.len()))?;
+        keep_by_bit(rows, &passes, survivors);
+        Ok(())
+    }
+
+    fn test(&mut self, batch: &Batch) -> Result<BooleanBuffer> {
+        let mut passes = self.tests[0].matches(batch)?;
+        for test in &mut self.tests[1..] {
+            passes = &passes & &test.matches(batch)?;
+        }
+        Ok(passes)
+    }
+
+    fn verdicts_of(&mut self, dictionary: &Arc<Flat>) -> Result<&[u8]> {
+        let verdicts = match self.verdicts.take() {
+            Some((known, verdicts)) if Arc::ptr_eq(&known, dictionary) => verdicts,
+            _ => {
+                let entries = Batch::new(vec![Flat::clone(dictionary).into()], dictionary.len());
+                self.test(&entries)?.iter().map(u8::from).collect()
+            }
+        };
+        Ok(&self.verdicts.insert((dictionary.clone(), verdicts)).1)
+    }
+}
+
+fn keep_by_code(rows: Rows, codes: &[u32], verdicts: &[u8], survivors: &mut Vec<u32>) {
+    let word = |codes: &[u32]| {
+        let mut bytes = [0; 64];
+        for (byte, &code) in bytes.iter_mut().zip(codes) {
+            *byte = verdicts[code as usize];
+        }
+        crate::simd::Window::new(&bytes).find(1)
+    };
+    let words: Vec<u64> = codes.chunks(64).map(word).collect();
+    keep_by_bit(
+        rows,
+        &BooleanBuffer::new(words.into(), 0, codes.len()),
+        survivors,
+    );
+}
+
+/// For each byte, the positions of its set bits.
+static SET_BITS: [[u32; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut rest, mut count) = (byte as u32, 0);
+        while rest != 0 {
+            table[byte][count] = rest.trailing_zeros();
+            rest &= rest - 1;
+            count += 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
+fn keep_by_bit(rows: Rows, passes: &BooleanBuffer, survivors: &mut Vec<u32>) {
+    let (before, count) = (survivors.len(), passes.count_set_bits());
+    if count == passes.len() {
+        return rows.append_to(survivors);
+    }
+    // Eight positions are stored at a time, and those past the set bits written over.
+    survivors.resize(before + count + 8, 0);
+    let kept = &mut survivors[before..];
+    let (mut position, mut filled) = (0, 0);
+    if let Rows::Run { start, .. } = rows {
+        position = start as u32;
+    }
+    for word in passes.bit_chunks().iter_padded() {
+        if word != 0 {
+            for (index, byte) in word.to_le_bytes().into_iter().enumerate() {
+                let first = position + 8 * index as u32;
+                let slots = &mut kept[filled..filled + 8];
+                for (slot, bit) in slots.iter_mut().zip(&SET_BITS[usize::from(byte)]) {
+                    *slot = first + bit;
+                }
+                filled += byte.count_ones() as usize;
+            }
+        }
+        position += 64;
+    }
+    if let Rows::Listed(listed) = rows {
+        for slot in &mut kept[..count] {
+            *slot = listed[*slot as usize];
+        }
+    }
+    survivors.truncate(before + count);
+}

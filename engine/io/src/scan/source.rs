@@ -1,0 +1,326 @@
+//! A dataset of files as a [`Source`].
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use tributary_plan::{
+    Batch, ColumnStatistics, DataType, DatasetName, Emit, Field, Flat, Flow, HashSet, MorselReader,
+    ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,
+};
+
+use super::sieve::Sieve;
+use super::{Block, Rows, Table, find_field};
+use crate::files::{DataFile, Partitions};
+
+/// Where a column's values come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Home {
+    Table(usize),
+    Partition(usize),
+    FileName,
+    RowNumber,
+}
+
+#[derive(Clone)]
+pub(crate) struct FileSource {
+    description: String,
+    dataset: DatasetName,
+    files: Arc<[DataFile]>,
+    partitions: Arc<Partitions>,
+    table: Arc<dyn Table>,
+    schema: Schema,
+    homes: Arc<[Home]>,
+}
+
+impl FileSource {
+    pub fn new(
+        description: String,
+        dataset: DatasetName,
+        files: Arc<[DataFile]>,
+        partitions: Partitions,
+        table: Arc<dyn Table>,
+    ) -> Self {
+        let mut fields = table.schema().to_vec();
+        let mut homes: Vec<Home> = (0..fields.len()).map(Home::Table).collect();
+        for (index, field) in partitions.fields.iter().enumerate() {
+            // As in Spark, a folder's value stands in for a column of that name in the files.
+            match find_field(&fields, &field.name) {
+                Some(at) => (fields[at], homes[at]) = (field.clone(), Home::Partition(index)),
+                None => {
+                    fields.push(field.clone());
+                    homes.push(Home::Partition(index));
+                }
+            }
+        }
+        Self {
+            description,
+            dataset,
+            files,
+            partitions: Arc::new(partitions),
+            table,
+            schema: fields.into(),
+            homes: homes.into(),
+        }
+    }
+
+    /// The column's value, if it is the same throughout a file.
+    fn constant(&self, file: usize, column: usize) -> Option<Value> {
+        match self.homes[column] {
+            Home::Partition(index) => Some(self.partitions.values[file][index].clone()),
+            Home::FileName => {
+                let url = format!("file://{}", self.files[file].identity().path);
+                Some(url.as_str().into())
+            }
+            Home::Table(_) | Home::RowNumber => None,
+        }
+    }
+
+    /// The files that the filters on partition columns leave.
+    fn wanted_files(&self, request: &ScanRequest) -> Result<Vec<usize>> {
+        let mut wanted: Vec<usize> = (0..self.files.len()).collect();
+        let is_constant = |&column: &usize| matches!(self.homes[column], Home::Partition(_));
+        for filter in &request.filters {
+            if wanted.is_empty() || !filter.columns().iter().all(is_constant) {
+                continue;
+            }
+            let column = |&column: &usize| {
+                let values = wanted
+                    .iter()
+                    .filter_map(|&file| self.constant(file, column));
+                let values: Vec<Value> = values.collect();
+                Flat::from_values(&self.schema[column].data_type, &values).into()
+            };
+            let batch = Batch::new(filter.columns().iter().map(column).collect(), wanted.len());
+            // A failure counts only if a row gets that far, which the sieve will find out.
+            if let Ok(passes) = filter.test()?.matches(&batch) {
+                wanted = passes.set_indices().map(|index| wanted[index]).collect();
+            }
+        }
+        Ok(wanted)
+    }
+}
+
+impl Source for FileSource {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn describe(&self) -> String {
+        self.description.clone()
+    }
+
+    fn dataset(&self) -> Option<DatasetName> {
+        Some(self.dataset.clone())
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        self.table.estimated_rows()
+    }
+
+    fn is_cheap_to_read_again(&self) -> bool {
+        self.table.is_cheap_to_read_again()
+    }
+
+    fn column_statistics(&self, column: usize) -> ColumnStatistics {
+        if let Home::Table(column) = self.homes[column] {
+            return self.table.column_statistics(column);
+        }
+        let values = (0..self.files.len()).filter_map(|file| self.constant(file, column));
+        let mut distinct: HashSet<Value> = values.collect();
+        let has_nulls = distinct.remove(&Value::Null);
+        let least = distinct.iter().min_by(|a, b| a.compare(b)).cloned();
+        let greatest = distinct.iter().max_by(|a, b| a.compare(b)).cloned();
+        ColumnStatistics {
+            range: least.zip(greatest),
+            nulls: (!has_nulls).then_some(0),
+            distinct: (!distinct.is_empty()).then_some(distinct.len() as f64),
+        }
+    }
+
+    fn with_positions(&self) -> Option<Arc<dyn Source>> {
+        let fields = [
+            Field::new("_file", DataType::String),
+            Field::new("_row", DataType::BigInt),
+        ];
+        Some(Arc::new(Self {
+            schema: [&self.schema[..], &fields].concat().into(),
+            homes: [&self.homes[..], &[Home::FileName, Home::RowNumber]]
+                .concat()
+                .into(),
+            ..self.clone()
+        }))
+    }
+
+    fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
+        let tested = request.filters.iter().flat_map(|filter| filter.columns());
+        let homes = || {
+            tested
+                .clone()
+                .chain(&request.columns)
+                .map(|&it| self.homes[it])
+        };
+        let stored = homes().filter_map(|home| match home {
+            Home::Table(column) => Some(column),
+            _ => None,
+        });
+        let mut columns: Vec<usize> = stored.collect();
+        columns.sort_unstable();
+        columns.dedup();
+
+        let files = self.wanted_files(&request)?;
+        let parts: Vec<_> = files.par_iter().map(|&it| self.table.parts(it)).collect();
+        // Rows can be numbered only by one who has met all those before them.
+        let numbers_rows = homes().any(|home| home == Home::RowNumber);
+        let mut morsels = Vec::new();
+        for (&file, parts) in files.iter().zip(parts) {
+            match numbers_rows {
+                true => morsels.push((file, 0..parts?)),
+                false => morsels.extend((0..parts?).map(|part| (file, part..part + 1))),
+            }
+        }
+        Ok(Box::new(FileScan {
+            source: self.clone(),
+            request,
+            columns,
+            files,
+            morsels,
+            rows: AtomicU64::new(0),
+            bytes: AtomicU64::new(0),
+        }))
+    }
+}
+
+struct FileScan {
+    source: FileSource,
+    request: ScanRequest,
+    /// The table's columns that are emitted or tested, in ascending order.
+    columns: Vec<usize>,
+    files: Vec<usize>,
+    /// A file, and some of its parts.
+    morsels: Vec<(usize, std::ops::Range<usize>)>,
+    rows: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Scan for FileScan {
+    fn morsels(&self) -> usize {
+        self.morsels.len()
+    }
+
+    fn reader(&self) -> Result<Box<dyn MorselReader + '_>> {
+        let sieve = Sieve::new(&self.request)?;
+        Ok(Box::new(FileReader { scan: self, sieve }))
+    }
+
+    fn facts(&self) -> ReadFacts {
+        let files = self.files.iter().map(|&file| &self.source.files[file]);
+        ReadFacts {
+            rows: self.rows.load(Relaxed),
+            bytes: self.bytes.load(Relaxed),
+            files: files.map(DataFile::identity).collect(),
+        }
+    }
+}
+
+struct FileReader<'a> {
+    scan: &'a FileScan,
+    sieve: Sieve<'a>,
+}
+
+impl MorselReader for FileReader<'_> {
+    fn read(&mut self, morsel: usize, emit: Emit) -> Result<Flow> {
+        let scan = self.scan;
+        let (file, parts) = scan.morsels[morsel].clone();
+        let mut rows_before = 0;
+        let mut take = |stored: &mut dyn Block| {
+            let mut block = SourceBlock {
+                source: &scan.source,
+                file,
+                rows_before,
+                stored,
+            };
+            let flow = self.sieve.sift(&mut block, emit);
+            rows_before += block.rows();
+            scan.rows.fetch_add(block.rows() as u64, Relaxed);
+            scan.bytes.fetch_add(block.bytes_read(), Relaxed);
+            flow
+        };
+        for part in parts {
+            if scan
+                .source
+                .table
+                .read(file, part, &scan.columns, &mut take)?
+                == Flow::Stop
+            {
+                return Ok(Flow::Stop);
+            }
+        }
+        Ok(Flow::Continue)
+    }
+}
+
+/// A table's block, with the columns of the source.
+struct SourceBlock<'a> {
+    source: &'a FileSource,
+    file: usize,
+    rows_before: usize,
+    stored: &'a mut dyn Block,
+}
+
+impl Block for SourceBlock<'_> {
+    fn rows(&self) -> usize {
+        self.stored.rows()
+    }
+
+    fn column(&mut self, column: usize, rows: Rows) -> Result<Vector> {
+        if let Home::Table(column) = self.source.homes[column] {
+            return self.stored.column(column, rows);
+        }
+        if let Some(value) = self.source.constant(self.file, column) {
+            let data_type = &self.source.schema[column].data_type;
+            return Ok(Vector::constant(&value, data_type, rows.len()));
+        }
+        let mut listed = Vec::new();
+        rows.append_to(&mut listed);
+        let number = |row: u32| self.rows_before as i64 + i64::from(row) + 1;
+        Ok(Flat::from(listed.into_iter().map(number).collect::<Vec<_>>()).into())
+    }
+
+    fn bytes_read(&self) -> u64 {
+        self.stored.bytes_read()
+    }
+
+    fn cost(&self, column: usize) -> f64 {
+        match self.source.homes[column] {
+            Home::Table(column) => self.stored.cost(column),
+            _ => 0.0,
+        }
+    }
+
+    fn statistics(&self, column: usize) -> ColumnStatistics {
+        if let Home::Table(column) = self.source.homes[column] {
+            return self.stored.statistics(column);
+        }
+        let (range, nulls) = match self.source.constant(self.file, column) {
+            Some(Value::Null) => (None, self.rows() as u64),
+            value => (value.clone().zip(value), 0),
+        };
+        ColumnStatistics {
+            range,
+            nulls: Some(nulls),
+            distinct: None,
+        }
+    }
+
+    fn page_statistics(&self, column: usize) -> Vec<(std::ops::Range<usize>, ColumnStatistics)> {
+        match self.source.homes[column] {
+            Home::Table(column) => self.stored.page_statistics(column),
+            _ => Vec::new(),
+        }
+    }
+
+    fn release_before(&mut self, row: usize) {
+        self.stored.release_before(row);
+    }
+}

@@ -1,0 +1,81 @@
+//! Compression of whole text files.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use tributary_plan::{Error, Result};
+
+use crate::options::OptionReader;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    None,
+    Gzip,
+    /// The zlib format, which Hadoop calls deflate. We only read it.
+    Deflate,
+    Zstd,
+}
+
+impl Compression {
+    pub fn of(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        match extension.as_encoded_bytes() {
+            b"gz" | b"gzip" => Ok(Self::Gzip),
+            b"deflate" => Ok(Self::Deflate),
+            b"zst" | b"zstd" => Ok(Self::Zstd),
+            b"bz2" | b"lz4" | b"lzo" | b"snappy" | b"xz" | b"zip" => {
+                let feature = format!("the compression of {}", path.display());
+                Err(Error::unsupported(feature).with_help("text may be in gzip or zstd"))
+            }
+            _ => Ok(Self::None),
+        }
+    }
+
+    pub fn for_writing(options: &mut OptionReader) -> Result<Self> {
+        let choices = [
+            ("none", Self::None),
+            ("uncompressed", Self::None),
+            ("gzip", Self::Gzip),
+            ("zstd", Self::Zstd),
+        ];
+        let (chosen, older_name) = (
+            options.choice("compression", &choices)?,
+            options.choice("codec", &choices)?,
+        );
+        Ok(chosen.or(older_name).unwrap_or(Self::None))
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::None => "",
+            Self::Gzip => ".gz",
+            Self::Deflate => ".deflate",
+            Self::Zstd => ".zst",
+        }
+    }
+
+    pub fn decoder(self, file: File) -> io::Result<Box<dyn Read>> {
+        let file = BufReader::with_capacity(128 << 10, file);
+        Ok(match self {
+            Self::None => Box::new(file),
+            Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+            Self::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(file)),
+            Self::Zstd => Box::new(zstd::Decoder::with_buffer(file)?),
+        })
+    }
+
+    /// One whole stream. A file may be many of them, so each thread compresses its own rows.
+    pub fn compress(self, text: Vec<u8>) -> io::Result<Vec<u8>> {
+        match self {
+            Self::None => Ok(text),
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+                encoder.write_all(&text)?;
+                encoder.finish()
+            }
+            Self::Deflate => Err(io::ErrorKind::Unsupported.into()),
+            Self::Zstd => zstd::bulk::compress(&text, 0),
+        }
+    }
+}

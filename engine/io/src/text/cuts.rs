@@ -1,0 +1,82 @@
+//! Cuts a file between records, on all cores, though a line end may lie inside a record.
+//!
+//! Each part guesses where its first record starts, and reads on from there. A guess is proved
+//! right when the part before it ends at the same place. A wrong one costs a second reading.
+
+use rayon::prelude::*;
+use tributary_plan::Result;
+
+use super::{Excerpt, Fault, LONGEST_RECORD, TextFile};
+
+/// How many parts are read before their guesses are checked, and so before an error is noticed.
+const PARTS_AT_A_TIME: usize = 256;
+const GUESSING_BYTES: usize = 64 << 10;
+/// A wrong guess can make the rest of the file look like one record.
+const LONGEST_GUESSED_RECORD: usize = 4 << 20;
+
+/// A place between records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cut {
+    pub offset: u64,
+    /// The records here are items of a JSON array.
+    pub in_array: bool,
+}
+
+pub(crate) trait Records: Sync {
+    /// What is learned from a run of records.
+    type Summary: Send;
+
+    /// Where the first record after the excerpt's first byte seems to start.
+    fn guess(&self, excerpt: &Excerpt) -> Option<Cut>;
+
+    /// Reads the records that start from `from` and before `until`, and says where they end.
+    fn summarize(
+        &self,
+        from: Cut,
+        until: u64,
+        longest_record: usize,
+    ) -> Result<(Cut, Self::Summary), Fault>;
+}
+
+/// Where each part of the file starts. `learn` gets each part's summary, in order.
+pub(crate) fn survey<R: Records>(
+    file: &TextFile,
+    records: &R,
+    first: Cut,
+    mut learn: impl FnMut(R::Summary) -> Result<()>,
+) -> Result<Vec<Cut>> {
+    let attempt = |part: usize| {
+        let range = file.part(part);
+        let (start, longest_record) = match part {
+            0 => (first, LONGEST_RECORD),
+            _ => {
+                let excerpt = file.excerpt(range.start - 1, GUESSING_BYTES).ok()?;
+                (records.guess(&excerpt)?, LONGEST_GUESSED_RECORD)
+            }
+        };
+        Some((
+            start,
+            records.summarize(start, range.end, longest_record).ok()?,
+        ))
+    };
+    let (mut cuts, mut next) = (Vec::new(), first);
+    for start in (0..file.parts()).step_by(PARTS_AT_A_TIME) {
+        let parts = start..file.parts().min(start + PARTS_AT_A_TIME);
+        let attempts: Vec<_> = parts
+            .clone()
+            .into_par_iter()
+            .with_max_len(1)
+            .map(attempt)
+            .collect();
+        for (part, attempt) in parts.zip(attempts) {
+            let (end, summary) = match attempt {
+                Some((guess, outcome)) if guess == next => outcome,
+                _ => (records.summarize(next, file.part(part).end, LONGEST_RECORD))
+                    .map_err(|fault| file.locate(fault))?,
+            };
+            learn(summary)?;
+            cuts.push(std::mem::replace(&mut next, end));
+        }
+    }
+    Ok(cuts)
+}

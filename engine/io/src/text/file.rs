@@ -1,0 +1,307 @@
+//! A text file as UTF-8, an excerpt at a time.
+//!
+//! Offsets count the bytes of the text. For plain UTF-8 they are the file's own, and any part can
+//! be read alone. A file that is compressed, or in another encoding, is read from its start.
+
+use std::io::Read;
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use tributary_plan::{Error, Flow, Result, Settings};
+
+use super::Compression;
+use crate::files::{DataFile, OpenFile, PADDING, cannot};
+use crate::options::{OptionReader, invalid};
+
+/// An excerpt, the index of its fields and the columns made from it share the L2 cache.
+const EXCERPT_BYTES: usize = 384 << 10;
+/// Read past the end of a part, to finish its last record.
+const OVERHANG: u64 = 4096;
+pub(crate) const LONGEST_RECORD: usize = 1 << 30;
+/// For estimates, how much longer text is than its compressed file.
+const COMPRESSION_RATIO: f64 = 4.0;
+
+/// `None` is UTF-8, or what a byte-order mark says.
+pub(crate) fn read_encoding(options: &mut OptionReader) -> Result<Option<&'static Encoding>> {
+    let Some(label) = options.either("encoding", "charset") else {
+        return Ok(None);
+    };
+    let encoding = Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or_else(|| invalid("encoding", "a name such as UTF-16LE or ISO-8859-1", label))?;
+    Ok((encoding != UTF_8).then_some(encoding))
+}
+
+/// An error that may lie at an offset. Finding the line takes time, so it is done last.
+pub(crate) struct Fault {
+    pub error: Error,
+    pub offset: Option<u64>,
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self {
+            error,
+            offset: None,
+        }
+    }
+}
+
+/// Text from the start of a record. It may end in the middle of one, but never inside a CR LF.
+pub(crate) struct Excerpt {
+    /// `len` bytes, and padding.
+    pub text: Vec<u8>,
+    pub len: usize,
+    /// Records that start here or later belong to another part.
+    pub owned: usize,
+    pub offset: u64,
+    /// The file ends here.
+    pub is_last: bool,
+    is_transcoded: bool,
+}
+
+impl Excerpt {
+    pub fn fault(&self, at: usize, error: Error) -> Fault {
+        let offset = Some(self.offset + at as u64);
+        Fault { error, offset }
+    }
+
+    pub fn check_encoding(&self, range: Range<usize>) -> Result<(), Fault> {
+        let text = &self.text[range.clone()];
+        let (at, problem) = if self.is_transcoded {
+            let replaced = memchr::memmem::find(text, "\u{fffd}".as_bytes());
+            (replaced, "the text is not in its encoding")
+        } else {
+            let error = simdutf8::compat::from_utf8(text).err();
+            (error.map(|it| it.valid_up_to()), "the text is not UTF-8")
+        };
+        at.map_or(Ok(()), |at| {
+            let help = "set the option `encoding`, such as windows-1252 or ISO-8859-1";
+            Err(self.fault(range.start + at, Error::plain(problem).with_help(help)))
+        })
+    }
+
+    /// Where the line that holds `at` ends, and the next starts. `None` if the excerpt ends first.
+    #[inline]
+    pub fn line_end(&self, at: usize) -> Option<(usize, usize)> {
+        match memchr::memchr2(b'\n', b'\r', &self.text[at..self.len]) {
+            Some(found) => Some((at + found, after_line_end(&self.text, at + found))),
+            None => self.is_last.then_some((self.len, self.len)),
+        }
+    }
+}
+
+/// Where the next line starts, given the first byte of a line end in padded text.
+#[inline(always)]
+pub(crate) fn after_line_end(text: &[u8], at: usize) -> usize {
+    at + 1 + usize::from(text[at..at + 2] == *b"\r\n")
+}
+
+pub(crate) struct TextFile {
+    pub file: DataFile,
+    compression: Compression,
+    encoding: Option<&'static Encoding>,
+    /// The offset after any byte-order mark.
+    pub start: u64,
+    part_bytes: u64,
+}
+
+impl TextFile {
+    pub fn new(
+        file: &DataFile,
+        encoding: Option<&'static Encoding>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let compression = Compression::of(&file.path)?;
+        let (encoding, start) = match Encoding::for_bom(&file.open()?.read(0..file.bytes.min(3))?) {
+            Some((marked, len)) if marked == UTF_8 => (None, len as u64),
+            Some((marked, _)) => (Some(marked), 0),
+            None => (encoding, 0),
+        };
+        Ok(Self {
+            file: file.clone(),
+            compression,
+            encoding,
+            start,
+            part_bytes: settings.morsel_bytes.max(1) as u64,
+        })
+    }
+
+    fn is_plain(&self) -> bool {
+        self.compression == Compression::None && self.encoding.is_none()
+    }
+
+    pub fn parts(&self) -> usize {
+        match self.is_plain() {
+            true => self.file.bytes.div_ceil(self.part_bytes) as usize,
+            false => 1,
+        }
+    }
+
+    /// A part has the records that start in this range.
+    pub fn part(&self, part: usize) -> Range<u64> {
+        let start = part as u64 * self.part_bytes;
+        match part + 1 == self.parts() {
+            true => start..u64::MAX,
+            false => start..start + self.part_bytes,
+        }
+    }
+
+    fn estimated_text_bytes(&self) -> f64 {
+        match self.compression {
+            Compression::None => self.file.bytes as f64,
+            _ => self.file.bytes as f64 * COMPRESSION_RATIO,
+        }
+    }
+
+    /// Going by the file's start.
+    fn estimated_lines(&self) -> f64 {
+        let Ok(head) = self.excerpt(self.start, 64 << 10) else {
+            return 1.0;
+        };
+        let lines = memchr::memchr_iter(b'\n', &head.text).count().max(1) as f64;
+        match head.is_last {
+            true => lines,
+            false => lines * (self.estimated_text_bytes() / head.len as f64).max(1.0),
+        }
+    }
+
+    pub fn excerpt(&self, offset: u64, bytes: usize) -> Result<Excerpt> {
+        self.input(offset)?.excerpt(self, offset, bytes)
+    }
+
+    /// Hands `read` the text of the records that start in `range`, and gives where they end.
+    ///
+    /// `read` says how many bytes of whole records it took. If none, it gets a longer excerpt.
+    pub fn read(
+        &self,
+        range: Range<u64>,
+        longest_record: usize,
+        mut read: impl FnMut(Excerpt) -> Result<(usize, Flow), Fault>,
+    ) -> Result<(u64, Flow), Fault> {
+        let mut input = self.input(range.start)?;
+        let (mut offset, mut least_bytes) = (range.start, 0);
+        while offset < range.end {
+            let left = range.end - offset;
+            let bytes = left.saturating_add(OVERHANG).min(EXCERPT_BYTES as u64) as usize;
+            let bytes = bytes.max(least_bytes);
+            let mut excerpt = input.excerpt(self, offset, bytes)?;
+            excerpt.owned = left.min(excerpt.len as u64) as usize;
+            let (len, is_last) = (excerpt.len, excerpt.is_last);
+            let (taken, flow) = read(excerpt)?;
+            offset += taken as u64;
+            input.advance(taken);
+            if flow == Flow::Stop || is_last && (taken == len || taken == 0) {
+                return Ok((offset, flow));
+            }
+            if taken == 0 && bytes >= longest_record {
+                let problem = format!("a record is longer than {} MB", longest_record >> 20);
+                let error = Error::plain(problem).with_help("a quote or bracket may be left open");
+                return Err(Fault {
+                    error,
+                    offset: Some(offset),
+                });
+            }
+            least_bytes = if taken == 0 {
+                (bytes * 2).min(longest_record)
+            } else {
+                0
+            };
+        }
+        Ok((offset, Flow::Continue))
+    }
+
+    /// Names the file and the physical line.
+    pub fn locate(&self, fault: Fault) -> Error {
+        let Some(offset) = fault.offset else {
+            return fault.error;
+        };
+        let mut line = 1;
+        let counted = self.read(self.start..offset, LONGEST_RECORD, |excerpt| {
+            let text = &excerpt.text;
+            let ends = memchr::memchr2_iter(b'\n', b'\r', &text[..excerpt.owned]);
+            line += ends
+                .filter(|&at| after_line_end(text, at) == at + 1)
+                .count();
+            Ok((excerpt.owned, Flow::Continue))
+        });
+        match counted {
+            Ok(_) => fault.error.context(format!("{}, line {line}", self.file)),
+            Err(_) => fault.error.context(&self.file),
+        }
+    }
+
+    fn input(&self, offset: u64) -> Result<Input> {
+        let file = self.file.open()?;
+        if self.is_plain() {
+            return Ok(Input::Plain(file));
+        }
+        let failed = cannot("read", &self.file.path);
+        let bytes = self
+            .compression
+            .decoder(file.into_file())
+            .map_err(&failed)?;
+        let mut text = DecodeReaderBytesBuilder::new()
+            .encoding(self.encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
+        std::io::copy(&mut text.by_ref().take(offset), &mut std::io::sink()).map_err(failed)?;
+        Ok(Input::Stream(Box::new(text), Vec::new()))
+    }
+}
+
+/// Going by the start of the first file.
+pub(crate) fn estimate_lines<'a>(files: impl Iterator<Item = &'a TextFile>) -> f64 {
+    let mut files = files.peekable();
+    let Some(first) = files.peek() else {
+        return 0.0;
+    };
+    let lines_per_byte = first.estimated_lines() / first.estimated_text_bytes();
+    files.map(TextFile::estimated_text_bytes).sum::<f64>() * lines_per_byte
+}
+
+enum Input {
+    Plain(OpenFile),
+    /// With the text that has been decoded but not yet taken.
+    Stream(Box<dyn Read>, Vec<u8>),
+}
+
+impl Input {
+    fn excerpt(&mut self, file: &TextFile, offset: u64, bytes: usize) -> Result<Excerpt> {
+        let mut text = Vec::with_capacity(bytes + PADDING);
+        match self {
+            Self::Plain(open) => {
+                open.append(offset..open.bytes.min(offset + bytes as u64), &mut text)?
+            }
+            Self::Stream(stream, waiting) => {
+                let missing = bytes.saturating_sub(waiting.len());
+                let read = stream.take(missing as u64).read_to_end(waiting);
+                read.map_err(cannot("read", &file.file.path))?;
+                text.extend_from_slice(&waiting[..bytes.min(waiting.len())]);
+            }
+        }
+        let is_last = text.len() < bytes;
+        text.pop_if(|last| !is_last && *last == b'\r');
+        let len = text.len();
+        text.extend([0; PADDING]);
+        if is_last {
+            text.shrink_to_fit();
+        }
+        Ok(Excerpt {
+            text,
+            len,
+            owned: len,
+            offset,
+            is_last,
+            is_transcoded: file.encoding.is_some(),
+        })
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        if let Self::Stream(_, waiting) = self {
+            waiting.drain(..bytes);
+        }
+    }
+}

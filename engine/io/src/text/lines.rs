@@ -1,0 +1,189 @@
+//! The text format: one column, and a row for each line.
+
+use std::sync::{Arc, OnceLock};
+
+use tributary_plan::{
+    Batch, DataType, Error, Field, Flat, Flow, Result, Schema, StringView, Strings, Values,
+};
+
+use super::{Excerpt, Fault, LONGEST_RECORD, TextFile, read_encoding, read_line_end};
+use crate::Opening;
+use crate::options::OptionReader;
+use crate::output::RowWriter;
+use crate::scan::{Decoded, Table, Take};
+use crate::simd::Window;
+
+pub(crate) struct LinesTable {
+    schema: Schema,
+    files: Vec<TextFile>,
+    /// `wholetext`: a row for each file.
+    is_whole: bool,
+    estimated_rows: OnceLock<f64>,
+}
+
+fn check_schema(fields: &[Field]) -> Result<()> {
+    match fields {
+        [field] if field.data_type == DataType::String => Ok(()),
+        _ => Err(Error::new(
+            "UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE",
+            "the text format has exactly one column, of type STRING",
+        )),
+    }
+}
+
+impl LinesTable {
+    pub fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            files,
+            mut options,
+            declared,
+            settings,
+        } = opening;
+        let (encoding, is_whole) = (read_encoding(&mut options)?, options.is_on("wholetext")?);
+        read_line_end(&mut options)?;
+        options.accept(&["compression"]);
+        options.finish("reading text")?;
+        let schema = declared.unwrap_or_else(|| Arc::new([Field::new("value", DataType::String)]));
+        check_schema(&schema)?;
+        let files = files
+            .iter()
+            .map(|file| TextFile::new(file, encoding, settings));
+        Ok(Self {
+            schema,
+            files: files.collect::<Result<_>>()?,
+            is_whole,
+            estimated_rows: OnceLock::new(),
+        })
+    }
+
+    fn read_part(
+        &self,
+        file: &TextFile,
+        part: usize,
+        columns: &[usize],
+        take: Take,
+    ) -> Result<Flow, Fault> {
+        let mut range = file.part(part);
+        // The line that holds the byte before the part belongs to an earlier one.
+        let mut is_in_earlier_line = range.start > file.start;
+        range.start = range.start.saturating_sub(1).max(file.start);
+        if self.is_whole {
+            range.end = u64::MAX;
+        }
+        let (_, flow) = file.read(range, LONGEST_RECORD, |excerpt| {
+            let mut start = 0;
+            if is_in_earlier_line {
+                let Some((_, next)) = excerpt.line_end(0) else {
+                    return Ok((excerpt.len, Flow::Continue));
+                };
+                (start, is_in_earlier_line) = (next, false);
+            }
+            let (views, end) = match (self.is_whole, excerpt.is_last) {
+                (true, true) => (
+                    vec![StringView::new(&excerpt.text, 0, 0, excerpt.len)],
+                    excerpt.len,
+                ),
+                (true, false) => (Vec::new(), 0),
+                (false, _) => split_lines(&excerpt, start),
+            };
+            excerpt.check_encoding(start..end)?;
+            let rows = views.len();
+            let strings = Strings {
+                views: views.into(),
+                buffers: Arc::new([excerpt.text.into()]),
+            };
+            let batch = Batch::new(vec![Flat::from(Values::Bytes(strings)).into()], rows);
+            let bytes = (end - start) as u64;
+            Ok((
+                end,
+                take(&mut Decoded {
+                    columns,
+                    batch,
+                    bytes,
+                })?,
+            ))
+        })?;
+        Ok(flow)
+    }
+}
+
+/// The whole lines from `start` that the excerpt owns, and where they end.
+fn split_lines(excerpt: &Excerpt, mut start: usize) -> (Vec<u128>, usize) {
+    let text = &excerpt.text[..];
+    let mut views = Vec::with_capacity(excerpt.len / 32);
+    for window in (start..excerpt.len).step_by(64) {
+        let bytes = Window::new(&text[window..]);
+        let mut ends = bytes.find(b'\n') | bytes.find(b'\r');
+        while ends != 0 {
+            if start >= excerpt.owned {
+                return (views, start);
+            }
+            let end = window + ends.trailing_zeros() as usize;
+            ends &= ends - 1;
+            // The LF of a CR LF lies before the start.
+            if end >= start {
+                views.push(StringView::new(text, 0, start, end - start));
+                start = super::after_line_end(text, end);
+            }
+        }
+    }
+    if excerpt.is_last && start < excerpt.owned {
+        views.push(StringView::new(text, 0, start, excerpt.len - start));
+        start = excerpt.len;
+    }
+    (views, start)
+}
+
+impl Table for LinesTable {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        *self.estimated_rows.get_or_init(|| match self.is_whole {
+            true => self.files.len() as f64,
+            false => super::estimate_lines(self.files.iter()),
+        })
+    }
+
+    fn parts(&self, file: usize) -> Result<usize> {
+        Ok(if self.is_whole {
+            1
+        } else {
+            self.files[file].parts()
+        })
+    }
+
+    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+        let file = &self.files[file];
+        let flow = self.read_part(file, part, columns, take);
+        flow.map_err(|fault| file.locate(fault))
+    }
+}
+
+pub(crate) struct LinesWriter {
+    line_end: &'static [u8],
+}
+
+impl LinesWriter {
+    pub fn new(fields: &[Field], options: &mut OptionReader) -> Result<Self> {
+        check_schema(fields)?;
+        let line_end = read_line_end(options)?;
+        Ok(Self { line_end })
+    }
+}
+
+impl RowWriter for LinesWriter {
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>) {
+        let flat = batch.columns[0].flat();
+        let Values::Bytes(strings) = &flat.values else {
+            unreachable!("the column was checked to be of strings");
+        };
+        for (row, line) in strings.iter().enumerate() {
+            if !flat.is_null(row) {
+                out.extend_from_slice(line);
+            }
+            out.extend_from_slice(self.line_end);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What the text formats share, and the simplest of them: one row for each line.
+
+mod compression;
+mod cuts;
+mod file;
+mod lines;
+mod numbers;
+mod shape;
+mod values;
+
+use tributary_plan::{Error, Field, Result};
+
+pub(crate) use compression::Compression;
+pub(crate) use cuts::{Cut, Records, survey};
+pub(crate) use file::{
+    Excerpt, Fault, LONGEST_RECORD, TextFile, after_line_end, estimate_lines, read_encoding,
+};
+pub(crate) use lines::{LinesTable, LinesWriter};
+pub(crate) use numbers::{quick_date, quick_decimal, quick_double, quick_integer};
+pub(crate) use shape::Shape;
+pub(crate) use values::ValueFormat;
+
+use crate::options::{OptionReader, invalid};
+
+/// What becomes of a record that does not fit the schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// An error. Spark's default is `Permissive`, which loses values in silence.
+    FailFast,
+    Permissive,
+    DropMalformed,
+}
+
+impl Mode {
+    pub const HELP: &str = "to go on, set `mode` to PERMISSIVE or DROPMALFORMED";
+
+    /// The mode, and the name of the column for the text of malformed records.
+    pub fn read(options: &mut OptionReader) -> Result<(Self, String)> {
+        let modes = [
+            ("FAILFAST", Self::FailFast),
+            ("PERMISSIVE", Self::Permissive),
+            ("DROPMALFORMED", Self::DropMalformed),
+        ];
+        let mode = options.choice("mode", &modes)?.unwrap_or(Self::FailFast);
+        let column = options.text("columnNameOfCorruptRecord");
+        Ok((mode, column.unwrap_or("_corrupt_record").to_owned()))
+    }
+
+    /// Whether a row is malformed must not depend on the columns that a query reads.
+    pub fn columns_to_convert<'a>(
+        self,
+        wanted: &'a [usize],
+        all: &'a [usize],
+        corrupt_column: Option<usize>,
+    ) -> &'a [usize] {
+        match self {
+            Self::DropMalformed => all,
+            Self::Permissive if corrupt_column.is_some_and(|it| wanted.contains(&it)) => all,
+            _ => wanted,
+        }
+    }
+}
+
+pub(crate) fn find_corrupt_column(fields: &[Field], name: &str) -> Result<Option<usize>> {
+    match fields.iter().position(|field| &*field.name == name) {
+        Some(at) if fields[at].data_type != tributary_plan::DataType::String => Err(Error::new(
+            "INVALID_CORRUPT_RECORD_TYPE",
+            format!("the column `{name}` must be a STRING"),
+        )),
+        position => Ok(position),
+    }
+}
+
+/// `lineSep`. Readers take any of these line ends, whichever it names.
+pub(crate) fn read_line_end(options: &mut OptionReader) -> Result<&'static [u8]> {
+    match options.text("lineSep") {
+        None | Some("\n") => Ok(b"\n"),
+        Some("\r\n") => Ok(b"\r\n"),
+        Some("\r") => Ok(b"\r"),
+        Some(other) => Err(invalid("lineSep", "\\n, \\r\\n or \\r", other)),
+    }
+}
+
+pub(crate) fn malformed(problem: impl Into<String>) -> Error {
+    Error::new("MALFORMED_RECORD_IN_PARSING", problem).with_help(Mode::HELP)
+}
+
+/// The start of a value or record, for an error's detail.
+pub(crate) fn quoted_sample(text: &[u8]) -> String {
+    const LONGEST: usize = 120;
+    let shown = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
+    let shown = shown.trim_end().replace(char::is_control, " ");
+    format!("'{shown}{}'", if text.len() > LONGEST { "..." } else { "" })
+}

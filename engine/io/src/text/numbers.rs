@@ -1,0 +1,184 @@
+//! The usual spellings of numbers and dates, parsed eight bytes at a time.
+//!
+//! Each function takes the first `len` bytes of padded text. `None` only means that the value is
+//! not that simple: the parsers of `tributary_plan::text` have the last word.
+
+use tributary_plan::calendar::days_from_civil;
+
+use crate::simd::{Lane, load_word};
+
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+const ZEROS: u64 = EACH_BYTE * b'0' as u64;
+
+/// A double holds any number of this many digits, and any power of ten that divides it, exactly.
+const EXACT_DIGITS: usize = 15;
+
+const POWERS_OF_TEN: [u64; 16] = {
+    let mut powers = [1; 16];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+/// From 1 to 8 bytes with `'0'` taken off, at the high end of a word, after leading zeros.
+#[inline(always)]
+fn load_digits(text: &[u8], len: usize) -> u64 {
+    (load_word(text) ^ ZEROS) << (64 - 8 * len)
+}
+
+/// The top bit of each byte that is no digit, and perhaps of some after it.
+#[inline(always)]
+fn non_digits(word: u64) -> u64 {
+    (word | word.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80)
+}
+
+#[inline(always)]
+fn add_up(digits: u64) -> u64 {
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    fours.wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+#[inline(always)]
+fn unsigned(text: &[u8], len: usize) -> Option<u64> {
+    match len {
+        1..=8 => {
+            let digits = load_digits(text, len);
+            (non_digits(digits) == 0).then(|| add_up(digits))
+        }
+        9..=16 => {
+            let (high, low) = (load_digits(text, len - 8), load_digits(&text[len - 8..], 8));
+            let is_number = non_digits(high) | non_digits(low) == 0;
+            is_number.then(|| add_up(high) * POWERS_OF_TEN[8] + add_up(low))
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn split_sign(text: &[u8], len: usize) -> (bool, &[u8], usize) {
+    let sign = usize::from(text[0] == b'-');
+    (sign == 1, &text[sign..], len.wrapping_sub(sign))
+}
+
+#[inline(always)]
+pub(crate) fn quick_integer(text: &[u8], len: usize) -> Option<i64> {
+    let (is_negative, text, len) = split_sign(text, len);
+    let magnitude = unsigned(text, len)? as i64;
+    Some(if is_negative { -magnitude } else { magnitude })
+}
+
+/// The digits without the point, and how many of them were after it.
+#[inline(always)]
+fn digits_and_places(text: &[u8], len: usize) -> Option<(u64, usize)> {
+    if let 2..=8 = len {
+        let word = load_digits(text, len);
+        let others = non_digits(word);
+        if others == 0 {
+            return Some((add_up(word), 0));
+        }
+        let point = others.trailing_zeros() - 7;
+        if !others.is_power_of_two() || (word >> point) as u8 != b'.' ^ b'0' {
+            return None;
+        }
+        let (whole, fraction) = (word & ((1 << point) - 1), word & (!0xff << point));
+        return Some((add_up(whole << 8 | fraction), 7 - point as usize / 8));
+    }
+    if len > EXACT_DIGITS {
+        return None;
+    }
+    let point = (Lane::new(text).find(b'.') | 1 << len).trailing_zeros() as usize;
+    let whole = unsigned(text, point)?;
+    if point == len {
+        return Some((whole, 0));
+    }
+    let places = len - point - 1;
+    let fraction = unsigned(&text[point + 1..], places)?;
+    Some((whole * POWERS_OF_TEN[places] + fraction, places))
+}
+
+#[inline(always)]
+pub(crate) fn quick_double(text: &[u8], len: usize) -> Option<f64> {
+    let (is_negative, text, len) = split_sign(text, len);
+    let (digits, places) = digits_and_places(text, len)?;
+    let magnitude = digits as i64 as f64 / POWERS_OF_TEN[places] as i64 as f64;
+    Some(if is_negative { -magnitude } else { magnitude })
+}
+
+#[inline(always)]
+pub(crate) fn quick_decimal(text: &[u8], len: usize, precision: u8, scale: u8) -> Option<i64> {
+    let (is_negative, text, len) = split_sign(text, len);
+    let (digits, places) = digits_and_places(text, len)?;
+    let factor = POWERS_OF_TEN.get(usize::from(scale).checked_sub(places)?)?;
+    let magnitude = (digits as i64).checked_mul(*factor as i64)?;
+    let fits = i128::from(magnitude) < tributary_plan::text::POWERS_OF_TEN[usize::from(precision)];
+    fits.then_some(if is_negative { -magnitude } else { magnitude })
+}
+
+/// `yyyy-MM-dd`.
+#[inline(always)]
+pub(crate) fn quick_date(text: &[u8], len: usize) -> Option<i32> {
+    const DASHES: u64 = u64::from_le_bytes(*b"\0\0\0\0\xff\0\0\xff");
+    let head = load_word(text) ^ u64::from_le_bytes(*b"0000-00-");
+    let day = (load_word(&text[2..]) ^ ZEROS) >> 48;
+    let digits = head & 0xffff_ffff | (head >> 40) << 32 | day << 48;
+    if len != 10 || head & DASHES | non_digits(digits) != 0 {
+        return None;
+    }
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8;
+    let pair = |index: u32| u32::from((pairs >> (16 * index)) as u8);
+    days_from_civil((pair(0) * 100 + pair(1)) as i32, pair(2), pair(3))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use tributary_plan::text;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 3000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn agrees_with_the_full_parsers(
+            written in "-?[0-9]{0,17}|-?[0-9]{0,9}\\.[0-9]{0,8}|[-0-9./:é]{0,9}|[0-9]{4}-[01][0-9]-[0-3][0-9/]",
+        ) {
+            let (plain, len) = (written.as_bytes(), written.len());
+            let padded = [plain, &[b'7'; 32]].concat();
+            if let Some(integer) = quick_integer(&padded, len) {
+                prop_assert_eq!(text::parse_integer(plain), Some(integer));
+            }
+            if let Some(double) = quick_double(&padded, len) {
+                prop_assert_eq!(text::parse_double(plain).map(f64::to_bits), Some(double.to_bits()));
+            }
+            if let Some(digits) = quick_decimal(&padded, len, 9, 3) {
+                prop_assert_eq!(text::parse_decimal(plain, 9, 3), Some(digits.into()));
+            }
+            if let Some(days) = quick_date(&padded, len) {
+                prop_assert_eq!(text::parse_date(plain), Some(days));
+            }
+        }
+    }
+
+    #[test]
+    fn takes_the_usual_spellings() {
+        let padded = |text: &str| [text.as_bytes(), &[0; 32]].concat();
+        assert_eq!(
+            quick_integer(&padded("-123456789012"), 13),
+            Some(-123_456_789_012)
+        );
+        assert_eq!(quick_double(&padded("21168.23"), 8), Some(21168.23));
+        assert_eq!(quick_double(&padded("173665.47"), 9), Some(173_665.47));
+        assert_eq!(quick_date(&padded("1970-02-01"), 10), Some(31));
+    }
+}

@@ -1,0 +1,284 @@
+//! How single values are spelled in a file.
+
+use std::borrow::Cow;
+
+use jiff::tz::TimeZone;
+use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
+use tributary_plan::text::{self, DatetimePattern};
+use tributary_plan::{DataType, Error, Field, Flat, Result, Settings, Value, Values};
+
+use super::{Mode, malformed, quoted_sample};
+use crate::options::OptionReader;
+
+/// The languages that write a decimal comma, and the places where they do not.
+const COMMA_LANGUAGES: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it \
+    ka kk ky lb lt lv mk nb nl nn no pl pt ro ru sk sl sq sr sv tr uk uz vi";
+const POINT_LOCALES: &str =
+    "de-ch de-li it-ch es-419 es-do es-gt es-hn es-mx es-ni es-pa es-pe es-pr es-sv es-us";
+
+pub(crate) struct ValueFormat {
+    zone: TimeZone,
+    date: Option<DatetimePattern>,
+    timestamp: Option<DatetimePattern>,
+    timestamp_ntz: Option<DatetimePattern>,
+    /// With a `locale`: the decimal separator, and the one between thousands.
+    separators: Option<(u8, u8)>,
+    prefers_date: bool,
+    /// The user's own words for NaN and the infinities.
+    special_doubles: Vec<(String, f64)>,
+}
+
+impl ValueFormat {
+    pub fn plain(settings: &Settings) -> Self {
+        Self {
+            zone: settings.time_zone.clone(),
+            date: None,
+            timestamp: None,
+            timestamp_ntz: None,
+            separators: None,
+            prefers_date: true,
+            special_doubles: Vec::new(),
+        }
+    }
+
+    pub fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
+        let mut pattern = |name| options.text(name).map(DatetimePattern::new).transpose();
+        let mut format = Self {
+            date: pattern("dateFormat")?,
+            timestamp: pattern("timestampFormat")?,
+            timestamp_ntz: pattern("timestampNTZFormat")?,
+            separators: options.text("locale").map(separators),
+            prefers_date: options.flag("preferDate")?.unwrap_or(true),
+            ..Self::plain(settings)
+        };
+        if let Some(zone) = options.text("timeZone") {
+            format.zone = text::parse_time_zone(zone)?;
+        }
+        for (name, double) in [
+            ("nanValue", f64::NAN),
+            ("positiveInf", f64::INFINITY),
+            ("negativeInf", f64::NEG_INFINITY),
+        ] {
+            let word = options.text(name).map(|word| (word.to_owned(), double));
+            format.special_doubles.extend(word);
+        }
+        options.only("enableDateTimeParsingFallback", "false")?;
+        Ok(format)
+    }
+
+    /// Whether `1.5` and `2024-01-31` mean what they usually do.
+    pub fn is_usual(&self) -> bool {
+        self.date.is_none()
+            && self.timestamp.is_none()
+            && self.special_doubles.is_empty()
+            && self.separators.is_none_or(|(point, _)| point == b'.')
+    }
+
+    pub fn is_date(&self, text: &[u8]) -> bool {
+        self.prefers_date
+            && match &self.date {
+                Some(pattern) => pattern.parse_date(text).is_some(),
+                None => {
+                    text.len() == 10 && starts_with_date(text) && text::parse_date(text).is_some()
+                }
+            }
+    }
+
+    pub fn is_timestamp(&self, text: &[u8]) -> bool {
+        let has_time = text.len() == 10 || text.get(13) == Some(&b':');
+        (self.timestamp.is_some() || starts_with_date(text) && has_time)
+            && self.parse_moment(text).is_some()
+    }
+
+    pub fn special_double(&self, text: &[u8]) -> Option<f64> {
+        let mut own = self.special_doubles.iter();
+        match (own.find(|(word, _)| word.as_bytes() == text), text) {
+            (Some((_, double)), _) => Some(*double),
+            (_, b"NaN") => Some(f64::NAN),
+            (_, b"Inf" | b"Infinity" | b"+Infinity") => Some(f64::INFINITY),
+            (_, b"-Inf" | b"-Infinity") => Some(f64::NEG_INFINITY),
+            _ => None,
+        }
+    }
+
+    /// A number with a point, and nothing between its thousands. `None` if it breaks the locale.
+    pub fn plain_number<'a>(&self, text: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let Some((point, between)) = self.separators else {
+            return Some(text.into());
+        };
+        let text = str::from_utf8(text::trim_blanks(text)).ok()?;
+        let (whole, fraction) = text.split_at(text.find(char::from(point)).unwrap_or(text.len()));
+        let mut groups = whole.split([char::from(between), ' ', '\u{a0}', '\u{202f}', '\'', '’']);
+        let mut plain = groups.next()?.to_owned();
+        let can_be_grouped = matches!(plain.trim_start_matches(['-', '+']).len(), 1..=3);
+        for group in groups {
+            plain.push_str((can_be_grouped && group.len() == 3).then_some(group)?);
+        }
+        plain.push_str(&fraction.replacen(char::from(point), ".", 1));
+        Some(plain.into_bytes().into())
+    }
+
+    fn parse_day(&self, text: &[u8]) -> Option<i32> {
+        match &self.date {
+            Some(pattern) => pattern.parse_date(text::trim_blanks(text)),
+            None => text::parse_date(text),
+        }
+    }
+
+    fn parse_moment(&self, text: &[u8]) -> Option<i64> {
+        match &self.timestamp {
+            Some(pattern) => pattern.parse_timestamp(text::trim_blanks(text), &self.zone),
+            None => text::parse_timestamp(text, &self.zone),
+        }
+    }
+
+    /// `None` if the text is not a value of the type.
+    pub fn parse(&self, text: &[u8], data_type: &DataType) -> Option<Value> {
+        let integer = |least: i64, greatest: i64| {
+            let integer = text::parse_integer(&self.plain_number(text)?)?;
+            (least..=greatest)
+                .contains(&integer)
+                .then_some(Value::Integer(integer))
+        };
+        // Past a float's range, a number would silently become infinite.
+        let floating = |parse: fn(&[u8]) -> Option<f64>| {
+            let is_in_range = |it: &f64| it.is_finite() || !text.iter().any(u8::is_ascii_digit);
+            let number = || parse(&self.plain_number(text)?).filter(is_in_range);
+            self.special_double(text).or_else(number).map(Value::Double)
+        };
+        match *data_type {
+            DataType::Boolean => text::parse_boolean(text).map(Value::Boolean),
+            DataType::TinyInt => integer(i8::MIN.into(), i8::MAX.into()),
+            DataType::SmallInt => integer(i16::MIN.into(), i16::MAX.into()),
+            DataType::Int => integer(i32::MIN.into(), i32::MAX.into()),
+            DataType::BigInt => integer(i64::MIN, i64::MAX),
+            DataType::Float => floating(|text| text::parse_float(text).map(f64::from)),
+            DataType::Double => floating(text::parse_double),
+            DataType::Decimal { precision, scale } => {
+                text::parse_decimal(&self.plain_number(text)?, precision, scale).map(Value::Decimal)
+            }
+            DataType::String => str::from_utf8(text).ok().map(Value::from),
+            DataType::Binary => Some(Value::Binary(text.into())),
+            DataType::Date => self.parse_day(text).map(|day| Value::Integer(day.into())),
+            DataType::Timestamp => {
+                let midnight = || {
+                    let day = self.parse_day(text).filter(|_| self.is_date(text))?;
+                    Some(calendar::from_local(
+                        i64::from(day) * MICROS_PER_DAY,
+                        &self.zone,
+                    ))
+                };
+                self.parse_moment(text)
+                    .or_else(midnight)
+                    .map(Value::Integer)
+            }
+            DataType::TimestampNtz => match &self.timestamp_ntz {
+                Some(pattern) => pattern.parse_timestamp_ntz(text),
+                None => text::parse_timestamp_ntz(text),
+            }
+            .map(Value::Integer),
+            DataType::YearMonthInterval(first, last) | DataType::DayTimeInterval(first, last) => {
+                text::parse_interval(text, first, last).map(Value::Integer)
+            }
+            DataType::Void | DataType::Array(_) | DataType::Map(..) | DataType::Struct(_) => None,
+        }
+    }
+
+    /// The error for a value that [`ValueFormat::parse`] refused.
+    pub fn misfit(field: &Field, text: &[u8]) -> Error {
+        let data_type = &field.data_type;
+        let hint = match data_type {
+            DataType::Date => "if dates are spelled another way, set `dateFormat`; ",
+            DataType::Timestamp => "if it is spelled another way, set `timestampFormat`; ",
+            DataType::TimestampNtz => "if it is spelled another way, set `timestampNTZFormat`; ",
+            _ if data_type.is_numeric() && text.contains(&b',') => {
+                "for a decimal comma or grouped thousands, set `locale`, such as de-DE or en-US; "
+            }
+            _ => "",
+        };
+        let (name, wanted) = (&field.name, data_type.sql());
+        malformed(format!("a value of `{name}` is not of type {wanted}"))
+            .with_detail(quoted_sample(text))
+            .with_help(format!("{hint}{}", Mode::HELP))
+    }
+
+    /// Writes a value that is not null, with no quotes.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>, flat: &Flat, row: usize, data_type: &DataType) {
+        match (&flat.values, data_type) {
+            (Values::I32(numbers), DataType::Int) => text::write_integer(out, numbers[row].into()),
+            (Values::I64(numbers), DataType::BigInt) => text::write_integer(out, numbers[row]),
+            (Values::F64(numbers), _) => text::write_double(out, numbers[row]),
+            (Values::I64(digits), DataType::Decimal { scale, .. }) => {
+                text::write_decimal(out, digits[row].into(), *scale);
+            }
+            (Values::I128(digits), DataType::Decimal { scale, .. }) => {
+                text::write_decimal(out, digits[row], *scale);
+            }
+            (Values::I32(days), DataType::Date) => match &self.date {
+                Some(pattern) => pattern.write_date(out, days[row]),
+                None => text::write_date(out, days[row]),
+            },
+            (Values::I64(moments), DataType::Timestamp) => match &self.timestamp {
+                Some(pattern) => pattern.write_timestamp(out, moments[row], &self.zone),
+                None => {
+                    write_iso_time(out, calendar::to_local(moments[row], &self.zone));
+                    write_offset(out, calendar::offset_at(moments[row], &self.zone));
+                }
+            },
+            (Values::I64(times), DataType::TimestampNtz) => match &self.timestamp_ntz {
+                Some(pattern) => pattern.write_timestamp(out, times[row], &TimeZone::UTC),
+                None => write_iso_time(out, times[row]),
+            },
+            _ => text::write_value(out, &flat.value(row, data_type), data_type, &self.zone),
+        }
+    }
+}
+
+fn starts_with_date(text: &[u8]) -> bool {
+    matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..])
+}
+
+fn separators(locale: &str) -> (u8, u8) {
+    let locale = locale.to_lowercase().replace('_', "-");
+    let language = locale.split('-').next().unwrap_or_default();
+    let has_comma = COMMA_LANGUAGES.split(' ').any(|it| it == language)
+        && POINT_LOCALES.split(' ').all(|it| it != locale);
+    if has_comma {
+        (b',', b'.')
+    } else {
+        (b'.', b',')
+    }
+}
+
+fn push_digits(out: &mut Vec<u8>, before: u8, number: i64, digits: u32) {
+    out.push(before);
+    let digit = |place| b'0' + (number / 10i64.pow(place) % 10) as u8;
+    out.extend((0..digits).rev().map(digit));
+}
+
+/// With milliseconds as in Spark, or with microseconds where Spark would drop them.
+fn write_iso_time(out: &mut Vec<u8>, local: i64) {
+    let (day, time) = calendar::split_local(local);
+    let (seconds, micros) = (time / MICROS_PER_SECOND, time % MICROS_PER_SECOND);
+    text::write_date(out, day);
+    push_digits(out, b'T', seconds / 3600, 2);
+    push_digits(out, b':', seconds / 60 % 60, 2);
+    push_digits(out, b':', seconds % 60, 2);
+    match micros % 1000 {
+        0 => push_digits(out, b'.', micros / 1000, 3),
+        _ => push_digits(out, b'.', micros, 6),
+    }
+}
+
+fn write_offset(out: &mut Vec<u8>, offset: i32) {
+    if offset == 0 {
+        return out.push(b'Z');
+    }
+    let seconds = i64::from(offset.abs());
+    push_digits(out, if offset < 0 { b'-' } else { b'+' }, seconds / 3600, 2);
+    push_digits(out, b':', seconds / 60 % 60, 2);
+    if seconds % 60 != 0 {
+        push_digits(out, b':', seconds % 60, 2);
+    }
+}
