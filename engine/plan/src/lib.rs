@@ -9,9 +9,11 @@ pub mod text;
 
 mod batch;
 mod ddl;
+mod edges;
 mod error;
 mod expr;
 mod function;
+mod made_scan;
 mod origin;
 mod plan;
 mod settings;
@@ -23,9 +25,11 @@ mod vector;
 
 pub use batch::{Batch, Flow, Layout};
 pub use ddl::{DdlReader, parse_data_type, parse_schema};
+pub use edges::{ColumnLineage, Edge, EdgeKind, Edges};
 pub use error::{Error, Result, nearest};
 pub use expr::*;
 pub use function::*;
+pub use made_scan::MadeScan;
 pub use origin::{Origin, SourceText, Span, Substitution};
 pub use plan::*;
 pub use settings::Settings;

@@ -17,4 +17,4 @@ mod range;
 mod resolver;
 
 pub use parser::{parse_expression, parse_script};
-pub use resolver::{Catalog, Relation, Resolver};
+pub use resolver::{Catalog, Relation, Resolver, function_names};

@@ -4,8 +4,6 @@ use std::sync::Arc;
 
 use tributary_plan::*;
 
-const BATCHES_PER_MORSEL: u64 = 16;
-
 /// The numbers from `start` towards `end`, which is left out, in one column `id`.
 pub(crate) struct Range {
     numbers: Numbers,
@@ -75,59 +73,19 @@ impl Source for Range {
     }
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
-        let numbers = self.numbers;
-        Ok(Box::new(RangeScan { numbers, request }))
-    }
-}
-
-struct RangeScan {
-    numbers: Numbers,
-    request: ScanRequest,
-}
-
-impl RangeScan {
-    fn morsel_rows(&self) -> u64 {
-        self.request.settings.batch_rows as u64 * BATCHES_PER_MORSEL
-    }
-}
-
-impl Scan for RangeScan {
-    fn morsels(&self) -> usize {
-        self.numbers.count.div_ceil(self.morsel_rows()) as usize
-    }
-
-    fn reader(&self) -> Result<Box<dyn MorselReader + '_>> {
-        let tests = self.request.filters.iter().map(|filter| filter.test());
-        let tests = tests.collect::<Result<_>>()?;
-        Ok(Box::new(RangeReader { scan: self, tests }))
-    }
-}
-
-struct RangeReader<'a> {
-    scan: &'a RangeScan,
-    tests: Vec<Box<dyn RowTest>>,
-}
-
-impl MorselReader for RangeReader<'_> {
-    fn read(&mut self, morsel: usize, emit: Emit) -> Result<Flow> {
-        let RangeScan { numbers, request } = self.scan;
-        let first = morsel as u64 * self.scan.morsel_rows();
-        let end = first + self.scan.morsel_rows().min(numbers.count - first);
-        for from in (first..end).step_by(request.settings.batch_rows) {
-            let rows = request.settings.batch_rows.min((end - from) as usize);
-            let ids = (0..rows).map(|row| numbers.nth(from + row as u64));
-            let ids = Flat::new(Values::I64(ids.collect()), None);
-            let mut batch = Batch::new(vec![ids.into()], rows);
-            for (filter, test) in request.filters.iter().zip(&mut self.tests) {
-                if batch.rows > 0 {
-                    let keep = test.matches(&batch.project(filter.columns()))?;
-                    batch = batch.filter(&keep);
-                }
-            }
-            if batch.rows > 0 && emit(batch.project(&request.columns))? == Flow::Stop {
-                return Ok(Flow::Stop);
-            }
-        }
-        Ok(Flow::Continue)
+        let (numbers, batch_rows) = (self.numbers, request.settings.batch_rows as u64);
+        let make = move |batch: usize| {
+            let first = batch as u64 * batch_rows;
+            let rows = batch_rows.min(numbers.count - first) as usize;
+            let ids: Vec<_> = (0..rows)
+                .map(|row| numbers.nth(first + row as u64))
+                .collect();
+            Batch::new(vec![Flat::new(Values::I64(ids.into()), None).into()], rows)
+        };
+        Ok(Box::new(MadeScan {
+            request,
+            batches: numbers.count.div_ceil(batch_rows) as usize,
+            make,
+        }))
     }
 }

@@ -1,8 +1,11 @@
 //! Queries as written. Chains of joins and of set operations are lists, however long they are.
 
-use tributary_plan::{JoinKind, Origin, SetKind};
+use std::sync::Arc;
+
+use tributary_plan::{JoinKind, Origin, SetKind, View};
 
 use super::{Expression, Name, Over};
+use crate::Relation;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -11,6 +14,18 @@ pub struct Query {
     pub arrangement: Arrangement,
     pub limit: Option<Expression>,
     pub offset: Option<Expression>,
+}
+
+impl From<Body> for Query {
+    fn from(body: Body) -> Self {
+        Self {
+            with: Vec::new(),
+            body,
+            arrangement: Arrangement::default(),
+            limit: None,
+            offset: None,
+        }
+    }
 }
 
 /// `ORDER BY`, or its relatives for a cluster. One machine is one partition, so `SORT BY` and
@@ -92,6 +107,17 @@ pub struct Table {
     pub origin: Origin,
 }
 
+impl Table {
+    pub fn new(kind: TableKind, origin: Origin) -> Self {
+        Self {
+            kind,
+            alias: None,
+            is_lateral: false,
+            origin,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct TableAlias {
     pub name: Name,
@@ -102,6 +128,8 @@ pub struct TableAlias {
 pub enum TableKind {
     Named(Vec<Name>),
     Query(Box<Query>),
+    /// A DataFrame, and the view that each use of it goes through.
+    Frame(Relation, Arc<View>),
     Values(Vec<Vec<Expression>>),
     Function(String, Vec<Expression>),
     /// Applied from left to right.

@@ -12,6 +12,20 @@ pub struct Statement {
     pub origin: Origin,
 }
 
+impl Statement {
+    pub fn gives_rows(&self) -> bool {
+        use StatementKind::*;
+        matches!(
+            self.kind,
+            Query(_) | ShowSetting(_) | Describe(_) | Show(..) | ShowColumns(_) | Explain { .. }
+        )
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.kind, StatementKind::WriteDirectory { .. })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum StatementKind {
     Query(Arc<Query>),
@@ -37,17 +51,21 @@ pub enum StatementKind {
     WriteDirectory {
         files: Files,
         query: Arc<Query>,
+        /// The query without the options before it, which may hold secrets.
+        query_origin: Origin,
     },
     Set(String, String),
     /// `SET key`, or `SET` for all keys.
     ShowSetting(Option<String>),
     /// Without a key, all are reset.
     Reset(Option<String>),
-    /// `CACHE`, `UNCACHE` and `REFRESH TABLE`, and with no name `CLEAR CACHE`.
+    /// `CACHE TABLE` and `UNCACHE TABLE`.
     Cache {
-        name: Option<Name>,
+        name: Name,
         if_exists: bool,
     },
+    ClearCache,
+    Refresh(Name),
     Describe(Arc<Query>),
     Show(Listing, Option<String>),
     ShowColumns(Arc<Query>),

@@ -262,6 +262,9 @@ impl Parser<'_> {
             Kind::Exists(self.subquery()?)
         } else if self.is_any_ahead(0, &["?", ":"]) {
             return Err(self.unsupported("a parameter marker"));
+        } else if self.at("FROM") && self.at_clause_after_expression() && self.follows_comma() {
+            let message = "the select list ends in a comma";
+            return Err(Error::new("TRAILING_COMMA_IN_SELECT", message).at(&self.since(start - 1)));
         } else if !self.is_name_ahead(0) || self.at_clause_after_expression() {
             return Err(self.expected("an expression"));
         } else if self.is_ahead(1, "(") {
@@ -278,6 +281,11 @@ impl Parser<'_> {
         self.is_any_ahead(0, &["FROM", "WHERE", "SELECT"])
             && (self.is_name_ahead(1) || self.is_ahead(1, "("))
             && !self.is_any_ahead(1, &AFTER_COLUMN)
+    }
+
+    fn follows_comma(&self) -> bool {
+        let previous = self.tokens[..self.position].last();
+        previous.is_some_and(|token| &self.source.text[token.range.clone()] == ",")
     }
 
     fn at_lambda(&self) -> bool {

@@ -9,10 +9,10 @@ use crate::ast::*;
 use crate::lexer::TokenKind;
 
 /// The first words of Spark's other statements.
-const REFUSED: [&str; 23] = [
+const REFUSED: [&str; 24] = [
     "ADD", "ALTER", "ANALYZE", "BEGIN", "CALL", "COMMENT", "CREATE", "DECLARE", "DELETE", "DROP",
-    "EXECUTE", "GRANT", "INSERT", "LIST", "LOAD", "MERGE", "MSCK", "REPAIR", "REPLACE", "SHOW",
-    "TRUNCATE", "UPDATE", "USE",
+    "EXECUTE", "GRANT", "INSERT", "LIST", "LOAD", "MERGE", "MSCK", "REFRESH", "REPAIR", "REPLACE",
+    "SHOW", "TRUNCATE", "UPDATE", "USE",
 ];
 
 impl Parser<'_> {
@@ -26,7 +26,9 @@ impl Parser<'_> {
             "SHOW" => self.show()?,
             "DESCRIBE" | "DESC" => Some(self.describe()?),
             "EXPLAIN" => Some(self.explain()?),
-            "CACHE" | "UNCACHE" | "REFRESH" | "CLEAR" => Some(self.cache()?),
+            "CACHE" | "UNCACHE" => Some(self.cache()?),
+            "CLEAR" => Some(self.expect("CACHE").map(|()| StatementKind::ClearCache)?),
+            "REFRESH" if self.eat("TABLE") => Some(StatementKind::Refresh(self.name()?)),
             _ => {
                 self.position = start;
                 self.query_or_insert()?
@@ -58,10 +60,15 @@ impl Parser<'_> {
             }
             let mut files = self.files()?;
             files.options.extend(path.map(|path| ("path".into(), path)));
+            let query_start = self.position;
             let mut query = self.query()?;
             query.with.splice(0..0, with);
             let query = Arc::new(query);
-            return Ok(Some(StatementKind::WriteDirectory { files, query }));
+            return Ok(Some(StatementKind::WriteDirectory {
+                files,
+                query,
+                query_origin: self.since(query_start),
+            }));
         }
         if self.is_any_ahead(0, &REFUSED) {
             return Ok(None);
@@ -271,19 +278,9 @@ impl Parser<'_> {
 
     fn whole_table(&mut self) -> Result<Arc<Query>> {
         let start = self.position;
-        let table = Table {
-            kind: TableKind::Named(self.dotted_name()?),
-            alias: None,
-            is_lateral: false,
-            origin: self.since(start),
-        };
-        Ok(Arc::new(Query {
-            with: Vec::new(),
-            body: Body::Table(Box::new(table)),
-            arrangement: Arrangement::default(),
-            limit: None,
-            offset: None,
-        }))
+        let kind = TableKind::Named(self.dotted_name()?);
+        let table = Box::new(Table::new(kind, self.since(start)));
+        Ok(Arc::new(Body::Table(table).into()))
     }
 
     fn explain(&mut self) -> Result<StatementKind> {
@@ -298,10 +295,6 @@ impl Parser<'_> {
     }
 
     fn cache(&mut self) -> Result<StatementKind> {
-        if self.eat("CACHE") {
-            let (name, if_exists) = (None, true);
-            return Ok(StatementKind::Cache { name, if_exists });
-        }
         self.eat("LAZY");
         self.expect("TABLE")?;
         let if_exists = self.eat_all(&["IF", "EXISTS"]);
@@ -310,7 +303,6 @@ impl Parser<'_> {
             parser.parenthesized_list(Self::option)
         })?;
         if self.at_statement_end() {
-            let name = Some(name);
             return Ok(StatementKind::Cache { name, if_exists });
         }
         self.eat("AS");

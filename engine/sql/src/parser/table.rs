@@ -42,12 +42,7 @@ impl Parser<'_> {
     }
 
     fn plain_table(&self, start: usize, kind: TableKind) -> Table {
-        Table {
-            kind,
-            alias: None,
-            is_lateral: false,
-            origin: self.since(start),
-        }
+        Table::new(kind, self.since(start))
     }
 
     fn table_step(&mut self) -> Result<Option<TableStep>> {
@@ -128,7 +123,7 @@ impl Parser<'_> {
             return Ok(TableKind::Chain(Box::new(inner), Vec::new()));
         }
         if self.is_row_ahead(1) && self.eat("VALUES") {
-            return Ok(TableKind::Values(self.list(Self::row)?));
+            return Ok(TableKind::Values(self.list(Self::values_row)?));
         }
         if self.at_all(&["IDENTIFIER", "("]) {
             return Err(self.unsupported("the IDENTIFIER clause"));
@@ -164,6 +159,13 @@ impl Parser<'_> {
             true => self.parenthesized_list(Self::named_expression),
             false => Ok(vec![self.expression()?]),
         }
+    }
+
+    fn values_row(&mut self) -> Result<Vec<Expression>> {
+        if self.at_all(&["STRUCT", "("]) && !self.is_ahead(2, ")") {
+            self.advance();
+        }
+        self.row()
     }
 
     fn table_arguments(&mut self) -> Result<Vec<Expression>> {

@@ -141,7 +141,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             Kind::Literal(value, data_type) => Ok(Expr::literal(value.clone(), data_type.clone())),
             Kind::TypedText(data_type, text) => typed_text(data_type, text, settings),
             Kind::Name(parts) => self.name(parts),
-            Kind::Marked(mark, name) => Ok(self.input[self.marked(*mark, name)?].column.expr()),
+            Kind::Marked(mark, name) => self.marked(*mark, name),
             Kind::Position(position) => Ok(self.input[*position].column.expr()),
             Kind::Alias(value, _) => self.bind(value),
             Kind::Call(call) if time_window::is_time_window(call) => self.time_window(call),

@@ -118,6 +118,13 @@ impl Binder<'_, '_> {
                 0,
             ));
         }
+        if let ("count", [only]) = (call.name.as_str(), &call.args[..])
+            && matches!(only.kind(), Kind::Star(star) if star.target.len() == 1 && !call.distinct)
+        {
+            let message = "`count(table.*)` is unclear: write `count(*)`, or name the columns";
+            let class = "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT";
+            return Err(Error::new(class, message));
+        }
         if let (Some(ignore_nulls), [_]) = (call.ignore_nulls, &args[..]) {
             args.push(Expr::boolean(ignore_nulls));
         }

@@ -256,6 +256,10 @@ impl Regrouping {
         let plan = match &self.sets {
             None if !flags.is_empty() => return Err(flags_without_sets()),
             None => input.aggregate(self.keys.clone(), aggregates.clone()),
+            // `GROUPING SETS (())` gives its one row even for no input.
+            Some(sets) if self.keys.is_empty() && sets.len() == 1 && flags.is_empty() => {
+                input.aggregate(Vec::new(), aggregates.clone())
+            }
             Some(sets) => self.aggregate_sets(input, sets, aggregates, flags, origin)?,
         };
         Ok(plan.at(origin))

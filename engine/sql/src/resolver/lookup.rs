@@ -142,30 +142,33 @@ impl Binder<'_, '_> {
     }
 
     /// Of the copies of a DataFrame's column, the nearest: in `a.join(a.filter(..))`, `a`'s own.
-    pub fn marked(&self, mark: Mark, name: &str) -> Result<usize> {
-        let attributes = self.input.iter().enumerate();
-        let copies = attributes.filter_map(|(at, a)| Some((a.distance_from(mark)?, at)));
-        let mut copies: Vec<_> = copies.collect();
-        copies.sort_unstable();
-        let Some(&(nearest, position)) = copies.first() else {
+    pub fn marked(&self, mark: Mark, name: &str) -> Result<Expr> {
+        let scopes = [&self.input].into_iter().chain(&self.resolver.outer_scopes);
+        let attributes = scopes.flat_map(|scope| scope.iter());
+        let copies = attributes.filter_map(|it| Some((it.distance_from(mark)?, &it.column)));
+        let copies: Vec<_> = copies.collect();
+        let Some(&(nearest, column)) = copies.iter().min_by_key(|(distance, _)| distance) else {
             let message = format!("`{name}` is a column of a DataFrame that is not an input here");
             return Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
         };
-        let column = &self.input[position].column;
-        let mut rivals = copies.iter().filter(|(distance, _)| *distance == nearest);
-        if rivals.any(|(_, other)| self.input[*other].column != *column) {
+        if copies.iter().any(|it| it.0 == nearest && it.1 != column) {
             let message = format!("`{name}` is a column of both sides of a join");
             let help = "give each side its own frame with `alias`, and take the column from that";
             return Err(Error::new("AMBIGUOUS_COLUMN_REFERENCE", message).with_help(help));
         }
-        Ok(position)
+        Ok(column.expr())
     }
 
     /// The input's column, if the expression is nothing but that.
     pub fn position_of(&self, expression: &Expression) -> Option<usize> {
         match expression.kind() {
             Kind::Position(position) => Some(*position),
-            Kind::Marked(mark, name) => self.marked(*mark, name).ok(),
+            Kind::Marked(mark, name) => {
+                let column = self.marked(*mark, name).ok()?;
+                self.input.iter().position(|it| {
+                    Some(&it.column) == column.as_column() && it.distance_from(*mark).is_some()
+                })
+            }
             Kind::Name(parts) => match find(&self.input, parts) {
                 Ok(Some((position, []))) => Some(position),
                 _ => None,

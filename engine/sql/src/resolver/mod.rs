@@ -108,6 +108,18 @@ impl<'a> Resolver<'a> {
         types.into_iter().try_fold(DataType::Void, widen)
     }
 
+    /// As [`Resolver::common_type`], but strings never mix with other types.
+    fn common_type_without_parsing<'t>(
+        &self,
+        types: impl Iterator<Item = &'t DataType> + Clone,
+    ) -> Option<DataType> {
+        let known = types.clone().filter(|it| **it != DataType::Void);
+        let mut are_strings = known.map(|it| *it == DataType::String);
+        let first = are_strings.next();
+        self.common_type(types)
+            .filter(|_| are_strings.all(|next| Some(next) == first))
+    }
+
     /// The value of what must be known while planning. Otherwise the error has `class`.
     fn constant(&self, expr: &Expr, class: &'static str, what: &str) -> Result<Value> {
         if !expr.is_constant() {
@@ -123,6 +135,20 @@ impl<'a> Resolver<'a> {
             Error::new(class, format!("{what} must be an integer")).at(expr.origin())
         })
     }
+}
+
+/// The functions that become nodes or syntax, and so are not in the [`Registry`].
+pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
+    let others = [
+        "grouping",
+        "grouping_id",
+        "range",
+        "session_window",
+        "struct",
+        "window",
+    ];
+    let windows = window::WINDOW_FUNCTIONS.into_iter();
+    windows.chain(generator::GENERATORS).chain(others)
 }
 
 fn integer(value: i64, data_type: DataType) -> Expr {

@@ -1,7 +1,7 @@
 //! The names that Spark gives to columns without an alias, such as `(price * 2)`.
 
 use tributary_plan::text::{format_value, sql_literal};
-use tributary_plan::{Comparison, DataType, Value};
+use tributary_plan::{Comparison, DataType, Value, parse_data_type};
 
 use super::binder::Binder;
 use super::lookup::find;
@@ -9,7 +9,7 @@ use crate::ast::*;
 
 /// The arguments that Spark's name shows though they were left out, and how many come before them.
 const DEFAULT_ARGUMENTS: [(&str, usize, &[&str]); 24] = [
-    ("array_sort", 1, &[]),
+    ("approx_percentile", 2, &["10000"]),
     ("bround", 1, &["0"]),
     ("from_unixtime", 1, &["yyyy-MM-dd HH:mm:ss"]),
     ("lag", 1, &["1", "NULL"]),
@@ -36,11 +36,9 @@ const DEFAULT_ARGUMENTS: [(&str, usize, &[&str]); 24] = [
 ];
 
 /// Functions whose names Spark writes in capitals.
-const CAPITALIZED: [&str; 25] = [
-    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "cos", "cosh",
-    "cot", "degrees", "e", "exp", "expm1", "floor", "hypot", "log10", "log2", "pi", "radians",
-    "sin", "sqrt", "tan",
-];
+const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot degrees \
+    dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians rank \
+    rlike signum sin sinh sqrt tan tanh";
 
 impl Binder<'_, '_> {
     pub fn column_name(&self, item: &Expression) -> Name {
@@ -52,6 +50,9 @@ impl Binder<'_, '_> {
         match item.kind() {
             Kind::Cast { value, .. } if !matches!(value.kind(), Kind::Cast { .. }) => {
                 self.own_name(value)
+            }
+            Kind::Call(call) if call.args.len() == 1 && parse_data_type(&call.name).is_ok() => {
+                Some(self.column_name(&call.args[0]))
             }
             Kind::Call(call) if super::time_window::is_time_window(call) => {
                 Some(call.name.as_str().into())
@@ -135,9 +136,7 @@ impl Binder<'_, '_> {
             }
             Kind::Field(value, name) => format!("{}.{name}", text(value)),
             Kind::Subscript(value, index) => format!("{}[{}]", text(value), text(index)),
-            Kind::Lambda(names, body) => {
-                format!("lambdafunction({}, {})", text(body), names.join(", "))
-            }
+            Kind::Lambda(names, body) => lambda_text(names, &text(body)),
             Kind::Invalid(_) => String::new(),
         }
     }
@@ -187,14 +186,24 @@ impl Binder<'_, '_> {
             args.extend(left_out.map(ToString::to_string));
         }
         match (call.name.as_str(), &mut args[..]) {
-            ("like" | "ilike", [value, pattern, ..]) if name == "like" => {
-                return format!("{value} LIKE {pattern}");
+            ("like", [value, pattern]) => return format!("{value} LIKE {pattern}"),
+            ("like", [value, pattern, escape]) => {
+                return format!("{value} LIKE {pattern} ESCAPE '{escape}'");
             }
             ("if", _) => return format!("(IF({}))", args.join(", ")),
+            ("isnull", [value]) => return format!("({value} IS NULL)"),
+            ("isnotnull", [value]) => return format!("({value} IS NOT NULL)"),
+            ("log", [value]) => return format!("LOG(E(), {value})"),
             ("extract", [field, source]) => return format!("extract({field} FROM {source})"),
+            ("trim", [cut, text]) => return format!("TRIM(BOTH {cut} FROM {text})"),
+            ("ltrim", [cut, text]) => return format!("TRIM(LEADING {cut} FROM {text})"),
+            ("rtrim", [cut, text]) => return format!("TRIM(TRAILING {cut} FROM {text})"),
             ("count", [star]) if star == "*" => *star = "1".to_owned(),
-            ("rlike" | "rank" | "dense_rank" | "percent_rank", _) => name.make_ascii_uppercase(),
-            (known, _) if CAPITALIZED.contains(&known) => name.make_ascii_uppercase(),
+            ("first" | "last" | "any_value" | "from_json" | "from_csv" | "to_json", _) => {
+                args.truncate(1);
+            }
+            ("floor" | "ceil", [_, _]) => {}
+            _ if CAPITALIZED.split(' ').any(|known| known == name) => name.make_ascii_uppercase(),
             _ => {}
         }
         let distinct = if call.distinct { "DISTINCT " } else { "" };
@@ -207,7 +216,7 @@ impl Binder<'_, '_> {
             text += &format!(" FILTER (WHERE {})", self.text_of(filter));
         }
         if let Some(Ok(spec)) = call.over.as_ref().map(|over| self.window_spec(over)) {
-            text += &format!(" OVER ({})", self.window_text(&call.name, spec));
+            text += &format!(" OVER ({})", self.window_text(call, spec));
         }
         text
     }
@@ -226,7 +235,7 @@ impl Binder<'_, '_> {
         keys.iter().map(key_text).collect::<Vec<_>>().join(", ")
     }
 
-    fn window_text(&self, function: &str, spec: &WindowSpec) -> String {
+    fn window_text(&self, call: &Call, spec: &WindowSpec) -> String {
         let mut parts = Vec::new();
         if !spec.partition_by.is_empty() {
             parts.push(format!(
@@ -244,6 +253,15 @@ impl Binder<'_, '_> {
             Bound::Following(distance) => format!("{} FOLLOWING", self.text_of(distance)),
             Bound::UnboundedFollowing => "UNBOUNDED FOLLOWING".to_owned(),
         };
+        let function = call.name.as_str();
+        if matches!(function, "lag" | "lead") {
+            let sign = if function == "lag" { "-" } else { "" };
+            let rows = call.args.get(1).map_or("1".into(), |it| self.text_of(it));
+            parts.push(format!(
+                "ROWS BETWEEN {sign}{rows} FOLLOWING AND {sign}{rows} FOLLOWING"
+            ));
+            return parts.join(" ");
+        }
         let is_ranking = super::window::needs_window(function) && function != "cume_dist";
         let (is_range, start, end) = match &spec.frame {
             Some(frame) => (frame.is_range, &frame.start, &frame.end),
@@ -266,4 +284,22 @@ impl Binder<'_, '_> {
 
 fn is_literal(expression: &Expression) -> bool {
     matches!(expression.kind(), Kind::Literal(..) | Kind::TypedText(..))
+}
+
+/// Spark does not show the names of parameters.
+fn lambda_text(names: &[Name], body: &str) -> String {
+    const PARAMETER: &str = "namedlambdavariable()";
+    let words = body.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
+    let anonymous = words.map(|word| {
+        let bare = word.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
+        match names.iter().any(|name| same_name(name, bare)) {
+            true => word.replacen(bare, PARAMETER, 1),
+            false => word.to_owned(),
+        }
+    });
+    let parameters = vec![PARAMETER; names.len()].join(", ");
+    format!(
+        "lambdafunction({}, {parameters})",
+        anonymous.collect::<String>()
+    )
 }

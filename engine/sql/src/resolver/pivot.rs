@@ -141,12 +141,9 @@ impl Resolver<'_> {
         Ok(Relation { plan, attributes })
     }
 
-    /// Unlike a union, this never mixes strings with other types.
     fn unpivoted_type(&self, rows: &[Vec<Expr>], position: usize, name: &str) -> Result<DataType> {
         let types = || rows.iter().map(|row| row[position].data_type());
-        let mixes_strings = types().any(|it| *it == DataType::String)
-            && types().any(|it| !matches!(it, DataType::String | DataType::Void));
-        let common = self.common_type(types()).filter(|_| !mixes_strings);
+        let common = self.common_type_without_parsing(types());
         common.ok_or_else(|| {
             let types: Vec<_> = types().map(DataType::sql).collect();
             let message = format!(

@@ -81,7 +81,9 @@ impl Resolver<'_> {
             Definition::Inlined(plan) => plan.fresh_copy(),
             Definition::LastRound(columns) => {
                 let columns = columns.take();
-                let columns = columns.ok_or_else(|| misplaced_recursion(name, "only once"))?;
+                let columns = columns.ok_or_else(|| {
+                    Error::unsupported(format!("a second use of `{name}` in its own step"))
+                })?;
                 Plan::new(Node::PreviousRound(PreviousRound { columns }))
             }
             Definition::Unfinished => {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tributary_plan::*;
 
-use crate::ast::{Expression, Kind, Mark, Name, TableAlias};
+use crate::ast::{Expression, Kind, Mark, Name, TableAlias, same_name};
 use crate::limits::{MAX_PLAN_DEPTH, exceeded};
 
 /// Cheap to clone. The plan may have columns that no name reaches, and two names may share one.
@@ -145,6 +145,32 @@ impl Relation {
         });
         let attributes = attributes.collect();
         Self { plan, attributes }
+    }
+
+    /// If this is a projection of `parent`: its columns, and then those that it left out.
+    pub fn with_dropped_columns(&self, parent: &Relation) -> Option<Self> {
+        let Node::Project(project) = self.plan.node() else {
+            return None;
+        };
+        let (kept, available) = (self.plan.column_ids(), project.input.column_ids());
+        let dropped = parent.visible().filter(|old| {
+            available.contains(&old.column.id)
+                && !self.visible().any(|new| same_name(&new.name, &old.name))
+        });
+        let dropped: Vec<_> = dropped.cloned().collect();
+        let columns = project.input.columns().iter();
+        let columns = columns.filter(|column| !kept.contains(&column.id));
+        let outputs = project
+            .outputs
+            .iter()
+            .cloned()
+            .chain(columns.map(Named::kept));
+        Some(self.with(project.input.project(outputs.collect()), dropped))
+    }
+
+    /// The names of `other`, over this relation's rows.
+    pub fn with_columns_of(&self, other: &Relation) -> Self {
+        other.over(self.plan.clone())
     }
 
     /// Gives each column a new name.

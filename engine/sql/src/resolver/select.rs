@@ -72,6 +72,9 @@ impl Resolver<'_> {
 
         let mut plan = input.plan.clone();
         if is_grouped {
+            for key in &order_by {
+                check_is_grouped("ORDER BY", &key.expr, &regrouping)?;
+            }
             plan = regrouping.aggregate(&plan, &binder, &select.origin)?;
         } else {
             binder.check_nothing_is_aggregated()?;
@@ -100,6 +103,13 @@ impl Resolver<'_> {
             None => projection.over(&plan, &select.origin)?.within_limits(),
         }
     }
+}
+
+fn check_is_grouped(clause: &str, expr: &Expr, regrouping: &Regrouping) -> Result<()> {
+    regrouping.apply(expr).map(drop).map_err(|error| {
+        let message = format!("{clause} can read only group keys, aggregates and what is selected");
+        Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", message).at(error.origin())
+    })
 }
 
 /// A filter that knows where its predicate was written.
@@ -186,17 +196,10 @@ impl Binder<'_, '_> {
         };
         if predicate.reads_any(&self.windows.ids()) {
             let message = "HAVING cannot test a window function; QUALIFY can";
-            let error = Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message);
+            let error = Error::new("WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE", message);
             return Err(error.at(&condition.origin));
         }
-        match regrouping.apply(&predicate) {
-            Ok(_) => Ok(predicate),
-            Err(error) => Err(Error::new(
-                "UNRESOLVED_COLUMN.WITH_SUGGESTION",
-                "HAVING can read only group keys, aggregates and the select list's aliases",
-            )
-            .at(error.origin())),
-        }
+        check_is_grouped("HAVING", &predicate, regrouping).map(|()| predicate)
     }
 
     fn order_by(&mut self, keys: &[Expression]) -> Result<Vec<SortKey>> {

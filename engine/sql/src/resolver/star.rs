@@ -68,6 +68,9 @@ impl Binder<'_, '_> {
             });
             return Ok(members.collect());
         }
+        if let Some(members) = self.outer_members(target, origin) {
+            return Ok(members);
+        }
         let name = target.join(".");
         let value = Expression::new(Kind::Name(target.to_vec()), origin.clone());
         let Ok(bound) = self.bind(&value) else {
@@ -80,6 +83,25 @@ impl Binder<'_, '_> {
             value,
             data_type: bound.data_type().clone(),
         })
+    }
+
+    /// The columns of a table of an outer query, as in a lateral join.
+    fn outer_members(&self, target: &[Name], origin: &Origin) -> Option<Vec<Member>> {
+        let [table] = target else { return None };
+        let mut scopes = self.resolver.outer_scopes.iter().rev();
+        let scope = scopes.find(|scope| scope.iter().any(|it| is_in_table(it, table)))?;
+        let members = scope
+            .iter()
+            .filter(|it| is_in_table(it, table))
+            .map(|attribute| {
+                let name = Kind::Name(vec![table.clone(), attribute.name.clone()]);
+                Member {
+                    name: attribute.name.clone(),
+                    value: Expression::new(name, origin.clone()),
+                    data_type: attribute.column.data_type.clone(),
+                }
+            });
+        Some(members.collect())
     }
 }
 

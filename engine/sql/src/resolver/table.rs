@@ -23,6 +23,7 @@ impl Resolver<'_> {
         Ok(match &table.kind {
             TableKind::Named(parts) => self.named_table(parts)?.at(&table.origin),
             TableKind::Query(query) => self.query(query)?.qualified(None),
+            TableKind::Frame(relation, view) => relation.through(view),
             TableKind::Values(rows) => self.values(rows)?.at(&table.origin),
             TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
             TableKind::Chain(first, steps) => {
@@ -93,12 +94,8 @@ impl Resolver<'_> {
         }
         let mut columns = Vec::with_capacity(width);
         for (position, first) in rows[0].iter().enumerate() {
-            let name = match first.without_alias().1 {
-                [name] => name.clone(),
-                _ => format!("col{}", position + 1).into(),
-            };
             let types = cells.iter().map(|row| row[position].data_type());
-            let data_type = self.common_type(types).ok_or_else(|| {
+            let data_type = self.common_type_without_parsing(types).ok_or_else(|| {
                 let class = "INVALID_INLINE_TABLE.INCOMPATIBLE_TYPES_IN_INLINE_TABLE";
                 let message = format!("the values of column {} share no type", position + 1);
                 Error::new(class, message).at(&first.origin)
@@ -106,7 +103,7 @@ impl Resolver<'_> {
             for row in &mut cells {
                 row[position] = self.cast(row[position].clone(), &data_type)?;
             }
-            columns.push(Column::new(name, data_type));
+            columns.push(Column::new(format!("col{}", position + 1), data_type));
         }
         Ok(Plan::values(columns, cells).into())
     }

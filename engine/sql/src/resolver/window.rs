@@ -83,7 +83,7 @@ impl Binder<'_, '_> {
         };
         if let Some(place) = place {
             let message = format!("the window function `{name}` cannot stand {place}");
-            return Err(Error::new("UNSUPPORTED_EXPR_FOR_OPERATOR", message));
+            return Err(Error::new("WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE", message));
         }
         let spec = self.window_spec(over)?.clone();
         self.in_window = true;

@@ -1,0 +1,115 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Runs Spark SQL and YAML jobs on one machine, and records where every column came from.
+#[derive(Parser)]
+#[command(name = "etl", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a job
+    Run(Run),
+    /// Run SQL statements and print their results
+    Sql(Sql),
+    /// Print the plan of a job, or of a query's last statement
+    Explain(Explain),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Common {
+    /// Set one of Spark's keys, such as spark.sql.ansi.enabled=false
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = pair)]
+    pub conf: Vec<(String, String)>,
+    /// How many threads to use [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// How much memory to use before using the disk, such as 2GB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
+    pub memory_limit: Option<usize>,
+    /// Append OpenLineage events to this file [default for `run`: .tributary/lineage.jsonl]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub lineage: Option<PathBuf>,
+    /// Log what is done
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The job's YAML file
+    pub job: PathBuf,
+    /// Give a value to ${NAME} in the job
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Sql {
+    /// Statements separated by `;` [default: read from standard input]
+    pub query: Option<String>,
+    /// Read the statements from a file
+    #[arg(short, long, conflicts_with = "query")]
+    pub file: Option<PathBuf>,
+    /// Make a table of a file, a folder or a pattern
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair)]
+    pub tables: Vec<(String, String)>,
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// The first 1,000 rows, for people
+    Table,
+    Csv,
+    /// JSON Lines
+    Json,
+    /// The last result as an Arrow IPC stream
+    Arrow,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// A job's YAML file, or statements separated by `;`
+    #[arg(value_name = "JOB|QUERY", required_unless_present = "file")]
+    pub subject: Option<String>,
+    /// Read the statements from a file
+    #[arg(short, long, conflicts_with = "subject")]
+    pub file: Option<PathBuf>,
+    /// Make a table of a file, a folder or a pattern
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair)]
+    pub tables: Vec<(String, String)>,
+    /// Give a value to ${NAME} in the job
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+    /// Also print the resolved plan, each rule that changed it, and the optimized plan
+    #[arg(long)]
+    pub extended: bool,
+    /// Run the plan, write nothing, and show each operator's rows, time and memory
+    #[arg(long)]
+    pub analyze: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
+        _ => Err("expected a name, `=` and a value"),
+    }
+}
+
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse::<bytesize::ByteSize>().ok();
+    let size = size.and_then(|size| usize::try_from(size.as_u64()).ok());
+    size.filter(|bytes| *bytes > 0)
+        .ok_or("expected a size such as 500MB or 2GiB")
+}

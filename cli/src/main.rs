@@ -1,0 +1,73 @@
+//! The `etl` command: arguments in, text out, nothing else.
+
+mod arguments;
+mod errors;
+mod progress;
+mod results;
+mod run;
+mod sql;
+
+use std::io::Write;
+
+use clap::Parser;
+use tributary::lineage::FileListener;
+use tributary::{Result, Session};
+
+use arguments::{Arguments, Command, Common};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    let Arguments { command, common } = Arguments::parse();
+    start_logging(common.verbose);
+    // The process exits with the session alive: the system frees memory faster than we could.
+    let session = start_session(&common, &command).unwrap_or_else(|error| fail(&error));
+    let outcome = match &command {
+        Command::Run(job) => run::run(&session, job),
+        Command::Sql(sql) => sql::run(&session, sql),
+        Command::Explain(explain) => sql::explain(&session, explain),
+    };
+    match outcome {
+        Ok(()) => std::process::exit(0),
+        Err(error) => fail(&error),
+    }
+}
+
+fn fail(error: &tributary::Error) -> ! {
+    errors::report(error);
+    std::process::exit(1)
+}
+
+fn start_session(common: &Common, command: &Command) -> Result<Session> {
+    let mut builder = Session::builder();
+    if let Some(threads) = common.threads {
+        builder = builder.threads(threads.into());
+    }
+    if let Some(limit) = common.memory_limit {
+        builder = builder.memory_limit(limit);
+    }
+    for (key, value) in &common.conf {
+        builder = builder.config(key, value);
+    }
+    let session = builder.build()?;
+    let by_default = matches!(command, Command::Run(_)).then(|| run::DEFAULT_LINEAGE.into());
+    if let Some(path) = common.lineage.clone().or(by_default) {
+        session.add_listener(FileListener::new(path));
+    }
+    Ok(session)
+}
+
+fn start_logging(verbose: bool) {
+    let level = match verbose {
+        true => log::LevelFilter::Info,
+        false => log::LevelFilter::Warn,
+    };
+    env_logger::Builder::new()
+        .filter_module("tributary", level)
+        .format(|out, record| match record.level() {
+            log::Level::Warn => writeln!(out, "warning: {}", record.args()),
+            _ => writeln!(out, "{}", record.args()),
+        })
+        .init();
+}

@@ -1,0 +1,61 @@
+//! Printing a query's rows.
+
+use std::io::{ErrorKind, Write};
+
+use arrow_ipc::writer::StreamWriter;
+use tributary::plan::{Flow, to_record_batch};
+use tributary::{DataFrame, Error, Result, TextEncoder};
+
+use crate::arguments::Format;
+use crate::progress;
+
+const TABLE_ROWS: usize = 1_000;
+
+pub fn print_rows(frame: &DataFrame, format: Format) -> Result<()> {
+    let (schema, settings) = (frame.schema(), frame.session().settings());
+    match format {
+        Format::Table => {
+            let table = progress::while_showing(frame.session(), || frame.show_string(TABLE_ROWS));
+            print_text(&table?)
+        }
+        Format::Csv => print_encoded(frame, TextEncoder::csv(&schema, &settings)?),
+        Format::Json => print_encoded(frame, TextEncoder::json(&schema, &settings)?),
+        Format::Arrow => print_arrow(frame),
+    }
+}
+
+pub fn print_text(text: &str) -> Result<()> {
+    print(&mut text.into()).map(drop)
+}
+
+/// The header waits for the first rows, so that a query that fails at once prints nothing.
+fn print_encoded(frame: &DataFrame, encoder: TextEncoder) -> Result<()> {
+    let mut pending = encoder.header();
+    frame.stream(|batch| {
+        encoder.encode(&batch, &mut pending)?;
+        print(&mut pending)
+    })?;
+    print(&mut pending).map(drop)
+}
+
+fn print_arrow(frame: &DataFrame) -> Result<()> {
+    let schema = frame.arrow_schema();
+    let mut writer = StreamWriter::try_new(Vec::new(), &schema)?;
+    frame.stream(|batch| {
+        writer.write(&to_record_batch(&batch, &schema)?)?;
+        print(writer.get_mut())
+    })?;
+    print(&mut writer.into_inner()?).map(drop)
+}
+
+/// Empties `bytes`. A reader that has gone away, as `head` does, is no failure.
+fn print(bytes: &mut Vec<u8>) -> Result<Flow> {
+    let mut stdout = std::io::stdout().lock();
+    let printed = stdout.write_all(bytes).and_then(|()| stdout.flush());
+    bytes.clear();
+    match printed {
+        Ok(()) => Ok(Flow::Continue),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Flow::Stop),
+        Err(error) => Err(Error::plain(format!("cannot print the result: {error}"))),
+    }
+}

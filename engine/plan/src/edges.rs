@@ -1,0 +1,450 @@
+//! Column lineage: which input columns each output column is made of, and which decide its rows.
+//!
+//! Edges come from the resolved plan, so they say what was written, whatever the optimizer removes.
+//! One walk from the sources up gives each column id its edges. A view is walked once, however
+//! often it is used. `docs/lineage.md` has the rules.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::*;
+
+/// Functions whose result does not show their argument.
+const MASKING: [&str; 10] = [
+    "approx_count_distinct",
+    "count",
+    "crc32",
+    "hash",
+    "mask",
+    "md5",
+    "sha",
+    "sha1",
+    "sha2",
+    "xxhash64",
+];
+
+/// How an input column bears on an output. Along a path, a later direct kind outranks an earlier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EdgeKind {
+    Identity,
+    /// A field of a struct column, copied.
+    Extraction,
+    Transformation,
+    Aggregation,
+    Conditional,
+    Window,
+    Filter,
+    Join,
+    GroupBy,
+    Sort,
+}
+
+impl EdgeKind {
+    pub fn is_direct(self) -> bool {
+        self <= Self::Aggregation
+    }
+
+    /// Whether it bears on which rows there are, and so on no column in particular.
+    fn is_about_rows(self) -> bool {
+        self >= Self::Filter
+    }
+
+    /// The kind of a path that takes this step after `earlier`.
+    fn after(self, earlier: Self) -> Self {
+        if earlier.is_about_rows() {
+            earlier
+        } else if self.is_direct() {
+            self.max(earlier)
+        } else {
+            self
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Edge {
+    /// A position in [`ColumnLineage::inputs`].
+    pub input: usize,
+    pub column: Arc<str>,
+    /// The fields that lead to what is read inside a struct column.
+    pub path: Vec<Arc<str>>,
+    pub kind: EdgeKind,
+}
+
+/// Each edge, and whether all its paths pass through a hash, a mask or a count.
+pub type Edges = BTreeMap<Edge, bool>;
+
+pub struct ColumnLineage {
+    /// Each dataset that is read, once, with its schema.
+    pub inputs: Vec<(DatasetName, Schema)>,
+    /// For each of the plan's columns.
+    pub columns: Vec<Edges>,
+    /// What decides which rows there are, and in what order.
+    pub rows: Edges,
+}
+
+impl ColumnLineage {
+    pub fn of(plan: &Plan) -> Self {
+        let mut tracer = Tracer::default();
+        let Traced { columns, mut rows } = tracer.traced(plan);
+        let split = |edges: Rc<Edges>| {
+            let mut own = Edges::new();
+            for (edge, is_masked) in edges.iter() {
+                let side = if edge.kind.is_about_rows() {
+                    &mut rows
+                } else {
+                    &mut own
+                };
+                add(side, edge.clone(), *is_masked);
+            }
+            own
+        };
+        Self {
+            inputs: tracer.inputs,
+            columns: columns.into_iter().map(split).collect(),
+            rows,
+        }
+    }
+}
+
+fn add(edges: &mut Edges, edge: Edge, is_masked: bool) {
+    *edges.entry(edge).or_insert(true) &= is_masked;
+}
+
+/// All the steps between a part of an expression and the column that the expression makes.
+#[derive(Clone, Copy)]
+struct Steps {
+    kind: EdgeKind,
+    is_masked: bool,
+}
+
+impl From<EdgeKind> for Steps {
+    fn from(kind: EdgeKind) -> Self {
+        let is_masked = false;
+        Self { kind, is_masked }
+    }
+}
+
+impl Steps {
+    const NONE: Self = Self {
+        kind: EdgeKind::Identity,
+        is_masked: false,
+    };
+
+    fn below(self, kind: EdgeKind) -> Self {
+        let kind = self.kind.after(kind);
+        Self { kind, ..self }
+    }
+
+    fn below_function(self, name: &str, kind: EdgeKind) -> Self {
+        Self {
+            is_masked: self.is_masked || MASKING.contains(&name),
+            ..self.below(kind)
+        }
+    }
+
+    fn extend(self, edges: &mut Edges, earlier: &Edges) {
+        for (edge, is_masked) in earlier {
+            let kind = self.kind.after(edge.kind);
+            let is_masked = *is_masked || self.is_masked && !edge.kind.is_about_rows();
+            add(
+                edges,
+                Edge {
+                    kind,
+                    ..edge.clone()
+                },
+                is_masked,
+            );
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Traced {
+    columns: Vec<Rc<Edges>>,
+    rows: Edges,
+}
+
+/// The filters of a subquery travel with the column that it makes, and count only if that is read.
+#[derive(Default)]
+struct Tracer {
+    inputs: Vec<(DatasetName, Schema)>,
+    columns: HashMap<ColumnId, Rc<Edges>>,
+    views: HashMap<*const View, Rc<Traced>>,
+    /// For each recursion around the node being walked, what its rounds are known to hold.
+    rounds: Vec<Vec<Rc<Edges>>>,
+}
+
+impl Tracer {
+    fn traced(&mut self, plan: &Plan) -> Traced {
+        let mut rows = Edges::new();
+        self.walk(plan, &mut rows);
+        let columns = plan.columns().iter().map(|it| self.of(it)).collect();
+        Traced { columns, rows }
+    }
+
+    fn of(&self, column: &Column) -> Rc<Edges> {
+        self.columns.get(&column.id).cloned().unwrap_or_default()
+    }
+
+    fn define<'a>(&mut self, column: &Column, exprs: impl IntoIterator<Item = &'a Expr>) {
+        let mut edges = Edges::new();
+        self.follow_all(exprs, Steps::NONE, &mut edges);
+        self.columns.insert(column.id, Rc::new(edges));
+    }
+
+    fn define_named(&mut self, outputs: &[Named<Expr>]) {
+        for output in outputs.iter().filter(|output| !output.is_kept()) {
+            self.define(&output.column, [&output.value]);
+        }
+    }
+
+    /// Gives edges to the columns that the plan makes, and adds to `rows` what decides its rows.
+    fn walk(&mut self, plan: &Plan, rows: &mut Edges) {
+        if !matches!(plan.node(), Node::Recursion(_) | Node::SetOperation(_)) {
+            for input in plan.inputs() {
+                self.walk(input, rows);
+            }
+        }
+        let exprs = plan.node().exprs();
+        match plan.node() {
+            Node::Scan(scan) => {
+                self.scan(scan);
+                self.follow_all(exprs, EdgeKind::Filter.into(), rows);
+            }
+            Node::Values(InlineRows {
+                columns,
+                rows: cells,
+            })
+            | Node::Expand(Expand {
+                columns,
+                projections: cells,
+                ..
+            }) => {
+                for (position, column) in columns.iter().enumerate() {
+                    self.define(column, cells.iter().map(|row| &row[position]));
+                }
+            }
+            Node::Reference(reference) => self.reference(reference, rows),
+            Node::Project(project) => self.define_named(&project.outputs),
+            Node::Filter(_) => self.follow_all(exprs, EdgeKind::Filter.into(), rows),
+            Node::Join(_) => self.follow_all(exprs, EdgeKind::Join.into(), rows),
+            Node::Sort(_) => self.follow_all(exprs, EdgeKind::Sort.into(), rows),
+            Node::Limit(_) => {}
+            Node::Aggregate(aggregate) => {
+                let keys = aggregate.keys.iter().map(|key| &key.value);
+                self.follow_all(keys, EdgeKind::GroupBy.into(), rows);
+                self.define_named(&aggregate.keys);
+                for Named { column, value } in &aggregate.aggregates {
+                    let mut edges = Edges::new();
+                    self.follow_aggregate(value, &mut edges);
+                    self.columns.insert(column.id, Rc::new(edges));
+                }
+            }
+            Node::Window(window) => self.window(window),
+            Node::Generate(generate) => {
+                let mut edges = Edges::new();
+                self.follow(&generate.list, EdgeKind::Transformation.into(), &mut edges);
+                let edges = Rc::new(edges);
+                for column in generate.position.iter().chain(&generate.items) {
+                    self.columns.insert(column.id, edges.clone());
+                }
+            }
+            Node::SetOperation(set) => self.set_operation(set, rows),
+            Node::Recursion(recursion) => self.recursion(recursion, rows),
+            Node::PreviousRound(round) => {
+                let known = self.rounds.last().cloned().unwrap_or_default();
+                self.assign(&round.columns, known);
+            }
+        }
+    }
+
+    fn assign(&mut self, columns: &[Column], edges: Vec<Rc<Edges>>) {
+        let ids = columns.iter().map(|column| column.id);
+        self.columns.extend(ids.zip(edges));
+    }
+
+    fn scan(&mut self, scan: &TableScan) {
+        let Some(dataset) = scan.source.dataset() else {
+            return;
+        };
+        let known = self.inputs.iter().position(|(name, _)| *name == dataset);
+        let input = known.unwrap_or_else(|| {
+            self.inputs.push((dataset, scan.source.schema().clone()));
+            self.inputs.len() - 1
+        });
+        for column in scan.columns.iter() {
+            let edge = Edge {
+                input,
+                column: column.name.clone(),
+                path: Vec::new(),
+                kind: EdgeKind::Identity,
+            };
+            self.columns
+                .insert(column.id, Rc::new([(edge, false)].into()));
+        }
+    }
+
+    fn reference(&mut self, reference: &Reference, rows: &mut Edges) {
+        let key = Arc::as_ptr(&reference.view);
+        let view = self.views.get(&key).cloned().unwrap_or_else(|| {
+            let view = Rc::new(self.traced(&reference.view.plan));
+            self.views.insert(key, view.clone());
+            view
+        });
+        Steps::NONE.extend(rows, &view.rows);
+        for Named { column, value } in &reference.columns {
+            self.columns.insert(column.id, view.columns[*value].clone());
+        }
+    }
+
+    fn window(&mut self, window: &Window) {
+        let mut layout = Edges::new();
+        let order = window.order_by.iter().map(|key| &key.expr);
+        let keys = window.partition_by.iter().chain(order);
+        self.follow_all(keys, EdgeKind::Window.into(), &mut layout);
+        for Named { column, value } in &window.calls {
+            let mut edges = layout.clone();
+            match value {
+                WindowCall::Offset { value, default, .. } => {
+                    self.follow_all(
+                        [value, default],
+                        EdgeKind::Transformation.into(),
+                        &mut edges,
+                    );
+                }
+                WindowCall::Nth { value, .. } => {
+                    self.follow(value, EdgeKind::Aggregation.into(), &mut edges);
+                }
+                WindowCall::Aggregate { call, .. } => self.follow_aggregate(call, &mut edges),
+                WindowCall::RowNumber
+                | WindowCall::Rank
+                | WindowCall::DenseRank
+                | WindowCall::PercentRank
+                | WindowCall::CumeDist
+                | WindowCall::Ntile(_) => {}
+            }
+            self.columns.insert(column.id, Rc::new(edges));
+        }
+    }
+
+    fn set_operation(&mut self, set: &SetOperation, rows: &mut Edges) {
+        let (valued_inputs, matching) = match set.kind {
+            SetKind::UnionAll => (set.inputs.len(), None),
+            SetKind::Intersect | SetKind::IntersectAll => (2, Some(EdgeKind::Join)),
+            SetKind::Except | SetKind::ExceptAll => (1, Some(EdgeKind::Filter)),
+        };
+        let mut columns = vec![Rc::default(); set.columns.len()];
+        for (position, input) in set.inputs.iter().enumerate() {
+            let input = self.traced(input);
+            Steps::NONE.extend(rows, &input.rows);
+            if position < valued_inputs {
+                merge(&mut columns, &input.columns);
+            }
+            if let Some(kind) = matching {
+                let compared = input.columns.iter();
+                compared.for_each(|edges| Steps::from(kind).extend(rows, edges));
+            }
+        }
+        self.assign(&set.columns, columns);
+    }
+
+    /// A value may move to another column in each round, so the step is walked until none does.
+    fn recursion(&mut self, recursion: &Recursion, rows: &mut Edges) {
+        let anchor = self.traced(&recursion.anchor);
+        Steps::NONE.extend(rows, &anchor.rows);
+        let mut columns = anchor.columns;
+        loop {
+            self.rounds.push(columns.clone());
+            let step = self.traced(&recursion.step);
+            Steps::NONE.extend(rows, &step.rows);
+            merge(&mut columns, &step.columns);
+            if self.rounds.pop().as_ref() == Some(&columns) {
+                return self.assign(&recursion.columns, columns);
+            }
+        }
+    }
+
+    fn follow_aggregate(&mut self, call: &AggregateCall, edges: &mut Edges) {
+        let steps = Steps::NONE.below_function(&call.function.name, EdgeKind::Aggregation);
+        self.follow_all(&call.args, steps, edges);
+        self.follow_all(&call.filter, steps.below(EdgeKind::Conditional), edges);
+    }
+
+    fn follow_all<'a>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+        steps: Steps,
+        edges: &mut Edges,
+    ) {
+        for expr in exprs {
+            self.follow(expr, steps, edges);
+        }
+    }
+
+    fn follow(&mut self, expr: &Expr, steps: Steps, edges: &mut Edges) {
+        let args = expr.args();
+        let computed = steps.below(EdgeKind::Transformation);
+        let tested = steps.below(EdgeKind::Conditional);
+        match expr.op() {
+            Op::Column(column) => steps.extend(edges, &self.of(column)),
+            Op::Literal(_) => {}
+            // Nobody wrote it: a union's widened column is still a copy.
+            Op::Cast(cast) if cast.is_implicit => self.follow_all(args, steps, edges),
+            Op::Cast(_) | Op::Compare(_) | Op::In | Op::And | Op::Or | Op::Not | Op::IsNull => {
+                self.follow_all(args, computed, edges);
+            }
+            Op::Case => {
+                for (position, arg) in args.iter().enumerate() {
+                    let is_test = position % 2 == 0 && position + 1 < args.len();
+                    self.follow(arg, if is_test { tested } else { computed }, edges);
+                }
+            }
+            Op::Coalesce => {
+                self.follow_all(args, computed, edges);
+                self.follow_all(args, tested, edges);
+            }
+            Op::Field(position) => steps.extend(edges, &self.field(&args[0], *position)),
+            Op::Call(function) => {
+                let steps = steps.below_function(&function.name, EdgeKind::Transformation);
+                self.follow_all(args, steps, edges);
+            }
+            Op::Subquery(kind, plan) => {
+                let subquery = self.traced(plan);
+                Steps::NONE.extend(edges, &subquery.rows);
+                self.follow_all(args, computed, edges);
+                let steps = match kind {
+                    SubqueryKind::Scalar => steps,
+                    SubqueryKind::In => computed,
+                    SubqueryKind::Exists => return,
+                };
+                for column in &subquery.columns {
+                    steps.extend(edges, column);
+                }
+            }
+        }
+    }
+
+    /// Where the struct is a copy of an input's, the field's name extends the edge's path.
+    fn field(&mut self, parent: &Expr, position: usize) -> Edges {
+        let (mut whole, mut field) = (Edges::new(), Edges::new());
+        self.follow(parent, Steps::NONE, &mut whole);
+        for (mut edge, is_masked) in whole {
+            if let DataType::Struct(fields) = parent.data_type()
+                && edge.kind <= EdgeKind::Extraction
+            {
+                edge.path.push(fields[position].name.clone());
+                edge.kind = EdgeKind::Extraction;
+            }
+            add(&mut field, edge, is_masked);
+        }
+        field
+    }
+}
+
+fn merge(columns: &mut [Rc<Edges>], more: &[Rc<Edges>]) {
+    for (edges, more) in columns.iter_mut().zip(more) {
+        Steps::NONE.extend(Rc::make_mut(edges), more);
+    }
+}

@@ -1,0 +1,75 @@
+//! Plans as text.
+
+use tributary_exec::Execution;
+use tributary_plan::{Flow, Plan, Result, explain};
+
+use crate::{Output, Session};
+
+/// By default, the physical plan alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExplainMode {
+    /// Also the resolved plan, the rules that changed it, and the optimized plan.
+    pub extended: bool,
+    /// Run the plan, write nothing, and show each operator's rows, time and memory.
+    pub analyze: bool,
+}
+
+impl Session {
+    /// The plans of the outputs of one run.
+    pub fn explain_outputs(&self, outputs: &[Output], mode: ExplainMode) -> Result<String> {
+        let heading = |output: &Output| output.sink().map(|it| format!("Write {}", it.describe()));
+        let headings: Vec<_> = outputs.iter().map(heading).collect();
+        let roots: Vec<_> = outputs.iter().map(|output| output.plan.clone()).collect();
+        self.explain_plans(&roots, &headings, mode)
+    }
+
+    pub(crate) fn explain_plans(
+        &self,
+        roots: &[Plan],
+        headings: &[Option<String>],
+        mode: ExplainMode,
+    ) -> Result<String> {
+        self.runtime().install(|| {
+            let settings = self.settings();
+            let mut steps = String::new();
+            let mut fired = |rule: &str, plans: &[Plan]| {
+                if mode.extended {
+                    steps += &section(&format!("After {rule}"), &explain(plans));
+                }
+            };
+            let optimized = tributary_optimizer::optimize_traced(roots, &settings, &mut fired)?;
+            let execution = Execution::new(self.runtime(), &optimized, settings)?;
+            if mode.analyze {
+                for root in 0..roots.len() {
+                    execution.stream(root, &mut |_| Ok(Flow::Continue))?;
+                }
+            }
+            let trees = headings.iter().enumerate().map(|(root, heading)| {
+                under(heading.as_deref(), &execution.explain(root, mode.analyze))
+            });
+            let physical = trees.collect::<Vec<_>>().join("\n");
+            if !mode.extended {
+                return Ok(physical);
+            }
+            Ok(section("Resolved plan", &explain(roots))
+                + &steps
+                + &section("Optimized plan", &explain(&optimized))
+                + "== Physical plan ==\n"
+                + &physical)
+        })
+    }
+}
+
+fn section(title: &str, tree: &str) -> String {
+    format!("== {title} ==\n{}\n\n", tree.trim_end())
+}
+
+fn under(heading: Option<&str>, tree: &str) -> String {
+    let indent = if heading.is_some() { "  " } else { "" };
+    let lines = tree.lines().map(|line| format!("{indent}{line}\n"));
+    heading
+        .map(|it| format!("{it}\n"))
+        .into_iter()
+        .chain(lines)
+        .collect()
+}

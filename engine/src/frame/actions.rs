@@ -1,0 +1,89 @@
+//! The methods that compute rows.
+
+use std::io::Write;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use tributary_plan::{Batch, Error, Flow, Result, Value, arrow_schema, to_record_batch};
+
+use super::DataFrame;
+use crate::{Action, DataFrameWriter, ExplainMode, Output, functions, table};
+
+impl DataFrame {
+    /// Hands over the rows in order, in the engine's own batches, until `consume` says to stop.
+    pub fn stream(&self, mut consume: impl FnMut(Batch) -> Result<Flow> + Send) -> Result<()> {
+        let output = Output::to_rows(self, &mut consume);
+        self.session.run(self.action(), || Ok(vec![output]))?;
+        Ok(())
+    }
+
+    /// The schema of the batches that [`DataFrame::collect`] gives.
+    pub fn arrow_schema(&self) -> SchemaRef {
+        arrow_schema(&self.schema())
+    }
+
+    /// All rows, as Arrow batches.
+    pub fn collect(&self) -> Result<Vec<RecordBatch>> {
+        let (schema, mut batches) = (self.arrow_schema(), Vec::new());
+        self.stream(|batch| {
+            batches.push(to_record_batch(&batch, &schema)?);
+            Ok(Flow::Continue)
+        })?;
+        Ok(batches)
+    }
+
+    /// All rows, value by value: handy for small results, and slow for large ones.
+    pub fn rows(&self) -> Result<Vec<Vec<Value>>> {
+        let (schema, mut rows) = (self.schema(), Vec::new());
+        self.stream(|batch| {
+            let cells = |row| {
+                let columns = batch.columns.iter().zip(schema.iter());
+                columns
+                    .map(|(column, field)| column.value(row, &field.data_type))
+                    .collect()
+            };
+            rows.extend((0..batch.rows).map(cells));
+            Ok(Flow::Continue)
+        })?;
+        Ok(rows)
+    }
+
+    pub fn count(&self) -> Result<u64> {
+        let counted = self.agg([functions::count("*")])?.written_at(&self.origin);
+        match counted.rows()?.concat()[..] {
+            [Value::Integer(count)] => Ok(count as u64),
+            _ => Err(Error::internal("a count is not one number")),
+        }
+    }
+
+    /// Prints the first rows as a table.
+    pub fn show(&self, rows: usize) -> Result<()> {
+        let printed = std::io::stdout().write_all(self.show_string(rows)?.as_bytes());
+        printed.map_err(|error| Error::plain(format!("cannot print the table: {error}")))
+    }
+
+    /// What [`DataFrame::show`] prints.
+    pub fn show_string(&self, rows: usize) -> Result<String> {
+        let one_more = self.limit(rows.saturating_add(1))?.written_at(&self.origin);
+        let found = one_more.rows()?;
+        let shown = &found[..rows.min(found.len())];
+        let table = table::render(&self.schema(), shown, &self.session.settings());
+        Ok(match found.len() > rows {
+            true => format!("{table}only showing the first {rows} rows\n"),
+            false => table,
+        })
+    }
+
+    /// The plan as an indented tree, root first.
+    pub fn explain(&self, mode: ExplainMode) -> Result<String> {
+        self.session.explain_plans(&[self.plan()], &[None], mode)
+    }
+
+    pub fn write(&self) -> DataFrameWriter {
+        DataFrameWriter::new(self)
+    }
+
+    pub(crate) fn action(&self) -> Action {
+        self.session.action(&self.origin)
+    }
+}

@@ -1,0 +1,109 @@
+//! Joins and set operations.
+
+use tributary_plan::{Error, JoinKind, Origin, Result, SetKind};
+use tributary_sql::Relation;
+use tributary_sql::ast::{JoinCriteria, Kind, Name, SetOperator};
+
+use super::DataFrame;
+use crate::Column;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JoinType {
+    Inner,
+    Left,
+    Right,
+    Full,
+    /// The left rows that have a match.
+    Semi,
+    /// The left rows that have none.
+    Anti,
+}
+
+impl From<JoinType> for JoinKind {
+    fn from(how: JoinType) -> Self {
+        match how {
+            JoinType::Inner => Self::Inner,
+            JoinType::Left => Self::Left,
+            JoinType::Right => Self::Right,
+            JoinType::Full => Self::Full,
+            JoinType::Semi => Self::Semi,
+            JoinType::Anti => Self::Anti,
+        }
+    }
+}
+
+impl DataFrame {
+    /// Keeps the columns of both sides. [`DataFrame::col`] tells apart those that share a name.
+    pub fn join(&self, right: &DataFrame, on: Column, how: JoinType) -> Result<Self> {
+        self.joined(right, JoinCriteria::On(on.0), how)
+    }
+
+    /// Joins on columns that both sides have, which come first and once in the result.
+    pub fn join_using<'a>(
+        &self,
+        right: &DataFrame,
+        keys: impl IntoIterator<Item = &'a str>,
+        how: JoinType,
+    ) -> Result<Self> {
+        let keys = keys.into_iter().map(Name::from).collect();
+        self.joined(right, JoinCriteria::Using(keys), how)
+    }
+
+    pub fn cross_join(&self, right: &DataFrame) -> Result<Self> {
+        self.joined(right, JoinCriteria::None, JoinType::Inner)
+    }
+
+    /// Matches columns by position and keeps duplicates, as `UNION ALL` does.
+    pub fn union(&self, other: &DataFrame) -> Result<Self> {
+        self.combined(SetKind::UnionAll, other)
+    }
+
+    /// As [`DataFrame::union`], but matches columns by name.
+    pub fn union_by_name(&self, other: &DataFrame) -> Result<Self> {
+        let (own, others) = (self.columns().len(), other.columns().len());
+        if own != others {
+            let message = format!("one side of the union has {own} columns, the other {others}");
+            return Err(Error::new("NUM_COLUMNS_MISMATCH", message));
+        }
+        let names = self.relation.columns();
+        let names = names.map(|(name, _)| Kind::Name(vec![name.clone()]).into());
+        self.union(&other.project(names.collect())?)
+    }
+
+    pub fn intersect(&self, other: &DataFrame) -> Result<Self> {
+        self.combined(SetKind::Intersect, other)
+    }
+
+    pub fn intersect_all(&self, other: &DataFrame) -> Result<Self> {
+        self.combined(SetKind::IntersectAll, other)
+    }
+
+    pub fn except(&self, other: &DataFrame) -> Result<Self> {
+        self.combined(SetKind::Except, other)
+    }
+
+    pub fn except_all(&self, other: &DataFrame) -> Result<Self> {
+        self.combined(SetKind::ExceptAll, other)
+    }
+
+    fn joined(&self, right: &DataFrame, criteria: JoinCriteria, how: JoinType) -> Result<Self> {
+        let (left, right) = (self.as_input(), right.as_input());
+        self.session.frame(|resolver| {
+            resolver.join(&left, &how.into(), &right, &criteria, &Origin::default())
+        })
+    }
+
+    fn combined(&self, kind: SetKind, other: &DataFrame) -> Result<Self> {
+        let (operator, inputs) = (
+            SetOperator::Plain(kind),
+            [self.as_input(), other.as_input()],
+        );
+        self.session
+            .frame(|resolver| resolver.set_operation(operator, &inputs, &Origin::default()))
+    }
+
+    /// Under column ids of its own, since the other input may come from the same frame.
+    fn as_input(&self) -> Relation {
+        self.relation.through(self.view())
+    }
+}

@@ -1,0 +1,107 @@
+//! Grouping and pivoting.
+
+use tributary_plan::{Error, Origin, Result};
+use tributary_sql::ast::{Expression, GroupBy, Grouping, Pivot};
+
+use super::{DataFrame, select};
+use crate::column::expressions;
+use crate::{Column, ColumnOrName, functions};
+
+/// A frame and its group keys, which wait for their aggregates.
+#[derive(Clone)]
+#[must_use]
+pub struct GroupedData {
+    frame: DataFrame,
+    keys: Vec<Expression>,
+    sets: Option<Grouping>,
+    /// The column and its values.
+    pivot: Option<(Expression, Vec<Expression>)>,
+}
+
+impl DataFrame {
+    pub fn group_by(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> GroupedData {
+        GroupedData {
+            frame: self.clone(),
+            keys: expressions(keys),
+            sets: None,
+            pivot: None,
+        }
+    }
+
+    /// Groups by all the keys, by all but the last, and so on down to none.
+    pub fn rollup(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> GroupedData {
+        self.group_by(keys).in_sets(Grouping::Rollup)
+    }
+
+    /// Groups by every subset of the keys.
+    pub fn cube(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> GroupedData {
+        self.group_by(keys).in_sets(Grouping::Cube)
+    }
+
+    /// Groups by each of the sets. The result starts with `keys`.
+    pub fn grouping_sets(
+        &self,
+        sets: impl IntoIterator<Item = impl IntoIterator<Item = impl ColumnOrName>>,
+        keys: impl IntoIterator<Item = impl ColumnOrName>,
+    ) -> GroupedData {
+        let sets = sets.into_iter().map(|set| Grouping::Set(expressions(set)));
+        self.group_by(keys)
+            .in_sets(|_| Grouping::Union(sets.collect()))
+    }
+
+    /// Aggregates all rows into one.
+    pub fn agg(&self, aggregates: impl IntoIterator<Item = Column>) -> Result<Self> {
+        self.group_by(Vec::<Column>::new()).agg(aggregates)
+    }
+}
+
+impl GroupedData {
+    fn in_sets(mut self, sets: impl FnOnce(Vec<Vec<Expression>>) -> Grouping) -> Self {
+        self.sets = Some(sets(
+            self.keys.iter().map(|key| vec![key.clone()]).collect(),
+        ));
+        self
+    }
+
+    /// Gives each aggregate a column for each of these values of `column`.
+    pub fn pivot(
+        mut self,
+        column: impl ColumnOrName,
+        values: impl IntoIterator<Item = impl Into<Column>>,
+    ) -> Self {
+        let values = expressions(values.into_iter().map(Into::<Column>::into));
+        self.pivot = Some((column.into_column().0, values));
+        self
+    }
+
+    /// The keys, then the aggregates.
+    pub fn agg(self, aggregates: impl IntoIterator<Item = Column>) -> Result<DataFrame> {
+        let (keys, aggregates) = (self.keys, expressions(aggregates));
+        self.frame
+            .derive(|resolver, input| match (self.pivot, self.sets) {
+                (None, sets) => {
+                    let items = [keys.clone(), aggregates].concat();
+                    let group_by = match sets {
+                        Some(sets) => GroupBy::Sets(vec![Grouping::Declared(keys), sets]),
+                        None => GroupBy::Keys(keys),
+                    };
+                    select(resolver, input, items, Some(group_by))
+                }
+                (Some((column, values)), None) => {
+                    let pivot = Pivot {
+                        keys: Some(keys),
+                        aggregates,
+                        columns: vec![column],
+                        values,
+                    };
+                    resolver.pivot(input, &pivot, &Origin::default())
+                }
+                (Some(_), Some(_)) => Err(Error::unsupported("a pivot of grouping sets")),
+            })
+    }
+
+    /// The keys, and each group's number of rows in `count`.
+    pub fn count(self) -> Result<DataFrame> {
+        self.agg([functions::count("*").alias("count")])
+    }
+}

@@ -1,0 +1,260 @@
+//! DataFrames. This file has the steps that take one frame.
+
+mod actions;
+mod combine;
+mod grouped;
+mod subquery;
+
+use std::sync::{Arc, OnceLock};
+
+use tributary_plan::{Origin, Plan, Result, Schema, View};
+use tributary_sql::ast::*;
+use tributary_sql::{Relation, Resolver};
+
+pub use combine::JoinType;
+pub use grouped::GroupedData;
+pub use subquery::Subquery;
+
+use crate::column::{expressions, name_parts};
+use crate::session::Definition;
+use crate::{Column, ColumnOrName, Session, functions};
+
+/// Rows with named, typed columns, as a plan to compute them. Cheap to clone.
+///
+/// Names ignore letter case. Rows keep their order through every step but joins and grouping.
+#[derive(Clone)]
+pub struct DataFrame {
+    session: Session,
+    relation: Relation,
+    /// Made when the frame is first joined or united, so that it is computed once for all uses.
+    view: Arc<OnceLock<Arc<View>>>,
+    /// What the last `select` read, whose columns a filter or a sort may still name.
+    projected_from: Option<Relation>,
+    /// The SQL that it was made from, if it was.
+    origin: Origin,
+}
+
+impl std::fmt::Debug for DataFrame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "DataFrame({})", crate::DataType::Struct(self.schema()))
+    }
+}
+
+impl DataFrame {
+    pub(crate) fn new(session: &Session, relation: &Relation) -> Self {
+        Self {
+            session: session.clone(),
+            relation: relation.marked(),
+            view: Arc::default(),
+            projected_from: None,
+            origin: Origin::default(),
+        }
+    }
+
+    pub(crate) fn written_at(mut self, origin: &Origin) -> Self {
+        self.origin = origin.clone();
+        self
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn schema(&self) -> Schema {
+        self.relation.schema()
+    }
+
+    pub fn columns(&self) -> Vec<String> {
+        let columns = self.relation.columns();
+        columns.map(|(name, _)| name.to_string()).collect()
+    }
+
+    /// The resolved plan, before any optimization.
+    pub fn plan(&self) -> Plan {
+        self.relation.plan()
+    }
+
+    /// This frame's own column, which stays apart from others of its name after a join. To join a
+    /// frame with itself, give each side a frame of its own with [`DataFrame::alias`].
+    pub fn col(&self, name: &str) -> Column {
+        Column::or_invalid(self.relation.column(&name_parts(name)))
+    }
+
+    /// The same rows under a table name, as in `col("name.id")`.
+    pub fn alias(&self, name: &str) -> DataFrame {
+        Self::new(&self.session, &self.relation.named(name))
+    }
+
+    /// Columns, expressions, window functions and generators such as `explode`.
+    pub fn select(&self, columns: impl IntoIterator<Item = impl ColumnOrName>) -> Result<Self> {
+        self.project(expressions(columns))
+    }
+
+    /// As [`DataFrame::select`], with each item in SQL.
+    pub fn select_expr<'a>(&self, items: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        self.select(items.into_iter().map(functions::expr))
+    }
+
+    /// Replaces the column of this name, or adds it at the end.
+    pub fn with_column(&self, name: &str, value: Column) -> Result<Self> {
+        let value = value.0.aliased(name);
+        let mut items = self.replacing(name, |_| value.clone());
+        if !self.relation.columns().any(|(own, _)| same_name(own, name)) {
+            items.push(value);
+        }
+        self.project(items)
+    }
+
+    /// As in Spark, nothing changes if there is no such column.
+    pub fn with_column_renamed(&self, old: &str, new: &str) -> Result<Self> {
+        self.project(self.replacing(old, |column| column.aliased(new)))
+    }
+
+    fn replacing(&self, name: &str, new: impl Fn(Expression) -> Expression) -> Vec<Expression> {
+        let replace = |(own, column): (&Name, _)| match same_name(own, name) {
+            true => new(column),
+            false => column,
+        };
+        self.relation.columns().map(replace).collect()
+    }
+
+    /// Gives every column a new name.
+    pub fn to_df<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let names: Vec<Name> = names.into_iter().map(Name::from).collect();
+        self.derive(|_, input| input.renamed(&names, "ASSIGNMENT_ARITY_MISMATCH"))
+    }
+
+    /// As in Spark, a column that is not there is passed over.
+    pub fn drop(&self, columns: impl IntoIterator<Item = impl ColumnOrName>) -> Result<Self> {
+        let dropped = expressions(columns);
+        self.derive(|resolver, input| {
+            let kept = resolver.columns_except(input, &dropped);
+            select(resolver, input, kept, None)
+        })
+    }
+
+    pub fn filter(&self, condition: Column) -> Result<Self> {
+        self.seeing_dropped_columns(|resolver, input| resolver.filter(input, &condition.0))
+    }
+
+    /// Rows that tie keep their order.
+    pub fn order_by(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Result<Self> {
+        let order = Arrangement {
+            order_by: expressions(keys),
+            distribute_by: Vec::new(),
+        };
+        self.seeing_dropped_columns(|resolver, input| resolver.arrange(input, &order))
+    }
+
+    pub fn limit(&self, rows: usize) -> Result<Self> {
+        self.derive(|_, input| Ok(input.limit(0, Some(rows))))
+    }
+
+    pub fn offset(&self, rows: usize) -> Result<Self> {
+        self.derive(|_, input| Ok(input.limit(rows, None)))
+    }
+
+    pub fn distinct(&self) -> Result<Self> {
+        self.derive(|_, input| input.distinct())
+    }
+
+    /// The first row for each value of these columns.
+    pub fn drop_duplicates<'a>(&self, keys: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let names: Vec<_> = keys.into_iter().collect();
+        let first_unless_key = |(name, column): (&Name, Expression)| match names
+            .iter()
+            .any(|key| same_name(key, name))
+        {
+            true => column,
+            false => Expression::from(Kind::call("first", vec![column])).aliased(name.clone()),
+        };
+        let items = self.relation.columns().map(first_unless_key).collect();
+        let keys = names
+            .iter()
+            .map(|name| Kind::Name(vec![Name::from(*name)]).into());
+        let keys = GroupBy::Keys(keys.collect());
+        self.derive(|resolver, input| select(resolver, input, items, Some(keys)))
+    }
+
+    /// Keeps each row with this probability.
+    pub fn sample(&self, fraction: f64, seed: Option<i64>) -> Result<Self> {
+        self.derive(|resolver, input| resolver.sample(input, &Sample::Fraction { fraction, seed }))
+    }
+
+    /// A row for each of the `values` columns, with its name in `label` and its value in `value`.
+    pub fn unpivot(
+        &self,
+        ids: impl IntoIterator<Item = impl ColumnOrName>,
+        values: impl IntoIterator<Item = impl ColumnOrName>,
+        label: &str,
+        value: &str,
+    ) -> Result<Self> {
+        let groups = expressions(values).into_iter().map(|it| (vec![it], None));
+        let unpivot = Unpivot {
+            ids: Some(expressions(ids)),
+            include_nulls: true,
+            value_names: vec![value.into()],
+            label_name: label.into(),
+            groups: groups.collect(),
+        };
+        self.derive(|resolver, input| resolver.unpivot(input, &unpivot, &Origin::default()))
+    }
+
+    /// Makes the frame a table for SQL. It is an error if the name is taken.
+    pub fn create_temp_view(&self, name: &str) -> Result<()> {
+        self.session
+            .define_view(name, Definition::Fixed(self.plan()), false)
+    }
+
+    pub fn create_or_replace_temp_view(&self, name: &str) -> Result<()> {
+        self.session
+            .define_view(name, Definition::Fixed(self.plan()), true)
+    }
+
+    fn derive(
+        &self,
+        step: impl FnOnce(&mut Resolver, &Relation) -> Result<Relation> + Send,
+    ) -> Result<Self> {
+        self.session
+            .frame(|resolver| step(resolver, &self.relation))
+    }
+
+    fn project(&self, items: Vec<Expression>) -> Result<Self> {
+        let mut frame = self.derive(|resolver, input| select(resolver, input, items, None))?;
+        frame.projected_from = Some(self.relation.clone());
+        Ok(frame)
+    }
+
+    /// For a step that keeps the columns as they are.
+    fn seeing_dropped_columns(
+        &self,
+        step: impl Fn(&mut Resolver, &Relation) -> Result<Relation> + Send + Sync,
+    ) -> Result<Self> {
+        self.derive(|resolver, input| {
+            step(resolver, input).or_else(|error| {
+                let parent = self.projected_from.as_ref();
+                let wider = parent.and_then(|parent| input.with_dropped_columns(parent));
+                let stepped = wider.and_then(|wider| step(resolver, &wider).ok());
+                Ok(stepped.ok_or(error)?.with_columns_of(input))
+            })
+        })
+    }
+
+    fn view(&self) -> &Arc<View> {
+        self.view.get_or_init(|| self.relation.view("frame"))
+    }
+}
+
+fn select(
+    resolver: &mut Resolver,
+    input: &Relation,
+    items: Vec<Expression>,
+    group_by: Option<GroupBy>,
+) -> Result<Relation> {
+    let select = Select {
+        items,
+        group_by,
+        ..Select::default()
+    };
+    resolver.select_from(input, &select, &Arrangement::default())
+}

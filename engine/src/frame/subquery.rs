@@ -1,0 +1,103 @@
+//! Subqueries and lateral joins.
+
+use tributary_plan::{Origin, Result};
+use tributary_sql::ast::*;
+
+use super::{DataFrame, JoinType};
+use crate::column::expressions;
+use crate::{Column, ColumnOrName};
+
+/// A query of a frame that is resolved only where it is used, so that it may read the columns of
+/// the frame around it. Whatever the order of the calls, it filters, selects, sorts, then limits.
+///
+/// ```
+/// let session = tributary::Session::new()?;
+/// let (people, pets) = (session.range(0..4)?, session.range(2..9)?);
+/// let own = pets.subquery().filter(pets.col("id").eq(people.col("id")));
+/// assert_eq!(people.filter(own.exists())?.count()?, 2);
+/// # Ok::<(), tributary::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Subquery {
+    select: Select,
+    order_by: Vec<Expression>,
+    limit: Option<Expression>,
+}
+
+impl DataFrame {
+    pub fn subquery(&self) -> Subquery {
+        let select = Select {
+            items: expressions(["*"]),
+            from: Some(self.as_table()),
+            ..Select::default()
+        };
+        Subquery {
+            select,
+            order_by: Vec::new(),
+            limit: None,
+        }
+    }
+
+    /// Joins each row with the rows that the subquery gives for it; `how` is inner or left.
+    pub fn lateral_join(&self, right: Subquery, how: JoinType) -> Result<Self> {
+        let right = Table {
+            is_lateral: true,
+            ..table(TableKind::Query(Box::new(right.into_query())))
+        };
+        let join = TableStep::Join(how.into(), right, JoinCriteria::None);
+        let chain = TableKind::Chain(Box::new(self.as_table()), vec![(join, Origin::default())]);
+        let query = Body::Table(Box::new(table(chain))).into();
+        self.session.frame(|resolver| resolver.query(&query))
+    }
+
+    fn as_table(&self) -> Table {
+        table(TableKind::Frame(self.relation.clone(), self.view().clone()))
+    }
+}
+
+fn table(kind: TableKind) -> Table {
+    Table::new(kind, Origin::default())
+}
+
+impl Subquery {
+    pub fn filter(mut self, condition: Column) -> Self {
+        self.select.filter = Some(match self.select.filter {
+            Some(earlier) => Column(earlier).and(condition).0,
+            None => condition.0,
+        });
+        self
+    }
+
+    /// Columns, or aggregates of all its rows.
+    pub fn select(mut self, columns: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
+        self.select.items = expressions(columns);
+        self
+    }
+
+    pub fn order_by(mut self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
+        self.order_by = expressions(keys);
+        self
+    }
+
+    pub fn limit(mut self, rows: u32) -> Self {
+        self.limit = Some(Column::from(i64::from(rows)).0);
+        self
+    }
+
+    /// Whether it has any row.
+    pub fn exists(self) -> Column {
+        Column::new(Kind::Exists(self.into_query().into()))
+    }
+
+    /// The value of its one column in its one row, or null if it has no row.
+    pub fn scalar(self) -> Column {
+        Column::new(Kind::Subquery(self.into_query().into()))
+    }
+
+    pub(crate) fn into_query(self) -> Query {
+        let mut query = Query::from(Body::Select(Box::new(self.select)));
+        (query.arrangement.order_by, query.limit) = (self.order_by, self.limit);
+        query
+    }
+}

@@ -1,0 +1,75 @@
+//! Arrow batches as a source.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use tributary_plan::*;
+
+pub(crate) struct MemorySource {
+    schema: Schema,
+    batches: Vec<Batch>,
+}
+
+impl MemorySource {
+    pub fn new(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Self> {
+        let schema = fields_of(schema)?;
+        let convert = |batch: &RecordBatch| {
+            let fields = fields_of(&batch.schema())?;
+            if fields != schema {
+                let [found, wanted] = [fields, schema.clone()].map(DataType::Struct);
+                return Err(Error::plain(format!("a batch is {found}, not {wanted}")));
+            }
+            let columns = batch
+                .columns()
+                .iter()
+                .map(|array| from_arrow(array).map(Vector::from));
+            Ok(Batch::new(
+                columns.collect::<Result<_>>()?,
+                batch.num_rows(),
+            ))
+        };
+        let batches = batches.iter().map(convert).collect::<Result<_>>()?;
+        Ok(Self { schema, batches })
+    }
+}
+
+fn fields_of(schema: &SchemaRef) -> Result<Schema> {
+    let fields = schema.fields().iter();
+    fields
+        .map(|field| {
+            Ok(Field::new(
+                field.name().as_str(),
+                from_arrow_type(field.data_type())?,
+            ))
+        })
+        .collect()
+}
+
+impl Source for MemorySource {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn describe(&self) -> String {
+        "memory".to_owned()
+    }
+
+    fn dataset(&self) -> Option<DatasetName> {
+        None
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        self.batches.iter().map(|batch| batch.rows as f64).sum()
+    }
+
+    fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
+        let rows = request.settings.batch_rows;
+        let batches: Arc<[Batch]> = self.batches.iter().flat_map(|it| it.chunks(rows)).collect();
+        Ok(Box::new(MadeScan {
+            request,
+            batches: batches.len(),
+            make: move |number: usize| batches[number].clone(),
+        }))
+    }
+}

@@ -1,0 +1,176 @@
+//! The one way in which rows are ever computed: check, optimize, execute, prepare every output,
+//! commit, and tell the listeners.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tributary_exec::Execution;
+use tributary_plan::*;
+
+use crate::events::Recorder;
+use crate::{DataFrame, Session};
+
+/// What lineage is to know about a run, beyond its plans.
+#[derive(Clone, Debug, Default)]
+pub struct Action {
+    /// The job's name.
+    pub name: String,
+    /// Its SQL as written, without the values of variables.
+    pub sql: Option<String>,
+    /// Files that no output may overwrite, such as the job's own.
+    pub protected: Vec<PathBuf>,
+}
+
+pub(crate) type Consumer<'a> = &'a mut (dyn FnMut(Batch) -> Result<Flow> + Send);
+
+/// A frame, and where its rows go.
+pub struct Output<'a> {
+    pub(crate) plan: Plan,
+    pub(crate) target: Target<'a>,
+    origin: Origin,
+}
+
+pub(crate) enum Target<'a> {
+    Sink(Arc<dyn Sink>),
+    Rows(Consumer<'a>),
+}
+
+/// What became of one output.
+#[derive(Clone, Debug)]
+pub struct OutputReport {
+    /// Such as `parquet out/totals`.
+    pub description: String,
+    /// `None` if nothing was written, as under [`SaveMode::Ignore`].
+    pub written: Option<WriteFacts>,
+    pub elapsed: Duration,
+}
+
+impl<'a> Output<'a> {
+    pub fn to_sink(frame: &DataFrame, sink: Arc<dyn Sink>) -> Self {
+        Self::new(frame, Target::Sink(sink))
+    }
+
+    /// The rows are handed over in order, and only a few are held at a time.
+    pub fn to_rows(frame: &DataFrame, consume: Consumer<'a>) -> Self {
+        Self::new(frame, Target::Rows(consume))
+    }
+
+    fn new(frame: &DataFrame, target: Target<'a>) -> Self {
+        Self {
+            plan: frame.plan(),
+            target,
+            origin: Origin::default(),
+        }
+    }
+
+    /// Where the output was asked for, which is where its errors point.
+    pub fn at(mut self, origin: &Origin) -> Self {
+        self.origin = origin.clone();
+        self
+    }
+
+    pub(crate) fn sink(&self) -> Option<&Arc<dyn Sink>> {
+        match &self.target {
+            Target::Sink(sink) => Some(sink),
+            Target::Rows(_) => None,
+        }
+    }
+}
+
+impl Session {
+    /// Computes several outputs as one run. What they share is computed once, and none is committed
+    /// until all are written. A failure of `outputs` itself is the run's failure, in lineage too.
+    pub fn run<'a>(
+        &self,
+        action: Action,
+        outputs: impl FnOnce() -> Result<Vec<Output<'a>>> + Send,
+    ) -> Result<Vec<OutputReport>> {
+        let mut recorder = Recorder::new(self, &action);
+        let reports = self.runtime().install(|| {
+            let mut outputs = outputs()?;
+            let inputs = recorder.start(&outputs);
+            self.check(&outputs, &inputs, action.protected)?;
+            self.compute(&mut outputs, &mut recorder)
+        });
+        recorder.finish(&reports);
+        reports
+    }
+
+    /// An action named after the application, for the SQL at `origin` if there is any.
+    pub(crate) fn action(&self, origin: &Origin) -> Action {
+        Action {
+            name: self.get("spark.app.name").unwrap_or("tributary".into()),
+            sql: origin.span().map(Span::as_written),
+            protected: Vec::new(),
+        }
+    }
+
+    fn check(
+        &self,
+        outputs: &[Output],
+        inputs: &[DatasetName],
+        mut protected: Vec<PathBuf>,
+    ) -> Result<()> {
+        let listeners = self.listeners();
+        protected.extend(
+            listeners
+                .iter()
+                .filter_map(|it| it.file().map(PathBuf::from)),
+        );
+        let sinks: Vec<_> = outputs.iter().filter_map(Output::sink).cloned().collect();
+        if sinks.is_empty() {
+            return Ok(());
+        }
+        tributary_io::check_overwrites(&sinks, inputs, &protected)?;
+        for output in outputs {
+            if let Some(sink) = output.sink() {
+                let checked = sink
+                    .recover()
+                    .and_then(|()| sink.check(&output.plan.schema()));
+                checked.map_err(|error| error.at(&output.origin))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Dropping a staged output aborts it, so an error at any point leaves nothing behind.
+    fn compute(
+        &self,
+        outputs: &mut [Output],
+        recorder: &mut Recorder,
+    ) -> Result<Vec<OutputReport>> {
+        let settings = self.settings();
+        let roots: Vec<_> = outputs.iter().map(|output| output.plan.clone()).collect();
+        let roots = tributary_optimizer::optimize(&roots, &settings)?;
+        let execution = Execution::new(self.runtime(), &roots, settings.clone())?;
+        let (mut reports, mut prepared) = (Vec::new(), Vec::new());
+        for (root, output) in outputs.iter_mut().enumerate() {
+            let began = Instant::now();
+            let (mut description, mut written) = ("rows".to_owned(), None);
+            match &mut output.target {
+                Target::Rows(consume) => execution.stream(root, consume)?,
+                Target::Sink(sink) => {
+                    description = sink.describe();
+                    let staged = sink.stage(&output.plan.schema(), &settings);
+                    if let Some(mut staged) = staged.map_err(|error| error.at(&output.origin))? {
+                        execution.write(root, &*staged)?;
+                        written = Some(staged.prepare()?);
+                        prepared.push((sink.dataset(), staged));
+                    }
+                }
+            }
+            reports.push(OutputReport {
+                description,
+                written,
+                elapsed: began.elapsed(),
+            });
+        }
+        recorder.note_reads(&execution);
+        for (dataset, staged) in prepared {
+            staged.commit(0)?;
+            self.refresh_views_of(&dataset);
+        }
+        Ok(reports)
+    }
+}

@@ -1,0 +1,215 @@
+//! Temporary views and SQL functions.
+//!
+//! As in Spark, a view made by SQL follows the views that it reads when they are replaced, and a
+//! view of files follows what this session writes to them. Such a view is forgotten when that
+//! happens, and made again from its definition when it is next used.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use tributary_plan::{DatasetName, Error, Node, Plan, Result, Settings, Source, View};
+use tributary_sql::ast::{Name, Query, SqlFunction};
+use tributary_sql::{Relation, Resolver};
+
+use super::Session;
+use crate::reader::FileSpec;
+
+/// Keyed by names in lower case.
+#[derive(Default)]
+pub(super) struct Catalog {
+    views: BTreeMap<String, Entry>,
+    pub functions: BTreeMap<String, Arc<SqlFunction>>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    name: Name,
+    definition: Definition,
+    /// Those in force when it was defined.
+    settings: Arc<Settings>,
+    view: Option<Arc<View>>,
+    /// The keys of the views that its definition names.
+    reads: BTreeSet<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Definition {
+    Query(Arc<Query>, Vec<Name>),
+    Files(FileSpec),
+    Path(String),
+    /// A DataFrame, which stays what it was.
+    Fixed(Plan),
+}
+
+impl Catalog {
+    pub fn view_names(&self) -> Vec<String> {
+        let entries = self.views.values();
+        entries.map(|entry| entry.name.to_string()).collect()
+    }
+
+    /// The view, and all that read it through any number of others.
+    fn dependents(&self, key: &str) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![key];
+        while let Some(key) = pending.pop() {
+            if found.insert(key.to_owned()) {
+                let readers = self.views.iter().filter(|(_, it)| it.reads.contains(key));
+                pending.extend(readers.map(|(key, _)| key.as_str()));
+            }
+        }
+        found
+    }
+
+    fn forget(&mut self, key: &str) {
+        for dependent in self.dependents(key) {
+            self.views.entry(dependent).and_modify(|it| it.view = None);
+        }
+    }
+}
+
+impl Session {
+    pub(crate) fn define_view(
+        &self,
+        name: &str,
+        definition: Definition,
+        replace: bool,
+    ) -> Result<()> {
+        let key = name.to_lowercase();
+        if !replace && self.0.catalog.lock().views.contains_key(&key) {
+            let message = format!("the view `{name}` already exists");
+            return Err(Error::new("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message));
+        }
+        let mut entry = Entry {
+            name: name.into(),
+            definition,
+            settings: self.settings(),
+            view: None,
+            reads: BTreeSet::new(),
+        };
+        self.runtime().install(|| self.make_view(&mut entry))?;
+        let mut catalog = self.0.catalog.lock();
+        if !catalog.dependents(&key).is_disjoint(&entry.reads) {
+            let message = format!("the view `{name}` would read itself");
+            return Err(Error::new("RECURSIVE_VIEW", message));
+        }
+        catalog.forget(&key);
+        catalog.views.insert(key, entry);
+        Ok(())
+    }
+
+    /// Whether there was such a view.
+    pub fn drop_view(&self, name: &str) -> bool {
+        let (key, mut catalog) = (name.to_lowercase(), self.0.catalog.lock());
+        catalog.forget(&key);
+        catalog.views.remove(&key).is_some()
+    }
+
+    pub(super) fn refresh_view(&self, name: &str) {
+        self.0.catalog.lock().forget(&name.to_lowercase());
+    }
+
+    /// Makes the views of a dataset that has just been written list their files again.
+    pub(crate) fn refresh_views_of(&self, written: &DatasetName) {
+        let overlaps = |read: DatasetName| {
+            let (read, written) = (Path::new(&read.name), Path::new(&written.name));
+            read.starts_with(written) || written.starts_with(read)
+        };
+        let is_affected = |view: &Arc<View>| {
+            let mut affected = false;
+            view.plan.walk(&mut |plan| {
+                if let Node::Scan(scan) = plan.node() {
+                    affected |= scan.source.dataset().is_some_and(overlaps);
+                }
+            });
+            affected
+        };
+        let mut catalog = self.0.catalog.lock();
+        let views = catalog.views.iter();
+        let affected = views.filter(|(_, entry)| entry.view.as_ref().is_some_and(is_affected));
+        for key in affected.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            catalog.forget(&key);
+        }
+    }
+
+    fn make_view(&self, entry: &mut Entry) -> Result<Arc<View>> {
+        let settings = &entry.settings;
+        let plan = match &entry.definition {
+            Definition::Query(query, names) => {
+                let lookup = Lookup::new(self, settings);
+                let mut relation = lookup.resolve(|resolver| resolver.query(query))?;
+                if !names.is_empty() {
+                    relation = relation.renamed(names, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
+                }
+                entry.reads = lookup.reads.into_inner();
+                relation.plan()
+            }
+            Definition::Files(files) => Plan::scan(files.open(settings)?),
+            Definition::Path(path) => Plan::scan(tributary_io::open_table(path, settings)?),
+            Definition::Fixed(plan) => plan.clone(),
+        };
+        let name = entry.name.clone();
+        Ok(entry.view.insert(Arc::new(View { name, plan })).clone())
+    }
+}
+
+/// The session as the resolver sees it. It notes which views were asked for.
+pub(super) struct Lookup<'a> {
+    session: &'a Session,
+    settings: &'a Settings,
+    reads: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(session: &'a Session, settings: &'a Settings) -> Self {
+        Self {
+            session,
+            settings,
+            reads: RefCell::default(),
+        }
+    }
+
+    pub fn resolve(
+        &self,
+        resolve: impl FnOnce(&mut Resolver) -> Result<Relation>,
+    ) -> Result<Relation> {
+        let functions = self.session.0.functions.read().clone();
+        resolve(&mut Resolver::new(self, &functions, self.settings))
+    }
+}
+
+impl tributary_sql::Catalog for Lookup<'_> {
+    fn view(&self, name: &str) -> Result<Option<Arc<View>>> {
+        let (key, catalog) = (name.to_lowercase(), &self.session.0.catalog);
+        let Some(mut entry) = catalog.lock().views.get(&key).cloned() else {
+            return Ok(None);
+        };
+        if entry.view.is_none() {
+            self.session.make_view(&mut entry)?;
+            catalog.lock().views.insert(key.clone(), entry.clone());
+        }
+        self.reads.borrow_mut().insert(key);
+        Ok(entry.view)
+    }
+
+    fn view_names(&self) -> Vec<String> {
+        self.session.0.catalog.lock().view_names()
+    }
+
+    fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
+        self.session.0.catalog.lock().functions.get(name).cloned()
+    }
+
+    fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
+        let files = FileSpec {
+            format: format.to_owned(),
+            paths: vec![path.to_owned()],
+            ..FileSpec::default()
+        };
+        match files.open(self.settings) {
+            Err(error) if error.class() == Some("DATA_SOURCE_NOT_FOUND") => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+}

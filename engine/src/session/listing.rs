@@ -1,0 +1,109 @@
+//! The statements whose rows tell about the session: `DESCRIBE`, `SHOW`, `SET` and `EXPLAIN`.
+
+use tributary_plan::{Column, DataType, Expr, Origin, Plan, Result, Value};
+use tributary_sql::ast::{Listing, Query, Statement};
+
+use super::Session;
+use crate::{DataFrame, ExplainMode};
+
+/// Spark's `spark.redaction.regex`, which is looked for in keys.
+const SECRET_WORDS: [&str; 5] = ["secret", "password", "token", "accesskey", "access.key"];
+
+impl Session {
+    pub(super) fn describe(&self, query: &Query) -> Result<DataFrame> {
+        let schema = self.query(query, &Origin::default())?.schema();
+        let rows = schema.iter().map(|field| {
+            let data_type = field.data_type.to_string();
+            [
+                text(&field.name),
+                text(&data_type),
+                Expr::null(DataType::String),
+            ]
+        });
+        self.listing(["col_name", "data_type", "comment"], rows)
+    }
+
+    pub(super) fn show_columns(&self, query: &Query) -> Result<DataFrame> {
+        let schema = self.query(query, &Origin::default())?.schema();
+        self.listing(["col_name"], schema.iter().map(|field| [text(&field.name)]))
+    }
+
+    pub(super) fn show(&self, listing: Listing, pattern: Option<&str>) -> Result<DataFrame> {
+        let catalog = self.0.catalog.lock();
+        let mut names = match listing {
+            Listing::Tables | Listing::Views => catalog.view_names(),
+            _ => catalog.functions.keys().cloned().collect(),
+        };
+        drop(catalog);
+        if let Listing::Functions = listing {
+            let built_in = self.0.functions.read();
+            let built_in = built_in
+                .names()
+                .into_iter()
+                .chain(tributary_sql::function_names());
+            names.extend(built_in.map(String::from));
+            names.sort_unstable();
+            names.dedup();
+        }
+        names.retain(|name| pattern.is_none_or(|pattern| matches(name, pattern)));
+        let name_column = match listing {
+            Listing::Tables => "tableName",
+            Listing::Views => "viewName",
+            _ => return self.listing(["function"], names.iter().map(|name| [text(name)])),
+        };
+        let row = |name: &String| [text(""), text(name), Expr::boolean(true)];
+        self.listing(
+            ["namespace", name_column, "isTemporary"],
+            names.iter().map(row),
+        )
+    }
+
+    pub(super) fn show_settings(&self, key: Option<String>) -> Result<DataFrame> {
+        let keys = key.map_or_else(|| self.0.conf.read().keys(), |key| vec![key]);
+        let row = |key: &String| {
+            let is_secret = SECRET_WORDS
+                .iter()
+                .any(|word| key.to_lowercase().contains(word));
+            match self.get(key) {
+                None => [text(key), text("<undefined>")],
+                Some(_) if is_secret => [text(key), text("*********(redacted)")],
+                Some(value) => [text(key), text(&value)],
+            }
+        };
+        self.listing(["key", "value"], keys.iter().map(row))
+    }
+
+    pub(super) fn show_plan(&self, statement: &Statement, extended: bool) -> Result<DataFrame> {
+        let mode = ExplainMode {
+            extended,
+            analyze: false,
+        };
+        self.listing(["plan"], [[text(&self.explain(statement, mode)?)]])
+    }
+
+    fn listing<const WIDTH: usize>(
+        &self,
+        names: [&str; WIDTH],
+        rows: impl IntoIterator<Item = [Expr; WIDTH]>,
+    ) -> Result<DataFrame> {
+        let columns = names.map(|name| match name {
+            "isTemporary" => Column::new(name, DataType::Boolean),
+            _ => Column::new(name, DataType::String),
+        });
+        let plan = Plan::values(columns.into(), rows.into_iter().map(Vec::from).collect());
+        self.frame(|_| Ok(plan.into()))
+    }
+}
+
+fn text(text: &str) -> Expr {
+    Expr::literal(Value::from(text), DataType::String)
+}
+
+/// In a pattern of `SHOW`, `*` is any text and `|` separates choices.
+fn matches(name: &str, pattern: &str) -> bool {
+    let (name, pattern) = (name.to_lowercase(), pattern.to_lowercase());
+    let choices = pattern
+        .split('|')
+        .map(|choice| glob::Pattern::new(choice.trim()));
+    choices.flatten().any(|choice| choice.matches(&name))
+}

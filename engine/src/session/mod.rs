@@ -1,0 +1,206 @@
+//! A session: settings, views, functions and listeners, and the threads that its queries run on.
+
+mod catalog;
+mod conf;
+mod listing;
+mod statements;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use parking_lot::{Mutex, RwLock};
+use tributary_exec::{Progress, Runtime};
+use tributary_functions::{Function, Output, Registry};
+use tributary_lineage::Listener;
+use tributary_plan::{DataType, Plan, Result, Settings};
+use tributary_sql::ast::Kind;
+use tributary_sql::{Relation, Resolver};
+
+pub(crate) use catalog::Definition;
+
+use crate::memory::MemorySource;
+use crate::{DataFrame, DataFrameReader};
+use catalog::{Catalog, Lookup};
+use conf::Conf;
+
+/// Cheap to clone and safe to share between threads. Clones share everything.
+#[derive(Clone)]
+pub struct Session(Arc<Shared>);
+
+struct Shared {
+    runtime: Runtime,
+    conf: RwLock<Conf>,
+    functions: RwLock<Registry>,
+    catalog: Mutex<Catalog>,
+    listeners: RwLock<Vec<Arc<dyn Listener>>>,
+}
+
+/// What must be chosen before a session starts.
+#[derive(Clone, Debug, Default)]
+pub struct SessionBuilder {
+    threads: Option<usize>,
+    memory_limit: Option<usize>,
+    conf: Vec<(String, String)>,
+}
+
+impl SessionBuilder {
+    /// By default, one for each core.
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// How many bytes operators may hold before they use the disk.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// The job's name in lineage events.
+    pub fn app_name(self, name: impl Into<String>) -> Self {
+        self.config("spark.app.name", name)
+    }
+
+    /// As [`Session::set`].
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.conf.push((key.into(), value.into()));
+        self
+    }
+
+    pub fn build(self) -> Result<Session> {
+        let mut conf = Conf::default();
+        for (key, value) in &self.conf {
+            conf.set(key, value)?;
+        }
+        Ok(Session(Arc::new(Shared {
+            runtime: Runtime::new(self.threads, self.memory_limit)?,
+            conf: RwLock::new(conf),
+            functions: RwLock::new(Registry::builtin()),
+            catalog: Mutex::default(),
+            listeners: RwLock::default(),
+        })))
+    }
+}
+
+impl Session {
+    /// With every core and Spark 4's defaults.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// Sets one of Spark's keys. One that would change results and that we do not honour is
+    /// refused; one that only tunes a cluster is accepted.
+    pub fn set(&self, key: &str, value: &str) -> Result<()> {
+        self.0.conf.write().set(key, value)
+    }
+
+    /// As [`Session::set`], unless the key has been set already.
+    pub fn set_if_unset(&self, key: &str, value: &str) -> Result<()> {
+        let mut conf = self.0.conf.write();
+        match conf.keys().iter().any(|known| known == key) {
+            true => Ok(()),
+            false => conf.set(key, value),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.0.conf.read().get(key)
+    }
+
+    /// What the keys mean to the engine.
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::new(self.0.conf.read().settings())
+    }
+
+    /// While `work` runs, `current_timestamp` and `current_date` give one moment in every query.
+    /// Otherwise they give the time at which each step of a frame was made.
+    pub fn with_one_clock<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.0.conf.write().stop_clock();
+        let result = work();
+        self.0.conf.write().start_clock();
+        result
+    }
+
+    /// Sends the lineage events of every later action to `listener`.
+    pub fn add_listener(&self, listener: impl Listener + 'static) {
+        self.0.listeners.write().push(Arc::new(listener));
+    }
+
+    /// Adds a scalar function, whose Rust signature gives its SQL types. It must give the same
+    /// result for the same arguments.
+    ///
+    /// ```
+    /// let session = tributary::Session::new()?;
+    /// session.register_function("initial", |name: &str| name.chars().next().map(String::from));
+    /// assert_eq!(session.sql("SELECT initial('Ada')")?.rows()?, [["A".into()]]);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    pub fn register_function<Args, Out: Output>(
+        &self,
+        name: &str,
+        function: impl Function<Args, Out>,
+    ) {
+        self.0.functions.write().register(name, function);
+    }
+
+    pub fn read(&self) -> DataFrameReader {
+        DataFrameReader::new(self)
+    }
+
+    /// Makes a view of a file, folder or pattern, in the format that the files' extension names.
+    /// CSV has a header and inferred types.
+    pub fn register_table(&self, name: &str, path: &str) -> Result<()> {
+        self.define_view(name, Definition::Path(path.to_owned()), true)
+    }
+
+    /// A temporary view, by name.
+    pub fn table(&self, name: &str) -> Result<DataFrame> {
+        self.frame(|resolver| resolver.named_table(&[name.into()]))
+    }
+
+    /// The numbers in one bigint column, `id`.
+    pub fn range(&self, range: std::ops::Range<i64>) -> Result<DataFrame> {
+        let bounds = [range.start, range.end].map(|it| Kind::integer(it, DataType::BigInt).into());
+        self.frame(|resolver| resolver.table_function("range", &bounds))
+    }
+
+    /// Rows that the program holds. Each batch must have the given schema's types.
+    pub fn from_arrow(&self, schema: &SchemaRef, batches: &[RecordBatch]) -> Result<DataFrame> {
+        self.frame(|_| Ok(Plan::scan(Arc::new(MemorySource::new(schema, batches)?)).into()))
+    }
+
+    /// How much work has been done. Another thread may ask while a query runs.
+    pub fn progress(&self) -> Progress {
+        self.0.runtime.progress()
+    }
+
+    /// Makes the running queries fail soon, with nothing written.
+    pub fn cancel(&self) {
+        self.0.runtime.cancel();
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    pub(crate) fn listeners(&self) -> Vec<Arc<dyn Listener>> {
+        self.0.listeners.read().clone()
+    }
+
+    /// A frame of what the resolver makes, on a stack that is deep enough for any query.
+    pub(crate) fn frame(
+        &self,
+        resolve: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
+    ) -> Result<DataFrame> {
+        self.runtime().install(|| {
+            let settings = self.settings();
+            let relation = Lookup::new(self, &settings).resolve(resolve)?;
+            Ok(DataFrame::new(self, &relation.within_limits()?))
+        })
+    }
+}

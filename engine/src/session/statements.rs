@@ -1,0 +1,169 @@
+//! Running SQL statements.
+
+use std::sync::Arc;
+
+use tributary_plan::{Error, Origin, Plan, Result, SaveMode, SourceText};
+use tributary_sql::ast::*;
+
+use super::{Definition, Session};
+use crate::reader::FileSpec;
+use crate::{DataFrame, DataFrameWriter, ExplainMode};
+
+impl Session {
+    /// Runs statements separated by `;`, and gives the last one's result. Commands take effect at
+    /// once; a query only becomes a frame.
+    pub fn sql(&self, text: &str) -> Result<DataFrame> {
+        self.sql_from(&SourceText::new(text))
+    }
+
+    /// As [`Session::sql`], for text that knows its file and its variables.
+    pub fn sql_from(&self, source: &Arc<SourceText>) -> Result<DataFrame> {
+        self.runtime().install(|| {
+            let mut last = None;
+            for statement in self.parse(source)? {
+                last = self.execute(&statement)?;
+            }
+            let nothing = || self.frame(|_| Ok(Plan::values(Vec::new(), Vec::new()).into()));
+            last.map_or_else(nothing, Ok)
+        })
+    }
+
+    pub fn parse(&self, source: &Arc<SourceText>) -> Result<Vec<Statement>> {
+        self.runtime()
+            .install(|| tributary_sql::parse_script(source))
+    }
+
+    /// Runs a command, or makes a frame of a statement that gives rows.
+    pub fn execute(&self, statement: &Statement) -> Result<Option<DataFrame>> {
+        let executed = self.runtime().install(|| self.execute_unplaced(statement));
+        executed.map_err(|error| error.at(&statement.origin))
+    }
+
+    /// The plan of a query or of a write. Nothing is written.
+    pub fn explain(&self, statement: &Statement, mode: ExplainMode) -> Result<String> {
+        match &statement.kind {
+            StatementKind::Query(query) => self.query(query, &statement.origin)?.explain(mode),
+            StatementKind::WriteDirectory {
+                files,
+                query,
+                query_origin,
+            } => {
+                let output = self
+                    .directory_writer(files, query, query_origin)?
+                    .output()?;
+                self.explain_outputs(&[output], mode)
+            }
+            _ => Err(Error::plain("only a query or a write has a plan").at(&statement.origin)),
+        }
+    }
+
+    fn execute_unplaced(&self, statement: &Statement) -> Result<Option<DataFrame>> {
+        match &statement.kind {
+            StatementKind::Query(query) => return self.query(query, &statement.origin).map(Some),
+            StatementKind::Describe(query) => return self.describe(query).map(Some),
+            StatementKind::ShowColumns(query) => return self.show_columns(query).map(Some),
+            StatementKind::Show(what, like) => return self.show(*what, like.as_deref()).map(Some),
+            StatementKind::ShowSetting(key) => return self.show_settings(key.clone()).map(Some),
+            StatementKind::Explain {
+                statement,
+                extended,
+            } => return self.show_plan(statement, *extended).map(Some),
+            StatementKind::CreateView {
+                name,
+                replace,
+                definition,
+            } => self.define_view(name, view_definition(definition), *replace)?,
+            StatementKind::DropView { name, if_exists } => {
+                if !self.drop_view(name) && !if_exists {
+                    self.table(name)?;
+                }
+            }
+            StatementKind::CreateFunction { function, replace } => {
+                self.define_function(function, *replace)?;
+            }
+            StatementKind::DropFunction { name, if_exists } => {
+                let dropped = self.0.catalog.lock().functions.remove(&name.to_lowercase());
+                if dropped.is_none() && !if_exists {
+                    let message = format!("there is no temporary function `{name}`");
+                    return Err(Error::new("ROUTINE_NOT_FOUND", message));
+                }
+            }
+            StatementKind::WriteDirectory {
+                files,
+                query,
+                query_origin,
+            } => {
+                let writer = || {
+                    Ok(vec![
+                        self.directory_writer(files, query, query_origin)?
+                            .output()?,
+                    ])
+                };
+                self.run(self.action(query_origin), writer)?;
+            }
+            StatementKind::Set(key, value) => self.set(key, value)?,
+            StatementKind::Reset(key) => self.0.conf.write().reset(key.as_deref())?,
+            // The optimizer decides for each run what to compute once and keep.
+            StatementKind::Cache {
+                if_exists: true, ..
+            }
+            | StatementKind::ClearCache => {}
+            StatementKind::Cache { name, .. } => drop(self.table(name)?),
+            StatementKind::Refresh(name) => {
+                self.refresh_view(name);
+                self.table(name)?;
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn query(&self, query: &Query, origin: &Origin) -> Result<DataFrame> {
+        let frame = self.frame(|resolver| resolver.query(query))?;
+        Ok(frame.written_at(origin))
+    }
+
+    fn directory_writer(
+        &self,
+        files: &Files,
+        query: &Query,
+        at: &Origin,
+    ) -> Result<DataFrameWriter> {
+        let writer = self.query(query, at)?.write().format(&files.format);
+        Ok(writer
+            .mode(SaveMode::Overwrite)
+            .options(files.options.iter().cloned()))
+    }
+
+    fn define_function(&self, function: &Arc<SqlFunction>, replace: bool) -> Result<()> {
+        let key = function.name.to_lowercase();
+        let exists = self.0.catalog.lock().functions.contains_key(&key)
+            || self.0.functions.read().kind(&key).is_some();
+        if exists && !replace {
+            let message = format!("the function `{}` already exists", function.name);
+            return Err(Error::new("ROUTINE_ALREADY_EXISTS", message));
+        }
+        self.frame(|resolver| {
+            resolver
+                .check_function(function)
+                .map(|()| Plan::one_row().into())
+        })?;
+        self.0
+            .catalog
+            .lock()
+            .functions
+            .insert(key, function.clone());
+        Ok(())
+    }
+}
+
+fn view_definition(written: &ViewDefinition) -> Definition {
+    match written {
+        ViewDefinition::Query(query, names) => Definition::Query(query.clone(), names.clone()),
+        ViewDefinition::Files(files, schema) => Definition::Files(FileSpec {
+            format: files.format.clone(),
+            paths: Vec::new(),
+            options: files.options.iter().cloned().collect(),
+            schema: schema.clone(),
+        }),
+    }
+}

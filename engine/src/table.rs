@@ -1,0 +1,35 @@
+//! Rows as a table for people to read.
+
+use comfy_table::{CellAlignment, Table, presets};
+use tributary_plan::text::format_value;
+use tributary_plan::{Field, Settings, Value};
+
+pub(crate) fn render(schema: &[Field], rows: &[Vec<Value>], settings: &Settings) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::ASCII_FULL_CONDENSED);
+    table.set_header(schema.iter().map(|field| printable(&field.name)));
+    for row in rows {
+        let cells = row.iter().zip(schema).map(|(value, field)| {
+            printable(&format_value(value, &field.data_type, &settings.time_zone))
+        });
+        table.add_row(cells);
+    }
+    for (column, field) in table.column_iter_mut().zip(schema) {
+        if field.data_type.is_numeric() {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    format!("{table}\n")
+}
+
+/// Data must not steer the terminal. Line breaks stay, and make a cell taller.
+fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c.is_control() && c != '\n' {
+            true => printable.extend(c.escape_default()),
+            false => printable.push(c),
+        }
+    }
+    printable
+}

@@ -1,0 +1,57 @@
+//! Windows for DataFrames.
+
+use tributary_plan::DataType;
+use tributary_sql::ast::{Bound, FrameSpec, Kind, WindowSpec};
+
+use crate::ColumnOrName;
+use crate::column::expressions;
+
+/// What follows `OVER`, for [`crate::Column::over`]. The default is all rows as one partition.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Window(pub(crate) WindowSpec);
+
+impl Window {
+    pub const UNBOUNDED_PRECEDING: i64 = i64::MIN;
+    pub const CURRENT_ROW: i64 = 0;
+    pub const UNBOUNDED_FOLLOWING: i64 = i64::MAX;
+
+    pub fn partition_by(keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
+        Self(WindowSpec {
+            partition_by: expressions(keys),
+            ..WindowSpec::default()
+        })
+    }
+
+    pub fn order_by(mut self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
+        self.0.order_by = expressions(keys);
+        self
+    }
+
+    /// A frame in rows from the current one; those before it are negative.
+    pub fn rows_between(self, start: i64, end: i64) -> Self {
+        self.framed(false, start, end)
+    }
+
+    /// A frame in distances from the current row's sort key.
+    pub fn range_between(self, start: i64, end: i64) -> Self {
+        self.framed(true, start, end)
+    }
+
+    fn framed(mut self, is_range: bool, start: i64, end: i64) -> Self {
+        let distance = |offset: i64| Kind::integer(offset.abs(), DataType::BigInt).into();
+        let [start, end] = [start, end].map(|offset| match offset {
+            Self::UNBOUNDED_PRECEDING => Bound::UnboundedPreceding,
+            Self::UNBOUNDED_FOLLOWING => Bound::UnboundedFollowing,
+            Self::CURRENT_ROW => Bound::CurrentRow,
+            ..0 => Bound::Preceding(distance(offset)),
+            1.. => Bound::Following(distance(offset)),
+        });
+        self.0.frame = Some(FrameSpec {
+            is_range,
+            start,
+            end,
+        });
+        self
+    }
+}

@@ -1,0 +1,110 @@
+//! `${NAME}` in a job's values.
+
+use std::collections::BTreeMap;
+
+use tributary::plan::{SourceText, Substitution};
+use tributary::{Error, Result};
+
+/// Values that were given by name. Any other name is looked for in the environment.
+#[derive(Clone, Default)]
+pub struct Variables(BTreeMap<String, String>);
+
+impl FromIterator<(String, String)> for Variables {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+impl Variables {
+    /// The text with each variable replaced, and a record of where. A value is never looked into
+    /// for more variables, and `$${` is a literal `${`.
+    pub fn expand(&self, written: &str) -> Result<SourceText> {
+        let mut expanded = SourceText::default();
+        let mut rest = written;
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.text.extend([before, "${"]);
+                rest = after;
+                continue;
+            }
+            let Some((inside, after)) = after.split_once('}') else {
+                return Err(Error::plain("`${` is never closed").with_help(LITERAL_HELP));
+            };
+            expanded.text.push_str(before);
+            let start = expanded.text.len();
+            expanded.text.push_str(&self.value(inside)?);
+            expanded.substitutions.push(Substitution {
+                range: start..expanded.text.len(),
+                placeholder: format!("${{{inside}}}"),
+            });
+            rest = after;
+        }
+        expanded.text.push_str(rest);
+        Ok(expanded)
+    }
+
+    /// What stands between the braces is read as a shell reads it.
+    fn value(&self, inside: &str) -> Result<String> {
+        let modifier = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
+        let name = &inside[..inside.len() - modifier.len()];
+        let (empty_is_unset, modifier) = match modifier.strip_prefix(':') {
+            Some(modifier) => (true, modifier),
+            None => (false, modifier),
+        };
+        let is_plain = modifier.is_empty() && !empty_is_unset;
+        if name.is_empty()
+            || inside.contains("${")
+            || !is_plain && !modifier.starts_with(['-', '?'])
+        {
+            let message = "a variable is `${NAME}`, `${NAME:-default}` or `${NAME:?why}`";
+            return Err(Error::plain(message).with_help(LITERAL_HELP));
+        }
+        let value = self
+            .0
+            .get(name)
+            .cloned()
+            .or_else(|| std::env::var(name).ok());
+        let value = value.filter(|value| !(empty_is_unset && value.is_empty()));
+        let default = modifier.strip_prefix('-').map(String::from);
+        value.or(default).ok_or_else(|| {
+            let why = modifier.replacen('?', ": ", 1);
+            Error::plain(format!("the variable `{name}` is not set{why}"))
+                .with_help(format!(
+                    "pass --var {name}=VALUE, or set it in the environment"
+                ))
+                .suggesting(name, self.0.keys().filter(|known| *known != name))
+        })
+    }
+}
+
+const LITERAL_HELP: &str = "write `$${` for a literal `${`";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expand(written: &str) -> Result<SourceText> {
+        let pairs = [("A", "${B}"), ("EMPTY", "")];
+        Variables::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))).expand(written)
+    }
+
+    #[test]
+    fn follows_the_shell() {
+        let written = "${A}/${EMPTY:-x}/${EMPTY-y}/${NOT_SET_-z}/$${A}";
+        let expanded = expand(written).unwrap();
+        assert_eq!(expanded.text, "${B}/x//z/${A}");
+        assert_eq!(expanded.as_written(0..6), "${A}/${EMPTY:-x}");
+    }
+
+    #[test]
+    fn an_unset_name_is_an_error() {
+        let error = expand("${EMPTY:?the year to load}").unwrap_err();
+        assert_eq!(
+            error.summary(),
+            "the variable `EMPTY` is not set: the year to load"
+        );
+        for written in ["${NOT_SET_}", "${A", "${}", "${A:+x}", "${EMPTY:-${A}}"] {
+            assert!(expand(written).is_err(), "{written}");
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The run event of OpenLineage 2-0-2.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const PRODUCER: &str = concat!("urn:tributary:", env!("CARGO_PKG_VERSION"));
+const SCHEMA_URL: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/RunEvent";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunEvent {
+    pub event_type: EventType,
+    /// By RFC 3339.
+    pub event_time: String,
+    pub producer: String,
+    #[serde(rename = "schemaURL")]
+    pub schema_url: String,
+    pub run: Run,
+    pub job: Job,
+    #[serde(default)]
+    pub inputs: Vec<Dataset>,
+    #[serde(default)]
+    pub outputs: Vec<Dataset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum EventType {
+    Start,
+    Running,
+    Complete,
+    Abort,
+    Fail,
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Run {
+    pub run_id: String,
+    #[serde(default)]
+    pub facets: Facets,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub namespace: String,
+    pub name: String,
+    #[serde(default)]
+    pub facets: Facets,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Dataset {
+    pub namespace: String,
+    pub name: String,
+    #[serde(default)]
+    pub facets: Facets,
+    /// What this run read of it.
+    #[serde(default, skip_serializing_if = "Facets::is_empty")]
+    pub input_facets: Facets,
+    /// What this run wrote to it.
+    #[serde(default, skip_serializing_if = "Facets::is_empty")]
+    pub output_facets: Facets,
+}
+
+impl RunEvent {
+    /// The first event of a new run. Its id sorts after those of earlier runs.
+    pub fn start(namespace: &str, job: &str) -> Self {
+        Self {
+            event_type: EventType::Start,
+            event_time: jiff::Timestamp::now().to_string(),
+            producer: PRODUCER.to_owned(),
+            schema_url: SCHEMA_URL.to_owned(),
+            run: Run {
+                run_id: uuid::Uuid::now_v7().to_string(),
+                facets: Facets::default(),
+            },
+            job: Job {
+                namespace: namespace.to_owned(),
+                name: job.to_owned(),
+                facets: Facets::default(),
+            },
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// Makes this the run's next event, at the present time.
+    pub fn advance(&mut self, event_type: EventType) {
+        self.event_type = event_type;
+        self.event_time = jiff::Timestamp::now().to_string();
+    }
+}
+
+/// One named piece of knowledge about a run, a job or a dataset.
+pub trait Facet: Serialize + DeserializeOwned {
+    const NAME: &str;
+    /// It carries the version of the facet's format.
+    const SCHEMA_URL: &str;
+}
+
+/// Facets by name. Those of other producers are kept as they are.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Facets(Map<String, Value>);
+
+impl Facets {
+    pub fn insert<F: Facet>(&mut self, facet: F) {
+        let mut object = Map::new();
+        object.insert("_producer".into(), PRODUCER.into());
+        object.insert("_schemaURL".into(), F::SCHEMA_URL.into());
+        if let Ok(Value::Object(fields)) = serde_json::to_value(facet) {
+            object.extend(fields);
+        }
+        self.0.insert(F::NAME.into(), object.into());
+    }
+
+    /// `None` if it is not there, or not in a form that we can read.
+    pub fn get<F: Facet>(&self) -> Option<F> {
+        F::deserialize(self.0.get(F::NAME)?).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
