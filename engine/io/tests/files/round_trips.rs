@@ -1,0 +1,100 @@
+//! What we write as text reads back the same, wherever a file is cut into parts.
+
+use tributary_plan::*;
+
+use crate::support::*;
+
+fn round_trips(format: &str, ddl: &str, options: &[(&str, &str)]) {
+    let schema = parse_schema(ddl).unwrap();
+    for seed in 0..25 {
+        let (mut random, mut folder) = (Random(seed), Folder::new());
+        let count = random.below(120);
+        let rows = random.rows(&schema, count);
+        let chunks = Vec::from_iter(rows.chunks(50).map(|rows| vec![batch(&schema, rows)]));
+        let options = [
+            options,
+            &[(
+                "compression",
+                random.pick(&["none", "none", "none", "gzip", "zstd"]),
+            )],
+        ]
+        .concat();
+        write(folder.request(format, "t", &options), &schema, &chunks).unwrap();
+        for morsel_bytes in [97, 1000, 4 << 20] {
+            folder.settings.morsel_bytes = morsel_bytes;
+            let read = folder.rows(&*folder.open(format, "t", &options, ddl).unwrap());
+            assert_eq!(read.unwrap(), rows, "seed {seed}, parts of {morsel_bytes}");
+        }
+    }
+}
+
+#[test]
+fn csv_of_every_flat_type() {
+    round_trips("csv", FLAT, &[("header", "true")]);
+}
+
+#[test]
+fn csv_of_awkward_strings() {
+    round_trips("csv", "a STRING", &[]);
+    round_trips("csv", "a STRING, b STRING", &[]);
+    round_trips(
+        "csv",
+        "a STRING, b STRING",
+        &[("escape", "\\"), ("lineSep", "\r\n"), ("comment", "#")],
+    );
+    round_trips(
+        "csv",
+        "a STRING, n INT, b STRING",
+        &[("sep", ", "), ("quoteAll", "true"), ("nullValue", "NA")],
+    );
+}
+
+#[test]
+fn json_of_every_type() {
+    round_trips("json", &format!("{FLAT}, {NESTED}"), &[]);
+}
+
+#[test]
+fn lines_with_any_ends() {
+    for seed in 0..40 {
+        let (mut random, mut folder) = (Random(seed), Folder::new());
+        let text: String = (0..30).map(|_| random.text()).collect();
+        let plain = text.replace("\r\n", "\n").replace('\r', "\n");
+        let expected = Vec::from_iter(plain.lines().map(|line| vec![Value::from(line)]));
+        folder.put("t.txt", [random.pick(&["", "\u{feff}"]), &text].concat());
+        for morsel_bytes in [1, 2, 50, 4 << 20] {
+            folder.settings.morsel_bytes = morsel_bytes;
+            assert_eq!(
+                folder.rows(&*folder.table("t.txt").unwrap()).unwrap(),
+                expected,
+                "seed {seed}"
+            );
+        }
+    }
+}
+
+#[test]
+fn records_longer_than_an_excerpt() {
+    let (schema, folder) = (parse_schema("s STRING").unwrap(), Folder::new());
+    let rows = ["a", &"é\", ".repeat(300_000), "z"].map(|text| vec![Value::from(text)]);
+    for (format, compression) in [
+        ("csv", "none"),
+        ("json", "none"),
+        ("text", "none"),
+        ("csv", "zstd"),
+    ] {
+        write(
+            folder.request(format, "t", &[("compression", compression)]),
+            &schema,
+            &[vec![batch(&schema, &rows)]],
+        )
+        .unwrap();
+        assert!(
+            folder
+                .rows(&*folder.open(format, "t", &[], "").unwrap())
+                .unwrap()
+                == rows,
+            "{format}"
+        );
+    }
+}
