@@ -1,0 +1,282 @@
+//! The state of aggregates that need all of a group's rows: they are kept in order of arrival, and
+//! sorted by group and by the aggregate's own order at the end.
+
+use std::sync::Arc;
+
+use tributary_plan::{DataType as T, *};
+
+use super::reduce::ordered_integers;
+use super::{Signature, capacity_bytes, for_each_row};
+use crate::bind::Call;
+use crate::kernels::{self, Cell};
+
+/// Repeats are not worth dropping until there are this many rows.
+const FEW_ROWS: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    pub column: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+impl Order {
+    pub fn by(column: usize, descending: bool) -> Self {
+        Self {
+            column,
+            descending,
+            nulls_first: !descending,
+        }
+    }
+}
+
+/// Turns the groups' sorted rows into results. It gets the offsets of the groups, and the columns.
+pub(super) type Finish = dyn Fn(Vec<i32>, Vec<Flat>) -> Result<Flat> + Send + Sync;
+
+pub(super) struct Recipe {
+    /// The arguments that are kept as columns. With `keeps_position`, that is the next column.
+    pub kept: Vec<usize>,
+    pub keeps_position: bool,
+    /// A row is left out if this argument is null.
+    pub required: usize,
+    pub order: Vec<Order>,
+    /// Whether rows with equal first columns are one. The order must then be by that column.
+    pub is_set: bool,
+    /// Whether the one argument is an array, whose elements are the rows.
+    pub spreads: bool,
+    pub can_fail: bool,
+    pub finish: Box<Finish>,
+}
+
+impl Recipe {
+    /// Keeps the first argument, in its own order.
+    pub fn sorted(
+        descending: bool,
+        finish: impl Fn(Vec<i32>, Vec<Flat>) -> Result<Flat> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            kept: vec![0],
+            keeps_position: false,
+            required: 0,
+            order: vec![Order::by(0, descending)],
+            is_set: false,
+            spreads: false,
+            can_fail: false,
+            finish: Box::new(finish),
+        }
+    }
+
+    pub fn bind(self, call: Call, data_type: T) -> Result<AggregateCall> {
+        let kept_type = |&index: &usize| {
+            if self.spreads {
+                call.array(index)
+            } else {
+                Ok(call.type_of(index).clone())
+            }
+        };
+        let mut types = self
+            .kept
+            .iter()
+            .map(kept_type)
+            .collect::<Result<Vec<_>>>()?;
+        types.extend(self.keeps_position.then_some(T::BigInt));
+        let signature = Signature {
+            is_order_sensitive: self.keeps_position,
+            ignores_duplicates: self.is_set,
+            can_fail: self.can_fail,
+            ..Signature::new(data_type, types.iter().cloned().map(T::array).collect())
+        };
+        let recipe = Arc::new(self);
+        signature.bind(call, move || Gather {
+            recipe: recipe.clone(),
+            columns: types.iter().map(FlatBuilder::new).collect(),
+            types: types.clone(),
+            owners: Vec::new(),
+            groups: 0,
+            distinct_rows: 0,
+        })
+    }
+}
+
+struct Gather {
+    recipe: Arc<Recipe>,
+    types: Vec<T>,
+    columns: Vec<FlatBuilder>,
+    /// Each row's group.
+    owners: Vec<u32>,
+    groups: usize,
+    /// How many rows a set had when its repeats were last dropped.
+    distinct_rows: usize,
+}
+
+impl Gather {
+    /// Adds the items of the lists in each row. All columns have lists of the same lengths.
+    fn add_lists(&mut self, groups: Groups, lists: &[Vector], skips_nulls: bool) {
+        for (index, (column, lists)) in self.columns.iter_mut().zip(lists).enumerate() {
+            let mut positions = Vec::new();
+            for_each_row(groups, lists.nulls().as_ref(), |row, group| {
+                let items = Cell::at(lists, row)
+                    .items()
+                    .filter(|item| !(skips_nulls && item.is_null()));
+                positions.extend(items.map(|item| item.row() as u32));
+                if index == 0 {
+                    self.owners
+                        .resize(column.len() + positions.len(), group as u32);
+                }
+            });
+            column.extend_from_rows(&kernels::list(lists.base()).items, &positions);
+        }
+        self.drop_repeats();
+    }
+
+    /// Keeps a set's memory within twice what its distinct values need.
+    fn drop_repeats(&mut self) {
+        if !self.recipe.is_set
+            || self.owners.len() < 2 * self.distinct_rows + self.groups.max(FEW_ROWS)
+        {
+            return;
+        }
+        let (offsets, columns) = self.drain(true);
+        self.groups = offsets.len() - 1;
+        for (group, end) in offsets[1..].iter().enumerate() {
+            self.owners.resize(*end as usize, group as u32);
+        }
+        self.distinct_rows = self.owners.len();
+        self.columns[0].extend_from_flat(&columns[0]);
+    }
+
+    /// Gives up all rows, by group: the groups' offsets, and the columns.
+    fn drain(&mut self, sorts: bool) -> (Vec<i32>, Vec<Flat>) {
+        let fresh = self.types.iter().map(FlatBuilder::new).collect();
+        let columns: Vec<_> = std::mem::replace(&mut self.columns, fresh)
+            .into_iter()
+            .map(FlatBuilder::finish)
+            .collect();
+        let (owners, groups) = (
+            std::mem::take(&mut self.owners),
+            std::mem::take(&mut self.groups),
+        );
+        self.distinct_rows = 0;
+
+        let mut offsets = vec![0; groups + 1];
+        owners
+            .iter()
+            .for_each(|&group| offsets[group as usize + 1] += 1);
+        (0..groups).for_each(|group| offsets[group + 1] += offsets[group]);
+        let (mut rows, mut next) = (vec![0; owners.len()], offsets.clone());
+        for (&group, row) in owners.iter().zip(0..) {
+            rows[next[group as usize] as usize] = row;
+            next[group as usize] += 1;
+        }
+        if sorts {
+            sort_groups(&mut rows, &offsets, &columns, &self.recipe.order);
+        }
+        if sorts && self.recipe.is_set {
+            let cell = |row: &u32| Cell::new(&columns[0], *row as usize);
+            let (all, ends) = (std::mem::take(&mut rows), offsets.clone());
+            for (group, ends) in ends.windows(2).enumerate() {
+                let runs =
+                    all[ends[0] as usize..ends[1] as usize].chunk_by(|a, b| cell(a) == cell(b));
+                rows.extend(runs.map(|run| run[0]));
+                offsets[group + 1] = rows.len() as i32;
+            }
+        }
+        (
+            offsets,
+            columns.iter().map(|column| column.take(&rows)).collect(),
+        )
+    }
+}
+
+fn sort_groups(rows: &mut [u32], offsets: &[i32], columns: &[Flat], order: &[Order]) {
+    let first = &columns[order[0].column];
+    let is_number = !matches!(
+        first.values,
+        Values::I128(_) | Values::Bytes(_) | Values::List(_) | Values::Struct { .. }
+    );
+    let keys = (is_number && order.len() == 1 && first.nulls.is_none())
+        .then(|| ordered_integers(&first.values));
+    let mut keyed = Vec::new();
+    for ends in offsets.windows(2) {
+        let rows = &mut rows[ends[0] as usize..ends[1] as usize];
+        let Some(keys) = &keys else {
+            rows.sort_by(|&a, &b| {
+                let mut orders = order.iter().map(|key| {
+                    let [a, b] = [a, b].map(|row| Cell::new(&columns[key.column], row as usize));
+                    let is_reversed = if a.is_null() || b.is_null() {
+                        !key.nulls_first
+                    } else {
+                        key.descending
+                    };
+                    if is_reversed { b.cmp(&a) } else { a.cmp(&b) }
+                });
+                orders
+                    .find(|order| order.is_ne())
+                    .unwrap_or(std::cmp::Ordering::Equal)
+            });
+            continue;
+        };
+        let flip = -i64::from(order[0].descending);
+        keyed.clear();
+        keyed.extend(rows.iter().map(|&row| (keys[row as usize] ^ flip, row)));
+        keyed.sort_unstable_by_key(|(key, _)| *key);
+        rows.iter_mut()
+            .zip(&keyed)
+            .for_each(|(row, (_, sorted))| *row = *sorted);
+    }
+}
+
+impl Accumulator for Gather {
+    fn resize(&mut self, groups: usize) {
+        self.groups = groups;
+    }
+
+    fn update(&mut self, groups: Groups, args: &[Vector]) -> Result<()> {
+        if self.recipe.spreads {
+            self.add_lists(groups, args, true);
+            return Ok(());
+        }
+        let mut rows = Vec::new();
+        for_each_row(
+            groups,
+            args[self.recipe.required].nulls().as_ref(),
+            |row, group| {
+                rows.push(row as u32);
+                self.owners.push(group as u32);
+            },
+        );
+        let kept = self
+            .recipe
+            .kept
+            .iter()
+            .map(|&index| &args[index])
+            .chain(args.last());
+        for (column, arg) in self.columns.iter_mut().zip(kept) {
+            column.extend_selected(arg, &rows);
+        }
+        self.drop_repeats();
+        Ok(())
+    }
+
+    fn merge(&mut self, groups: Groups, state: &[Vector]) -> Result<()> {
+        self.add_lists(groups, state, false);
+        Ok(())
+    }
+
+    fn take_state(&mut self) -> Vec<Flat> {
+        let (offsets, columns) = self.drain(self.recipe.is_set);
+        columns
+            .into_iter()
+            .map(|column| kernels::make_list(offsets.clone(), column, None))
+            .collect()
+    }
+
+    fn finish(&mut self) -> Result<Flat> {
+        let (offsets, columns) = self.drain(true);
+        (self.recipe.finish)(offsets, columns)
+    }
+
+    fn bytes(&self) -> usize {
+        capacity_bytes(&self.owners) + self.columns.iter().map(FlatBuilder::bytes).sum::<usize>()
+    }
+}

@@ -1,0 +1,209 @@
+//! Percentiles. All are exact, `approx_percentile` too.
+
+use std::ops::Range;
+
+use tributary_plan::{DataType as T, *};
+
+use super::collect::{direction, ranges};
+use super::gather::Recipe;
+use crate::bind::Call;
+use crate::kernels::Cell;
+use crate::registry::Builtins;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// Between the two values on either side of the percentile's place.
+    Interpolated,
+    /// The first value that has at least that share of the rows at or before it.
+    Discrete,
+}
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.aggregate("median", |mut call| {
+        call.arity(1..=1)?;
+        call.args.push(Expr::literal(Value::Double(0.5), T::Double));
+        exact(call, Method::Interpolated, false, false)
+    });
+    functions.aggregate("percentile", |mut call| {
+        call.arity(2..=3)?;
+        let is_weighted = call.args.len() == 3;
+        if is_weighted {
+            call.coerce(2, &T::BigInt)?;
+        }
+        exact(call, Method::Interpolated, false, is_weighted)
+    });
+    functions.aggregate("percentile_cont percentile_disc", |call| {
+        let message = format!("`{}` needs WITHIN GROUP (ORDER BY ...)", call.name);
+        Err(Error::new("INVALID_WITHIN_GROUP_EXPRESSION", message))
+    });
+    functions.aggregate("approx_percentile percentile_approx", |mut call| {
+        call.arity(2..=3)?;
+        if call.args.len() == 3 && !matches!(call.constant(2)?, Value::Integer(1..)) {
+            return Err(call.wrong_type(2, "a positive integer"));
+        }
+        if !matches!(
+            call.type_of(0),
+            T::Date
+                | T::Timestamp
+                | T::TimestampNtz
+                | T::YearMonthInterval(..)
+                | T::DayTimeInterval(..)
+        ) {
+            call.numeric(0)?;
+        }
+        let element = call.type_of(0).clone();
+        bind(call, element, Method::Discrete, false, false)
+    });
+}
+
+pub(super) fn within_group(mut call: Call, key: &SortKey) -> Result<AggregateCall> {
+    call.arity(1..=1)?;
+    call.args.insert(0, key.expr.clone());
+    call.args.push(direction(key));
+    let method = if call.name == "percentile_disc" {
+        Method::Discrete
+    } else {
+        Method::Interpolated
+    };
+    exact(call, method, key.descending, false)
+}
+
+fn exact(
+    mut call: Call,
+    method: Method,
+    descending: bool,
+    is_weighted: bool,
+) -> Result<AggregateCall> {
+    let element = match call.type_of(0) {
+        T::YearMonthInterval(..) => T::YearMonthInterval(IntervalUnit::Year, IntervalUnit::Month),
+        T::DayTimeInterval(..) => T::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Second),
+        _ => call.coerce(0, &T::Double).map(|()| T::Double)?,
+    };
+    bind(call, element, method, descending, is_weighted)
+}
+
+/// The shares in the second argument, which is one or an array of them.
+fn shares(call: &mut Call) -> Result<Vec<f64>> {
+    call.coerce(
+        1,
+        &if call.array(1).is_ok() {
+            T::array(T::Double)
+        } else {
+            T::Double
+        },
+    )?;
+    let shares = match call.constant(1)? {
+        Value::List(shares) => shares,
+        share => [share].into(),
+    };
+    let share = |share: &Value| match share {
+        Value::Double(share @ 0.0..=1.0) => Ok(*share),
+        _ => Err(call.mismatch("takes percentages from 0.0 to 1.0")),
+    };
+    shares.iter().map(share).collect()
+}
+
+fn bind(
+    mut call: Call,
+    element: T,
+    method: Method,
+    descending: bool,
+    is_weighted: bool,
+) -> Result<AggregateCall> {
+    let shares = shares(&mut call)?;
+    let is_array = call.array(1).is_ok();
+    let data_type = if is_array {
+        T::array(element.clone())
+    } else {
+        element.clone()
+    };
+    let result_type = data_type.clone();
+    let recipe = Recipe::sorted(descending, move |offsets, columns| {
+        let mut results = FlatBuilder::new(&data_type);
+        for rows in ranges(&offsets) {
+            let group = Group::new(&columns, rows, &element)?;
+            let mut values = shares.iter().map(|share| group.percentile(*share, method));
+            results.push(&match is_array {
+                _ if group.count == 0 || shares.is_empty() => Value::Null,
+                true => Value::List(values.collect()),
+                false => values.next().unwrap_or(Value::Null),
+            });
+        }
+        Ok(results.finish())
+    });
+    let kept = if is_weighted { vec![0, 2] } else { vec![0] };
+    Recipe {
+        kept,
+        can_fail: is_weighted,
+        ..recipe
+    }
+    .bind(call, result_type)
+}
+
+/// A group's sorted values.
+struct Group<'a> {
+    values: &'a Flat,
+    data_type: &'a T,
+    first: usize,
+    /// With weights, how many values are at or before each row.
+    running_counts: Option<Vec<i64>>,
+    count: i64,
+}
+
+impl<'a> Group<'a> {
+    fn new(columns: &'a [Flat], rows: Range<usize>, data_type: &'a T) -> Result<Self> {
+        let mut group = Self {
+            values: &columns[0],
+            data_type,
+            first: rows.start,
+            running_counts: None,
+            count: rows.len() as i64,
+        };
+        if let Some(weights) = columns.get(1) {
+            group.count = 0;
+            let running =
+                rows.map(
+                    |row| match Cell::new(weights, row).non_null().map_or(0, Cell::integer) {
+                        ..0 => Err(Error::new(
+                            "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
+                            "a frequency is negative",
+                        )),
+                        weight => {
+                            group.count = group.count.saturating_add(weight as i64);
+                            Ok(group.count)
+                        }
+                    },
+                );
+            group.running_counts = Some(running.collect::<Result<_>>()?);
+        }
+        Ok(group)
+    }
+
+    /// The value with `rank` others before it.
+    fn at(&self, rank: f64) -> Value {
+        let rank = (rank as i64).clamp(0, self.count - 1);
+        let index = match &self.running_counts {
+            Some(counts) => counts.partition_point(|count| *count <= rank),
+            None => rank as usize,
+        };
+        self.values.value(self.first + index, self.data_type)
+    }
+
+    fn percentile(&self, share: f64, method: Method) -> Value {
+        if method == Method::Discrete {
+            return self.at((share * self.count as f64).ceil() - 1.0);
+        }
+        let place = share * (self.count - 1) as f64;
+        let between =
+            |low: f64, high: f64| (place.ceil() - place) * low + (place - place.floor()) * high;
+        match (self.at(place.floor()), self.at(place.ceil())) {
+            (Value::Double(low), Value::Double(high)) if low != high => {
+                Value::Double(between(low, high))
+            }
+            (Value::Integer(low), Value::Integer(high)) if low != high => {
+                Value::Integer(between(low as f64, high as f64) as i64)
+            }
+            (same, _) => same,
+        }
+    }
+}

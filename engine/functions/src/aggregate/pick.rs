@@ -1,0 +1,263 @@
+//! Aggregates that pick one row of each group: `first`, `last`, `min_by`, `max_by`, and `min` and
+//! `max` of what is no number.
+//!
+//! A group's state is the place of its best row so far. After each batch, only the rows that won
+//! are copied; rows that have since been beaten are dropped once they are the majority.
+
+use std::cmp::Ordering;
+
+use arrow_buffer::NullBuffer;
+use tributary_plan::{DataType as T, *};
+
+use super::{Signature, capacity_bytes, collect, for_each_row};
+use crate::bind::Call;
+use crate::kernels::{self, Cell};
+use crate::registry::Builtins;
+
+/// Beaten rows are not worth dropping until there are this many.
+const FEW_ROWS: usize = 1024;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.aggregate("first first_value any_value", |call| {
+        by_position(call, Ordering::Less)
+    });
+    functions.aggregate("last last_value", |call| {
+        by_position(call, Ordering::Greater)
+    });
+    functions.aggregate("min_by", |call| by_key(call, Ordering::Less));
+    functions.aggregate("max_by", |call| by_key(call, Ordering::Greater));
+}
+
+pub(super) fn extreme(call: Call, is_max: bool) -> Result<AggregateCall> {
+    call.orderable(call.type_of(0))?;
+    let rule = Rule {
+        values: 1,
+        order: vec![(
+            0,
+            if is_max {
+                Ordering::Greater
+            } else {
+                Ordering::Less
+            },
+        )],
+        skips_null_values: true,
+    };
+    rule.bind(call, false)
+}
+
+fn by_position(call: Call, wins: Ordering) -> Result<AggregateCall> {
+    call.arity(1..=2)?;
+    let skips_null_values = match call.args.get(1).map(|_| call.constant(1)).transpose()? {
+        None => false,
+        Some(Value::Boolean(ignores_nulls)) => ignores_nulls,
+        Some(_) => return Err(call.wrong_type(1, "BOOLEAN")),
+    };
+    Rule {
+        values: 1,
+        order: vec![(1, wins)],
+        skips_null_values,
+    }
+    .bind(call, true)
+}
+
+/// As in Spark, the last of several equal keys wins.
+fn by_key(call: Call, wins: Ordering) -> Result<AggregateCall> {
+    call.arity(2..=3)?;
+    call.orderable(call.type_of(1))?;
+    if call.args.len() == 3 {
+        return collect::top_by(call, wins.is_gt());
+    }
+    Rule {
+        values: 2,
+        order: vec![(1, wins), (2, Ordering::Greater)],
+        skips_null_values: false,
+    }
+    .bind(call, true)
+}
+
+#[derive(Clone)]
+struct Rule {
+    /// How many of the arguments are kept. The position follows them, and the result is the first.
+    values: usize,
+    /// The columns that decide, each with the order that wins. The first is never null in a row
+    /// that counts, so in a state a null there marks an empty group.
+    order: Vec<(usize, Ordering)>,
+    skips_null_values: bool,
+}
+
+impl Rule {
+    fn bind(self, call: Call, is_order_sensitive: bool) -> Result<AggregateCall> {
+        let mut types: Vec<_> = call.args[..self.values]
+            .iter()
+            .map(|arg| arg.data_type().clone())
+            .collect();
+        types.extend(is_order_sensitive.then_some(T::BigInt));
+        let signature = Signature {
+            is_order_sensitive,
+            ignores_duplicates: !is_order_sensitive,
+            ..Signature::new(types[0].clone(), types.clone())
+        };
+        signature.bind(call, move || Pick {
+            rule: self.clone(),
+            types: types.clone(),
+            best: Vec::new(),
+            chunks: Vec::new(),
+            stored_rows: 0,
+            stored_bytes: 0,
+        })
+    }
+
+    #[inline]
+    fn beats(
+        &self,
+        (columns, row): (&[Vector], usize),
+        (others, other_row): (&[Vector], usize),
+    ) -> bool {
+        let decide = |&(column, wins): &(usize, Ordering)| {
+            let order = Cell::at(&columns[column], row).cmp(&Cell::at(&others[column], other_row));
+            order.is_ne().then_some(order == wins)
+        };
+        self.order.iter().find_map(decide).unwrap_or(false)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
+    chunk: u32,
+    row: u32,
+}
+
+const NOWHERE: Place = Place {
+    chunk: u32::MAX,
+    row: 0,
+};
+
+struct Pick {
+    rule: Rule,
+    types: Vec<T>,
+    best: Vec<Place>,
+    chunks: Vec<Vec<Vector>>,
+    stored_rows: usize,
+    stored_bytes: usize,
+}
+
+impl Pick {
+    fn offer(&mut self, groups: Groups, columns: &[Vector], skipped: Option<NullBuffer>) {
+        let chunk = self.chunks.len() as u32;
+        let mut changed = Vec::new();
+        for_each_row(groups, skipped.as_ref(), |row, group| {
+            let best = self.best[group];
+            let holder = self
+                .chunks
+                .get(best.chunk as usize)
+                .map_or(columns, Vec::as_slice);
+            if best == NOWHERE || self.rule.beats((columns, row), (holder, best.row as usize)) {
+                changed.extend((best.chunk != chunk).then_some(group));
+                self.best[group] = Place {
+                    chunk,
+                    row: row as u32,
+                };
+            }
+        });
+        if changed.is_empty() {
+            return;
+        }
+        let renumber = |(&group, new_row): (&usize, u32)| {
+            std::mem::replace(&mut self.best[group].row, new_row)
+        };
+        let winners: Vec<_> = changed.iter().zip(0..).map(renumber).collect();
+        let copy = |(column, data_type)| {
+            let mut builder = FlatBuilder::new(data_type);
+            builder.extend_selected(column, &winners);
+            builder.finish()
+        };
+        self.store(columns.iter().zip(&self.types).map(copy).collect());
+        if self.stored_rows > 2 * self.best.len() + FEW_ROWS {
+            let (columns, best) = (
+                self.by_group(self.types.len()),
+                std::mem::take(&mut self.best),
+            );
+            self.clear();
+            let renumbered = |(old, row)| {
+                if old == NOWHERE {
+                    old
+                } else {
+                    Place { chunk: 0, row }
+                }
+            };
+            self.best = best.into_iter().zip(0..).map(renumbered).collect();
+            self.store(columns);
+        }
+    }
+
+    fn store(&mut self, columns: Vec<Flat>) {
+        self.stored_rows += columns[0].len();
+        self.stored_bytes += columns.iter().map(Flat::bytes).sum::<usize>();
+        self.chunks
+            .push(columns.into_iter().map(Vector::from).collect());
+    }
+
+    /// The first `count` columns, with a row for each group.
+    fn by_group(&self, count: usize) -> Vec<Flat> {
+        let column = |(index, data_type)| {
+            let mut cells = kernels::CellsBuilder::new(data_type);
+            for best in &self.best {
+                match self.chunks.get(best.chunk as usize) {
+                    Some::<&Vec<Vector>>(columns) => {
+                        cells.push(Cell::at(&columns[index], best.row as usize))
+                    }
+                    None => cells.push_null(),
+                }
+            }
+            cells.finish()
+        };
+        (0..count).zip(&self.types).map(column).collect()
+    }
+
+    fn clear(&mut self) {
+        (self.best, self.chunks, self.stored_rows, self.stored_bytes) = Default::default();
+    }
+}
+
+impl Accumulator for Pick {
+    fn resize(&mut self, groups: usize) {
+        self.best.resize(groups, NOWHERE);
+    }
+
+    fn update(&mut self, groups: Groups, args: &[Vector]) -> Result<()> {
+        let mut columns = args[..self.rule.values].to_vec();
+        columns.extend(
+            args.last()
+                .filter(|_| self.types.len() > columns.len())
+                .cloned(),
+        );
+        let needed = if self.rule.skips_null_values {
+            0
+        } else {
+            self.rule.order[0].0
+        };
+        self.offer(groups, &columns, columns[needed].nulls());
+        Ok(())
+    }
+
+    fn merge(&mut self, groups: Groups, state: &[Vector]) -> Result<()> {
+        self.offer(groups, state, state[self.rule.order[0].0].nulls());
+        Ok(())
+    }
+
+    fn take_state(&mut self) -> Vec<Flat> {
+        let state = self.by_group(self.types.len());
+        self.clear();
+        state
+    }
+
+    fn finish(&mut self) -> Result<Flat> {
+        let result = self.by_group(1).remove(0);
+        self.clear();
+        Ok(result)
+    }
+
+    fn bytes(&self) -> usize {
+        capacity_bytes(&self.best) + self.stored_bytes
+    }
+}

@@ -1,0 +1,150 @@
+//! Runs a plain Rust function on every row of a batch.
+//!
+//! A function gets one loop, whatever the layouts: dictionaries are gathered first, and a constant
+//! is read at `row & 0`. All else is kept out of generic code, since it is built hundreds of times.
+
+use std::borrow::Cow;
+
+use arrow_buffer::NullBuffer;
+use tributary_plan::{DataType, Error, Flat, Result, Vector};
+
+use super::{Argument, Output};
+use crate::kernels;
+
+/// Errors about a call's pattern or zone, not its data, which no mode turns into nulls.
+const NEVER_NULL: [&str; 3] = [
+    "INCONSISTENT_BEHAVIOR_CROSS_VERSION",
+    "INVALID_DATETIME_PATTERN",
+    "INVALID_PARAMETER_VALUE",
+];
+
+/// A function or closure of up to seven [`Argument`]s that returns an [`Output`].
+pub trait Function<Args, Out>: Clone + Send + Sync + 'static {
+    #[doc(hidden)]
+    fn parameters() -> Vec<Parameter>;
+    #[doc(hidden)]
+    fn run(&mut self, inputs: &Inputs, data_type: &DataType) -> Result<Flat>;
+}
+
+#[doc(hidden)]
+pub struct Parameter {
+    pub(crate) data_type: Option<DataType>,
+    pub(crate) sees_null: bool,
+}
+
+/// A batch's arguments, ready to be read by row.
+#[doc(hidden)]
+pub struct Inputs<'a> {
+    /// Each with the mask that turns a row's number into its position.
+    columns: Vec<(Cow<'a, Flat>, usize)>,
+    /// The rows that the function is not called for.
+    nulls: Option<NullBuffer>,
+    rows: usize,
+    errors_are_null: bool,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn new(
+        args: &'a [Vector],
+        rows: usize,
+        sees_null: &[bool],
+        errors_are_null: bool,
+    ) -> Self {
+        let mut nulls = None;
+        let mut prepare = |(arg, sees_null): (&'a Vector, &bool)| {
+            let (flat, mask, own_nulls) = match arg {
+                Vector::Constant { value, .. } => (Cow::Borrowed(&**value), 0, arg.nulls()),
+                _ => {
+                    let flat = arg.flat();
+                    let own_nulls = flat.nulls.clone();
+                    (flat, usize::MAX, own_nulls)
+                }
+            };
+            if !sees_null {
+                nulls = NullBuffer::union(nulls.as_ref(), own_nulls.as_ref());
+            }
+            (flat, mask)
+        };
+        let columns = args.iter().zip(sees_null).map(&mut prepare).collect();
+        Self {
+            columns,
+            nulls,
+            rows,
+            errors_are_null,
+        }
+    }
+
+    #[cold]
+    fn tolerate(&self, error: Error) -> Result<()> {
+        let class = error.class().unwrap_or_default();
+        if self.errors_are_null && !NEVER_NULL.iter().any(|never| class.starts_with(never)) {
+            return Ok(());
+        }
+        Err(error)
+    }
+
+    fn finish(&self, results: Flat, null_results: &[u32]) -> Flat {
+        kernels::null_at(results, null_results).masked(self.nulls.as_ref())
+    }
+}
+
+/// A call whose borrows all last for `'a`, which a bound on `FnMut` alone cannot say of a result.
+#[doc(hidden)]
+pub trait Borrowing<'a, Args, Out: Output> {
+    fn run_on(&mut self, inputs: &'a Inputs, data_type: &DataType) -> Result<Flat>;
+}
+
+macro_rules! functions {
+    ($($arg:ident $index:tt),*) => {
+        impl<'a, Fun, $($arg: Argument,)* Out: Output> Borrowing<'a, ($($arg,)*), Out> for Fun
+        where
+            Fun: FnMut($($arg::Item<'a>),*) -> Out::Item<'a>,
+        {
+            fn run_on(&mut self, inputs: &'a Inputs, data_type: &DataType) -> Result<Flat> {
+                let _readers = ($(
+                    ($arg::reader(&inputs.columns[$index].0), inputs.columns[$index].1),
+                )*);
+                let mut results = Out::builder(data_type, inputs.rows);
+                let mut null_results = Vec::new();
+                let nulls = inputs.nulls.as_ref();
+                for row in 0..inputs.rows {
+                    if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+                        let result =
+                            self($($arg::read(_readers.$index.0, row & _readers.$index.1)),*);
+                        match Out::push(&mut results, result) {
+                            Ok(true) => continue,
+                            Ok(false) => {}
+                            Err(error) => inputs.tolerate(error)?,
+                        }
+                        null_results.push(row as u32);
+                    }
+                    Out::skip(&mut results);
+                }
+                Ok(inputs.finish(Out::finish(results), &null_results))
+            }
+        }
+
+        impl<Fun, $($arg: Argument,)* Out: Output> Function<($($arg,)*), Out> for Fun
+        where
+            Fun: FnMut($($arg),*) -> Out + Clone + Send + Sync + 'static,
+            Fun: for<'a> Borrowing<'a, ($($arg,)*), Out>,
+        {
+            fn parameters() -> Vec<Parameter> {
+                vec![$(Parameter { data_type: $arg::data_type(), sees_null: $arg::SEES_NULL }),*]
+            }
+
+            fn run(&mut self, inputs: &Inputs, data_type: &DataType) -> Result<Flat> {
+                self.run_on(inputs, data_type)
+            }
+        }
+    };
+}
+
+functions!();
+functions!(A 0);
+functions!(A 0, B 1);
+functions!(A 0, B 1, C 2);
+functions!(A 0, B 1, C 2, D 3);
+functions!(A 0, B 1, C 2, D 3, E 4);
+functions!(A 0, B 1, C 2, D 3, E 4, F 5);
+functions!(A 0, B 1, C 2, D 3, E 4, F 5, G 6);

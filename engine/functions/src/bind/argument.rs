@@ -1,0 +1,217 @@
+//! The Rust types that a function's parameters may have.
+
+use arrow_buffer::BooleanBuffer;
+use tributary_plan::{DataType, Flat, List, Strings, Values};
+
+use crate::kernels::{self, Cell, Items};
+
+/// A parameter's Rust type, which says what SQL type the argument is cast to.
+///
+/// `bool`, `i8` to `i64`, `f32`, `f64`, `&str`, `&[u8]`, [`Date`], [`Timestamp`] and [`Local`] make
+/// the result null when the argument is. Wrap one in `Option` to see the null instead.
+pub trait Argument: 'static {
+    #[doc(hidden)]
+    type Item<'a>;
+    #[doc(hidden)]
+    type Reader<'a>: Copy;
+    #[doc(hidden)]
+    const SEES_NULL: bool = false;
+
+    /// `None` if the binder sees to the type.
+    #[doc(hidden)]
+    fn data_type() -> Option<DataType>;
+    #[doc(hidden)]
+    fn reader(flat: &Flat) -> Self::Reader<'_>;
+    #[doc(hidden)]
+    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a>;
+}
+
+/// A `date`: days since 1970-01-01.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Date(pub i32);
+
+/// A `timestamp`: microseconds since 1970-01-01 UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timestamp(pub i64);
+
+/// A `timestamp_ntz`: microseconds since 1970-01-01 on a wall clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Local(pub i64);
+
+/// A number of any type with this width, such as an interval's amount or a decimal's digits.
+#[derive(Clone, Copy)]
+pub(crate) struct Raw<T>(pub T);
+
+/// A string's bytes, for functions that need not pay for a `&str`.
+#[derive(Clone, Copy)]
+pub(crate) struct Text<'a>(pub &'a [u8]);
+
+impl<'a> Text<'a> {
+    /// Sources and casts see to it that every string is UTF-8.
+    #[inline]
+    pub fn as_str(self) -> &'a str {
+        simdutf8::basic::from_utf8(self.0).unwrap_or("\u{fffd}")
+    }
+}
+
+macro_rules! number_arguments {
+    ($($type:ty: $native:ty, $data_type:expr, $wrap:expr;)*) => {$(
+        impl Argument for $type {
+            type Item<'a> = Self;
+            type Reader<'a> = &'a [$native];
+
+            fn data_type() -> Option<DataType> {
+                $data_type
+            }
+
+            fn reader(flat: &Flat) -> &[$native] {
+                kernels::numbers(flat)
+            }
+
+            #[inline(always)]
+            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+                $wrap(reader[row])
+            }
+        }
+    )*};
+}
+
+number_arguments! {
+    i8: i8, Some(DataType::TinyInt), i8::from;
+    i16: i16, Some(DataType::SmallInt), i16::from;
+    i32: i32, Some(DataType::Int), i32::from;
+    i64: i64, Some(DataType::BigInt), i64::from;
+    f32: f32, Some(DataType::Float), f32::from;
+    f64: f64, Some(DataType::Double), f64::from;
+    Date: i32, Some(DataType::Date), Date;
+    Timestamp: i64, Some(DataType::Timestamp), Timestamp;
+    Local: i64, Some(DataType::TimestampNtz), Local;
+}
+
+/// Reads integers of any width up to that of `$wide`.
+macro_rules! raw_arguments {
+    ($($wide:ty),*) => {$(
+        impl Argument for Raw<$wide> {
+            type Item<'a> = Self;
+            type Reader<'a> = &'a Values;
+
+            fn data_type() -> Option<DataType> {
+                None
+            }
+
+            fn reader(flat: &Flat) -> &Values {
+                &flat.values
+            }
+
+            #[inline(always)]
+            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+                Raw(kernels::integer_at(reader, row) as $wide)
+            }
+        }
+    )*};
+}
+
+raw_arguments!(i64, i128);
+
+macro_rules! byte_arguments {
+    ($($type:ty => $item:ty, $data_type:ident, $wrap:expr;)*) => {$(
+        impl Argument for $type {
+            type Item<'a> = $item;
+            type Reader<'a> = &'a Strings;
+
+            fn data_type() -> Option<DataType> {
+                Some(DataType::$data_type)
+            }
+
+            fn reader(flat: &Flat) -> &Strings {
+                kernels::strings(flat)
+            }
+
+            #[inline(always)]
+            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+                $wrap(reader.get(row))
+            }
+        }
+    )*};
+}
+
+byte_arguments! {
+    &'static str => &'a str, String, |bytes| Text(bytes).as_str();
+    Text<'static> => Text<'a>, String, Text;
+    &'static [u8] => &'a [u8], Binary, std::convert::identity;
+}
+
+impl Argument for bool {
+    type Item<'a> = bool;
+    type Reader<'a> = &'a BooleanBuffer;
+
+    fn data_type() -> Option<DataType> {
+        Some(DataType::Boolean)
+    }
+
+    fn reader(flat: &Flat) -> &BooleanBuffer {
+        kernels::bits(flat)
+    }
+
+    #[inline(always)]
+    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+        reader.value(row)
+    }
+}
+
+/// A value of any type, null too.
+impl Argument for Cell<'static> {
+    type Item<'a> = Cell<'a>;
+    type Reader<'a> = &'a Flat;
+    const SEES_NULL: bool = true;
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn reader(flat: &Flat) -> &Flat {
+        flat
+    }
+
+    #[inline(always)]
+    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+        Cell::new(reader, row)
+    }
+}
+
+impl Argument for Items<'static> {
+    type Item<'a> = Items<'a>;
+    type Reader<'a> = &'a List;
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn reader(flat: &Flat) -> &List {
+        kernels::list(flat)
+    }
+
+    #[inline(always)]
+    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+        Items::of(reader, row)
+    }
+}
+
+impl<T: Argument> Argument for Option<T> {
+    type Item<'a> = Option<T::Item<'a>>;
+    type Reader<'a> = (&'a Flat, T::Reader<'a>);
+    const SEES_NULL: bool = true;
+
+    fn data_type() -> Option<DataType> {
+        T::data_type()
+    }
+
+    fn reader(flat: &Flat) -> Self::Reader<'_> {
+        (flat, T::reader(flat))
+    }
+
+    #[inline(always)]
+    fn read<'a>((flat, reader): Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+        (!flat.is_null(row)).then(|| T::read(reader, row))
+    }
+}

@@ -1,0 +1,327 @@
+//! A call on its way to being bound, and the checks that binders share.
+
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use tributary_plan::*;
+
+use super::adaptor::{Inputs, Parameter};
+use super::{Compiled, Function, Output, Text};
+use crate::{cast, coerce, errors, evaluate_constant};
+
+pub(crate) fn int(value: i32) -> Expr {
+    Expr::literal(Value::Integer(value.into()), DataType::Int)
+}
+
+pub(crate) fn string(value: &str) -> Expr {
+    Expr::literal(value.into(), DataType::String)
+}
+
+type RowLoop = Box<dyn FnMut(&Inputs, &DataType) -> Result<Flat> + Send>;
+type MakeKernel = Box<dyn Fn() -> Box<dyn Kernel> + Send + Sync>;
+
+pub(crate) struct Call<'a> {
+    pub name: &'a str,
+    pub args: Vec<Expr>,
+    pub settings: &'a Settings,
+    pub lambdas: Vec<Lambda>,
+    notation: Notation,
+    /// These three, where set, overrule what a function's signature says.
+    data_type: Option<DataType>,
+    can_fail: Option<bool>,
+    propagates_nulls: Option<bool>,
+    is_deterministic: bool,
+    errors_are_null: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(name: &'a str, args: Vec<Expr>, settings: &'a Settings) -> Self {
+        Self {
+            name,
+            args,
+            settings,
+            lambdas: Vec::new(),
+            notation: Notation::Call,
+            data_type: None,
+            can_fail: None,
+            propagates_nulls: None,
+            is_deterministic: true,
+            errors_are_null: false,
+        }
+    }
+
+    pub fn type_of(&self, index: usize) -> &DataType {
+        self.args[index].data_type()
+    }
+
+    pub fn is_try(&self) -> bool {
+        self.name.starts_with("try_")
+    }
+
+    /// Whether bad data is an error, and not a null.
+    pub fn is_strict(&self) -> bool {
+        self.settings.ansi && !self.is_try()
+    }
+
+    pub fn arity(&self, allowed: impl RangeBounds<usize>) -> Result<()> {
+        if allowed.contains(&self.args.len()) {
+            return Ok(());
+        }
+        Err(
+            self.wrong_count(match (allowed.start_bound(), allowed.end_bound()) {
+                (Bound::Included(least), Bound::Included(most)) if least == most => {
+                    least.to_string()
+                }
+                (Bound::Included(least), Bound::Included(most)) => format!("{least} to {most}"),
+                (Bound::Included(least), _) => format!("at least {least}"),
+                _ => "fewer".to_owned(),
+            }),
+        )
+    }
+
+    pub fn wrong_count(&self, expected: impl std::fmt::Display) -> Error {
+        let (name, given) = (self.name, self.args.len());
+        let message = format!("`{name}` takes {expected} arguments, but was given {given}");
+        Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
+    }
+
+    /// Checks the count, and fills in the arguments after the `required` ones that were left out.
+    pub fn defaults<const N: usize>(mut self, required: usize, all: [Expr; N]) -> Result<Self> {
+        self.arity(required..=required + N)?;
+        let given = self.args.len() - required;
+        self.args.extend(all.into_iter().skip(given));
+        Ok(self)
+    }
+
+    pub fn wrong_type(&self, index: usize, expected: &str) -> Error {
+        let (name, found) = (self.name, self.type_of(index).sql());
+        let number = index + 1;
+        let message = format!("argument {number} of `{name}` must be {expected}, but is {found}");
+        Error::new("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message).at(self.args[index].origin())
+    }
+
+    /// A mismatch of types that is not about one argument alone.
+    pub fn mismatch(&self, problem: impl std::fmt::Display) -> Error {
+        Error::new("DATATYPE_MISMATCH", format!("`{}` {problem}", self.name))
+    }
+
+    /// Casts an argument, if Spark would do so unasked.
+    pub fn coerce(&mut self, index: usize, to: &DataType) -> Result<()> {
+        if !cast::is_implicit(self.type_of(index), to, self.settings.ansi) {
+            return Err(self.wrong_type(index, &to.sql()));
+        }
+        self.cast(index, to)
+    }
+
+    pub fn cast(&mut self, index: usize, to: &DataType) -> Result<()> {
+        self.args[index] = coerce::implicit_cast(self.args[index].clone(), to, self.settings)?;
+        Ok(())
+    }
+
+    /// Takes an argument of just this type, or a bare null.
+    pub fn require(&mut self, index: usize, data_type: &DataType) -> Result<()> {
+        match self.type_of(index) {
+            found if found == data_type || *found == DataType::Void => self.cast(index, data_type),
+            _ => Err(self.wrong_type(index, &data_type.sql())),
+        }
+    }
+
+    /// Makes an argument a number, as a double if it is none yet, and gives its type.
+    pub fn numeric(&mut self, index: usize) -> Result<DataType> {
+        match self.type_of(index) {
+            DataType::String | DataType::Void => self.cast(index, &DataType::Double)?,
+            other if other.is_numeric() => {}
+            _ => return Err(self.wrong_type(index, "a number")),
+        }
+        Ok(self.type_of(index).clone())
+    }
+
+    /// Makes an argument a string unless it is binary, and gives its type.
+    pub fn string_or_binary(&mut self, index: usize) -> Result<DataType> {
+        if *self.type_of(index) != DataType::Binary {
+            self.coerce(index, &DataType::String)?;
+        }
+        Ok(self.type_of(index).clone())
+    }
+
+    /// The element type of an argument that must be an array.
+    pub fn array(&self, index: usize) -> Result<DataType> {
+        match self.type_of(index) {
+            DataType::Array(element) => Ok(DataType::clone(element)),
+            _ => Err(self.wrong_type(index, "an array")),
+        }
+    }
+
+    /// The key and value types of an argument that must be a map.
+    pub fn map(&self, index: usize) -> Result<(DataType, DataType)> {
+        match self.type_of(index) {
+            DataType::Map(key, value) => Ok((DataType::clone(key), DataType::clone(value))),
+            _ => Err(self.wrong_type(index, "a map")),
+        }
+    }
+
+    /// Casts all the arguments to their common type, and gives it.
+    pub fn unify(&mut self) -> Result<DataType> {
+        coerce::unify(&format!("`{}`", self.name), &mut self.args, self.settings)
+    }
+
+    pub fn orderable(&self, data_type: &DataType) -> Result<()> {
+        errors::check_orderable(self.name, data_type)
+    }
+
+    /// An argument's value, if it is known now.
+    pub fn known(&self, index: usize) -> Option<Value> {
+        let arg = self.args.get(index).filter(|arg| arg.is_constant())?;
+        evaluate_constant(arg, self.settings).ok()
+    }
+
+    /// The value of an argument that must be a constant.
+    pub fn constant(&self, index: usize) -> Result<Value> {
+        let arg = &self.args[index];
+        if arg.is_constant() {
+            return evaluate_constant(arg, self.settings);
+        }
+        let message = format!(
+            "argument {} of `{}` must be a constant",
+            index + 1,
+            self.name
+        );
+        Err(Error::new("DATATYPE_MISMATCH.NON_FOLDABLE_INPUT", message).at(arg.origin()))
+    }
+
+    /// The value of an argument that must be a constant string, and not null.
+    pub fn constant_string(&self, index: usize) -> Result<Arc<str>> {
+        match self.constant(index)? {
+            Value::String(text) => Ok(text),
+            _ => Err(self.wrong_type(index, "a STRING that is not null")),
+        }
+    }
+
+    /// Compiles a string argument now if it is a constant, so that a fault in it is found before
+    /// any row is read. The flag says whether it was one.
+    pub fn compile<T>(
+        &mut self,
+        index: usize,
+        compile: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<(Compiled<T>, bool)> {
+        self.coerce(index, &DataType::String)?;
+        let mut compiled = Compiled::default();
+        let known = self.known(index);
+        if let Some(Value::String(source)) = &known {
+            let result = compiled.get(Text(source.as_bytes()), compile);
+            result.map_err(|error| error.at(self.args[index].origin()))?;
+        }
+        Ok((compiled, known.is_some()))
+    }
+
+    pub fn written_as(mut self, notation: Notation) -> Self {
+        self.notation = notation;
+        self
+    }
+
+    pub fn returning(mut self, data_type: DataType) -> Self {
+        self.data_type = Some(data_type);
+        self
+    }
+
+    pub fn can_fail(mut self, can_fail: bool) -> Self {
+        self.can_fail = Some(can_fail);
+        self
+    }
+
+    pub fn propagates_nulls(mut self, propagates_nulls: bool) -> Self {
+        self.propagates_nulls = Some(propagates_nulls);
+        self
+    }
+
+    pub fn nondeterministic(mut self) -> Self {
+        self.is_deterministic = false;
+        self
+    }
+
+    /// With `lenient`, a row on which the function fails gives null.
+    pub fn errors_are_null(mut self, lenient: bool) -> Self {
+        self.errors_are_null = lenient;
+        self
+    }
+
+    /// Failures are errors under ANSI, and nulls without it or in a `try_` function.
+    pub fn ansi_errors(self) -> Self {
+        let lenient = !self.is_strict();
+        self.errors_are_null(lenient)
+    }
+
+    /// Binds to a function of one row, whose signature gives the types.
+    pub fn apply<Args, Out: Output, F: Function<Args, Out>>(self, function: F) -> Result<Expr> {
+        let make_loop = move || -> RowLoop {
+            let mut function = function.clone();
+            Box::new(move |inputs, data_type| function.run(inputs, data_type))
+        };
+        self.apply_loop(
+            F::parameters(),
+            Out::data_type(),
+            Out::CAN_FAIL,
+            Box::new(make_loop),
+        )
+    }
+
+    fn apply_loop(
+        mut self,
+        parameters: Vec<Parameter>,
+        data_type: Option<DataType>,
+        can_fail: bool,
+        make_loop: Box<dyn Fn() -> RowLoop + Send + Sync>,
+    ) -> Result<Expr> {
+        self.arity(parameters.len()..=parameters.len())?;
+        for (index, parameter) in parameters.iter().enumerate() {
+            if let Some(to) = &parameter.data_type {
+                self.coerce(index, to)?;
+            }
+        }
+        let data_type = self.data_type.take().or(data_type);
+        let data_type = data_type.ok_or_else(|| Error::internal("a result has no type"))?;
+        let sees_null: Vec<_> = parameters.iter().map(|one| one.sees_null).collect();
+        let errors_are_null = self.errors_are_null;
+        self.can_fail.get_or_insert(can_fail && !errors_are_null);
+        self.propagates_nulls
+            .get_or_insert(!sees_null.contains(&true));
+        let result_type = data_type.clone();
+        let make_kernel = move || -> Box<dyn Kernel> {
+            let (mut run, sees_null) = (make_loop(), sees_null.clone());
+            let data_type = data_type.clone();
+            Box::new(move |args: &[Vector], rows| {
+                let inputs = Inputs::new(args, rows, &sees_null, errors_are_null);
+                Ok(run(&inputs, &data_type)?.into())
+            })
+        };
+        Ok(self.finish(result_type, Box::new(make_kernel)))
+    }
+
+    /// Binds to a function of whole batches, which each thread gets a clone of. Unless told
+    /// otherwise, it cannot fail and propagates nulls.
+    pub fn kernel(
+        self,
+        data_type: DataType,
+        kernel: impl FnMut(&[Vector], usize) -> Result<Vector> + Clone + Send + Sync + 'static,
+    ) -> Result<Expr> {
+        Ok(self.finish(data_type, Box::new(move || Box::new(kernel.clone()))))
+    }
+
+    pub fn finish(self, data_type: DataType, kernel: MakeKernel) -> Expr {
+        let function = ScalarFunction {
+            name: self.name.into(),
+            notation: self.notation,
+            can_fail: self.can_fail.unwrap_or(false),
+            is_deterministic: self.is_deterministic,
+            propagates_nulls: self.propagates_nulls.unwrap_or(true),
+            lambdas: self.lambdas,
+            kernel,
+        };
+        Expr::new(Op::Call(Arc::new(function)), self.args, data_type)
+    }
+
+    /// Binds another built-in function, for one that is defined in its terms.
+    pub fn other(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
+        crate::Registry::builtin().bind_scalar(name, args, self.settings)
+    }
+}

@@ -1,0 +1,355 @@
+//! The Rust types that a function may return.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow_buffer::BooleanBufferBuilder;
+use tributary_plan::{DataType, Flat, FlatBuilder, Result, StringsBuilder, Value, Values};
+
+use super::{Date, Local, Raw, Text, Timestamp};
+use crate::errors::check_list_size;
+use crate::kernels::{self, Cell, CellsBuilder};
+
+/// A result's Rust type, which gives its SQL type.
+///
+/// Beside the types of [`super::Argument`], there are `String`, `Vec<u8>`, and `Vec<String>` for an
+/// array. `Option` may give null, and `Result` tells the optimizer that the function can fail.
+pub trait Output: 'static {
+    #[doc(hidden)]
+    type Item<'a>;
+    #[doc(hidden)]
+    type Builder<'a>;
+    #[doc(hidden)]
+    const CAN_FAIL: bool = false;
+
+    /// `None` if the binder says what the type is.
+    #[doc(hidden)]
+    fn data_type() -> Option<DataType>;
+    #[doc(hidden)]
+    fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a>;
+    /// False, with nothing pushed, for a null.
+    #[doc(hidden)]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool>;
+    /// Fills the slot of a null row.
+    #[doc(hidden)]
+    fn skip(builder: &mut Self::Builder<'_>);
+    #[doc(hidden)]
+    fn finish(builder: Self::Builder<'_>) -> Flat;
+}
+
+macro_rules! number_outputs {
+    ($($type:ty: $native:ty, $data_type:expr, $pattern:pat => $number:expr, $finish:expr;)*) => {$(
+        impl Output for $type {
+            type Item<'a> = Self;
+            type Builder<'a> = Vec<$native>;
+
+            fn data_type() -> Option<DataType> {
+                $data_type
+            }
+
+            fn builder<'a>(_: &DataType, rows: usize) -> Self::Builder<'a> {
+                Vec::with_capacity(rows)
+            }
+
+            #[inline(always)]
+            fn push<'a>(builder: &mut Self::Builder<'a>, $pattern: Self::Item<'a>) -> Result<bool> {
+                builder.push($number);
+                Ok(true)
+            }
+
+            #[inline]
+            fn skip(builder: &mut Vec<$native>) {
+                builder.push(Default::default());
+            }
+
+            fn finish(builder: Vec<$native>) -> Flat {
+                $finish(builder)
+            }
+        }
+    )*};
+}
+
+number_outputs! {
+    i8: i8, Some(DataType::TinyInt), n => n, Flat::from;
+    i16: i16, Some(DataType::SmallInt), n => n, Flat::from;
+    i32: i32, Some(DataType::Int), n => n, Flat::from;
+    i64: i64, Some(DataType::BigInt), n => n, Flat::from;
+    f32: f32, Some(DataType::Float), n => n, Flat::from;
+    f64: f64, Some(DataType::Double), n => n, Flat::from;
+    Date: i32, Some(DataType::Date), Date(n) => n, Flat::from;
+    Timestamp: i64, Some(DataType::Timestamp), Timestamp(n) => n, Flat::from;
+    Local: i64, Some(DataType::TimestampNtz), Local(n) => n, Flat::from;
+    Raw<i128>: i128, None, Raw(n) => n, kernels::narrowest_decimals;
+}
+
+/// An integer that is cut to the width of the binder's type.
+impl Output for Raw<i64> {
+    type Item<'a> = Self;
+    type Builder<'a> = (Vec<i64>, DataType);
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a> {
+        (Vec::with_capacity(rows), data_type.clone())
+    }
+
+    #[inline(always)]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        builder.0.push(item.0);
+        Ok(true)
+    }
+
+    fn skip(builder: &mut Self::Builder<'_>) {
+        builder.0.push(0);
+    }
+
+    fn finish((integers, data_type): Self::Builder<'_>) -> Flat {
+        kernels::cut_to_width(integers.into(), &data_type).into()
+    }
+}
+
+macro_rules! byte_outputs {
+    ($($type:ty => $item:ty, $data_type:ident, $name:ident => $bytes:expr;)*) => {$(
+        impl Output for $type {
+            type Item<'a> = $item;
+            type Builder<'a> = StringsBuilder;
+
+            fn data_type() -> Option<DataType> {
+                Some(DataType::$data_type)
+            }
+
+            fn builder<'a>(_: &DataType, rows: usize) -> Self::Builder<'a> {
+                StringsBuilder::with_capacity(rows)
+            }
+
+            #[inline]
+            fn push<'a>(builder: &mut Self::Builder<'a>, $name: Self::Item<'a>) -> Result<bool> {
+                builder.push($bytes);
+                Ok(true)
+            }
+
+            fn skip(builder: &mut StringsBuilder) {
+                builder.push(b"");
+            }
+
+            fn finish(builder: StringsBuilder) -> Flat {
+                Values::Bytes(builder.finish()).into()
+            }
+        }
+    )*};
+}
+
+byte_outputs! {
+    String => String, String, text => text.as_bytes();
+    &'static str => &'a str, String, text => text.as_bytes();
+    Cow<'static, str> => Cow<'a, str>, String, text => text.as_bytes();
+    Text<'static> => Text<'a>, String, text => text.0;
+    Vec<u8> => Vec<u8>, Binary, bytes => &bytes;
+}
+
+impl Output for bool {
+    type Item<'a> = bool;
+    type Builder<'a> = BooleanBufferBuilder;
+
+    fn data_type() -> Option<DataType> {
+        Some(DataType::Boolean)
+    }
+
+    fn builder<'a>(_: &DataType, rows: usize) -> Self::Builder<'a> {
+        BooleanBufferBuilder::new(rows)
+    }
+
+    #[inline(always)]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        builder.append(item);
+        Ok(true)
+    }
+
+    fn skip(builder: &mut BooleanBufferBuilder) {
+        builder.append(false);
+    }
+
+    fn finish(builder: BooleanBufferBuilder) -> Flat {
+        Values::Bool(builder.build()).into()
+    }
+}
+
+impl Output for Value {
+    type Item<'a> = Value;
+    type Builder<'a> = FlatBuilder;
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn builder<'a>(data_type: &DataType, _: usize) -> Self::Builder<'a> {
+        FlatBuilder::new(data_type)
+    }
+
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        builder.push(&item);
+        Ok(true)
+    }
+
+    fn skip(builder: &mut FlatBuilder) {
+        builder.push_nulls(1);
+    }
+
+    fn finish(builder: FlatBuilder) -> Flat {
+        builder.finish()
+    }
+}
+
+impl Output for Cell<'static> {
+    type Item<'a> = Cell<'a>;
+    type Builder<'a> = CellsBuilder<'a>;
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn builder<'a>(data_type: &DataType, _: usize) -> Self::Builder<'a> {
+        CellsBuilder::new(data_type)
+    }
+
+    #[inline]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        builder.push(item);
+        Ok(true)
+    }
+
+    fn skip(builder: &mut CellsBuilder) {
+        builder.push_null();
+    }
+
+    fn finish(builder: CellsBuilder) -> Flat {
+        builder.finish()
+    }
+}
+
+/// An array, or a map if its items are entries.
+impl<T: Output> Output for Vec<T> {
+    type Item<'a> = Vec<T::Item<'a>>;
+    /// The offsets, the items, and those of them that are null.
+    type Builder<'a> = (Vec<i32>, T::Builder<'a>, Vec<u32>);
+
+    fn data_type() -> Option<DataType> {
+        T::data_type().map(DataType::array)
+    }
+
+    fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a> {
+        let item_type = data_type.item_type().expect("a list has a list's type");
+        (vec![0], T::builder(&item_type, rows), Vec::new())
+    }
+
+    fn push<'a>(builder: &mut Self::Builder<'a>, list: Self::Item<'a>) -> Result<bool> {
+        let (offsets, items, nulls) = builder;
+        let start = offsets[offsets.len() - 1] as usize;
+        check_list_size(start + list.len())?;
+        offsets.push((start + list.len()) as i32);
+        for (index, item) in list.into_iter().enumerate() {
+            if !T::push(items, item)? {
+                T::skip(items);
+                nulls.push((start + index) as u32);
+            }
+        }
+        Ok(true)
+    }
+
+    fn skip((offsets, ..): &mut Self::Builder<'_>) {
+        offsets.push(offsets[offsets.len() - 1]);
+    }
+
+    fn finish((offsets, items, nulls): Self::Builder<'_>) -> Flat {
+        let items = kernels::null_at(T::finish(items), &nulls);
+        kernels::make_list(offsets, items, None)
+    }
+}
+
+/// A struct of two fields, such as a map's entry.
+impl<K: Output, V: Output> Output for (K, V) {
+    type Item<'a> = (K::Item<'a>, V::Item<'a>);
+    type Builder<'a> = (K::Builder<'a>, V::Builder<'a>);
+
+    fn data_type() -> Option<DataType> {
+        None
+    }
+
+    fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a> {
+        let DataType::Struct(fields) = data_type else {
+            unreachable!("a pair has a struct's type")
+        };
+        let first = K::builder(&fields[0].data_type, rows);
+        (first, V::builder(&fields[1].data_type, rows))
+    }
+
+    /// A null field must be one that its builder keeps as null, as those of cells and values do.
+    fn push<'a>(builder: &mut Self::Builder<'a>, pair: Self::Item<'a>) -> Result<bool> {
+        if !K::push(&mut builder.0, pair.0)? {
+            K::skip(&mut builder.0);
+        }
+        if !V::push(&mut builder.1, pair.1)? {
+            V::skip(&mut builder.1);
+        }
+        Ok(true)
+    }
+
+    fn skip(builder: &mut Self::Builder<'_>) {
+        K::skip(&mut builder.0);
+        V::skip(&mut builder.1);
+    }
+
+    fn finish(builder: Self::Builder<'_>) -> Flat {
+        let fields = Arc::new([K::finish(builder.0), V::finish(builder.1)]);
+        let rows = fields[0].len();
+        Values::Struct { fields, rows }.into()
+    }
+}
+
+/// The parts of [`Output`] that a wrapper leaves to the type in it.
+macro_rules! delegate_to {
+    ($inner:ident) => {
+        type Builder<'a> = $inner::Builder<'a>;
+
+        fn data_type() -> Option<DataType> {
+            $inner::data_type()
+        }
+
+        fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a> {
+            $inner::builder(data_type, rows)
+        }
+
+        #[inline]
+        fn skip(builder: &mut Self::Builder<'_>) {
+            $inner::skip(builder);
+        }
+
+        fn finish(builder: Self::Builder<'_>) -> Flat {
+            $inner::finish(builder)
+        }
+    };
+}
+
+impl<T: Output> Output for Option<T> {
+    type Item<'a> = Option<T::Item<'a>>;
+    const CAN_FAIL: bool = T::CAN_FAIL;
+    delegate_to!(T);
+
+    #[inline(always)]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        item.map_or(Ok(false), |item| T::push(builder, item))
+    }
+}
+
+impl<T: Output> Output for Result<T> {
+    type Item<'a> = Result<T::Item<'a>>;
+    const CAN_FAIL: bool = true;
+    delegate_to!(T);
+
+    #[inline(always)]
+    fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool> {
+        T::push(builder, item?)
+    }
+}

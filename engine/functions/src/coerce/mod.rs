@@ -1,0 +1,232 @@
+//! Builds the expressions that are not calls. Each checks types and adds implicit casts as Spark
+//! does.
+
+mod types;
+
+use tributary_plan::*;
+
+use crate::bind::{Call, string};
+use crate::errors::{check_orderable, different_types};
+use crate::{cast as rules, evaluate_constant, scalar};
+pub(crate) use types::{as_decimal, wider_type};
+pub use types::{common_type, comparison_type};
+
+fn session_mode(settings: &Settings) -> CastMode {
+    match settings.ansi {
+        true => CastMode::Ansi,
+        false => CastMode::Legacy,
+    }
+}
+
+pub fn cast(expr: Expr, to: &DataType, settings: &Settings) -> Result<Expr> {
+    cast_in_mode(expr, to, session_mode(settings), false)
+}
+
+pub fn try_cast(expr: Expr, to: &DataType, _: &Settings) -> Result<Expr> {
+    cast_in_mode(expr, to, CastMode::Try, false)
+}
+
+/// A cast that the user did not write.
+pub fn implicit_cast(expr: Expr, to: &DataType, settings: &Settings) -> Result<Expr> {
+    if expr.data_type() != to && expr.as_literal().is_some_and(Value::is_null) {
+        return Ok(Expr::null(to.clone()).at(expr.origin()));
+    }
+    cast_in_mode(expr, to, session_mode(settings), true)
+}
+
+pub(crate) fn cast_in_mode(
+    expr: Expr,
+    to: &DataType,
+    mode: CastMode,
+    is_implicit: bool,
+) -> Result<Expr> {
+    let from = expr.data_type();
+    // A literal under a written cast is no literal to the rules of decimal arithmetic.
+    let must_hide_literal = !is_implicit && to.is_integer() && expr.as_literal().is_some();
+    if from == to && !must_hide_literal {
+        return Ok(expr);
+    }
+    if !rules::is_allowed(from, to, mode) {
+        let message = format!("cannot cast {} to {}", from.sql(), to.sql());
+        let error = Error::new("DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION", message);
+        return Err(match rules::is_allowed(from, to, CastMode::Legacy) {
+            true if mode == CastMode::Ansi => error.with_help("set spark.sql.ansi.enabled=false"),
+            _ => error,
+        });
+    }
+    let make = |can_fail| {
+        let cast = Cast {
+            mode,
+            is_implicit,
+            can_fail,
+        };
+        Expr::new(Op::Cast(cast), vec![expr.clone()], to.clone()).at(expr.origin())
+    };
+    let can_fail = mode == CastMode::Ansi && rules::can_fail(from, to);
+    // Whether a literal casts does not depend on the time zone.
+    let succeeds = || evaluate_constant(&make(true), &Settings::default()).is_ok();
+    Ok(make(
+        can_fail && !(expr.as_literal().is_some() && succeeds()),
+    ))
+}
+
+/// Casts the expressions to their common type, and gives it. `what` names their owner in an error.
+pub(crate) fn unify(what: &str, exprs: &mut [Expr], settings: &Settings) -> Result<DataType> {
+    let mut types: Vec<_> = exprs.iter().map(Expr::data_type).collect();
+    if !settings.ansi {
+        // Two types that do not meet may both meet a string.
+        types.sort_by_key(|data_type| **data_type != DataType::String);
+    }
+    let meet = |common, next: &&DataType| common_type(&common, next, settings);
+    let Some(common) = types.iter().try_fold(DataType::Void, meet) else {
+        return Err(different_types(what, exprs.iter().map(Expr::data_type)));
+    };
+    for expr in exprs {
+        *expr = implicit_cast(expr.clone(), &common, settings)?;
+    }
+    Ok(common)
+}
+
+/// For WHERE, ON, WHEN and the terms of AND, OR and NOT.
+pub fn condition(expr: Expr, settings: &Settings) -> Result<Expr> {
+    if rules::is_implicit(expr.data_type(), &DataType::Boolean, settings.ansi) {
+        return implicit_cast(expr, &DataType::Boolean, settings);
+    }
+    let found = expr.data_type().sql();
+    let message = format!("a condition must be BOOLEAN, but this is {found}");
+    Err(Error::new("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message).at(expr.origin()))
+}
+
+pub fn compare(
+    left: Expr,
+    comparison: Comparison,
+    right: Expr,
+    settings: &Settings,
+) -> Result<Expr> {
+    let (a, b) = (left.data_type(), right.data_type());
+    let is_equality = matches!(
+        comparison,
+        Comparison::Equal | Comparison::NotEqual | Comparison::NullSafeEqual
+    );
+    let common = match (a, b) {
+        (DataType::Boolean, number) | (number, DataType::Boolean)
+            if number.is_numeric() && is_equality && !settings.ansi =>
+        {
+            Some(number.clone())
+        }
+        _ => match (as_decimal(&left), as_decimal(&right)) {
+            (Some(x), Some(y)) if a.is_decimal() || b.is_decimal() => wider_type(&x, &y, settings),
+            _ => comparison_type(a, b, settings),
+        },
+    };
+    let Some(common) = common else {
+        let (symbol, a, b) = (comparison.symbol(), a.sql(), b.sql());
+        let message = format!("`{symbol}` cannot compare {a} with {b}");
+        return Err(Error::new(
+            "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
+            message,
+        ));
+    };
+    check_orderable(comparison.symbol(), &common)?;
+    let left = implicit_cast(left, &common, settings)?;
+    Ok(left.compare(comparison, &implicit_cast(right, &common, settings)?))
+}
+
+pub fn in_list(value: Expr, items: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+    let mut args: Vec<_> = [value].into_iter().chain(items).collect();
+    if let DataType::Struct(names) = args[0].data_type().clone() {
+        // The fields of `(a, b) IN ((1, 2))` are matched by position.
+        for item in &mut args[1..] {
+            if let DataType::Struct(fields) = item.data_type()
+                && fields.len() == names.len()
+            {
+                let renamed = names.iter().zip(fields.iter());
+                let renamed = renamed.map(|(a, b)| Field::new(a.name.clone(), b.data_type.clone()));
+                *item =
+                    implicit_cast(item.clone(), &DataType::Struct(renamed.collect()), settings)?;
+            }
+        }
+    }
+    check_orderable("IN", &unify("IN", &mut args, settings)?)?;
+    Ok(match args.len() {
+        1 => Expr::boolean(false),
+        _ => Expr::new(Op::In, args, DataType::Boolean),
+    })
+}
+
+pub fn case(
+    branches: Vec<(Expr, Expr)>,
+    otherwise: Option<Expr>,
+    settings: &Settings,
+) -> Result<Expr> {
+    let (conditions, mut results): (Vec<_>, Vec<_>) = branches.into_iter().unzip();
+    results.push(otherwise.unwrap_or_else(|| Expr::null(DataType::Void)));
+    let data_type = unify("CASE", &mut results, settings)?;
+    let mut results = results.into_iter();
+    let mut args = Vec::new();
+    for (when, then) in conditions.into_iter().zip(&mut results) {
+        args.extend([condition(when, settings)?, then]);
+    }
+    args.extend(results);
+    Ok(Expr::new(Op::Case, args, data_type))
+}
+
+/// `struct.name`, `array_of_structs.name` or `map.name`.
+pub fn field(expr: Expr, name: &str, settings: &Settings) -> Result<Expr> {
+    match expr.data_type() {
+        DataType::Struct(fields) => {
+            let index = find_field(fields, name)?;
+            let data_type = fields[index].data_type.clone();
+            Ok(Expr::new(Op::Field(index), vec![expr], data_type))
+        }
+        DataType::Array(element) => match &**element {
+            DataType::Struct(fields) => {
+                let index = find_field(fields, name)?;
+                let call = Call::new("[]", vec![expr.clone(), string(name)], settings);
+                scalar::access::field_of_each(call, index, &fields[index])
+            }
+            _ => Err(Call::new("[]", vec![expr], settings).wrong_type(0, "an array of structs")),
+        },
+        _ => subscript(expr, string(name), settings),
+    }
+}
+
+fn find_field(fields: &[Field], name: &str) -> Result<usize> {
+    let lowercase = name.to_lowercase();
+    let mut found = (0..fields.len()).filter(|&at| fields[at].name.to_lowercase() == lowercase);
+    match (found.next(), found.next()) {
+        (Some(index), None) => Ok(index),
+        (Some(_), Some(_)) => Err(Error::new(
+            "AMBIGUOUS_REFERENCE_TO_FIELDS",
+            format!("the struct has several fields named `{name}`"),
+        )),
+        (None, _) => Err(Error::new(
+            "FIELD_NOT_FOUND",
+            format!("the struct has no field `{name}`"),
+        )
+        .suggesting(name, fields.iter().map(|field| &field.name))),
+    }
+}
+
+/// `array[index]`, `map[key]` or `struct['name']`.
+pub fn subscript(expr: Expr, index: Expr, settings: &Settings) -> Result<Expr> {
+    let name = index.as_literal().and_then(Value::as_str);
+    match (expr.data_type(), name) {
+        (DataType::Struct(_), Some(name)) => field(expr, name, settings),
+        (DataType::Array(element), Some(name)) if matches!(**element, DataType::Struct(_)) => {
+            field(expr, name, settings)
+        }
+        (DataType::Struct(_), None) => Err(Error::new(
+            "INVALID_EXTRACT_FIELD_TYPE",
+            "a struct's field is named by a string literal",
+        )),
+        (DataType::Array(_) | DataType::Map(..), _) => {
+            scalar::access::subscript(Call::new("[]", vec![expr, index], settings))
+        }
+        (DataType::Void, _) => Ok(expr),
+        (other, _) => Err(Error::new(
+            "INVALID_EXTRACT_BASE_FIELD_TYPE",
+            format!("{} has no fields or elements to take", other.sql()),
+        )),
+    }
+}

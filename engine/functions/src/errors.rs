@@ -1,0 +1,76 @@
+//! The errors that many functions share, under Spark's classes.
+
+use tributary_plan::{DataType, Error, Result};
+
+/// The most bytes in a string that a function builds.
+pub(crate) const MAX_STRING_BYTES: usize = 1 << 30;
+/// The most items in the arrays that one call builds for one batch.
+pub(crate) const MAX_LIST_ITEMS: usize = 1 << 27;
+
+/// Suggests the two ways to get a null in place of an ANSI error.
+pub(crate) fn tolerate_with(function: &str) -> String {
+    format!("use `{function}` to get NULL instead, or set spark.sql.ansi.enabled=false")
+}
+
+pub(crate) fn overflow(what: impl std::fmt::Display) -> Error {
+    Error::new("ARITHMETIC_OVERFLOW", format!("{what} overflow"))
+}
+
+pub(crate) fn divide_by_zero() -> Error {
+    Error::new("DIVIDE_BY_ZERO", "division by zero").with_help(tolerate_with("try_divide"))
+}
+
+pub(crate) fn remainder_by_zero() -> Error {
+    Error::new("REMAINDER_BY_ZERO", "remainder by zero").with_help(tolerate_with("try_mod"))
+}
+
+pub(crate) fn decimal_out_of_range(data_type: &DataType) -> Error {
+    let message = format!("a value cannot be represented as {}", data_type.sql());
+    Error::new("NUMERIC_VALUE_OUT_OF_RANGE", message)
+}
+
+pub(crate) fn datetime_overflow() -> Error {
+    Error::new("DATETIME_OVERFLOW", "the date or time is out of range")
+}
+
+pub(crate) fn invalid_parameter(function: &str, problem: impl std::fmt::Display) -> Error {
+    Error::new(
+        "INVALID_PARAMETER_VALUE",
+        format!("`{function}`: {problem}"),
+    )
+}
+
+/// `what` names the expression whose parts disagree.
+pub(crate) fn different_types<'a>(what: &str, types: impl Iterator<Item = &'a DataType>) -> Error {
+    let mut names: Vec<_> = types.map(DataType::sql).collect();
+    names.dedup();
+    let message = format!("{what} needs one type, but has {}", names.join(", "));
+    Error::new("DATATYPE_MISMATCH.DATA_DIFF_TYPES", message)
+}
+
+pub(crate) fn check_orderable(what: &str, data_type: &DataType) -> Result<()> {
+    if data_type.is_orderable() {
+        return Ok(());
+    }
+    let message = format!("`{what}` cannot compare values of {}", data_type.sql());
+    Err(Error::new(
+        "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE",
+        message,
+    ))
+}
+
+pub(crate) fn check_string_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_STRING_BYTES {
+        return Ok(());
+    }
+    let message = format!("the result would be longer than {MAX_STRING_BYTES} bytes");
+    Err(Error::new("EXCEED_LIMIT_LENGTH", message))
+}
+
+pub(crate) fn check_list_size(items: usize) -> Result<()> {
+    if items <= MAX_LIST_ITEMS {
+        return Ok(());
+    }
+    let message = format!("the arrays of one batch would hold more than {MAX_LIST_ITEMS} items");
+    Err(Error::new("COLLECTION_SIZE_LIMIT_EXCEEDED", message))
+}

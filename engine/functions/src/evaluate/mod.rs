@@ -1,0 +1,171 @@
+//! Runs bound expressions on batches.
+//!
+//! An expression is compiled to a tree of [`Node`]s. Beside calling kernels, the tree decides which
+//! rows each part sees: a part that can fail sees only the rows that reach it (`conditional`), and a
+//! part that reads one column may see that column's dictionary in place of any row (`dictionary`).
+
+mod compile;
+mod conditional;
+mod dictionary;
+
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use tributary_plan::*;
+
+use crate::kernels::{self, booleans};
+use dictionary::OnDictionary;
+
+/// Computes one expression. It keeps state between batches, so each thread needs its own.
+pub struct Evaluator {
+    root: Node,
+}
+
+impl Evaluator {
+    pub fn new(expr: &Expr, layout: &Layout, settings: &Settings) -> Result<Self> {
+        let root = compile::compile(expr, layout, settings)?;
+        Ok(Self { root })
+    }
+
+    pub fn evaluate(&mut self, batch: &Batch) -> Result<Vector> {
+        self.root.evaluate(&Rows::all(&batch.columns, batch.rows))
+    }
+
+    /// The rows on which a condition is true.
+    pub fn matches(&mut self, batch: &Batch) -> Result<BooleanBuffer> {
+        self.root.is(true, &Rows::all(&batch.columns, batch.rows))
+    }
+}
+
+/// The value of an expression that reads no column.
+pub fn evaluate_constant(expr: &Expr, settings: &Settings) -> Result<Value> {
+    if let Some(value) = expr.as_literal() {
+        return Ok(value.clone());
+    }
+    let mut evaluator = Evaluator::new(expr, &Layout::default(), settings)?;
+    let vector = evaluator.evaluate(&Batch::new(Vec::new(), 1))?;
+    Ok(vector.value(0, expr.data_type()))
+}
+
+/// Some rows of a batch. Only the columns that are read pay for the selection.
+struct Rows<'a> {
+    columns: &'a [Vector],
+    /// `None` for all of them.
+    selection: Option<ScalarBuffer<u32>>,
+    count: usize,
+}
+
+impl<'a> Rows<'a> {
+    fn all(columns: &'a [Vector], count: usize) -> Self {
+        Self {
+            columns,
+            selection: None,
+            count,
+        }
+    }
+
+    /// The rows at these positions, which rise, among our own.
+    fn narrow(&self, positions: &ScalarBuffer<u32>) -> Self {
+        let selection = match &self.selection {
+            unchanged if positions.len() == self.count => unchanged.clone(),
+            Some(selection) => Some(gather(selection, positions)),
+            None => Some(positions.clone()),
+        };
+        Self {
+            columns: self.columns,
+            selection,
+            count: positions.len(),
+        }
+    }
+
+    fn column(&self, position: usize) -> Vector {
+        match &self.selection {
+            Some(selection) => self.columns[position].select(selection),
+            None => self.columns[position].clone(),
+        }
+    }
+}
+
+struct Node {
+    kind: Kind,
+    expr: Expr,
+    /// Whether computing a needless row costs more than leaving it out.
+    is_costly: bool,
+}
+
+enum Kind {
+    Column(usize),
+    Known(Arc<Flat>),
+    /// A constant that is computed when a row first needs it, since it may fail.
+    Deferred(Box<Node>),
+    Call(Box<dyn Kernel>, Vec<Node>),
+    Not(Box<Node>),
+    /// AND if `false` decides the result, and OR if `true` does.
+    Connective {
+        decisive: bool,
+        terms: Vec<Node>,
+    },
+    Case(Vec<Node>),
+    Coalesce(Vec<Node>),
+    OnDictionary(Box<OnDictionary>),
+}
+
+impl Node {
+    fn evaluate(&mut self, rows: &Rows) -> Result<Vector> {
+        if rows.count == 0 {
+            return Ok(Flat::null(self.expr.data_type(), 0).into());
+        }
+        match &mut self.kind {
+            Kind::Column(position) => Ok(rows.column(*position)),
+            Kind::Known(value) => Ok(Vector::Constant {
+                value: value.clone(),
+                rows: rows.count,
+            }),
+            Kind::Deferred(constant) => {
+                let value = constant.evaluate(&Rows::all(&[], 1))?;
+                self.kind = Kind::Known(Arc::new(value.into_flat()));
+                self.evaluate(rows)
+            }
+            Kind::Call(kernel, args) => {
+                let args = args.iter_mut().map(|arg| arg.evaluate(rows));
+                let args = args.collect::<Result<Vec<_>>>()?;
+                let result = kernel.call(&args, rows.count);
+                result.map_err(|error| error.at(self.expr.origin()))
+            }
+            Kind::Not(term) => {
+                let flat = term.evaluate(rows)?.into_flat();
+                Ok(booleans(!kernels::bits(&flat), flat.nulls))
+            }
+            Kind::Connective { decisive, terms } => conditional::connect(terms, *decisive, rows),
+            Kind::Case(parts) => conditional::case(parts, rows, self.expr.data_type()),
+            Kind::Coalesce(args) => conditional::coalesce(args, rows, self.expr.data_type()),
+            Kind::OnDictionary(node) => node.evaluate(rows),
+        }
+    }
+
+    /// The rows on which a condition has the `wanted` value, and so is not null.
+    fn is(&mut self, wanted: bool, rows: &Rows) -> Result<BooleanBuffer> {
+        match &mut self.kind {
+            _ if rows.count == 0 => Ok(BooleanBuffer::new_unset(0)),
+            Kind::Not(term) => term.is(!wanted, rows),
+            Kind::Connective { decisive, terms } if *decisive == wanted => {
+                conditional::any_is(terms, wanted, rows)
+            }
+            Kind::Connective { terms, .. } => conditional::all_are(terms, wanted, rows),
+            Kind::OnDictionary(node) => node.is(wanted, rows),
+            _ => Ok(rows_that_are(wanted, self.evaluate(rows)?)),
+        }
+    }
+}
+
+fn rows_that_are(wanted: bool, condition: Vector) -> BooleanBuffer {
+    if wanted {
+        return condition.true_mask();
+    }
+    let flat = condition.into_flat();
+    let not_true = !kernels::bits(&flat);
+    match &flat.nulls {
+        Some(nulls) => &not_true & nulls.inner(),
+        None => not_true,
+    }
+}

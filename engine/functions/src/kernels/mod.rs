@@ -1,0 +1,239 @@
+//! Loops over columns that the evaluator and the functions share.
+//!
+//! Kernels are instantiated by physical width, never by logical type. They compute null rows like
+//! any other, from whatever their slots hold, and so must not fail or panic on any value.
+
+pub(crate) mod compare;
+pub(crate) mod decimal;
+pub(crate) mod in_list;
+
+mod bits;
+mod cell;
+mod operand;
+mod overlay;
+
+use std::sync::Arc;
+
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer, ScalarBuffer};
+use tributary_plan::*;
+
+pub(crate) use bits::{mask_of, mask_of_pairs, scatter_bits, word_of};
+pub(crate) use cell::{Cell, CellsBuilder, Items};
+pub(crate) use operand::{Operand, map_numbers};
+pub(crate) use overlay::{Layer, overlay};
+
+pub(crate) fn numbers<T: Primitive>(flat: &Flat) -> &[T] {
+    T::unwrap(&flat.values).expect("a column has the width of its type")
+}
+
+pub(crate) fn strings(flat: &Flat) -> &Strings {
+    match &flat.values {
+        Values::Bytes(strings) => strings,
+        _ => unreachable!("a string column holds strings"),
+    }
+}
+
+pub(crate) fn bits(flat: &Flat) -> &BooleanBuffer {
+    match &flat.values {
+        Values::Bool(bits) => bits,
+        _ => unreachable!("a boolean column holds bits"),
+    }
+}
+
+pub(crate) fn list(flat: &Flat) -> &List {
+    match &flat.values {
+        Values::List(list) => list,
+        _ => unreachable!("an array or map column holds lists"),
+    }
+}
+
+pub(crate) fn fields(flat: &Flat) -> &[Flat] {
+    match &flat.values {
+        Values::Struct { fields, .. } => fields,
+        _ => unreachable!("a struct column holds fields"),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn integer_at(values: &Values, row: usize) -> i128 {
+    match values {
+        Values::I64(numbers) => numbers[row].into(),
+        Values::I32(numbers) => numbers[row].into(),
+        Values::I128(numbers) => numbers[row],
+        Values::I16(numbers) => numbers[row].into(),
+        Values::I8(numbers) => numbers[row].into(),
+        _ => unreachable!("an integer column holds integers"),
+    }
+}
+
+/// Integers of up to 64 bits, or booleans, in 64 bits.
+pub(crate) fn widen_integers(values: &Values) -> ScalarBuffer<i64> {
+    match values {
+        Values::I64(numbers) => numbers.clone(),
+        Values::I32(numbers) => map_numbers(numbers, i64::from).into(),
+        Values::I16(numbers) => map_numbers(numbers, i64::from).into(),
+        Values::I8(numbers) => map_numbers(numbers, i64::from).into(),
+        Values::Bool(bits) => bits.iter().map(i64::from).collect(),
+        _ => unreachable!("an integer column holds integers"),
+    }
+}
+
+/// The number of bits in a type that is an integer underneath.
+pub(crate) fn width(data_type: &DataType) -> u32 {
+    match data_type {
+        DataType::TinyInt => 8,
+        DataType::SmallInt => 16,
+        DataType::Int | DataType::Date | DataType::YearMonthInterval(..) => 32,
+        _ => 64,
+    }
+}
+
+/// The least and the greatest value of a type that is an integer underneath.
+pub(crate) fn integer_bounds(data_type: &DataType) -> (i64, i64) {
+    let unused = 64 - width(data_type);
+    (i64::MIN >> unused, i64::MAX >> unused)
+}
+
+/// The low bits of each integer, as many as the type has.
+pub(crate) fn cut_to_width(integers: ScalarBuffer<i64>, data_type: &DataType) -> Values {
+    match width(data_type) {
+        8 => map_numbers(&integers, |integer| integer as i8).into(),
+        16 => map_numbers(&integers, |integer| integer as i16).into(),
+        32 => map_numbers(&integers, |integer| integer as i32).into(),
+        _ => Values::I64(integers),
+    }
+}
+
+/// Decimals in 64 bits if all of them fit, since all that reads them is faster so.
+pub(crate) fn narrowest_decimals(digits: Vec<i128>) -> Flat {
+    if digits.iter().all(|&wide| i64::try_from(wide).is_ok()) {
+        return map_numbers(&digits, |wide| wide as i64).into();
+    }
+    digits.into()
+}
+
+/// The same column, null also at `rows`.
+pub(crate) fn null_at(flat: Flat, rows: &[u32]) -> Flat {
+    if rows.is_empty() {
+        return flat;
+    }
+    let mut valid = BooleanBufferBuilder::new(flat.len());
+    valid.append_n(flat.len(), true);
+    for &row in rows {
+        valid.set_bit(row as usize, false);
+    }
+    flat.masked(Some(&NullBuffer::new(valid.build())))
+}
+
+/// A column of what `compute` gives for each row that `nulls` leaves; `None` is a null.
+#[inline]
+pub(crate) fn collect_rows<T: Primitive>(
+    rows: usize,
+    nulls: Option<&NullBuffer>,
+    mut compute: impl FnMut(usize) -> Option<T>,
+) -> Flat {
+    let mut null_rows = Vec::new();
+    let mut results = vec![T::default(); rows];
+    for (row, result) in results.iter_mut().enumerate() {
+        if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+            match compute(row) {
+                Some(value) => *result = value,
+                None => null_rows.push(row as u32),
+            }
+        }
+    }
+    null_at(results.into(), &null_rows).masked(nulls)
+}
+
+/// The rows that are null in `result`, though `before` had no null there.
+pub(crate) fn new_nulls(result: &Flat, before: Option<&NullBuffer>) -> Vec<u32> {
+    match (&result.nulls, before) {
+        (None, _) => Vec::new(),
+        (Some(after), None) => true_rows(&!after.inner()),
+        (Some(after), Some(before)) => true_rows(&(&!after.inner() & before.inner())),
+    }
+}
+
+/// A column of the strings that `write` makes for each row that `nulls` leaves.
+#[inline]
+pub(crate) fn write_rows(
+    rows: usize,
+    nulls: Option<NullBuffer>,
+    mut write: impl FnMut(&mut Vec<u8>, usize) -> Result<()>,
+) -> Result<Flat> {
+    let mut results = StringsBuilder::with_capacity(rows);
+    let mut text = Vec::new();
+    for row in 0..rows {
+        text.clear();
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            write(&mut text, row)?;
+        }
+        results.push(&text);
+    }
+    Ok(Flat::new(Values::Bytes(results.finish()), nulls))
+}
+
+/// The rows on which any of the vectors is null.
+pub(crate) fn any_null(vectors: &[Vector]) -> Option<NullBuffer> {
+    let union = |nulls: Option<_>, vector: &Vector| {
+        NullBuffer::union(nulls.as_ref(), vector.nulls().as_ref())
+    };
+    vectors.iter().fold(None, union)
+}
+
+pub(crate) fn booleans(bits: BooleanBuffer, nulls: Option<NullBuffer>) -> Vector {
+    Flat::new(Values::Bool(bits), nulls).into()
+}
+
+pub(crate) fn make_list(offsets: Vec<i32>, items: Flat, nulls: Option<NullBuffer>) -> Flat {
+    let list = List {
+        offsets: OffsetBuffer::new(offsets.into()),
+        items: Arc::new(items),
+    };
+    Flat::new(Values::List(list), nulls)
+}
+
+pub(crate) fn make_struct(fields: Vec<Flat>, rows: usize) -> Flat {
+    let fields = fields.into();
+    Values::Struct { fields, rows }.into()
+}
+
+/// A list column with other items in place of its own.
+pub(crate) fn with_items(lists: &Flat, items: Flat) -> Flat {
+    let list = List {
+        offsets: list(lists).offsets.clone(),
+        items: Arc::new(items),
+    };
+    Flat::new(Values::List(list), lists.nulls.clone())
+}
+
+/// The same lists with no item that a live row does not hold, so that none can raise an error.
+pub(crate) fn compact_list(flat: &Flat) -> Flat {
+    let (list, rows) = (list(flat), flat.len());
+    let is_whole = list.offsets[0] == 0 && list.offsets[rows] as usize == list.items.len();
+    let hides_items = |row| flat.is_null(row) && !list.range(row).is_empty();
+    if is_whole && (flat.nulls.is_none() || !(0..rows).any(hides_items)) {
+        return flat.clone();
+    }
+    let (mut offsets, mut kept) = (vec![0], Vec::new());
+    for row in 0..rows {
+        if !flat.is_null(row) {
+            kept.extend(list.range(row).map(|item| item as u32));
+        }
+        offsets.push(kept.len() as i32);
+    }
+    make_list(offsets, list.items.take(&kept), flat.nulls.clone())
+}
+
+/// `source[position]` for each of `positions`, and null at `null_rows`, whose positions are 0.
+pub(crate) fn take_or_null(
+    source: &Flat,
+    positions: &[u32],
+    null_rows: &[u32],
+    data_type: &DataType,
+) -> Flat {
+    if source.is_empty() {
+        return Flat::null(data_type, positions.len());
+    }
+    null_at(source.take(positions), null_rows)
+}

@@ -1,0 +1,24 @@
+//! Spark's built-in functions, its type rules, and the evaluator of expressions.
+//!
+//! An expression goes through two stages:
+//!
+//! 1. **Binding.** [`Registry`] and [`coerce`] check types, add implicit casts and choose a kernel.
+//!    The built-ins are in `scalar/` and `aggregate/`, a file for each family. Most are plain Rust
+//!    functions, which the adaptor in `bind/` carries over nulls and layouts.
+//! 2. **Evaluation.** An [`Evaluator`] runs a bound expression on batches. It decides which rows
+//!    each part sees; the loops themselves are in `kernels/` and `cast/`.
+
+pub mod coerce;
+
+mod aggregate;
+mod bind;
+mod cast;
+mod errors;
+mod evaluate;
+mod kernels;
+mod registry;
+mod scalar;
+
+pub use bind::{Argument, Date, Function, Local, Output, Timestamp};
+pub use evaluate::{Evaluator, evaluate_constant};
+pub use registry::{FunctionKind, Registry};

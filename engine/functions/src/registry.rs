@@ -1,0 +1,226 @@
+//! Functions by name.
+
+use std::sync::{Arc, LazyLock};
+
+use tributary_plan::*;
+
+use crate::bind::Call;
+use crate::scalar::lambda::{self, Lambdas};
+use crate::{Function, Output, aggregate, scalar};
+
+/// Spark's functions that we lack, by how their names start.
+const MISSING_PREFIXES: &str = "aes_ approx_top_k bitmap_ collat count_min_sketch counter_diff \
+    current_path current_time from_avro from_protobuf from_xml histogram_numeric hll_ input_file_ \
+    is_valid_variant is_variant_null java_method kll_ localtime make_interval make_time measure \
+    parse_json reflect schema_of_avro schema_of_variant schema_of_xml sentences st_ theta_ \
+    time_bucket time_diff time_from_ time_to_ time_trunc timestamp_nanos to_avro to_protobuf \
+    to_time to_variant_object to_xml try_aes_ try_make_interval try_parse_json try_reflect \
+    try_to_time try_variant_ tuple_ unix_nanos variant_ vector_ xpath";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    Scalar,
+    Aggregate,
+}
+
+type BindScalar = dyn Fn(Call) -> Result<Expr> + Send + Sync;
+type BindHigherOrder = fn(Call, &mut Lambdas) -> Result<Expr>;
+type BindAggregate = fn(Call) -> Result<AggregateCall>;
+
+#[derive(Clone)]
+enum Binder {
+    Scalar(Arc<BindScalar>),
+    HigherOrder(BindHigherOrder),
+    Aggregate(BindAggregate),
+}
+
+/// The built-in functions, as the families register them. Synonyms are separated by spaces.
+pub(crate) struct Builtins {
+    by_name: HashMap<&'static str, (&'static str, Binder)>,
+    /// The family that is registering now.
+    pub family: &'static str,
+}
+
+impl Builtins {
+    fn add(&mut self, names: &'static str, binder: Binder) {
+        for name in names.split(' ') {
+            let earlier = self.by_name.insert(name, (self.family, binder.clone()));
+            debug_assert!(earlier.is_none(), "{name} is registered twice");
+        }
+    }
+
+    /// A function whose signature says everything.
+    pub fn scalar<Args, Out: Output>(
+        &mut self,
+        names: &'static str,
+        function: impl Function<Args, Out>,
+    ) {
+        self.binder(names, move |call| call.apply(function.clone()));
+    }
+
+    /// A function that must look at its arguments or the settings first.
+    pub fn binder(
+        &mut self,
+        names: &'static str,
+        bind: impl Fn(Call) -> Result<Expr> + Send + Sync + 'static,
+    ) {
+        self.add(names, Binder::Scalar(Arc::new(bind)));
+    }
+
+    pub fn higher_order(&mut self, names: &'static str, bind: BindHigherOrder) {
+        self.add(names, Binder::HigherOrder(bind));
+    }
+
+    pub fn aggregate(&mut self, names: &'static str, bind: BindAggregate) {
+        self.add(names, Binder::Aggregate(bind));
+    }
+}
+
+static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| {
+    let mut builtins = Builtins {
+        by_name: HashMap::with_capacity(448),
+        family: "",
+    };
+    scalar::register(&mut builtins);
+    aggregate::register(&mut builtins);
+    builtins
+});
+
+/// The built-in functions and a session's own. Names may be in any letter case.
+#[derive(Clone, Default)]
+pub struct Registry {
+    registered: Arc<HashMap<String, Binder>>,
+}
+
+impl Registry {
+    pub fn builtin() -> Self {
+        Self::default()
+    }
+
+    /// Adds a scalar function written in Rust, whose signature gives its SQL types. It must give
+    /// the same result for the same arguments, and it hides any built-in of its name.
+    ///
+    /// ```
+    /// let mut functions = tributary_functions::Registry::builtin();
+    /// functions.register("initial", |name: &str| name.chars().next().map(String::from));
+    /// assert!(functions.kind("INITIAL").is_some());
+    /// ```
+    pub fn register<Args, Out: Output>(&mut self, name: &str, function: impl Function<Args, Out>) {
+        // The optimizer and the evaluator know some built-ins by name, so this must have another.
+        let name = name.to_lowercase();
+        let bound_name = match BUILTINS.by_name.contains_key(&*name) {
+            true => format!("session.{name}"),
+            false => name.clone(),
+        };
+        let bind = move |call: Call| {
+            Call::new(&bound_name, call.args, call.settings).apply(function.clone())
+        };
+        Arc::make_mut(&mut self.registered).insert(name, Binder::Scalar(Arc::new(bind)));
+    }
+
+    fn find(&self, lowercase: &str) -> Option<&Binder> {
+        let builtin = || BUILTINS.by_name.get(lowercase).map(|(_, binder)| binder);
+        self.registered.get(lowercase).or_else(builtin)
+    }
+
+    pub fn kind(&self, name: &str) -> Option<FunctionKind> {
+        Some(match self.find(&name.to_lowercase())? {
+            Binder::Scalar(_) | Binder::HigherOrder(_) => FunctionKind::Scalar,
+            Binder::Aggregate(_) => FunctionKind::Aggregate,
+        })
+    }
+
+    /// Whether the function is bound by [`Registry::bind_higher_order`].
+    pub fn takes_lambdas(&self, name: &str) -> bool {
+        let binder = self.find(&name.to_lowercase());
+        matches!(binder, Some(Binder::HigherOrder(_)))
+    }
+
+    /// Every name, in order.
+    pub fn names(&self) -> Vec<&str> {
+        let registered = self.registered.keys().map(String::as_str);
+        let mut names: Vec<_> = BUILTINS.by_name.keys().copied().chain(registered).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// The heading that a built-in function is listed under, such as `Strings`.
+    pub fn family(&self, name: &str) -> Option<&'static str> {
+        Some(BUILTINS.by_name.get(&*name.to_lowercase())?.0)
+    }
+
+    /// The error for a name that is no function of ours.
+    pub fn unknown(&self, name: &str) -> Error {
+        let lowercase = name.to_lowercase();
+        let is_missing = |prefix: &str| match prefix {
+            "to_time" | "try_to_time" | "make_time" | "current_time" | "localtime" | "measure" => {
+                lowercase == prefix
+            }
+            _ => lowercase.starts_with(prefix),
+        };
+        if MISSING_PREFIXES.split_whitespace().any(is_missing) {
+            return Error::unsupported(format!("Spark's function `{lowercase}`"));
+        }
+        Error::new(
+            "UNRESOLVED_ROUTINE",
+            format!("there is no function `{name}`"),
+        )
+        .suggesting(name, self.names())
+    }
+
+    /// Binds a scalar function, or an operator by its symbol.
+    pub fn bind_scalar(&self, name: &str, args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+        let mut no_body = |_, _: &[Column]| Err(Error::internal("there is no lambda"));
+        self.bind_higher_order(name, args, &[], &mut no_body, settings)
+    }
+
+    /// Binds a function whose plain `args` are followed by lambdas. `parameters` has the names of
+    /// each lambda's parameters, and `body` resolves the lambda of a number, given them as columns.
+    pub fn bind_higher_order(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+        parameters: &[Vec<String>],
+        body: &mut dyn FnMut(usize, &[Column]) -> Result<Expr>,
+        settings: &Settings,
+    ) -> Result<Expr> {
+        let lowercase = name.to_lowercase();
+        let call = Call::new(&lowercase, args, settings);
+        match self.find(&lowercase) {
+            Some(Binder::HigherOrder(bind)) => bind(call, &mut Lambdas::new(parameters, body)),
+            Some(_) if !parameters.is_empty() => Err(lambda::not_higher_order(name)),
+            Some(Binder::Scalar(bind)) => bind(call),
+            Some(Binder::Aggregate(_)) => Err(call.mismatch("is an aggregate function")),
+            None => Err(self.unknown(name)),
+        }
+    }
+
+    /// `count` with no arguments is `count(*)`.
+    pub fn bind_aggregate(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+        settings: &Settings,
+    ) -> Result<AggregateCall> {
+        let lowercase = name.to_lowercase();
+        let call = Call::new(&lowercase, args, settings);
+        match self.find(&lowercase) {
+            Some(Binder::Aggregate(bind)) => bind(call),
+            Some(_) => Err(call.mismatch("is no aggregate function")),
+            None => Err(self.unknown(name)),
+        }
+    }
+
+    /// Binds `name(args) WITHIN GROUP (ORDER BY order)`.
+    pub fn bind_ordered_aggregate(
+        &self,
+        name: &str,
+        args: Vec<Expr>,
+        order: Vec<SortKey>,
+        settings: &Settings,
+    ) -> Result<AggregateCall> {
+        self.kind(name).ok_or_else(|| self.unknown(name))?;
+        aggregate::bind_ordered(Call::new(&name.to_lowercase(), args, settings), order)
+    }
+}

@@ -1,0 +1,377 @@
+//! Building, searching and rearranging arrays.
+
+use std::cmp::Reverse;
+
+use tributary_plan::{DataType as T, *};
+
+use super::access::index_of_zero;
+use crate::bind::{Call, Text};
+use crate::coerce;
+use crate::errors::{check_list_size, invalid_parameter};
+use crate::kernels::{self, Cell, CellsBuilder, Items};
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("array", |mut call| {
+        let element = call.unify()?;
+        call.propagates_nulls(false)
+            .kernel(T::array(element.clone()), move |args, rows| {
+                let offsets = (0..=rows).map(|row| (row * args.len()) as i32).collect();
+                Ok(
+                    kernels::make_list(offsets, interleave(args.iter(), rows, &element), None)
+                        .into(),
+                )
+            })
+    });
+    functions.binder("array_repeat", |call| {
+        call.arity(2..=2)?;
+        let data_type = T::array(call.type_of(0).clone());
+        call.returning(data_type).apply(repeat)
+    });
+    functions.binder("array_contains", |call| {
+        searching(call)?.returning(T::Boolean).apply(contains)
+    });
+    functions.binder("array_position", |call| {
+        searching(call)?.returning(T::BigInt).apply(position)
+    });
+    functions.binder("array_remove", |call| searching(call)?.apply(remove));
+    functions.binder("array_append", |call| with_element(call, 1)?.apply(append));
+    functions.binder("array_prepend", |call| {
+        with_element(call, 1)?.apply(prepend)
+    });
+    functions.binder("array_insert", |call| with_element(call, 2)?.apply(insert));
+    functions.binder("array_compact", |call| same_type(call)?.apply(compact));
+    functions.binder("array_distinct", |call| ordered(call)?.apply(distinct));
+    functions.binder("array_union", |call| of_two(call)?.apply(union));
+    functions.binder("array_intersect", |call| of_two(call)?.apply(intersect));
+    functions.binder("array_except", |call| of_two(call)?.apply(except));
+    functions.binder("arrays_overlap", |call| {
+        of_two(call)?.returning(T::Boolean).apply(overlap)
+    });
+    functions.binder("array_min", |call| of_element(call)?.apply(least));
+    functions.binder("array_max", |call| of_element(call)?.apply(greatest));
+    functions.binder("sort_array", |call| {
+        let mut call = ordered(call.defaults(1, [Expr::boolean(true)])?)?;
+        call.require(1, &T::Boolean)?;
+        call.apply(sort)
+    });
+    functions.binder("slice", |call| same_type(call)?.apply(slice));
+    functions.binder("flatten", |call| {
+        call.arity(1..=1)?;
+        match call.array(0)? {
+            inner @ T::Array(_) => call.returning(inner).apply(flatten),
+            _ => Err(call.wrong_type(0, "an array of arrays")),
+        }
+    });
+    functions.binder("array_join", |mut call| {
+        call.arity(2..=3)?;
+        call.coerce(0, &T::array(T::String))?;
+        match call.args.len() {
+            2 => call.apply(|items: Items, separator: &str| join(items, separator, None)),
+            _ => call.apply(|items: Items, separator: &str, null: &str| {
+                join(items, separator, Some(null))
+            }),
+        }
+    });
+    functions.binder("arrays_zip", zip);
+}
+
+/// The first row of each column, then the second of each, and so on.
+pub(super) fn interleave<'a>(
+    columns: impl Iterator<Item = &'a Vector>,
+    rows: usize,
+    data_type: &T,
+) -> Flat {
+    let mut stacked = FlatBuilder::new(data_type);
+    let count = columns.map(|column| stacked.extend(column)).count();
+    let order =
+        (0..rows).flat_map(|row| (0..count).map(move |column| (column * rows + row) as u32));
+    stacked.finish().take(&order.collect::<Vec<_>>())
+}
+
+/// For a function that gives an array of the type of its first argument.
+fn same_type(call: Call) -> Result<Call> {
+    call.arity(1..)?;
+    let element = call.array(0)?;
+    Ok(call.returning(T::array(element)))
+}
+
+fn ordered(call: Call) -> Result<Call> {
+    let call = same_type(call)?;
+    call.orderable(call.type_of(0))?;
+    Ok(call)
+}
+
+fn of_element(call: Call) -> Result<Call> {
+    let call = ordered(call)?;
+    let element = call.array(0)?;
+    Ok(call.returning(element))
+}
+
+fn of_two(mut call: Call) -> Result<Call> {
+    call.arity(2..=2)?;
+    let common = coerce::wider_type(&call.array(0)?, &call.array(1)?, call.settings);
+    let common = T::array(common.ok_or_else(|| call.mismatch("takes two arrays of one type"))?);
+    call.cast(0, &common)?;
+    call.cast(1, &common)?;
+    ordered(call)
+}
+
+/// Gives the array's elements and the last argument, at `index`, one type.
+fn with_element(mut call: Call, index: usize) -> Result<Call> {
+    call.arity(index + 1..=index + 1)?;
+    let element = call.array(0)?;
+    let common = coerce::wider_type(&element, call.type_of(index), call.settings);
+    let common = common.ok_or_else(|| call.wrong_type(index, &element.sql()))?;
+    call.cast(0, &T::array(common.clone()))?;
+    call.cast(index, &common)?;
+    same_type(call)
+}
+
+fn searching(call: Call) -> Result<Call> {
+    if call
+        .args
+        .get(1)
+        .is_some_and(|sought| *sought.data_type() == T::Void)
+        && call.name != "array_remove"
+    {
+        return Err(call.mismatch("cannot look for a NULL that has no type"));
+    }
+    ordered(with_element(call, 1)?.propagates_nulls(true))
+}
+
+fn repeat(element: Cell, count: i32) -> Result<Vec<Cell>> {
+    let count = count.max(0) as usize;
+    check_list_size(count)?;
+    Ok(vec![element; count])
+}
+
+/// Unknown if the element is not there but a null is.
+fn contains(mut items: Items, sought: Cell) -> Option<bool> {
+    sought.non_null()?;
+    let is_found = items.clone().any(|item| item == sought);
+    (is_found || !items.any(Cell::is_null)).then_some(is_found)
+}
+
+fn position(mut items: Items, sought: Cell) -> Option<i64> {
+    sought.non_null()?;
+    Some(
+        items
+            .position(|item| item == sought)
+            .map_or(0, |index| index as i64 + 1),
+    )
+}
+
+fn remove<'a>(items: Items<'a>, removed: Cell) -> Option<Vec<Cell<'a>>> {
+    removed.non_null()?;
+    Some(items.filter(|item| *item != removed).collect())
+}
+
+fn append<'a>(items: Items<'a>, element: Cell<'a>) -> Vec<Cell<'a>> {
+    items.chain([element]).collect()
+}
+
+fn prepend<'a>(items: Items<'a>, element: Cell<'a>) -> Vec<Cell<'a>> {
+    [element].into_iter().chain(items).collect()
+}
+
+/// A position beyond either end is reached by adding nulls.
+fn insert<'a>(items: Items<'a>, position: i32, element: Cell<'a>) -> Result<Vec<Option<Cell<'a>>>> {
+    let skipped = (position.unsigned_abs() as usize)
+        .checked_sub(1)
+        .ok_or_else(index_of_zero)?;
+    check_list_size(skipped)?;
+    let mut result: Vec<_> = items.map(Some).collect();
+    if position < 0 {
+        result.reverse();
+    }
+    result.resize(result.len().max(skipped), None);
+    result.insert(skipped, Some(element));
+    if position < 0 {
+        result.reverse();
+    }
+    Ok(result)
+}
+
+fn compact(items: Items) -> Vec<Cell> {
+    items.filter_map(Cell::non_null).collect()
+}
+
+/// The first of each value, in order.
+fn firsts<'a>(items: impl Iterator<Item = Cell<'a>>) -> Vec<Cell<'a>> {
+    let mut seen = HashSet::new();
+    items.filter(|item| seen.insert(*item)).collect()
+}
+
+fn distinct(items: Items) -> Vec<Cell> {
+    firsts(items)
+}
+
+fn union<'a>(left: Items<'a>, right: Items<'a>) -> Vec<Cell<'a>> {
+    firsts(left.chain(right))
+}
+
+fn intersect<'a>(left: Items<'a>, right: Items<'a>) -> Vec<Cell<'a>> {
+    let mut wanted: HashSet<_> = right.collect();
+    left.filter(|item| wanted.remove(item)).collect()
+}
+
+fn except<'a>(left: Items<'a>, right: Items<'a>) -> Vec<Cell<'a>> {
+    let mut unwanted: HashSet<_> = right.collect();
+    left.filter(|item| unwanted.insert(*item)).collect()
+}
+
+fn overlap(mut left: Items, mut right: Items) -> Option<bool> {
+    let members: HashSet<_> = right.clone().filter_map(Cell::non_null).collect();
+    if left.clone().any(|item| members.contains(&item)) {
+        return Some(true);
+    }
+    let is_unknown =
+        left.len() > 0 && right.len() > 0 && (left.any(Cell::is_null) || right.any(Cell::is_null));
+    (!is_unknown).then_some(false)
+}
+
+fn least(items: Items) -> Option<Cell> {
+    items.filter_map(Cell::non_null).min()
+}
+
+fn greatest(items: Items) -> Option<Cell> {
+    items.filter_map(Cell::non_null).rev().max()
+}
+
+fn sort(items: Items, is_ascending: bool) -> Vec<Cell> {
+    let mut sorted: Vec<_> = items.collect();
+    match is_ascending {
+        true => sorted.sort(),
+        false => sorted.sort_by_key(|item| Reverse(*item)),
+    }
+    sorted
+}
+
+/// `array_sort` without a comparator, which puts nulls last.
+pub(super) fn sort_nulls_last(call: Call) -> Result<Expr> {
+    fn sorted(items: Items) -> Vec<Cell> {
+        let mut sorted: Vec<_> = items.collect();
+        sorted.sort_by_key(|item| (item.is_null(), *item));
+        sorted
+    }
+    ordered(call)?.apply(sorted)
+}
+
+pub(super) fn reverse(call: Call) -> Result<Expr> {
+    fn reversed(items: Items) -> Vec<Cell> {
+        items.rev().collect()
+    }
+    same_type(call)?.apply(reversed)
+}
+
+fn slice(items: Items, start: i32, length: i32) -> Result<Vec<Cell>> {
+    let skipped = match start {
+        0 => {
+            return Err(invalid_parameter(
+                "slice",
+                "the start is counted from 1, or from -1 at the end",
+            ));
+        }
+        _ if length < 0 => return Err(invalid_parameter("slice", "the length is negative")),
+        1.. => start as usize - 1,
+        _ => items
+            .len()
+            .checked_sub(start.unsigned_abs() as usize)
+            .unwrap_or(items.len()),
+    };
+    Ok(items.skip(skipped).take(length as usize).collect())
+}
+
+/// Null if any inner array is.
+fn flatten(arrays: Items) -> Option<Vec<Cell>> {
+    let is_whole = !arrays.clone().any(Cell::is_null);
+    is_whole.then(|| arrays.flat_map(Cell::items).collect())
+}
+
+fn join(items: Items, separator: &str, null: Option<&str>) -> String {
+    let texts = items.filter_map(|item| {
+        item.non_null()
+            .map(|text| Text(text.bytes()).as_str())
+            .or(null)
+    });
+    texts.collect::<Vec<_>>().join(separator)
+}
+
+pub(super) fn concat(mut call: Call) -> Result<Expr> {
+    let data_type = call.unify()?;
+    let element = call.array(0)?;
+    call.kernel(data_type, move |args, rows| {
+        Ok(concat_lists(args, rows, &element).into())
+    })
+}
+
+pub(super) fn concat_lists(args: &[Vector], rows: usize, item_type: &T) -> Flat {
+    let (nulls, mut items, mut offsets) = (
+        kernels::any_null(args),
+        CellsBuilder::new(item_type),
+        vec![0],
+    );
+    for row in 0..rows {
+        let is_live = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        let parts = args
+            .iter()
+            .filter(|_| is_live)
+            .flat_map(|arg| Cell::at(arg, row).items());
+        offsets.push(offsets[row] + parts.map(|item| items.push(item)).count() as i32);
+    }
+    kernels::make_list(offsets, items.finish(), nulls)
+}
+
+/// Lists set side by side, the shorter ones filled with nulls: the offsets, and each one's items.
+pub(super) fn side_by_side(args: &[Vector], rows: usize, elements: &[T]) -> (Vec<i32>, Vec<Flat>) {
+    let nulls = kernels::any_null(args);
+    let mut offsets = vec![0];
+    for row in 0..rows {
+        let lengths = args.iter().map(|arg| Cell::at(arg, row).items().len());
+        let longest = lengths
+            .max()
+            .filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
+        offsets.push(offsets[row] + longest.unwrap_or(0) as i32);
+    }
+    let padded = |(arg, element): (&Vector, &T)| {
+        let mut padded = CellsBuilder::new(element);
+        for row in 0..rows {
+            let mut items = Cell::at(arg, row).items();
+            for _ in offsets[row]..offsets[row + 1] {
+                match items.next() {
+                    Some(item) => padded.push(item),
+                    None => padded.push_null(),
+                }
+            }
+        }
+        padded.finish()
+    };
+    let columns = args.iter().zip(elements).map(padded).collect();
+    (offsets, columns)
+}
+
+fn zip(call: Call) -> Result<Expr> {
+    let elements = (0..call.args.len())
+        .map(|index| call.array(index))
+        .collect::<Result<Vec<_>>>()?;
+    let fields = call
+        .args
+        .iter()
+        .zip(&elements)
+        .enumerate()
+        .map(|(index, (arg, element))| {
+            let name = match (arg.op(), arg.args().first().map(Expr::data_type)) {
+                (Op::Column(column), _) => column.name.clone(),
+                (Op::Field(field), Some(T::Struct(fields))) => fields[*field].name.clone(),
+                _ => index.to_string().into(),
+            };
+            Field::new(name, element.clone())
+        });
+    let data_type = T::array(T::Struct(fields.collect()));
+    call.kernel(data_type, move |args, rows| {
+        let (offsets, columns) = side_by_side(args, rows, &elements);
+        let structs = kernels::make_struct(columns, offsets[rows] as usize);
+        Ok(kernels::make_list(offsets, structs, kernels::any_null(args)).into())
+    })
+}

@@ -1,0 +1,243 @@
+//! One CSV record in a string.
+
+use tributary_plan::{DataType as T, *};
+
+use super::text_options::{
+    TextOptions, fitting_integer, malformed_record, schema_argument, schema_text,
+};
+use crate::bind::{Call, Text, string};
+use crate::errors::invalid_parameter;
+use crate::kernels::{self, Cell};
+use crate::registry::Builtins;
+
+const OPTIONS: [&str; 8] = [
+    "sep",
+    "delimiter",
+    "quote",
+    "escape",
+    "nullvalue",
+    "quoteall",
+    "ignoreleadingwhitespace",
+    "ignoretrailingwhitespace",
+];
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("from_csv", from_csv);
+    functions.binder("to_csv", to_csv);
+    functions.binder("schema_of_csv", |call| {
+        call.arity(1..=2)?;
+        let dialect = Dialect::of(&call, 1)?;
+        let fields = dialect
+            .split(&call.constant_string(0)?)
+            .into_iter()
+            .enumerate();
+        let fields =
+            fields.map(|(index, field)| Field::new(format!("_c{index}"), dialect.infer(&field)));
+        Ok(string(&schema_text(&T::Struct(fields.collect()))))
+    });
+}
+
+#[derive(Clone)]
+struct Dialect {
+    options: TextOptions,
+    separator: String,
+    quote: char,
+    escape: char,
+    null: String,
+}
+
+impl Dialect {
+    fn of(call: &Call, index: usize) -> Result<Self> {
+        let options = TextOptions::of(call, index, &OPTIONS)?;
+        let character = |key, default| match options.get(key) {
+            None => Ok(default),
+            Some("") => Ok('\0'),
+            Some(given) => given.parse().map_err(|_| {
+                invalid_parameter(call.name, format!("`{key}` must be one character"))
+            }),
+        };
+        let separator = options
+            .get("sep")
+            .or(options.get("delimiter"))
+            .unwrap_or(",")
+            .replace("\\t", "\t");
+        if separator.is_empty() {
+            return Err(invalid_parameter(call.name, "the separator is empty"));
+        }
+        Ok(Self {
+            separator,
+            quote: character("quote", '"')?,
+            escape: character("escape", '\\')?,
+            null: options.get("nullvalue").unwrap_or_default().to_owned(),
+            options,
+        })
+    }
+
+    fn trimmed<'a>(&self, mut field: &'a str, by_default: bool) -> &'a str {
+        if self.options.flag("ignoreleadingwhitespace", by_default) {
+            field = field.trim_start_matches(|c| c <= ' ');
+        }
+        if self.options.flag("ignoretrailingwhitespace", by_default) {
+            field = field.trim_end_matches(|c| c <= ' ');
+        }
+        field
+    }
+
+    fn split(&self, mut rest: &str) -> Vec<String> {
+        let mut fields = Vec::new();
+        loop {
+            let (field, after) = self.quoted_field(rest).unwrap_or_else(|| {
+                let (field, after) =
+                    rest.split_at(rest.find(&self.separator).unwrap_or(rest.len()));
+                (self.trimmed(field, false).to_owned(), after)
+            });
+            fields.push(field);
+            match after.strip_prefix(&self.separator) {
+                Some(next) => rest = next,
+                None => return fields,
+            }
+        }
+    }
+
+    /// The field and the text after it. `None` unless its quotes are where they belong.
+    fn quoted_field<'a>(&self, text: &'a str) -> Option<(String, &'a str)> {
+        let (mut field, mut chars) = (String::new(), text.strip_prefix(self.quote)?.chars());
+        while let Some(next) = chars.next() {
+            let rest = chars.as_str();
+            if next == self.escape && rest.starts_with([self.quote, self.escape]) {
+                field.extend(chars.next());
+            } else if next == self.quote {
+                return (rest.is_empty() || rest.starts_with(&self.separator))
+                    .then_some((field, rest));
+            } else {
+                field.push(next);
+            }
+        }
+        Some((field, ""))
+    }
+
+    fn read(&self, field: &str, data_type: &T) -> Option<Value> {
+        let bytes = field.as_bytes();
+        match *data_type {
+            _ if field.is_empty() || field == self.null => Some(Value::Null),
+            T::String => Some(field.into()),
+            T::Binary => Some(Value::Binary(bytes.into())),
+            T::Boolean => field.to_lowercase().parse().ok().map(Value::Boolean),
+            T::Float => text::parse_float(bytes).map(|number| Value::Double(number.into())),
+            T::Double => text::parse_double(bytes).map(Value::Double),
+            T::Decimal { precision, scale } => {
+                text::parse_decimal(field.replace(',', "").as_bytes(), precision, scale)
+                    .map(Value::Decimal)
+            }
+            _ if data_type.is_integer() => fitting_integer(bytes, data_type),
+            _ => self.options.read_time(bytes, data_type),
+        }
+    }
+
+    fn infer(&self, field: &str) -> T {
+        let has_time = field.len() > "2024-01-01".len();
+        let time = if has_time { T::Timestamp } else { T::Date };
+        let mut candidates = [T::Int, T::BigInt, T::Double, time, T::Boolean].into_iter();
+        candidates
+            .find(|candidate| {
+                self.read(field, candidate)
+                    .is_some_and(|value| !value.is_null())
+            })
+            .unwrap_or(T::String)
+    }
+
+    fn write(&self, out: &mut Vec<u8>, value: &Value, data_type: &T) {
+        if value.is_null() {
+            return out.extend(self.null.as_bytes());
+        }
+        let mut written = Vec::new();
+        self.options.write(&mut written, value, data_type);
+        let written = String::from_utf8_lossy(&written);
+        let field = self.trimmed(&written, true);
+        let is_special = field.is_empty()
+            || field.contains([self.quote, '\n', '\r'])
+            || field.contains(&self.separator);
+        if !is_special && !self.options.flag("quoteall", false) {
+            return out.extend(field.as_bytes());
+        }
+        let escaped = field.chars().flat_map(|c| {
+            (c == self.quote || c == self.escape)
+                .then_some(self.escape)
+                .into_iter()
+                .chain([c])
+        });
+        out.extend(format!("{0}{1}{0}", self.quote, escaped.collect::<String>()).as_bytes());
+    }
+}
+
+fn from_csv(mut call: Call) -> Result<Expr> {
+    call.arity(2..=3)?;
+    call.coerce(0, &T::String)?;
+    let (data_type, dialect) = (schema_argument(&call)?, Dialect::of(&call, 2)?);
+    let T::Struct(columns) = data_type.clone() else {
+        return Err(Error::new(
+            "INVALID_SCHEMA",
+            "the schema of `from_csv` must be a struct",
+        ));
+    };
+    if let Some(nested) = columns.iter().find(|column| column.data_type.is_nested()) {
+        return Err(Error::new(
+            "UNSUPPORTED_DATATYPE",
+            format!("CSV cannot hold a {}", nested.data_type.sql()),
+        ));
+    }
+    call.can_fail(dialect.options.fails_fast)
+        .kernel(data_type.clone(), move |args, rows| {
+            let mut records = FlatBuilder::new(&data_type);
+            for row in 0..rows {
+                let Some(record) = Cell::at(&args[0], row)
+                    .non_null()
+                    .map(|cell| Text(cell.bytes()).as_str())
+                else {
+                    records.push_nulls(1);
+                    continue;
+                };
+                let fields = dialect.split(record);
+                let read = |(index, column): (usize, &Field)| {
+                    dialect.read(fields.get(index)?, &column.data_type)
+                };
+                let values: Vec<_> = columns.iter().enumerate().map(read).collect();
+                if dialect.options.fails_fast
+                    && (fields.len() != columns.len() || values.contains(&None))
+                {
+                    return Err(malformed_record(record));
+                }
+                records.push(&Value::Struct(
+                    values
+                        .into_iter()
+                        .map(|value| value.unwrap_or(Value::Null))
+                        .collect(),
+                ));
+            }
+            Ok(records.finish().into())
+        })
+}
+
+fn to_csv(call: Call) -> Result<Expr> {
+    call.arity(1..=2)?;
+    let T::Struct(columns) = call.type_of(0).clone() else {
+        return Err(call.wrong_type(0, "a struct"));
+    };
+    let dialect = Dialect::of(&call, 1)?;
+    call.kernel(T::String, move |args, rows| {
+        let written = kernels::write_rows(rows, args[0].nulls(), |out, row| {
+            for (index, Field { data_type, .. }) in columns.iter().enumerate() {
+                if index > 0 {
+                    out.extend(dialect.separator.as_bytes());
+                }
+                dialect.write(
+                    out,
+                    &Cell::at(&args[0], row).field(index).value(data_type),
+                    data_type,
+                );
+            }
+            Ok(())
+        });
+        Ok(written?.into())
+    })
+}

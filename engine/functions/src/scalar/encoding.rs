@@ -1,0 +1,268 @@
+//! Bytes as text and text as bytes: hex, base 32 and 64, and character sets.
+
+use data_encoding::{
+    BASE32, BASE32_NOPAD, BASE64, BASE64_MIME_PERMISSIVE, HEXUPPER, HEXUPPER_PERMISSIVE,
+};
+use tributary_plan::{Comparison, DataType as T, Error, Expr, Result};
+
+use crate::bind::{Call, Text, string};
+use crate::coerce;
+use crate::errors::invalid_parameter;
+use crate::registry::Builtins;
+
+/// As in mail, base 64 is broken into lines of this many bytes before encoding.
+const BYTES_PER_LINE: usize = 57;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("hex", |call| match call.args.first().map(Expr::data_type) {
+        Some(number) if number.is_numeric() => call.apply(|integer: i64| format!("{integer:X}")),
+        _ => of_bytes(call)?.apply(|bytes: &[u8]| HEXUPPER.encode(bytes)),
+    });
+    functions.scalar("unhex", |text: Text| unhex(text.0));
+    functions.scalar("base64", |bytes: &[u8]| {
+        bytes
+            .chunks(BYTES_PER_LINE)
+            .map(|line| BASE64.encode(line))
+            .collect::<Vec<_>>()
+            .join("\r\n")
+    });
+    functions.scalar("unbase64", |text: Text| {
+        unbase64(text.0).ok_or_else(|| not_encoded("base64", text))
+    });
+    functions.scalar("to_base32", |bytes: &[u8]| BASE32.encode(bytes));
+    functions.scalar("from_base32", |text: &str| {
+        let unpadded = text.trim_end_matches('=').to_ascii_uppercase();
+        BASE32_NOPAD
+            .decode(unpadded.as_bytes())
+            .map_err(|_| not_encoded("base32", Text(text.as_bytes())))
+    });
+    functions.binder("to_binary try_to_binary", to_binary);
+    functions.scalar("encode", |text: &str, charset: &str| {
+        Charset::named("encode", charset)?.encode(text)
+    });
+    functions.binder("decode", |call| match call.args.len() {
+        3.. => decode_as_case(call),
+        _ => call
+            .apply(|bytes: &[u8], charset: &str| Charset::named("decode", charset)?.decode(bytes)),
+    });
+
+    functions.binder("is_valid_utf8", |call| {
+        of_bytes(call)?.apply(|bytes: &[u8]| str::from_utf8(bytes).is_ok())
+    });
+    functions.binder("make_valid_utf8", |call| {
+        of_bytes(call)?.apply(|bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned())
+    });
+    functions.binder("validate_utf8 try_validate_utf8", |call| {
+        let is_try = call.is_try();
+        of_bytes(call)?
+            .errors_are_null(is_try)
+            .apply(|bytes: &[u8]| {
+                String::from_utf8(bytes.into())
+                    .map_err(|_| Error::new("INVALID_UTF8_STRING", "a string is not UTF-8"))
+            })
+    });
+}
+
+/// Takes binary as it is, even under a cast to string, which would mend it.
+fn of_bytes(mut call: Call) -> Result<Call> {
+    call.arity(1..=1)?;
+    if let (tributary_plan::Op::Cast(_), [inner]) = (call.args[0].op(), call.args[0].args())
+        && *inner.data_type() == T::Binary
+    {
+        call.args[0] = inner.clone();
+    }
+    call.string_or_binary(0)?;
+    Ok(call)
+}
+
+fn not_encoded(format: &str, text: Text) -> Error {
+    Error::new(
+        "CONVERSION_INVALID_INPUT",
+        format!("a string is not {format}"),
+    )
+    .with_detail(format!("'{}'", text.as_str()))
+}
+
+/// An odd digit is the first byte's lower half.
+fn unhex(digits: &[u8]) -> Option<Vec<u8>> {
+    HEXUPPER_PERMISSIVE
+        .decode(&[&b"0"[..digits.len() % 2], digits].concat())
+        .ok()
+}
+
+fn is_base64_digit(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/".contains(byte)
+}
+
+/// Whatever is outside the alphabet is passed over, and padding may be left out.
+pub(super) fn unbase64(text: &[u8]) -> Option<Vec<u8>> {
+    let mut digits: Vec<u8> = text
+        .iter()
+        .copied()
+        .take_while(|byte| *byte != b'=')
+        .filter(is_base64_digit)
+        .collect();
+    digits.resize(digits.len().next_multiple_of(4), b'=');
+    BASE64_MIME_PERMISSIVE.decode(&digits).ok()
+}
+
+fn to_binary(call: Call) -> Result<Expr> {
+    let call = call.defaults(1, [string("hex")])?;
+    let format = call.constant(1)?.as_str().unwrap_or("hex").to_lowercase();
+    let decode: fn(&[u8]) -> Option<Vec<u8>> = match format.as_str() {
+        "hex" => unhex,
+        "utf-8" | "utf8" => |text| Some(text.into()),
+        "base64" => |text| {
+            let is_clean = text
+                .iter()
+                .all(|byte| is_base64_digit(byte) || b"= \t\r\n".contains(byte));
+            unbase64(text).filter(|_| is_clean)
+        },
+        _ if call.is_try() => |_| None,
+        _ => return Err(call.mismatch("takes the format 'hex', 'utf-8' or 'base64'")),
+    };
+    let is_try = call.is_try();
+    call.errors_are_null(is_try)
+        .apply(move |text: Text, _: Text| decode(text.0).ok_or_else(|| not_encoded(&format, text)))
+}
+
+/// `decode(value, search, result, ..., default)`, in which null matches null.
+fn decode_as_case(call: Call) -> Result<Expr> {
+    let (pairs, otherwise) = call.args[1..].as_chunks::<2>();
+    let branch = |[search, result]: &[Expr; 2]| {
+        let is_found = coerce::compare(
+            call.args[0].clone(),
+            Comparison::NullSafeEqual,
+            search.clone(),
+            call.settings,
+        )?;
+        Ok((is_found, result.clone()))
+    };
+    let otherwise = otherwise
+        .first()
+        .cloned()
+        .unwrap_or_else(|| Expr::null(T::Void));
+    coerce::case(
+        pairs.iter().map(branch).collect::<Result<_>>()?,
+        Some(otherwise),
+        call.settings,
+    )
+}
+
+#[derive(Clone, Copy)]
+enum Charset {
+    /// One byte for each character up to this one.
+    Bytes(char),
+    Utf8,
+    Utf16 {
+        is_little_endian: bool,
+        has_mark: bool,
+    },
+    Utf32,
+}
+
+impl Charset {
+    fn named(function: &str, name: &str) -> Result<Self> {
+        let utf16 = |is_little_endian, has_mark| Self::Utf16 {
+            is_little_endian,
+            has_mark,
+        };
+        Ok(match name.to_ascii_uppercase().as_str() {
+            "US-ASCII" => Self::Bytes('\x7f'),
+            "ISO-8859-1" => Self::Bytes('\u{ff}'),
+            "UTF-8" => Self::Utf8,
+            "UTF-16" => utf16(false, true),
+            "UTF-16BE" => utf16(false, false),
+            "UTF-16LE" => utf16(true, false),
+            "UTF-32" => Self::Utf32,
+            _ => {
+                let known = "US-ASCII, ISO-8859-1, UTF-8, UTF-16, UTF-16BE, UTF-16LE or UTF-32";
+                return Err(invalid_parameter(
+                    function,
+                    format!("the character set must be {known}"),
+                ));
+            }
+        })
+    }
+
+    fn malformed() -> Error {
+        Error::new(
+            "MALFORMED_CHARACTER_CODING",
+            "a value does not fit the character set",
+        )
+    }
+
+    fn encode(self, text: &str) -> Result<Vec<u8>> {
+        Ok(match self {
+            Self::Bytes(last) => {
+                let bytes: Option<_> = text
+                    .chars()
+                    .map(|c| (c <= last).then_some(c as u8))
+                    .collect();
+                bytes.ok_or_else(Self::malformed)?
+            }
+            Self::Utf8 => text.into(),
+            Self::Utf16 {
+                is_little_endian,
+                has_mark,
+            } => {
+                let units = (has_mark && !text.is_empty())
+                    .then_some(0xfeff)
+                    .into_iter()
+                    .chain(text.encode_utf16());
+                units
+                    .flat_map(if is_little_endian {
+                        u16::to_le_bytes
+                    } else {
+                        u16::to_be_bytes
+                    })
+                    .collect()
+            }
+            Self::Utf32 => text
+                .chars()
+                .flat_map(|c| u32::from(c).to_be_bytes())
+                .collect(),
+        })
+    }
+
+    fn decode(self, bytes: &[u8]) -> Result<String> {
+        let text = match self {
+            Self::Bytes(last) => bytes
+                .iter()
+                .map(|&byte| Some(char::from(byte)).filter(|c| *c <= last))
+                .collect(),
+            Self::Utf8 => String::from_utf8(bytes.into()).ok(),
+            Self::Utf16 {
+                is_little_endian,
+                has_mark,
+            } => {
+                let (is_little_endian, bytes) = match bytes {
+                    [0xff, 0xfe, rest @ ..] if has_mark => (true, rest),
+                    [0xfe, 0xff, rest @ ..] if has_mark => (false, rest),
+                    _ => (is_little_endian, bytes),
+                };
+                let (pairs, odd) = bytes.as_chunks::<2>();
+                let units = pairs.iter().copied().map(if is_little_endian {
+                    u16::from_le_bytes
+                } else {
+                    u16::from_be_bytes
+                });
+                char::decode_utf16(units)
+                    .collect::<Result<_, _>>()
+                    .ok()
+                    .filter(|_| odd.is_empty())
+            }
+            Self::Utf32 => {
+                let (units, odd) = bytes
+                    .strip_prefix(&[0, 0, 0xfe, 0xff])
+                    .unwrap_or(bytes)
+                    .as_chunks::<4>();
+                let chars = units
+                    .iter()
+                    .map(|unit| char::from_u32(u32::from_be_bytes(*unit)));
+                chars.collect::<Option<_>>().filter(|_| odd.is_empty())
+            }
+        };
+        text.ok_or_else(Self::malformed)
+    }
+}

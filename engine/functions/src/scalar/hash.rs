@@ -1,0 +1,170 @@
+//! Digests, and Spark's own two hashes, bit for bit, since users store them.
+
+use data_encoding::HEXLOWER;
+use hmac::{Hmac, KeyInit, Mac};
+use md5::Md5;
+use sha1::Sha1;
+use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
+use tributary_plan::{DataType as T, Expr, Flat, Primitive, Result};
+
+use crate::bind::{Call, string};
+use crate::errors::invalid_parameter;
+use crate::kernels::Cell;
+use crate::kernels::compare::canonical_bits;
+use crate::registry::Builtins;
+
+pub(crate) const SEED: u64 = 42;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.scalar("md5", digest::<Md5>);
+    functions.scalar("sha sha1", digest::<Sha1>);
+    functions.scalar("sha2", |bytes: &[u8], bits: i32| match bits {
+        224 => Some(digest::<Sha224>(bytes)),
+        0 | 256 => Some(digest::<Sha256>(bytes)),
+        384 => Some(digest::<Sha384>(bytes)),
+        512 => Some(digest::<Sha512>(bytes)),
+        _ => None,
+    });
+    functions.scalar("crc32", |bytes: &[u8]| i64::from(crc32fast::hash(bytes)));
+    functions.binder("hmac", |call| {
+        call.defaults(2, [string("SHA-256")])?.apply(hmac)
+    });
+    functions.binder("hash", |call| {
+        hash_rows(
+            call,
+            T::Int,
+            |bytes, seed| murmur3(bytes, seed as u32).into(),
+            |hash| hash as i32,
+        )
+    });
+    functions.binder("xxhash64", |call| {
+        hash_rows(call, T::BigInt, xxhash64, |hash| hash as i64)
+    });
+}
+
+fn digest<D: Digest>(bytes: &[u8]) -> String {
+    HEXLOWER.encode(&D::digest(bytes))
+}
+
+fn hmac(key: &[u8], message: &[u8], algorithm: &str) -> Result<Vec<u8>> {
+    fn sign<M: Mac + KeyInit>(key: &[u8], message: &[u8]) -> Option<Vec<u8>> {
+        Some(
+            M::new_from_slice(key)
+                .ok()?
+                .chain_update(message)
+                .finalize()
+                .into_bytes()
+                .to_vec(),
+        )
+    }
+    let signature = match algorithm.to_ascii_uppercase().replace('-', "").as_str() {
+        "MD5" => sign::<Hmac<Md5>>(key, message),
+        "SHA1" => sign::<Hmac<Sha1>>(key, message),
+        "SHA224" => sign::<Hmac<Sha224>>(key, message),
+        "SHA256" => sign::<Hmac<Sha256>>(key, message),
+        "SHA384" => sign::<Hmac<Sha384>>(key, message),
+        "SHA512" => sign::<Hmac<Sha512>>(key, message),
+        _ => None,
+    };
+    signature.ok_or_else(|| {
+        invalid_parameter(
+            "hmac",
+            "the algorithm must be MD5, SHA-1 or SHA-224 to SHA-512",
+        )
+    })
+}
+
+fn hash_rows<N: Primitive>(
+    call: Call,
+    data_type: T,
+    hash: impl Fn(&[u8], u64) -> u64 + Copy + Send + Sync + 'static,
+    cut: fn(u64) -> N,
+) -> Result<Expr> {
+    call.arity(1..)?;
+    let types: Vec<_> = call
+        .args
+        .iter()
+        .map(|arg| arg.data_type().clone())
+        .collect();
+    if !types.iter().all(T::is_orderable) {
+        return Err(call.mismatch("cannot hash a map, since equal maps may differ in order"));
+    }
+    call.propagates_nulls(false)
+        .kernel(data_type, move |args, rows| {
+            let mut hashes = vec![SEED; rows];
+            for (arg, data_type) in args.iter().zip(&types) {
+                for (row, seed) in hashes.iter_mut().enumerate() {
+                    *seed = hash_cell(Cell::at(arg, row), data_type, *seed, hash);
+                }
+            }
+            Ok(Flat::from(hashes.into_iter().map(cut).collect::<Vec<_>>()).into())
+        })
+}
+
+/// Each value's hash is the seed for the next, and a null changes nothing.
+pub(crate) fn hash_cell(
+    cell: Cell,
+    data_type: &T,
+    seed: u64,
+    hash: impl Fn(&[u8], u64) -> u64 + Copy,
+) -> u64 {
+    match data_type {
+        _ if cell.is_null() => seed,
+        T::Boolean => hash(&i32::from(cell.boolean()).to_le_bytes(), seed),
+        T::TinyInt | T::SmallInt | T::Int | T::Date | T::YearMonthInterval(..) => {
+            hash(&(cell.integer() as i32).to_le_bytes(), seed)
+        }
+        T::Float => hash(
+            &(f64::from_bits(canonical_bits(cell.double())) as f32).to_le_bytes(),
+            seed,
+        ),
+        T::Double => hash(&canonical_bits(cell.double()).to_le_bytes(), seed),
+        T::Decimal {
+            precision: 19.., ..
+        } => {
+            // As Java's BigInteger gives its bytes: the fewest that hold the number and its sign.
+            let digits = cell.integer();
+            let sign_bits = (digits ^ digits >> 127).leading_zeros() as usize;
+            hash(&digits.to_be_bytes()[(sign_bits - 1) / 8..], seed)
+        }
+        T::String | T::Binary => hash(cell.bytes(), seed),
+        T::Array(element) => cell
+            .items()
+            .fold(seed, |seed, item| hash_cell(item, element, seed, hash)),
+        T::Struct(fields) => fields
+            .iter()
+            .enumerate()
+            .fold(seed, |seed, (index, field)| {
+                hash_cell(cell.field(index), &field.data_type, seed, hash)
+            }),
+        _ => hash(&(cell.integer() as i64).to_le_bytes(), seed),
+    }
+}
+
+#[inline]
+pub(crate) fn xxhash64(bytes: &[u8], seed: u64) -> u64 {
+    twox_hash::XxHash64::oneshot(seed, bytes)
+}
+
+/// MurmurHash3 in 32 bits, but that Spark mixes each of the last odd bytes as a whole signed word.
+#[inline]
+pub(super) fn murmur3(bytes: &[u8], seed: u32) -> u32 {
+    let (words, odd) = bytes.as_chunks::<4>();
+    let words = words.iter().map(|word| u32::from_le_bytes(*word));
+    let mixed = words
+        .chain(odd.iter().map(|&byte| byte as i8 as u32))
+        .fold(seed, |hash, word| {
+            let word = word
+                .wrapping_mul(0xcc9e_2d51)
+                .rotate_left(15)
+                .wrapping_mul(0x1b87_3593);
+            (hash ^ word)
+                .rotate_left(13)
+                .wrapping_mul(5)
+                .wrapping_add(0xe654_6b64)
+        });
+    let hash = mixed ^ bytes.len() as u32;
+    let hash = (hash ^ hash >> 16).wrapping_mul(0x85eb_ca6b);
+    let hash = (hash ^ hash >> 13).wrapping_mul(0xc2b2_ae35);
+    hash ^ hash >> 16
+}

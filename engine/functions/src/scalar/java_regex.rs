@@ -1,0 +1,350 @@
+//! Java's regular expressions, translated for `fancy-regex`.
+//!
+//! A pattern runs in linear time unless it has look-around, a back-reference or a possessive part.
+//! Those backtrack, up to a limit that ends in an error.
+
+use std::iter::Peekable;
+use std::ops::Range;
+use std::str::Chars;
+
+use fancy_regex::{Captures, Regex, RegexBuilder};
+use tributary_plan::{Error, Result};
+
+use crate::errors::invalid_parameter;
+
+/// How many times one search may backtrack.
+const BACKTRACK_LIMIT: usize = 10_000_000;
+const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+const LINE_END_CLASS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
+
+#[derive(Clone)]
+pub(super) struct JavaRegex {
+    regex: Regex,
+    /// Java's `$` also matches before a last line break, which takes look-ahead. So a pattern that
+    /// has one gets this second form, for the few texts that end so.
+    before_line_end: Option<Regex>,
+    backtracks: bool,
+}
+
+fn runaway(_: fancy_regex::Error) -> Error {
+    Error::plain("the regular expression backtracks too much").with_help(
+        "avoid a repeat inside a repeat, such as (a+)+, beside look-around or a back-reference",
+    )
+}
+
+impl JavaRegex {
+    pub fn new(function: &str, pattern: &str) -> Result<Self> {
+        let compile = |end_of_text| {
+            let translation = Translator::run(pattern, end_of_text);
+            let mut builder = RegexBuilder::new(&translation.out);
+            let regex = builder
+                .backtrack_limit(BACKTRACK_LIMIT)
+                .build()
+                .map_err(|_| {
+                    invalid_parameter(function, "the regular expression is invalid")
+                        .with_detail(format!("'{pattern}'"))
+                });
+            regex.map(|regex| (regex, translation))
+        };
+        let (regex, translation) = compile(r"\z")?;
+        let exact_end = format!(r"(?=(?:\r\n|[{LINE_END_CLASS}])?\z)");
+        Ok(Self {
+            regex,
+            before_line_end: match translation.has_end {
+                true => Some(compile(&exact_end)?.0),
+                false => None,
+            },
+            backtracks: translation.backtracks,
+        })
+    }
+
+    pub fn can_fail(&self) -> bool {
+        self.backtracks
+    }
+
+    /// How many groups there are, not counting the whole match.
+    pub fn groups(&self) -> usize {
+        self.regex.captures_len() - 1
+    }
+
+    pub fn group_named(&self, name: &str) -> Option<usize> {
+        self.regex.capture_names().position(|own| own == Some(name))
+    }
+
+    fn regex_for(&self, text: &str) -> &Regex {
+        let exact = self
+            .before_line_end
+            .as_ref()
+            .filter(|_| text.ends_with(LINE_ENDS));
+        exact.unwrap_or(&self.regex)
+    }
+
+    pub fn is_match(&self, text: &str) -> Result<bool> {
+        self.regex_for(text).is_match(text).map_err(runaway)
+    }
+
+    /// Visits matches until `visit` says to stop.
+    pub fn for_each_match(
+        &self,
+        text: &str,
+        mut visit: impl FnMut(Range<usize>) -> bool,
+    ) -> Result<()> {
+        let (regex, mut from) = (self.regex_for(text), Some(0));
+        while let Some(start) = from
+            && let Some(found) = regex.find_from_pos(text, start).map_err(runaway)?
+        {
+            from = resume_after(text, found.range()).filter(|_| visit(found.range()));
+        }
+        Ok(())
+    }
+
+    /// As [`JavaRegex::for_each_match`] with each match's groups, which is slower.
+    pub fn for_each_capture<'t>(
+        &self,
+        text: &'t str,
+        mut visit: impl FnMut(&Captures<'t, str>) -> bool,
+    ) -> Result<()> {
+        let (regex, mut from) = (self.regex_for(text), Some(0));
+        while let Some(start) = from
+            && let Some(groups) = regex.captures_from_pos(text, start).map_err(runaway)?
+            && let Some(whole) = groups.get(0)
+        {
+            from = resume_after(text, whole.range()).filter(|_| visit(&groups));
+        }
+        Ok(())
+    }
+}
+
+/// Unlike Rust, Java finds an empty match right after one that is not.
+fn resume_after(text: &str, found: Range<usize>) -> Option<usize> {
+    match found.is_empty() {
+        true => Some(found.end + text[found.end..].chars().next()?.len_utf8()),
+        false => Some(found.end),
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Flags {
+    ignores_case: bool,
+    unicode_case: bool,
+    unicode_classes: bool,
+    dot_matches_all: bool,
+    multiline: bool,
+}
+
+struct Translator<'a> {
+    rest: Peekable<Chars<'a>>,
+    out: String,
+    flags: Flags,
+    /// The flags outside each open group.
+    outer: Vec<Flags>,
+    class_depth: usize,
+    end_of_text: &'a str,
+    has_end: bool,
+    backtracks: bool,
+}
+
+impl<'a> Translator<'a> {
+    fn run(pattern: &'a str, end_of_text: &'a str) -> Self {
+        let mut this = Self {
+            rest: pattern.chars().peekable(),
+            out: String::new(),
+            flags: Flags::default(),
+            outer: Vec::new(),
+            class_depth: 0,
+            end_of_text,
+            has_end: false,
+            backtracks: false,
+        };
+        while let Some(next) = this.rest.next() {
+            this.step(next);
+        }
+        this
+    }
+
+    fn step(&mut self, next: char) {
+        match next {
+            '\\' => self.escape(),
+            '[' => {
+                self.class_depth += 1;
+                self.out.push('[');
+                self.out.extend(self.rest.next_if_eq(&'^'));
+                if let Some(bracket) = self.rest.next_if_eq(&']') {
+                    self.literal(bracket);
+                }
+            }
+            ']' if self.class_depth > 0 => {
+                self.class_depth -= 1;
+                self.out.push(']');
+            }
+            '-' if self.class_depth > 0 && self.out.ends_with('-') => self.literal('-'),
+            '-' | '&' if self.class_depth > 0 => self.out.push(next),
+            _ if self.class_depth > 0 => self.literal(next),
+            '.' if !self.flags.dot_matches_all => self.out += &format!("[^{LINE_END_CLASS}]"),
+            '$' if self.flags.multiline => self.out += "(?R:$)",
+            '$' => self.end(),
+            '(' => self.group(),
+            ')' => {
+                self.flags = self.outer.pop().unwrap_or_default();
+                self.out.push(')');
+            }
+            '*' | '+' | '?' | '}' => {
+                self.backtracks |= self.rest.peek() == Some(&'+');
+                self.out.push(next);
+            }
+            _ if next.is_ascii() => self.out.push(next),
+            _ => self.literal(next),
+        }
+    }
+
+    fn end(&mut self) {
+        self.has_end = true;
+        self.out += self.end_of_text;
+    }
+
+    fn literal(&mut self, literal: char) {
+        let code = format!(r"\x{{{:x}}}", u32::from(literal));
+        // Unless told otherwise, Java ignores the case of ASCII letters alone.
+        let keeps_case = self.flags.ignores_case && !self.flags.unicode_case && !literal.is_ascii();
+        match keeps_case && self.class_depth == 0 {
+            true => self.out += &format!("(?-i:{code})"),
+            false => self.out += &code,
+        }
+    }
+
+    fn group(&mut self) {
+        self.outer.push(self.flags);
+        if self.rest.next_if_eq(&'?').is_none() {
+            return self.out.push('(');
+        }
+        let (mut kept, mut is_on) = (String::new(), true);
+        while let Some(flag) = self.rest.next_if(|flag| "idmsuxU-".contains(*flag)) {
+            match flag {
+                '-' => is_on = false,
+                'i' => self.flags.ignores_case = is_on,
+                's' => self.flags.dot_matches_all = is_on,
+                'm' => self.flags.multiline = is_on,
+                'u' => self.flags.unicode_case = is_on,
+                'U' => (self.flags.unicode_classes, self.flags.unicode_case) = (is_on, is_on),
+                _ => {}
+            }
+            kept.extend("imsx-".contains(flag).then_some(flag));
+        }
+        let kept = kept.trim_end_matches('-');
+        if self.rest.next_if_eq(&')').is_some() {
+            // Flags with no group of their own last to the end of the one around them.
+            self.outer.pop();
+            if !kept.is_empty() {
+                self.out += &format!("(?{kept})");
+            }
+            return;
+        }
+        self.out += &format!("(?{kept}");
+        self.out.extend(self.rest.next_if_eq(&'<'));
+        self.backtracks |= matches!(self.rest.peek(), Some('=' | '!' | '>'));
+    }
+
+    fn class(&mut self, members: &str, is_negated: bool) {
+        self.out += &format!("[{}{members}]", if is_negated { "^" } else { "" });
+    }
+
+    fn code_point(&mut self, radix: u32, most_digits: usize) {
+        let digits = std::iter::from_fn(|| self.rest.next_if(|digit| digit.is_digit(radix)));
+        let digits: String = digits.take(most_digits).collect();
+        match u32::from_str_radix(&digits, radix)
+            .ok()
+            .and_then(char::from_u32)
+        {
+            Some(literal) => self.literal(literal),
+            None => self.refuse(),
+        }
+    }
+
+    /// Leaves something that does not compile.
+    fn refuse(&mut self) {
+        self.out += r"\x{";
+    }
+
+    fn escape(&mut self) {
+        let Some(letter) = self.rest.next() else {
+            return self.refuse();
+        };
+        let is_capital = letter.is_ascii_uppercase();
+        match letter {
+            'd' | 'D' | 'w' | 'W' | 's' | 'S' if self.flags.unicode_classes => {
+                self.out.extend(['\\', letter])
+            }
+            'd' | 'D' => self.class("0-9", is_capital),
+            'w' | 'W' => self.class("0-9A-Za-z_", is_capital),
+            's' | 'S' => self.class(r"\x20\t-\r", is_capital),
+            'h' | 'H' => self.class(r"\t\x{180e}\p{Zs}", is_capital),
+            'v' | 'V' => self.class(&format!(r"\x0b\x0c{LINE_END_CLASS}"), is_capital),
+            'R' => self.out += &format!(r"(?:\r\n|[\x0b\x0c{LINE_END_CLASS}])"),
+            'Z' => self.end(),
+            'p' | 'P' => self.property(is_capital),
+            'Q' => {
+                while let Some(quoted) = self.rest.next() {
+                    if quoted == '\\' && self.rest.next_if_eq(&'E').is_some() {
+                        break;
+                    }
+                    self.literal(quoted);
+                }
+            }
+            '0' => self.code_point(8, 3),
+            'u' => self.code_point(16, 4),
+            'x' if self.rest.peek() != Some(&'{') => self.code_point(16, 2),
+            'x' => {
+                self.rest.next();
+                self.code_point(16, 6);
+                self.rest.next_if_eq(&'}');
+            }
+            'e' => self.literal('\x1b'),
+            'c' => match self.rest.next() {
+                Some(control) => self.literal(char::from(control as u8 ^ 64)),
+                None => self.refuse(),
+            },
+            '1'..='9' | 'k' | 'G' => {
+                self.backtracks = true;
+                self.out.extend(['\\', letter]);
+            }
+            'a' | 'f' | 'n' | 'r' | 't' | 'b' | 'B' | 'A' | 'z' => self.out.extend(['\\', letter]),
+            _ if letter.is_ascii_alphabetic() => self.refuse(),
+            _ => self.literal(letter),
+        }
+    }
+
+    fn property(&mut self, is_negated: bool) {
+        let name: String = match self.rest.next_if_eq(&'{') {
+            Some(_) => self.rest.by_ref().take_while(|c| *c != '}').collect(),
+            None => self.rest.next().into_iter().collect(),
+        };
+        let members = match name.as_str() {
+            "Lower" | "Upper" | "ASCII" | "Alpha" | "Digit" | "Alnum" | "Punct" | "Graph"
+            | "Print" | "Blank" | "Cntrl" | "XDigit" | "Space" => posix_class(&name).to_owned(),
+            "javaLowerCase" => r"\p{Lowercase}".to_owned(),
+            "javaUpperCase" => r"\p{Uppercase}".to_owned(),
+            "InCombiningDiacriticalMarks" => r"\x{300}-\x{36f}".to_owned(),
+            _ => format!(r"\p{{{}}}", name.strip_prefix("Is").unwrap_or(&name)),
+        };
+        self.class(&members, is_negated);
+    }
+}
+
+/// These hold ASCII alone.
+fn posix_class(name: &str) -> &'static str {
+    match name {
+        "Lower" => "a-z",
+        "Upper" => "A-Z",
+        "Alpha" => "A-Za-z",
+        "Digit" => "0-9",
+        "Alnum" => "0-9A-Za-z",
+        "XDigit" => "0-9A-Fa-f",
+        "Punct" => r"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
+        "Graph" => r"\x21-\x7e",
+        "Print" => r"\x20-\x7e",
+        "Blank" => r"\x20\t",
+        "Cntrl" => r"\x00-\x1f\x7f",
+        "Space" => r"\x20\t-\r",
+        _ => r"\x00-\x7f",
+    }
+}

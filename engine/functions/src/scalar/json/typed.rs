@@ -1,0 +1,290 @@
+//! Between JSON and typed values.
+
+use std::collections::BTreeMap;
+use std::slice;
+
+use tributary_plan::{DataType as T, *};
+
+use super::document::{Json, Kind, Parser, write_string};
+use crate::bind::{Call, Text, string};
+use crate::kernels::{self, Cell};
+use crate::scalar::encoding::unbase64;
+use crate::scalar::text_options::{
+    TextOptions, fitting_integer, malformed_record, schema_argument, schema_text,
+};
+
+pub(super) fn from_json(mut call: Call) -> Result<Expr> {
+    call.arity(2..=3)?;
+    call.coerce(0, &T::String)?;
+    let (data_type, options) = (schema_argument(&call)?, TextOptions::of(&call, 2, &[])?);
+    if !data_type.is_nested() || !has_string_keys(&data_type) {
+        return Err(
+            call.mismatch("needs the schema of a struct, an array or a map, and strings for keys")
+        );
+    }
+    let mut parser = Parser::default();
+    call.can_fail(options.fails_fast)
+        .kernel(data_type.clone(), move |args, rows| {
+            let mut values = FlatBuilder::new(&data_type);
+            for row in 0..rows {
+                let text = Cell::at(&args[0], row)
+                    .non_null()
+                    .map_or(&b""[..], Cell::bytes);
+                if text.trim_ascii().is_empty() {
+                    values.push_nulls(1);
+                    continue;
+                }
+                let mut reader = Reader {
+                    options: &options,
+                    is_partial: false,
+                };
+                let value = parser
+                    .parse(text)
+                    .and_then(|root| reader.root(root, &data_type));
+                if options.fails_fast && (value.is_none() || reader.is_partial) {
+                    return Err(malformed_record(Text(text).as_str()));
+                }
+                values.push(&value.unwrap_or_else(|| match &data_type {
+                    T::Struct(fields) => Value::Struct(vec![Value::Null; fields.len()].into()),
+                    _ => Value::Null,
+                }));
+            }
+            Ok(values.finish().into())
+        })
+}
+
+fn has_string_keys(data_type: &T) -> bool {
+    match data_type {
+        T::Array(element) => has_string_keys(element),
+        T::Map(key, value) => **key == T::String && has_string_keys(value),
+        T::Struct(fields) => fields.iter().all(|field| has_string_keys(&field.data_type)),
+        _ => true,
+    }
+}
+
+struct Reader<'a> {
+    options: &'a TextOptions,
+    /// Whether a field did not fit its type, and was left null.
+    is_partial: bool,
+}
+
+impl Reader<'_> {
+    fn root(&mut self, root: Json, data_type: &T) -> Option<Value> {
+        match (root.kind(), data_type) {
+            (Kind::Null, _) => None,
+            (Kind::Object, T::Array(element)) if matches!(**element, T::Struct(_)) => {
+                Some(Value::List([self.read(root, element)?].into()))
+            }
+            _ => self.read(root, data_type),
+        }
+    }
+
+    /// `None` if the value does not fit the type.
+    fn read(&mut self, json: Json, data_type: &T) -> Option<Value> {
+        let source = json.source();
+        let number = |text: &[u8]| match *data_type {
+            T::Float => text::parse_float(text).map(|number| Value::Double(number.into())),
+            T::Double => text::parse_double(text).map(Value::Double),
+            T::Decimal { precision, scale } => {
+                text::parse_decimal(text, precision, scale).map(Value::Decimal)
+            }
+            _ => None,
+        };
+        match (json.kind(), data_type) {
+            (Kind::Null, _) => Some(Value::Null),
+            (Kind::String, T::String) => Some(Text(&json.string()).as_str().into()),
+            (_, T::String) => Some(Text(source).as_str().into()),
+            (Kind::Boolean, T::Boolean) => Some(Value::Boolean(source == b"true")),
+            (Kind::Integer, _) if data_type.is_integer() => fitting_integer(source, data_type),
+            (Kind::Integer, T::Timestamp) => text::parse_integer(source)?
+                .checked_mul(calendar::MICROS_PER_SECOND)
+                .map(Value::Integer),
+            (Kind::Integer | Kind::Fraction, _) => number(source),
+            (Kind::String, T::Float | T::Double) => number(&json.string())
+                .filter(|odd| matches!(odd, Value::Double(odd) if !odd.is_finite())),
+            (Kind::String, T::Decimal { .. }) => {
+                number(Text(&json.string()).as_str().replace(',', "").as_bytes())
+            }
+            (Kind::String, T::Binary) => {
+                unbase64(&json.string()).map(|bytes| Value::Binary(bytes.into()))
+            }
+            (Kind::String, _) => self.options.read_time(&json.string(), data_type),
+            (Kind::Array, T::Array(element)) => json
+                .children()
+                .map(|child| self.read(child, element))
+                .collect::<Option<_>>()
+                .map(Value::List),
+            (Kind::Object, T::Map(_, value_type)) => {
+                let entries = json.members().map(|(key, value)| {
+                    Some(Value::Struct(
+                        [Text(&key).as_str().into(), self.read(value, value_type)?].into(),
+                    ))
+                });
+                entries.collect::<Option<_>>().map(Value::List)
+            }
+            (Kind::Object, T::Struct(fields)) => {
+                let mut values = vec![Value::Null; fields.len()];
+                for (key, value) in json.members() {
+                    if let Some(index) = fields
+                        .iter()
+                        .position(|field| *field.name.as_bytes() == *key)
+                    {
+                        match self.read(value, &fields[index].data_type) {
+                            Some(value) => values[index] = value,
+                            None => self.is_partial = true,
+                        }
+                    }
+                }
+                Some(Value::Struct(values.into()))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn to_json(call: Call) -> Result<Expr> {
+    call.arity(1..=2)?;
+    let data_type = call.type_of(0).clone();
+    if !data_type.is_nested() {
+        return Err(call.wrong_type(0, "a struct, an array or a map"));
+    }
+    let options = TextOptions::of(&call, 1, &["ignorenullfields"])?;
+    let writer = Writer {
+        skips_nulls: options.flag("ignorenullfields", true),
+        options,
+    };
+    call.kernel(T::String, move |args, rows| {
+        let written = kernels::write_rows(rows, args[0].nulls(), |out, row| {
+            writer.write(out, Cell::at(&args[0], row), &data_type);
+            Ok(())
+        });
+        Ok(written?.into())
+    })
+}
+
+#[derive(Clone)]
+struct Writer {
+    options: TextOptions,
+    skips_nulls: bool,
+}
+
+impl Writer {
+    fn write(&self, out: &mut Vec<u8>, cell: Cell, data_type: &T) {
+        match data_type {
+            _ if cell.is_null() => out.extend(b"null"),
+            T::Array(element) => write_list(out, b"[]", cell.items(), |out, item| {
+                self.write(out, item, element)
+            }),
+            T::Map(key, value) => write_list(out, b"{}", cell.items(), |out, entry| {
+                self.write_quoted(out, &entry.field(0).value(key), key);
+                out.push(b':');
+                self.write(out, entry.field(1), value);
+            }),
+            T::Struct(fields) => {
+                let fields = fields
+                    .iter()
+                    .enumerate()
+                    .map(|(index, field)| (field, cell.field(index)));
+                let fields = fields.filter(|(_, value)| !(self.skips_nulls && value.is_null()));
+                write_list(out, b"{}", fields, |out, (field, value)| {
+                    write_string(out, field.name.as_bytes());
+                    out.push(b':');
+                    self.write(out, value, &field.data_type);
+                });
+            }
+            T::String => write_string(out, cell.bytes()),
+            T::Binary => write_string(out, data_encoding::BASE64.encode(cell.bytes()).as_bytes()),
+            T::Float | T::Double if !cell.double().is_finite() => {
+                self.write_quoted(out, &cell.value(data_type), data_type)
+            }
+            _ if data_type.is_numeric() || *data_type == T::Boolean => {
+                self.options.write(out, &cell.value(data_type), data_type)
+            }
+            _ => self.write_quoted(out, &cell.value(data_type), data_type),
+        }
+    }
+
+    fn write_quoted(&self, out: &mut Vec<u8>, value: &Value, data_type: &T) {
+        let mut text = Vec::new();
+        self.options.write(&mut text, value, data_type);
+        write_string(out, String::from_utf8_lossy(&text).as_bytes());
+    }
+}
+
+fn write_list<I>(
+    out: &mut Vec<u8>,
+    [open, close]: &[u8; 2],
+    items: impl Iterator<Item = I>,
+    write: impl Fn(&mut Vec<u8>, I),
+) {
+    out.push(*open);
+    for (index, item) in items.enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write(out, item);
+    }
+    out.push(*close);
+}
+
+pub(super) fn schema_of_json(call: Call) -> Result<Expr> {
+    call.arity(1..=2)?;
+    TextOptions::of(&call, 1, &[])?;
+    let (text, mut parser) = (call.constant_string(0)?, Parser::default());
+    let root = parser
+        .parse(text.as_bytes())
+        .ok_or_else(|| malformed_record(&text))?;
+    Ok(string(&schema_text(&infer(slice::from_ref(&root)))))
+}
+
+/// The one type of all these values.
+fn infer(values: &[Json]) -> T {
+    let values: Vec<_> = values
+        .iter()
+        .filter(|value| value.kind() != Kind::Null)
+        .collect();
+    let all = |kinds: &[Kind]| {
+        !values.is_empty() && values.iter().all(|value| kinds.contains(&value.kind()))
+    };
+    if all(&[Kind::Integer]) {
+        let too_long = values
+            .iter()
+            .filter(|value| text::parse_integer(value.source()).is_none());
+        match too_long
+            .map(|value| {
+                value
+                    .source()
+                    .iter()
+                    .filter(|byte| byte.is_ascii_digit())
+                    .count()
+            })
+            .max()
+        {
+            None => T::BigInt,
+            Some(digits @ ..=38) => T::decimal(digits as u8, 0),
+            Some(_) => T::Double,
+        }
+    } else if all(&[Kind::Integer, Kind::Fraction]) {
+        T::Double
+    } else if all(&[Kind::Boolean]) {
+        T::Boolean
+    } else if all(&[Kind::Array]) {
+        T::array(infer(
+            &values
+                .iter()
+                .flat_map(|array| array.children())
+                .collect::<Vec<_>>(),
+        ))
+    } else if all(&[Kind::Object]) {
+        let mut by_key: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (key, value) in values.iter().flat_map(|object| object.members()) {
+            by_key.entry(key).or_default().push(value);
+        }
+        T::Struct(
+            by_key
+                .iter()
+                .map(|(key, values)| Field::new(Text(key).as_str(), infer(values)))
+                .collect(),
+        )
+    } else {
+        T::String
+    }
+}

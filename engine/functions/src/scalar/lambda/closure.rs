@@ -1,0 +1,229 @@
+//! Resolves a lambda's body, and closes it over what it reads from outside.
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_buffer::ScalarBuffer;
+use tributary_plan::*;
+
+use crate::Evaluator;
+use crate::bind::Call;
+
+/// No function gives a lambda more parameters than this.
+const MOST_PARAMETERS: usize = 3;
+
+/// A call's lambdas, which can be resolved only once their parameters' types are known.
+pub(crate) struct Lambdas<'a> {
+    names: &'a [Vec<String>],
+    resolve: &'a mut dyn FnMut(usize, &[Column]) -> Result<Expr>,
+}
+
+/// A lambda whose body may still read the columns around it.
+pub(super) struct Open {
+    pub parameters: Vec<Column>,
+    pub body: Expr,
+}
+
+pub(crate) fn not_higher_order(name: &str) -> Error {
+    Error::new(
+        "INVALID_LAMBDA_FUNCTION_CALL.NON_HIGHER_ORDER_FUNCTION",
+        format!("`{name}` takes no lambda"),
+    )
+}
+
+impl<'a> Lambdas<'a> {
+    pub fn new(
+        names: &'a [Vec<String>],
+        resolve: &'a mut dyn FnMut(usize, &[Column]) -> Result<Expr>,
+    ) -> Self {
+        Self { names, resolve }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.names.len()
+    }
+
+    pub(super) fn check_counts(
+        &self,
+        call: &Call,
+        plain: usize,
+        lambdas: RangeInclusive<usize>,
+    ) -> Result<()> {
+        if call.args.len() == plain && lambdas.contains(&self.count()) {
+            return Ok(());
+        }
+        let message = format!(
+            "`{}` takes {plain} arguments and then a lambda, such as x -> x",
+            call.name
+        );
+        Err(Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message))
+    }
+
+    /// The lambda takes the first `required` of the `types`, and may take the rest.
+    pub(super) fn resolve(
+        &mut self,
+        index: usize,
+        types: &[DataType],
+        required: usize,
+    ) -> Result<Open> {
+        let names = &self.names[index];
+        if !(required..=types.len()).contains(&names.len()) {
+            let message = format!(
+                "the lambda has {} parameters, but must have {required}",
+                names.len()
+            );
+            return Err(Error::new(
+                "INVALID_LAMBDA_FUNCTION_CALL.NUM_ARGS_MISMATCH",
+                message,
+            ));
+        }
+        if names
+            .iter()
+            .map(|name| name.to_lowercase())
+            .collect::<HashSet<_>>()
+            .len()
+            < names.len()
+        {
+            let message = "the lambda has two parameters of one name";
+            return Err(Error::new(
+                "INVALID_LAMBDA_FUNCTION_CALL.DUPLICATE_ARG_NAMES",
+                message,
+            ));
+        }
+        let parameters = names
+            .iter()
+            .zip(types)
+            .map(|(name, data_type)| Column::new(&**name, data_type.clone()));
+        let parameters: Vec<_> = parameters.collect();
+        let body = (self.resolve)(index, &parameters)?;
+        Ok(Open { parameters, body })
+    }
+}
+
+/// A column whose id depends only on its `place`, so that two lambdas written alike are equal.
+fn column_at(place: usize, name: &str, data_type: &DataType) -> Column {
+    static IDS: Mutex<Vec<ColumnId>> = Mutex::new(Vec::new());
+    let mut ids = IDS.lock().unwrap_or_else(PoisonError::into_inner);
+    while ids.len() <= place {
+        ids.push(Column::new("", DataType::Void).id);
+    }
+    Column {
+        id: ids[place],
+        name: name.into(),
+        data_type: data_type.clone(),
+    }
+}
+
+/// Moves what the bodies read from outside to the end of the call's arguments.
+pub(super) fn close<const N: usize>(mut call: Call, lambdas: [Open; N]) -> (Call, [Body; N]) {
+    let (mut captured, mut captures): (Vec<Expr>, Vec<Column>) = Default::default();
+    let closed = lambdas.map(|Open { parameters, body }| {
+        let own: ColumnSet = parameters.iter().map(|parameter| parameter.id).collect();
+        let placed = parameters.iter().enumerate();
+        let placed: Vec<_> = placed
+            .map(|(place, old)| column_at(place, &old.name, &old.data_type))
+            .collect();
+        let body = body.replace(&mut |part| {
+            if let Some(place) = parameters
+                .iter()
+                .position(|own| part.as_column() == Some(own))
+            {
+                return Some(placed[place].expr());
+            }
+            // What can fail stays inside, where an empty array keeps it from running.
+            let can_move = matches!(part.op(), Op::Subquery(..))
+                || !part.can_fail() && part.is_deterministic();
+            if !can_move || part.is_constant() || part.reads_any(&own) {
+                return None;
+            }
+            let index = captured
+                .iter()
+                .position(|known| known == part)
+                .unwrap_or_else(|| {
+                    captures.push(column_at(
+                        MOST_PARAMETERS + captured.len(),
+                        "captured",
+                        part.data_type(),
+                    ));
+                    captured.push(part.clone());
+                    captured.len() - 1
+                });
+            Some(captures[index].expr())
+        });
+        (placed, body)
+    });
+    let lambdas = closed.map(|(parameters, body)| Lambda {
+        parameters,
+        captures: captures.clone(),
+        body,
+    });
+    call.args.extend(captured);
+    call.lambdas = lambdas.to_vec();
+    if !lambdas.iter().all(|lambda| lambda.body.is_deterministic()) {
+        call = call.nondeterministic();
+    }
+    let can_fail = lambdas.iter().any(|lambda| lambda.body.can_fail());
+    let settings = Arc::new(call.settings.clone());
+    let bodies = lambdas.map(|lambda| Body {
+        lambda,
+        settings: settings.clone(),
+        evaluator: Mutex::new(None),
+    });
+    (call.can_fail(can_fail).propagates_nulls(false), bodies)
+}
+
+/// A closed lambda as a kernel holds it.
+pub(super) struct Body {
+    lambda: Lambda,
+    settings: Arc<Settings>,
+    /// Made on first use by each thread's clone. The mutex only lets threads share the original.
+    evaluator: Mutex<Option<Evaluator>>,
+}
+
+impl Clone for Body {
+    fn clone(&self) -> Self {
+        Self {
+            lambda: self.lambda.clone(),
+            settings: self.settings.clone(),
+            evaluator: Mutex::new(None),
+        }
+    }
+}
+
+impl Body {
+    /// Evaluates the body once for each of `owners`, the rows of the call's `args` that the rows of
+    /// the `parameters` belong to.
+    pub fn evaluate(
+        &mut self,
+        parameters: &[Vector],
+        args: &[Vector],
+        owners: &ScalarBuffer<u32>,
+    ) -> Result<Vector> {
+        let Lambda {
+            parameters: own,
+            captures,
+            body,
+        } = &self.lambda;
+        let evaluator = match self
+            .evaluator
+            .get_mut()
+            .unwrap_or_else(PoisonError::into_inner)
+        {
+            Some(evaluator) => evaluator,
+            empty => {
+                let layout = own
+                    .iter()
+                    .chain(captures)
+                    .map(|column| column.id)
+                    .zip(0..)
+                    .collect();
+                empty.insert(Evaluator::new(body, &layout, &self.settings)?)
+            }
+        };
+        let captured = args[args.len() - captures.len()..]
+            .iter()
+            .map(|arg| arg.select(owners));
+        let columns = parameters[..own.len()].iter().cloned().chain(captured);
+        evaluator.evaluate(&Batch::new(columns.collect(), owners.len()))
+    }
+}

@@ -1,0 +1,243 @@
+//! Building and taking apart maps and structs.
+
+use tributary_plan::{DataType as T, *};
+
+use super::access::item_field;
+use super::array::{concat_lists, interleave};
+use super::split::Separator;
+use crate::bind::{Call, Text, string};
+use crate::coerce;
+use crate::kernels::{self, Cell, Items};
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("named_struct", named_struct);
+    functions.binder("struct", |mut call| {
+        let named = call.args.iter().enumerate().flat_map(|(index, arg)| {
+            let name = arg
+                .as_column()
+                .map_or(format!("col{}", index + 1), |column| {
+                    column.name.to_string()
+                });
+            [string(&name), arg.clone()]
+        });
+        (call.args, call.name) = (named.collect(), "named_struct");
+        named_struct(call)
+    });
+    functions.binder("map", map);
+    functions.binder("map_keys", |call| keys_or_values(call, 0));
+    functions.binder("map_values", |call| keys_or_values(call, 1));
+    functions.binder("map_entries", |call| {
+        call.arity(1..=1)?;
+        call.map(0)?;
+        let entry = call.type_of(0).item_type().unwrap_or(T::Void);
+        call.kernel(T::array(entry), |args, _| Ok(args[0].clone()))
+    });
+    functions.binder("map_contains_key", |call| {
+        call.arity(2..=2)?;
+        let keys = call.other("map_keys", vec![call.args[0].clone()])?;
+        call.other("array_contains", vec![keys, call.args[1].clone()])
+    });
+    functions.binder("map_from_arrays", from_arrays);
+    functions.binder("map_from_entries", from_entries);
+    functions.binder("map_concat", |mut call| {
+        if call.args.is_empty() {
+            return Ok(Expr::literal(
+                Value::List([].into()),
+                T::map(T::String, T::String),
+            ));
+        }
+        let data_type = call.unify()?;
+        let (key_type, _) = call.map(0)?;
+        let entry = data_type.item_type().unwrap_or(T::Void);
+        call.can_fail(true).kernel(data_type, move |args, rows| {
+            checked_maps(concat_lists(args, rows, &entry), &key_type)
+        })
+    });
+    functions.binder("str_to_map", str_to_map);
+}
+
+fn named_struct(call: Call) -> Result<Expr> {
+    if call.args.len() % 2 == 1 {
+        return Err(call.wrong_count("an even number of"));
+    }
+    let field = |index| {
+        Ok(Field::new(
+            call.constant_string(index)?,
+            call.type_of(index + 1).clone(),
+        ))
+    };
+    let fields = (0..call.args.len())
+        .step_by(2)
+        .map(field)
+        .collect::<Result<_>>()?;
+    call.propagates_nulls(false)
+        .kernel(T::Struct(fields), |args, rows| {
+            let fields = args
+                .iter()
+                .skip(1)
+                .step_by(2)
+                .map(|field| field.flat().into_owned());
+            Ok(kernels::make_struct(fields.collect(), rows).into())
+        })
+}
+
+pub(super) fn map_type(call: &Call, key: T, value: T) -> Result<T> {
+    match key.is_orderable() {
+        true => Ok(T::map(key, value)),
+        false => Err(call.mismatch("cannot make a map whose keys hold maps")),
+    }
+}
+
+/// Refuses a null key, and a key that comes twice in one map.
+pub(super) fn checked_maps(maps: Flat, key_type: &T) -> Result<Vector> {
+    let mut seen = HashSet::new();
+    for map in (0..maps.len()).filter_map(|row| Cell::new(&maps, row).non_null()) {
+        seen.clear();
+        for key in map.items().map(|entry| entry.field(0)) {
+            if key.is_null() {
+                return Err(Error::new("NULL_MAP_KEY", "a map's key is null"));
+            }
+            if !seen.insert(key) {
+                let shown =
+                    text::sql_literal(&key.value(key_type), key_type, &jiff::tz::TimeZone::UTC);
+                return Err(
+                    Error::new("DUPLICATED_MAP_KEY", "a map has a key twice").with_detail(shown)
+                );
+            }
+        }
+    }
+    drop(seen);
+    Ok(maps.into())
+}
+
+fn map(mut call: Call) -> Result<Expr> {
+    if call.args.len() % 2 == 1 {
+        return Err(call.wrong_count("an even number of"));
+    }
+    let (mut keys, mut values): (Vec<_>, Vec<_>) = call
+        .args
+        .chunks(2)
+        .map(|pair| (pair[0].clone(), pair[1].clone()))
+        .unzip();
+    let key_type = coerce::unify("the keys of `map`", &mut keys, call.settings)?;
+    let value_type = coerce::unify("the values of `map`", &mut values, call.settings)?;
+    let known: HashSet<_> = keys
+        .iter()
+        .filter_map(Expr::as_literal)
+        .filter(|key| !key.is_null())
+        .collect();
+    let can_fail = known.len() < keys.len() || key_type.is_floating() || key_type.is_nested();
+    call.args = keys
+        .into_iter()
+        .zip(values)
+        .flat_map(<[Expr; 2]>::from)
+        .collect();
+    let data_type = map_type(&call, key_type.clone(), value_type.clone())?;
+    call.can_fail(can_fail)
+        .propagates_nulls(false)
+        .kernel(data_type, move |args, rows| {
+            let keys = interleave(args.iter().step_by(2), rows, &key_type);
+            let values = interleave(args.iter().skip(1).step_by(2), rows, &value_type);
+            let entries = kernels::make_struct(vec![keys, values], rows * args.len() / 2);
+            let offsets = (0..=rows)
+                .map(|row| (row * args.len() / 2) as i32)
+                .collect();
+            let maps = kernels::make_list(offsets, entries, None);
+            if can_fail {
+                checked_maps(maps, &key_type)
+            } else {
+                Ok(maps.into())
+            }
+        })
+}
+
+fn keys_or_values(call: Call, field: usize) -> Result<Expr> {
+    call.arity(1..=1)?;
+    let (key, value) = call.map(0)?;
+    let element = if field == 0 { key } else { value };
+    call.kernel(T::array(element), move |args, _| {
+        Ok(item_field(&args[0], field))
+    })
+}
+
+/// Checks the keys of the maps that a bound call gives.
+fn with_checked_keys(unchecked: Expr, settings: &Settings) -> Result<Expr> {
+    let (Op::Call(function), T::Map(key_type, _)) = (unchecked.op(), unchecked.data_type()) else {
+        return Ok(unchecked);
+    };
+    let (inner, key_type) = (function.clone(), key_type.clone());
+    let make_kernel = move || -> Box<dyn Kernel> {
+        let (mut kernel, key_type) = ((inner.kernel)(), key_type.clone());
+        Box::new(move |args: &[Vector], rows| {
+            checked_maps(kernel.call(args, rows)?.into_flat(), &key_type)
+        })
+    };
+    let call = Call::new(&function.name, unchecked.args().to_vec(), settings).can_fail(true);
+    Ok(call.finish(unchecked.data_type().clone(), Box::new(make_kernel)))
+}
+
+fn from_arrays(call: Call) -> Result<Expr> {
+    fn pair_up<'a>(keys: Items<'a>, values: Items<'a>) -> Result<Vec<(Cell<'a>, Cell<'a>)>> {
+        if keys.len() != values.len() {
+            return Err(Error::new(
+                "MAP_KEY_VALUE_DIFF_SIZES",
+                "a map needs as many values as keys",
+            ));
+        }
+        Ok(keys.zip(values).collect())
+    }
+    call.arity(2..=2)?;
+    let (data_type, settings) = (
+        map_type(&call, call.array(0)?, call.array(1)?)?,
+        call.settings,
+    );
+    with_checked_keys(call.returning(data_type).apply(pair_up)?, settings)
+}
+
+fn from_entries(call: Call) -> Result<Expr> {
+    fn entries(entries: Items) -> Option<Vec<Cell>> {
+        entries.map(Cell::non_null).collect()
+    }
+    call.arity(1..=1)?;
+    let data_type = match call.array(0)? {
+        T::Struct(pair) if pair.len() == 2 => {
+            map_type(&call, pair[0].data_type.clone(), pair[1].data_type.clone())?
+        }
+        _ => return Err(call.wrong_type(0, "an array of structs with two fields")),
+    };
+    let settings = call.settings;
+    with_checked_keys(call.returning(data_type).apply(entries)?, settings)
+}
+
+fn str_to_map(call: Call) -> Result<Expr> {
+    let mut call = call.defaults(1, [string(","), string(":")])?;
+    let (mut between_pairs, _) = call.compile(1, Separator::new)?;
+    let (mut within_pair, _) = call.compile(2, Separator::new)?;
+    let settings = call.settings;
+    let split = move |text: &str, outer: Text, inner: Text| -> Result<Vec<(String, Value)>> {
+        let mut pairs = Vec::new();
+        let outer = between_pairs.get(outer, Separator::new)?;
+        outer.parts(text.as_bytes(), text.len(), -1, |pair| {
+            pairs.push(&text[pair])
+        })?;
+        let inner = within_pair.get(inner, Separator::new)?;
+        let entry = |pair: &str| {
+            let mut parts = Vec::new();
+            inner.parts(pair.as_bytes(), pair.len(), 2, |part| {
+                parts.push(&pair[part])
+            })?;
+            Ok((
+                parts[0].to_owned(),
+                parts
+                    .get(1)
+                    .map_or(Value::Null, |value| Value::from(*value)),
+            ))
+        };
+        pairs.into_iter().map(entry).collect()
+    };
+    with_checked_keys(
+        call.returning(T::map(T::String, T::String)).apply(split)?,
+        settings,
+    )
+}

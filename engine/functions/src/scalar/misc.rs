@@ -1,0 +1,66 @@
+//! Casts written as calls, raising errors, and facts about the session.
+
+use tributary_plan::{DataType as T, Error, Expr, Result, Value};
+
+use crate::bind::{Call, int, string};
+use crate::coerce;
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    for (name, data_type) in [
+        ("boolean", T::Boolean),
+        ("tinyint", T::TinyInt),
+        ("smallint", T::SmallInt),
+        ("int", T::Int),
+        ("bigint", T::BigInt),
+        ("float", T::Float),
+        ("double", T::Double),
+        ("decimal", T::decimal(10, 0)),
+        ("string", T::String),
+        ("binary", T::Binary),
+        ("date", T::Date),
+        ("timestamp", T::Timestamp),
+    ] {
+        functions.binder(name, move |mut call| {
+            call.arity(1..=1)?;
+            coerce::cast(call.args.remove(0), &data_type, call.settings)
+        });
+    }
+    functions.binder("typeof", |call| {
+        call.arity(1..=1)
+            .map(|()| string(&call.type_of(0).to_string()))
+    });
+    functions.binder("raise_error", |call| {
+        call.returning(T::Void)
+            .apply(|message: Option<&str>| -> Result<Value> {
+                let error = Error::new("USER_RAISED_EXCEPTION", "the query raised an error");
+                Err(error.with_detail(message.unwrap_or("NULL")))
+            })
+    });
+    functions.binder("assert_true", |call| {
+        call.arity(1..=2)?;
+        let unmet = || string(&format!("'{}' is not true!", call.args[0]));
+        let failure = call.other(
+            "raise_error",
+            vec![call.args.get(1).cloned().unwrap_or_else(unmet)],
+        )?;
+        coerce::case(
+            vec![(call.args[0].clone(), Expr::null(T::Void))],
+            Some(failure),
+            call.settings,
+        )
+    });
+
+    let mut fact = |names, value: fn() -> Expr| {
+        functions.binder(names, move |call: Call| call.arity(0..=0).map(|()| value()));
+    };
+    fact("current_catalog", || string("spark_catalog"));
+    fact("current_database current_schema", || string("default"));
+    fact("current_user session_user user", || {
+        string(&std::env::var("USER").unwrap_or_else(|_| "unknown".into()))
+    });
+    fact("spark_partition_id", || int(0));
+    fact("version", || {
+        string(concat!("Tributary ", env!("CARGO_PKG_VERSION")))
+    });
+}

@@ -1,0 +1,135 @@
+//! Random values. With a seed, one thread gives the values that one of Spark's partitions does.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use tributary_plan::{DataType as T, *};
+
+use super::hash::murmur3;
+use crate::bind::Call;
+use crate::coerce;
+use crate::errors::{check_string_size, invalid_parameter};
+use crate::kernels::Items;
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("rand random", |call| {
+        let (call, mut random) = seeded(call, 0)?;
+        call.apply(move |_: Option<i64>| random.double())
+    });
+    functions.binder("randn", |call| {
+        let (call, mut random) = seeded(call, 0)?;
+        call.apply(move |_: Option<i64>| random.gaussian())
+    });
+    functions.binder("uniform", uniform);
+    functions.binder("randstr", |call| {
+        let (mut call, mut random) = seeded(call, 1)?;
+        call.coerce(0, &T::Int)?;
+        let length = usize::try_from(call.constant(0)?.as_integer().unwrap_or(0));
+        let length = length.map_err(|_| invalid_parameter("randstr", "the length is negative"))?;
+        check_string_size(length)?;
+        call.apply(move |_: Option<i32>, _: Option<i64>| {
+            const LETTERS: &[u8] =
+                b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+            let mut letter = || LETTERS[((random.bits(32) as i32) % 62).unsigned_abs() as usize];
+            (0..length)
+                .map(|_| char::from(letter()))
+                .collect::<String>()
+        })
+    });
+    functions.binder("uuid", |call| {
+        call.nondeterministic()
+            .apply(|| uuid::Uuid::new_v4().to_string())
+    });
+    functions.binder("shuffle", |call| {
+        let (call, mut random) = seeded(call, 1)?;
+        let data_type = T::array(call.array(0)?);
+        let call = call.returning(data_type.clone());
+        call.apply(move |items: Items, _: Option<i64>| {
+            let DataType::Array(element) = &data_type else {
+                unreachable!("checked above")
+            };
+            let mut items: Vec<_> = items.map(|item| item.value(element)).collect();
+            for last in (1..items.len()).rev() {
+                items.swap(last, (random.double() * (last + 1) as f64) as usize);
+            }
+            items
+        })
+    });
+}
+
+/// Takes the constant seed that may follow the `required` arguments, or makes one up.
+fn seeded(call: Call, required: usize) -> Result<(Call, Random)> {
+    let made_up = Value::Integer(uuid::Uuid::new_v4().as_u64_pair().1 as i64);
+    let mut call = call.defaults(required, [Expr::literal(made_up, T::BigInt)])?;
+    if *call.type_of(required) != T::Int {
+        call.require(required, &T::BigInt)?;
+    }
+    let unfoldable = || Error::new("SEED_EXPRESSION_IS_UNFOLDABLE", "a seed must be a constant");
+    let seed = call.known(required).ok_or_else(unfoldable)?;
+    let random = Random {
+        seeds: Arc::new(AtomicI64::new(seed.as_integer().unwrap_or(0))),
+        state: None,
+        spare_gaussian: None,
+    };
+    Ok((call.nondeterministic(), random))
+}
+
+fn uniform(call: Call) -> Result<Expr> {
+    let (mut call, mut random) = seeded(call, 2)?;
+    let (least, greatest) = (call.numeric(0)?, call.numeric(1)?);
+    call.constant(0).and(call.constant(1))?;
+    let legacy = Settings {
+        ansi: false,
+        ..call.settings.clone()
+    };
+    let data_type = coerce::wider_type(&least, &greatest, &legacy).unwrap_or(T::Double);
+    let settings = call.settings;
+    let number = call.apply(move |least: f64, greatest: f64, _: Option<i64>| {
+        least + (greatest - least) * random.double()
+    })?;
+    coerce::implicit_cast(number, &data_type, settings)
+}
+
+/// A xorshift generator, seeded as Spark seeds its own.
+#[derive(Clone)]
+struct Random {
+    /// Each thread takes the next seed when it first needs a value, so that no two repeat each other.
+    seeds: Arc<AtomicI64>,
+    state: Option<u64>,
+    spare_gaussian: Option<f64>,
+}
+
+impl Random {
+    fn bits(&mut self, count: u32) -> u64 {
+        let state = self.state.get_or_insert_with(|| {
+            let seed = self.seeds.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+            let low = murmur3(&seed, 0x3c07_4a61);
+            u64::from(murmur3(&seed, low)) << 32 | u64::from(low)
+        });
+        *state ^= *state << 21;
+        *state ^= *state >> 35;
+        *state ^= *state << 4;
+        *state & ((1 << count) - 1)
+    }
+
+    fn double(&mut self) -> f64 {
+        ((self.bits(26) << 27) + self.bits(27)) as f64 / (1u64 << 53) as f64
+    }
+
+    /// Marsaglia's polar method, which gives two values at a time.
+    fn gaussian(&mut self) -> f64 {
+        if let Some(spare) = self.spare_gaussian.take() {
+            return spare;
+        }
+        loop {
+            let (x, y) = (2.0 * self.double() - 1.0, 2.0 * self.double() - 1.0);
+            let square = x * x + y * y;
+            if square < 1.0 && square > 0.0 {
+                let factor = (-2.0 * libm::log(square) / square).sqrt();
+                self.spare_gaussian = Some(y * factor);
+                return x * factor;
+            }
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! `split`. Its pattern is a regular expression, but is nearly always simpler than that, and the
+//! parts share the buffers of the text.
+
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+use tributary_plan::*;
+
+use super::access::index_out_of_bounds;
+use super::java_regex::JavaRegex;
+use crate::bind::{Call, Compiled, Text, int};
+use crate::evaluate_constant;
+use crate::kernels::{self, Cell, Operand, word_of};
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("split", split);
+}
+
+#[derive(Clone)]
+pub(super) enum Separator {
+    /// One byte, or with `runs` as many of it as follow one another.
+    Byte {
+        byte: u8,
+        runs: bool,
+    },
+    /// `\s` or `\s+`.
+    Blank {
+        runs: bool,
+    },
+    Literal(Box<Finder<'static>>),
+    /// The empty pattern, which parts every character from the next.
+    Nothing,
+    Regex(Box<JavaRegex>),
+}
+
+impl Separator {
+    pub fn new(pattern: &str) -> Result<Self> {
+        let single = pattern
+            .strip_suffix('+')
+            .filter(|rest| !rest.ends_with('\\'));
+        let runs = single.is_some();
+        Ok(
+            match (
+                single.unwrap_or(pattern),
+                literal(single.unwrap_or(pattern)).as_deref(),
+            ) {
+                (r"\s", _) => Self::Blank { runs },
+                (_, Some(&[byte])) => Self::Byte { byte, runs },
+                (_, Some([])) if !runs => Self::Nothing,
+                (_, Some(bytes)) if !runs => {
+                    Self::Literal(Box::new(Finder::new(bytes).into_owned()))
+                }
+                _ => Self::Regex(Box::new(JavaRegex::new("split", pattern)?)),
+            },
+        )
+    }
+
+    fn can_fail(&self) -> bool {
+        matches!(self, Self::Regex(regex) if regex.can_fail())
+    }
+
+    /// Gives each part but the last to `part`, until that says to stop, and returns where the rest
+    /// starts. The text is the first `len` of `bytes`: those after it only make wide loads possible.
+    #[inline]
+    fn leading_parts(
+        &mut self,
+        bytes: &[u8],
+        len: usize,
+        mut part: impl FnMut(Range<usize>) -> bool,
+    ) -> Result<usize> {
+        let text = &bytes[..len];
+        let mut start = 0;
+        let mut cut_at =
+            |found: Range<usize>| part(std::mem::replace(&mut start, found.end)..found.start);
+        match self {
+            &mut Self::Byte { byte, runs } => {
+                return Ok(at_bytes(bytes, len, runs, |b| b == byte, part));
+            }
+            &mut Self::Blank { runs } => {
+                let is_blank = |byte: u8| (byte == b' ') | (byte.wrapping_sub(b'\t') < 5);
+                return Ok(at_bytes(bytes, len, runs, is_blank, part));
+            }
+            Self::Literal(finder) => {
+                let width = finder.needle().len();
+                finder.find_iter(text).all(|at| cut_at(at..at + width));
+            }
+            Self::Nothing => {
+                Text(text)
+                    .as_str()
+                    .char_indices()
+                    .skip(1)
+                    .all(|(at, _)| cut_at(at..at));
+            }
+            Self::Regex(regex) => {
+                let text = Text(text).as_str();
+                regex.for_each_match(text, |found| found.end == 0 || cut_at(found))?;
+            }
+        }
+        Ok(start)
+    }
+
+    /// Gives `part` all the parts, or with a positive `limit` at most that many.
+    #[inline]
+    pub fn parts(
+        &mut self,
+        bytes: &[u8],
+        len: usize,
+        limit: i32,
+        mut part: impl FnMut(Range<usize>),
+    ) -> Result<()> {
+        let mut left = if limit > 0 {
+            limit as usize
+        } else {
+            usize::MAX
+        };
+        let rest = match left {
+            1 => 0,
+            _ => self.leading_parts(bytes, len, |range| {
+                part(range);
+                left -= 1;
+                left > 1
+            })?,
+        };
+        part(rest..len);
+        Ok(())
+    }
+}
+
+/// The bytes that a pattern matches, if it has no special character.
+fn literal(pattern: &str) -> Option<Vec<u8>> {
+    if let [b'[', byte, b']'] = *pattern.as_bytes()
+        && !br"\^[]".contains(&byte)
+    {
+        return Some(vec![byte]);
+    }
+    let (mut bytes, mut rest) = (Vec::new(), pattern.bytes());
+    while let Some(byte) = rest.next() {
+        bytes.push(match byte {
+            b'\\' => match rest.next()? {
+                b't' => b'\t',
+                b'n' => b'\n',
+                escaped if escaped.is_ascii_punctuation() => escaped,
+                _ => return None,
+            },
+            _ if b".$|()[]{}^?*+".contains(&byte) => return None,
+            _ => byte,
+        });
+    }
+    Some(bytes)
+}
+
+/// Finds separators 64 bytes at a time: a line has several, and a call for each would cost more.
+#[inline(always)]
+fn at_bytes(
+    bytes: &[u8],
+    len: usize,
+    runs: bool,
+    is_separator: impl Fn(u8) -> bool + Copy,
+    mut part: impl FnMut(Range<usize>) -> bool,
+) -> usize {
+    let mut start = 0;
+    for first in (0..len).step_by(64) {
+        let mut found = match bytes[first..].first_chunk() {
+            Some(window) => {
+                word_of(window, is_separator) & u64::MAX >> (64 - (len - first).min(64))
+            }
+            None => bytes[first..len]
+                .iter()
+                .rfold(0, |word, byte| word << 1 | u64::from(is_separator(*byte))),
+        };
+        while found != 0 {
+            let at = first + found.trailing_zeros() as usize;
+            found &= found - 1;
+            let continues_run = runs && at == start && at > 0;
+            if !continues_run && !part(start..at) {
+                let run = bytes[at + 1..len]
+                    .iter()
+                    .take_while(|byte| runs && is_separator(**byte));
+                return at + 1 + run.count();
+            }
+            start = at + 1;
+        }
+    }
+    start
+}
+
+/// A view's string and whatever follows it in its buffer.
+#[inline(always)]
+fn with_slack<'a>(strings: &'a Strings, view: &'a u128) -> &'a [u8] {
+    match StringView::len(*view) <= StringView::MAX_INLINE {
+        true => strings.resolve(view),
+        false => {
+            &strings.buffers[(*view >> 64) as u32 as usize].as_slice()[(*view >> 96) as usize..]
+        }
+    }
+}
+
+fn split(call: Call) -> Result<Expr> {
+    let mut call = call.defaults(2, [int(-1)])?;
+    call.coerce(0, &DataType::String)?;
+    call.coerce(2, &DataType::Int)?;
+    let (mut separators, is_constant) = call.compile(1, Separator::new)?;
+    let can_fail = !is_constant || separators.last().is_some_and(Separator::can_fail);
+    let kernel = move |args: &[Vector], rows| split_rows(&mut separators, args, rows);
+    call.can_fail(can_fail)
+        .kernel(DataType::array(DataType::String), kernel)
+}
+
+fn split_rows(
+    separators: &mut Compiled<Separator>,
+    args: &[Vector],
+    rows: usize,
+) -> Result<Vector> {
+    let (flat, nulls) = (args[0].flat(), kernels::any_null(args));
+    let (strings, limits) = (kernels::strings(&flat), Operand::new(&args[2]));
+    let (mut offsets, mut views) = (Vec::with_capacity(rows + 1), Vec::with_capacity(rows * 4));
+    let is_constant = matches!(args[1], Vector::Constant { .. });
+    let mut separator = None;
+    offsets.push(0);
+    for (row, view) in strings.views.iter().enumerate() {
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            let current = match separator.filter(|_| is_constant) {
+                Some(current) => current,
+                None => separators.get(Text(Cell::at(&args[1], row).bytes()), Separator::new)?,
+            };
+            let (bytes, len) = (with_slack(strings, view), StringView::len(*view));
+            current.parts(bytes, len, limits.get(row), |part| {
+                views.push(strings.part(view, part.start, part.len()));
+            })?;
+            separator = Some(current);
+        }
+        offsets.push(views.len() as i32);
+    }
+    let parts = Values::Bytes(strings.with_views(views)).into();
+    Ok(kernels::make_list(offsets, parts, nulls).into())
+}
+
+/// For `split(text, pattern)[index]` with constants, a kernel of the text alone. It stops at the
+/// wanted part, and builds no array.
+pub(crate) fn fuse_subscript<'a>(
+    expr: &'a Expr,
+    settings: &Settings,
+) -> Option<(Box<dyn Kernel>, &'a Expr)> {
+    let (Op::Call(subscript), [array, index]) = (expr.op(), expr.args()) else {
+        return None;
+    };
+    let (Op::Call(function), [text, pattern, limit]) = (array.op(), array.args()) else {
+        return None;
+    };
+    if !matches!((&*subscript.name, &*function.name), ("[]" | "get", "split")) {
+        return None;
+    }
+    let known = |arg: &Expr| evaluate_constant(arg.is_constant().then_some(arg)?, settings).ok();
+    let index = usize::try_from(known(index)?.as_integer()?).ok()?;
+    (known(limit)?.as_integer()? <= 0).then_some(())?;
+    let mut separator = Separator::new(known(pattern)?.as_str()?).ok()?;
+    let is_strict = subscript.can_fail;
+    let kernel =
+        move |args: &[Vector], _| nth_parts(&mut separator, &args[0].flat(), index, is_strict);
+    Some((Box::new(kernel), text))
+}
+
+fn nth_parts(
+    separator: &mut Separator,
+    flat: &Flat,
+    index: usize,
+    is_strict: bool,
+) -> Result<Vector> {
+    let strings = kernels::strings(flat);
+    let (mut views, mut missing) = (vec![0; flat.len()], Vec::new());
+    for (row, (view, result)) in strings.views.iter().zip(&mut views).enumerate() {
+        if flat.is_null(row) {
+            continue;
+        }
+        let (len, mut seen, mut last) = (StringView::len(*view), 0, 0..0);
+        let rest = separator.leading_parts(with_slack(strings, view), len, |part| {
+            (seen, last) = (seen + 1, part);
+            seen <= index
+        })?;
+        match seen.cmp(&index) {
+            std::cmp::Ordering::Greater => *result = strings.part(view, last.start, last.len()),
+            std::cmp::Ordering::Equal => *result = strings.part(view, rest, len - rest),
+            std::cmp::Ordering::Less if is_strict => {
+                return Err(index_out_of_bounds(index as i64, seen + 1));
+            }
+            std::cmp::Ordering::Less => missing.push(row as u32),
+        }
+    }
+    let parts = Flat::new(Values::Bytes(strings.with_views(views)), flat.nulls.clone());
+    Ok(kernels::null_at(parts, &missing).into())
+}

@@ -1,0 +1,437 @@
+//! Functions that cut, join and change strings. Positions count characters, from 1.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use tributary_plan::{DataType as T, *};
+
+use super::array;
+use crate::bind::{Call, Text, int, string};
+use crate::errors::check_string_size;
+use crate::kernels::{self, Cell, Operand, write_rows};
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("length len char_length character_length", |mut call| {
+        call.arity(1..=1)?;
+        match call.string_or_binary(0)? {
+            T::Binary => call.apply(|bytes: &[u8]| bytes.len() as i32),
+            _ => call.apply(|text: Text| count_chars(text.0) as i32),
+        }
+    });
+    functions.binder("octet_length", |call| in_bytes(call, 1));
+    functions.binder("bit_length", |call| in_bytes(call, 8));
+    functions.binder("upper ucase", |call| {
+        change_case(call, u8::to_ascii_uppercase, str::to_uppercase)
+    });
+    functions.binder("lower lcase", |call| {
+        change_case(call, u8::to_ascii_lowercase, str::to_lowercase)
+    });
+    functions.scalar("initcap", initcap);
+    functions.binder("substring substr", substring);
+    functions.binder("left", |mut call| {
+        call.arity(2..=2)?;
+        call.args.insert(1, int(1));
+        call.name = "substring";
+        substring(call)
+    });
+    functions.scalar("right", right);
+    functions.binder("trim", |call| trim(call, true, true));
+    functions.binder("ltrim", |call| trim(call, true, false));
+    functions.binder("rtrim", |call| trim(call, false, true));
+    functions.binder("btrim", |mut call| {
+        call.args.reverse();
+        call.name = "trim";
+        trim(call, true, true)
+    });
+    functions.binder("lpad", |call| pad(call, true));
+    functions.binder("rpad", |call| pad(call, false));
+    functions.binder("concat", concat);
+    functions.binder("concat_ws", concat_ws);
+    functions.scalar("repeat", repeat);
+    functions.scalar("space", |count: i32| repeat(" ", count));
+    functions.binder("reverse", |call| {
+        match call.args.first().map(Expr::data_type) {
+            Some(T::Array(_)) => array::reverse(call),
+            Some(T::Binary) => {
+                call.apply(|bytes: &[u8]| bytes.iter().rev().copied().collect::<Vec<_>>())
+            }
+            _ => call.apply(|text: &str| text.chars().rev().collect::<String>()),
+        }
+    });
+    functions.binder("replace", |call| {
+        call.defaults(2, [string("")])?.apply(replace)
+    });
+    functions.binder("translate", translate);
+    functions.binder("overlay", overlay);
+    functions.binder("mask", mask);
+    functions.binder("elt", elt);
+    functions.scalar("quote", |text: &str| {
+        format!("'{}'", text.replace('\'', "\\'"))
+    });
+    functions.scalar("ascii", |text: &str| {
+        text.chars().next().map_or(0, |first| first as i32)
+    });
+    functions.scalar("chr char", |code: i64| match code {
+        ..0 => String::new(),
+        _ => char::from(code as u8).into(),
+    });
+}
+
+#[inline]
+fn starts_char(byte: u8) -> bool {
+    byte as i8 >= -0x40
+}
+
+#[inline]
+pub(super) fn count_chars(text: &[u8]) -> usize {
+    text.iter().filter(|byte| starts_char(**byte)).count()
+}
+
+/// The byte at which the character with that index starts, or the end.
+#[inline]
+pub(super) fn char_offset(text: &[u8], index: usize) -> usize {
+    let index = index.min(text.len());
+    if text[..index].is_ascii() {
+        return index;
+    }
+    let mut starts = (0..text.len()).filter(|&at| starts_char(text[at]));
+    starts.nth(index).unwrap_or(text.len())
+}
+
+fn in_bytes(mut call: Call, factor: i32) -> Result<Expr> {
+    call.arity(1..=1)?;
+    call.string_or_binary(0)?;
+    call.apply(move |bytes: &[u8]| (bytes.len() as i32).wrapping_mul(factor))
+}
+
+fn change_case(
+    mut call: Call,
+    of_ascii: impl Fn(&u8) -> u8 + Copy + Send + Sync + 'static,
+    of_unicode: fn(&str) -> String,
+) -> Result<Expr> {
+    call.arity(1..=1)?;
+    call.coerce(0, &T::String)?;
+    call.kernel(T::String, move |args, rows| {
+        let flat = args[0].flat();
+        let strings = kernels::strings(&flat);
+        let changed = write_rows(rows, flat.nulls.clone(), |out, row| {
+            match strings.get(row) {
+                text if text.is_ascii() => out.extend(text.iter().map(of_ascii)),
+                text => out.extend(of_unicode(Text(text).as_str()).as_bytes()),
+            }
+            Ok(())
+        });
+        Ok(changed?.into())
+    })
+}
+
+/// Only a space ends a word.
+fn initcap(text: &str) -> String {
+    let mut titled = String::with_capacity(text.len());
+    for word in text.split_inclusive(' ') {
+        let lowercase = word.to_lowercase();
+        let mut letters = lowercase.chars();
+        // A letter that becomes several, as ß does, has only the first of them as a capital.
+        let mut capitals = letters.next().into_iter().flat_map(char::to_uppercase);
+        titled.extend(capitals.next());
+        titled.extend(capitals.flat_map(char::to_lowercase).chain(letters));
+    }
+    titled
+}
+
+/// The bytes of `length` characters, or bytes, from `position`, which if negative is from the end.
+#[inline]
+fn cut(text: &[u8], position: i32, length: i32, in_chars: bool) -> Range<usize> {
+    let start = match position {
+        0.. => i64::from(position.max(1)) - 1,
+        _ if in_chars => count_chars(text) as i64 + i64::from(position),
+        _ => text.len() as i64 + i64::from(position),
+    };
+    let (start, end) = (
+        start.max(0) as usize,
+        (start + i64::from(length)).max(0) as usize,
+    );
+    let end = end.max(start).min(text.len());
+    if !in_chars || text[..end].is_ascii() {
+        return start.min(end)..end;
+    }
+    let first = char_offset(text, start);
+    first..first + char_offset(&text[first..], end.saturating_sub(start))
+}
+
+/// A column of parts of another's strings, which shares its buffers.
+#[inline]
+fn parts_of(args: &[Vector], index: usize, part: impl Fn(&[u8], usize) -> Range<usize>) -> Vector {
+    let flat = args[index].flat();
+    let strings = kernels::strings(&flat);
+    let views = strings.views.iter().enumerate().map(|(row, view)| {
+        let range = part(strings.resolve(view), row);
+        strings.part(view, range.start, range.len())
+    });
+    let parts = strings.with_views(views.collect::<Vec<_>>());
+    Flat::new(Values::Bytes(parts), kernels::any_null(args)).into()
+}
+
+fn substring(call: Call) -> Result<Expr> {
+    let mut call = call.defaults(2, [int(i32::MAX)])?;
+    let data_type = call.string_or_binary(0)?;
+    call.coerce(1, &T::Int)?;
+    call.coerce(2, &T::Int)?;
+    let in_chars = data_type == T::String;
+    call.kernel(data_type, move |args, _| {
+        let (position, length) = (Operand::new(&args[1]), Operand::new(&args[2]));
+        Ok(parts_of(args, 0, |text, row| {
+            cut(text, position.get(row), length.get(row), in_chars)
+        }))
+    })
+}
+
+fn right(text: Text, length: i32) -> Text {
+    match length {
+        ..=0 => Text(b""),
+        _ => Text(&text.0[cut(text.0, -length, i32::MAX, true)]),
+    }
+}
+
+/// The characters to remove come before the text, if they are given.
+fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
+    call.arity(1..=2)?;
+    let last = call.args.len() - 1;
+    (0..=last).try_for_each(|index| call.coerce(index, &T::String))?;
+    call.kernel(T::String, move |args, _| {
+        if last == 0 {
+            return Ok(parts_of(args, 0, |text, _| {
+                let is_space = |byte: &&u8| **byte == b' ';
+                let start = text
+                    .iter()
+                    .take_while(|byte| left && is_space(byte))
+                    .count();
+                let after = text[start..]
+                    .iter()
+                    .rev()
+                    .take_while(|byte| right && is_space(byte));
+                start..text.len() - after.count()
+            }));
+        }
+        Ok(parts_of(args, 1, |text, row| {
+            let (text, removed) = (
+                Text(text).as_str(),
+                Text(Cell::at(&args[0], row).bytes()).as_str(),
+            );
+            let rest = text.trim_start_matches(|c| left && removed.contains(c));
+            let start = text.len() - rest.len();
+            start
+                ..start
+                    + rest
+                        .trim_end_matches(|c| right && removed.contains(c))
+                        .len()
+        }))
+    })
+}
+
+/// Fills a value up to a length, or cuts it to that.
+fn padded<U: Copy>(value: &[U], length: i32, filler: &[U], on_left: bool) -> Result<Vec<U>> {
+    let length = length.max(0) as usize;
+    check_string_size(length)?;
+    let kept = &value[..length.min(value.len())];
+    let filling = filler.iter().cycle().take(length - kept.len());
+    Ok(match on_left {
+        true => filling.chain(kept).copied().collect(),
+        false => kept.iter().chain(filling).copied().collect(),
+    })
+}
+
+fn pad(call: Call, on_left: bool) -> Result<Expr> {
+    let is_binary = |arg: &Expr| *arg.data_type() == T::Binary;
+    let is_bounded = call.known(1).and_then(|length| length.as_integer());
+    let is_bounded =
+        is_bounded.is_some_and(|length| check_string_size(length.max(0) as usize).is_ok());
+    let call = call.can_fail(!is_bounded);
+    if call.args.first().is_some_and(is_binary) && call.args.get(2).is_none_or(is_binary) {
+        let call = call.defaults(2, [Expr::literal(Value::Binary([0].into()), T::Binary)])?;
+        return call.apply(move |bytes: &[u8], length: i32, filler: &[u8]| {
+            padded(bytes, length, filler, on_left)
+        });
+    }
+    let call = call.defaults(2, [string(" ")])?;
+    call.apply(
+        move |text: &str, length: i32, filler: &str| -> Result<String> {
+            if text.is_ascii() && filler.is_ascii() {
+                let bytes = padded(text.as_bytes(), length, filler.as_bytes(), on_left)?;
+                return Ok(String::from_utf8(bytes).unwrap_or_default());
+            }
+            let chars = |text: &str| text.chars().collect::<Vec<_>>();
+            Ok(String::from_iter(padded(
+                &chars(text),
+                length,
+                &chars(filler),
+                on_left,
+            )?))
+        },
+    )
+}
+
+/// Makes the arguments from `first` on strings, unless all are binary, and gives their type.
+fn strings_or_binaries(call: &mut Call, first: usize) -> Result<T> {
+    let mut types = call.args[first..].iter().map(Expr::data_type).peekable();
+    if types.peek().is_some() && types.all(|data_type| *data_type == T::Binary) {
+        return Ok(T::Binary);
+    }
+    (first..call.args.len()).try_for_each(|index| call.coerce(index, &T::String))?;
+    Ok(T::String)
+}
+
+fn concat(mut call: Call) -> Result<Expr> {
+    if call
+        .args
+        .iter()
+        .any(|arg| matches!(arg.data_type(), T::Array(_)))
+    {
+        return array::concat(call);
+    }
+    let data_type = strings_or_binaries(&mut call, 0)?;
+    call.kernel(data_type, |args, rows| {
+        let joined = write_rows(rows, kernels::any_null(args), |out, row| {
+            args.iter()
+                .for_each(|arg| out.extend_from_slice(Cell::at(arg, row).bytes()));
+            Ok(())
+        });
+        Ok(joined?.into())
+    })
+}
+
+/// Nulls are left out, and an array gives each of its strings.
+fn concat_ws(mut call: Call) -> Result<Expr> {
+    call.arity(1..)?;
+    for index in 0..call.args.len() {
+        match call.type_of(index) {
+            T::Array(_) if index > 0 => call.coerce(index, &T::array(T::String))?,
+            _ => call.coerce(index, &T::String)?,
+        }
+    }
+    call.propagates_nulls(false)
+        .kernel(T::String, |args, rows| {
+            let joined = write_rows(rows, args[0].nulls(), |out, row| {
+                let (separator, mut is_first) = (Cell::at(&args[0], row).bytes(), true);
+                let mut append = |part: Cell| {
+                    if !part.is_null() {
+                        if !std::mem::take(&mut is_first) {
+                            out.extend_from_slice(separator);
+                        }
+                        out.extend_from_slice(part.bytes());
+                    }
+                };
+                for arg in &args[1..] {
+                    match (Cell::at(arg, row), &arg.base().values) {
+                        (array, Values::List(_)) if !array.is_null() => {
+                            array.items().for_each(&mut append)
+                        }
+                        (text, _) => append(text),
+                    }
+                }
+                Ok(())
+            });
+            Ok(joined?.into())
+        })
+}
+
+fn repeat(text: &str, count: i32) -> Result<String> {
+    let count = count.max(0) as usize;
+    check_string_size(text.len().saturating_mul(count))?;
+    Ok(text.repeat(count))
+}
+
+fn replace<'a>(text: &'a str, old: &str, new: &str) -> Cow<'a, str> {
+    match !old.is_empty() && text.contains(old) {
+        true => text.replace(old, new).into(),
+        false => text.into(),
+    }
+}
+
+fn translate(call: Call) -> Result<Expr> {
+    call.apply(|text: &str, from: &str, to: &str| {
+        let change = |c| match from.chars().position(|old| old == c) {
+            Some(index) => to.chars().nth(index).filter(|new| *new != '\0'),
+            None => Some(c),
+        };
+        text.chars().filter_map(change).collect::<String>()
+    })
+}
+
+fn overlay(call: Call) -> Result<Expr> {
+    fn spliced(text: &[u8], new: &[u8], position: i32, length: i32, in_chars: bool) -> Vec<u8> {
+        let length = match length {
+            0.. => length,
+            _ if in_chars => count_chars(new) as i32,
+            _ => new.len() as i32,
+        };
+        let before = cut(text, 1, position.wrapping_sub(1), in_chars);
+        let after = cut(text, position.wrapping_add(length), i32::MAX, in_chars);
+        [&text[before], new, &text[after]].concat()
+    }
+    let mut call = call.defaults(3, [int(-1)])?;
+    let data_type = call.string_or_binary(0)?;
+    if call.string_or_binary(1)? != data_type {
+        return Err(call.wrong_type(1, &data_type.sql()));
+    }
+    let in_chars = data_type == T::String;
+    let call = call.returning(data_type);
+    call.apply(move |text: &[u8], new: &[u8], position: i32, length: i32| {
+        spliced(text, new, position, length, in_chars)
+    })
+}
+
+/// Replaces capitals, small letters, digits and all else, each unless its replacement is null.
+fn mask(call: Call) -> Result<Expr> {
+    let mut call = call.defaults(
+        1,
+        [string("X"), string("x"), string("n"), Expr::null(T::String)],
+    )?;
+    (0..5).try_for_each(|index| call.require(index, &T::String))?;
+    let mut masks = [None; 4];
+    for (index, mask) in masks.iter_mut().enumerate() {
+        if let Value::String(text) = call.constant(index + 1)? {
+            *mask = Some(
+                text.parse()
+                    .map_err(|_| call.wrong_type(index + 1, "one character"))?,
+            );
+        }
+    }
+    type Unread<'a> = Option<Text<'a>>;
+    call.apply(
+        move |text: &str, _: Unread, _: Unread, _: Unread, _: Unread| {
+            let kind = |c: char| {
+                [c.is_uppercase(), c.is_lowercase(), c.is_numeric(), true]
+                    .iter()
+                    .position(|is| *is)
+            };
+            let hide = |c| kind(c).and_then(|kind| masks[kind]).unwrap_or(c);
+            text.chars().map(hide).collect::<String>()
+        },
+    )
+}
+
+fn elt(mut call: Call) -> Result<Expr> {
+    call.arity(2..)?;
+    call.coerce(0, &T::Int)?;
+    let data_type = strings_or_binaries(&mut call, 1)?;
+    let is_strict = call.is_strict();
+    let call = call.propagates_nulls(false).can_fail(is_strict);
+    call.kernel(data_type.clone(), move |args, rows| {
+        let mut chosen = kernels::CellsBuilder::new(&data_type);
+        for row in 0..rows {
+            match Cell::at(&args[0], row).non_null().map(Cell::integer) {
+                Some(index) if (1..args.len() as i128).contains(&index) => {
+                    chosen.push(Cell::at(&args[index as usize], row));
+                }
+                Some(index) if is_strict => {
+                    let error = Error::new("INVALID_ARRAY_INDEX", "`elt` has no such argument");
+                    return Err(error.with_detail(index.to_string()));
+                }
+                _ => chosen.push_null(),
+            }
+        }
+        Ok(chosen.finish().into())
+    })
+}

@@ -1,0 +1,197 @@
+//! The options that the JSON and CSV functions share, and how they read and write times.
+
+use jiff::tz::TimeZone;
+use tributary_plan::text::{self, DatetimePattern};
+use tributary_plan::{DataType as T, Error, Result, Value, parse_data_type, parse_schema};
+
+use crate::bind::Call;
+
+const SHARED: [&str; 5] = [
+    "mode",
+    "timezone",
+    "dateformat",
+    "timestampformat",
+    "timestampntzformat",
+];
+
+#[derive(Clone)]
+pub(super) struct TextOptions {
+    /// With their keys in lower case.
+    given: Vec<(String, String)>,
+    pub fails_fast: bool,
+    zone: TimeZone,
+    /// For dates, timestamps and timestamps without a zone, each with whether the user gave it.
+    patterns: [(DatetimePattern, bool); 3],
+}
+
+impl TextOptions {
+    /// Reads the constant map at `index`, if the call has one. It may hold the `own` keys too.
+    pub fn of(call: &Call, index: usize, own: &[&str]) -> Result<Self> {
+        let given = if index < call.args.len() {
+            pairs(call, index)?
+        } else {
+            Vec::new()
+        };
+        if let Some((key, _)) = given
+            .iter()
+            .find(|(key, _)| !SHARED.contains(&&**key) && !own.contains(&&**key))
+        {
+            let error = Error::unsupported(format!("the option `{key}` of `{}`", call.name));
+            return Err(error.suggesting(key, SHARED.iter().chain(own)));
+        }
+        let get = |key: &str| {
+            given
+                .iter()
+                .find(|(own, _)| own == key)
+                .map(|(_, value)| value.as_str())
+        };
+        let pattern = |key, default| {
+            DatetimePattern::new(get(key).unwrap_or(default))
+                .map(|pattern| (pattern, get(key).is_some()))
+        };
+        Ok(Self {
+            fails_fast: match get("mode").unwrap_or("PERMISSIVE").to_uppercase().as_str() {
+                "PERMISSIVE" => false,
+                "FAILFAST" => true,
+                _ => {
+                    return Err(Error::new(
+                        "PARSE_MODE_UNSUPPORTED",
+                        "the mode must be PERMISSIVE or FAILFAST",
+                    ));
+                }
+            },
+            zone: get("timezone")
+                .map_or(Ok(call.settings.time_zone.clone()), text::parse_time_zone)?,
+            patterns: [
+                pattern("dateformat", "yyyy-MM-dd")?,
+                pattern("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?,
+                pattern("timestampntzformat", "yyyy-MM-dd'T'HH:mm:ss.SSS")?,
+            ],
+            given,
+        })
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.given
+            .iter()
+            .find(|(own, _)| own == key)
+            .map(|(_, value)| value.as_str())
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> bool {
+        self.get(key)
+            .map_or(default, |value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// A date, a timestamp or an interval.
+    pub fn read_time(&self, text: &[u8], data_type: &T) -> Option<Value> {
+        let time = match (data_type, &self.patterns) {
+            (T::Date, [(pattern, true), ..]) => pattern.parse_date(text)?.into(),
+            (T::Date, _) => text::parse_date(text)?.into(),
+            (T::Timestamp, [_, (pattern, true), _]) => pattern.parse_timestamp(text, &self.zone)?,
+            (T::Timestamp, _) => text::parse_timestamp(text, &self.zone)?,
+            (T::TimestampNtz, [.., (pattern, true)]) => pattern.parse_timestamp_ntz(text)?,
+            (T::TimestampNtz, _) => text::parse_timestamp_ntz(text)?,
+            (T::YearMonthInterval(first, last) | T::DayTimeInterval(first, last), _) => {
+                text::parse_interval(text, *first, *last)?
+            }
+            _ => return None,
+        };
+        Some(Value::Integer(time))
+    }
+
+    /// A time by its pattern, and anything else as a cast to string gives it.
+    pub fn write(&self, out: &mut Vec<u8>, value: &Value, data_type: &T) {
+        let [(date, _), (timestamp, _), (local, _)] = &self.patterns;
+        match (value, data_type) {
+            (Value::Integer(days), T::Date) => date.write_date(out, *days as i32),
+            (Value::Integer(at), T::Timestamp) => timestamp.write_timestamp(out, *at, &self.zone),
+            (Value::Integer(at), T::TimestampNtz) => {
+                local.write_timestamp(out, *at, &TimeZone::UTC)
+            }
+            (Value::Decimal(digits), T::Decimal { scale, .. }) => {
+                text::write_decimal_scientific(out, *digits, *scale)
+            }
+            _ => text::write_value(out, value, data_type, &self.zone),
+        }
+    }
+}
+
+fn pairs(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
+    let invalid = || {
+        Error::new(
+            "INVALID_OPTIONS",
+            "the options must be a constant map of strings",
+        )
+    };
+    let Some(Value::List(entries)) = call.known(index).filter(|_| call.map(index).is_ok()) else {
+        return Err(invalid());
+    };
+    let pair = |entry: &Value| match entry {
+        Value::Struct(pair) => Some((
+            pair[0].as_str()?.to_lowercase(),
+            pair[1].as_str()?.to_owned(),
+        )),
+        _ => None,
+    };
+    entries
+        .iter()
+        .map(pair)
+        .collect::<Option<_>>()
+        .ok_or_else(invalid)
+}
+
+/// The type that the second argument names, as a type or as a list of columns.
+pub(super) fn schema_argument(call: &Call) -> Result<T> {
+    let Some(Value::String(ddl)) = call.known(1) else {
+        return Err(Error::new(
+            "INVALID_SCHEMA",
+            "the schema must be a constant string",
+        ));
+    };
+    parse_data_type(&ddl).or_else(|_| parse_schema(&ddl).map(T::Struct))
+}
+
+/// An integer, if it fits its type.
+pub(super) fn fitting_integer(text: &[u8], data_type: &T) -> Option<Value> {
+    let (least, greatest) = crate::kernels::integer_bounds(data_type);
+    let integer = str::from_utf8(text).ok()?.parse().ok()?;
+    (least..=greatest)
+        .contains(&integer)
+        .then_some(Value::Integer(integer))
+}
+
+pub(super) fn malformed_record(text: &str) -> Error {
+    Error::new(
+        "MALFORMED_RECORD_IN_PARSING",
+        "a record does not fit its schema",
+    )
+    .with_detail(format!("'{text}'"))
+    .with_help("set the option `mode` to PERMISSIVE to get NULL instead")
+}
+
+/// A type as `schema_of_json` and `schema_of_csv` write it.
+pub(super) fn schema_text(data_type: &T) -> String {
+    let field = |field: &tributary_plan::Field| {
+        let is_plain = field.name.starts_with(|c: char| !c.is_ascii_digit())
+            && field
+                .name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let name = if is_plain {
+            field.name.to_string()
+        } else {
+            format!("`{}`", field.name.replace('`', "``"))
+        };
+        format!("{name}: {}", schema_text(&field.data_type))
+    };
+    match data_type {
+        T::Void => "STRING".to_owned(),
+        T::Array(element) => format!("ARRAY<{}>", schema_text(element)),
+        T::Struct(fields) => format!(
+            "STRUCT<{}>",
+            fields.iter().map(field).collect::<Vec<_>>().join(", ")
+        ),
+        _ => data_type.sql(),
+    }
+}

@@ -1,0 +1,130 @@
+//! Dates and timestamps from and to text, by a pattern.
+
+use tributary_plan::calendar::{self, MICROS_PER_SECOND};
+use tributary_plan::text::DatetimePattern;
+use tributary_plan::{DataType as T, Error, Expr, Result, Value};
+
+use super::interval::zone_of;
+use crate::bind::{Call, Raw, Text, Timestamp, string};
+use crate::coerce;
+use crate::errors::tolerate_with;
+use crate::kernels::{self, Cell, Operand};
+use crate::registry::Builtins;
+
+const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("to_date try_to_date", |call| convert(call, T::Date));
+    functions.binder("to_timestamp to_timestamp_ltz try_to_timestamp", |call| {
+        convert(call, T::Timestamp)
+    });
+    functions.binder("to_timestamp_ntz", |call| convert(call, T::TimestampNtz));
+    functions.binder("unix_timestamp", |call| {
+        let now = Expr::literal(Value::Integer(call.settings.now), T::Timestamp);
+        unix_timestamp(call.defaults(0, [now, string(DEFAULT_PATTERN)])?)
+    });
+    functions.binder("to_unix_timestamp", |call| {
+        unix_timestamp(call.defaults(1, [string(DEFAULT_PATTERN)])?)
+    });
+    functions.binder("date_format", |call| format(call, &T::Timestamp, 1));
+    functions.binder("from_unixtime", |call| {
+        format(
+            call.defaults(1, [string(DEFAULT_PATTERN)])?,
+            &T::BigInt,
+            MICROS_PER_SECOND,
+        )
+    });
+}
+
+pub(super) fn readable_pattern(pattern: &str) -> Result<DatetimePattern> {
+    let pattern = DatetimePattern::new(pattern)?;
+    pattern.check_readable().map(|()| pattern)
+}
+
+fn is_time(data_type: &T) -> bool {
+    matches!(data_type, T::Date | T::Timestamp | T::TimestampNtz)
+}
+
+/// A cast, unless there is a string and a pattern to read it by.
+fn convert(mut call: Call, data_type: T) -> Result<Expr> {
+    call.arity(1..=2)?;
+    if call.args.len() == 2 && !is_time(call.type_of(0)) {
+        return parse(call, data_type);
+    }
+    if call.type_of(0).is_numeric() && data_type != T::Timestamp {
+        call.cast(0, &T::String)?;
+    }
+    match call.is_try() {
+        true => coerce::try_cast(call.args.remove(0), &data_type, call.settings),
+        false => coerce::cast(call.args.remove(0), &data_type, call.settings),
+    }
+}
+
+/// To a date, a timestamp, or a bigint of seconds.
+fn parse(mut call: Call, data_type: T) -> Result<Expr> {
+    let (mut patterns, is_known) = call.compile(1, readable_pattern)?;
+    let zone = zone_of(
+        if data_type == T::TimestampNtz {
+            &data_type
+        } else {
+            &T::Timestamp
+        },
+        call.settings,
+    );
+    let can_fail = call.is_strict() || !is_known;
+    let is_strict = call.is_strict();
+    let call = call.can_fail(can_fail).returning(data_type.clone());
+    call.apply(move |text: Text, pattern: Text| {
+        let compiled = patterns.get(pattern, readable_pattern)?;
+        let instant = || compiled.parse_timestamp(text.0, &zone);
+        let parsed = match data_type {
+            T::TimestampNtz => compiled.parse_timestamp_ntz(text.0),
+            T::Date => instant().map(|at| {
+                calendar::split_local(calendar::to_local(at, &zone))
+                    .0
+                    .into()
+            }),
+            T::BigInt => instant().map(|at| at / MICROS_PER_SECOND),
+            _ => instant(),
+        };
+        if parsed.is_none() && is_strict {
+            return Err(Error::new(
+                "CANNOT_PARSE_TIMESTAMP",
+                "a string does not match the datetime pattern",
+            )
+            .with_detail(format!("'{}' is not '{}'", text.as_str(), pattern.as_str()))
+            .with_help(tolerate_with("try_to_timestamp")));
+        }
+        Ok(parsed.map(Raw))
+    })
+}
+
+fn unix_timestamp(mut call: Call) -> Result<Expr> {
+    if !is_time(call.type_of(0)) {
+        return parse(call, T::BigInt);
+    }
+    call.args.truncate(1);
+    if *call.type_of(0) == T::TimestampNtz {
+        return call.apply(|Raw(at): Raw<i64>| at / MICROS_PER_SECOND);
+    }
+    call.apply(|Timestamp(at)| at / MICROS_PER_SECOND)
+}
+
+/// The first argument is cast to `data_type`, and counts units of that many microseconds.
+fn format(mut call: Call, data_type: &T, unit: i64) -> Result<Expr> {
+    call.arity(2..=2)?;
+    call.coerce(0, data_type)?;
+    let (mut patterns, is_known) = call.compile(1, DatetimePattern::new)?;
+    let zone = call.settings.time_zone.clone();
+    call.can_fail(!is_known)
+        .kernel(T::String, move |args, rows| {
+            let times = Operand::<i64>::new(&args[0]);
+            let written = kernels::write_rows(rows, kernels::any_null(args), |out, row| {
+                let pattern =
+                    patterns.get(Text(Cell::at(&args[1], row).bytes()), DatetimePattern::new)?;
+                pattern.write_timestamp(out, times.get(row).wrapping_mul(unit), &zone);
+                Ok(())
+            });
+            Ok(written?.into())
+        })
+}

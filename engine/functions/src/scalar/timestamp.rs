@@ -1,0 +1,350 @@
+//! The clock, the parts of a timestamp, arithmetic on timestamps, and time zones.
+
+use jiff::tz::TimeZone;
+use tributary_plan::calendar::*;
+use tributary_plan::text::{interval_unit_size, parse_time_zone};
+use tributary_plan::{DataType as T, Error, Expr, IntervalUnit, Result, Value};
+
+use super::date::{self, Unit, field_out_of_bounds};
+use super::interval::{shift, zone_of};
+use crate::bind::{Call, Compiled, Local, Raw, Text, Timestamp, string};
+use crate::errors::{datetime_overflow, invalid_parameter, overflow};
+use crate::kernels::decimal;
+use crate::registry::Builtins;
+
+pub(super) fn register(functions: &mut Builtins) {
+    functions.binder("current_timestamp now", |call| clock(call, T::Timestamp));
+    functions.binder("localtimestamp", |call| clock(call, T::TimestampNtz));
+    functions.binder("current_date curdate", |call| clock(call, T::Date));
+    functions.binder("current_timezone", |call| {
+        call.arity(0..=0).map(|()| session_zone(&call))
+    });
+
+    functions.scalar("hour", |Local(at)| {
+        (split_local(at).1 / MICROS_PER_HOUR) as i32
+    });
+    functions.scalar("minute", |Local(at)| {
+        (split_local(at).1 / MICROS_PER_MINUTE % 60) as i32
+    });
+    functions.scalar("second", |Local(at)| {
+        (split_local(at).1 / MICROS_PER_SECOND % 60) as i32
+    });
+    functions.binder("extract date_part datepart", extract);
+    functions.binder("date_trunc", |call| {
+        let zone = call.settings.time_zone.clone();
+        call.apply(move |unit: Text, Timestamp(at)| {
+            truncate(at, Unit::named(unit.0)?, &zone).map(Timestamp)
+        })
+    });
+    functions.binder("timestampadd", add);
+    functions.binder("timestampdiff timediff", difference);
+    functions.binder("months_between", |call| {
+        let zone = call.settings.time_zone.clone();
+        call.defaults(2, [Expr::boolean(true)])?.apply(
+            move |Timestamp(end), Timestamp(start), rounds: bool| {
+                let months = months_between(end, start, &zone);
+                if rounds {
+                    (months * 1e8 + 0.5).floor() / 1e8
+                } else {
+                    months
+                }
+            },
+        )
+    });
+
+    for (names, unit) in [
+        ("unix_seconds", MICROS_PER_SECOND),
+        ("unix_millis", 1000),
+        ("unix_micros", 1),
+    ] {
+        functions.binder(names, move |mut call| {
+            call.arity(1..=1)?;
+            call.require(0, &T::Timestamp)?;
+            call.apply(move |Timestamp(at)| at.div_euclid(unit))
+        });
+    }
+    functions.binder("timestamp_seconds", |call| from_epoch(call, 6));
+    functions.binder("timestamp_millis", |call| from_epoch(call, 3));
+    functions.binder("timestamp_micros", |call| from_epoch(call, 0));
+    functions.binder(
+        "make_timestamp make_timestamp_ltz try_make_timestamp try_make_timestamp_ltz",
+        |call| make_timestamp(call, T::Timestamp),
+    );
+    functions.binder("make_timestamp_ntz try_make_timestamp_ntz", |call| {
+        make_timestamp(call, T::TimestampNtz)
+    });
+
+    functions.binder("from_utc_timestamp", |call| move_clock(call, to_local));
+    functions.binder("to_utc_timestamp", |call| move_clock(call, from_local));
+    functions.binder("convert_timezone", |mut call| {
+        call.arity(2..=3)?;
+        if call.args.len() == 2 {
+            call.args.insert(0, session_zone(&call));
+        }
+        let (mut sources, source_is_known) = call.compile(0, parse_time_zone)?;
+        let (mut targets, target_is_known) = call.compile(1, parse_time_zone)?;
+        let call = call.can_fail(!source_is_known || !target_is_known);
+        call.apply(
+            move |source: Text, target: Text, Local(at)| -> Result<Local> {
+                let instant = from_local(at, sources.get(source, parse_time_zone)?);
+                Ok(Local(to_local(
+                    instant,
+                    targets.get(target, parse_time_zone)?,
+                )))
+            },
+        )
+    });
+}
+
+fn clock(call: Call, data_type: T) -> Result<Expr> {
+    call.arity(0..=0)?;
+    let local = to_local(call.settings.now, &call.settings.time_zone);
+    let value = match data_type {
+        T::Date => split_local(local).0.into(),
+        T::TimestampNtz => local,
+        _ => call.settings.now,
+    };
+    Ok(Expr::literal(Value::Integer(value), data_type))
+}
+
+fn session_zone(call: &Call) -> Expr {
+    let zone = &call.settings.time_zone;
+    let minutes = offset_at(0, zone) / 60;
+    let sign = if minutes < 0 { '-' } else { '+' };
+    let offset = format!("{sign}{:02}:{:02}", minutes.abs() / 60, minutes.abs() % 60);
+    string(zone.iana_name().unwrap_or(&offset))
+}
+
+fn extract(mut call: Call) -> Result<Expr> {
+    call.arity(2..=2)?;
+    let Value::String(field) = call.constant(0)? else {
+        return Ok(Expr::null(T::Double));
+    };
+    let unknown = || {
+        Error::new(
+            "INVALID_EXTRACT_FIELD",
+            format!("there is no field `{field}` to extract here"),
+        )
+    };
+    call.args.remove(0);
+    let (name, unit) = match field.to_uppercase().as_str() {
+        "YEAR" | "Y" | "YEARS" | "YR" | "YRS" => ("year", Some(IntervalUnit::Year)),
+        "MONTH" | "MON" | "MONS" | "MONTHS" => ("month", Some(IntervalUnit::Month)),
+        "DAY" | "D" | "DAYS" => ("day", Some(IntervalUnit::Day)),
+        "HOUR" | "H" | "HOURS" | "HR" | "HRS" => ("hour", Some(IntervalUnit::Hour)),
+        "MINUTE" | "M" | "MIN" | "MINS" | "MINUTES" => ("minute", Some(IntervalUnit::Minute)),
+        "SECOND" | "S" | "SEC" | "SECONDS" | "SECS" => ("exact_second", Some(IntervalUnit::Second)),
+        "YEAROFWEEK" => ("yearofweek", None),
+        "QUARTER" | "QTR" => ("quarter", None),
+        "WEEK" | "W" | "WEEKS" => ("weekofyear", None),
+        "DAYOFWEEK" | "DOW" => ("dayofweek", None),
+        "DAYOFWEEK_ISO" | "DOW_ISO" => ("dayofweek_iso", None),
+        "DOY" => ("dayofyear", None),
+        _ => return Err(unknown()),
+    };
+    call.name = name;
+    if let T::YearMonthInterval(first, last) | T::DayTimeInterval(first, last) = *call.type_of(0) {
+        return interval_part(
+            call,
+            unit.filter(|unit| (first..=last).contains(unit))
+                .ok_or_else(unknown)?,
+        );
+    }
+    match name {
+        "yearofweek" => date::part(call, |day| civil_from_days(date::thursday_of_week(day)).0),
+        "dayofweek_iso" => date::part(call, |day| weekday(day) as i32 + 1),
+        "exact_second" => call
+            .returning(T::decimal(8, 6))
+            .apply(|Local(at)| Raw(at.rem_euclid(MICROS_PER_MINUTE))),
+        _ => call.other(name, call.args.clone()),
+    }
+}
+
+fn interval_part(call: Call, unit: IntervalUnit) -> Result<Expr> {
+    let size = interval_unit_size(unit);
+    let (data_type, divisor, modulus) = match unit {
+        IntervalUnit::Year | IntervalUnit::Day => (T::Int, size, i64::MAX),
+        IntervalUnit::Month => (T::TinyInt, size, 12),
+        IntervalUnit::Hour => (T::TinyInt, size, 24),
+        IntervalUnit::Minute => (T::TinyInt, size, 60),
+        IntervalUnit::Second => (T::decimal(8, 6), 1, MICROS_PER_MINUTE),
+    };
+    call.returning(data_type)
+        .apply(move |Raw(amount): Raw<i64>| Raw(amount / divisor % modulus))
+}
+
+fn truncate(at: i64, unit: Unit, zone: &TimeZone) -> Option<i64> {
+    let (day, time) = split_local(to_local(at, zone));
+    let local = match unit {
+        Unit::Micros(size) => join_local(day, time - time % size)?,
+        Unit::Days(1) => join_local(day, 0)?,
+        _ => return Some(from_local(join_local(date::truncate(day, unit)?, 0)?, zone)),
+    };
+    Some(from_local_preferring(
+        local,
+        zone,
+        Some(offset_at(at, zone)),
+    ))
+}
+
+fn unit_argument(call: &Call) -> Result<Unit> {
+    call.arity(3..=3)?;
+    let name = call.constant_string(0)?;
+    let unit = Unit::named(name.as_bytes()).or(name
+        .eq_ignore_ascii_case("dayofyear")
+        .then_some(Unit::Days(1)));
+    unit.ok_or_else(|| invalid_parameter(call.name, format!("`{name}` is no unit of time")))
+}
+
+fn add(mut call: Call) -> Result<Expr> {
+    let unit = unit_argument(&call)?;
+    if *call.type_of(2) != T::TimestampNtz {
+        call.coerce(2, &T::Timestamp)?;
+    }
+    let data_type = call.type_of(2).clone();
+    let zone = zone_of(&data_type, call.settings);
+    call.returning(data_type)
+        .apply(move |_: Text, count: i64, Raw(at): Raw<i64>| {
+            let moved = || match unit {
+                Unit::Months(size) => shift(at, count.checked_mul(size)?, 0, 0, &zone),
+                Unit::Days(size) => shift(at, 0, count.checked_mul(size)?, 0, &zone),
+                Unit::Micros(size) => {
+                    let micros = count.checked_mul(size)?;
+                    shift(
+                        at,
+                        0,
+                        micros / MICROS_PER_DAY,
+                        micros % MICROS_PER_DAY,
+                        &zone,
+                    )
+                }
+            };
+            moved().map(Raw).ok_or_else(datetime_overflow)
+        })
+}
+
+/// The whole units from one reading of the clock to another.
+fn difference(call: Call) -> Result<Expr> {
+    let unit = unit_argument(&call)?;
+    call.apply(move |_: Text, Local(start), Local(end)| match unit {
+        Unit::Micros(size) => end.saturating_sub(start) / size,
+        Unit::Days(size) => end.saturating_sub(start) / (size * MICROS_PER_DAY),
+        Unit::Months(size) => {
+            // On a calendar whose months all have 32 days, a whole month has one length.
+            let position = |local| {
+                let (day, time) = split_local(local);
+                let (year, month, day) = civil_from_days(day);
+                let days = (i128::from(year) * 12 + i128::from(month)) * 32 + i128::from(day);
+                days * i128::from(MICROS_PER_DAY) + i128::from(time)
+            };
+            ((position(end) - position(start)) / i128::from(size * 32 * MICROS_PER_DAY)) as i64
+        }
+    })
+}
+
+/// Whole if the days of the month are the same, or both last. Otherwise a month has 31 days.
+fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
+    let [end, start] = [end, start].map(|at| {
+        let days = split_local(to_local(at, zone)).0;
+        let (year, month, day) = civil_from_days(days);
+        let since_midnight = at.saturating_sub(from_local(join_local(days, 0).unwrap_or(at), zone));
+        let seconds = i64::from(day) * 86_400 + since_midnight / MICROS_PER_SECOND;
+        (
+            year * 12 + month as i32,
+            day,
+            day == days_in_month(year, month),
+            seconds,
+        )
+    });
+    let months = f64::from(end.0 - start.0);
+    match end.1 == start.1 || end.2 && start.2 {
+        true => months,
+        false => months + (end.3 - start.3) as f64 / (31.0 * 86_400.0),
+    }
+}
+
+/// From a number of units that each have ten to the `places` microseconds.
+fn from_epoch(mut call: Call, places: i32) -> Result<Expr> {
+    call.arity(1..=1)?;
+    let number = match call.type_of(0) {
+        T::Void => call.cast(0, &T::BigInt).map(|()| T::BigInt)?,
+        number if number.is_integer() || places == 6 => call.numeric(0)?,
+        _ => return Err(call.wrong_type(0, "an integer")),
+    };
+    let Some((precision, scale)) = decimal::shape(&number) else {
+        return call.apply(|seconds: f64| {
+            seconds
+                .is_finite()
+                .then_some(Timestamp((seconds * 1e6) as i64))
+        });
+    };
+    let can_fail = scale > places || places > 0 && precision - scale + places > 18;
+    call.can_fail(can_fail)
+        .apply(move |Raw(digits): Raw<i128>| {
+            let micros = decimal::rescale(digits, places - scale);
+            let exact =
+                micros.filter(|micros| decimal::rescale(*micros, scale - places) == Some(digits));
+            exact
+                .and_then(|micros| micros.try_into().ok())
+                .map(Timestamp)
+                .ok_or_else(|| overflow("timestamp"))
+        })
+}
+
+fn make_timestamp(mut call: Call, data_type: T) -> Result<Expr> {
+    if call.args.len() == 1 {
+        call.coerce(0, &T::Date)?;
+        call.cast(0, &data_type)?;
+        return Ok(call.args.remove(0));
+    }
+    let mut call = match data_type {
+        T::Timestamp => {
+            let zone = session_zone(&call);
+            call.defaults(6, [zone])?
+        }
+        _ => {
+            call.arity(6..=6)?;
+            call.args.push(string("UTC"));
+            call
+        }
+    };
+    call.coerce(5, &T::decimal(16, 6))?;
+    let mut zones = Compiled::default();
+    let make = move |year: i32,
+                     month: i32,
+                     day: i32,
+                     hour: i32,
+                     minute: i32,
+                     Raw(micros): Raw<i64>,
+                     zone: Text| {
+        if micros > MICROS_PER_MINUTE && micros < MICROS_PER_MINUTE + MICROS_PER_SECOND {
+            return Err(Error::new(
+                "INVALID_FRACTION_OF_SECOND",
+                "the 60th second can have no fraction",
+            ));
+        }
+        if !(0..24).contains(&hour)
+            || !(0..60).contains(&minute)
+            || !(0..=MICROS_PER_MINUTE).contains(&micros)
+        {
+            return Err(field_out_of_bounds(format!(
+                "{hour}:{minute}:{}",
+                micros / MICROS_PER_SECOND
+            )));
+        }
+        let time = i64::from(hour * 60 + minute) * MICROS_PER_MINUTE + micros;
+        let local =
+            join_local(date::make_date(year, month, day)?, time).ok_or_else(datetime_overflow)?;
+        Ok(Raw(from_local(local, zones.get(zone, parse_time_zone)?)))
+    };
+    call.returning(data_type).ansi_errors().apply(make)
+}
+
+fn move_clock(mut call: Call, convert: fn(i64, &TimeZone) -> i64) -> Result<Expr> {
+    call.arity(2..=2)?;
+    let (mut zones, is_known) = call.compile(1, parse_time_zone)?;
+    call.can_fail(!is_known)
+        .apply(move |Timestamp(at), zone: Text| -> Result<Timestamp> {
+            Ok(Timestamp(convert(at, zones.get(zone, parse_time_zone)?)))
+        })
+}
