@@ -17,27 +17,62 @@ const COLUMNS: &str = "id, id % 7 AS few, xxhash64(id) AS far, \
     CAST(id % 10000 / 100 AS DECIMAL(12, 2)) AS price";
 
 const OPERATORS: [(&str, &str); 14] = [
-    ("scan/filtered", "SELECT url FROM file WHERE few = 3 AND price < 10"),
-    ("join/close_keys", "SELECT b.price FROM t a JOIN t b ON a.id = b.id"),
-    ("join/far_keys", "SELECT b.price FROM t a JOIN t b ON a.far = b.far"),
-    ("join/skewed", "SELECT b.price FROM t a JOIN t b ON a.id = b.skewed"),
-    ("join/long_strings", "SELECT id FROM t a SEMI JOIN t b ON a.url = b.url"),
-    ("aggregate/few_groups", "SELECT few, sum(price), count(*) FROM t GROUP BY few"),
-    ("aggregate/null_keys", "SELECT sparse, max(price) FROM t GROUP BY sparse"),
-    ("aggregate/all_distinct", "SELECT far, sum(price) FROM t GROUP BY far"),
-    ("aggregate/long_strings", "SELECT url, count(*) FROM t GROUP BY url"),
+    (
+        "scan/filtered",
+        "SELECT url FROM file WHERE few = 3 AND price < 10",
+    ),
+    (
+        "join/close_keys",
+        "SELECT b.price FROM t a JOIN t b ON a.id = b.id",
+    ),
+    (
+        "join/far_keys",
+        "SELECT b.price FROM t a JOIN t b ON a.far = b.far",
+    ),
+    (
+        "join/skewed",
+        "SELECT b.price FROM t a JOIN t b ON a.id = b.skewed",
+    ),
+    (
+        "join/long_strings",
+        "SELECT id FROM t a SEMI JOIN t b ON a.url = b.url",
+    ),
+    (
+        "aggregate/few_groups",
+        "SELECT few, sum(price), count(*) FROM t GROUP BY few",
+    ),
+    (
+        "aggregate/null_keys",
+        "SELECT sparse, max(price) FROM t GROUP BY sparse",
+    ),
+    (
+        "aggregate/all_distinct",
+        "SELECT far, sum(price) FROM t GROUP BY far",
+    ),
+    (
+        "aggregate/long_strings",
+        "SELECT url, count(*) FROM t GROUP BY url",
+    ),
     ("sort/numbers", "SELECT id FROM t ORDER BY few, far"),
     ("sort/long_strings", "SELECT id FROM t ORDER BY url"),
     ("sort/top", "SELECT url FROM t ORDER BY far LIMIT 100"),
-    ("window/rank", "SELECT rank() OVER (PARTITION BY sparse ORDER BY far) FROM t"),
-    ("window/sliding", "SELECT max(price) OVER (PARTITION BY few ORDER BY id ROWS 500 PRECEDING) FROM t"),
+    (
+        "window/rank",
+        "SELECT rank() OVER (PARTITION BY sparse ORDER BY far) FROM t",
+    ),
+    (
+        "window/sliding",
+        "SELECT max(price) OVER (PARTITION BY few ORDER BY id ROWS 500 PRECEDING) FROM t",
+    ),
 ];
 
 /// With the rows in memory as `t`, and in Parquet as `file`.
 fn session(folder: &tempfile::TempDir) -> tributary::Result<Session> {
     let session = Session::new()?;
     let rows = session.sql(&format!("SELECT {COLUMNS} FROM range({ROWS})"))?;
-    session.from_arrow(&rows.arrow_schema(), &rows.collect()?)?.create_temp_view("t")?;
+    session
+        .from_arrow(&rows.arrow_schema(), &rows.collect()?)?
+        .create_temp_view("t")?;
     let path = folder.path().join("file").display().to_string();
     rows.write().parquet(&path)?;
     session.register_table("file", &path)?;
@@ -45,7 +80,11 @@ fn session(folder: &tempfile::TempDir) -> tributary::Result<Session> {
 }
 
 fn run(session: &Session, query: &str) {
-    session.sql(query).unwrap().stream(|_| Ok(Flow::Continue)).unwrap();
+    session
+        .sql(query)
+        .unwrap()
+        .stream(|_| Ok(Flow::Continue))
+        .unwrap();
 }
 
 fn operators(criterion: &mut Criterion) {
