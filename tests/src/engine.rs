@@ -1,4 +1,10 @@
 //! Tests of the whole engine, through the library. They share one binary, to keep linking short.
 
+mod examples;
+mod frames;
+mod jobs;
+mod limits;
+mod lineage;
 mod rules;
 mod sql_files;
+mod support;

@@ -1,0 +1,97 @@
+//! The `etl` binary, as a user meets it.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+/// The exit status, standard output and standard error.
+fn etl(folder: &Path, args: &[&str]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_etl"));
+    let done = command
+        .args(args)
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    let [out, err] = [done.stdout, done.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+    (done.status.code().unwrap(), out, err)
+}
+
+#[test]
+fn prints_each_result_and_records_nothing_unasked() {
+    let folder = tempfile::tempdir().unwrap();
+    let print = |format| {
+        etl(
+            folder.path(),
+            &[
+                "sql",
+                "SELECT 'x,y' AS a; SELECT 2 AS b",
+                "--format",
+                format,
+            ],
+        )
+        .1
+    };
+    assert_eq!(print("csv"), "a\n\"x,y\"\nb\n2\n");
+    assert_eq!(print("json"), "{\"a\":\"x,y\"}\n{\"b\":2}\n");
+    assert!(!print("arrow").contains("x,y"));
+    assert!(!folder.path().join(".tributary").exists());
+}
+
+#[test]
+fn an_error_points_into_the_sql() {
+    let folder = tempfile::tempdir().unwrap();
+    let wanted = "\
+error: [UNRESOLVED_COLUMN.WITH_SUGGESTION] there is no column `di`
+  --> line 2, column 8
+   |   1.5, di FROM range(3)
+   |        ^^
+help: did you mean `id`?
+";
+    let failed = etl(folder.path(), &["sql", "SELECT\n  1.5, di FROM range(3)"]);
+    assert_eq!(failed, (1, String::new(), wanted.to_owned()));
+    assert_eq!(
+        etl(folder.path(), &["sql", "--threads", "0", "SELECT 1"]).0,
+        2
+    );
+}
+
+#[test]
+fn explain_writes_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = "INSERT OVERWRITE DIRECTORY 'out' USING csv SELECT id FROM range(3) WHERE 1 = 1";
+    let script = format!("{write}; {write}");
+    let (status, plan, _) = etl(
+        folder.path(),
+        &["explain", "--extended", "--analyze", &script],
+    );
+    assert_eq!(status, 0);
+    for part in [
+        "== Resolved plan ==",
+        "== After ",
+        "== Optimized plan ==",
+        "Write csv",
+    ] {
+        assert!(plan.contains(part), "{plan}");
+    }
+    assert!(!folder.path().join("out").exists());
+}
+
+#[test]
+fn a_run_ends_with_a_summary_and_leaves_its_lineage() {
+    let folder = tempfile::tempdir().unwrap();
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/characters");
+    let (job, data) = (format!("{example}/job.yaml"), format!("DATA={example}"));
+    let (status, _, summary) = etl(folder.path(), &["run", &job, "--var", &data]);
+    assert_eq!(status, 0, "{summary}");
+    assert!(
+        summary.starts_with("homes -> parquet out/homes: 7 rows, "),
+        "{summary}"
+    );
+    let log = std::fs::read_to_string(folder.path().join(".tributary/lineage.jsonl")).unwrap();
+    let state =
+        |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["eventType"].clone();
+    assert_eq!(
+        log.lines().map(state).collect::<Vec<_>>(),
+        ["START", "COMPLETE"]
+    );
+}

@@ -1,0 +1,108 @@
+//! Generated SQL of any ordinary size works; what is past a limit is refused.
+
+use crate::support::{lines, session};
+
+fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
+    (0..count).map(item).collect::<Vec<_>>().join(separator)
+}
+
+fn answer(sql: &str) -> String {
+    lines(&session().sql(sql).unwrap()).concat()
+}
+
+#[test]
+fn wide_and_long_queries_work() {
+    let columns = joined(2_000, ", ", |n| format!("id + {n} AS c{n}"));
+    let total = joined(2_000, " + ", |n| format!("c{n}"));
+    let wide = format!("SELECT {total} FROM (SELECT {columns} FROM range(1))");
+    assert_eq!(answer(&wide), "1999000");
+    let items = joined(10_000, ", ", |n| (n * 2).to_string());
+    assert_eq!(
+        answer(&format!(
+            "SELECT count(*) FROM range(10) WHERE id IN ({items})"
+        )),
+        "5"
+    );
+    let terms = joined(1_000, " OR ", |n| format!("id = {}", n * 3));
+    assert_eq!(
+        answer(&format!("SELECT count(*) FROM range(10) WHERE {terms}")),
+        "4"
+    );
+    let branches = joined(300, " UNION ALL ", |n| format!("SELECT {n} AS n"));
+    assert_eq!(answer(&format!("SELECT sum(n) FROM ({branches})")), "44850");
+}
+
+#[test]
+fn steps_that_each_use_the_last_twice_stay_small() {
+    let step = |n| {
+        format!(
+            "t{} AS (SELECT a.id FROM t{n} a JOIN t{n} b ON a.id = b.id)",
+            n + 1
+        )
+    };
+    let steps = joined(50, ", ", step);
+    let sql = format!("WITH t0 AS (SELECT * FROM range(3)), {steps} SELECT count(*) FROM t50");
+    assert_eq!(answer(&sql), "3");
+}
+
+#[test]
+fn aliases_that_each_use_the_last_twice_stay_small() {
+    let aliases = joined(60, ", ", |n| format!("a{n} + a{n} AS a{}", n + 1));
+    let sql = format!("SELECT a60 FROM (SELECT id AS a0, {aliases} FROM range(1, 2))");
+    assert_eq!(answer(&sql), (1i64 << 60).to_string());
+}
+
+#[test]
+fn absurd_queries_are_refused() {
+    let nested = |open: &str, core: &str, close: &str, depth| {
+        format!("{}{core}{}", open.repeat(depth), close.repeat(depth))
+    };
+    let queries = [
+        format!("SELECT {}", nested("(", "1", ")", 100_000)),
+        format!("SELECT {}", nested("NOT ", "true", "", 100_000)),
+        format!("SELECT {}", nested("- ", "1", "", 100_000)),
+        format!("SELECT {}", nested("", "1", " + 0", 100_000)),
+        format!(
+            "SELECT {}",
+            nested("CASE WHEN true THEN ", "1", " END", 100_000)
+        ),
+        format!(
+            "SELECT {}",
+            nested("CASE ", "1", " WHEN 1 THEN 1 WHEN 2 THEN 2 END", 100)
+        ),
+        format!(
+            "SELECT {}",
+            nested("(", "true", " BETWEEN false AND true)", 100)
+        ),
+        nested("SELECT * FROM (", "SELECT 1", ")", 100_000),
+        nested("EXPLAIN ", "SELECT 1", "", 100_000),
+        nested("", "SELECT 1", " EXCEPT SELECT 2", 10_000),
+        nested("", "SELECT 1 FROM range(1)", ", range(1)", 10_000),
+        format!(
+            "SELECT 1 GROUP BY CUBE ({})",
+            joined(40, ", ", |n| format!("'{n}'"))
+        ),
+    ];
+    for sql in queries {
+        let error = session().sql(&sql).unwrap_err().summary();
+        assert!(error.contains("exceeds the limit"), "{sql:.60}: {error}");
+    }
+}
+
+#[test]
+fn every_prefix_of_a_statement_is_parsed_or_refused() {
+    let sql = "WITH RECURSIVE é(a) AS (VALUES (1.5e3D)) INSERT OVERWRITE DIRECTORY 'p' USING csv \
+        OPTIONS (a.b = 1) SELECT x::map<int,`y`>, r'\\' '\\u00e9', INTERVAL -'1' DAY, t.* EXCEPT (a), \
+        f(DISTINCT (a, b) -> a[0]) FILTER (WHERE a NOT LIKE ANY ('%')) OVER (ORDER BY a ROWS 1 \
+        PRECEDING) /* é */ FROM t TABLESAMPLE (1 PERCENT) PIVOT (sum(a) FOR b IN (1)) p LATERAL \
+        VIEW explode(a) e AS c GROUP BY GROUPING SETS ((a), ()); SET a = b; DESC t";
+    let session = session();
+    for (end, _) in sql.char_indices() {
+        let parsed = session.parse(&tributary::plan::SourceText::new(&sql[..end]));
+        assert_ne!(
+            parsed.err().and_then(|error| error.class()),
+            Some("INTERNAL_ERROR"),
+            "{end}"
+        );
+    }
+}
