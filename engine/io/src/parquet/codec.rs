@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 
 use parquet::basic::CompressionCodec;
 
+use super::snappy::{self, Content};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Codec {
     Uncompressed,
@@ -29,16 +31,20 @@ impl Codec {
     }
 
     /// Adds exactly `bytes` bytes to `out`.
-    pub fn decompress(self, stored: &[u8], bytes: usize, out: &mut Vec<u8>) -> io::Result<()> {
+    pub fn decompress(
+        self,
+        stored: &[u8],
+        bytes: usize,
+        content: Content,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let start = out.len();
         out.reserve(bytes);
         match self {
             _ if bytes == 0 => {}
             Self::Uncompressed => out.extend_from_slice(stored),
             Self::Snappy => {
-                out.resize(start + bytes, 0);
-                let written = snap::raw::Decoder::new().decompress(stored, &mut out[start..])?;
-                out.truncate(start + written);
+                snappy::decompress(stored, bytes, content, out).ok_or(io::ErrorKind::InvalidData)?
             }
             Self::Gzip => {
                 let decoder = flate2::bufread::MultiGzDecoder::new(stored);

@@ -4,6 +4,7 @@ mod bits;
 mod codec;
 mod header;
 mod read;
+mod snappy;
 mod write;
 
 use tributary_plan::Error;

@@ -10,6 +10,7 @@ use crate::files::{OpenFile, PADDING};
 use crate::parquet::codec::Codec;
 use crate::parquet::damaged;
 use crate::parquet::header::PageHeader;
+use crate::parquet::snappy::Content;
 
 /// Read past what is asked for, to have the next header at hand.
 const READ_AHEAD: u64 = 512;
@@ -25,6 +26,7 @@ pub(super) struct StoredPage {
 
 pub(super) struct Pages<'a> {
     file: &'a OpenFile,
+    content: Content,
     /// From the first header that has not been read to the end of the chunk.
     unread: Range<u64>,
     /// The bytes read last, and where in the file they start.
@@ -47,6 +49,7 @@ impl<'a> Pages<'a> {
         let range = chunk_range(chunk);
         Self {
             file,
+            content: Content::of(chunk.column_type()),
             unread: range.start..range.end.saturating_add(100).min(file.bytes),
             window: Vec::new(),
             window_start: 0,
@@ -80,7 +83,7 @@ impl<'a> Pages<'a> {
 
     /// A page's `plain_bytes`, and padding.
     pub fn decompress(&mut self, page: &StoredPage, codec: Codec) -> Result<Buffer> {
-        let header = &page.header;
+        let (header, content) = (&page.header, self.content);
         let stored = self.bytes(page.body, header.stored_bytes as u64)?;
         let level_bytes = header.repetition_bytes + header.definition_bytes;
         if level_bytes > stored.len().min(header.plain_bytes) {
@@ -95,7 +98,12 @@ impl<'a> Pages<'a> {
         let reserved = plain.try_reserve_exact(header.plain_bytes + PADDING);
         reserved.map_err(|_| damaged("a page is too large for memory"))?;
         plain.extend_from_slice(levels);
-        let done = codec.decompress(values, header.plain_bytes - level_bytes, &mut plain);
+        let done = codec.decompress(
+            values,
+            header.plain_bytes - level_bytes,
+            content,
+            &mut plain,
+        );
         done.map_err(|error| damaged(format!("a page cannot be decompressed: {error}")))?;
         plain.extend([0; PADDING]);
         Ok(plain.into())
