@@ -29,6 +29,10 @@ pub(crate) fn decimal_out_of_range(data_type: &DataType) -> Error {
     Error::new("NUMERIC_VALUE_OUT_OF_RANGE", message)
 }
 
+pub(crate) fn interval_overflow() -> Error {
+    Error::new("INTERVAL_ARITHMETIC_OVERFLOW", "interval overflow")
+}
+
 pub(crate) fn datetime_overflow() -> Error {
     Error::new("DATETIME_OVERFLOW", "the date or time is out of range")
 }

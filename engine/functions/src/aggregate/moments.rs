@@ -33,11 +33,7 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("covar_samp", |call| {
         of_two(call, |[n, .., xy]| (n > 1.0).then(|| xy / (n - 1.0)))
     });
-    functions.aggregate("corr", |call| {
-        of_two(call, |[.., yy, xx, xy]| {
-            (xx * yy != 0.0).then(|| xy / (xx * yy).sqrt())
-        })
-    });
+    functions.aggregate("corr", |call| correlating(call, correlation));
     functions.aggregate("regr_syy", |call| of_two(call, |[.., yy, _, _]| Some(yy)));
     functions.aggregate("regr_sxx", |call| of_two(call, |[.., xx, _]| Some(xx)));
     functions.aggregate("regr_sxy", |call| of_two(call, |[.., xy]| Some(xy)));
@@ -50,8 +46,8 @@ pub(super) fn register(functions: &mut Builtins) {
         })
     });
     functions.aggregate("regr_r2", |call| {
-        of_two(call, |[.., yy, xx, xy]| {
-            (xx != 0.0).then(|| if yy == 0.0 { 1.0 } else { xy * xy / (xx * yy) })
+        correlating(call, |state @ [.., xx, _]| {
+            (xx != 0.0).then(|| correlation(state).map_or(1.0, |r| r * r))
         })
     });
 }
@@ -88,6 +84,10 @@ fn merge_one([n, mean, a2, a3, a4]: OfOne, [k, other_mean, b2, b3, b4]: OfOne) -
     [n + k, mean + step * k, m2, m3, m4]
 }
 
+fn correlation([.., yy, xx, xy]: OfTwo) -> Option<f64> {
+    (xx * yy != 0.0).then(|| xy / (xx * yy).sqrt())
+}
+
 fn add_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, y: f64, x: f64) -> OfTwo {
     let (n, dy, dx) = (n + 1.0, y - mean_y, x - mean_x);
     let (mean_y, mean_x) = (mean_y + dy / n, mean_x + dx / n);
@@ -95,9 +95,22 @@ fn add_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, y: f64, x: f64) -> OfTwo {
         n,
         mean_y,
         mean_x,
-        yy + dy * (y - mean_y),
-        xx + dx * (x - mean_x),
+        yy + dy * (dy - dy / n),
+        xx + dx * (dx - dx / n),
         xy + dy * (x - mean_x),
+    ]
+}
+
+/// The same but for the rounding of the squares, which Spark computes so for a correlation.
+fn add_correlated(state @ [_, old_y, old_x, yy, xx, _]: OfTwo, y: f64, x: f64) -> OfTwo {
+    let [n, mean_y, mean_x, .., xy] = add_two(state, y, x);
+    [
+        n,
+        mean_y,
+        mean_x,
+        yy + (y - old_y) * (y - mean_y),
+        xx + (x - old_x) * (x - mean_x),
+        xy,
     ]
 }
 
@@ -134,6 +147,19 @@ fn of_two(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall>
         Moments {
             states: Vec::new(),
             add: add_two,
+            merge: merge_two,
+            result,
+        },
+    )
+}
+
+fn correlating(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall> {
+    call.arity(2..=2)?;
+    bind(
+        call,
+        Moments {
+            states: Vec::new(),
+            add: add_correlated,
             merge: merge_two,
             result,
         },

@@ -194,8 +194,7 @@ impl<'a> Group<'a> {
             return self.at((share * self.count as f64).ceil() - 1.0);
         }
         let place = share * (self.count - 1) as f64;
-        let between =
-            |low: f64, high: f64| (place.ceil() - place) * low + (place - place.floor()) * high;
+        let between = |low: f64, high: f64| low + place.fract() * (high - low);
         match (self.at(place.floor()), self.at(place.ceil())) {
             (Value::Double(low), Value::Double(high)) if low != high => {
                 Value::Double(between(low, high))

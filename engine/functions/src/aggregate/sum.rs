@@ -9,7 +9,7 @@ use tributary_plan::{DataType as T, *};
 
 use super::{FEW_GROUPS, LANES, Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;
-use crate::errors::{overflow, tolerate_with};
+use crate::errors::{interval_overflow, overflow, tolerate_with};
 use crate::kernels::{self, collect_rows, decimal, map_numbers, numbers};
 use crate::registry::Builtins;
 
@@ -77,7 +77,7 @@ fn bind(mut call: Call, averages: bool) -> Result<AggregateCall> {
     };
     let mut state_types = vec![T::decimal(38, 0), T::BigInt];
     state_types.extend(empty.may_pass_128_bits.then_some(T::BigInt));
-    let can_fail = is_strict && (!averages || precision > 34);
+    let can_fail = is_strict && (!averages || precision > 34 || !data_type.is_numeric());
     Signature {
         can_fail,
         ..Signature::new(data_type, state_types)
@@ -224,12 +224,16 @@ impl ExactSum {
                 decimal::fit(exact?, digits.into())
             }
             _ if self.wraps => Some((total.as_i128() as i64).into()),
-            _ if self.averages => decimal::divide_rounding_wide(total, wide_count),
             _ => {
                 let (least, greatest) = kernels::integer_bounds(&self.data_type);
-                total
+                let total = total
                     .to_i128()
-                    .filter(|total| (least.into()..=greatest.into()).contains(total))
+                    .filter(|total| (least.into()..=greatest.into()).contains(total))?;
+                Some(if self.averages {
+                    decimal::divide_rounding(total, count.into())
+                } else {
+                    total
+                })
             }
         }
     }
@@ -262,7 +266,12 @@ impl ExactSum {
             };
         if self.is_strict && !kernels::new_nulls(&results, nulls.as_ref()).is_empty() {
             let function = if self.averages { "try_avg" } else { "try_sum" };
-            return Err(overflow(&self.data_type).with_help(tolerate_with(function)));
+            let error = if self.input.is_numeric() {
+                overflow(&self.data_type)
+            } else {
+                interval_overflow()
+            };
+            return Err(error.with_help(tolerate_with(function)));
         }
         Ok(match results.values {
             Values::I64(narrow) => Flat::new(

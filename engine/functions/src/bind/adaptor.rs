@@ -11,13 +11,6 @@ use tributary_plan::{DataType, Error, Flat, Result, Vector};
 use super::{Argument, Output};
 use crate::kernels;
 
-/// Errors about a call's pattern or zone, not its data, which no mode turns into nulls.
-const NEVER_NULL: [&str; 3] = [
-    "INCONSISTENT_BEHAVIOR_CROSS_VERSION",
-    "INVALID_DATETIME_PATTERN",
-    "INVALID_PARAMETER_VALUE",
-];
-
 /// A function or closure of up to seven [`Argument`]s that returns an [`Output`].
 pub trait Function<Args, Out>: Clone + Send + Sync + 'static {
     #[doc(hidden)]
@@ -76,11 +69,11 @@ impl<'a> Inputs<'a> {
 
     #[cold]
     fn tolerate(&self, error: Error) -> Result<()> {
-        let class = error.class().unwrap_or_default();
-        if self.errors_are_null && !NEVER_NULL.iter().any(|never| class.starts_with(never)) {
-            return Ok(());
+        if self.errors_are_null {
+            Ok(())
+        } else {
+            Err(error)
         }
-        Err(error)
     }
 
     fn finish(&self, results: Flat, null_results: &[u32]) -> Flat {

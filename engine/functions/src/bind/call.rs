@@ -118,6 +118,14 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    /// Gives a bare null a type, and leaves any other argument as it is.
+    pub fn type_nulls(&mut self, index: usize, data_type: &DataType) -> Result<()> {
+        match self.type_of(index) {
+            DataType::Void => self.cast(index, data_type),
+            _ => Ok(()),
+        }
+    }
+
     /// Takes an argument of just this type, or a bare null.
     pub fn require(&mut self, index: usize, data_type: &DataType) -> Result<()> {
         match self.type_of(index) {

@@ -13,7 +13,7 @@ use tributary_plan::*;
 
 use crate::errors::{decimal_out_of_range, tolerate_with};
 use crate::kernels::{self, Cell, collect_rows, map_numbers, numbers};
-pub(crate) use rules::{can_fail, is_allowed, is_implicit};
+pub(crate) use rules::{can_fail, is_allowed, is_implicit, raises_errors};
 
 #[derive(Clone)]
 pub(crate) struct Caster {
@@ -54,7 +54,7 @@ impl Caster {
             _ => self.between_numbers(flat, from, to),
         };
         let result = result.masked(flat.nulls.as_ref());
-        if self.mode == CastMode::Ansi {
+        if rules::raises_errors(from, to, self.mode) {
             for row in kernels::new_nulls(&result, flat.nulls.as_ref()) {
                 self.refuse(Cell::new(flat, row as usize).value(from), from, to)?;
             }

@@ -56,6 +56,18 @@ pub(crate) fn is_allowed(from: &T, to: &T, mode: CastMode) -> bool {
     }
 }
 
+/// Whether a value that does not fit is an error. Intervals are younger than ANSI mode, and have
+/// no other.
+pub(crate) fn raises_errors(from: &T, to: &T, mode: CastMode) -> bool {
+    match mode {
+        CastMode::Legacy if from.is_nested() => {
+            !all_parts(from, to, |from, to| !raises_errors(from, to, mode))
+        }
+        CastMode::Legacy => is_interval(from) || is_interval(to),
+        _ => mode == CastMode::Ansi,
+    }
+}
+
 fn may_give_null(from: &T, to: &T, mode: CastMode) -> bool {
     match mode {
         CastMode::Ansi => false,

@@ -19,7 +19,29 @@ fn session_mode(settings: &Settings) -> CastMode {
 }
 
 pub fn cast(expr: Expr, to: &DataType, settings: &Settings) -> Result<Expr> {
-    cast_in_mode(expr, to, session_mode(settings), false)
+    let named = expr
+        .as_literal()
+        .and_then(Value::as_str)
+        .and_then(|name| named_time(name, to, settings));
+    cast_in_mode(named.unwrap_or(expr), to, session_mode(settings), false)
+}
+
+/// What a literal such as 'today' stands for, when it is cast to a date or a timestamp.
+fn named_time(name: &str, to: &DataType, settings: &Settings) -> Option<Expr> {
+    let (today, _) = calendar::split_local(calendar::to_local(settings.now, &settings.time_zone));
+    let (time, data_type) = match name.trim().to_ascii_lowercase().as_str() {
+        "epoch" => (0, to.clone()),
+        "now" => (settings.now, DataType::Timestamp),
+        "yesterday" => (i64::from(today) - 1, DataType::Date),
+        "today" => (today.into(), DataType::Date),
+        "tomorrow" => (i64::from(today) + 1, DataType::Date),
+        _ => return None,
+    };
+    matches!(
+        to,
+        DataType::Date | DataType::Timestamp | DataType::TimestampNtz
+    )
+    .then(|| Expr::literal(Value::Integer(time), data_type))
 }
 
 pub fn try_cast(expr: Expr, to: &DataType, _: &Settings) -> Result<Expr> {
@@ -62,7 +84,7 @@ pub(crate) fn cast_in_mode(
         };
         Expr::new(Op::Cast(cast), vec![expr.clone()], to.clone()).at(expr.origin())
     };
-    let can_fail = mode == CastMode::Ansi && rules::can_fail(from, to);
+    let can_fail = rules::raises_errors(from, to, mode) && rules::can_fail(from, to);
     // Whether a literal casts does not depend on the time zone.
     let succeeds = || evaluate_constant(&make(true), &Settings::default()).is_ok();
     Ok(make(

@@ -23,8 +23,8 @@ pub fn comparison_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
         _ if a == b || a.is_nested() || b.is_nested() => same_shape(a, b, settings),
         (T::String, other) | (other, T::String) if settings.ansi => string_becomes(other),
         (T::String, T::Decimal { .. }) | (T::Decimal { .. }, T::String) => Some(T::Double),
-        (T::String, T::Void) | (T::Void, T::String) => Some(T::String),
-        (T::String, other) | (other, T::String) => Some(other.clone()),
+        (T::String, other) | (other, T::String) if other.is_numeric() => Some(other.clone()),
+        (T::String, other) | (other, T::String) => string_becomes(other),
         _ => wider_type(a, b, settings),
     }
 }

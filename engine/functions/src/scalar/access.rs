@@ -5,10 +5,10 @@
 use tributary_plan::{DataType as T, *};
 
 use crate::bind::Call;
+use crate::coerce;
 use crate::errors::tolerate_with;
 use crate::kernels::{self, Cell, Operand, collect_rows};
 use crate::registry::Builtins;
-use crate::{cast, coerce};
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("get", |call| {
@@ -86,11 +86,8 @@ enum Counting {
 fn element(mut call: Call, counting: Counting, is_strict: bool) -> Result<Expr> {
     let data_type = call.array(0)?;
     match call.type_of(1) {
-        T::BigInt if counting == Counting::FromOne && call.settings.ansi => {
-            call.coerce(1, &T::Int)?
-        }
         integer if integer.is_integer() => {}
-        T::String | T::Void => call.coerce(1, &T::Int)?,
+        T::Void => call.cast(1, &T::Int)?,
         _ if call.name == "get" => call.coerce(1, &T::Int)?,
         _ => return Err(call.wrong_type(1, "an integer")),
     }
@@ -134,17 +131,13 @@ fn element(mut call: Call, counting: Counting, is_strict: bool) -> Result<Expr> 
 
 fn map_value(mut call: Call) -> Result<Expr> {
     let (key_type, data_type) = call.map(0)?;
-    match coerce::wider_type(&key_type, call.type_of(1), call.settings) {
-        Some(wider) => {
-            call.cast(0, &T::map(wider.clone(), data_type.clone()))?;
-            call.cast(1, &wider)?;
-        }
-        None if call.name == "[]"
-            && cast::is_implicit(call.type_of(1), &key_type, call.settings.ansi) =>
-        {
-            call.cast(1, &key_type)?;
-        }
-        None => return Err(call.wrong_type(1, &key_type.sql())),
+    if call.name == "[]" {
+        call.coerce(1, &key_type)?;
+    } else {
+        let wider = coerce::wider_type(&key_type, call.type_of(1), call.settings);
+        let wider = wider.ok_or_else(|| call.wrong_type(1, &key_type.sql()))?;
+        call.cast(0, &T::map(wider.clone(), data_type.clone()))?;
+        call.cast(1, &wider)?;
     }
     call.kernel(data_type.clone(), move |args, rows| {
         let (mut positions, mut missing) = (vec![0; rows], Vec::new());

@@ -172,6 +172,7 @@ fn coerce_operands(call: &mut Call, operator: Operator) -> Result<T> {
             (T::String, other) if other.is_numeric() => T::Double,
             (T::Void, T::Void) if operator == Quotient => T::BigInt,
             (T::Void, T::Void) => T::Double,
+            (T::Void, _) if operator == Divide && index == 0 => T::Double,
             _ => continue,
         };
         match call.is_try() {

@@ -90,8 +90,9 @@ pub(super) fn interleave<'a>(
 }
 
 /// For a function that gives an array of the type of its first argument.
-fn same_type(call: Call) -> Result<Call> {
+fn same_type(mut call: Call) -> Result<Call> {
     call.arity(1..)?;
+    call.type_nulls(0, &T::array(T::Void))?;
     let element = call.array(0)?;
     Ok(call.returning(T::array(element)))
 }
@@ -133,7 +134,7 @@ fn searching(call: Call) -> Result<Call> {
         .args
         .get(1)
         .is_some_and(|sought| *sought.data_type() == T::Void)
-        && call.name != "array_remove"
+        && call.name == "array_contains"
     {
         return Err(call.mismatch("cannot look for a NULL that has no type"));
     }
@@ -351,7 +352,8 @@ pub(super) fn side_by_side(args: &[Vector], rows: usize, elements: &[T]) -> (Vec
     (offsets, columns)
 }
 
-fn zip(call: Call) -> Result<Expr> {
+fn zip(mut call: Call) -> Result<Expr> {
+    (0..call.args.len()).try_for_each(|index| call.type_nulls(index, &T::array(T::Void)))?;
     let elements = (0..call.args.len())
         .map(|index| call.array(index))
         .collect::<Result<Vec<_>>>()?;

@@ -2,9 +2,7 @@
 
 use tributary_plan::{DataType as T, *};
 
-use super::text_options::{
-    TextOptions, fitting_integer, malformed_record, schema_argument, schema_text,
-};
+use super::text_options::{TextOptions, fitting_integer, schema_argument, schema_text};
 use crate::bind::{Call, Text, string};
 use crate::errors::invalid_parameter;
 use crate::kernels::{self, Cell};
@@ -197,22 +195,25 @@ fn from_csv(mut call: Call) -> Result<Expr> {
                     records.push_nulls(1);
                     continue;
                 };
-                let fields = dialect.split(record);
+                let mut fields = dialect.split(record);
+                if let Some(index) = dialect.options.corrupt_field(&columns) {
+                    fields.insert(index.min(fields.len()), String::new());
+                }
                 let read = |(index, column): (usize, &Field)| {
                     dialect.read(fields.get(index)?, &column.data_type)
                 };
                 let values: Vec<_> = columns.iter().enumerate().map(read).collect();
-                if dialect.options.fails_fast
-                    && (fields.len() != columns.len() || values.contains(&None))
-                {
-                    return Err(malformed_record(record));
-                }
-                records.push(&Value::Struct(
+                let is_malformed = fields.len() != columns.len() || values.contains(&None);
+                let value = Value::Struct(
                     values
                         .into_iter()
                         .map(|value| value.unwrap_or(Value::Null))
                         .collect(),
-                ));
+                );
+                records.push(&match is_malformed {
+                    true => dialect.options.salvage(value, &data_type, record)?,
+                    false => value,
+                });
             }
             Ok(records.finish().into())
         })

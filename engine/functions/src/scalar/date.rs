@@ -5,7 +5,7 @@ use tributary_plan::text::{DAY_NAMES, MONTH_NAMES};
 use tributary_plan::{DataType as T, Error, Expr, Result, Values};
 
 use crate::bind::{Call, Date, Text};
-use crate::errors::datetime_overflow;
+use crate::errors::overflow;
 use crate::kernels::{self, map_numbers};
 use crate::registry::Builtins;
 
@@ -52,7 +52,7 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.scalar("add_months", |Date(day), months: i32| {
         calendar::add_months(day, months.into())
             .map(Date)
-            .ok_or_else(datetime_overflow)
+            .ok_or_else(|| overflow("date"))
     });
     functions.scalar("last_day", |Date(day)| {
         let (year, month, day_of_month) = civil_from_days(day);

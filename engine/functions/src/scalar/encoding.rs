@@ -141,7 +141,7 @@ fn decode_as_case(call: Call) -> Result<Expr> {
     let otherwise = otherwise
         .first()
         .cloned()
-        .unwrap_or_else(|| Expr::null(T::Void));
+        .unwrap_or_else(|| Expr::null(T::String));
     coerce::case(
         pairs.iter().map(branch).collect::<Result<_>>()?,
         Some(otherwise),

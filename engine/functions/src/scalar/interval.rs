@@ -7,7 +7,7 @@ use tributary_plan::{DataType as T, IntervalUnit::*, *};
 use super::arithmetic::{Operator, Operator::*};
 use crate::bind::{Call, Date, Raw, int};
 use crate::coerce;
-use crate::errors::{datetime_overflow, divide_by_zero, overflow};
+use crate::errors::{datetime_overflow, divide_by_zero, interval_overflow, overflow};
 use crate::kernels::{self, decimal};
 use crate::registry::Builtins;
 
@@ -41,10 +41,6 @@ pub(super) fn register(functions: &mut Builtins) {
             },
         )
     });
-}
-
-pub(crate) fn interval_overflow() -> Error {
-    Error::new("INTERVAL_ARITHMETIC_OVERFLOW", "interval overflow")
 }
 
 fn amount(exact: Option<i128>, (least, greatest): (i64, i64)) -> Result<Raw<i64>> {
@@ -108,10 +104,11 @@ pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
             coerce::implicit_cast(move_time(call, sign)?, &T::String, settings)
         }
         (_, Add | Subtract, _) if is_time(&a) && is_interval(&b) => move_time(call, sign),
-        (T::Date, Add, T::Void) | (T::Date, Add | Subtract, T::TinyInt | T::SmallInt | T::Int) => {
+        (T::Date, Add | Subtract, T::TinyInt | T::SmallInt | T::Int) => {
             let sign = sign as i32;
             call.apply(move |Date(day), days: i32| Date(day.wrapping_add(days.wrapping_mul(sign))))
         }
+        (T::Date, Add, T::Void) => Ok(Expr::null(T::Timestamp)),
         (T::Timestamp | T::TimestampNtz, Add, T::Void) => Ok(Expr::null(a)),
         (_, Subtract, _) if is_time(&a) || is_time(&b) => difference(call),
         (_, Multiply | Divide, _) if is_interval(&a) => scale(call, operator),
@@ -186,7 +183,7 @@ fn move_time(mut call: Call, sign: i64) -> Result<Expr> {
 fn difference(mut call: Call) -> Result<Expr> {
     let (a, b) = (call.type_of(0), call.type_of(1));
     let common = match (a, b) {
-        (T::Date, T::String) if !call.settings.ansi => None,
+        (_, T::String) | (T::String, T::Timestamp | T::TimestampNtz) if !call.settings.ansi => None,
         (T::String, time) | (time, T::String) => Some(time.clone()),
         _ => coerce::wider_type(a, b, call.settings),
     };

@@ -93,7 +93,10 @@ impl JavaRegex {
         while let Some(start) = from
             && let Some(found) = regex.find_from_pos(text, start).map_err(runaway)?
         {
-            from = resume_after(text, found.range()).filter(|_| visit(found.range()));
+            from = resume_after(text, found.range());
+            if !visit(found.range()) {
+                break;
+            }
         }
         Ok(())
     }
@@ -109,7 +112,10 @@ impl JavaRegex {
             && let Some(groups) = regex.captures_from_pos(text, start).map_err(runaway)?
             && let Some(whole) = groups.get(0)
         {
-            from = resume_after(text, whole.range()).filter(|_| visit(&groups));
+            from = resume_after(text, whole.range());
+            if !visit(&groups) {
+                break;
+            }
         }
         Ok(())
     }
@@ -169,8 +175,11 @@ impl<'a> Translator<'a> {
                 self.class_depth += 1;
                 self.out.push('[');
                 self.out.extend(self.rest.next_if_eq(&'^'));
-                if let Some(bracket) = self.rest.next_if_eq(&']') {
-                    self.literal(bracket);
+                match self.rest.next_if(|first| "]:".contains(*first)) {
+                    // Java has no `[:alpha:]`, and a range keeps it from being read as that.
+                    Some(':') => self.out += ":-:",
+                    Some(bracket) => self.literal(bracket),
+                    None => {}
                 }
             }
             ']' if self.class_depth > 0 => {
@@ -184,6 +193,7 @@ impl<'a> Translator<'a> {
             '$' if self.flags.multiline => self.out += "(?R:$)",
             '$' => self.end(),
             '(' => self.group(),
+            '{' if !self.rest.peek().is_some_and(char::is_ascii_digit) => self.refuse(),
             ')' => {
                 self.flags = self.outer.pop().unwrap_or_default();
                 self.out.push(')');
@@ -248,13 +258,23 @@ impl<'a> Translator<'a> {
         self.out += &format!("[{}{members}]", if is_negated { "^" } else { "" });
     }
 
-    fn code_point(&mut self, radix: u32, most_digits: usize) {
+    fn number(&mut self, radix: u32, most_digits: usize) -> Option<u32> {
         let digits = std::iter::from_fn(|| self.rest.next_if(|digit| digit.is_digit(radix)));
-        let digits: String = digits.take(most_digits).collect();
-        match u32::from_str_radix(&digits, radix)
-            .ok()
-            .and_then(char::from_u32)
-        {
+        u32::from_str_radix(&digits.take(most_digits).collect::<String>(), radix).ok()
+    }
+
+    fn code_point(&mut self, radix: u32, most_digits: usize) {
+        let code = match self.number(radix, most_digits) {
+            Some(high @ 0xd800..0xdc00) if self.rest.clone().take(2).eq(['\\', 'u']) => {
+                self.rest.nth(1);
+                let low = self.number(16, 4).and_then(|low| low.checked_sub(0xdc00));
+                low.map(|low| 0x10000 + ((high - 0xd800) << 10) + low)
+            }
+            // Half of a pair matches nothing, and nor does this unassigned code beside it.
+            Some(0xd800..0xe000) => Some(0xd7ff),
+            code => code,
+        };
+        match code.and_then(char::from_u32) {
             Some(literal) => self.literal(literal),
             None => self.refuse(),
         }
@@ -323,6 +343,13 @@ impl<'a> Translator<'a> {
             | "Print" | "Blank" | "Cntrl" | "XDigit" | "Space" => posix_class(&name).to_owned(),
             "javaLowerCase" => r"\p{Lowercase}".to_owned(),
             "javaUpperCase" => r"\p{Uppercase}".to_owned(),
+            "InBasicLatin" => r"\x00-\x7f".to_owned(),
+            "InGreek" => r"\x{370}-\x{3ff}".to_owned(),
+            "InCyrillic" => r"\x{400}-\x{4ff}".to_owned(),
+            "InArabic" => r"\x{600}-\x{6ff}".to_owned(),
+            "InHiragana" => r"\x{3040}-\x{309f}".to_owned(),
+            "InKatakana" => r"\x{30a0}-\x{30ff}".to_owned(),
+            "InCJKUnifiedIdeographs" => r"\x{4e00}-\x{9fff}".to_owned(),
             "InCombiningDiacriticalMarks" => r"\x{300}-\x{36f}".to_owned(),
             _ => format!(r"\p{{{}}}", name.strip_prefix("Is").unwrap_or(&name)),
         };

@@ -152,8 +152,9 @@ fn map(mut call: Call) -> Result<Expr> {
         })
 }
 
-fn keys_or_values(call: Call, field: usize) -> Result<Expr> {
+fn keys_or_values(mut call: Call, field: usize) -> Result<Expr> {
     call.arity(1..=1)?;
+    call.type_nulls(0, &T::map(T::Void, T::Void))?;
     let (key, value) = call.map(0)?;
     let element = if field == 0 { key } else { value };
     call.kernel(T::array(element), move |args, _| {

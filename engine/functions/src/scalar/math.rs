@@ -14,25 +14,25 @@ pub(super) fn register(functions: &mut Builtins) {
         functions.scalar(names, move |x: f64| function(x));
     };
     real("acos", libm::acos);
-    real("acosh", acosh);
+    real("acosh", libm::acosh);
     real("asin", libm::asin);
-    real("asinh", asinh);
+    real("asinh", libm::asinh);
     real("atan", libm::atan);
     real("atanh", |x| 0.5 * (libm::log1p(x) - libm::log1p(-x)));
     real("cbrt", libm::cbrt);
     real("cos", f64::cos);
-    real("cosh", libm::cosh);
+    real("cosh", cosh);
     real("cot", |x| 1.0 / x.tan());
     real("csc", |x| 1.0 / x.sin());
     real("degrees", f64::to_degrees);
-    real("exp", f64::exp);
+    real("exp", libm::exp);
     real("expm1", libm::expm1);
     real("radians", f64::to_radians);
     real("sec", |x| 1.0 / x.cos());
     real("sin", f64::sin);
     real("sinh", libm::sinh);
     real("tan", f64::tan);
-    real("tanh", libm::tanh);
+    real("tanh", tanh);
     functions.scalar("sqrt", f64::sqrt);
     functions.binder("sign signum", signum);
 
@@ -72,18 +72,25 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-fn acosh(x: f64) -> f64 {
-    match x {
-        1e150.. => libm::log(x) + consts::LN_2,
-        ..1.0 => f64::NAN,
-        _ => libm::log(x + (x * x - 1.0).sqrt()),
+/// By the identities that Java uses, as `tanh` is: others round the last digit differently.
+fn cosh(x: f64) -> f64 {
+    match x.abs() {
+        small if small < 0.5 * consts::LN_2 => {
+            let grown = libm::expm1(small);
+            1.0 + grown * grown / (2.0 * (1.0 + grown))
+        }
+        middle @ ..22.0 => 0.5 * libm::exp(middle) + 0.5 / libm::exp(middle),
+        large => libm::cosh(large),
     }
 }
 
-fn asinh(x: f64) -> f64 {
+fn tanh(x: f64) -> f64 {
     let magnitude = match x.abs() {
-        large @ 1e150.. => libm::log(large) + consts::LN_2,
-        small => libm::log(small + (small * small + 1.0).sqrt()),
+        large @ 1.0.. => 1.0 - 2.0 / (libm::expm1(2.0 * large) + 2.0),
+        small => {
+            let shrunk = libm::expm1(-2.0 * small);
+            -shrunk / (shrunk + 2.0)
+        }
     };
     magnitude.copysign(x)
 }
@@ -102,7 +109,7 @@ fn signum(call: Call) -> Result<Expr> {
 fn power(base: f64, exponent: f64) -> f64 {
     match base.abs() == 1.0 && !exponent.is_finite() {
         true => f64::NAN,
-        false => base.powf(exponent),
+        false => libm::pow(base, exponent),
     }
 }
 

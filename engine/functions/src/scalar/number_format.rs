@@ -142,7 +142,7 @@ impl NumberFormat {
             fraction.trim_end_matches('0'),
         );
         let fits = whole.len() <= self.whole_digits() && fraction.len() <= self.scale();
-        let whole = if whole.is_empty() && self.scale() == 0 {
+        let whole = if whole.is_empty() && self.places.is_some() {
             "0"
         } else {
             whole

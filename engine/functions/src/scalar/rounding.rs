@@ -101,10 +101,15 @@ fn to_whole(mut call: Call, rounding: Rounding) -> Result<Expr> {
             )
         }
         integer if integer.is_integer() => call.apply(|integer: i64| integer),
-        _ => call.apply(move |number: f64| match rounding {
-            Rounding::Ceiling => number.ceil() as i64,
-            _ => number.floor() as i64,
-        }),
+        _ => {
+            let is_strict = call.is_strict();
+            call.can_fail(is_strict)
+                .apply(move |number: f64| match rounding {
+                    _ if is_strict && number.abs() > i64::MAX as f64 => Err(overflow("bigint")),
+                    Rounding::Ceiling => Ok(number.ceil() as i64),
+                    _ => Ok(number.floor() as i64),
+                })
+        }
     }
 }
 

@@ -29,7 +29,16 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.scalar("substring_index", substring_index);
     functions.scalar("split_part", split_part);
     functions.binder("levenshtein", levenshtein);
-    functions.scalar("jaro_winkler_similarity", strsim::jaro_winkler);
+    functions.scalar("jaro_winkler_similarity", |a: &str, b: &str| {
+        let shared = a
+            .chars()
+            .zip(b.chars())
+            .take(4)
+            .take_while(|(a, b)| a == b)
+            .count();
+        let jaro = strsim::jaro(a, b);
+        jaro + 0.1 * shared as f64 * (1.0 - jaro)
+    });
     functions.scalar("soundex", soundex);
     functions.scalar("luhn_check", luhn_check);
 }

@@ -2,12 +2,13 @@
 
 use jiff::tz::TimeZone;
 use tributary_plan::text::{self, DatetimePattern};
-use tributary_plan::{DataType as T, Error, Result, Value, parse_data_type, parse_schema};
+use tributary_plan::{DataType as T, Error, Field, Result, Value, parse_data_type, parse_schema};
 
 use crate::bind::Call;
 
-const SHARED: [&str; 5] = [
+const SHARED: [&str; 6] = [
     "mode",
+    "columnnameofcorruptrecord",
     "timezone",
     "dateformat",
     "timestampformat",
@@ -81,6 +82,29 @@ impl TextOptions {
     pub fn flag(&self, key: &str, default: bool) -> bool {
         self.get(key)
             .map_or(default, |value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// The field that takes the text of a record that does not fit.
+    pub fn corrupt_field(&self, fields: &[Field]) -> Option<usize> {
+        let name = self
+            .get("columnnameofcorruptrecord")
+            .unwrap_or("_corrupt_record");
+        fields
+            .iter()
+            .position(|field| *field.name == *name && field.data_type == T::String)
+    }
+
+    /// What a malformed `record` gives, of which `value` is all that could be read.
+    pub fn salvage(&self, mut value: Value, data_type: &T, record: &str) -> Result<Value> {
+        if self.fails_fast {
+            return Err(malformed_record(record));
+        }
+        if let (Value::Struct(values), T::Struct(fields)) = (&mut value, data_type)
+            && let Some(index) = self.corrupt_field(fields)
+        {
+            std::sync::Arc::make_mut(values)[index] = record.into();
+        }
+        Ok(value)
     }
 
     /// A date, a timestamp or an interval.
@@ -172,7 +196,7 @@ pub(super) fn malformed_record(text: &str) -> Error {
 
 /// A type as `schema_of_json` and `schema_of_csv` write it.
 pub(super) fn schema_text(data_type: &T) -> String {
-    let field = |field: &tributary_plan::Field| {
+    let field = |field: &Field| {
         let is_plain = field.name.starts_with(|c: char| !c.is_ascii_digit())
             && field
                 .name

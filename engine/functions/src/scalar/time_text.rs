@@ -101,6 +101,7 @@ fn parse(mut call: Call, data_type: T) -> Result<Expr> {
 
 fn unix_timestamp(mut call: Call) -> Result<Expr> {
     if !is_time(call.type_of(0)) {
+        call.require(0, &T::String)?;
         return parse(call, T::BigInt);
     }
     call.args.truncate(1);

@@ -7,8 +7,8 @@ use tributary_plan::{DataType as T, Error, Expr, IntervalUnit, Result, Value};
 
 use super::date::{self, Unit, field_out_of_bounds};
 use super::interval::{shift, zone_of};
-use crate::bind::{Call, Compiled, Local, Raw, Text, Timestamp, string};
-use crate::errors::{datetime_overflow, invalid_parameter, overflow};
+use crate::bind::{Call, Local, Raw, Text, Timestamp, string};
+use crate::errors::{datetime_overflow, invalid_parameter};
 use crate::kernels::decimal;
 use crate::registry::Builtins;
 
@@ -20,15 +20,15 @@ pub(super) fn register(functions: &mut Builtins) {
         call.arity(0..=0).map(|()| session_zone(&call))
     });
 
-    functions.scalar("hour", |Local(at)| {
-        (split_local(at).1 / MICROS_PER_HOUR) as i32
-    });
-    functions.scalar("minute", |Local(at)| {
-        (split_local(at).1 / MICROS_PER_MINUTE % 60) as i32
-    });
-    functions.scalar("second", |Local(at)| {
-        (split_local(at).1 / MICROS_PER_SECOND % 60) as i32
-    });
+    for (name, size, count) in [
+        ("hour", MICROS_PER_HOUR, 24),
+        ("minute", MICROS_PER_MINUTE, 60),
+        ("second", MICROS_PER_SECOND, 60),
+    ] {
+        functions.binder(name, move |call| {
+            on_the_clock(call, 0)?.apply(move |Local(at)| (split_local(at).1 / size % count) as i32)
+        });
+    }
     functions.binder("extract date_part datepart", extract);
     functions.binder("date_trunc", |call| {
         let zone = call.settings.time_zone.clone();
@@ -59,8 +59,10 @@ pub(super) fn register(functions: &mut Builtins) {
     ] {
         functions.binder(names, move |mut call| {
             call.arity(1..=1)?;
-            call.require(0, &T::Timestamp)?;
-            call.apply(move |Timestamp(at)| at.div_euclid(unit))
+            if *call.type_of(0) != T::TimestampNtz {
+                call.require(0, &T::Timestamp)?;
+            }
+            call.apply(move |Raw(at): Raw<i64>| at.div_euclid(unit))
         });
     }
     functions.binder("timestamp_seconds", |call| from_epoch(call, 6));
@@ -105,6 +107,16 @@ fn clock(call: Call, data_type: T) -> Result<Expr> {
         _ => call.settings.now,
     };
     Ok(Expr::literal(Value::Integer(value), data_type))
+}
+
+/// From the argument at `first` on, a string is an instant before it is a reading of the clock.
+fn on_the_clock(mut call: Call, first: usize) -> Result<Call> {
+    for index in first..call.args.len() {
+        if *call.type_of(index) == T::String {
+            call.cast(index, &T::Timestamp)?;
+        }
+    }
+    Ok(call)
 }
 
 fn session_zone(call: &Call) -> Expr {
@@ -208,16 +220,7 @@ fn add(mut call: Call) -> Result<Expr> {
             let moved = || match unit {
                 Unit::Months(size) => shift(at, count.checked_mul(size)?, 0, 0, &zone),
                 Unit::Days(size) => shift(at, 0, count.checked_mul(size)?, 0, &zone),
-                Unit::Micros(size) => {
-                    let micros = count.checked_mul(size)?;
-                    shift(
-                        at,
-                        0,
-                        micros / MICROS_PER_DAY,
-                        micros % MICROS_PER_DAY,
-                        &zone,
-                    )
-                }
+                Unit::Micros(size) => at.checked_add(count.checked_mul(size)?),
             };
             moved().map(Raw).ok_or_else(datetime_overflow)
         })
@@ -226,18 +229,22 @@ fn add(mut call: Call) -> Result<Expr> {
 /// The whole units from one reading of the clock to another.
 fn difference(call: Call) -> Result<Expr> {
     let unit = unit_argument(&call)?;
-    call.apply(move |_: Text, Local(start), Local(end)| match unit {
+    on_the_clock(call, 1)?.apply(move |_: Text, Local(start), Local(end)| match unit {
         Unit::Micros(size) => end.saturating_sub(start) / size,
         Unit::Days(size) => end.saturating_sub(start) / (size * MICROS_PER_DAY),
         Unit::Months(size) => {
+            let ((first_day, first_time), (mut last_day, last_time)) =
+                (split_local(start), split_local(end));
+            if last_day.cmp(&first_day) == first_time.cmp(&last_time) {
+                // The last day is not yet whole.
+                last_day -= (last_day - first_day).signum();
+            }
             // On a calendar whose months all have 32 days, a whole month has one length.
-            let position = |local| {
-                let (day, time) = split_local(local);
+            let position = |day| {
                 let (year, month, day) = civil_from_days(day);
-                let days = (i128::from(year) * 12 + i128::from(month)) * 32 + i128::from(day);
-                days * i128::from(MICROS_PER_DAY) + i128::from(time)
+                (i64::from(year) * 12 + i64::from(month)) * 32 + i64::from(day)
             };
-            ((position(end) - position(start)) / i128::from(size * 32 * MICROS_PER_DAY)) as i64
+            (position(last_day) - position(first_day)) / (size * 32)
         }
     })
 }
@@ -268,7 +275,7 @@ fn from_epoch(mut call: Call, places: i32) -> Result<Expr> {
     call.arity(1..=1)?;
     let number = match call.type_of(0) {
         T::Void => call.cast(0, &T::BigInt).map(|()| T::BigInt)?,
-        number if number.is_integer() || places == 6 => call.numeric(0)?,
+        number if number.is_integer() || places == 6 && number.is_numeric() => number.clone(),
         _ => return Err(call.wrong_type(0, "an integer")),
     };
     let Some((precision, scale)) = decimal::shape(&number) else {
@@ -287,7 +294,7 @@ fn from_epoch(mut call: Call, places: i32) -> Result<Expr> {
             exact
                 .and_then(|micros| micros.try_into().ok())
                 .map(Timestamp)
-                .ok_or_else(|| overflow("timestamp"))
+                .ok_or_else(datetime_overflow)
         })
 }
 
@@ -309,7 +316,7 @@ fn make_timestamp(mut call: Call, data_type: T) -> Result<Expr> {
         }
     };
     call.coerce(5, &T::decimal(16, 6))?;
-    let mut zones = Compiled::default();
+    let (mut zones, _) = call.compile(6, parse_time_zone)?;
     let make = move |year: i32,
                      month: i32,
                      day: i32,

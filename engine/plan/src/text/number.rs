@@ -60,6 +60,7 @@ fn parse_floating<F: FromLexical>(text: &[u8]) -> Option<F> {
     let number = match trim_blanks(text) {
         // Java takes the suffixes of its own literals.
         whole @ [.., b'0'..=b'9' | b'.', b'd' | b'D' | b'f' | b'F'] => &whole[..whole.len() - 1],
+        [b'+' | b'-', b'n' | b'N', ..] => return None,
         number => number,
     };
     lexical_core::parse(number).ok()
@@ -168,14 +169,19 @@ pub fn write_integer(out: &mut Vec<u8>, value: i64) {
 
 /// As Java prints it: the shortest digits that read back, with an exponent outside 10⁻³ to 10⁷.
 pub fn write_double(out: &mut Vec<u8>, value: f64) {
-    write_floating(out, value, value);
+    write_floating(out, value, value, f64::MANTISSA_DIGITS);
 }
 
 pub fn write_float(out: &mut Vec<u8>, value: f32) {
-    write_floating(out, value, f64::from(value));
+    write_floating(out, value, f64::from(value), f32::MANTISSA_DIGITS);
 }
 
-fn write_floating<F: ToLexical + std::fmt::LowerExp>(out: &mut Vec<u8>, value: F, wide: f64) {
+fn write_floating<F: ToLexical + std::fmt::LowerExp>(
+    out: &mut Vec<u8>,
+    value: F,
+    wide: f64,
+    bits: u32,
+) {
     if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
         let mut buffer = [0; lexical_core::BUFFER_SIZE];
         if wide.is_sign_negative() {
@@ -187,12 +193,26 @@ fn write_floating<F: ToLexical + std::fmt::LowerExp>(out: &mut Vec<u8>, value: F
         f64::INFINITY => "Infinity".to_owned(),
         f64::NEG_INFINITY => "-Infinity".to_owned(),
         _ if wide.is_nan() => "NaN".to_owned(),
+        _ if wide.fract() == 0.0 && wide.abs() < i64::MAX as f64 => whole_number(wide as i64, bits),
         _ => match format!("{value:e}") {
             text if text.contains('.') => text.replace('e', "E"),
             _ => format!("{value:.1e}").replace('e', "E"),
         },
     };
     out.extend_from_slice(text.as_bytes());
+}
+
+/// Java 17 prints a large whole number with all the digits that its `bits` could tell apart, which
+/// may be more than the shortest that read back.
+fn whole_number(number: i64, bits: u32) -> String {
+    let lost_bits = number.unsigned_abs().ilog2().saturating_sub(bits + 1);
+    let unit = 10u64.pow((1u64 << lost_bits).ilog10());
+    let digits = ((number.unsigned_abs() + unit / 2) / unit * unit).to_string();
+    let (sign, fraction) = (
+        if number < 0 { "-" } else { "" },
+        digits[1..].trim_end_matches('0'),
+    );
+    format!("{sign}{}.{fraction:0<1}E{}", &digits[..1], digits.len() - 1)
 }
 
 /// With all the places of its scale, and never an exponent.

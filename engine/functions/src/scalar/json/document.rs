@@ -1,5 +1,5 @@
-//! A JSON text, checked and indexed in one pass. As in Spark, strings may have single quotes,
-//! `NaN` and `Infinity` are numbers, and whatever follows the first value is ignored.
+//! A JSON text, checked and indexed in one pass. As in Spark, strings may have single quotes, and
+//! whatever follows the first value is ignored.
 
 use std::borrow::Cow;
 
@@ -34,9 +34,20 @@ struct Token {
 #[derive(Clone, Default)]
 pub(super) struct Parser {
     tokens: Vec<Token>,
+    /// Spark's reader of typed values takes `NaN` and `Infinity`, and refuses a line break in a
+    /// string. Its other functions do the opposite.
+    is_typed: bool,
+    allows_leading_zeros: bool,
 }
 
 impl Parser {
+    pub fn typed(allows_leading_zeros: bool) -> Self {
+        Self {
+            tokens: Vec::new(),
+            is_typed: true,
+            allows_leading_zeros,
+        }
+    }
     pub fn parse<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         self.tokens.clear();
         self.value(text, 0, 0)?;
@@ -66,11 +77,17 @@ impl Parser {
                 Kind::Object,
                 self.children(text, start + 1, b'}', depth + 1)?,
             ),
-            quote @ (b'"' | b'\'') => (Kind::String, string_end(text, start + 1, quote)?),
+            quote @ (b'"' | b'\'') => {
+                let end = string_end(text, start + 1, quote)?;
+                if self.is_typed && text[start..end].iter().any(|byte| *byte < b' ') {
+                    return None;
+                }
+                (Kind::String, end)
+            }
             _ => {
                 let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
                 let end = start + text[start..].iter().take_while(is_in_word).count();
-                (kind_of_word(&text[start..end])?, end)
+                (self.kind_of_word(&text[start..end])?, end)
             }
         };
         self.tokens[index] = Token {
@@ -80,6 +97,20 @@ impl Parser {
             next: self.tokens.len() as u32,
         };
         Some(end)
+    }
+
+    fn kind_of_word(&self, word: &[u8]) -> Option<Kind> {
+        match (word, word.strip_prefix(b"-").unwrap_or(word)) {
+            (b"null", _) => Some(Kind::Null),
+            (b"true" | b"false", _) => Some(Kind::Boolean),
+            (b"NaN" | b"+INF" | b"-INF" | b"+Infinity", _) | (_, b"Infinity") => {
+                self.is_typed.then_some(Kind::Fraction)
+            }
+            (_, [b'0', b'0'..=b'9', ..]) if !self.allows_leading_zeros => None,
+            (_, digits @ [_, ..]) if digits.iter().all(u8::is_ascii_digit) => Some(Kind::Integer),
+            (_, [b'0'..=b'9', .., b'0'..=b'9']) => text::is_decimal(word).then_some(Kind::Fraction),
+            _ => None,
+        }
     }
 
     fn children(&mut self, text: &[u8], mut at: usize, close: u8, depth: usize) -> Option<usize> {
@@ -124,18 +155,6 @@ fn string_end(text: &[u8], mut at: usize, quote: u8) -> Option<usize> {
             _ => return Some(at),
         }
         at += 1;
-    }
-}
-
-fn kind_of_word(word: &[u8]) -> Option<Kind> {
-    match (word, word.strip_prefix(b"-").unwrap_or(word)) {
-        (b"null", _) => Some(Kind::Null),
-        (b"true" | b"false", _) => Some(Kind::Boolean),
-        (b"NaN" | b"+INF" | b"-INF" | b"+Infinity", _) | (_, b"Infinity") => Some(Kind::Fraction),
-        (_, [b'0', b'0'..=b'9', ..]) => None,
-        (_, digits @ [_, ..]) if digits.iter().all(u8::is_ascii_digit) => Some(Kind::Integer),
-        (_, [b'0'..=b'9', .., b'0'..=b'9']) => text::is_decimal(word).then_some(Kind::Fraction),
-        _ => None,
     }
 }
 
@@ -225,6 +244,7 @@ impl<'a> Json<'a> {
             Kind::Fraction => {
                 return write_double(out, text::parse_double(self.source()).unwrap_or(f64::NAN));
             }
+            Kind::Integer if self.source() == b"-0" => return out.push(b'0'),
             _ => return out.extend(self.source()),
         };
         out.push(open);

@@ -1,5 +1,6 @@
 //! Between JSON and typed values.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::slice;
 
@@ -13,16 +14,21 @@ use crate::scalar::text_options::{
     TextOptions, fitting_integer, malformed_record, schema_argument, schema_text,
 };
 
+const LEADING_ZEROS: &str = "allownumericleadingzeros";
+
 pub(super) fn from_json(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     call.coerce(0, &T::String)?;
-    let (data_type, options) = (schema_argument(&call)?, TextOptions::of(&call, 2, &[])?);
+    let (data_type, options) = (
+        schema_argument(&call)?,
+        TextOptions::of(&call, 2, &[LEADING_ZEROS])?,
+    );
     if !data_type.is_nested() || !has_string_keys(&data_type) {
         return Err(
             call.mismatch("needs the schema of a struct, an array or a map, and strings for keys")
         );
     }
-    let mut parser = Parser::default();
+    let mut parser = Parser::typed(options.flag(LEADING_ZEROS, false));
     call.can_fail(options.fails_fast)
         .kernel(data_type.clone(), move |args, rows| {
             let mut values = FlatBuilder::new(&data_type);
@@ -41,13 +47,15 @@ pub(super) fn from_json(mut call: Call) -> Result<Expr> {
                 let value = parser
                     .parse(text)
                     .and_then(|root| reader.root(root, &data_type));
-                if options.fails_fast && (value.is_none() || reader.is_partial) {
-                    return Err(malformed_record(Text(text).as_str()));
-                }
-                values.push(&value.unwrap_or_else(|| match &data_type {
+                let is_malformed = value.is_none() || reader.is_partial;
+                let value = value.unwrap_or_else(|| match &data_type {
                     T::Struct(fields) => Value::Struct(vec![Value::Null; fields.len()].into()),
                     _ => Value::Null,
-                }));
+                });
+                values.push(&match is_malformed {
+                    true => options.salvage(value, &data_type, Text(text).as_str())?,
+                    false => value,
+                });
             }
             Ok(values.finish().into())
         })
@@ -93,7 +101,11 @@ impl Reader<'_> {
         match (json.kind(), data_type) {
             (Kind::Null, _) => Some(Value::Null),
             (Kind::String, T::String) => Some(Text(&json.string()).as_str().into()),
-            (_, T::String) => Some(Text(source).as_str().into()),
+            (_, T::String) => {
+                let mut text = Vec::new();
+                json.write(&mut text);
+                Some(Text(&text).as_str().into())
+            }
             (Kind::Boolean, T::Boolean) => Some(Value::Boolean(source == b"true")),
             (Kind::Integer, _) if data_type.is_integer() => fitting_integer(source, data_type),
             (Kind::Integer, T::Timestamp) => text::parse_integer(source)?
@@ -148,8 +160,9 @@ pub(super) fn to_json(call: Call) -> Result<Expr> {
     if !data_type.is_nested() {
         return Err(call.wrong_type(0, "a struct, an array or a map"));
     }
-    let options = TextOptions::of(&call, 1, &["ignorenullfields"])?;
+    let options = TextOptions::of(&call, 1, &["ignorenullfields", "sortkeys"])?;
     let writer = Writer {
+        sorts_keys: options.flag("sortkeys", false),
         skips_nulls: options.flag("ignorenullfields", true),
         options,
     };
@@ -166,31 +179,37 @@ pub(super) fn to_json(call: Call) -> Result<Expr> {
 struct Writer {
     options: TextOptions,
     skips_nulls: bool,
+    sorts_keys: bool,
 }
 
 impl Writer {
-    fn write(&self, out: &mut Vec<u8>, cell: Cell, data_type: &T) {
+    fn write<'a>(&self, out: &mut Vec<u8>, cell: Cell<'a>, data_type: &T) {
         match data_type {
             _ if cell.is_null() => out.extend(b"null"),
             T::Array(element) => write_list(out, b"[]", cell.items(), |out, item| {
                 self.write(out, item, element)
             }),
-            T::Map(key, value) => write_list(out, b"{}", cell.items(), |out, entry| {
-                self.write_quoted(out, &entry.field(0).value(key), key);
-                out.push(b':');
-                self.write(out, entry.field(1), value);
-            }),
+            T::Map(key, value) => {
+                let member = |entry: Cell<'a>| {
+                    (
+                        key_text(&entry.field(0).value(key), key).into(),
+                        entry.field(1),
+                        &**value,
+                    )
+                };
+                self.write_object(out, cell.items().map(member).collect());
+            }
             T::Struct(fields) => {
-                let fields = fields
-                    .iter()
-                    .enumerate()
-                    .map(|(index, field)| (field, cell.field(index)));
-                let fields = fields.filter(|(_, value)| !(self.skips_nulls && value.is_null()));
-                write_list(out, b"{}", fields, |out, (field, value)| {
-                    write_string(out, field.name.as_bytes());
-                    out.push(b':');
-                    self.write(out, value, &field.data_type);
+                let members = fields.iter().enumerate();
+                let members = members.map(|(index, field)| {
+                    (Cow::from(&*field.name), cell.field(index), &field.data_type)
                 });
+                self.write_object(
+                    out,
+                    members
+                        .filter(|(_, value, _)| !(self.skips_nulls && value.is_null()))
+                        .collect(),
+                );
             }
             T::String => write_string(out, cell.bytes()),
             T::Binary => write_string(out, data_encoding::BASE64.encode(cell.bytes()).as_bytes()),
@@ -204,11 +223,44 @@ impl Writer {
         }
     }
 
+    fn write_object(&self, out: &mut Vec<u8>, mut members: Vec<(Cow<str>, Cell, &T)>) {
+        if self.sorts_keys {
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        write_list(
+            out,
+            b"{}",
+            members.into_iter(),
+            |out, (key, value, data_type)| {
+                write_string(out, key.as_bytes());
+                out.push(b':');
+                self.write(out, value, data_type);
+            },
+        );
+    }
+
     fn write_quoted(&self, out: &mut Vec<u8>, value: &Value, data_type: &T) {
         let mut text = Vec::new();
         self.options.write(&mut text, value, data_type);
         write_string(out, String::from_utf8_lossy(&text).as_bytes());
     }
+}
+
+/// Spark writes a map's key as it holds it, so a date as its number of days.
+fn key_text(key: &Value, data_type: &T) -> String {
+    let parts: Vec<_> = match (key, data_type) {
+        (Value::Integer(integer), _) => return integer.to_string(),
+        (Value::List(items), T::Array(element)) => {
+            items.iter().map(|item| key_text(item, element)).collect()
+        }
+        (Value::Struct(values), T::Struct(fields)) => values
+            .iter()
+            .zip(fields.iter())
+            .map(|(value, field)| key_text(value, &field.data_type))
+            .collect(),
+        _ => return text::format_value(key, data_type, &jiff::tz::TimeZone::UTC),
+    };
+    format!("[{}]", parts.join(","))
 }
 
 fn write_list<I>(
@@ -227,8 +279,11 @@ fn write_list<I>(
 
 pub(super) fn schema_of_json(call: Call) -> Result<Expr> {
     call.arity(1..=2)?;
-    TextOptions::of(&call, 1, &[])?;
-    let (text, mut parser) = (call.constant_string(0)?, Parser::default());
+    let options = TextOptions::of(&call, 1, &[LEADING_ZEROS])?;
+    let (text, mut parser) = (
+        call.constant_string(0)?,
+        Parser::typed(options.flag(LEADING_ZEROS, false)),
+    );
     let root = parser
         .parse(text.as_bytes())
         .ok_or_else(|| malformed_record(&text))?;
@@ -278,10 +333,12 @@ fn infer(values: &[Json]) -> T {
         for (key, value) in values.iter().flat_map(|object| object.members()) {
             by_key.entry(key).or_default().push(value);
         }
+        let fields = by_key
+            .iter()
+            .map(|(key, values)| Field::new(Text(key).as_str(), infer(values)));
         T::Struct(
-            by_key
-                .iter()
-                .map(|(key, values)| Field::new(Text(key).as_str(), infer(values)))
+            fields
+                .filter(|field| field.data_type != T::Struct([].into()))
                 .collect(),
         )
     } else {

@@ -12,11 +12,9 @@ use crate::coerce;
 use crate::kernels::{self, Cell, Layer, overlay};
 use crate::scalar::array;
 
-pub(super) fn aggregate(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
+pub(super) fn aggregate(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     lambdas.check_counts(&call, 2, 1..=2)?;
-    if *call.type_of(0) == T::Void {
-        call.cast(0, &T::array(T::Void))?;
-    }
+
     let state_type = call.type_of(1).clone();
     let mut merge = lambdas.resolve(0, &[state_type.clone(), call.array(0)?], 2)?;
     let merged_type = merge.body.data_type();

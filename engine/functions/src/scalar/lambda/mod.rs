@@ -82,9 +82,7 @@ fn parameter_types(call: &mut Call, lambdas: &Lambdas, of_map: bool) -> Result<[
     if of_map {
         return Ok(call.map(0)?.into());
     }
-    if *call.type_of(0) == T::Void {
-        call.cast(0, &T::array(T::Void))?;
-    }
+
     Ok([call.array(0)?, T::Int])
 }
 

@@ -125,17 +125,15 @@ impl Fields {
         let may_have_sign = letter == b'y' && count != 2;
         let is_negative = may_have_sign && take_word(text, b"-");
         let is_signed = is_negative || may_have_sign && count >= 4 && take_word(text, b"+");
-        let taken = if fewest == most || may_have_sign && count >= 4 && !is_signed {
-            fewest
-        } else {
-            // Numbers that follow with nothing between keep the digits that they need.
-            let kept = later
-                .iter()
-                .map_while(digits_of)
-                .map(|(fewest, _)| fewest)
-                .sum();
-            count_digits(text).saturating_sub(kept).clamp(fewest, most)
-        };
+        // Numbers of fixed width that follow with nothing between keep the digits that they need.
+        let widths = later.iter().map_while(digits_of);
+        let kept = widths
+            .map_while(|(fewest, most)| (fewest == most).then_some(most))
+            .sum();
+        let taken = count_digits(text).saturating_sub(kept).clamp(fewest, most);
+        if may_have_sign && count >= 4 && taken > count && !is_signed {
+            return None;
+        }
         let number = take_digits(text, taken)?;
         let within = |least, greatest| (least..=greatest).contains(&number).then_some(number);
         match letter {
