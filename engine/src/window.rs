@@ -44,8 +44,8 @@ impl Window {
             Self::UNBOUNDED_PRECEDING => Bound::UnboundedPreceding,
             Self::UNBOUNDED_FOLLOWING => Bound::UnboundedFollowing,
             Self::CURRENT_ROW => Bound::CurrentRow,
-            ..0 => Bound::Preceding(distance(offset)),
-            1.. => Bound::Following(distance(offset)),
+            _ if offset < 0 => Bound::Preceding(distance(offset)),
+            _ => Bound::Following(distance(offset)),
         });
         self.0.frame = Some(FrameSpec {
             is_range,

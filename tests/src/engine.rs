@@ -1,5 +1,6 @@
 //! Tests of the whole engine, through the library. They share one binary, to keep linking short.
 
+mod docs;
 mod examples;
 mod frames;
 mod jobs;

@@ -406,6 +406,10 @@ impl Tracer {
                 self.follow_all(args, tested, edges);
             }
             Op::Field(position) => steps.extend(edges, &self.field(&args[0], *position)),
+            Op::Call(function) if &*function.name == "nullif" => {
+                self.follow(&args[0], computed, edges);
+                self.follow_all(args, tested, edges);
+            }
             Op::Call(function) => {
                 let steps = steps.below_function(&function.name, EdgeKind::Transformation);
                 self.follow_all(args, steps, edges);

@@ -13,7 +13,7 @@ use super::grouping::GroupingFlags;
 use super::projection::Output;
 use super::relation::Attribute;
 use super::window::WindowedCall;
-use super::{Resolver, time_window};
+use super::{Resolver, integer, time_window};
 use crate::ast::*;
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
 
@@ -32,6 +32,8 @@ pub(super) struct Binder<'r, 'a> {
     pub lambda_parameters: Vec<Column>,
     pub in_aggregate: bool,
     pub in_window: bool,
+    /// Whether an odd number of NOTs lies above, with only AND and OR in between.
+    is_negated: bool,
 }
 
 /// Where an expression stands, which decides what it may hold and how it sees aliases.
@@ -97,6 +99,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             lambda_parameters: Vec::new(),
             in_aggregate: false,
             in_window: false,
+            is_negated: false,
         }
     }
 
@@ -105,12 +108,19 @@ impl<'r, 'a> Binder<'r, 'a> {
     }
 
     pub fn bind(&mut self, expression: &Expression) -> Result<Expr> {
+        let was_negated = self.is_negated;
+        self.is_negated = match expression.kind() {
+            Kind::Not(_) => !was_negated,
+            Kind::And(_) | Kind::Or(_) | Kind::InQuery(..) => was_negated,
+            _ => false,
+        };
         self.resolver.depth += 1;
         let bound = match self.resolver.depth > MAX_EXPRESSION_DEPTH {
             true => Err(exceeded("the depth of an expression", MAX_EXPRESSION_DEPTH)),
             false => self.bind_unplaced(expression),
         };
         self.resolver.depth -= 1;
+        self.is_negated = was_negated;
         match bound {
             Ok(expr) if expr.size() <= MAX_EXPRESSION_SIZE => Ok(expr.at(&expression.origin)),
             Ok(_) => {
@@ -139,7 +149,7 @@ impl<'r, 'a> Binder<'r, 'a> {
         let settings = self.settings();
         match expression.kind() {
             Kind::Literal(value, data_type) => Ok(Expr::literal(value.clone(), data_type.clone())),
-            Kind::TypedText(data_type, text) => typed_text(data_type, text, settings),
+            Kind::TypedText(data_type, text) => self.resolver.typed_text(data_type, text),
             Kind::Name(parts) => self.name(parts),
             Kind::Marked(mark, name) => self.marked(*mark, name),
             Kind::Position(position) => Ok(self.input[*position].column.expr()),
@@ -162,12 +172,9 @@ impl<'r, 'a> Binder<'r, 'a> {
             },
             Kind::Between(parts) => self.between(parts, &expression.origin),
             Kind::InList(value, items) => self.in_list(value, items),
-            Kind::InQuery(value, query) => self.in_query(value, query),
-            Kind::Exists(query) => {
-                let exists = Op::Subquery(SubqueryKind::Exists, self.subquery(query)?);
-                Ok(Expr::new(exists, Vec::new(), DataType::Boolean))
-            }
-            Kind::Subquery(query) => scalar_subquery(self.subquery(query)?),
+            Kind::InQuery(value, query) => self.in_query(value, query, self.is_negated),
+            Kind::Exists(query) => self.exists(query),
+            Kind::Subquery(query) => self.scalar_subquery(query),
             Kind::Case {
                 branches,
                 otherwise,
@@ -236,43 +243,25 @@ impl<'r, 'a> Binder<'r, 'a> {
         }
         coerce::in_list(value, items, self.settings())
     }
-
-    fn subquery(&mut self, query: &Query) -> Result<Plan> {
-        let resolve = |resolver: &mut Resolver| resolver.query(query);
-        Ok(self.resolver.inside(self.input.clone(), resolve)?.plan())
-    }
-
-    fn in_query(&mut self, value: &Expression, query: &Query) -> Result<Expr> {
-        let plan = self.subquery(query)?;
-        let width = plan.columns().len();
-        let values = match value.as_call() {
-            Some(row) if row.name == "struct" => self.bind_all(&row.args)?,
-            _ => vec![self.bind(value)?],
-        };
-        if values.len() != width {
-            let given = values.len();
-            let message = format!("IN has {given} values on its left, and {width} on its right");
-            let class = "DATATYPE_MISMATCH.IN_SUBQUERY_LENGTH_MISMATCH";
-            return Err(Error::new(class, message));
-        }
-        let (mut args, mut types) = (Vec::new(), Vec::new());
-        for (value, column) in values.into_iter().zip(plan.columns()) {
-            let (left, right) = (value.data_type(), &column.data_type);
-            let common = self.resolver.common_type([left, right]);
-            let common = common.filter(DataType::is_orderable).ok_or_else(|| {
-                let message = format!("IN cannot compare {} with {}", left.sql(), right.sql());
-                Error::new("DATATYPE_MISMATCH.IN_SUBQUERY_DATA_TYPE_MISMATCH", message)
-            })?;
-            args.push(self.resolver.cast(value, &common)?);
-            types.push(common);
-        }
-        let plan = self.resolver.cast_columns(&plan, &types)?;
-        let op = Op::Subquery(SubqueryKind::In, plan);
-        Ok(Expr::new(op, args, DataType::Boolean))
-    }
 }
 
 impl Resolver<'_> {
+    pub(super) fn typed_text(&self, data_type: &DataType, written: &str) -> Result<Expr> {
+        let days_from_today = |days| {
+            let today = self.call("current_date", Vec::new())?;
+            self.call("date_add", vec![today, integer(days, DataType::Int)])
+        };
+        let moment = match written.trim().to_lowercase().as_str() {
+            "epoch" => return Ok(integer(0, data_type.clone())),
+            "now" => self.call("current_timestamp", Vec::new())?,
+            "yesterday" => days_from_today(-1)?,
+            "today" => days_from_today(0)?,
+            "tomorrow" => days_from_today(1)?,
+            _ => return parse_typed_text(data_type, written, self.settings),
+        };
+        self.cast(moment, data_type)
+    }
+
     /// A test that mentions `value` more than once, though `value` may differ each time it is
     /// computed. A lambda's parameter holds it still.
     fn evaluating_once(&self, value: Expr, test: impl Fn(Expr) -> Result<Expr>) -> Result<Expr> {
@@ -300,20 +289,7 @@ pub(super) fn sort_key(expr: Expr, direction: Direction) -> Result<SortKey> {
     })
 }
 
-fn scalar_subquery(plan: Plan) -> Result<Expr> {
-    let [column] = plan.columns() else {
-        let width = plan.columns().len();
-        return Err(Error::new(
-            "INVALID_SUBQUERY_EXPRESSION.SCALAR_SUBQUERY_RETURN_MORE_THAN_ONE_OUTPUT_COLUMN",
-            format!("a subquery used as a value must have one column, not {width}"),
-        ));
-    };
-    let data_type = column.data_type.clone();
-    let op = Op::Subquery(SubqueryKind::Scalar, plan);
-    Ok(Expr::new(op, Vec::new(), data_type))
-}
-
-fn typed_text(data_type: &DataType, written: &str, settings: &Settings) -> Result<Expr> {
+fn parse_typed_text(data_type: &DataType, written: &str, settings: &Settings) -> Result<Expr> {
     let (bytes, zone) = (written.as_bytes(), &settings.time_zone);
     let value = match data_type {
         DataType::Date => text::parse_date(bytes).map(i64::from),
@@ -324,5 +300,5 @@ fn typed_text(data_type: &DataType, written: &str, settings: &Settings) -> Resul
         let message = format!("not a valid {}", data_type.sql());
         Error::new("INVALID_TYPED_LITERAL", message).with_detail(format!("'{written}'"))
     })?;
-    Ok(super::integer(value, data_type.clone()))
+    Ok(integer(value, data_type.clone()))
 }

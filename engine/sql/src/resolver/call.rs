@@ -38,6 +38,14 @@ impl Binder<'_, '_> {
         }
         match name {
             "struct" => self.struct_of(&call.args),
+            "window_time" => match &self.bind_all(&call.args)?[..] {
+                [window] => self.resolver.window_time(window),
+                args => Err(super::wrong_argument_count(
+                    name,
+                    "one argument",
+                    args.len(),
+                )),
+            },
             "grouping" | "grouping_id" => self.grouping_flags(call, whole),
             _ if needs_window(name) => Err(Error::new(
                 "WINDOW_FUNCTION_WITHOUT_OVER_CLAUSE",

@@ -163,6 +163,16 @@ fn combinations(firsts: &[Vec<usize>], seconds: &[Vec<usize>]) -> Result<Vec<Vec
     Ok(firsts.iter().flat_map(with_each).collect())
 }
 
+/// `b + a` for `a + b`, to recognise a key by. It is never evaluated.
+fn commuted(key: &Expr) -> Option<Expr> {
+    match (key.op(), key.args()) {
+        (Op::Call(function), [a, b]) if matches!(&*function.name, "+" | "*") => {
+            Some(key.with_args(vec![b.clone(), a.clone()]))
+        }
+        _ => None,
+    }
+}
+
 pub(super) fn flags_without_sets() -> Error {
     let message = "`grouping` and `grouping_id` need GROUPING SETS, CUBE or ROLLUP";
     Error::new("UNSUPPORTED_GROUPING_EXPRESSION", message)
@@ -187,9 +197,11 @@ impl Regrouping {
             None => Named::new("key", key),
         };
         let keys: Vec<_> = keys.into_iter().map(name_key).collect();
-        let replacements = keys
+        let swapped = keys
             .iter()
-            .map(|key| (key.value.clone(), key.column.expr()));
+            .filter_map(|key| Some((commuted(&key.value)?, key)));
+        let spellings = swapped.chain(keys.iter().map(|key| (key.value.clone(), key)));
+        let replacements = spellings.map(|(spelling, key)| (spelling, key.column.expr()));
         let by_expression: HashMap<_, _> = replacements.collect();
         let by_column = by_expression
             .iter()

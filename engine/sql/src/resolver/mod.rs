@@ -2,7 +2,8 @@
 //!
 //! - `query`, `set`, `table` and `join` put [`Relation`]s together.
 //! - `select` plans one `SELECT`, with `grouping`, `projection` and `time_window`.
-//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `window` and `generator`.
+//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `window`, `generator`
+//!   and `subquery`.
 //! - `naming` gives Spark's names to columns that have no alias.
 //! - `pivot` and `sql_function` are rewrites onto the above.
 
@@ -21,6 +22,7 @@ mod select;
 mod set;
 mod sql_function;
 mod star;
+mod subquery;
 mod table;
 mod time_window;
 mod window;
@@ -146,6 +148,7 @@ pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
         "session_window",
         "struct",
         "window",
+        "window_time",
     ];
     let windows = window::WINDOW_FUNCTIONS.into_iter();
     windows.chain(generator::GENERATORS).chain(others)

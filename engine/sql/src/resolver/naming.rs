@@ -87,7 +87,13 @@ impl Binder<'_, '_> {
                 span.map(|span| span.as_written()).unwrap_or_default()
             }
             Kind::Literal(value, data_type) => self.literal_text(value, data_type),
-            Kind::TypedText(data_type, written) => format!("{} '{written}'", data_type.sql()),
+            Kind::TypedText(data_type, written) => {
+                let parsed = self.resolver.typed_text(data_type, written).ok();
+                match parsed.as_ref().and_then(|parsed| parsed.as_literal()) {
+                    Some(value) => self.literal_text(value, data_type),
+                    None => format!("{} '{written}'", data_type.sql()),
+                }
+            }
             Kind::Name(parts) => self.name_text(parts),
             Kind::Marked(_, name) => name.to_string(),
             Kind::Position(position) => self.input[*position].name.to_string(),

@@ -15,6 +15,8 @@ use crate::limits::MAX_NESTING;
 /// What a call adds to the resolver's depth, so that a function that calls itself is soon refused.
 const CALL_DEPTH: usize = MAX_NESTING / 4;
 
+type Arguments = HashMap<ColumnId, Expr>;
+
 impl<'a> Resolver<'a> {
     /// Resolves the body once, so that its mistakes are reported where it is defined.
     pub fn check_function(&mut self, function: &SqlFunction) -> Result<()> {
@@ -103,7 +105,7 @@ impl<'a> Resolver<'a> {
         &self,
         function: &SqlFunction,
         args: Vec<Expr>,
-    ) -> Result<(Arc<[Attribute]>, HashMap<ColumnId, Expr>)> {
+    ) -> Result<(Arc<[Attribute]>, Arguments)> {
         let (wanted, given) = (function.parameters.len(), args.len());
         let wrong_count =
             || wrong_argument_count(&function.name, &format!("{wanted} arguments"), given);

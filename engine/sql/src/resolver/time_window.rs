@@ -82,10 +82,17 @@ impl Resolver<'_> {
         Ok(input.with(plan.extend(vec![window]).at(origin), [attribute]))
     }
 
+    /// A window's last microsecond.
+    pub(super) fn window_time(&self, window: &Expr) -> Result<Expr> {
+        let end = tributary_functions::coerce::field(window.clone(), "end", self.settings)?;
+        let tick = DataType::DayTimeInterval(IntervalUnit::Second, IntervalUnit::Second);
+        self.call("-", vec![end, integer(1, tick)])
+    }
+
     fn event_time(&self, time: &Expr) -> Result<Expr> {
         match time.data_type() {
             DataType::TimestampNtz => Ok(time.clone()),
-            DataType::Struct(_) => self.call("window_time", vec![time.clone()]),
+            DataType::Struct(_) => self.window_time(time),
             _ => self.cast(time.clone(), &DataType::Timestamp),
         }
     }
