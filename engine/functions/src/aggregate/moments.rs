@@ -37,11 +37,14 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("regr_syy", |call| of_two(call, |[.., yy, _, _]| Some(yy)));
     functions.aggregate("regr_sxx", |call| of_two(call, |[.., xx, _]| Some(xx)));
     functions.aggregate("regr_sxy", |call| of_two(call, |[.., xy]| Some(xy)));
-    functions.aggregate("regr_slope", |call| {
-        of_two(call, |[.., xx, xy]| (xx != 0.0).then(|| xy / xx))
+    // These two take x first, as Spark does, which shows in the last digit.
+    functions.aggregate("regr_slope", |mut call| {
+        call.args.reverse();
+        of_two(call, |[.., xx, _, xy]| (xx != 0.0).then(|| xy / xx))
     });
-    functions.aggregate("regr_intercept", |call| {
-        of_two(call, |[_, y, x, _, xx, xy]| {
+    functions.aggregate("regr_intercept", |mut call| {
+        call.args.reverse();
+        of_two(call, |[_, x, y, xx, _, xy]| {
             (xx != 0.0).then(|| y - xy / xx * x)
         })
     });

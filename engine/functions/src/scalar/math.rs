@@ -14,7 +14,13 @@ pub(super) fn register(functions: &mut Builtins) {
         functions.scalar(names, move |x: f64| function(x));
     };
     real("acos", libm::acos);
-    real("acosh", libm::acosh);
+    real("acosh", |x| {
+        if x < 1e150 {
+            libm::log(x + (x * x - 1.0).sqrt())
+        } else {
+            libm::acosh(x)
+        }
+    });
     real("asin", libm::asin);
     real("asinh", libm::asinh);
     real("atan", libm::atan);
@@ -42,7 +48,7 @@ pub(super) fn register(functions: &mut Builtins) {
         });
     };
     logarithm("ln", 0.0, libm::log);
-    logarithm("log10", 0.0, libm::log10);
+    logarithm("log10", 0.0, log10);
     logarithm("log1p", -1.0, libm::log1p);
     logarithm("log2", 0.0, |x| libm::log(x) / consts::LN_2);
     functions.binder("log", |call| match call.args.len() {
@@ -54,7 +60,7 @@ pub(super) fn register(functions: &mut Builtins) {
 
     functions.scalar("pow power", power);
     functions.scalar("atan2", |y: f64, x: f64| libm::atan2(y + 0.0, x + 0.0));
-    functions.scalar("hypot", f64::hypot);
+    functions.scalar("hypot", libm::hypot);
     functions.scalar("factorial", factorial);
     functions.binder("width_bucket", bind_width_bucket);
     for (name, constant) in [("e", consts::E), ("pi", consts::PI)] {
@@ -72,7 +78,7 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-/// By the identities that Java uses, as `tanh` is: others round the last digit differently.
+/// By the identities that Java uses, as `tanh` and `log10` are: others round the last digit differently.
 fn cosh(x: f64) -> f64 {
     match x.abs() {
         small if small < 0.5 * consts::LN_2 => {
@@ -93,6 +99,17 @@ fn tanh(x: f64) -> f64 {
         }
     };
     magnitude.copysign(x)
+}
+
+fn log10(x: f64) -> f64 {
+    /// The logarithm of 2 in two parts, the first of which any exponent multiplies exactly.
+    const OF_TWO: (f64, f64) = (3.010_299_956_636_117_7e-1, 3.694_239_077_158_931e-13);
+    if !x.is_finite() {
+        return x;
+    }
+    let exponent = libm::ilogb(x) + i32::from(x < 1.0);
+    let (twos, rest) = (f64::from(exponent), libm::scalbn(x, -exponent));
+    twos * OF_TWO.1 + consts::LOG10_E * libm::log(rest) + twos * OF_TWO.0
 }
 
 fn signum(call: Call) -> Result<Expr> {

@@ -142,11 +142,6 @@ impl NumberFormat {
             fraction.trim_end_matches('0'),
         );
         let fits = whole.len() <= self.whole_digits() && fraction.len() <= self.scale();
-        let whole = if whole.is_empty() && self.places.is_some() {
-            "0"
-        } else {
-            whole
-        };
 
         let mut supply = whole.chars().rev().peekable();
         let mut backwards = String::new();
@@ -195,12 +190,13 @@ impl NumberFormat {
             marked.len() - marked.trim_start().len(),
             marked.len() - marked.trim_end().len(),
         );
-        format!(
+        let padded = format!(
             "{}{before}{}{after}{}",
             " ".repeat(lead),
             marked.trim(),
             " ".repeat(trail.min(marked.len() - lead))
-        )
+        );
+        padded.replace(" .", "0.")
     }
 }
 

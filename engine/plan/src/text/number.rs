@@ -60,7 +60,9 @@ fn parse_floating<F: FromLexical>(text: &[u8]) -> Option<F> {
     let number = match trim_blanks(text) {
         // Java takes the suffixes of its own literals.
         whole @ [.., b'0'..=b'9' | b'.', b'd' | b'D' | b'f' | b'F'] => &whole[..whole.len() - 1],
-        [b'+' | b'-', b'n' | b'N', ..] => return None,
+        [b'+' | b'-', nan @ ..] if nan.eq_ignore_ascii_case(b"nan") && nan != b"NaN" => {
+            return None;
+        }
         number => number,
     };
     lexical_core::parse(number).ok()
