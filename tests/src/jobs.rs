@@ -112,3 +112,16 @@ fn a_mistake_has_its_line_and_leaves_only_a_failed_run() {
         assert_eq!(states, [EventType::Start, EventType::Fail], "{wrong}");
     }
 }
+
+#[test]
+fn an_unquoted_null_is_kept_as_typed() -> Result<()> {
+    let job = JOB.replace(
+        "format: json, options: {",
+        "format: csv, options: {nullValue: NULL, ",
+    );
+    let (outcome, folder, _) = run(&job);
+    outcome?;
+    let written = session().read().text(&folder.path("first"))?;
+    assert_eq!(lines(&written), ["1,Oslo", "2,NULL"]);
+    Ok(())
+}

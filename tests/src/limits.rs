@@ -57,7 +57,11 @@ fn absurd_queries_are_refused() {
     let nested = |open: &str, core: &str, close: &str, depth| {
         format!("{}{core}{}", open.repeat(depth), close.repeat(depth))
     };
+    let doubling = joined(40, ", ", |n| {
+        format!("t{} AS (SELECT a.x FROM t{n} a, t{n} b)", n + 1)
+    });
     let queries = [
+        format!("SELECT (WITH t0 AS (SELECT id AS x), {doubling} SELECT 1) FROM range(1)"),
         format!("SELECT {}", nested("(", "1", ")", 100_000)),
         format!("SELECT {}", nested("NOT ", "true", "", 100_000)),
         format!("SELECT {}", nested("- ", "1", "", 100_000)),
@@ -105,4 +109,20 @@ fn every_prefix_of_a_statement_is_parsed_or_refused() {
             "{end}"
         );
     }
+}
+
+#[test]
+fn long_chains_of_frames_work() -> tributary::Result<()> {
+    use tributary::functions::col;
+    let one = session().range(0..1)?;
+    let (mut deep, mut long) = (one.clone(), one.clone());
+    for _ in 0..1_000 {
+        deep = deep.with_column("id", col("id") + 1)?;
+    }
+    for _ in 0..300 {
+        long = long.union(&one)?;
+    }
+    assert_eq!(lines(&deep), ["1000"]);
+    assert_eq!(long.count()?, 301);
+    Ok(())
 }

@@ -196,3 +196,19 @@ fn a_broken_listener_fails_nothing() {
     fixture.write("SELECT a FROM t").unwrap();
     assert_eq!(later.events().len(), 2);
 }
+
+#[test]
+fn a_view_is_traced_once_however_often_it_is_used() {
+    let fixture = Fixture::new();
+    let step = |n| {
+        format!(
+            ", t{} AS (SELECT x.a FROM t{n} x JOIN t{n} y USING (a))",
+            n + 1
+        )
+    };
+    let steps: String = (0..50).map(step).collect();
+    fixture
+        .write(&format!("WITH t0 AS (SELECT a FROM t){steps} TABLE t50"))
+        .unwrap();
+    assert_eq!(fixture.edges(), "a: t.a IDENTITY, *: t.a JOIN");
+}

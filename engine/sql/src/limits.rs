@@ -16,6 +16,9 @@ pub const MAX_EXPRESSION_SIZE: usize = 2_000_000;
 /// The operators between a source and the result, through views too.
 pub const MAX_PLAN_DEPTH: usize = 4_000;
 
+/// The operators of a correlated CTE, which is copied for each use.
+pub const MAX_COPIED_OPERATORS: usize = 10_000;
+
 /// The tables of one `FROM` clause.
 pub const MAX_JOINED_TABLES: usize = 500;
 

@@ -2,9 +2,10 @@
 //!
 //! As in Spark, a view made by SQL follows the views that it reads when they are replaced, and a
 //! view of files follows what this session writes to them. Such a view is forgotten when that
-//! happens, and made again from its definition when it is next used.
+//! happens, and made again from its definition when it is next used. One that reads the clock is
+//! made again for each statement.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ struct Entry {
     view: Option<Arc<View>>,
     /// The keys of the views that its definition names.
     reads: BTreeSet<String>,
+    reads_clock: bool,
 }
 
 #[derive(Clone)]
@@ -87,6 +89,7 @@ impl Session {
             settings: self.settings(),
             view: None,
             reads: BTreeSet::new(),
+            reads_clock: false,
         };
         self.runtime().install(|| self.make_view(&mut entry))?;
         let mut catalog = self.0.catalog.lock();
@@ -142,6 +145,7 @@ impl Session {
                 if !names.is_empty() {
                     relation = relation.renamed(names, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
                 }
+                entry.reads_clock = lookup.reads_clock.get();
                 entry.reads = lookup.reads.into_inner();
                 relation.plan()
             }
@@ -159,6 +163,7 @@ pub(super) struct Lookup<'a> {
     session: &'a Session,
     settings: &'a Settings,
     reads: RefCell<BTreeSet<String>>,
+    reads_clock: Cell<bool>,
 }
 
 impl<'a> Lookup<'a> {
@@ -167,6 +172,7 @@ impl<'a> Lookup<'a> {
             session,
             settings,
             reads: RefCell::default(),
+            reads_clock: Cell::new(false),
         }
     }
 
@@ -185,11 +191,14 @@ impl tributary_sql::Catalog for Lookup<'_> {
         let Some(mut entry) = catalog.lock().views.get(&key).cloned() else {
             return Ok(None);
         };
-        if entry.view.is_none() {
+        let now = self.settings.now;
+        if entry.view.is_none() || entry.reads_clock && entry.settings.now != now {
+            Arc::make_mut(&mut entry.settings).now = now;
             self.session.make_view(&mut entry)?;
             catalog.lock().views.insert(key.clone(), entry.clone());
         }
         self.reads.borrow_mut().insert(key);
+        self.reads_clock.update(|reads| reads || entry.reads_clock);
         Ok(entry.view)
     }
 
@@ -199,6 +208,10 @@ impl tributary_sql::Catalog for Lookup<'_> {
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
         self.session.0.catalog.lock().functions.get(name).cloned()
+    }
+
+    fn note_clock_is_read(&self) {
+        self.reads_clock.set(true);
     }
 
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {

@@ -7,7 +7,8 @@ use serde::de::IgnoredAny;
 use serde_saphyr::Spanned;
 
 pub type Text = Spanned<String>;
-pub type Options = IndexMap<String, Text>;
+/// YAML reads an unquoted `NULL` as no value, though it is a common one of `nullValue`.
+pub type Options = IndexMap<String, Spanned<Option<String>>>;
 /// A key that we know of and refuse.
 pub type Refused = Option<Spanned<IgnoredAny>>;
 

@@ -32,11 +32,11 @@ impl Loader<'_> {
     fn job(&self, path: &Path, file: JobFile) -> Result<Job> {
         let app = file.app.unwrap_or_default();
         self.refuse([("sparkContext", &app.spark_context)])?;
-        let settings = app.spark_conf.iter().flatten().map(|(key, value)| {
+        let settings = self.options(&app.spark_conf).map(|(key, value)| {
             Ok(Setting {
                 key: key.clone(),
-                value: self.text(value)?,
-                origin: self.origin(value),
+                value: self.text(&value)?,
+                origin: self.origin(&value),
             })
         });
         let schemas = file
@@ -88,7 +88,7 @@ impl Loader<'_> {
             &["spark-ddl"],
             &["json-schema", "avro-schema"],
         )?;
-        let ddl = self.only_option(&entry.id, &entry.options, "value")?;
+        let ddl = &self.only_option(&entry.id, &entry.options, "value")?;
         let schema = parse_schema(&self.text(ddl)?).map_err(|error| error.at(&self.origin(ddl)))?;
         Ok((self.text(&entry.id)?, schema))
     }
@@ -126,7 +126,7 @@ impl Loader<'_> {
         let kind = match self.choice("kind", &entry.kind, &KINDS, &REFUSED)? {
             "sql" => {
                 let query = self.only_option(&entry.id, &entry.options, "query")?;
-                StepKind::Sql(self.query(&id, query)?)
+                StepKind::Sql(self.query(&id, &query)?)
             }
             _ => {
                 self.check_options(
@@ -189,33 +189,44 @@ impl Loader<'_> {
     }
 
     fn files(&self, format: &Text, options: &Option<Options>) -> Result<Files> {
-        let options = options.iter().flatten();
-        let options = options.map(|(key, value)| Ok((key.clone(), self.text(value)?)));
+        let options = self.options(options);
+        let options = options.map(|(key, value)| Ok((key.clone(), self.text(&value)?)));
         Ok(Files {
             format: self.text(format)?,
             options: options.collect::<Result<_>>()?,
         })
     }
 
+    /// Each value as it was typed.
+    fn options<'o>(
+        &self,
+        options: &'o Option<Options>,
+    ) -> impl Iterator<Item = (&'o String, Text)> {
+        options.iter().flatten().map(|(key, written)| {
+            let typed = || Some(self.place(written.defined).span()?.as_written());
+            let text = Text {
+                value: written.value.clone().or_else(typed).unwrap_or_default(),
+                referenced: written.referenced,
+                defined: written.defined,
+            };
+            (key, text)
+        })
+    }
+
     fn check_options(&self, options: &Option<Options>, known: &[&str]) -> Result<()> {
-        let mut options = options.iter().flatten();
+        let mut options = self.options(options);
         match options.find(|(key, _)| !known.iter().any(|name| name.eq_ignore_ascii_case(key))) {
             None => Ok(()),
             Some((key, value)) => Err(Error::plain(format!("unknown option `{key}`"))
                 .with_help(format!("the options here are {}", known.join(", ")))
                 .suggesting(key, known)
-                .at(&self.origin(value))),
+                .at(&self.origin(&value))),
         }
     }
 
-    fn only_option<'o>(
-        &self,
-        id: &Text,
-        options: &'o Option<Options>,
-        name: &str,
-    ) -> Result<&'o Text> {
+    fn only_option(&self, id: &Text, options: &Option<Options>, name: &str) -> Result<Text> {
         self.check_options(options, &[name])?;
-        let value = options.iter().flat_map(Options::values).next_back();
+        let value = self.options(options).map(|(_, value)| value).last();
         value.ok_or_else(|| {
             Error::plain(format!("`{}` needs the option `{name}`", id.value)).at(&self.origin(id))
         })

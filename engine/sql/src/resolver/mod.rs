@@ -39,6 +39,15 @@ use binder::{Binder, Clause};
 use query::CommonTableEntry;
 use relation::Attribute;
 
+const CLOCKS: [&str; 6] = [
+    "curdate",
+    "current_date",
+    "current_timestamp",
+    "localtimestamp",
+    "now",
+    "unix_timestamp",
+];
+
 /// What a session knows by name. Names ignore letter case.
 pub trait Catalog {
     fn view(&self, name: &str) -> Result<Option<Arc<View>>>;
@@ -46,6 +55,9 @@ pub trait Catalog {
     fn view_names(&self) -> Vec<String>;
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>>;
+
+    /// Says that the plan holds the present time, and so is good for one statement only.
+    fn note_clock_is_read(&self);
 
     /// The files of ``format.`path` ``; `None` if `format` is not one.
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>>;
@@ -94,6 +106,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn call(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
+        if args.is_empty() && CLOCKS.contains(&name) {
+            self.catalog.note_clock_is_read();
+        }
         self.functions.bind_scalar(name, args, self.settings)
     }
 

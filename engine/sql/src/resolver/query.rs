@@ -6,6 +6,7 @@ use tributary_plan::*;
 
 use super::{Relation, Resolver};
 use crate::ast::*;
+use crate::limits::{MAX_COPIED_OPERATORS, exceeded};
 
 pub(super) struct CommonTableEntry {
     pub name: Name,
@@ -115,6 +116,14 @@ impl Resolver<'_> {
             let name = name.clone();
             Definition::Shared(Arc::new(View { name, plan }))
         } else {
+            let mut operators = 0;
+            plan.walk(&mut |_| operators += 1);
+            if operators > MAX_COPIED_OPERATORS {
+                return Err(exceeded(
+                    "the size of a correlated CTE",
+                    MAX_COPIED_OPERATORS,
+                ));
+            }
             Definition::Inlined(plan)
         };
         self.common_tables

@@ -1,0 +1,329 @@
+//! Rewrites a plan so that each row carries links to the rows that it was made from.
+//!
+//! Through filters, projections and joins a row simply carries its inputs' file and row numbers.
+//! Where one row is made from many, as by a group, it carries their key instead, and the link holds
+//! a plan that finds them again from that key.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use tributary_plan::*;
+
+use super::{exprs, int, pairwise};
+
+/// A step whose links are wider than this numbers its rows instead, since every self-join would
+/// double them.
+const MOST_LINK_COLUMNS: usize = 24;
+
+/// A plan with all its own columns, and those of its links.
+#[derive(Clone)]
+pub(super) struct Traced {
+    pub plan: Plan,
+    pub links: Vec<Link>,
+}
+
+#[derive(Clone)]
+pub(super) struct Link {
+    /// The first is null where a row has no such link, as after an outer join.
+    pub columns: Vec<Column>,
+    pub target: Target,
+}
+
+#[derive(Clone)]
+pub(super) enum Target {
+    /// The columns are the row's number and its file.
+    Input(usize),
+    /// The columns are the step's `key`.
+    Step(usize),
+    /// The columns after the first are the values of the parameters.
+    Rows(Rc<Lookup>),
+    /// The columns only tell apart the rows that one row was made into.
+    Nothing,
+}
+
+/// A plan that reads its parameters as outer columns.
+pub(super) struct Lookup {
+    pub parameters: Vec<Column>,
+    pub traced: Traced,
+}
+
+pub(super) struct Input {
+    pub name: Arc<str>,
+    pub source: Arc<dyn Source>,
+}
+
+/// A view, traced.
+pub(super) struct Step {
+    pub original: Arc<View>,
+    pub view: Arc<View>,
+    pub links: Vec<Link>,
+    /// A constant and then the links' columns, or a row number alone.
+    pub key: Vec<Column>,
+    pub is_numbered: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Annotator {
+    pub inputs: Vec<Input>,
+    /// Each comes after those that it reads.
+    pub steps: Vec<Step>,
+}
+
+pub(super) fn link_columns(links: &[Link]) -> Vec<Column> {
+    links.iter().flat_map(|link| link.columns.clone()).collect()
+}
+
+/// Whether the plan only reads a source.
+pub(super) fn source_of(plan: &Plan) -> Option<&Arc<dyn Source>> {
+    match plan.node() {
+        Node::Scan(scan) => Some(&scan.source),
+        Node::Project(project) if project.outputs.iter().all(Named::is_kept) => source_of(&project.input),
+        _ => None,
+    }
+}
+
+impl Input {
+    /// The source's columns, then each row's number and its file, which is empty if there is none.
+    pub fn with_positions(&self) -> Plan {
+        let width = self.source.schema().len();
+        let Some(source) = self.source.with_positions() else {
+            let file = Named::new("file", Expr::literal("".into(), DataType::String));
+            return Plan::scan(self.source.clone()).numbered(Vec::new(), Vec::new()).extend(vec![file]);
+        };
+        let scan = Plan::scan(source);
+        let mut columns = scan.columns().to_vec();
+        columns.swap(width, width + 1);
+        scan.keep(&columns)
+    }
+}
+
+impl Traced {
+    fn unlinked(plan: &Plan) -> Self {
+        Self {
+            plan: plan.clone(),
+            links: Vec::new(),
+        }
+    }
+
+    pub fn filter(self, predicate: Expr) -> Self {
+        let plan = self.plan.filter(predicate);
+        Self { plan, ..self }
+    }
+
+    /// Links each row to those of `rows`, in which each parameter stands for a value of this row.
+    pub fn link_to(&mut self, rows: Traced, parameters: Vec<Named<Expr>>) {
+        let is_given = |column: &&Column| parameters.iter().any(|given| given.column == **column);
+        let outer = rows.plan.outer_columns().iter().filter(|column| !is_given(column));
+        let outer: Vec<_> = outer.map(Named::kept).collect();
+        let (parameters, values): (Vec<_>, Vec<_>) =
+            parameters.into_iter().chain(outer).map(|it| (it.column, it.value)).unzip();
+        let values = [Expr::boolean(true)].into_iter().chain(values);
+        let added: Vec<_> = values.map(|value| Named::new("link", value)).collect();
+        self.links.push(Link {
+            columns: added.iter().map(|it| it.column.clone()).collect(),
+            target: Target::Rows(Rc::new(Lookup { parameters, traced: rows })),
+        });
+        self.plan = self.plan.extend(added);
+    }
+
+    /// Links each row to those of `rows` in which `found` is what `wanted` is in this row.
+    fn link_by_key(&mut self, wanted: &[Expr], comparison: Comparison, rows: Traced, found: &[Expr]) {
+        let (parameters, columns) = parameters_for(wanted);
+        self.link_to(rows.filter(pairwise(comparison, found, &columns)), parameters);
+    }
+}
+
+pub(super) fn parameters_for(values: &[Expr]) -> (Vec<Named<Expr>>, Vec<Column>) {
+    let parameters = values.iter().map(|value| Named::new("parameter", value.clone()));
+    parameters.map(|parameter| (parameter.clone(), parameter.column)).unzip()
+}
+
+impl Annotator {
+    pub fn trace(&mut self, plan: &Plan) -> Result<Traced> {
+        let mut traced = match plan.node() {
+            Node::Scan(scan) => self.scan(scan),
+            Node::Values(_) => Traced::unlinked(plan),
+            Node::Reference(reference) => self.reference(reference)?,
+            Node::Project(project) => {
+                let Traced { plan: input, links } = self.trace_with_subqueries(&project.input, plan)?;
+                let kept = link_columns(&links);
+                let outputs = project.outputs.iter().cloned().chain(kept.iter().map(Named::kept));
+                return Ok(Traced { plan: input.project(outputs.collect()), links });
+            }
+            Node::Aggregate(aggregate) => {
+                let input = self.trace_with_subqueries(&aggregate.input, plan)?;
+                let (wanted, found): (Vec<_>, Vec<_>) =
+                    aggregate.keys.iter().map(|key| (key.column.expr(), key.value.clone())).unzip();
+                let mut groups = Traced::unlinked(plan);
+                groups.link_by_key(&wanted, Comparison::NullSafeEqual, input, &found);
+                return Ok(groups);
+            }
+            Node::Expand(expand) => return self.expand(plan, expand),
+            Node::Filter(Filter { input, .. }) | Node::Sort(Sort { input, .. }) | Node::Limit(Limit { input, .. }) => {
+                let input = self.trace(input)?;
+                Traced { plan: plan.with_input(input.plan), ..input }
+            }
+            Node::Join(join) if matches!(join.kind, JoinKind::Semi | JoinKind::Anti) => return self.semi_join(join),
+            Node::Join(join) => {
+                let (left, right) = (self.trace(&join.left)?, self.trace(&join.right)?);
+                Traced {
+                    plan: left.plan.join(join.kind.clone(), &right.plan, join.condition.clone()),
+                    links: [left.links, right.links].concat(),
+                }
+            }
+            Node::Window(window) => super::windows::trace(window, self.trace(&window.input)?)?,
+            Node::Generate(generate) => self.generate(generate)?,
+            Node::SetOperation(set) if set.kind == SetKind::UnionAll => self.union(set)?,
+            Node::SetOperation(set) => self.set_operation(plan, set)?,
+            Node::Recursion(_) | Node::PreviousRound(_) => {
+                return Err(Error::unsupported("tracing rows through a recursive CTE").at(plan.origin()));
+            }
+        };
+        self.link_subqueries(&mut traced, plan)?;
+        Ok(traced)
+    }
+
+    /// For a node that does not pass on the columns that its subqueries read.
+    fn trace_with_subqueries(&mut self, input: &Plan, node: &Plan) -> Result<Traced> {
+        let mut traced = self.trace(input)?;
+        self.link_subqueries(&mut traced, node)?;
+        Ok(traced)
+    }
+
+    fn link_subqueries(&mut self, traced: &mut Traced, node: &Plan) -> Result<()> {
+        let mut subqueries = Vec::new();
+        for expr in node.node().exprs().into_iter().filter(|expr| expr.has_subquery()) {
+            expr.walk(&mut |expr| {
+                if let Op::Subquery(_, plan) = expr.op() {
+                    subqueries.push((expr.args(), plan));
+                }
+            });
+        }
+        for (values, subquery) in subqueries {
+            traced.link_by_key(values, Comparison::Equal, self.trace(subquery)?, &exprs(subquery.columns()));
+        }
+        Ok(())
+    }
+
+    pub fn input_number(&mut self, source: &Arc<dyn Source>, name: Option<&Arc<str>>) -> usize {
+        let known = self.inputs.iter().position(|input| Arc::ptr_eq(&input.source, source));
+        known.unwrap_or_else(|| {
+            self.inputs.push(Input {
+                name: name.cloned().unwrap_or_else(|| source.describe().into()),
+                source: source.clone(),
+            });
+            self.inputs.len() - 1
+        })
+    }
+
+    fn scan(&mut self, scan: &TableScan) -> Traced {
+        let number = self.input_number(&scan.source, None);
+        let read = self.inputs[number].with_positions();
+        let columns = read.columns()[scan.columns.len()..].to_vec();
+        Traced {
+            plan: read.renamed(&[&scan.columns[..], &columns].concat()),
+            links: vec![Link { columns, target: Target::Input(number) }],
+        }
+    }
+
+    fn reference(&mut self, reference: &Reference) -> Result<Traced> {
+        let known = self.steps.iter().position(|step| Arc::ptr_eq(&step.original, &reference.view));
+        let number = known.map_or_else(|| self.add_step(&reference.view), Ok)?;
+        let step = &self.steps[number];
+        let width = reference.view.plan.columns().len();
+        let key: Vec<Column> = step.key.iter().map(Column::fresh).collect();
+        let added = key.iter().cloned().zip(width..).map(|(column, value)| Named { column, value });
+        Ok(Traced {
+            plan: Plan::new(Node::Reference(Reference {
+                view: step.view.clone(),
+                columns: reference.columns.iter().cloned().chain(added).collect(),
+            })),
+            links: vec![Link { columns: key, target: Target::Step(number) }],
+        })
+    }
+
+    /// The traced view has its own columns, then its key, then any other columns of its links.
+    fn add_step(&mut self, original: &Arc<View>) -> Result<usize> {
+        if let Some(source) = source_of(&original.plan) {
+            self.input_number(source, Some(&original.name));
+        }
+        let Traced { plan, links } = self.trace(&original.plan)?;
+        let linking = link_columns(&links);
+        let is_numbered = linking.len() > MOST_LINK_COLUMNS;
+        let plan = match is_numbered {
+            true => plan.numbered(Vec::new(), Vec::new()),
+            false => plan.extend(vec![Named::new("link", Expr::boolean(true))]),
+        };
+        let first = &plan.columns()[plan.columns().len() - 1..];
+        let view = Arc::new(View {
+            name: original.name.clone(),
+            plan: plan.keep(&[original.plan.columns(), first, &linking].concat()),
+        });
+        self.steps.push(Step {
+            key: if is_numbered { first.to_vec() } else { [first, &linking].concat() },
+            original: original.clone(),
+            view,
+            links,
+            is_numbered,
+        });
+        Ok(self.steps.len() - 1)
+    }
+
+    fn semi_join(&mut self, join: &Join) -> Result<Traced> {
+        let mut left = self.trace(&join.left)?;
+        left.plan = left.plan.join(join.kind.clone(), &join.right, join.condition.clone());
+        if join.kind == JoinKind::Semi {
+            left.link_to(self.trace(&join.right.filter(join.condition.clone()))?, Vec::new());
+        }
+        Ok(left)
+    }
+
+    fn expand(&mut self, plan: &Plan, expand: &Expand) -> Result<Traced> {
+        let Traced { plan: input, mut links } = self.trace_with_subqueries(&expand.input, plan)?;
+        let passed = exprs(&link_columns(&links));
+        let projection = |(copy, own): (usize, &Vec<Expr>)| [own, &passed[..], &[int(copy)]].concat();
+        let projections = expand.projections.iter().enumerate().map(projection).collect();
+        links.iter_mut().flat_map(|link| &mut link.columns).for_each(|column| *column = column.fresh());
+        links.push(Link { columns: vec![Column::new("copy", DataType::Int)], target: Target::Nothing });
+        let columns = [expand.columns.clone(), link_columns(&links)].concat();
+        Ok(Traced { plan: Plan::new(Node::Expand(Expand { input, columns, projections })), links })
+    }
+
+    fn generate(&mut self, generate: &Generate) -> Result<Traced> {
+        let Traced { plan: input, mut links } = self.trace(&generate.input)?;
+        let position = generate.position.clone().unwrap_or_else(|| Column::new("position", DataType::Int));
+        let copy = Named::new("copy", position.expr());
+        links.push(Link { columns: vec![copy.column.clone()], target: Target::Nothing });
+        let generate = Generate { input, position: Some(position), ..generate.clone() };
+        Ok(Traced { plan: Plan::new(Node::Generate(generate)).extend(vec![copy]), links })
+    }
+
+    /// A branch's rows have nulls for the links of all other branches.
+    fn union(&mut self, set: &SetOperation) -> Result<Traced> {
+        let branches = set.inputs.iter().map(|input| self.trace(input)).collect::<Result<Vec<_>>>()?;
+        let mut links: Vec<Link> = branches.iter().flat_map(|branch| branch.links.clone()).collect();
+        let all = link_columns(&links);
+        let padded = |(input, branch): (&Plan, &Traced)| {
+            let own = branch.plan.column_ids();
+            let link = |column: &Column| match own.contains(&column.id) {
+                true => Named::kept(column),
+                false => Named::new("link", Expr::null(column.data_type.clone())),
+            };
+            branch.plan.project(input.columns().iter().map(Named::kept).chain(all.iter().map(link)).collect())
+        };
+        let inputs = set.inputs.iter().zip(&branches).map(padded).collect();
+        links.iter_mut().flat_map(|link| &mut link.columns).for_each(|column| *column = column.fresh());
+        let columns = [set.columns.clone(), link_columns(&links)].concat();
+        Ok(Traced { plan: Plan::new(Node::SetOperation(SetOperation { kind: set.kind, inputs, columns })), links })
+    }
+
+    fn set_operation(&mut self, plan: &Plan, set: &SetOperation) -> Result<Traced> {
+        let sides = if matches!(set.kind, SetKind::Except | SetKind::ExceptAll) { 1 } else { 2 };
+        let mut traced = Traced::unlinked(plan);
+        for side in &set.inputs[..sides] {
+            let (wanted, found) = (exprs(&set.columns), exprs(side.columns()));
+            traced.link_by_key(&wanted, Comparison::NullSafeEqual, self.trace(side)?, &found);
+        }
+        Ok(traced)
+    }
+}

@@ -1,0 +1,203 @@
+//! Where a row came from, and why a row is missing. A normal run records nothing about rows: the
+//! answers come from running rewritten plans, on the same optimizer and executor.
+//!
+//! - `annotate` rewrites a plan so that each row carries links to the rows that it was made from.
+//! - `backward` follows the links from output rows to input rows, and `tree` shows the way.
+//! - `forward` follows them from input rows, and `drops` finds where those rows end.
+//! - `caveats` says where a second run may not repeat the first.
+
+mod annotate;
+mod backward;
+mod caveats;
+mod drops;
+mod forward;
+mod tree;
+mod windows;
+
+use std::sync::Arc;
+
+use tributary_exec::Execution;
+use tributary_functions::Registry;
+use tributary_plan::*;
+
+pub use drops::{Dropped, Fate};
+
+use crate::{DataFrame, Session};
+
+/// One row of an input.
+#[derive(Clone, Debug)]
+pub struct InputRow {
+    /// The view that reads the input, or else what is read.
+    pub input: Arc<str>,
+    /// `None` for rows that a program made.
+    pub file: Option<Arc<str>>,
+    /// Among the data rows of the file, from 1.
+    pub row: u64,
+    pub schema: Schema,
+    pub values: Vec<Value>,
+}
+
+impl DataFrame {
+    /// The input rows that this frame's rows were made from, each once. Filter the frame first, to
+    /// ask about some of them.
+    ///
+    /// Those are both sides of a join, all rows of a group or of a window's frame, the matches of a
+    /// semi join or subquery, and the left side alone of an anti join or EXCEPT.
+    ///
+    /// ```
+    /// let session = tributary::Session::new()?;
+    /// let sums = session.sql("SELECT id % 3 AS rest, sum(id) AS total FROM range(7) GROUP BY 1")?;
+    /// let rows = sums.filter(tributary::functions::expr("rest = 1"))?.why()?;
+    /// assert_eq!(rows.iter().map(|it| it.row).collect::<Vec<_>>(), [2, 5]);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    pub fn why(&self) -> Result<Vec<InputRow>> {
+        let mut rows = Vec::new();
+        self.why_each(|row| {
+            rows.push(row);
+            Ok(Flow::Continue)
+        })?;
+        Ok(rows)
+    }
+
+    /// As [`DataFrame::why`], holding few rows at a time.
+    pub fn why_each(&self, mut visit: impl FnMut(InputRow) -> Result<Flow> + Send) -> Result<()> {
+        let session = self.session();
+        session.runtime().install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
+    }
+
+    /// The way from the first rows back through the steps to the inputs, for people to read.
+    pub fn why_tree(&self) -> Result<String> {
+        let session = self.session();
+        session.runtime().install(|| tree::describe(session, &self.plan()))
+    }
+
+    /// For each input row behind `rows`, whether it reached this frame, and if not, what dropped it.
+    /// `rows` is a filter on one of the frames that this one was made from.
+    pub fn why_not(&self, rows: &DataFrame) -> Result<Vec<Fate>> {
+        let session = self.session();
+        session.runtime().install(|| drops::fates(session, &self.plan(), &rows.plan()))
+    }
+
+    /// What in this frame may not come out as it did in an earlier run, even with the same inputs,
+    /// clock and seed.
+    pub fn replay_caveats(&self) -> Vec<String> {
+        caveats::of(&self.plan())
+    }
+}
+
+/// Plans that are run together, unseen by lineage.
+struct Run {
+    schemas: Vec<Schema>,
+    execution: Execution,
+}
+
+impl Run {
+    fn new(session: &Session, roots: &[Plan]) -> Result<Self> {
+        let settings = session.settings();
+        let optimized = tributary_optimizer::optimize(roots, &settings)?;
+        Ok(Self {
+            schemas: roots.iter().map(Plan::schema).collect(),
+            execution: Execution::new(session.runtime(), &optimized, settings)?,
+        })
+    }
+
+    fn for_each_row(&self, root: usize, mut visit: impl FnMut(Vec<Value>) -> Result<Flow> + Send) -> Result<()> {
+        let schema = &self.schemas[root];
+        self.execution.stream(root, &mut |batch| {
+            for row in 0..batch.rows {
+                if visit(batch.row(row, schema))? == Flow::Stop {
+                    return Ok(Flow::Stop);
+                }
+            }
+            Ok(Flow::Continue)
+        })
+    }
+
+    fn rows(&self, root: usize) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.for_each_row(root, |row| {
+            rows.push(row);
+            Ok(Flow::Continue)
+        })?;
+        Ok(rows)
+    }
+}
+
+/// The same rows under the same ids, computed once however many plans read them.
+fn shared(plan: &Plan) -> Plan {
+    if !plan.outer_columns().is_empty() {
+        return plan.clone();
+    }
+    let view = Arc::new(View {
+        name: "trace".into(),
+        plan: plan.clone(),
+    });
+    Plan::reference(&view).renamed(plan.columns())
+}
+
+/// The inputs may share ids.
+fn union(inputs: &[Plan]) -> Option<Plan> {
+    match inputs {
+        [] => None,
+        [only] => Some(only.clone()),
+        [first, ..] => {
+            let copies = inputs.iter().map(Plan::fresh_copy).collect();
+            Some(Plan::set_operation(SetKind::UnionAll, copies).renamed(first.columns()))
+        }
+    }
+}
+
+fn exprs(columns: &[Column]) -> Vec<Expr> {
+    columns.iter().map(Column::expr).collect()
+}
+
+fn pairwise(comparison: Comparison, left: &[Expr], right: &[Column]) -> Expr {
+    Expr::all(left.iter().zip(right).map(|(left, right)| left.compare(comparison, &right.expr())))
+}
+
+fn int(value: usize) -> Expr {
+    Expr::literal(Value::Integer(value as i64), DataType::Int)
+}
+
+fn number(value: &Value) -> usize {
+    value.as_integer().unwrap_or(0) as usize
+}
+
+fn aggregate(name: &str, args: Vec<Expr>) -> Result<Named<AggregateCall>> {
+    let value = Registry::builtin().bind_aggregate(name, args, &Settings::default())?;
+    Ok(Named {
+        column: Column::new(name, value.function.data_type.clone()),
+        value,
+    })
+}
+
+/// `name = value, ...`, with long values cut.
+fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> String {
+    const MOST_CHARACTERS: usize = 40;
+    let describe = |(field, value): (&Field, &Value)| {
+        let text = match value {
+            Value::Null => "NULL".to_owned(),
+            _ => text::format_value(value, &field.data_type, &settings.time_zone),
+        };
+        let mut shown: String = text.chars().take(MOST_CHARACTERS).collect();
+        if shown.len() < text.len() {
+            shown.push('…');
+        }
+        crate::table::printable(&format!("{} = {shown}", field.name))
+    };
+    schema.iter().zip(values).map(describe).collect::<Vec<_>>().join(", ")
+}
+
+impl InputRow {
+    /// Its place and values on one line.
+    pub fn describe(&self, settings: &Settings) -> String {
+        let file = self.file.as_deref().map(|file| {
+            let here = std::env::current_dir().unwrap_or_default();
+            let path = std::path::Path::new(file);
+            format!("{} ", path.strip_prefix(here).unwrap_or(path).display())
+        });
+        let values = describe_values(&self.schema, &self.values, settings);
+        format!("{}row {}: {values}", crate::table::printable(&file.unwrap_or_default()), self.row)
+    }
+}
