@@ -1,5 +1,6 @@
 //! Bytes classified many at a time, as masks with a bit for each byte.
 
+use tributary_plan::StringView;
 use wide::u8x16;
 
 /// 16 bytes in a vector register.
@@ -56,4 +57,26 @@ impl Window {
 #[inline(always)]
 pub(crate) fn load_word(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(*bytes.first_chunk().expect("padded bytes"))
+}
+
+/// The view of `len` bytes from `start` in padded text, which is buffer 0. Unlike
+/// [`StringView::new`] it has no branch, which would be mispredicted where lengths are mixed.
+#[inline(always)]
+pub(crate) fn view_of(text: &[u8], start: usize, len: usize) -> u128 {
+    /// For each length up to 12, and then for any longer: which bits of the first 4 bytes stay,
+    /// which of the next 8, and which of the offset.
+    static MASKS: [[u64; 4]; 14] = {
+        let mut masks = [[u64::MAX, 0, u64::MAX, 0]; 14];
+        let mut len = 0;
+        while len <= StringView::MAX_INLINE {
+            let kept = (1u128 << (8 * len)) - 1;
+            masks[len] = [kept as u64, (kept >> 32) as u64, 0, 0];
+            len += 1;
+        }
+        masks
+    };
+    let (head, [prefix, rest, offset, _]) = (&text[start..start + 12], MASKS[len.min(13)]);
+    let low = (load_word(head) & prefix) << 32 | len as u64;
+    let high = load_word(&head[4..]) & rest | (start as u64) << 32 & offset;
+    u128::from(high) << 64 | u128::from(low)
 }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow_buffer::{BooleanBufferBuilder, Buffer, NullBuffer};
-use tributary_plan::{DataType, Flat, Primitive, StringView, Strings, Value, Values};
+use arrow_buffer::Buffer;
+use multiversion::multiversion;
+use tributary_plan::{DataType, Flat, Primitive, Strings, Value, Values};
 
 use super::ReadOptions;
 use super::index::Index;
-use crate::text::{Shape, quick_date, quick_decimal, quick_double, quick_integer};
+use crate::simd::view_of;
+use crate::text::{Shape, nulls_at, quick_date, quick_decimal, quick_double, quick_integer};
 
 /// One column of an indexed excerpt.
 pub(super) struct Fields<'a> {
@@ -41,22 +43,11 @@ impl<'a> Fields<'a> {
         Some(&self.text[start..start + len])
     }
 
-    pub fn observe(&self, known: &mut Shape) {
-        let (text, is_usual) = (self.text.as_slice(), self.options.has_usual_values);
-        let mut shape = *known;
-        for (start, len) in self.index.fields(self.column) {
-            if is_usual && shape.observe_usual(&text[start..], len) {
-                continue;
-            }
-            shape = self.observe_unusual(shape, start, len);
-            if shape.is_text() {
-                break;
-            }
-        }
-        *known = shape;
+    pub fn observe(&self, shape: &mut Shape) {
+        observe(self, shape);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn observe_unusual(&self, mut shape: Shape, start: usize, len: usize) -> Shape {
         if let Some((start, len @ 1..)) = self.content(start, len)
             && !(self.options.has_usual_values && shape.observe_usual(&self.text[start..], len))
@@ -131,61 +122,80 @@ impl<'a> Fields<'a> {
         quick: impl Fn(&[u8], usize) -> Option<T>,
         from_value: fn(&Value) -> Option<T>,
     ) -> Flat {
-        let (text, is_usual) = (self.text.as_slice(), self.options.has_usual_values);
-        let mut null_rows = Vec::new();
-        let mut numbers = vec![T::default(); self.index.rows()];
-        let fields = self.index.fields(self.column).zip(&mut numbers);
-        for (row, ((start, len), number)) in fields.enumerate() {
-            *number = match quick(&text[start..], len) {
-                Some(number) if is_usual => number,
-                _ => from_value(&self.parse(row, (start, len), data_type, misfits)).unwrap_or_else(
-                    || {
-                        null_rows.push(row);
-                        T::default()
-                    },
-                ),
-            };
+        let (mut numbers, mut unusual) = (vec![T::default(); self.index.rows()], Vec::new());
+        match self.options.has_usual_values {
+            true => parse_usual(self, quick, &mut numbers, &mut unusual),
+            false => unusual.extend(self.index.fields(self.column).enumerate()),
         }
-        Flat::new(numbers.into(), self.nulls(&null_rows))
+        let mut null_rows = Vec::new();
+        for (row, field) in unusual {
+            match from_value(&self.parse(row, field, data_type, misfits)) {
+                Some(number) => numbers[row] = number,
+                None => null_rows.push(row),
+            }
+        }
+        Flat::new(numbers.into(), nulls_at(&null_rows, self.index.rows()))
     }
 
     fn strings(&self) -> Flat {
         let (text, quote) = (self.text.as_slice(), self.options.dialect.quote);
         let null_len = self.options.null_value.len();
         let mut null_rows = Vec::new();
-        let view = |(row, (start, len)): (usize, (usize, usize))| {
+        let mut views = vec![0; self.index.rows()];
+        for (row, ((start, len), view)) in
+            self.index.fields(self.column).zip(&mut views).enumerate()
+        {
             let is_usual = (len != 0) & (len != null_len) & (Some(text[start]) != quote);
             match if is_usual {
                 Some((start, len))
             } else {
                 self.content(start, len)
             } {
-                Some((start, len)) => StringView::new(text, 0, start, len),
-                None => {
-                    null_rows.push(row);
-                    0
-                }
+                Some((start, len)) => *view = view_of(text, start, len),
+                None => null_rows.push(row),
             }
-        };
-        let views: Vec<u128> = self
-            .index
-            .fields(self.column)
-            .enumerate()
-            .map(view)
-            .collect();
+        }
         let strings = Strings {
             views: views.into(),
             buffers: Arc::new([self.text.clone()]),
         };
-        Flat::new(Values::Bytes(strings), self.nulls(&null_rows))
+        Flat::new(
+            Values::Bytes(strings),
+            nulls_at(&null_rows, self.index.rows()),
+        )
     }
+}
 
-    fn nulls(&self, null_rows: &[usize]) -> Option<NullBuffer> {
-        null_rows.first()?;
-        let mut valid = BooleanBufferBuilder::new(self.index.rows());
-        valid.append_n(self.index.rows(), true);
-        null_rows.iter().for_each(|&row| valid.set_bit(row, false));
-        Some(valid.build().into())
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn observe(column: &Fields, shape: &mut Shape) {
+    let (text, mut fields) = (column.text.as_slice(), column.index.fields(column.column));
+    while !shape.is_text() {
+        let next = match column.options.has_usual_values {
+            true => shape.skip_known(text, &mut fields),
+            false => fields.next(),
+        };
+        let Some((start, len)) = next else {
+            break;
+        };
+        *shape = column.observe_unusual(*shape, start, len);
+    }
+}
+
+/// Lists the rows that `quick` cannot parse, with their fields, in `unusual`.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn parse_usual<T>(
+    column: &Fields,
+    quick: impl Fn(&[u8], usize) -> Option<T>,
+    numbers: &mut [T],
+    unusual: &mut Vec<(usize, (usize, usize))>,
+) {
+    let text = column.text.as_slice();
+    for (row, ((start, len), number)) in column.index.fields(column.column).zip(numbers).enumerate()
+    {
+        match quick(&text[start..start + 32], len) {
+            Some(parsed) => *number = parsed,
+            None => unusual.push((row, (start, len))),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The two passes over a file: one that cuts it and learns its types, and one that reads it.
 
-use arrow_buffer::{BooleanBufferBuilder, Buffer};
+use arrow_buffer::Buffer;
 use tributary_plan::{Batch, DataType, Flat, Flow, Result, Value, Vector};
 
 use super::convert::Fields;
@@ -184,14 +184,11 @@ fn convert(
         bad_rows.extend(misfits.iter().map(|(row, _)| row));
     }
     let mut batch = Batch::new(vectors, rows);
-    if bad_rows.is_empty() {
+    let Some(sound) = text::nulls_at(&bad_rows, rows) else {
         return Ok(batch);
-    }
+    };
     if options.mode == Mode::DropMalformed {
-        let mut keep = BooleanBufferBuilder::new(rows);
-        keep.append_n(rows, true);
-        bad_rows.iter().for_each(|&row| keep.set_bit(row, false));
-        return Ok(batch.filter(&keep.build()));
+        return Ok(batch.filter(sound.inner()));
     }
     if let Some(corrupt) = columns
         .iter()

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
+use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use base64::Engine;
 use tributary_plan::calendar::MICROS_PER_SECOND;
 use tributary_plan::text::{parse_double, parse_integer};
@@ -12,7 +12,8 @@ use tributary_plan::{DataType, Field, Flat, List, StringView, Strings, Value, Va
 use super::cursor::{Cursor, RawString, Syntax};
 use super::keys::{Keys, MOST_KEYS};
 use crate::scan::find_field;
-use crate::text::{ValueFormat, quick_double, quick_integer};
+use crate::simd::view_of;
+use crate::text::{ValueFormat, nulls_at, quick_double, quick_integer};
 
 /// What all the columns of an excerpt share.
 pub(super) struct Context<'a> {
@@ -35,7 +36,7 @@ impl Context<'_> {
     #[inline(always)]
     fn view(&mut self, cursor: &Cursor, string: RawString) -> u128 {
         match string.has_escapes {
-            false => StringView::new(cursor.text, 0, string.start, string.len),
+            false => view_of(cursor.text, string.start, string.len),
             true => self.rewrite(|out| cursor.unescape(string, out)),
         }
     }
@@ -45,7 +46,30 @@ pub(super) struct Column {
     /// Named by its whole path, for errors.
     field: Field,
     values: Growing,
-    valid: NullBufferBuilder,
+    valid: Validity,
+}
+
+#[derive(Default)]
+struct Validity {
+    rows: usize,
+    null_rows: Vec<usize>,
+}
+
+impl Validity {
+    fn push_null(&mut self) {
+        self.null_rows.push(self.rows);
+        self.rows += 1;
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.rows = self.rows.min(rows);
+        while self.null_rows.pop_if(|row| *row >= rows).is_some() {}
+    }
+
+    fn finish(&mut self) -> Option<NullBuffer> {
+        let Self { rows, null_rows } = std::mem::take(self);
+        nulls_at(&null_rows, rows)
+    }
 }
 
 enum Growing {
@@ -88,7 +112,7 @@ impl Column {
         Self {
             field: Field::new(path, data_type.clone()),
             values,
-            valid: NullBufferBuilder::new(0),
+            valid: Validity::default(),
         }
     }
 
@@ -120,38 +144,38 @@ impl Column {
             }
             _ => return self.read_nested(cursor, first, context),
         }
-        self.valid.append_non_null();
+        self.valid.rows += 1;
         Ok(())
     }
 
     fn read_nested(&mut self, cursor: &mut Cursor, first: u8, context: &mut Context) -> Syntax<()> {
         match (&mut self.values, first) {
-            (Growing::Struct(object), b'{') => object.read(self.valid.len(), cursor, context)?,
+            (Growing::Struct(object), b'{') => object.read(self.valid.rows, cursor, context)?,
             (Growing::Array { offsets, items }, b'[') => {
                 let mut has_more = cursor.open(b']')?;
                 while has_more {
                     items.read(cursor, context)?;
                     has_more = cursor.more(b']')?;
                 }
-                offsets.push(items.valid.len() as i32);
+                offsets.push(items.valid.rows as i32);
             }
             (Growing::Map { offsets, entries }, b'{') => {
                 let ([keys, values], mut has_more) = (&mut **entries, cursor.open(b'}')?);
                 while has_more {
-                    let (key, row) = (cursor.key()?, keys.valid.len());
+                    let (key, row) = (cursor.key()?, keys.valid.rows);
                     keys.read(&mut Cursor::new(cursor.text, key.start - 1), context)?;
                     values.read(cursor, context)?;
-                    if !keys.valid.is_valid(row) {
+                    if keys.valid.null_rows.last() == Some(&row) {
                         keys.truncate(row);
                         values.truncate(row);
                     }
                     has_more = cursor.more(b'}')?;
                 }
-                offsets.push(keys.valid.len() as i32);
+                offsets.push(keys.valid.rows as i32);
             }
             _ => return self.read_other(cursor, cursor.at, context),
         }
-        self.valid.append_non_null();
+        self.valid.rows += 1;
         Ok(())
     }
 
@@ -178,7 +202,7 @@ impl Column {
                 Some(string) => context.view(cursor, string),
                 None => context.rewrite(|out| cursor.compact(start..cursor.at, out)),
             });
-            self.valid.append_non_null();
+            self.valid.rows += 1;
             return Ok(());
         }
         let data_type = &self.field.data_type;
@@ -203,7 +227,7 @@ impl Column {
                 return Ok(());
             }
         }
-        self.valid.append_non_null();
+        self.valid.rows += 1;
         Ok(())
     }
 
@@ -216,9 +240,9 @@ impl Column {
             Growing::Array { offsets, .. } | Growing::Map { offsets, .. } => {
                 offsets.push(offsets[offsets.len() - 1]);
             }
-            Growing::Struct(object) => object.fill(self.valid.len()),
+            Growing::Struct(object) => object.fill(self.valid.rows),
         }
-        self.valid.append_null();
+        self.valid.push_null();
     }
 
     /// Also takes back what a value that was not finished has left.
@@ -269,13 +293,13 @@ impl Column {
             }
             Growing::Array { offsets, items } => list(offsets, items.finish(buffers)),
             Growing::Map { offsets, entries } => {
-                let rows = entries[0].valid.len();
+                let rows = entries[0].valid.rows;
                 let fields = entries.iter_mut().map(|it| it.finish(buffers)).collect();
                 list(offsets, Values::Struct { fields, rows }.into())
             }
             Growing::Struct(object) => Values::Struct {
                 fields: object.finish(buffers).into(),
-                rows: self.valid.len(),
+                rows: self.valid.rows,
             },
         };
         Flat::new(values, self.valid.finish())
@@ -343,7 +367,7 @@ impl Object {
             match self.homes[key].map(|home| &mut self.columns[home]) {
                 Some(column) => {
                     // Of a key that comes twice, the last value counts.
-                    match column.valid.len() > row {
+                    match column.valid.rows > row {
                         true => column.truncate(row),
                         false => filled += 1,
                     }
@@ -361,7 +385,7 @@ impl Object {
 
     /// Gives a null to each column that has no value for `row`.
     pub fn fill(&mut self, row: usize) {
-        let missing = self.columns.iter_mut().filter(|it| it.valid.len() == row);
+        let missing = self.columns.iter_mut().filter(|it| it.valid.rows == row);
         missing.for_each(Column::push_null);
     }
 

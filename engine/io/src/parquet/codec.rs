@@ -62,22 +62,31 @@ impl Codec {
         }
     }
 
-    pub fn compress(self, plain: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        let start = out.len();
+    /// `scratch` may hold anything, and is kept from page to page to spare clearing it.
+    pub fn compress<'a>(
+        self,
+        plain: &'a [u8],
+        ends_in_integers: bool,
+        scratch: &'a mut Vec<u8>,
+    ) -> io::Result<&'a [u8]> {
         match self {
-            Self::Uncompressed => out.extend_from_slice(plain),
+            Self::Uncompressed => return Ok(plain),
+            Self::Snappy if ends_in_integers && snappy::compress_integers(plain, scratch) => {}
             Self::Snappy => {
-                out.resize(start + snap::raw::max_compress_len(plain.len()), 0);
-                let written = snap::raw::Encoder::new().compress(plain, &mut out[start..])?;
-                out.truncate(start + written);
+                scratch.resize(
+                    scratch.len().max(snap::raw::max_compress_len(plain.len())),
+                    0,
+                );
+                let written = snap::raw::Encoder::new().compress(plain, scratch)?;
+                return Ok(&scratch[..written]);
             }
             Self::Gzip => {
-                let mut encoder = flate2::write::GzEncoder::new(out, Default::default());
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
                 encoder.write_all(plain)?;
-                encoder.finish()?;
+                *scratch = encoder.finish()?;
             }
-            Self::Zstd => out.extend(zstd::bulk::compress(plain, 0)?),
+            Self::Zstd => *scratch = zstd::bulk::compress(plain, 0)?,
         }
-        Ok(())
+        Ok(scratch)
     }
 }

@@ -11,7 +11,7 @@ use crate::Opening;
 use crate::options::OptionReader;
 use crate::output::RowWriter;
 use crate::scan::{Decoded, Table, Take};
-use crate::simd::Window;
+use crate::simd::{Window, view_of};
 
 pub(crate) struct LinesTable {
     schema: Schema,
@@ -122,7 +122,7 @@ fn split_lines(excerpt: &Excerpt, mut start: usize) -> (Vec<u128>, usize) {
             ends &= ends - 1;
             // The LF of a CR LF lies before the start.
             if end >= start {
-                views.push(StringView::new(text, 0, start, end - start));
+                views.push(view_of(text, start, end - start));
                 start = super::after_line_end(text, end);
             }
         }

@@ -8,6 +8,7 @@ mod numbers;
 mod shape;
 mod values;
 
+use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use tributary_plan::{Error, Field, Result};
 
 pub(crate) use compression::Compression;
@@ -91,4 +92,12 @@ pub(crate) fn quoted_sample(text: &[u8]) -> String {
     let shown = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
     let shown = shown.trim_end().replace(char::is_control, " ");
     format!("'{shown}{}'", if text.len() > LONGEST { "..." } else { "" })
+}
+
+pub(crate) fn nulls_at(null_rows: &[usize], rows: usize) -> Option<NullBuffer> {
+    null_rows.first()?;
+    let mut valid = BooleanBufferBuilder::new(rows);
+    valid.append_n(rows, true);
+    null_rows.iter().for_each(|&row| valid.set_bit(row, false));
+    Some(valid.build().into())
 }

@@ -3,8 +3,6 @@
 //! Each function takes the first `len` bytes of padded text. `None` only means that the value is
 //! not that simple: the parsers of `tributary_plan::text` have the last word.
 
-use tributary_plan::calendar::days_from_civil;
-
 use crate::simd::{Lane, load_word};
 
 const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
@@ -56,6 +54,33 @@ fn unsigned(text: &[u8], len: usize) -> Option<u64> {
         }
         _ => None,
     }
+}
+
+/// Digits with no sign and no leading zero, and perhaps a point between them, in up to 8 bytes.
+/// Gives how many digits stand before the point, and how many after it.
+#[inline(always)]
+pub(super) fn quick_outline(text: &[u8], len: usize) -> Option<(u32, u32)> {
+    let 1..=8 = len else {
+        return None;
+    };
+    let (word, len) = (load_digits(text, len), len as u32);
+    let others = non_digits(word);
+    // Both are 0 where there is no point.
+    let point_and_places = (64 + 7 - others.trailing_zeros()) / 8;
+    let other_byte = word & ((others >> 7) * 0xff);
+    let whole = len - point_and_places;
+    let is_plain = (other_byte == (others >> 7) * u64::from(b'.' ^ b'0'))
+        & (others & others.wrapping_sub(1) == 0)
+        & ((whole == 1) | (whole > 1) & (text[0] != b'0'))
+        & (point_and_places != 1);
+    is_plain.then_some((whole, point_and_places.saturating_sub(1)))
+}
+
+/// Whether these are up to `most` digits, at most 8, with no sign and no leading zero.
+#[inline(always)]
+pub(super) fn is_short_integer(text: &[u8], len: usize, most: usize) -> bool {
+    len.wrapping_sub(1) < most
+        && (non_digits(load_digits(text, len)) == 0) & ((text[0] != b'0') | (len == 1))
 }
 
 #[inline(always)]
@@ -118,7 +143,27 @@ pub(crate) fn quick_decimal(text: &[u8], len: usize, precision: u8, scale: u8) -
     fits.then_some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// `yyyy-MM-dd`.
+/// From the first of March of the year -400.
+const DAYS_BEFORE_1970: i32 = 865_565;
+
+/// For each month, its length, and how many days after the first of March it starts.
+const MONTHS: [(u32, u32); 13] = [
+    (0, 0),
+    (31, 306),
+    (28, 337),
+    (31, 0),
+    (30, 31),
+    (31, 61),
+    (30, 92),
+    (31, 122),
+    (31, 153),
+    (30, 184),
+    (31, 214),
+    (30, 245),
+    (31, 275),
+];
+
+/// `yyyy-MM-dd`, but for a leap day.
 #[inline(always)]
 pub(crate) fn quick_date(text: &[u8], len: usize) -> Option<i32> {
     const DASHES: u64 = u64::from_le_bytes(*b"\0\0\0\0\xff\0\0\xff");
@@ -130,7 +175,12 @@ pub(crate) fn quick_date(text: &[u8], len: usize) -> Option<i32> {
     }
     let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8;
     let pair = |index: u32| u32::from((pairs >> (16 * index)) as u8);
-    days_from_civil((pair(0) * 100 + pair(1)) as i32, pair(2), pair(3))
+    let (month, day) = (pair(2), pair(3).wrapping_sub(1));
+    let &(_, first_day) = MONTHS.get(month as usize).filter(|(days, _)| day < *days)?;
+    // Years start in March, and count from 400 before the year 0 so that none is negative.
+    let year = pair(0) * 100 + pair(1) + 400 - u32::from(month <= 2);
+    let days = year * 365 + year / 4 - year / 100 + year / 400 + first_day + day;
+    Some(days as i32 - DAYS_BEFORE_1970)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use tributary_plan::text::{parse_double, parse_integer, trim_blanks};
 use tributary_plan::{DataType, MAX_DECIMAL_PRECISION};
 
+use super::numbers::{is_short_integer, quick_outline};
 use super::{ValueFormat, quick_date};
 use crate::simd::Lane;
 
@@ -74,6 +75,33 @@ impl Shape {
             self.places = self.places.max((len as u32).saturating_sub(point + 1));
         }
         is_plain
+    }
+
+    /// Passes over fields of padded text, given by start and length, while they would change
+    /// nothing. Gives the first one that might.
+    #[inline(always)]
+    pub fn skip_known(
+        &self,
+        text: &[u8],
+        fields: &mut impl Iterator<Item = (usize, usize)>,
+    ) -> Option<(usize, usize)> {
+        let Self {
+            seen,
+            whole,
+            places,
+        } = *self;
+        let head = |start: usize| &text[start..start + 16];
+        match (seen & KINDS, seen & POINT) {
+            (NUMBER, 0) => {
+                let most = whole.min(8) as usize;
+                fields.find(|&(start, len)| !is_short_integer(head(start), len, most))
+            }
+            (NUMBER, _) => fields.find(|&(start, len)| {
+                quick_outline(head(start), len).is_none_or(|it| (it.0 > whole) | (it.1 > places))
+            }),
+            (DATE, _) => fields.find(|&(start, len)| quick_date(head(start), len).is_none()),
+            _ => fields.next(),
+        }
     }
 
     /// Observes the first `len` bytes of padded text if they are of the kind seen so far, and in its
@@ -210,6 +238,11 @@ mod tests {
             ("1 +4712345678", "string"),
             ("1 1.2.3", "string"),
             ("1 -", "string"),
+            ("100 007", "string"),
+            ("10.25 01.5", "string"),
+            ("10.25 1.2.3", "string"),
+            ("10.25 1/5", "string"),
+            ("10.25 é", "string"),
             ("1 89470000123456789012", "decimal(20,0)"),
             ("0.25 9007199254740993", "decimal(18,2)"),
             ("1 1234567890123456789012345678901234567890", "string"),
@@ -221,7 +254,11 @@ mod tests {
         ] {
             let mut shape = Shape::default();
             for value in values.split(' ').map(str::as_bytes) {
-                if !shape.observe_usual(&[value, &[0; 32]].concat(), value.len()) {
+                let (padded, len) = ([value, &[0; 32]].concat(), value.len());
+                let may_be_new = shape
+                    .skip_known(&padded, &mut [(0, len)].into_iter())
+                    .is_some();
+                if may_be_new && !shape.observe_usual(&padded, len) {
                     shape.observe(value, &format);
                 }
             }

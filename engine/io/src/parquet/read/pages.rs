@@ -10,7 +10,7 @@ use crate::files::{OpenFile, PADDING};
 use crate::parquet::codec::Codec;
 use crate::parquet::damaged;
 use crate::parquet::header::PageHeader;
-use crate::parquet::snappy::Content;
+use crate::parquet::snappy::{self, Content};
 
 /// Read past what is asked for, to have the next header at hand.
 const READ_AHEAD: u64 = 512;
@@ -29,8 +29,8 @@ pub(super) struct Pages<'a> {
     content: Content,
     /// From the first header that has not been read to the end of the chunk.
     unread: Range<u64>,
-    /// The bytes read last, and where in the file they start.
-    window: Vec<u8>,
+    /// The bytes read last, and where in the file they start. The buffer is padded after them.
+    window: Buffer,
     window_start: u64,
     pub bytes_read: u64,
 }
@@ -51,7 +51,7 @@ impl<'a> Pages<'a> {
             file,
             content: Content::of(chunk.column_type()),
             unread: range.start..range.end.saturating_add(100).min(file.bytes),
-            window: Vec::new(),
+            window: vec![0u8; PADDING].into(),
             window_start: 0,
             bytes_read: 0,
         }
@@ -81,7 +81,7 @@ impl<'a> Pages<'a> {
         }
     }
 
-    /// A page's `plain_bytes`, and padding.
+    /// A page's `plain_bytes`, and padding that may hold anything.
     pub fn decompress(&mut self, page: &StoredPage, codec: Codec) -> Result<Buffer> {
         let (header, content) = (&page.header, self.content);
         let stored = self.bytes(page.body, header.stored_bytes as u64)?;
@@ -94,6 +94,16 @@ impl<'a> Pages<'a> {
             true => Codec::Uncompressed,
             false => codec,
         };
+        let as_stored = match codec {
+            Codec::Uncompressed if stored.len() == header.plain_bytes => Some(0),
+            Codec::Snappy if levels.is_empty() => snappy::lone_literal(stored, header.plain_bytes),
+            _ => None,
+        };
+        if let Some(start) = as_stored {
+            return Ok(self
+                .window
+                .slice((page.body - self.window_start) as usize + start));
+        }
         let mut plain = Vec::new();
         let reserved = plain.try_reserve_exact(header.plain_bytes + PADDING);
         reserved.map_err(|_| damaged("a page is too large for memory"))?;
@@ -110,15 +120,16 @@ impl<'a> Pages<'a> {
     }
 
     fn bytes(&mut self, start: u64, len: u64) -> Result<&[u8]> {
-        let window_end = self.window_start + self.window.len() as u64;
+        let window_end = self.window_start + (self.window.len() - PADDING) as u64;
         if start < self.window_start || start + len > window_end {
             let end = match self.unread.end - start {
                 ..=SMALL_CHUNK => self.unread.end,
                 _ => self.unread.end.min(start + len + READ_AHEAD),
             };
-            self.window.clear();
-            self.window_start = start;
-            self.file.append(start..end, &mut self.window)?;
+            let mut window = Vec::with_capacity((end - start) as usize + PADDING);
+            self.file.append(start..end, &mut window)?;
+            window.extend([0; PADDING]);
+            (self.window, self.window_start) = (window.into(), start);
             self.bytes_read += end - start;
         }
         Ok(&self.window[(start - self.window_start) as usize..][..len as usize])

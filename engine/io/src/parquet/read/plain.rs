@@ -8,12 +8,13 @@ use bytemuck::Pod;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 use tributary_plan::calendar::MICROS_PER_DAY;
-use tributary_plan::{Error, Flat, Primitive, Result, StringView, Strings, Values, from_arrow};
+use tributary_plan::{Error, Flat, Primitive, Result, Strings, Values, from_arrow};
 
 use arrow_array::{TimestampMillisecondArray, TimestampNanosecondArray};
 use arrow_schema::{DataType as ArrowType, TimeUnit};
 
 use crate::parquet::damaged;
+use crate::simd::view_of;
 
 /// The Julian day number of 1970-01-01.
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
@@ -124,12 +125,12 @@ fn strings(data: Buffer, bytes: usize, count: usize, is_text: bool) -> Result<St
     let page = data.as_slice();
     let (mut next, mut length_bits) = (0, 0);
     let view = |_| {
-        // A damaged length stops at the end, where the padding holds empty values.
+        // After a damaged length, the rest is read from the padding.
         let at = next.min(bytes);
         let len = bytemuck::pod_read_unaligned::<u32>(&page[at..at + 4]) as usize;
         next = at + 4 + len;
         length_bits |= len;
-        StringView::new(page, 0, at + 4, len)
+        view_of(page, at + 4, len)
     };
     let views: Vec<u128> = (0..count).map(view).collect();
     if next > bytes {

@@ -80,6 +80,17 @@ pub(in crate::parquet) fn decompress(
     Some(())
 }
 
+/// Where the plain bytes start, if the stream is only one long literal, as a page of codes often is.
+pub(in crate::parquet) fn lone_literal(stream: &[u8], len: usize) -> Option<usize> {
+    let mut rest = stream;
+    let stated = take_varint(&mut rest)?;
+    let [0xf4, low, high, literal @ ..] = rest else {
+        return None;
+    };
+    let literal_len = usize::from(u16::from_le_bytes([*low, *high])) + 1;
+    (stated == len as u64 && literal_len == len && literal.len() == len).then(|| stream.len() - len)
+}
+
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn run(mut decoder: Decoder, content: Content) -> Option<()> {
     loop {
@@ -109,9 +120,10 @@ impl Decoder<'_> {
     #[inline(always)]
     fn take_numbers(&mut self) {
         // A round reads 8 bytes and takes at most those. It writes 16 and keeps at most those.
-        let rounds = ((self.input.len() - self.read) / 8).min((self.len - self.written) / 16);
+        let mut rounds = ((self.input.len() - self.read) / 8).min((self.len - self.written) / 16);
         let (mut input, mut written) = (self.input[self.read..].as_ptr(), self.written);
-        for _ in 0..rounds {
+        while rounds > 0 {
+            rounds -= 1;
             // SAFETY: `rounds` keeps the input and the output within their ends. An offset from 8 to
             // `written` makes each load read bytes that are filled, the second with the first store.
             unsafe {
@@ -134,6 +146,21 @@ impl Decoder<'_> {
                 store(to.add(8), load(to.add(8).sub(offset)));
                 written += literal + len;
                 input = input.add(taken).add(copy as usize & 3);
+
+                // Sorted numbers repeat these very elements with other literals. A branch that
+                // expects them need not wait for one tag to find the next.
+                if offset == 8 && literal + len == 8 {
+                    let taken = taken + (copy as usize & 3);
+                    let structure = u64::MAX >> (64 - 8 * taken) & !(!copied << 8);
+                    let high_bytes = load(to) & copied;
+                    while rounds > 0 && (load(input) ^ word) & structure == 0 {
+                        store(
+                            self.start.add(written),
+                            high_bytes | load(input) >> 8 & !copied,
+                        );
+                        (input, written, rounds) = (input.add(taken), written + 8, rounds - 1);
+                    }
+                }
             }
         }
         (self.read, self.written) = (input.addr() - self.input.as_ptr().addr(), written);

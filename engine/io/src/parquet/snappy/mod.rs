@@ -4,11 +4,13 @@
 //! two bits tell a literal from a copy of earlier bytes with an offset of 1, 2 or 4 bytes.
 //! The `snap` crate is the oracle in tests.
 
+mod compress;
 mod decompress;
 
 use parquet::basic::Type as Physical;
 
-pub(super) use decompress::decompress;
+pub(super) use compress::compress_integers;
+pub(super) use decompress::{decompress, lone_literal};
 
 /// What the bytes mostly are. Each kind has a loop for the elements that are common in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +44,7 @@ mod tests {
                 .prop_map(|(pattern, times)| pattern.repeat(times)),
             "(quick |brown |fox |the lazy dog sleeps |[a-z]){0,60}".prop_map(String::into_bytes),
             vec(any::<u8>(), 0..400),
+            (0..900u64).prop_map(|end| (200..end).flat_map(u64::to_le_bytes).collect()),
         ];
         vec(piece, 0..8).prop_map(|pieces| pieces.concat())
     }
@@ -52,6 +55,16 @@ mod tests {
             failure_persistence: None,
             ..ProptestConfig::default()
         })]
+
+        #[test]
+        fn the_crate_reads_our_integers(
+            head in vec(any::<u8>(), 0..12),
+            numbers in vec(prop_oneof![40 => 0..300_000u64, 1 => Just(7), 1 => any::<u64>()], 200..600),
+        ) {
+            let (plain, mut stored) = ([&head, bytemuck::cast_slice(&numbers)].concat(), Vec::new());
+            prop_assert!(compress_integers(&plain, &mut stored));
+            prop_assert_eq!(snap::raw::Decoder::new().decompress_vec(&stored).unwrap(), plain);
+        }
 
         #[test]
         fn decompresses_as_the_crate_does(plain in bytes(), damage in vec(any::<(usize, u8)>(), 0..3)) {

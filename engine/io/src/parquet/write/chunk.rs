@@ -1,13 +1,13 @@
 //! Encodes one column of a row group as pages.
 
 use arrow_buffer::BooleanBufferBuilder;
-use parquet::basic::Encoding;
+use parquet::basic::{Encoding, Type as Physical};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescPtr;
 use tributary_plan::{Error, Result};
 
 use super::dictionary::Dictionary;
-use super::plain::{Bounds, PlainValues, to_physical};
+use super::plain::{Bounds, plain_bytes, to_physical, write_plain};
 use super::shred::{Leaf, Levels, Slots};
 use crate::parquet::bits::{width_of, write_hybrid};
 use crate::parquet::codec::Codec;
@@ -17,25 +17,38 @@ use crate::parquet::header::{self, PageHeader, write_varint};
 const PAGE_SLOTS: usize = 20_000;
 const PAGE_BYTES: usize = 512 << 10;
 
-pub(super) struct ChunkWriter<'a> {
-    column: ColumnDescPtr,
-    codec: Codec,
+/// What the chunks of a row group share.
+#[derive(Default)]
+pub(super) struct Buffers {
     /// The row group so far.
-    out: &'a mut Vec<u8>,
+    pub group: Vec<u8>,
     /// The page being made, before and after its compression.
     page: Vec<u8>,
     compressed: Vec<u8>,
+}
+
+pub(super) struct ChunkWriter<'a> {
+    column: ColumnDescPtr,
+    codec: Codec,
+    out: &'a mut Vec<u8>,
+    page: &'a mut Vec<u8>,
+    compressed: &'a mut Vec<u8>,
     plain_bytes: usize,
 }
 
 impl<'a> ChunkWriter<'a> {
-    pub fn new(column: ColumnDescPtr, codec: Codec, out: &'a mut Vec<u8>) -> Self {
+    pub fn new(column: ColumnDescPtr, codec: Codec, buffers: &'a mut Buffers) -> Self {
+        let Buffers {
+            group: out,
+            page,
+            compressed,
+        } = buffers;
         Self {
             column,
             codec,
             out,
-            page: Vec::new(),
-            compressed: Vec::new(),
+            page,
+            compressed,
             plain_bytes: 0,
         }
     }
@@ -43,13 +56,12 @@ impl<'a> ChunkWriter<'a> {
     pub fn write(mut self, leaves: &[Leaf]) -> Result<ColumnChunkMetaData> {
         let physical = self.column.physical_type();
         let fixed_width = usize::try_from(self.column.type_length()).unwrap_or(0);
-        let (mut bounds, mut plain) = (Bounds::default(), PlainValues::new(fixed_width));
+        let mut bounds = Bounds::default();
         let (start, dictionary) = (self.out.len(), Dictionary::of(leaves, physical));
         let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
         if let Some(Dictionary { entries, .. }) = &dictionary {
             bounds.update(entries);
-            plain.push(entries);
-            self.page.append(&mut plain.bytes);
+            write_plain(std::slice::from_ref(entries), fixed_width, self.page);
             self.end_page(header::DICTIONARY_PAGE, entries.len(), header::PLAIN)?;
             encodings.push(Encoding::RLE_DICTIONARY);
         }
@@ -57,15 +69,17 @@ impl<'a> ChunkWriter<'a> {
         let data_start = self.out.len();
         let (mut first_leaf, mut slots, mut page_start) = (0, 0, 0);
         let (mut all_slots, mut all_values) = (0, 0);
+        let (mut plain, mut bytes) = (Vec::new(), 0);
         for (index, leaf) in leaves.iter().enumerate() {
             if dictionary.is_none() && !leaf.values.is_empty() {
                 let values = to_physical(leaf.values.clone().into_flat(), physical);
                 bounds.update(&values);
-                plain.push(&values);
+                bytes += plain_bytes(&values);
+                plain.push(values);
             }
             slots += leaf.slots();
             all_values += leaf.values.len();
-            if slots < PAGE_SLOTS && plain.bytes.len() < PAGE_BYTES && index + 1 < leaves.len() {
+            if slots < PAGE_SLOTS && bytes < PAGE_BYTES && index + 1 < leaves.len() {
                 continue;
             }
             self.write_levels(&leaves[first_leaf..=index], slots);
@@ -73,18 +87,17 @@ impl<'a> ChunkWriter<'a> {
                 Some(Dictionary { entries, codes }) => {
                     let width = width_of(entries.len() as u32 - 1).max(1);
                     self.page.push(width as u8);
-                    write_hybrid(&codes[page_start..all_values], width, &mut self.page);
+                    write_hybrid(&codes[page_start..all_values], width, self.page);
                     header::RLE_DICTIONARY
                 }
                 None => {
-                    plain.flush();
-                    self.page.append(&mut plain.bytes);
+                    write_plain(&std::mem::take(&mut plain), fixed_width, self.page);
                     header::PLAIN
                 }
             };
             self.end_page(header::DATA_PAGE, slots, encoding)?;
             all_slots += slots;
-            (first_leaf, slots, page_start) = (index + 1, 0, all_values);
+            (first_leaf, slots, bytes, page_start) = (index + 1, 0, 0, all_values);
         }
 
         let nulls = (all_slots - all_values) as u64;
@@ -109,7 +122,7 @@ impl<'a> ChunkWriter<'a> {
             }
             return self.write_nested_levels(leaves, defined, |it| &it.definitions);
         }
-        with_length(&mut self.page, |page| {
+        with_length(self.page, |page| {
             if leaves
                 .iter()
                 .all(|leaf| matches!(leaf.levels, Levels::AllPresent))
@@ -136,25 +149,25 @@ impl<'a> ChunkWriter<'a> {
                 levels.extend_from_slice(kind(slots));
             }
         }
-        with_length(&mut self.page, |page| {
+        with_length(self.page, |page| {
             write_hybrid(&levels, width_of(greatest as u32), page)
         });
     }
 
     fn end_page(&mut self, kind: i64, values: usize, encoding: i64) -> Result<()> {
-        self.compressed.clear();
-        if i32::try_from(self.page.len() + self.page.len() / 4).is_ok() {
-            self.codec
-                .compress(&self.page, &mut self.compressed)
-                .map_err(Error::internal)?;
-        } else {
+        if i32::try_from(self.page.len() + self.page.len() / 4).is_err() {
             let column = self.column.path().string();
             return Err(Error::plain(format!(
                 "one batch of `{column}` is too large for a Parquet page"
             )));
         }
-        let (start, plain_bytes, stored_bytes) =
-            (self.out.len(), self.page.len(), self.compressed.len());
+        let has_integers =
+            encoding == header::PLAIN && self.column.physical_type() == Physical::INT64;
+        let stored = self
+            .codec
+            .compress(self.page, has_integers, self.compressed);
+        let stored = stored.map_err(Error::internal)?;
+        let (start, plain_bytes, stored_bytes) = (self.out.len(), self.page.len(), stored.len());
         let header = PageHeader {
             kind,
             plain_bytes,
@@ -165,7 +178,7 @@ impl<'a> ChunkWriter<'a> {
         };
         header.write(self.out);
         self.plain_bytes += self.out.len() - start + plain_bytes;
-        self.out.extend_from_slice(&self.compressed);
+        self.out.extend_from_slice(stored);
         self.page.clear();
         Ok(())
     }

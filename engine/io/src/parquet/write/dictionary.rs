@@ -82,6 +82,19 @@ fn is_promising(entries: usize, seen: usize, total: usize) -> bool {
     entries as f64 <= expected + (2.0 * (seen - expected).sqrt()).min(most)
 }
 
+/// The length, a hash, and the top bit, which no offset in a view has.
+#[inline(always)]
+fn long_key(text: &[u8]) -> u128 {
+    1 << 127 | u128::from(FixedState::default().hash_one(text)) << 32 | text.len() as u128
+}
+
+/// For strings of one length, which is more than 8.
+#[inline(always)]
+fn are_equal(a: &[u8], b: &[u8]) -> bool {
+    let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk::<8>()
+}
+
 /// Open addressing. An entry's key is a number's bits, a short string's view, or a long one's hash.
 struct Table {
     slots: Vec<u32>,
@@ -109,10 +122,9 @@ impl Table {
 
     #[inline(always)]
     fn first_slot(&self, key: u128) -> usize {
-        let product = u128::from(key as u64 ^ 0x243f_6a88_85a3_08d3)
-            * u128::from((key >> 64) as u64 ^ 0x9e37_79b9_7f4a_7c15);
-        let folded = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (folded >> 32) as usize & (self.slots.len() - 1)
+        let folded = key as u64 ^ ((key >> 64) as u64).wrapping_mul(0x243f_6a88_85a3_08d3);
+        let mixed = (folded ^ folded >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> 40) as usize & (self.slots.len() - 1)
     }
 
     /// `long_string` is empty for any other value.
@@ -125,7 +137,8 @@ impl Table {
                 return self.insert(slot, key, bytes, long_string);
             };
             if found == key
-                && (long_string.is_empty() || self.long_string(code as usize) == long_string)
+                && (long_string.is_empty()
+                    || are_equal(self.long_string(code as usize), long_string))
             {
                 return code;
             }
@@ -179,28 +192,51 @@ impl Table {
         }
     }
 
-    fn intern_numbers<T: Copy + Into<u128>>(&mut self, numbers: &[T], codes: &mut Vec<u32>) {
-        codes.extend(
-            numbers
-                .iter()
-                .map(|&bits| self.code(bits.into(), size_of::<T>(), &[])),
-        );
+    fn intern_numbers<T: Copy + Into<u64>>(&mut self, numbers: &[T], codes: &mut Vec<u32>) {
+        let key = |bits: &T| u128::from((*bits).into());
+        self.intern_with(numbers, codes, key, |table, bits| {
+            table.code(key(bits), size_of::<T>(), &[])
+        });
     }
 
     fn intern_strings(&mut self, strings: &Strings, codes: &mut Vec<u32>) {
-        codes.extend(
-            strings
-                .views
-                .iter()
-                .map(|view| match StringView::len(*view) {
-                    len @ ..=StringView::MAX_INLINE => self.code(*view, 4 + len, &[]),
-                    len => {
-                        let text = strings.resolve(view);
-                        let hash = FixedState::default().hash_one(text);
-                        self.code(u128::from(hash) << 64 | len as u128, 4 + len, text)
-                    }
-                }),
+        // A long string's view never equals a key, since its top bit is not set.
+        self.intern_with(
+            &strings.views,
+            codes,
+            |view| *view,
+            |table, view| {
+                let text = strings.resolve(view);
+                match text.len() {
+                    len @ ..=StringView::MAX_INLINE => table.code(*view, 4 + len, &[]),
+                    len => table.code(long_key(text), 4 + len, text),
+                }
+            },
         );
+    }
+
+    /// Most values are found in their first slot, by a loop that has nothing else to do.
+    #[inline(always)]
+    fn intern_with<T>(
+        &mut self,
+        values: &[T],
+        codes: &mut Vec<u32>,
+        key: impl Fn(&T) -> u128,
+        search: impl Fn(&mut Self, &T) -> u32,
+    ) {
+        let (start, mut missed, mut misses) = (codes.len(), [0; SAMPLE], 0);
+        codes.resize(start + values.len(), 0);
+        let codes = &mut codes[start..];
+        let last = self.keys.len().saturating_sub(1);
+        for (row, (value, code)) in values.iter().zip(codes.iter_mut()).enumerate() {
+            *code = self.slots[self.first_slot(key(value))];
+            let is_found = self.keys.get(last.min(*code as usize)) == Some(&key(value));
+            missed[misses % SAMPLE] = row as u16;
+            misses += usize::from(!is_found | (*code == NO_CODE));
+        }
+        for &row in &missed[..misses] {
+            codes[usize::from(row)] = search(self, &values[usize::from(row)]);
+        }
     }
 
     /// Looks up each entry of an incoming dictionary once, when a row first has it.

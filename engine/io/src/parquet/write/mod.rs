@@ -7,6 +7,7 @@ mod schema;
 mod shred;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
@@ -15,7 +16,7 @@ use parquet::file::metadata::{
 use parquet::schema::types::SchemaDescPtr;
 use tributary_plan::{Batch, Error, Result, Schema};
 
-use self::chunk::ChunkWriter;
+use self::chunk::{Buffers, ChunkWriter};
 use self::shred::{Leaf, shred};
 use super::codec::Codec;
 use crate::options::OptionReader;
@@ -27,11 +28,14 @@ const GROUP_VALUES: usize = 4 << 20;
 const FEWEST_GROUP_ROWS: usize = 16 << 10;
 /// A page never ends inside a batch, so a larger batch is cut.
 const BATCH_ROWS: usize = 8192;
+const WIDEST_EXPECTED_ROW: usize = 256;
 
 pub(crate) struct ParquetEncoder {
     schema: Schema,
     descriptor: SchemaDescPtr,
     codec: Codec,
+    /// Of the latest row group, to make room for the next at once.
+    bytes_per_row: AtomicUsize,
 }
 
 impl ParquetEncoder {
@@ -50,6 +54,7 @@ impl ParquetEncoder {
             schema: schema.clone(),
             descriptor: Arc::new(schema::describe(schema)?),
             codec: codec.or(hadoops_name).unwrap_or(Codec::Snappy),
+            bytes_per_row: AtomicUsize::new(0),
         })
     }
 
@@ -122,7 +127,11 @@ impl Encoder for ParquetEncoder {
             .iter()
             .flat_map(|it| it.chunks(BATCH_ROWS))
             .collect();
-        let (mut bytes, mut chunks) = (Vec::new(), Vec::new());
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        let (mut buffers, mut chunks) = (Buffers::default(), Vec::new());
+        buffers
+            .group
+            .reserve(rows * self.bytes_per_row.load(Relaxed));
         for (column, field) in self.schema.iter().enumerate() {
             // For each leaf of the column, its share of each batch.
             let mut leaves: Vec<Vec<Leaf>> = Vec::new();
@@ -135,12 +144,19 @@ impl Encoder for ParquetEncoder {
                     .for_each(|(leaf, share)| leaf.push(share));
             }
             for shares in leaves {
-                let writer =
-                    ChunkWriter::new(self.descriptor.column(chunks.len()), self.codec, &mut bytes);
+                let writer = ChunkWriter::new(
+                    self.descriptor.column(chunks.len()),
+                    self.codec,
+                    &mut buffers,
+                );
                 chunks.push(writer.write(&shares)?);
             }
         }
-        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        let bytes = buffers.group;
+        self.bytes_per_row.store(
+            (bytes.len() / rows.max(1)).min(WIDEST_EXPECTED_ROW) + 2,
+            Relaxed,
+        );
         let group = RowGroupMetaData::builder(self.descriptor.clone())
             .set_num_rows(rows as i64)
             .set_total_byte_size(

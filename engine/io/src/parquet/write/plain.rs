@@ -30,65 +30,58 @@ pub(super) fn to_physical(flat: Flat, physical: Physical) -> Flat {
     .into()
 }
 
-/// A page's values, as they gather.
-pub(super) struct PlainValues {
-    pub bytes: Vec<u8>,
-    bits: BooleanBufferBuilder,
-    /// Of a decimal that is too long for an integer.
-    fixed_width: usize,
+/// About how many bytes the values take in a page.
+pub(super) fn plain_bytes(flat: &Flat) -> usize {
+    match &flat.values {
+        Values::Bytes(strings) => string_bytes(strings),
+        _ => flat.bytes(),
+    }
 }
 
-impl PlainValues {
-    pub fn new(fixed_width: usize) -> Self {
-        Self {
-            bytes: Vec::new(),
-            bits: BooleanBufferBuilder::new(0),
-            fixed_width,
-        }
-    }
+fn string_bytes(strings: &Strings) -> usize {
+    strings
+        .views
+        .iter()
+        .map(|&view| 4 + StringView::len(view))
+        .sum()
+}
 
-    pub fn push(&mut self, flat: &Flat) {
-        match &flat.values {
-            Values::Bool(bits) => self.bits.append_buffer(bits),
-            Values::I32(numbers) => self.bytes.extend_from_slice(numbers.inner()),
-            Values::I64(numbers) => self.bytes.extend_from_slice(numbers.inner()),
-            Values::F32(numbers) => self.bytes.extend_from_slice(numbers.inner()),
-            Values::F64(numbers) => self.bytes.extend_from_slice(numbers.inner()),
+/// Writes a page's values. `fixed_width` is that of a decimal that is too long for an integer.
+pub(super) fn write_plain(pieces: &[Flat], fixed_width: usize, out: &mut Vec<u8>) {
+    let mut all_bits = BooleanBufferBuilder::new(0);
+    for piece in pieces {
+        match &piece.values {
+            Values::Bool(bits) => all_bits.append_buffer(bits),
+            Values::I32(numbers) => out.extend_from_slice(numbers.inner()),
+            Values::I64(numbers) => out.extend_from_slice(numbers.inner()),
+            Values::F32(numbers) => out.extend_from_slice(numbers.inner()),
+            Values::F64(numbers) => out.extend_from_slice(numbers.inner()),
             Values::I128(numbers) => numbers.iter().for_each(|digits| {
-                self.bytes
-                    .extend_from_slice(&digits.to_be_bytes()[16 - self.fixed_width..]);
+                out.extend_from_slice(&digits.to_be_bytes()[16 - fixed_width..]);
             }),
-            Values::Bytes(strings) => push_strings(strings, &mut self.bytes),
+            Values::Bytes(strings) => push_strings(strings, out),
             _ => unreachable!("a leaf has a physical type"),
         }
     }
-
-    /// Ends the page, whose values are then in `bytes`.
-    pub fn flush(&mut self) {
-        self.bytes.extend_from_slice(self.bits.finish().values());
-    }
+    out.extend_from_slice(all_bits.as_slice());
 }
 
 /// Copies of a fixed size, written over by the next value, are faster than exact ones.
 #[multiversion(targets("x86_64+avx2"))]
 fn push_strings(strings: &Strings, out: &mut Vec<u8>) {
     const COPY: usize = 64;
-    let bytes: usize = strings
-        .views
-        .iter()
-        .map(|&view| 4 + StringView::len(view))
-        .sum();
     let mut at = out.len();
-    out.resize(at + bytes + COPY, 0);
+    out.resize(at + string_bytes(strings) + COPY, 0);
+    let page = out.as_mut_slice();
     for &view in strings.views.iter() {
         let len = StringView::len(view);
         // A view starts with the length, and a short value follows that.
-        out[at..at + 16].copy_from_slice(&view.to_le_bytes());
+        page[at..at + 16].copy_from_slice(&view.to_le_bytes());
         if len > StringView::MAX_INLINE {
             let value = &strings.buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..];
             match value.first_chunk::<COPY>() {
-                Some(head) if len <= COPY => out[at + 4..at + 4 + COPY].copy_from_slice(head),
-                _ => out[at + 4..at + 4 + len].copy_from_slice(&value[..len]),
+                Some(head) if len <= COPY => page[at + 4..at + 4 + COPY].copy_from_slice(head),
+                _ => page[at + 4..at + 4 + len].copy_from_slice(&value[..len]),
             }
         }
         at += 4 + len;
@@ -131,6 +124,20 @@ fn float_bounds<T: Copy + Into<f64>>(numbers: &[T]) -> (f64, f64) {
     (float(bounds.0), float(bounds.1))
 }
 
+/// Inlined, this beats a call to `memcmp` on the short strings that share a prefix.
+#[inline(always)]
+fn is_less(a: &[u8], b: &[u8]) -> bool {
+    let (mut at, shared) = (0, a.len().min(b.len()));
+    while let (Some(a), Some(b)) = (a[at..].first_chunk(), b[at..].first_chunk()) {
+        if a != b {
+            return u64::from_be_bytes(*a) < u64::from_be_bytes(*b);
+        }
+        at += 8;
+    }
+    let differing = (at..shared).find(|&at| a[at] != b[at]);
+    differing.map_or(a.len() < b.len(), |at| a[at] < b[at])
+}
+
 impl Bounds {
     pub fn update(&mut self, flat: &Flat) {
         match &flat.values {
@@ -171,11 +178,11 @@ impl Bounds {
         let (mut low, mut high) = (prefix(least), prefix(greatest));
         for view in strings.views.iter() {
             let start = ((*view >> 32) as u32).swap_bytes();
-            if start <= low && strings.resolve(view) < least.as_slice() {
+            if start <= low && is_less(strings.resolve(view), least) {
                 strings.resolve(view).clone_into(least);
                 low = start;
             }
-            if start >= high && strings.resolve(view) > greatest.as_slice() {
+            if start >= high && is_less(greatest, strings.resolve(view)) {
                 strings.resolve(view).clone_into(greatest);
                 high = start;
             }
