@@ -58,6 +58,10 @@ impl<'a> Fields<'a> {
     }
 
     /// A misfit becomes a null, and is added to `misfits`.
+    #[allow(
+        clippy::redundant_closure,
+        reason = "a function passed by name is not inlined"
+    )]
     pub fn convert(&self, data_type: &DataType, misfits: &mut Vec<Misfit<'a>>) -> Flat {
         match *data_type {
             DataType::String | DataType::Binary => self.strings(),
@@ -65,15 +69,33 @@ impl<'a> Fields<'a> {
                 let quick = |text: &[u8], len| quick_integer(text, len)?.try_into().ok();
                 self.numbers(data_type, misfits, quick, narrow_integer)
             }
-            DataType::BigInt => self.numbers(data_type, misfits, quick_integer, Value::as_integer),
-            DataType::Date => self.numbers(data_type, misfits, quick_date, narrow_integer),
+            DataType::BigInt => self.numbers(
+                data_type,
+                misfits,
+                #[inline(always)]
+                |text, len| quick_integer(text, len),
+                Value::as_integer,
+            ),
+            DataType::Date => self.numbers(
+                data_type,
+                misfits,
+                #[inline(always)]
+                |text, len| quick_date(text, len),
+                narrow_integer,
+            ),
             DataType::Timestamp | DataType::TimestampNtz => {
                 self.numbers(data_type, misfits, |_, _| None, Value::as_integer)
             }
-            DataType::Double => self.numbers(data_type, misfits, quick_double, |it| match it {
-                Value::Double(double) => Some(*double),
-                _ => None,
-            }),
+            DataType::Double => self.numbers(
+                data_type,
+                misfits,
+                #[inline(always)]
+                |text, len| quick_double(text, len),
+                |it| match it {
+                    Value::Double(double) => Some(*double),
+                    _ => None,
+                },
+            ),
             DataType::Decimal {
                 precision: precision @ ..=18,
                 scale,

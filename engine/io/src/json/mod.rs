@@ -8,7 +8,7 @@ mod read;
 mod records;
 mod write;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use tributary_plan::{Flow, Result, Schema, Settings};
@@ -62,10 +62,11 @@ impl ReadOptions {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct JsonTable {
     schema: Schema,
-    options: ReadOptions,
-    files: Vec<JsonFile>,
+    options: Arc<ReadOptions>,
+    files: Arc<[JsonFile]>,
     /// The column for the text of malformed records.
     corrupt_column: Option<usize>,
     rows: OnceLock<f64>,
@@ -105,8 +106,8 @@ impl JsonTable {
         Ok(Self {
             corrupt_column: corrupt_column.filter(|_| options.mode == Mode::Permissive),
             schema,
-            options,
-            files,
+            options: Arc::new(options),
+            files: files.into(),
             rows,
         })
     }
@@ -144,6 +145,17 @@ impl Table for JsonTable {
             let bytes: u64 = self.files.iter().map(|file| file.text.file.bytes).sum();
             let lines = text::estimate_lines(self.files.iter().map(|file| &file.text));
             lines.max(bytes as f64 / BYTES_IN_A_LARGE_RECORD)
+        })
+    }
+
+    fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Table>> {
+        // In the other modes, every field has a say in what becomes of its record.
+        let can_skip = self.options.mode == Mode::FailFast;
+        can_skip.then(|| {
+            Arc::new(Self {
+                schema,
+                ..self.clone()
+            }) as Arc<dyn Table>
         })
     }
 

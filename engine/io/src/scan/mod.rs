@@ -9,6 +9,7 @@ mod sieve;
 mod source;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector};
 
@@ -27,6 +28,11 @@ pub(crate) trait Table: Send + Sync {
 
     fn is_cheap_to_read_again(&self) -> bool {
         false
+    }
+
+    /// The same table, where structs have only the fields of `schema`, if that saves work.
+    fn narrowed(&self, _schema: Schema) -> Option<Arc<dyn Table>> {
+        None
     }
 
     /// How many parts of a file can be read apart from each other.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use tributary_plan::{
-    Batch, ColumnStatistics, DataType, DatasetName, Emit, Field, Flat, Flow, HashSet, MorselReader,
-    ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,
+    Batch, ColumnStatistics, DataType, DatasetName, Emit, Field, FileIdentity, Flat, Flow, HashSet,
+    MorselReader, ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,
 };
 
 use super::sieve::Sieve;
@@ -76,6 +76,27 @@ impl FileSource {
         }
     }
 
+    /// Counts the rows of each part that another follows, by reading it for no column.
+    fn number_rows(&self, morsels: &mut [Morsel]) -> Result<()> {
+        let count_previous = |morsel: &Morsel| {
+            let mut rows = 0;
+            if let Some(previous) = morsel.part.checked_sub(1) {
+                let _ = self.table.read(morsel.file, previous, &[], &mut |block| {
+                    rows += block.rows();
+                    Ok(Flow::Continue)
+                })?;
+            }
+            Ok(rows)
+        };
+        let counts: Vec<Result<usize>> = morsels.par_iter().map(count_previous).collect();
+        let mut rows = 0;
+        for (morsel, count) in morsels.iter_mut().zip(counts) {
+            rows = if morsel.part == 0 { 0 } else { rows + count? };
+            morsel.rows_before = rows;
+        }
+        Ok(())
+    }
+
     /// The files that the filters on partition columns leave.
     fn wanted_files(&self, request: &ScanRequest) -> Result<Vec<usize>> {
         let mut wanted: Vec<usize> = (0..self.files.len()).collect();
@@ -138,6 +159,25 @@ impl Source for FileSource {
         }
     }
 
+    fn files(&self) -> Vec<FileIdentity> {
+        self.files.iter().map(DataFile::identity).collect()
+    }
+
+    fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Source>> {
+        let mut stored = self.table.schema().to_vec();
+        for (field, home) in schema.iter().zip(self.homes.iter()) {
+            if let Home::Table(column) = home {
+                stored[*column] = field.clone();
+            }
+        }
+        let table = self.table.narrowed(stored.into())?;
+        Some(Arc::new(Self {
+            table,
+            schema,
+            ..self.clone()
+        }))
+    }
+
     fn with_positions(&self) -> Option<Arc<dyn Source>> {
         let fields = [
             Field::new("_file", DataType::String),
@@ -170,14 +210,16 @@ impl Source for FileSource {
 
         let files = self.wanted_files(&request)?;
         let parts: Vec<_> = files.par_iter().map(|&it| self.table.parts(it)).collect();
-        // Rows can be numbered only by one who has met all those before them.
-        let numbers_rows = homes().any(|home| home == Home::RowNumber);
         let mut morsels = Vec::new();
         for (&file, parts) in files.iter().zip(parts) {
-            match numbers_rows {
-                true => morsels.push((file, 0..parts?)),
-                false => morsels.extend((0..parts?).map(|part| (file, part..part + 1))),
-            }
+            morsels.extend((0..parts?).map(|part| Morsel {
+                file,
+                part,
+                rows_before: 0,
+            }));
+        }
+        if homes().any(|home| home == Home::RowNumber) {
+            self.number_rows(&mut morsels)?;
         }
         Ok(Box::new(FileScan {
             source: self.clone(),
@@ -191,14 +233,21 @@ impl Source for FileSource {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Morsel {
+    file: usize,
+    part: usize,
+    /// In the file. Counted only for a scan that numbers its rows.
+    rows_before: usize,
+}
+
 struct FileScan {
     source: FileSource,
     request: ScanRequest,
     /// The table's columns that are emitted or tested, in ascending order.
     columns: Vec<usize>,
     files: Vec<usize>,
-    /// A file, and some of its parts.
-    morsels: Vec<(usize, std::ops::Range<usize>)>,
+    morsels: Vec<Morsel>,
     rows: AtomicU64,
     bytes: AtomicU64,
 }
@@ -231,8 +280,11 @@ struct FileReader<'a> {
 impl MorselReader for FileReader<'_> {
     fn read(&mut self, morsel: usize, emit: Emit) -> Result<Flow> {
         let scan = self.scan;
-        let (file, parts) = scan.morsels[morsel].clone();
-        let mut rows_before = 0;
+        let Morsel {
+            file,
+            part,
+            mut rows_before,
+        } = scan.morsels[morsel];
         let mut take = |stored: &mut dyn Block| {
             let mut block = SourceBlock {
                 source: &scan.source,
@@ -246,17 +298,7 @@ impl MorselReader for FileReader<'_> {
             scan.bytes.fetch_add(block.bytes_read(), Relaxed);
             flow
         };
-        for part in parts {
-            if scan
-                .source
-                .table
-                .read(file, part, &scan.columns, &mut take)?
-                == Flow::Stop
-            {
-                return Ok(Flow::Stop);
-            }
-        }
-        Ok(Flow::Continue)
+        scan.source.table.read(file, part, &scan.columns, &mut take)
     }
 }
 

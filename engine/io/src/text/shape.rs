@@ -90,16 +90,27 @@ impl Shape {
             whole,
             places,
         } = *self;
-        let head = |start: usize| &text[start..start + 16];
+        // Plain loops, because a closure is not inlined into a function with more target features.
+        macro_rules! first_where {
+            (|$head:ident, $len:ident| $is_new:expr) => {{
+                for (start, $len) in fields {
+                    let $head = &text[start..start + 16];
+                    if $is_new {
+                        return Some((start, $len));
+                    }
+                }
+                None
+            }};
+        }
         match (seen & KINDS, seen & POINT) {
             (NUMBER, 0) => {
-                let most = whole.min(8) as usize;
-                fields.find(|&(start, len)| !is_short_integer(head(start), len, most))
+                first_where!(|head, len| !is_short_integer(head, len, whole.min(8) as usize))
             }
-            (NUMBER, _) => fields.find(|&(start, len)| {
-                quick_outline(head(start), len).is_none_or(|it| (it.0 > whole) | (it.1 > places))
+            (NUMBER, _) => first_where!(|head, len| match quick_outline(head, len) {
+                Some(outline) => (outline.0 > whole) | (outline.1 > places),
+                None => true,
             }),
-            (DATE, _) => fields.find(|&(start, len)| quick_date(head(start), len).is_none()),
+            (DATE, _) => first_where!(|head, len| quick_date(head, len).is_none()),
             _ => fields.next(),
         }
     }

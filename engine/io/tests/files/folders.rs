@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::Value;
+use tributary_plan::{Value, parse_schema};
 
 use crate::support::*;
 
@@ -107,4 +107,29 @@ fn a_file_that_changed_is_not_read_with_its_old_schema() {
         &folder.put("t.csv", "other\n1\n").show(source),
         &["t.csv has changed"],
     );
+}
+
+#[test]
+fn a_narrowed_source_leaves_out_fields() {
+    let folder = Folder::new();
+    folder.put(
+        "t.json",
+        r#"{"a": {"x": 1, "y": "long"}, "b": [{"p": [1], "q": 2}]} {"b": [null]}"#,
+    );
+    let json = folder.table("t.json").unwrap();
+    let rows = batch(json.schema(), &folder.rows(&*json).unwrap());
+    write(
+        folder.request("parquet", "t", &[]),
+        json.schema(),
+        &[vec![rows]],
+    )
+    .unwrap();
+    for source in [json, folder.table("t").unwrap()] {
+        let narrow = source
+            .narrowed(parse_schema("a STRUCT<x: BIGINT>, b ARRAY<STRUCT<q: BIGINT>>").unwrap());
+        assert_says(
+            &folder.show(Ok(narrow.unwrap())),
+            &["\n{1}|[{2}]\nNULL|[null]"],
+        );
+    }
 }

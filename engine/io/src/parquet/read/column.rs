@@ -11,7 +11,7 @@ use tributary_plan::{
     DataType, Error, Flat, FlatBuilder, Result, StringView, Strings, Values, Vector,
 };
 
-use super::footer::{Footer, StoredColumn};
+use super::footer::StoredColumn;
 use super::pages::{Pages, StoredPage};
 use super::plain;
 use super::runs::{Runs, read_bits};
@@ -38,7 +38,6 @@ struct DataPage {
 }
 
 pub(super) struct ChunkReader<'a> {
-    footer: &'a Footer,
     column: &'a StoredColumn,
     chunk: &'a ColumnChunkMetaData,
     /// The type that the table gives the column.
@@ -58,7 +57,6 @@ impl<'a> ChunkReader<'a> {
     /// `None` for a chunk that needs the Arrow reader. Rows count from the group's `first_row`.
     pub fn new(
         file: &'a OpenFile,
-        footer: &'a Footer,
         column: &'a StoredColumn,
         chunk: &'a ColumnChunkMetaData,
         data_type: &'a DataType,
@@ -80,7 +78,6 @@ impl<'a> ChunkReader<'a> {
             && has_known_levels;
         Some(Self {
             codec: Codec::of(chunk.compression_codec()).filter(|_| is_ours)?,
-            footer,
             column,
             chunk,
             data_type,
@@ -183,7 +180,8 @@ impl<'a> ChunkReader<'a> {
     fn decode(&self, page: &Buffer, bytes: Range<usize>, count: usize) -> Result<Flat> {
         let descriptor = self.chunk.column_descr();
         let flat = plain::decode(page, bytes, count, descriptor, &self.column.arrow_type)?;
-        self.footer.finish(flat, self.column, self.data_type)
+        self.column
+            .finish(flat, &self.column.field.data_type, self.data_type)
     }
 
     /// Decodes the page that holds `row`, unless that has been done, and gives its index.
@@ -288,7 +286,11 @@ impl<'a> ChunkReader<'a> {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn greatest(codes: &[u32]) -> u32 {
-    codes.iter().fold(0, |greatest, &code| greatest.max(code))
+    let mut greatest = 0;
+    for &code in codes {
+        greatest = code.max(greatest);
+    }
+    greatest
 }
 
 /// `present` at the valid rows, and `absent` at the others.

@@ -5,25 +5,73 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
-use tributary_plan::{Flat, Result, from_arrow};
+use tributary_plan::{DataType, Result};
 
 use super::footer::{Footer, StoredColumn};
 use crate::files::OpenFile;
 use crate::parquet::damaged;
+use crate::scan::find_field;
+
+/// The leaves of a column that the `wanted` type has.
+pub(super) fn needed_leaves(column: &StoredColumn, wanted: &DataType) -> Vec<usize> {
+    let (mut next, mut needed) = (column.first_leaf, Vec::new());
+    add_leaves(
+        &column.field.data_type,
+        Some(wanted),
+        &mut next,
+        &mut needed,
+    );
+    needed
+}
+
+fn add_leaves(
+    stored: &DataType,
+    wanted: Option<&DataType>,
+    next: &mut usize,
+    needed: &mut Vec<usize>,
+) {
+    let (first, before) = (*next, needed.len());
+    match stored {
+        DataType::Struct(fields) => {
+            let wanted = match wanted {
+                Some(DataType::Struct(wanted)) => &wanted[..],
+                _ => &[],
+            };
+            for field in fields.iter() {
+                let wanted = find_field(wanted, &field.name).map(|at| &wanted[at].data_type);
+                add_leaves(&field.data_type, wanted, next, needed);
+            }
+        }
+        _ => match stored.item_type() {
+            Some(item) => add_leaves(
+                &item,
+                wanted.and_then(DataType::item_type).as_ref(),
+                next,
+                needed,
+            ),
+            None => *next += 1,
+        },
+    }
+    // A wanted leaf, or a struct with no wanted field, which must still tell where it is null.
+    if wanted.is_some() && needed.len() == before {
+        needed.extend(first..*next);
+    }
+}
 
 /// Some rows of one column of a row group.
 pub(super) fn read(
     file: &Arc<OpenFile>,
     footer: &Footer,
-    column: &StoredColumn,
+    leaves: Vec<usize>,
     group: usize,
     rows: Range<usize>,
-) -> Result<Flat> {
+) -> Result<ArrayRef> {
     let schema = footer.metadata.file_metadata().schema_descr();
     let input = Positioned {
         file: file.clone(),
@@ -34,7 +82,7 @@ pub(super) fn read(
         RowSelection::from_consecutive_ranges([rows].into_iter(), footer.group_rows(group));
     let builder =
         ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer.for_arrow_reader()?)
-            .with_projection(ProjectionMask::roots(schema, [column.root]))
+            .with_projection(ProjectionMask::leaves(schema, leaves))
             .with_row_groups(vec![group])
             .with_row_selection(selection)
             .with_batch_size(count);
@@ -48,7 +96,9 @@ pub(super) fn read(
     };
     let batch = catch_unwind(AssertUnwindSafe(first_batch));
     match batch.map_err(|_| damaged("a page cannot be decoded"))?? {
-        Some(batch) if batch.num_rows() == count => from_arrow(batch.column(0)),
+        Some(batch) if (batch.num_rows(), batch.num_columns()) == (count, 1) => {
+            Ok(batch.column(0).clone())
+        }
         _ => Err(damaged("a column has fewer rows than its row group")),
     }
 }

@@ -30,11 +30,16 @@ pub(super) struct Footer {
 pub(super) struct StoredColumn {
     pub field: Field,
     pub arrow_type: ArrowType,
-    /// Its position among the file's top-level columns.
-    pub root: usize,
-    /// Its position among a row group's chunks, unless it is nested.
-    pub leaf: Option<usize>,
+    /// The position of its first leaf among a row group's chunks.
+    pub first_leaf: usize,
     pub calendar: Calendar,
+}
+
+impl StoredColumn {
+    /// Takes values of the type `read` to the table's calendar and type.
+    pub fn finish(&self, flat: Flat, read: &DataType, wanted: &DataType) -> Result<Flat> {
+        Ok(conform(self.calendar.rebase(flat, read)?, read, wanted))
+    }
 }
 
 impl Footer {
@@ -50,7 +55,7 @@ impl Footer {
         let schema = parquet_to_arrow_schema(descriptor, None).map_err(damaged)?;
         let mut leaves = descriptor.columns().iter();
         let (mut columns, mut arrow_fields) = (Vec::new(), Vec::new());
-        for (root, field) in schema.fields().iter().enumerate() {
+        for field in schema.fields() {
             let first_leaf = descriptor.num_columns() - leaves.len();
             let field = as_spark_reads(field, &mut leaves);
             arrow_fields.push(field.clone());
@@ -65,11 +70,10 @@ impl Footer {
             let is_int96 = |leaf: &ColumnDescPtr| leaf.physical_type() == Physical::INT96;
             let has_int96 = descriptor.columns()[own_leaves].iter().any(is_int96);
             columns.push(StoredColumn {
-                leaf: (!data_type.is_nested()).then_some(first_leaf),
+                first_leaf,
                 calendar: Calendar::of(metadata.file_metadata(), has_int96, options),
                 field: Field::new(field.name().as_str(), data_type),
                 arrow_type: field.data_type().clone(),
-                root,
             });
         }
         Ok(Self {
@@ -81,21 +85,16 @@ impl Footer {
     }
 
     pub fn chunk(&self, group: usize, column: &StoredColumn) -> Option<&ColumnChunkMetaData> {
-        self.metadata.row_group(group).columns().get(column.leaf?)
+        let chunk = self
+            .metadata
+            .row_group(group)
+            .columns()
+            .get(column.first_leaf);
+        chunk.filter(|_| !column.field.data_type.is_nested())
     }
 
     pub fn group_rows(&self, group: usize) -> usize {
         self.metadata.row_group(group).num_rows().max(0) as usize
-    }
-
-    /// Takes decoded values to the table's calendar and type.
-    pub fn finish(&self, flat: Flat, column: &StoredColumn, wanted: &DataType) -> Result<Flat> {
-        let stored = &column.field.data_type;
-        Ok(conform(
-            column.calendar.rebase(flat, stored)?,
-            stored,
-            wanted,
-        ))
     }
 
     pub fn for_arrow_reader(&self) -> Result<ArrowReaderMetadata> {

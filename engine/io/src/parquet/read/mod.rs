@@ -15,7 +15,10 @@ use std::sync::{Arc, OnceLock};
 use parquet::file::metadata::ColumnChunkMetaData;
 use rayon::prelude::*;
 use tributary_plan::calendar::fixed_offset;
-use tributary_plan::{ColumnStatistics, Error, Field, Flat, Flow, Result, Schema, Value, Vector};
+use tributary_plan::{
+    ColumnStatistics, Error, Field, Flat, Flow, Result, Schema, Value, Vector, from_arrow,
+    from_arrow_type,
+};
 
 use self::calendar::RebaseMode;
 use self::column::ChunkReader;
@@ -35,7 +38,7 @@ struct ReadOptions {
 
 pub(crate) struct ParquetTable {
     schema: Schema,
-    files: Vec<ParquetFile>,
+    files: Arc<[ParquetFile]>,
     statistics: Vec<OnceLock<ColumnStatistics>>,
 }
 
@@ -100,7 +103,7 @@ impl ParquetTable {
         // Each chunk lies beyond all before it, as in a sorted file.
         let mut is_clustered = true;
         let mut largest: Option<(&ParquetFile, usize, Option<f64>)> = None;
-        for file in &self.files {
+        for file in self.files.iter() {
             for group in 0..file.footer.metadata.num_row_groups() {
                 let rows = file.footer.group_rows(group);
                 let chunk = file.statistics(group, column, field);
@@ -242,6 +245,15 @@ impl Table for ParquetTable {
         true
     }
 
+    fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Table>> {
+        let (files, statistics) = (self.files.clone(), self.statistics.clone());
+        Some(Arc::new(Self {
+            schema,
+            files,
+            statistics,
+        }))
+    }
+
     fn parts(&self, file: usize) -> Result<usize> {
         Ok(self.files[file].parts.len())
     }
@@ -283,25 +295,26 @@ struct GroupBlock<'a> {
 impl<'a> GroupBlock<'a> {
     fn start_reading(&self, stored: &'a StoredColumn, field: &'a Field) -> Result<Reader<'a>> {
         let (footer, wanted) = (&self.file.footer, &field.data_type);
-        let ours = footer.chunk(self.group, stored).and_then(|chunk| {
-            ChunkReader::new(self.open, footer, stored, chunk, wanted, self.rows.start)
-        });
+        let ours = footer
+            .chunk(self.group, stored)
+            .and_then(|chunk| ChunkReader::new(self.open, stored, chunk, wanted, self.rows.start));
         if let Some(reader) = ours {
             return Ok(Reader::Ours(Box::new(reader)));
         }
-        let flat = fallback::read(self.open, footer, stored, self.group, self.rows.clone())?;
+        let leaves = fallback::needed_leaves(stored, wanted);
         let group = footer.metadata.row_group(self.group);
-        let is_own =
-            |(leaf, _): &(usize, _)| group.schema_descr().get_column_root_idx(*leaf) == stored.root;
-        let chunks = group.columns().iter().enumerate().filter(is_own);
-        let bytes: f64 = chunks
-            .map(|(_, chunk)| chunk.compressed_size() as f64)
+        let bytes: f64 = leaves
+            .iter()
+            .map(|&leaf| group.column(leaf).compressed_size() as f64)
             .sum();
         let share = self.rows.len() as f64 / group.num_rows() as f64;
-        Ok(Reader::Whole(
-            footer.finish(flat, stored, wanted)?,
-            (bytes * share) as u64,
-        ))
+        let array = fallback::read(self.open, footer, leaves, self.group, self.rows.clone())?;
+        let flat = stored.finish(
+            from_arrow(&array)?,
+            &from_arrow_type(array.data_type())?,
+            wanted,
+        )?;
+        Ok(Reader::Whole(flat, (bytes * share) as u64))
     }
 
     fn read(&mut self, column: usize, rows: Rows) -> Result<Vector> {

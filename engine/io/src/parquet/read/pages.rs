@@ -17,6 +17,8 @@ const READ_AHEAD: u64 = 512;
 /// So little is read at once, because it costs less than further calls.
 const SMALL_CHUNK: u64 = 64 << 10;
 
+const LARGEST_ROUNDED: usize = 1 << 20;
+
 /// A page whose header has been read.
 #[derive(Clone, Copy)]
 pub(super) struct StoredPage {
@@ -41,6 +43,15 @@ pub(super) fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let offsets = offsets.chain([chunk.data_page_offset()]);
     let start = offsets.filter(|&offset| offset > 0).min().unwrap_or(0) as u64;
     start..start.saturating_add(chunk.compressed_size().max(0) as u64)
+}
+
+/// Buffers come in few sizes, so that the allocator can hand out the one that was freed last.
+/// Fresh memory costs more to fault in than to fill.
+fn capacity_for(bytes: usize) -> usize {
+    match bytes + PADDING {
+        usual @ ..=LARGEST_ROUNDED => usual.next_power_of_two(),
+        large => large,
+    }
 }
 
 impl<'a> Pages<'a> {
@@ -105,7 +116,7 @@ impl<'a> Pages<'a> {
                 .slice((page.body - self.window_start) as usize + start));
         }
         let mut plain = Vec::new();
-        let reserved = plain.try_reserve_exact(header.plain_bytes + PADDING);
+        let reserved = plain.try_reserve_exact(capacity_for(header.plain_bytes));
         reserved.map_err(|_| damaged("a page is too large for memory"))?;
         plain.extend_from_slice(levels);
         let done = codec.decompress(
@@ -126,7 +137,7 @@ impl<'a> Pages<'a> {
                 ..=SMALL_CHUNK => self.unread.end,
                 _ => self.unread.end.min(start + len + READ_AHEAD),
             };
-            let mut window = Vec::with_capacity((end - start) as usize + PADDING);
+            let mut window = Vec::with_capacity(capacity_for((end - start) as usize));
             self.file.append(start..end, &mut window)?;
             window.extend([0; PADDING]);
             (self.window, self.window_start) = (window.into(), start);

@@ -2,6 +2,7 @@
 
 mod chunk;
 mod dictionary;
+mod interner;
 mod plain;
 mod schema;
 mod shred;

@@ -100,10 +100,11 @@ pub(super) struct Bounds {
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn least_and_greatest<T: Copy + Ord>(numbers: &[T]) -> Option<(T, T)> {
-    let first = *numbers.first()?;
-    Some(numbers.iter().fold((first, first), |(least, most), &n| {
-        (least.min(n), most.max(n))
-    }))
+    let (mut least, mut greatest) = (*numbers.first()?, *numbers.first()?);
+    for &number in numbers {
+        (least, greatest) = (least.min(number), greatest.max(number));
+    }
+    Some((least, greatest))
 }
 
 /// The bits of a float as an integer that sorts as it does, and the other way round.
@@ -114,12 +115,11 @@ fn sortable(bits: i64) -> i64 {
 
 #[multiversion(targets("x86_64+avx2"))]
 fn float_bounds<T: Copy + Into<f64>>(numbers: &[T]) -> (f64, f64) {
-    let keys = numbers
-        .iter()
-        .map(|&number| sortable(number.into().to_bits() as i64));
-    let bounds = keys.fold((i64::MAX, i64::MIN), |(least, most), key| {
-        (least.min(key), most.max(key))
-    });
+    let mut bounds = (i64::MAX, i64::MIN);
+    for &number in numbers {
+        let key = sortable(number.into().to_bits() as i64);
+        bounds = (bounds.0.min(key), bounds.1.max(key));
+    }
     let float = |key| f64::from_bits(sortable(key) as u64);
     (float(bounds.0), float(bounds.1))
 }
