@@ -18,6 +18,8 @@ mod evaluate;
 mod kernels;
 mod registry;
 mod scalar;
+#[cfg(test)]
+mod tests;
 
 pub use bind::{Argument, Date, Function, Local, Output, Timestamp};
 pub use evaluate::{Evaluator, evaluate_constant};

@@ -8,14 +8,14 @@ use crate::bind::Call;
 use crate::scalar::lambda::{self, Lambdas};
 use crate::{Function, Output, aggregate, scalar};
 
-/// Spark's functions that we lack, by how their names start.
-const MISSING_PREFIXES: &str = "aes_ approx_top_k bitmap_ collat count_min_sketch counter_diff \
-    current_path current_time from_avro from_protobuf from_xml histogram_numeric hll_ input_file_ \
-    is_valid_variant is_variant_null java_method kll_ localtime make_interval make_time measure \
-    parse_json reflect schema_of_avro schema_of_variant schema_of_xml sentences st_ theta_ \
-    time_bucket time_diff time_from_ time_to_ time_trunc timestamp_nanos to_avro to_protobuf \
-    to_time to_variant_object to_xml try_aes_ try_make_interval try_parse_json try_reflect \
-    try_to_time try_variant_ tuple_ unix_nanos variant_ vector_ xpath";
+/// Spark's functions that we lack. A star stands for any ending.
+const MISSING: &str = "aes_* approx_top_k* bitmap_* collat* count_min_sketch counter_diff \
+    current_path current_time from_avro from_protobuf from_xml histogram_numeric hll_* \
+    input_file_block_* is_valid_variant is_variant_null java_method kll_* localtime make_time \
+    measure parse_json reflect schema_of_avro schema_of_variant* schema_of_xml sentences st_* \
+    theta_* time_bucket time_diff time_from_* time_to_* time_trunc timestamp_nanos to_avro \
+    to_protobuf to_time to_variant_object to_xml try_aes_* try_make_interval try_parse_json \
+    try_reflect try_to_time try_variant_* tuple_* unix_nanos variant_* vector_* xpath*";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FunctionKind {
@@ -153,13 +153,11 @@ impl Registry {
     /// The error for a name that is no function of ours.
     pub fn unknown(&self, name: &str) -> Error {
         let lowercase = name.to_lowercase();
-        let is_missing = |prefix: &str| match prefix {
-            "to_time" | "try_to_time" | "make_time" | "current_time" | "localtime" | "measure" => {
-                lowercase == prefix
-            }
-            _ => lowercase.starts_with(prefix),
+        let is_missing = |missing: &str| match missing.strip_suffix('*') {
+            Some(prefix) => lowercase.starts_with(prefix),
+            None => lowercase == missing,
         };
-        if MISSING_PREFIXES.split_whitespace().any(is_missing) {
+        if MISSING.split(' ').any(is_missing) {
             return Error::unsupported(format!("Spark's function `{lowercase}`"));
         }
         Error::new(

@@ -8,10 +8,14 @@ use tributary_plan::{DataType as T, *};
 use super::reduce::ordered_integers;
 use super::{Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;
+use crate::kernels::spans::location;
 use crate::kernels::{self, Cell};
 
 /// Repeats are not worth dropping until there are this many rows.
 const FEW_ROWS: usize = 1 << 16;
+
+/// Past this many, the values that a set has seen no longer fit the cache, and are forgotten.
+const MOST_SEEN: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
 pub(super) struct Order {
@@ -94,6 +98,7 @@ impl Recipe {
             owners: Vec::new(),
             groups: 0,
             distinct_rows: 0,
+            seen: HashSet::new(),
         })
     }
 }
@@ -107,6 +112,8 @@ struct Gather {
     groups: usize,
     /// How many rows a set had when its repeats were last dropped.
     distinct_rows: usize,
+    /// Some of a set's short values, each with its group, whose repeats need not be stored at all.
+    seen: HashSet<(u32, [u64; 2])>,
 }
 
 impl Gather {
@@ -181,11 +188,27 @@ impl Gather {
                 offsets[group + 1] = rows.len() as i32;
             }
         }
+        if rows.iter().copied().eq(0..owners.len() as u32) {
+            return (offsets, columns);
+        }
         (
             offsets,
             columns.iter().map(|column| column.take(&rows)).collect(),
         )
     }
+}
+
+/// An integer's bits, or those of a string that lies in its view.
+#[inline]
+fn short_value(vector: &Vector, row: usize) -> Option<[u64; 2]> {
+    let bits = match &vector.base().values {
+        Values::I32(_) | Values::I64(_) => Cell::at(vector, row).integer() as u128,
+        Values::Bytes(strings) => {
+            Some(strings.views[vector.base_row(row)]).filter(|view| location(*view).is_none())?
+        }
+        _ => return None,
+    };
+    Some([bits as u64, (bits >> 64) as u64])
 }
 
 fn sort_groups(rows: &mut [u32], offsets: &[i32], columns: &[Flat], order: &[Order]) {
@@ -236,13 +259,23 @@ impl Accumulator for Gather {
             self.add_lists(groups, args, true);
             return Ok(());
         }
+        if self.seen.len() > MOST_SEEN {
+            self.seen.clear();
+        }
         let mut rows = Vec::new();
         for_each_row(
             groups,
             args[self.recipe.required].nulls().as_ref(),
             |row, group| {
-                rows.push(row as u32);
-                self.owners.push(group as u32);
+                let short = self
+                    .recipe
+                    .is_set
+                    .then(|| short_value(&args[0], row))
+                    .flatten();
+                if short.is_none_or(|value| self.seen.insert((group as u32, value))) {
+                    rows.push(row as u32);
+                    self.owners.push(group as u32);
+                }
             },
         );
         let kept = self
@@ -264,6 +297,7 @@ impl Accumulator for Gather {
     }
 
     fn take_state(&mut self) -> Vec<Flat> {
+        self.seen = HashSet::new();
         let (offsets, columns) = self.drain(self.recipe.is_set);
         columns
             .into_iter()
@@ -272,11 +306,14 @@ impl Accumulator for Gather {
     }
 
     fn finish(&mut self) -> Result<Flat> {
+        self.seen = HashSet::new();
         let (offsets, columns) = self.drain(true);
         (self.recipe.finish)(offsets, columns)
     }
 
     fn bytes(&self) -> usize {
-        capacity_bytes(&self.owners) + self.columns.iter().map(FlatBuilder::bytes).sum::<usize>()
+        capacity_bytes(&self.owners)
+            + self.seen.capacity() * size_of::<(u32, [u64; 2])>()
+            + self.columns.iter().map(FlatBuilder::bytes).sum::<usize>()
     }
 }

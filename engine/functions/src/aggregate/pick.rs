@@ -6,12 +6,13 @@
 
 use std::cmp::Ordering;
 
-use arrow_buffer::NullBuffer;
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use tributary_plan::{DataType as T, *};
 
+use super::reduce::ordered_integers;
 use super::{Signature, capacity_bytes, collect, for_each_row};
 use crate::bind::Call;
-use crate::kernels::{self, Cell};
+use crate::kernels::{self, Cell, compare, map_numbers};
 use crate::registry::Builtins;
 
 /// Beaten rows are not worth dropping until there are this many.
@@ -123,14 +124,34 @@ impl Rule {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Place {
+    /// From [`summaries`]. It decides most contests without a look at the row itself.
+    summary: i64,
     chunk: u32,
     row: u32,
 }
 
 const NOWHERE: Place = Place {
+    summary: 0,
     chunk: u32::MAX,
     row: 0,
 };
+
+/// For each row, a number that is in the order of the values wherever two numbers differ.
+fn summaries(column: &Vector) -> ScalarBuffer<i64> {
+    if let Values::List(_) | Values::Struct { .. } = column.base().values {
+        return vec![0; column.len()].into();
+    }
+    match &column.flat().values {
+        Values::Bytes(strings) => {
+            map_numbers(&strings.views, |view| i64::from(compare::prefix(view))).into()
+        }
+        Values::I128(digits) => map_numbers(digits, |digits| {
+            digits.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+        })
+        .into(),
+        numbers => ordered_integers(numbers),
+    }
+}
 
 struct Pick {
     rule: Rule,
@@ -145,15 +166,25 @@ impl Pick {
     fn offer(&mut self, groups: Groups, columns: &[Vector], skipped: Option<NullBuffer>) {
         let chunk = self.chunks.len() as u32;
         let mut changed = Vec::new();
+        let (deciding, wins) = self.rule.order[0];
+        let summaries = summaries(&columns[deciding]);
         for_each_row(groups, skipped.as_ref(), |row, group| {
-            let best = self.best[group];
-            let holder = self
-                .chunks
-                .get(best.chunk as usize)
-                .map_or(columns, Vec::as_slice);
-            if best == NOWHERE || self.rule.beats((columns, row), (holder, best.row as usize)) {
+            let (best, summary) = (self.best[group], summaries[row]);
+            let is_better = match summary.cmp(&best.summary) {
+                _ if best.chunk == NOWHERE.chunk => true,
+                Ordering::Equal => {
+                    let holder = self
+                        .chunks
+                        .get(best.chunk as usize)
+                        .map_or(columns, Vec::as_slice);
+                    self.rule.beats((columns, row), (holder, best.row as usize))
+                }
+                order => order == wins,
+            };
+            if is_better {
                 changed.extend((best.chunk != chunk).then_some(group));
                 self.best[group] = Place {
+                    summary,
                     chunk,
                     row: row as u32,
                 };
@@ -182,7 +213,11 @@ impl Pick {
                 if old == NOWHERE {
                     old
                 } else {
-                    Place { chunk: 0, row }
+                    Place {
+                        chunk: 0,
+                        row,
+                        ..old
+                    }
                 }
             };
             self.best = best.into_iter().zip(0..).map(renumbered).collect();

@@ -153,10 +153,11 @@ struct Reduce<N, F> {
 }
 
 #[multiversion(targets("x86_64+avx2+bmi2"))]
-fn fold<N: Copy, F: Fn(N, N) -> N>(start: N, values: &[N], meet: F) -> N {
-    values
-        .iter()
-        .fold(start, |state, &value| meet(state, value))
+fn fold<N: Copy, F: Fn(N, N) -> N>(mut state: N, values: &[N], meet: F) -> N {
+    for &value in values {
+        state = meet(state, value);
+    }
+    state
 }
 
 impl<N: Number, F: Fn(N, N) -> N + Copy + Send> Accumulator for Reduce<N, F> {

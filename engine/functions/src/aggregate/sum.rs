@@ -108,10 +108,51 @@ struct ExactSum {
 /// The sum, wrapped, and a number with at least as many bits as any of the values.
 #[multiversion(targets("x86_64+avx2+bmi2"))]
 fn sum_and_magnitude(values: &[i64]) -> (i64, u64) {
-    let add = |(sum, bits): (i64, u64), &value: &i64| {
-        (sum.wrapping_add(value), bits | (value ^ value << 1) as u64)
+    let (mut sum, mut bits) = (0i64, 0);
+    for &value in values {
+        sum = sum.wrapping_add(value);
+        bits |= (value ^ value << 1) as u64;
+    }
+    (sum, bits)
+}
+
+/// The sum and the count of each of few groups. `values` are too small to overflow.
+fn sum_by_lanes(groups: &[u32], values: &[i64], spare_bits: u32) -> [[i64; 2]; FEW_GROUPS] {
+    #[inline(always)]
+    fn by_lanes<S: Copy + Default>(
+        groups: &[u32],
+        values: &[i64],
+        add: impl Fn(&mut S, i64),
+    ) -> [[S; FEW_GROUPS]; LANES] {
+        let mut lanes = [[S::default(); FEW_GROUPS]; LANES];
+        let ((turns, rest), (value_turns, rest_values)) =
+            (groups.as_chunks::<LANES>(), values.as_chunks::<LANES>());
+        for (turn, values) in turns.iter().zip(value_turns) {
+            for lane in 0..LANES {
+                add(
+                    &mut lanes[lane][turn[lane] as usize % FEW_GROUPS],
+                    values[lane],
+                );
+            }
+        }
+        for (lane, (&group, &value)) in lanes.iter_mut().zip(rest.iter().zip(rest_values)) {
+            add(&mut lane[group as usize % FEW_GROUPS], value);
+        }
+        lanes
+    }
+    /// With room to spare, the count goes in a sum's low bits, and one addition does for both.
+    const COUNT_BITS: u32 = 12;
+    let lanes = match values.len().div_ceil(LANES) < 1 << COUNT_BITS && spare_bits >= 2 * COUNT_BITS
+    {
+        true => by_lanes(groups, values, |both: &mut i64, value| {
+            *both += (value << COUNT_BITS) + 1
+        })
+        .map(|lane| lane.map(|both| [both >> COUNT_BITS, both & ((1 << COUNT_BITS) - 1)])),
+        false => by_lanes(groups, values, |state: &mut [i64; 2], value| {
+            *state = [state[0] + value, state[1] + 1]
+        }),
     };
-    values.iter().fold((0, 0), add)
+    std::array::from_fn(|group| [0, 1].map(|part| lanes.iter().map(|lane| lane[group][part]).sum()))
 }
 
 /// Adds to a state's sum, or if that would overflow to the group's wide one.
@@ -150,22 +191,9 @@ impl ExactSum {
             _ if spare_bits < row_bits => return false,
             Groups::One { rows } => add(states, overflows, 0, total, rows as i64),
             Groups::Each(groups) => {
-                let mut lanes = [[[0i64; 2]; LANES]; FEW_GROUPS];
-                let ((turns, rest), (value_turns, rest_values)) =
-                    (groups.as_chunks::<LANES>(), values.as_chunks::<LANES>());
-                for (turn, values) in turns.iter().zip(value_turns) {
-                    for lane in 0..LANES {
-                        let [sum, count] = &mut lanes[turn[lane] as usize % FEW_GROUPS][lane];
-                        (*sum, *count) = (*sum + values[lane], *count + 1);
-                    }
-                }
-                for (&group, &value) in rest.iter().zip(rest_values) {
-                    add(states, overflows, group as usize, value, 1);
-                }
-                for (group, lanes) in lanes.iter().enumerate().take(states.len()) {
-                    lanes
-                        .iter()
-                        .for_each(|&[sum, count]| add(states, overflows, group, sum, count));
+                let totals = sum_by_lanes(groups, values, spare_bits);
+                for (group, [sum, count]) in (0..states.len()).zip(totals) {
+                    add(states, overflows, group, sum, count);
                 }
             }
         }
@@ -260,8 +288,7 @@ impl ExactSum {
                 ),
                 false => {
                     let wide = collect_rows(groups, nulls.as_ref(), |group| self.result(group));
-                    kernels::narrowest_decimals(wide.wide_decimals().to_vec())
-                        .masked(wide.nulls.as_ref())
+                    kernels::narrowest_decimals(wide)
                 }
             };
         if self.is_strict && !kernels::new_nulls(&results, nulls.as_ref()).is_empty() {
@@ -335,7 +362,7 @@ impl Accumulator for ExactSum {
         let totals = || (0..self.states.len()).map(|group| self.total(group));
         let lows = match self.overflows.is_empty() {
             true => map_numbers(&self.states, |state| state.sum).into(),
-            false => kernels::narrowest_decimals(totals().map(i256::as_i128).collect()),
+            false => kernels::narrowest_decimals(totals().map(i256::as_i128).collect::<Vec<_>>()),
         };
         let mut state = vec![lows, map_numbers(&self.states, |state| state.count).into()];
         if self.may_pass_128_bits {

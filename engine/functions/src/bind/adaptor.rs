@@ -103,7 +103,7 @@ macro_rules! functions {
                 for row in 0..inputs.rows {
                     if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
                         let result =
-                            self($($arg::read(_readers.$index.0, row & _readers.$index.1)),*);
+                            self($($arg::read(&_readers.$index.0, row & _readers.$index.1)),*);
                         match Out::push(&mut results, result) {
                             Ok(true) => continue,
                             Ok(false) => {}

@@ -3,6 +3,7 @@
 use arrow_buffer::BooleanBuffer;
 use tributary_plan::{DataType, Flat, List, Strings, Values};
 
+use crate::kernels::spans::{self, Spans};
 use crate::kernels::{self, Cell, Items};
 
 /// A parameter's Rust type, which says what SQL type the argument is cast to.
@@ -13,7 +14,7 @@ pub trait Argument: 'static {
     #[doc(hidden)]
     type Item<'a>;
     #[doc(hidden)]
-    type Reader<'a>: Copy;
+    type Reader<'a>;
     #[doc(hidden)]
     const SEES_NULL: bool = false;
 
@@ -23,7 +24,7 @@ pub trait Argument: 'static {
     #[doc(hidden)]
     fn reader(flat: &Flat) -> Self::Reader<'_>;
     #[doc(hidden)]
-    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a>;
+    fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a>;
 }
 
 /// A `date`: days since 1970-01-01.
@@ -69,7 +70,7 @@ macro_rules! number_arguments {
             }
 
             #[inline(always)]
-            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+            fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
                 $wrap(reader[row])
             }
         }
@@ -104,7 +105,7 @@ macro_rules! raw_arguments {
             }
 
             #[inline(always)]
-            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+            fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
                 Raw(kernels::integer_at(reader, row) as $wide)
             }
         }
@@ -128,7 +129,7 @@ macro_rules! byte_arguments {
             }
 
             #[inline(always)]
-            fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+            fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
                 $wrap(reader.get(row))
             }
         }
@@ -136,9 +137,36 @@ macro_rules! byte_arguments {
 }
 
 byte_arguments! {
-    &'static str => &'a str, String, |bytes| Text(bytes).as_str();
+
     Text<'static> => Text<'a>, String, Text;
     &'static [u8] => &'a [u8], Binary, std::convert::identity;
+}
+
+/// Checks that the bytes are UTF-8 a stretch of strings at a time, where it can.
+impl Argument for &'static str {
+    type Item<'a> = &'a str;
+    /// With each buffer's checked stretch, and where that starts.
+    type Reader<'a> = (&'a Strings, Vec<(usize, &'a str)>);
+
+    fn data_type() -> Option<DataType> {
+        Some(DataType::String)
+    }
+
+    fn reader(flat: &Flat) -> Self::Reader<'_> {
+        let strings = kernels::strings(flat);
+        let check = |(start, bytes)| (start, simdutf8::basic::from_utf8(bytes).unwrap_or_default());
+        let checked = Spans::of(strings).map(|spans| spans.iter().map(check).collect());
+        (strings, checked.unwrap_or_default())
+    }
+
+    #[inline]
+    fn read<'a>((strings, checked): &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+        let known = spans::location(strings.views[row]).and_then(|(buffer, start, len)| {
+            let (first, text) = *checked.get(buffer)?;
+            text.get(start - first..start - first + len)
+        });
+        known.unwrap_or_else(|| Text(strings.get(row)).as_str())
+    }
 }
 
 impl Argument for bool {
@@ -154,7 +182,7 @@ impl Argument for bool {
     }
 
     #[inline(always)]
-    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+    fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
         reader.value(row)
     }
 }
@@ -174,7 +202,7 @@ impl Argument for Cell<'static> {
     }
 
     #[inline(always)]
-    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+    fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
         Cell::new(reader, row)
     }
 }
@@ -192,7 +220,7 @@ impl Argument for Items<'static> {
     }
 
     #[inline(always)]
-    fn read<'a>(reader: Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+    fn read<'a>(reader: &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
         Items::of(reader, row)
     }
 }
@@ -211,7 +239,7 @@ impl<T: Argument> Argument for Option<T> {
     }
 
     #[inline(always)]
-    fn read<'a>((flat, reader): Self::Reader<'a>, row: usize) -> Self::Item<'a> {
+    fn read<'a>((flat, reader): &Self::Reader<'a>, row: usize) -> Self::Item<'a> {
         (!flat.is_null(row)).then(|| T::read(reader, row))
     }
 }

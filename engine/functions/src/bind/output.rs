@@ -1,6 +1,5 @@
 //! The Rust types that a function may return.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBufferBuilder;
@@ -144,7 +143,7 @@ macro_rules! byte_outputs {
 byte_outputs! {
     String => String, String, text => text.as_bytes();
     &'static str => &'a str, String, text => text.as_bytes();
-    Cow<'static, str> => Cow<'a, str>, String, text => text.as_bytes();
+
     Text<'static> => Text<'a>, String, text => text.0;
     Vec<u8> => Vec<u8>, Binary, bytes => &bytes;
 }

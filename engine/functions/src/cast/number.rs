@@ -7,7 +7,9 @@ use tributary_plan::{DataType as T, Flat, IntervalUnit, StringsBuilder, Values};
 
 use super::Caster;
 use crate::kernels::compare::IntegerRange;
-use crate::kernels::{self, Operand, collect_rows, decimal, integer_at, map_numbers};
+use crate::kernels::{
+    self, Operand, collect_rows, decimal, integer_at, map_numbers, narrowest_decimals,
+};
 
 /// Seconds with their microseconds, which is the number that a timestamp stands for.
 const SECONDS: T = T::decimal(19, 6);
@@ -66,13 +68,15 @@ impl Caster {
         match to {
             T::Double => Values::F64(doubles).into(),
             T::Float => map_numbers(&doubles, |number| number as f32).into(),
-            &T::Decimal { precision, scale } => decimals(collect_rows(rows, nulls, |row| {
-                let number = Some(doubles[row]).filter(|number| number.is_finite())?;
-                decimal::fit(
-                    decimal::from_double(number, scale.into())?,
-                    precision.into(),
-                )
-            })),
+            &T::Decimal { precision, scale } => {
+                narrowest_decimals(collect_rows(rows, nulls, |row| {
+                    let number = Some(doubles[row]).filter(|number| number.is_finite())?;
+                    decimal::fit(
+                        decimal::from_double(number, scale.into())?,
+                        precision.into(),
+                    )
+                }))
+            }
             T::Timestamp => collect_rows(rows, nulls, |row| match doubles[row] {
                 seconds if !self.is_legacy() => exact(seconds * 1e6),
                 seconds => seconds.is_finite().then_some((seconds * 1e6) as i64),
@@ -107,7 +111,7 @@ impl Caster {
             } => {
                 let places = i32::from(to_scale) - i32::from(scale);
                 add_places(flat, places, precision.into()).unwrap_or_else(|| {
-                    decimals(collect_rows(rows, nulls, |row| {
+                    narrowest_decimals(collect_rows(rows, nulls, |row| {
                         decimal::fit(decimal::rescale(digits(row), places)?, precision.into())
                     }))
                 })
@@ -193,11 +197,6 @@ fn checked_integers(integers: ScalarBuffer<i64>, to: &T) -> Flat {
 /// A column of 64-bit integers at the type's width, null where they do not fit.
 pub(super) fn narrowed(integers: Flat, to: &T) -> Flat {
     checked_integers(kernels::widen_integers(&integers.values), to).masked(integers.nulls.as_ref())
-}
-
-/// A column of 128-bit decimals, in 64 bits if they fit.
-pub(super) fn decimals(wide: Flat) -> Flat {
-    kernels::narrowest_decimals(wide.wide_decimals().to_vec()).masked(wide.nulls.as_ref())
 }
 
 fn is_not_zero(flat: &Flat) -> BooleanBuffer {

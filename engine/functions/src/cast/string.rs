@@ -4,8 +4,8 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use tributary_plan::{DataType as T, Flat, Result, StringView, Strings, Values, text};
 
 use super::Caster;
-use super::number::{decimals, narrowed};
-use crate::kernels::{self, Cell, collect_rows, write_rows};
+use super::number::narrowed;
+use crate::kernels::{self, Cell, collect_rows, narrowest_decimals, write_rows};
 
 impl Caster {
     pub(super) fn parse(&self, flat: &Flat, to: &T) -> Flat {
@@ -20,9 +20,11 @@ impl Caster {
             }
             T::Float => collect_rows(rows, nulls, |row| text::parse_float(at(row))),
             T::Double => collect_rows(rows, nulls, |row| text::parse_double(at(row))),
-            T::Decimal { precision, scale } => decimals(collect_rows(rows, nulls, |row| {
-                text::parse_decimal(at(row), precision, scale)
-            })),
+            T::Decimal { precision, scale } => {
+                narrowest_decimals(collect_rows(rows, nulls, |row| {
+                    text::parse_decimal(at(row), precision, scale)
+                }))
+            }
             T::Date => collect_rows(rows, nulls, |row| text::parse_date(at(row))),
             T::Timestamp => collect_rows(rows, nulls, |row| {
                 text::parse_timestamp(at(row), &self.zone)
@@ -62,12 +64,10 @@ impl Caster {
                 T::Decimal { scale, .. } if self.is_legacy() => {
                     text::write_decimal_scientific(out, cell.integer(), scale)
                 }
-                _ => {
-                    text::write_value(out, &cell.value(from), from, &self.zone);
-                    if (*from == T::Binary || from.is_nested()) && !is_utf8(out) {
-                        *out = String::from_utf8_lossy(out).into_owned().into_bytes();
-                    }
+                T::Binary | T::Array(_) | T::Map(..) | T::Struct(_) => {
+                    out.extend(text::format_value(&cell.value(from), from, &self.zone).as_bytes());
                 }
+                _ => text::write_value(out, &cell.value(from), from, &self.zone),
             }
             Ok(())
         })

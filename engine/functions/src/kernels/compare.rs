@@ -161,7 +161,7 @@ fn against_constant(
 
 /// A view's first four bytes, as a number in the order of the strings.
 #[inline(always)]
-fn prefix(view: u128) -> u32 {
+pub(crate) fn prefix(view: u128) -> u32 {
     ((view >> 32) as u32).swap_bytes()
 }
 

@@ -4,6 +4,12 @@ use arrow_buffer::i256;
 use tributary_plan::text::{self, POWERS_OF_TEN};
 use tributary_plan::{DataType, MAX_DECIMAL_PRECISION};
 
+/// Integers below 2⁵³ and these powers are exact as doubles, so one division rounds right.
+const EXACT_POWERS: [f64; 23] = [
+    1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
+    1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
+];
+
 /// A decimal's precision and scale, or those of the decimal that holds any value of an integer type.
 pub(crate) fn shape(data_type: &DataType) -> Option<(i32, i32)> {
     match data_type {
@@ -54,7 +60,10 @@ pub(crate) fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
     let (quotient, rest) = match (u64::try_from(top), u64::try_from(bottom)) {
         // One instruction, where 128 bits take a library call.
         (Ok(top), Ok(bottom)) => (u128::from(top / bottom), u128::from(top % bottom)),
-        _ => (top / bottom, top % bottom),
+        _ => {
+            let quotient = top / bottom;
+            (quotient, top - quotient * bottom)
+        }
     };
     let magnitude = (quotient + u128::from(rest >= bottom - rest)) as i128;
     match (dividend < 0) == (divisor < 0) {
@@ -91,11 +100,6 @@ pub(crate) fn rescale(digits: i128, places: i32) -> Option<i128> {
 /// The nearest double.
 #[inline]
 pub(crate) fn to_double(digits: i128, scale: u8) -> f64 {
-    /// Integers below 2⁵³ and powers of ten up to this are exact as doubles, so one division rounds right.
-    const EXACT_POWERS: [f64; 23] = [
-        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16,
-        1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
-    ];
     match EXACT_POWERS.get(usize::from(scale)) {
         Some(power) if digits.unsigned_abs() < 1 << 53 => digits as i64 as f64 / power,
         _ => through_text(digits, scale, text::parse_double),
@@ -127,8 +131,20 @@ pub(crate) fn shortest_digits(number: f64) -> (i128, i32) {
     (digits, places as i32 - exponent as i32)
 }
 
+/// A double's digits at `scale`, unless it is so near a tie that it matters how it prints.
+#[inline]
+pub(crate) fn round_far_from_tie(number: f64, scale: i32) -> Option<i64> {
+    let scaled = number * EXACT_POWERS.get(scale as usize)?;
+    let rounded = (scaled + 0.5f64.copysign(scaled)) as i64;
+    (scaled.abs() < 1e12 && (scaled - rounded as f64).abs() < 0.499).then_some(rounded)
+}
+
 /// A finite double's printed digits at `scale`, rounded half up; `None` past 128 bits.
+#[inline]
 pub(crate) fn from_double(number: f64, scale: i32) -> Option<i128> {
+    if let Some(digits) = round_far_from_tie(number, scale) {
+        return Some(digits.into());
+    }
     match shortest_digits(number) {
         (0, _) => Some(0),
         (digits, places) => match scale - places {

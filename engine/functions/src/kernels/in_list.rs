@@ -9,7 +9,7 @@ use super::{Cell, booleans, integer_at, mask_of, widen_integers};
 /// Integers that span less than this are looked up in a table of bytes.
 const WIDEST_TABLE: u64 = 1 << 18;
 /// Up to this many short strings are compared one after another, with no hashing.
-const FEW_STRINGS: usize = 8;
+const FEW_STRINGS: usize = 4;
 
 pub(crate) struct ConstantSet {
     members: Members,
@@ -109,9 +109,15 @@ impl Members {
             Self::Doubles(set) => {
                 each_row(&|row| set.contains(&canonical_bits(Cell::new(flat, row).double())))
             }
-            Self::FewViews(views) => mask_of(&super::strings(flat).views, |view| {
-                views.iter().fold(false, |found, one| found | (one == view))
-            }),
+            Self::FewViews(members) => {
+                let views = &super::strings(flat).views;
+                let found = members
+                    .iter()
+                    .map(|&member| mask_of(views, move |view| *view == member));
+                found.fold(BooleanBuffer::new_unset(flat.len()), |all, found| {
+                    &all | &found
+                })
+            }
             Self::Strings { inline, long } => {
                 let strings = super::strings(flat);
                 mask_of(&strings.views, |view| {

@@ -6,6 +6,7 @@
 pub(crate) mod compare;
 pub(crate) mod decimal;
 pub(crate) mod in_list;
+pub(crate) mod spans;
 
 mod bits;
 mod cell;
@@ -14,9 +15,12 @@ mod overlay;
 
 use std::sync::Arc;
 
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow_buffer::{
+    BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer,
+};
 use tributary_plan::*;
 
+use crate::errors::check_string_size;
 pub(crate) use bits::{mask_of, mask_of_pairs, scatter_bits, word_of};
 pub(crate) use cell::{Cell, CellsBuilder, Items};
 pub(crate) use operand::{Operand, map_numbers};
@@ -26,6 +30,7 @@ pub(crate) fn numbers<T: Primitive>(flat: &Flat) -> &[T] {
     T::unwrap(&flat.values).expect("a column has the width of its type")
 }
 
+#[inline]
 pub(crate) fn strings(flat: &Flat) -> &Strings {
     match &flat.values {
         Values::Bytes(strings) => strings,
@@ -33,6 +38,7 @@ pub(crate) fn strings(flat: &Flat) -> &Strings {
     }
 }
 
+#[inline]
 pub(crate) fn bits(flat: &Flat) -> &BooleanBuffer {
     match &flat.values {
         Values::Bool(bits) => bits,
@@ -40,6 +46,7 @@ pub(crate) fn bits(flat: &Flat) -> &BooleanBuffer {
     }
 }
 
+#[inline]
 pub(crate) fn list(flat: &Flat) -> &List {
     match &flat.values {
         Values::List(list) => list,
@@ -47,6 +54,7 @@ pub(crate) fn list(flat: &Flat) -> &List {
     }
 }
 
+#[inline]
 pub(crate) fn fields(flat: &Flat) -> &[Flat] {
     match &flat.values {
         Values::Struct { fields, .. } => fields,
@@ -104,12 +112,14 @@ pub(crate) fn cut_to_width(integers: ScalarBuffer<i64>, data_type: &DataType) ->
     }
 }
 
-/// Decimals in 64 bits if all of them fit, since all that reads them is faster so.
-pub(crate) fn narrowest_decimals(digits: Vec<i128>) -> Flat {
+/// A column of 128-bit decimals in 64 bits if all of them fit, since all that reads them is faster so.
+pub(crate) fn narrowest_decimals(wide: impl Into<Flat>) -> Flat {
+    let mut flat = wide.into();
+    let digits = numbers::<i128>(&flat);
     if digits.iter().all(|&wide| i64::try_from(wide).is_ok()) {
-        return map_numbers(&digits, |wide| wide as i64).into();
+        flat.values = map_numbers(digits, |wide| wide as i64).into();
     }
-    digits.into()
+    flat
 }
 
 /// The same column, null also at `rows`.
@@ -154,23 +164,45 @@ pub(crate) fn new_nulls(result: &Flat, before: Option<&NullBuffer>) -> Vec<u32> 
     }
 }
 
-/// A column of the strings that `write` makes for each row that `nulls` leaves.
+/// A column of the strings that `write` appends for each row that `nulls` leaves.
 #[inline]
 pub(crate) fn write_rows(
     rows: usize,
     nulls: Option<NullBuffer>,
     mut write: impl FnMut(&mut Vec<u8>, usize) -> Result<()>,
 ) -> Result<Flat> {
-    let mut results = StringsBuilder::with_capacity(rows);
-    let mut text = Vec::new();
-    for row in 0..rows {
-        text.clear();
-        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
-            write(&mut text, row)?;
+    /// A buffer is closed past this size, well before a view's 32 bits run out.
+    const FULL: usize = 1 << 24;
+    let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
+    while views.len() < rows {
+        // Views are made afterwards: reading bytes back as soon as they are written stalls.
+        let (mut bytes, mut ends) = (Vec::with_capacity(rows * 16), vec![0]);
+        for row in views.len()..rows {
+            if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                write(&mut bytes, row)?;
+            }
+            ends.push(bytes.len());
+            if bytes.len() > FULL {
+                check_string_size(bytes.len() - FULL)?;
+                break;
+            }
         }
-        results.push(&text);
+        let view = |ends: &[usize]| {
+            StringView::new(&bytes, buffers.len() as u32, ends[0], ends[1] - ends[0])
+        };
+        views.extend(ends.windows(2).map(view));
+        if ends
+            .windows(2)
+            .any(|ends| ends[1] - ends[0] > StringView::MAX_INLINE)
+        {
+            buffers.push(Buffer::from_vec(bytes));
+        }
     }
-    Ok(Flat::new(Values::Bytes(results.finish()), nulls))
+    let strings = Strings {
+        views: views.into(),
+        buffers: buffers.into(),
+    };
+    Ok(Flat::new(Values::Bytes(strings), nulls))
 }
 
 /// The rows on which any of the vectors is null.

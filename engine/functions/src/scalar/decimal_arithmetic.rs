@@ -10,7 +10,7 @@ use super::arithmetic::{self, Operator, Operator::*};
 use crate::bind::Call;
 use crate::errors::{decimal_out_of_range, overflow};
 use crate::kernels::decimal::{self, divide_rounding, divide_rounding_wide, shift_wide};
-use crate::kernels::{self, Cell, Operand, collect_rows};
+use crate::kernels::{self, Operand, collect_rows};
 
 const MOST_DIGITS: i32 = MAX_DECIMAL_PRECISION as i32;
 /// A result with too many digits gives up places, but keeps this many.
@@ -76,7 +76,8 @@ impl Decimals {
         if let Some(results) = self.in_64_bits(args, rows) {
             return Ok(Flat::new(results.into(), nulls).into());
         }
-        let digits = |index: usize, row| Cell::at(&args[index], row).integer();
+        let operands = [0, 1].map(|index| args[index].flat().wide_decimals());
+        let digits = |index: usize, row: usize| operands[index][row];
         let results = collect_rows(rows, nulls.as_ref(), |row| {
             let (left, right) = (digits(0, row), digits(1, row));
             if right == 0 && self.operator.divides() {
@@ -96,8 +97,7 @@ impl Decimals {
                 _ => decimal_out_of_range(&self.data_type),
             });
         }
-        let narrowest = kernels::narrowest_decimals(results.wide_decimals().to_vec());
-        Ok(narrowest.masked(results.nulls.as_ref()).into())
+        Ok(kernels::narrowest_decimals(results).into())
     }
 
     fn fit(&self, digits: i128) -> Option<i128> {

@@ -11,7 +11,20 @@ use crate::errors::{datetime_overflow, divide_by_zero, interval_overflow, overfl
 use crate::kernels::{self, decimal};
 use crate::registry::Builtins;
 
+/// Spark's older interval, of months, days and time at once, is no type of ours. This function of
+/// that type is taken apart by the operator that adds it to a time, and refused anywhere else.
+const MAKE_INTERVAL: &str = "make_interval";
+
 pub(super) fn register(functions: &mut Builtins) {
+    functions.binder(MAKE_INTERVAL, |call| {
+        let mut call = call.defaults(0, [0; 7].map(int))?;
+        (0..6).try_for_each(|index| call.coerce(index, &T::Int))?;
+        call.coerce(6, &T::decimal(18, 6))?;
+        call.can_fail(true).propagates_nulls(false).kernel(T::Struct([].into()), |_, _| {
+            Err(Error::unsupported("`make_interval`, unless it is added to or subtracted from a date or a timestamp,")
+                .with_help("use `make_ym_interval` or `make_dt_interval`"))
+        })
+    });
     functions.binder("make_ym_interval", |call| {
         let call = call.defaults(0, [int(0), int(0)])?;
         let call = call.returning(T::YearMonthInterval(Year, Month));
@@ -97,7 +110,10 @@ pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
     let is_try = call.is_try();
     let mut call = call.errors_are_null(is_try);
     let sign = if operator == Subtract { -1 } else { 1 };
+    let is_made =
+        matches!(call.args[1].op(), Op::Call(function) if *function.name == *MAKE_INTERVAL);
     match (&a, operator, &b) {
+        (_, Add | Subtract, _) if is_made && is_time(&a) => move_by_parts(call, sign),
         (T::String, Add | Subtract, T::DayTimeInterval(..)) => {
             call.cast(0, &T::Timestamp)?;
             let settings = call.settings;
@@ -177,6 +193,53 @@ fn move_time(mut call: Call, sign: i64) -> Result<Expr> {
         });
         moved.map(Raw).ok_or_else(datetime_overflow)
     })
+}
+
+/// A date or a timestamp, plus or minus a call of `make_interval`.
+fn move_by_parts(mut call: Call, sign: i64) -> Result<Expr> {
+    let (data_type, settings) = (call.type_of(0).clone(), call.settings);
+    let made = call.args.remove(1);
+    call.args.extend_from_slice(made.args());
+    call.name = if sign > 0 {
+        "add_interval"
+    } else {
+        "subtract_interval"
+    };
+    if data_type == T::Date {
+        call.cast(0, &T::TimestampNtz)?;
+    }
+    let zone = zone_of(&data_type, settings);
+    let refuses_time = data_type == T::Date && settings.ansi;
+    let moved_type = call.type_of(0).clone();
+    let call = call.written_as(Notation::Call).can_fail(true);
+    let moved = call.kernel(moved_type, move |args, rows| {
+        let (parts, nulls): (Vec<_>, _) = (
+            args.iter().map(|arg| arg.flat()).collect(),
+            kernels::any_null(args),
+        );
+        let mut moved = vec![0; rows];
+        for row in (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
+            let [at, years, months, weeks, days, hours, minutes, micros] =
+                std::array::from_fn(|index| kernels::integer_at(&parts[index].values, row));
+            let micros = amount(
+                Some((hours * 60 + minutes) * i128::from(MICROS_PER_MINUTE) + micros),
+                (-i64::MAX, i64::MAX),
+            )?
+            .0;
+            if refuses_time && micros != 0 {
+                let message = "hours, minutes and seconds cannot be added to a date";
+                return Err(Error::new(
+                    "INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION",
+                    message,
+                ));
+            }
+            let (months, days) = ((years * 12 + months) as i64, (weeks * 7 + days) as i64);
+            moved[row] = shift(at as i64, sign * months, sign * days, sign * micros, &zone)
+                .ok_or_else(datetime_overflow)?;
+        }
+        Ok(Flat::new(moved.into(), nulls).into())
+    })?;
+    coerce::implicit_cast(moved, &data_type, settings)
 }
 
 /// Two dates or timestamps, by what the clocks show.

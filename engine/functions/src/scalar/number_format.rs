@@ -167,7 +167,7 @@ impl NumberFormat {
         }
         let mut number: String = backwards.chars().rev().collect();
         match self.places {
-            Some(0) => number.push(' '),
+            Some(0) => number = format!("{number}.").replace(" .", "0.").replace('.', " "),
             Some(places) if fits => number += &format!(".{fraction:0<places$}"),
             Some(places) => number += &format!(".{}", "#".repeat(places)),
             None => {}

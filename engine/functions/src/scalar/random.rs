@@ -1,7 +1,4 @@
-//! Random values. With a seed, one thread gives the values that one of Spark's partitions does.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+//! Random values. With a seed, a morsel gets the values that Spark's partition of that number does.
 
 use tributary_plan::{DataType as T, *};
 
@@ -60,7 +57,7 @@ pub(super) fn register(functions: &mut Builtins) {
 
 /// Takes the constant seed that may follow the `required` arguments, or makes one up.
 fn seeded(call: Call, required: usize) -> Result<(Call, Random)> {
-    let made_up = Value::Integer(uuid::Uuid::new_v4().as_u64_pair().1 as i64);
+    let made_up = Value::Integer(call.settings.seeds.draw() as i64);
     let mut call = call.defaults(required, [Expr::literal(made_up, T::BigInt)])?;
     if *call.type_of(required) != T::Int {
         call.require(required, &T::BigInt)?;
@@ -68,8 +65,9 @@ fn seeded(call: Call, required: usize) -> Result<(Call, Random)> {
     let unfoldable = || Error::new("SEED_EXPRESSION_IS_UNFOLDABLE", "a seed must be a constant");
     let seed = call.known(required).ok_or_else(unfoldable)?;
     let random = Random {
-        seeds: Arc::new(AtomicI64::new(seed.as_integer().unwrap_or(0))),
-        state: None,
+        seed: seed.as_integer().unwrap_or(0),
+        morsel: None,
+        state: 0,
         spare_gaussian: None,
     };
     Ok((call.nondeterministic(), random))
@@ -94,19 +92,26 @@ fn uniform(call: Call) -> Result<Expr> {
 /// A xorshift generator, seeded as Spark seeds its own.
 #[derive(Clone)]
 struct Random {
-    /// Each thread takes the next seed when it first needs a value, so that no two repeat each other.
-    seeds: Arc<AtomicI64>,
-    state: Option<u64>,
+    seed: i64,
+    morsel: Option<usize>,
+    state: u64,
     spare_gaussian: Option<f64>,
 }
 
 impl Random {
-    fn bits(&mut self, count: u32) -> u64 {
-        let state = self.state.get_or_insert_with(|| {
-            let seed = self.seeds.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+    fn follow_morsel(&mut self) {
+        let morsel = current_morsel();
+        if self.morsel.replace(morsel) != Some(morsel) {
+            let seed = self.seed.wrapping_add(morsel as i64).to_be_bytes();
             let low = murmur3(&seed, 0x3c07_4a61);
-            u64::from(murmur3(&seed, low)) << 32 | u64::from(low)
-        });
+            self.state = u64::from(murmur3(&seed, low)) << 32 | u64::from(low);
+            self.spare_gaussian = None;
+        }
+    }
+
+    fn bits(&mut self, count: u32) -> u64 {
+        self.follow_morsel();
+        let state = &mut self.state;
         *state ^= *state << 21;
         *state ^= *state >> 35;
         *state ^= *state << 4;
@@ -119,6 +124,7 @@ impl Random {
 
     /// Marsaglia's polar method, which gives two values at a time.
     fn gaussian(&mut self) -> f64 {
+        self.follow_morsel();
         if let Some(spare) = self.spare_gaussian.take() {
             return spare;
         }

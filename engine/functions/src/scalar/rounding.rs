@@ -26,9 +26,14 @@ pub(super) fn register(functions: &mut Builtins) {
 
 impl Rounding {
     /// The number without its last `dropped` digits.
+    #[inline(always)]
     fn drop_digits(self, digits: i128, dropped: i32) -> i128 {
         let (kept, rest, half) = match dropped {
             ..=0 => return digits,
+            1..=18 if self == Self::HalfUp && digits.unsigned_abs() < 1 << 62 => {
+                let (digits, unit) = (digits as i64, decimal::power_of_ten(dropped) as i64);
+                return ((digits + digits.signum() * (unit / 2)) / unit).into();
+            }
             1..=38 => {
                 let unit = decimal::power_of_ten(dropped);
                 let kept = match (i64::try_from(digits), i64::try_from(unit)) {
@@ -45,14 +50,11 @@ impl Rounding {
             Self::Ceiling => rest > 0,
             Self::Floor => rest < 0,
         };
-        kept + if goes_away_from_zero {
-            rest.signum()
-        } else {
-            0
-        }
+        kept + rest.signum() * i128::from(goes_away_from_zero)
     }
 
     /// Digits at `scale`, rounded to `places`. With negative places the result has scale 0.
+    #[inline(always)]
     fn round_digits(self, digits: i128, scale: i32, places: i32) -> Option<i128> {
         match self.drop_digits(digits, scale.saturating_sub(places)) {
             kept if kept == 0 || places >= 0 => Some(kept),
@@ -65,13 +67,8 @@ impl Rounding {
         if !number.is_finite() {
             return number;
         }
-        if let 0..=15 = places {
-            let unit = decimal::power_of_ten(places) as i64 as f64;
-            let scaled = number * unit;
-            // Far from a tie, the error of the product cannot change the side.
-            if scaled.abs() < 1e12 && (scaled.fract().abs() - 0.5).abs() > 1e-3 {
-                return scaled.round() / unit + 0.0;
-            }
+        if let Some(digits) = decimal::round_far_from_tie(number, places) {
+            return decimal::to_double(digits.into(), places as u8);
         }
         let (digits, scale) = decimal::shortest_digits(number);
         let kept = self.drop_digits(digits, scale.saturating_sub(places));

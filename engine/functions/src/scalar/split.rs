@@ -10,6 +10,7 @@ use super::access::index_out_of_bounds;
 use super::java_regex::JavaRegex;
 use crate::bind::{Call, Compiled, Text, int};
 use crate::evaluate_constant;
+use crate::kernels::spans::{view_of_part, with_slack};
 use crate::kernels::{self, Cell, Operand, word_of};
 use crate::registry::Builtins;
 
@@ -62,7 +63,7 @@ impl Separator {
 
     /// Gives each part but the last to `part`, until that says to stop, and returns where the rest
     /// starts. The text is the first `len` of `bytes`: those after it only make wide loads possible.
-    #[inline]
+    #[inline(always)]
     fn leading_parts(
         &mut self,
         bytes: &[u8],
@@ -101,7 +102,7 @@ impl Separator {
     }
 
     /// Gives `part` all the parts, or with a positive `limit` at most that many.
-    #[inline]
+    #[inline(always)]
     pub fn parts(
         &mut self,
         bytes: &[u8],
@@ -185,17 +186,6 @@ fn at_bytes(
     start
 }
 
-/// A view's string and whatever follows it in its buffer.
-#[inline(always)]
-fn with_slack<'a>(strings: &'a Strings, view: &'a u128) -> &'a [u8] {
-    match StringView::len(*view) <= StringView::MAX_INLINE {
-        true => strings.resolve(view),
-        false => {
-            &strings.buffers[(*view >> 64) as u32 as usize].as_slice()[(*view >> 96) as usize..]
-        }
-    }
-}
-
 fn split(call: Call) -> Result<Expr> {
     let mut call = call.defaults(2, [int(-1)])?;
     call.coerce(0, &DataType::String)?;
@@ -226,7 +216,7 @@ fn split_rows(
             };
             let (bytes, len) = (with_slack(strings, view), StringView::len(*view));
             current.parts(bytes, len, limits.get(row), |part| {
-                views.push(strings.part(view, part.start, part.len()));
+                views.push(view_of_part(*view, bytes, part));
             })?;
             separator = Some(current);
         }
@@ -274,13 +264,14 @@ fn nth_parts(
             continue;
         }
         let (len, mut seen, mut last) = (StringView::len(*view), 0, 0..0);
-        let rest = separator.leading_parts(with_slack(strings, view), len, |part| {
+        let bytes = with_slack(strings, view);
+        let rest = separator.leading_parts(bytes, len, |part| {
             (seen, last) = (seen + 1, part);
             seen <= index
         })?;
         match seen.cmp(&index) {
-            std::cmp::Ordering::Greater => *result = strings.part(view, last.start, last.len()),
-            std::cmp::Ordering::Equal => *result = strings.part(view, rest, len - rest),
+            std::cmp::Ordering::Greater => *result = view_of_part(*view, bytes, last),
+            std::cmp::Ordering::Equal => *result = view_of_part(*view, bytes, rest..len),
             std::cmp::Ordering::Less if is_strict => {
                 return Err(index_out_of_bounds(index as i64, seen + 1));
             }

@@ -1,24 +1,19 @@
 //! Functions that cut, join and change strings. Positions count characters, from 1.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::memmem::Finder;
 use tributary_plan::{DataType as T, *};
 
 use super::array;
-use crate::bind::{Call, Text, int, string};
+use crate::bind::{Call, Compiled, Text, int, string};
 use crate::errors::check_string_size;
+use crate::kernels::spans::{Spans, view_of_part, with_slack};
 use crate::kernels::{self, Cell, Operand, write_rows};
 use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
-    functions.binder("length len char_length character_length", |mut call| {
-        call.arity(1..=1)?;
-        match call.string_or_binary(0)? {
-            T::Binary => call.apply(|bytes: &[u8]| bytes.len() as i32),
-            _ => call.apply(|text: Text| count_chars(text.0) as i32),
-        }
-    });
+    functions.binder("length len char_length character_length", length);
     functions.binder("octet_length", |call| in_bytes(call, 1));
     functions.binder("bit_length", |call| in_bytes(call, 8));
     functions.binder("upper ucase", |call| {
@@ -59,9 +54,7 @@ pub(super) fn register(functions: &mut Builtins) {
             _ => call.apply(|text: &str| text.chars().rev().collect::<String>()),
         }
     });
-    functions.binder("replace", |call| {
-        call.defaults(2, [string("")])?.apply(replace)
-    });
+    functions.binder("replace", replace);
     functions.binder("translate", translate);
     functions.binder("overlay", overlay);
     functions.binder("mask", mask);
@@ -99,6 +92,23 @@ pub(super) fn char_offset(text: &[u8], index: usize) -> usize {
     starts.nth(index).unwrap_or(text.len())
 }
 
+fn length(mut call: Call) -> Result<Expr> {
+    call.arity(1..=1)?;
+    let in_chars = call.string_or_binary(0)? == T::String;
+    call.kernel(T::Int, move |args, _| {
+        let flat = args[0].flat();
+        let strings = kernels::strings(&flat);
+        let lengths = match in_chars && Spans::of_ascii(strings).is_none() {
+            true => strings
+                .iter()
+                .map(|text| count_chars(text) as i32)
+                .collect(),
+            false => kernels::map_numbers(&strings.views, |view| StringView::len(view) as i32),
+        };
+        Ok(Flat::new(lengths.into(), flat.nulls.clone()).into())
+    })
+}
+
 fn in_bytes(mut call: Call, factor: i32) -> Result<Expr> {
     call.arity(1..=1)?;
     call.string_or_binary(0)?;
@@ -115,6 +125,11 @@ fn change_case(
     call.kernel(T::String, move |args, rows| {
         let flat = args[0].flat();
         let strings = kernels::strings(&flat);
+        if let Some(spans) = Spans::of_ascii(strings) {
+            return Ok(
+                Flat::new(Values::Bytes(spans.map_bytes(of_ascii)), flat.nulls.clone()).into(),
+            );
+        }
         let changed = write_rows(rows, flat.nulls.clone(), |out, row| {
             match strings.get(row) {
                 text if text.is_ascii() => out.extend(text.iter().map(of_ascii)),
@@ -162,15 +177,18 @@ fn cut(text: &[u8], position: i32, length: i32, in_chars: bool) -> Range<usize> 
 
 /// A column of parts of another's strings, which shares its buffers.
 #[inline]
-fn parts_of(args: &[Vector], index: usize, part: impl Fn(&[u8], usize) -> Range<usize>) -> Vector {
-    let flat = args[index].flat();
-    let strings = kernels::strings(&flat);
-    let views = strings.views.iter().enumerate().map(|(row, view)| {
-        let range = part(strings.resolve(view), row);
-        strings.part(view, range.start, range.len())
-    });
-    let parts = strings.with_views(views.collect::<Vec<_>>());
-    Flat::new(Values::Bytes(parts), kernels::any_null(args)).into()
+fn parts_of(flat: &Flat, args: &[Vector], part: impl Fn(&[u8], usize) -> Range<usize>) -> Vector {
+    let strings = kernels::strings(flat);
+    let mut views = vec![0; strings.len()];
+    for (row, (view, result)) in strings.views.iter().zip(&mut views).enumerate() {
+        let bytes = with_slack(strings, view);
+        *result = view_of_part(*view, bytes, part(&bytes[..StringView::len(*view)], row));
+    }
+    Flat::new(
+        Values::Bytes(strings.with_views(views)),
+        kernels::any_null(args),
+    )
+    .into()
 }
 
 fn substring(call: Call) -> Result<Expr> {
@@ -178,10 +196,15 @@ fn substring(call: Call) -> Result<Expr> {
     let data_type = call.string_or_binary(0)?;
     call.coerce(1, &T::Int)?;
     call.coerce(2, &T::Int)?;
-    let in_chars = data_type == T::String;
+    let is_text = data_type == T::String;
     call.kernel(data_type, move |args, _| {
-        let (position, length) = (Operand::new(&args[1]), Operand::new(&args[2]));
-        Ok(parts_of(args, 0, |text, row| {
+        let (flat, position, length) = (
+            args[0].flat(),
+            Operand::new(&args[1]),
+            Operand::new(&args[2]),
+        );
+        let in_chars = is_text && Spans::of_ascii(kernels::strings(&flat)).is_none();
+        Ok(parts_of(&flat, args, |text, row| {
             cut(text, position.get(row), length.get(row), in_chars)
         }))
     })
@@ -201,7 +224,7 @@ fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
     (0..=last).try_for_each(|index| call.coerce(index, &T::String))?;
     call.kernel(T::String, move |args, _| {
         if last == 0 {
-            return Ok(parts_of(args, 0, |text, _| {
+            return Ok(parts_of(&args[0].flat(), args, |text, _| {
                 let is_space = |byte: &&u8| **byte == b' ';
                 let start = text
                     .iter()
@@ -214,7 +237,7 @@ fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
                 start..text.len() - after.count()
             }));
         }
-        Ok(parts_of(args, 1, |text, row| {
+        Ok(parts_of(&args[1].flat(), args, |text, row| {
             let (text, removed) = (
                 Text(text).as_str(),
                 Text(Cell::at(&args[0], row).bytes()).as_str(),
@@ -292,9 +315,14 @@ fn concat(mut call: Call) -> Result<Expr> {
     }
     let data_type = strings_or_binaries(&mut call, 0)?;
     call.kernel(data_type, |args, rows| {
+        let parts: Vec<_> = args
+            .iter()
+            .map(|arg| (arg, kernels::strings(arg.base())))
+            .collect();
         let joined = write_rows(rows, kernels::any_null(args), |out, row| {
-            args.iter()
-                .for_each(|arg| out.extend_from_slice(Cell::at(arg, row).bytes()));
+            for (arg, strings) in &parts {
+                out.extend_from_slice(strings.get(arg.base_row(row)));
+            }
             Ok(())
         });
         Ok(joined?.into())
@@ -342,11 +370,26 @@ fn repeat(text: &str, count: i32) -> Result<String> {
     Ok(text.repeat(count))
 }
 
-fn replace<'a>(text: &'a str, old: &str, new: &str) -> Cow<'a, str> {
-    match !old.is_empty() && text.contains(old) {
-        true => text.replace(old, new).into(),
-        false => text.into(),
-    }
+fn replace(call: Call) -> Result<Expr> {
+    let mut call = call.defaults(2, [string("")])?;
+    (0..3).try_for_each(|index| call.coerce(index, &T::String))?;
+    let mut finders = Compiled::default();
+    call.kernel(T::String, move |args, rows| {
+        let replaced = write_rows(rows, kernels::any_null(args), |out, row| {
+            let [text, old, new] = [0, 1, 2].map(|index| Cell::at(&args[index], row).bytes());
+            let finder = finders.get(Text(old), |old| Ok(Finder::new(old).into_owned()))?;
+            let (start, mut rest) = (out.len(), text);
+            while let Some(at) = finder.find(rest).filter(|_| !old.is_empty()) {
+                out.extend_from_slice(&rest[..at]);
+                out.extend_from_slice(new);
+                check_string_size(out.len() - start)?;
+                rest = &rest[at + old.len()..];
+            }
+            out.extend_from_slice(rest);
+            Ok(())
+        });
+        Ok(replaced?.into())
+    })
 }
 
 fn translate(call: Call) -> Result<Expr> {

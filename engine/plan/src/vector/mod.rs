@@ -64,6 +64,7 @@ impl Vector {
     }
 
     /// The values behind the layout: every row, the constant, or the dictionary.
+    #[inline]
     pub fn base(&self) -> &Flat {
         match self {
             Self::Flat(flat) => flat,
