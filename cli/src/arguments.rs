@@ -22,6 +22,10 @@ pub enum Command {
     Sql(Sql),
     /// Print the plan of a job, or of a query's last statement
     Explain(Explain),
+    /// Show the input rows that some rows of an output were made from
+    Why(Why),
+    /// Show whether some input rows reached an output, and what dropped those that did not
+    WhyNot(WhyNot),
 }
 
 #[derive(Args)]
@@ -51,6 +55,53 @@ pub struct Run {
     /// Give a value to ${NAME} in the job
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub variables: Vec<(String, String)>,
+    /// Print the rows with these values after every input and step
+    #[arg(long, value_name = "CONFIG.json|COLUMN=VALUE,...")]
+    pub track: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// The output whose rows are asked about
+    #[arg(long, value_name = "ID")]
+    pub output: String,
+    #[command(flatten)]
+    pub question: Question,
+}
+
+#[derive(Args)]
+pub struct WhyNot {
+    /// The input whose rows are asked about
+    #[arg(long, value_name = "ID")]
+    pub input: String,
+    /// The output that they should reach [default: the only one]
+    #[arg(long, value_name = "ID")]
+    pub output: Option<String>,
+    #[command(flatten)]
+    pub question: Question,
+}
+
+#[derive(Args)]
+pub struct Question {
+    /// The job's file
+    pub job: PathBuf,
+    /// Which rows, in SQL
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    pub condition: String,
+    /// Ask about today's job and data, not the last recorded run
+    #[arg(long)]
+    pub current: bool,
+    /// Give a value to ${NAME} in the job
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pub variables: Vec<(String, String)>,
+    #[arg(long, value_enum, default_value_t = AnswerFormat::Text)]
+    pub format: AnswerFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum AnswerFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ mod progress;
 mod results;
 mod run;
 mod sql;
+mod why;
 
 use std::io::Write;
 
@@ -23,10 +24,13 @@ fn main() {
     start_logging(common.verbose);
     // The process exits with the session alive: the system frees memory faster than we could.
     let session = start_session(&common, &command).unwrap_or_else(|error| fail(&error));
+    let log = common.lineage.unwrap_or(run::DEFAULT_LINEAGE.into());
     let outcome = match &command {
         Command::Run(job) => run::run(&session, job),
         Command::Sql(sql) => sql::run(&session, sql),
         Command::Explain(explain) => sql::explain(&session, explain),
+        Command::Why(why) => why::why(&session, why, &log),
+        Command::WhyNot(why_not) => why::why_not(&session, why_not, &log),
     };
     match outcome {
         Ok(()) => std::process::exit(0),

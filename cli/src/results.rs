@@ -49,7 +49,7 @@ fn print_arrow(frame: &DataFrame) -> Result<()> {
 }
 
 /// Empties `bytes`. A reader that has gone away, as `head` does, is no failure.
-fn print(bytes: &mut Vec<u8>) -> Result<Flow> {
+pub fn print(bytes: &mut Vec<u8>) -> Result<Flow> {
     let mut stdout = std::io::stdout().lock();
     let printed = stdout.write_all(bytes).and_then(|()| stdout.flush());
     bytes.clear();

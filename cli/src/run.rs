@@ -4,24 +4,44 @@ use std::io::Write;
 use std::time::Instant;
 
 use indicatif::{DecimalBytes, HumanCount};
-use tributary::{Result, Session};
-use tributary_etl::{Written, run_file};
+use tributary::{DatasetLogger, Error, Result, Session};
+use tributary_etl::{Tracking, Written, run_file};
 
 use crate::arguments::Run;
 use crate::progress;
+use crate::results::print_text;
 
 pub const DEFAULT_LINEAGE: &str = ".tributary/lineage.jsonl";
 
 pub fn run(session: &Session, arguments: &Run) -> Result<()> {
     let began = Instant::now();
     let variables = arguments.variables.iter().cloned().collect();
-    let outputs =
-        progress::while_showing(session, || run_file(session, &arguments.job, &variables))?;
+    let logger = arguments.track.as_deref().map(logger).transpose()?;
+    let tracking = logger.as_ref().map(|logger| Tracking {
+        logger,
+        print: &print_text,
+    });
+    let run = || run_file(session, &arguments.job, &variables, tracking);
+    let outputs = progress::while_showing(session, run)?;
     let lines: String = outputs.iter().map(summary).collect();
     let seconds = began.elapsed().as_secs_f64();
     // The job is committed, and must not seem to have failed for want of a place to say so.
     let _ = writeln!(std::io::stderr(), "{lines}done in {seconds:.2} s");
     Ok(())
+}
+
+fn logger(track: &str) -> Result<DatasetLogger> {
+    match track.split_once('=') {
+        Some((column, values)) if !std::path::Path::new(track).exists() => Ok(
+            DatasetLogger::of_column(column.trim(), values.split(',').map(str::trim)),
+        ),
+        _ => {
+            let unreadable = |error| Error::plain(format!("cannot read {track}: {error}"));
+            let text = std::fs::read_to_string(track).map_err(unreadable)?;
+            DatasetLogger::from_json(text.trim_start_matches('\u{feff}'))
+                .map_err(|error| error.context(track))
+        }
+    }
 }
 
 fn summary(Written { id, report }: &Written) -> String {

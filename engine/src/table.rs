@@ -23,7 +23,7 @@ pub(crate) fn render(schema: &[Field], rows: &[Vec<Value>], settings: &Settings)
 }
 
 /// Data must not steer the terminal. Line breaks stay, and make a cell taller.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for c in text.chars() {
         match c.is_control() && c != '\n' {

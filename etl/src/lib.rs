@@ -7,17 +7,19 @@
 //!
 //! let session = tributary::Session::new()?;
 //! let variables = Variables::from_iter([("YEAR".to_owned(), "2026".to_owned())]);
-//! for output in run_file(&session, "job.yaml".as_ref(), &variables)? {
+//! for output in run_file(&session, "job.yaml".as_ref(), &variables, None)? {
 //!     println!("{}: {:?}", output.id, output.report.written);
 //! }
 //! # Ok::<(), tributary::Error>(())
 //! ```
 
 mod model;
+mod replay;
 mod run;
 mod variables;
 mod yaml;
 
 pub use model::{Files, Input, Job, Output, Setting, Step, StepKind};
-pub use run::{Written, run_file};
+pub use replay::Replay;
+pub use run::{Tracking, Written, run_file};
 pub use variables::Variables;

@@ -1,6 +1,7 @@
 //! A job, whichever kind of file it came from. Variables are already replaced, and each part knows
 //! its place in the file.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,6 +12,9 @@ pub struct Job {
     pub name: String,
     /// No output may overwrite it.
     pub file: Option<PathBuf>,
+    /// The job as it was written, and the variables that it read: all that makes it what it is.
+    pub text: String,
+    pub variables: BTreeMap<String, String>,
     pub settings: Vec<Setting>,
     pub inputs: Vec<Input>,
     /// In order: a later one may redefine the name of an input or of an earlier one.

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tributary::plan::SourceText;
-use tributary::{Action, Error, ExplainMode, OutputReport, Result, Session};
+use tributary::{
+    Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
+};
 
 use crate::{Input, Job, Output, Step, StepKind, Variables, yaml};
 
@@ -15,10 +17,30 @@ pub struct Written {
     pub report: OutputReport,
 }
 
+/// Shows chosen rows after every input and step, before anything is written.
+pub struct Tracking<'a> {
+    pub logger: &'a DatasetLogger,
+    pub print: &'a (dyn Fn(&str) -> Result<()> + Sync),
+}
+
+impl Tracking<'_> {
+    fn show(&self, views: &[(String, DataFrame)]) -> Result<()> {
+        self.logger.check(views)?;
+        views.iter().try_for_each(|(id, frame)| {
+            (self.print)(&self.logger.describe(&format!("After {id}"), frame, id)?)
+        })
+    }
+}
+
 /// Loads a job and runs it. A file that does not load is a failed run in lineage too.
-pub fn run_file(session: &Session, path: &Path, variables: &Variables) -> Result<Vec<Written>> {
+pub fn run_file(
+    session: &Session,
+    path: &Path,
+    variables: &Variables,
+    tracking: Option<Tracking>,
+) -> Result<Vec<Written>> {
     match Job::load(path, variables) {
-        Ok(job) => job.run(session),
+        Ok(job) => job.run(session, tracking),
         Err(error) => {
             let action = Action {
                 name: name_of(path),
@@ -46,19 +68,32 @@ impl Job {
         }
         let text = std::fs::read_to_string(path)
             .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
-        yaml::load(path, text, variables)
+        let job = yaml::load(path, text.clone(), variables)?;
+        Ok(Self {
+            text,
+            variables: variables.take_read(),
+            ..job
+        })
     }
 
     /// No output is committed unless all are written. Keys that the session has set win over the
     /// job's own.
-    pub fn run(&self, session: &Session) -> Result<Vec<Written>> {
+    pub fn run(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
+        session.with_one_clock(|| self.run_now(session, tracking))
+    }
+
+    fn run_now(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
         let configured = self.configure(session);
         let action = Action {
             name: self.name.clone(),
             sql: self.sql(),
             protected: self.file.iter().cloned().collect(),
+            replay: Some(self.replay_facet(session, &uuid::Uuid::new_v4().to_string())),
+            ..Action::default()
         };
-        let reports = session.run(action, || configured.and_then(|()| self.resolve(session)))?;
+        let reports = session.run(action, || {
+            configured.and_then(|()| self.resolve(session, tracking))
+        })?;
         let ids = self.outputs.iter().map(|output| output.id.clone());
         Ok(ids
             .zip(reports)
@@ -69,10 +104,10 @@ impl Job {
     /// The plan of each output. Nothing is written.
     pub fn explain(&self, session: &Session, mode: ExplainMode) -> Result<String> {
         self.configure(session)?;
-        session.explain_outputs(&self.resolve(session)?, mode)
+        session.explain_outputs(&self.resolve(session, None)?, mode)
     }
 
-    fn configure(&self, session: &Session) -> Result<()> {
+    pub(crate) fn configure(&self, session: &Session) -> Result<()> {
         self.settings.iter().try_for_each(|setting| {
             let set = session.set_if_unset(&setting.key, &setting.value);
             set.map_err(|error| error.at(&setting.origin))
@@ -95,26 +130,37 @@ impl Job {
         Some(steps.collect::<Vec<_>>().join("\n;\n")).filter(|script| !script.is_empty())
     }
 
-    fn resolve(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
-        session.with_one_clock(|| {
-            for input in &self.inputs {
-                input
-                    .define(session)
-                    .map_err(|error| error.at(&input.origin))?;
-            }
-            for step in &self.steps {
-                step.define(session)
-                    .map_err(|error| error.at(&step.origin))?;
-            }
-            let outputs = self.outputs.iter();
-            outputs
-                .map(|output| {
-                    output
-                        .open(session)
-                        .map_err(|error| error.at(&output.origin))
-                })
-                .collect()
-        })
+    /// Gives each input and step as it is when it has just been defined.
+    pub(crate) fn define_views(&self, session: &Session) -> Result<Vec<(String, DataFrame)>> {
+        let mut views = Vec::new();
+        for input in &self.inputs {
+            input
+                .define(session)
+                .map_err(|error| error.at(&input.origin))?;
+            views.push((input.id.clone(), session.table(&input.id)?));
+        }
+        for step in &self.steps {
+            step.define(session)
+                .map_err(|error| error.at(&step.origin))?;
+            views.push((step.id.clone(), session.table(&step.id)?));
+        }
+        Ok(views)
+    }
+
+    fn resolve(
+        &self,
+        session: &Session,
+        tracking: Option<Tracking>,
+    ) -> Result<Vec<tributary::Output<'static>>> {
+        let views = session.with_one_clock(|| self.define_views(session))?;
+        let open = |output: &Output| {
+            output
+                .open(session)
+                .map_err(|error| error.at(&output.origin))
+        };
+        let outputs = self.outputs.iter().map(open).collect::<Result<_>>()?;
+        tracking.map_or(Ok(()), |tracking| tracking.show(&views))?;
+        Ok(outputs)
     }
 }
 

@@ -1,5 +1,6 @@
 //! `${NAME}` in a job's values.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use tributary::plan::{SourceText, Substitution};
@@ -7,11 +8,17 @@ use tributary::{Error, Result};
 
 /// Values that were given by name. Any other name is looked for in the environment.
 #[derive(Clone, Default)]
-pub struct Variables(BTreeMap<String, String>);
+pub struct Variables {
+    given: BTreeMap<String, String>,
+    read: RefCell<BTreeMap<String, String>>,
+}
 
 impl FromIterator<(String, String)> for Variables {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().collect())
+        Self {
+            given: pairs.into_iter().collect(),
+            ..Self::default()
+        }
     }
 }
 
@@ -43,6 +50,11 @@ impl Variables {
         Ok(expanded)
     }
 
+    /// The variables that have been expanded since the last call.
+    pub(crate) fn take_read(&self) -> BTreeMap<String, String> {
+        self.read.take()
+    }
+
     /// What stands between the braces is read as a shell reads it.
     fn value(&self, inside: &str) -> Result<String> {
         let modifier = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
@@ -60,10 +72,15 @@ impl Variables {
             return Err(Error::plain(message).with_help(LITERAL_HELP));
         }
         let value = self
-            .0
+            .given
             .get(name)
             .cloned()
             .or_else(|| std::env::var(name).ok());
+        // One that is not set differs from one that is empty.
+        let read = value
+            .as_ref()
+            .map_or(String::new(), |value| format!("={value}"));
+        self.read.borrow_mut().insert(name.to_owned(), read);
         let value = value.filter(|value| !(empty_is_unset && value.is_empty()));
         let default = modifier.strip_prefix('-').map(String::from);
         value.or(default).ok_or_else(|| {
@@ -72,7 +89,7 @@ impl Variables {
                 .with_help(format!(
                     "pass --var {name}=VALUE, or set it in the environment"
                 ))
-                .suggesting(name, self.0.keys().filter(|known| *known != name))
+                .suggesting(name, self.given.keys().filter(|known| *known != name))
         })
     }
 }

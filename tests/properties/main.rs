@@ -10,6 +10,7 @@
 mod choices;
 mod expressions;
 mod naive;
+mod provenance;
 mod queries;
 mod setup;
 mod tables;

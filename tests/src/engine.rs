@@ -6,6 +6,7 @@ mod frames;
 mod jobs;
 mod limits;
 mod lineage;
+mod rows;
 mod rules;
 mod sql_files;
 mod support;

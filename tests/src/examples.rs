@@ -23,7 +23,13 @@ fn run_job(example: &str) -> Folder {
         ("OUT".into(), out.path("out")),
     ];
     let job = format!("{}/job.yaml", data(example));
-    tributary_etl::run_file(&session(), job.as_ref(), &variables.into_iter().collect()).unwrap();
+    tributary_etl::run_file(
+        &session(),
+        job.as_ref(),
+        &variables.into_iter().collect(),
+        None,
+    )
+    .unwrap();
     out
 }
 

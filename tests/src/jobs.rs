@@ -35,7 +35,12 @@ fn run(job: &str) -> (Result<()>, Folder, MemoryListener) {
         ("DIR".into(), folder.path("")),
         ("SALT".into(), "-pepper".into()),
     ];
-    let outcome = run_file(&session, path.as_ref(), &variables.into_iter().collect());
+    let outcome = run_file(
+        &session,
+        path.as_ref(),
+        &variables.into_iter().collect(),
+        None,
+    );
     (outcome.map(drop), folder, listener)
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tributary_plan::*;
 
-use crate::keys::{KeyTable, hash_rows};
+use crate::keys::{KeyTable, by_runs, hash_rows};
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Collector, Pipeline, Positions, emit_in_chunks};
 use crate::rows::{Keeper, Rows, compact, partition_count};
@@ -26,8 +26,12 @@ pub(crate) struct Aggregate {
     pub calls: Vec<Call>,
     /// Whether anything can tell the order of the groups, which is then that of their hashes.
     pub is_order_seen: bool,
+    /// Whether the keys are followed by the calls' states in the input, and in the output.
+    pub takes_states: bool,
+    pub gives_states: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Call {
     pub function: Arc<AggregateFunction>,
     pub args: Vec<usize>,
@@ -116,7 +120,12 @@ impl Operation for Aggregate {
                 for chunk in rows.chunks {
                     table.update(&chunk.load()?)?;
                 }
-                emit_in_chunks(&table.finish()?, context.batch_rows(), emit)
+                let groups = if self.gives_states {
+                    table.into_states()
+                } else {
+                    table.finish()?
+                };
+                emit_in_chunks(&groups, context.batch_rows(), emit)
             },
         ))
     }
@@ -124,9 +133,11 @@ impl Operation for Aggregate {
 
 impl Aggregate {
     fn needs_positions(&self) -> bool {
-        self.calls
-            .iter()
-            .any(|call| call.function.is_order_sensitive)
+        !self.takes_states
+            && self
+                .calls
+                .iter()
+                .any(|call| call.function.is_order_sensitive)
     }
 }
 
@@ -147,11 +158,21 @@ struct Local<'a> {
 
 impl<'a> FirstLevel<'a, '_> {
     fn add(&self, local: &mut Local<'a>, batch: Batch) -> Result<()> {
+        let takes_states = self.aggregate.takes_states;
         if local.skips_table {
-            local.rows.chunks.push(self.keeper.keep(compact(batch))?);
+            let aside = if takes_states {
+                &mut local.states
+            } else {
+                &mut local.rows
+            };
+            aside.chunks.push(self.keeper.keep(compact(batch))?);
             return Ok(());
         }
-        local.table.update(&batch)?;
+        if takes_states {
+            local.table.merge(&batch)?
+        } else {
+            local.table.update(&batch)?
+        }
         local.rows_in_table += batch.rows;
         let (groups, context) = (local.table.groups(), self.keeper.context);
         let bytes = local.table.bytes();
@@ -256,7 +277,8 @@ impl<'a> Table<'a> {
         let groups = match &batch.columns[..self.aggregate.keys] {
             [] => Groups::One { rows: batch.rows },
             keys => {
-                numbers = self.keys.add(&Batch::new(keys.to_vec(), batch.rows));
+                let keys = Batch::new(keys.to_vec(), batch.rows);
+                numbers = by_runs(&keys, |keys| self.keys.add(keys));
                 self.resize();
                 Groups::Each(&numbers)
             }

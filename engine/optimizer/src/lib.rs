@@ -77,6 +77,9 @@ const STEPS: &[Step] = &[
     rule("ChooseBuildSides", |job, _| joins::choose_build_sides(job)),
     PRUNE_COLUMNS,
     MERGE_PROJECTIONS,
+    rule("PruneFields", |job, _| {
+        job.rewrite(|plan, _| Ok(prune_fields(plan)))
+    }),
     rule("ShareSubexpressions", |job, _| {
         job.rewrite_nodes(share_subexpressions)
     }),

@@ -52,12 +52,3 @@ pub(crate) fn renaming(from: &[Column], to: &[Column]) -> HashMap<ColumnId, Expr
         .map(|(from, to)| (from.id, to.expr()))
         .collect()
 }
-
-/// The plan's first columns under the ids of `columns`.
-pub(crate) fn renamed(plan: &Plan, columns: &[Column]) -> Plan {
-    let output = |(column, old): (&Column, &Column)| Named {
-        column: column.clone(),
-        value: old.expr(),
-    };
-    plan.project(columns.iter().zip(plan.columns()).map(output).collect())
-}

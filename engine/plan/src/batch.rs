@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
-use crate::{ColumnId, HashMap, Vector, true_rows};
+use crate::{ColumnId, Field, HashMap, Value, Vector, true_rows};
 
 /// Some thousands of rows, by column. Types are known from the plan, and do not travel along.
 #[derive(Clone, Debug, Default)]
@@ -72,6 +72,12 @@ impl Batch {
     pub fn project(&self, positions: &[usize]) -> Self {
         let columns = positions.iter().map(|&at| self.columns[at].clone());
         Self::new(columns.collect(), self.rows)
+    }
+
+    /// One row, value by value.
+    pub fn row(&self, row: usize, schema: &[Field]) -> Vec<Value> {
+        let value = |(column, field): (&Vector, &Field)| column.value(row, &field.data_type);
+        self.columns.iter().zip(schema).map(value).collect()
     }
 
     /// The rows in order, at most `rows` at a time.

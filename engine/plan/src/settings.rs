@@ -12,6 +12,7 @@ pub struct Settings {
     pub time_zone: TimeZone,
     /// The run's one clock, in microseconds since 1970.
     pub now: i64,
+    pub seeds: crate::Seeds,
     /// How many rows a batch aims for. The default keeps an operator's columns in the L2 cache.
     pub batch_rows: usize,
     /// How many bytes of a text file one worker takes at a time.
@@ -30,6 +31,7 @@ impl Default for Settings {
             ansi: true,
             time_zone: TimeZone::UTC,
             now: jiff::Timestamp::now().as_microsecond(),
+            seeds: crate::Seeds::default(),
             batch_rows: 8192,
             morsel_bytes: 4 << 20,
             excluded_rules: Vec::new(),

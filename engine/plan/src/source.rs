@@ -47,6 +47,16 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The files that it was opened on, whether a scan comes to read them or not.
+    fn files(&self) -> Vec<FileIdentity> {
+        Vec::new()
+    }
+
+    /// The same rows under a schema whose structs lack some of their fields, if that is less to read.
+    fn narrowed(&self, _schema: Schema) -> Option<Arc<dyn Source>> {
+        None
+    }
+
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>>;
 }
 

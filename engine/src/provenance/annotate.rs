@@ -77,7 +77,9 @@ pub(super) fn link_columns(links: &[Link]) -> Vec<Column> {
 pub(super) fn source_of(plan: &Plan) -> Option<&Arc<dyn Source>> {
     match plan.node() {
         Node::Scan(scan) => Some(&scan.source),
-        Node::Project(project) if project.outputs.iter().all(Named::is_kept) => source_of(&project.input),
+        Node::Project(project) if project.outputs.iter().all(Named::is_kept) => {
+            source_of(&project.input)
+        }
         _ => None,
     }
 }
@@ -88,7 +90,9 @@ impl Input {
         let width = self.source.schema().len();
         let Some(source) = self.source.with_positions() else {
             let file = Named::new("file", Expr::literal("".into(), DataType::String));
-            return Plan::scan(self.source.clone()).numbered(Vec::new(), Vec::new()).extend(vec![file]);
+            return Plan::scan(self.source.clone())
+                .numbered(Vec::new(), Vec::new())
+                .extend(vec![file]);
         };
         let scan = Plan::scan(source);
         let mut columns = scan.columns().to_vec();
@@ -113,29 +117,52 @@ impl Traced {
     /// Links each row to those of `rows`, in which each parameter stands for a value of this row.
     pub fn link_to(&mut self, rows: Traced, parameters: Vec<Named<Expr>>) {
         let is_given = |column: &&Column| parameters.iter().any(|given| given.column == **column);
-        let outer = rows.plan.outer_columns().iter().filter(|column| !is_given(column));
+        let outer = rows
+            .plan
+            .outer_columns()
+            .iter()
+            .filter(|column| !is_given(column));
         let outer: Vec<_> = outer.map(Named::kept).collect();
-        let (parameters, values): (Vec<_>, Vec<_>) =
-            parameters.into_iter().chain(outer).map(|it| (it.column, it.value)).unzip();
+        let (parameters, values): (Vec<_>, Vec<_>) = parameters
+            .into_iter()
+            .chain(outer)
+            .map(|it| (it.column, it.value))
+            .unzip();
         let values = [Expr::boolean(true)].into_iter().chain(values);
         let added: Vec<_> = values.map(|value| Named::new("link", value)).collect();
         self.links.push(Link {
             columns: added.iter().map(|it| it.column.clone()).collect(),
-            target: Target::Rows(Rc::new(Lookup { parameters, traced: rows })),
+            target: Target::Rows(Rc::new(Lookup {
+                parameters,
+                traced: rows,
+            })),
         });
         self.plan = self.plan.extend(added);
     }
 
     /// Links each row to those of `rows` in which `found` is what `wanted` is in this row.
-    fn link_by_key(&mut self, wanted: &[Expr], comparison: Comparison, rows: Traced, found: &[Expr]) {
+    fn link_by_key(
+        &mut self,
+        wanted: &[Expr],
+        comparison: Comparison,
+        rows: Traced,
+        found: &[Expr],
+    ) {
         let (parameters, columns) = parameters_for(wanted);
-        self.link_to(rows.filter(pairwise(comparison, found, &columns)), parameters);
+        self.link_to(
+            rows.filter(pairwise(comparison, found, &columns)),
+            parameters,
+        );
     }
 }
 
 pub(super) fn parameters_for(values: &[Expr]) -> (Vec<Named<Expr>>, Vec<Column>) {
-    let parameters = values.iter().map(|value| Named::new("parameter", value.clone()));
-    parameters.map(|parameter| (parameter.clone(), parameter.column)).unzip()
+    let parameters = values
+        .iter()
+        .map(|value| Named::new("parameter", value.clone()));
+    parameters
+        .map(|parameter| (parameter.clone(), parameter.column))
+        .unzip()
 }
 
 impl Annotator {
@@ -145,29 +172,49 @@ impl Annotator {
             Node::Values(_) => Traced::unlinked(plan),
             Node::Reference(reference) => self.reference(reference)?,
             Node::Project(project) => {
-                let Traced { plan: input, links } = self.trace_with_subqueries(&project.input, plan)?;
+                let Traced { plan: input, links } =
+                    self.trace_with_subqueries(&project.input, plan)?;
                 let kept = link_columns(&links);
-                let outputs = project.outputs.iter().cloned().chain(kept.iter().map(Named::kept));
-                return Ok(Traced { plan: input.project(outputs.collect()), links });
+                let outputs = project
+                    .outputs
+                    .iter()
+                    .cloned()
+                    .chain(kept.iter().map(Named::kept));
+                return Ok(Traced {
+                    plan: input.project(outputs.collect()),
+                    links,
+                });
             }
             Node::Aggregate(aggregate) => {
                 let input = self.trace_with_subqueries(&aggregate.input, plan)?;
-                let (wanted, found): (Vec<_>, Vec<_>) =
-                    aggregate.keys.iter().map(|key| (key.column.expr(), key.value.clone())).unzip();
+                let (wanted, found): (Vec<_>, Vec<_>) = aggregate
+                    .keys
+                    .iter()
+                    .map(|key| (key.column.expr(), key.value.clone()))
+                    .unzip();
                 let mut groups = Traced::unlinked(plan);
                 groups.link_by_key(&wanted, Comparison::NullSafeEqual, input, &found);
                 return Ok(groups);
             }
             Node::Expand(expand) => return self.expand(plan, expand),
-            Node::Filter(Filter { input, .. }) | Node::Sort(Sort { input, .. }) | Node::Limit(Limit { input, .. }) => {
+            Node::Filter(Filter { input, .. })
+            | Node::Sort(Sort { input, .. })
+            | Node::Limit(Limit { input, .. }) => {
                 let input = self.trace(input)?;
-                Traced { plan: plan.with_input(input.plan), ..input }
+                Traced {
+                    plan: plan.with_input(input.plan),
+                    ..input
+                }
             }
-            Node::Join(join) if matches!(join.kind, JoinKind::Semi | JoinKind::Anti) => return self.semi_join(join),
+            Node::Join(join) if matches!(join.kind, JoinKind::Semi | JoinKind::Anti) => {
+                return self.semi_join(join);
+            }
             Node::Join(join) => {
                 let (left, right) = (self.trace(&join.left)?, self.trace(&join.right)?);
                 Traced {
-                    plan: left.plan.join(join.kind.clone(), &right.plan, join.condition.clone()),
+                    plan: left
+                        .plan
+                        .join(join.kind.clone(), &right.plan, join.condition.clone()),
                     links: [left.links, right.links].concat(),
                 }
             }
@@ -176,7 +223,9 @@ impl Annotator {
             Node::SetOperation(set) if set.kind == SetKind::UnionAll => self.union(set)?,
             Node::SetOperation(set) => self.set_operation(plan, set)?,
             Node::Recursion(_) | Node::PreviousRound(_) => {
-                return Err(Error::unsupported("tracing rows through a recursive CTE").at(plan.origin()));
+                return Err(
+                    Error::unsupported("tracing rows through a recursive CTE").at(plan.origin())
+                );
             }
         };
         self.link_subqueries(&mut traced, plan)?;
@@ -192,7 +241,12 @@ impl Annotator {
 
     fn link_subqueries(&mut self, traced: &mut Traced, node: &Plan) -> Result<()> {
         let mut subqueries = Vec::new();
-        for expr in node.node().exprs().into_iter().filter(|expr| expr.has_subquery()) {
+        for expr in node
+            .node()
+            .exprs()
+            .into_iter()
+            .filter(|expr| expr.has_subquery())
+        {
             expr.walk(&mut |expr| {
                 if let Op::Subquery(_, plan) = expr.op() {
                     subqueries.push((expr.args(), plan));
@@ -200,13 +254,21 @@ impl Annotator {
             });
         }
         for (values, subquery) in subqueries {
-            traced.link_by_key(values, Comparison::Equal, self.trace(subquery)?, &exprs(subquery.columns()));
+            traced.link_by_key(
+                values,
+                Comparison::Equal,
+                self.trace(subquery)?,
+                &exprs(subquery.columns()),
+            );
         }
         Ok(())
     }
 
     pub fn input_number(&mut self, source: &Arc<dyn Source>, name: Option<&Arc<str>>) -> usize {
-        let known = self.inputs.iter().position(|input| Arc::ptr_eq(&input.source, source));
+        let known = self
+            .inputs
+            .iter()
+            .position(|input| Arc::ptr_eq(&input.source, source));
         known.unwrap_or_else(|| {
             self.inputs.push(Input {
                 name: name.cloned().unwrap_or_else(|| source.describe().into()),
@@ -222,23 +284,36 @@ impl Annotator {
         let columns = read.columns()[scan.columns.len()..].to_vec();
         Traced {
             plan: read.renamed(&[&scan.columns[..], &columns].concat()),
-            links: vec![Link { columns, target: Target::Input(number) }],
+            links: vec![Link {
+                columns,
+                target: Target::Input(number),
+            }],
         }
     }
 
     fn reference(&mut self, reference: &Reference) -> Result<Traced> {
-        let known = self.steps.iter().position(|step| Arc::ptr_eq(&step.original, &reference.view));
+        let known = self
+            .steps
+            .iter()
+            .position(|step| Arc::ptr_eq(&step.original, &reference.view));
         let number = known.map_or_else(|| self.add_step(&reference.view), Ok)?;
         let step = &self.steps[number];
         let width = reference.view.plan.columns().len();
         let key: Vec<Column> = step.key.iter().map(Column::fresh).collect();
-        let added = key.iter().cloned().zip(width..).map(|(column, value)| Named { column, value });
+        let added = key
+            .iter()
+            .cloned()
+            .zip(width..)
+            .map(|(column, value)| Named { column, value });
         Ok(Traced {
             plan: Plan::new(Node::Reference(Reference {
                 view: step.view.clone(),
                 columns: reference.columns.iter().cloned().chain(added).collect(),
             })),
-            links: vec![Link { columns: key, target: Target::Step(number) }],
+            links: vec![Link {
+                columns: key,
+                target: Target::Step(number),
+            }],
         })
     }
 
@@ -260,7 +335,11 @@ impl Annotator {
             plan: plan.keep(&[original.plan.columns(), first, &linking].concat()),
         });
         self.steps.push(Step {
-            key: if is_numbered { first.to_vec() } else { [first, &linking].concat() },
+            key: if is_numbered {
+                first.to_vec()
+            } else {
+                [first, &linking].concat()
+            },
             original: original.clone(),
             view,
             links,
@@ -271,37 +350,87 @@ impl Annotator {
 
     fn semi_join(&mut self, join: &Join) -> Result<Traced> {
         let mut left = self.trace(&join.left)?;
-        left.plan = left.plan.join(join.kind.clone(), &join.right, join.condition.clone());
+        left.plan = left
+            .plan
+            .join(join.kind.clone(), &join.right, join.condition.clone());
         if join.kind == JoinKind::Semi {
-            left.link_to(self.trace(&join.right.filter(join.condition.clone()))?, Vec::new());
+            left.link_to(
+                self.trace(&join.right.filter(join.condition.clone()))?,
+                Vec::new(),
+            );
         }
         Ok(left)
     }
 
     fn expand(&mut self, plan: &Plan, expand: &Expand) -> Result<Traced> {
-        let Traced { plan: input, mut links } = self.trace_with_subqueries(&expand.input, plan)?;
+        let Traced {
+            plan: input,
+            mut links,
+        } = self.trace_with_subqueries(&expand.input, plan)?;
         let passed = exprs(&link_columns(&links));
-        let projection = |(copy, own): (usize, &Vec<Expr>)| [own, &passed[..], &[int(copy)]].concat();
-        let projections = expand.projections.iter().enumerate().map(projection).collect();
-        links.iter_mut().flat_map(|link| &mut link.columns).for_each(|column| *column = column.fresh());
-        links.push(Link { columns: vec![Column::new("copy", DataType::Int)], target: Target::Nothing });
+        let projection =
+            |(copy, own): (usize, &Vec<Expr>)| [own, &passed[..], &[int(copy)]].concat();
+        let projections = expand
+            .projections
+            .iter()
+            .enumerate()
+            .map(projection)
+            .collect();
+        links
+            .iter_mut()
+            .flat_map(|link| &mut link.columns)
+            .for_each(|column| *column = column.fresh());
+        links.push(Link {
+            columns: vec![Column::new("copy", DataType::Int)],
+            target: Target::Nothing,
+        });
         let columns = [expand.columns.clone(), link_columns(&links)].concat();
-        Ok(Traced { plan: Plan::new(Node::Expand(Expand { input, columns, projections })), links })
+        Ok(Traced {
+            plan: Plan::new(Node::Expand(Expand {
+                input,
+                columns,
+                projections,
+            })),
+            links,
+        })
     }
 
     fn generate(&mut self, generate: &Generate) -> Result<Traced> {
-        let Traced { plan: input, mut links } = self.trace(&generate.input)?;
-        let position = generate.position.clone().unwrap_or_else(|| Column::new("position", DataType::Int));
+        let Traced {
+            plan: input,
+            mut links,
+        } = self.trace(&generate.input)?;
+        let position = generate
+            .position
+            .clone()
+            .unwrap_or_else(|| Column::new("position", DataType::Int));
         let copy = Named::new("copy", position.expr());
-        links.push(Link { columns: vec![copy.column.clone()], target: Target::Nothing });
-        let generate = Generate { input, position: Some(position), ..generate.clone() };
-        Ok(Traced { plan: Plan::new(Node::Generate(generate)).extend(vec![copy]), links })
+        links.push(Link {
+            columns: vec![copy.column.clone()],
+            target: Target::Nothing,
+        });
+        let generate = Generate {
+            input,
+            position: Some(position),
+            ..generate.clone()
+        };
+        Ok(Traced {
+            plan: Plan::new(Node::Generate(generate)).extend(vec![copy]),
+            links,
+        })
     }
 
     /// A branch's rows have nulls for the links of all other branches.
     fn union(&mut self, set: &SetOperation) -> Result<Traced> {
-        let branches = set.inputs.iter().map(|input| self.trace(input)).collect::<Result<Vec<_>>>()?;
-        let mut links: Vec<Link> = branches.iter().flat_map(|branch| branch.links.clone()).collect();
+        let branches = set
+            .inputs
+            .iter()
+            .map(|input| self.trace(input))
+            .collect::<Result<Vec<_>>>()?;
+        let mut links: Vec<Link> = branches
+            .iter()
+            .flat_map(|branch| branch.links.clone())
+            .collect();
         let all = link_columns(&links);
         let padded = |(input, branch): (&Plan, &Traced)| {
             let own = branch.plan.column_ids();
@@ -309,20 +438,46 @@ impl Annotator {
                 true => Named::kept(column),
                 false => Named::new("link", Expr::null(column.data_type.clone())),
             };
-            branch.plan.project(input.columns().iter().map(Named::kept).chain(all.iter().map(link)).collect())
+            branch.plan.project(
+                input
+                    .columns()
+                    .iter()
+                    .map(Named::kept)
+                    .chain(all.iter().map(link))
+                    .collect(),
+            )
         };
         let inputs = set.inputs.iter().zip(&branches).map(padded).collect();
-        links.iter_mut().flat_map(|link| &mut link.columns).for_each(|column| *column = column.fresh());
+        links
+            .iter_mut()
+            .flat_map(|link| &mut link.columns)
+            .for_each(|column| *column = column.fresh());
         let columns = [set.columns.clone(), link_columns(&links)].concat();
-        Ok(Traced { plan: Plan::new(Node::SetOperation(SetOperation { kind: set.kind, inputs, columns })), links })
+        Ok(Traced {
+            plan: Plan::new(Node::SetOperation(SetOperation {
+                kind: set.kind,
+                inputs,
+                columns,
+            })),
+            links,
+        })
     }
 
     fn set_operation(&mut self, plan: &Plan, set: &SetOperation) -> Result<Traced> {
-        let sides = if matches!(set.kind, SetKind::Except | SetKind::ExceptAll) { 1 } else { 2 };
+        let sides = if matches!(set.kind, SetKind::Except | SetKind::ExceptAll) {
+            1
+        } else {
+            2
+        };
         let mut traced = Traced::unlinked(plan);
         for side in &set.inputs[..sides] {
             let (wanted, found) = (exprs(&set.columns), exprs(side.columns()));
-            traced.link_by_key(&wanted, Comparison::NullSafeEqual, self.trace(side)?, &found);
+            traced.link_by_key(
+                &wanted,
+                Comparison::NullSafeEqual,
+                self.trace(side)?,
+                &found,
+            );
         }
         Ok(traced)
     }

@@ -32,7 +32,9 @@ impl Wanted {
         follower.follow(rows, tag, links);
         let mut steps = vec![None; annotator.steps.len()];
         for (number, step) in annotator.steps.iter().enumerate().rev() {
-            let Some(wanted) = union(&follower.steps[number]) else { continue };
+            let Some(wanted) = union(&follower.steps[number]) else {
+                continue;
+            };
             let tag = tag.fresh();
             let columns = [std::slice::from_ref(&tag), &step.key].concat();
             let mut rows = shared(&wanted.renamed(&columns));
@@ -46,8 +48,14 @@ impl Wanted {
             }
             follower.follow(&rows, &tag, &step.links);
         }
-        let inputs = follower.inputs.iter().map(|wanted| Some(shared(&union(wanted)?.distinct())));
-        Self { inputs: inputs.collect(), steps }
+        let inputs = follower
+            .inputs
+            .iter()
+            .map(|wanted| Some(shared(&union(wanted)?.distinct())));
+        Self {
+            inputs: inputs.collect(),
+            steps,
+        }
     }
 }
 
@@ -62,7 +70,9 @@ impl Follower {
             let all = Plan::reference(&view);
             let own = &all.columns()[next..next + link.columns.len()];
             next += own.len();
-            let wanted = all.filter(own[0].expr().is_not_null()).keep(&[&all.columns()[..1], own].concat());
+            let wanted = all
+                .filter(own[0].expr().is_not_null())
+                .keep(&[&all.columns()[..1], own].concat());
             match &link.target {
                 Target::Input(number) => self.inputs[*number].push(wanted),
                 Target::Step(number) => self.steps[*number].push(wanted),
@@ -70,7 +80,8 @@ impl Follower {
                     let tag = tag.fresh();
                     let columns = [&[tag.clone(), own[0].fresh()], &lookup.parameters[..]].concat();
                     let keys = shared(&wanted.distinct().renamed(&columns));
-                    let found = keys.join(JoinKind::Inner, &lookup.traced.plan, Expr::boolean(true));
+                    let found =
+                        keys.join(JoinKind::Inner, &lookup.traced.plan, Expr::boolean(true));
                     self.follow(&found, &tag, &lookup.traced.links);
                 }
                 Target::Nothing => {}
@@ -87,7 +98,9 @@ impl Input {
         let [tag, row, file] = [0, 1, 2].map(|at| wanted.columns()[at].clone());
         let is_wanted = pairwise(Comparison::Equal, &exprs(position), &wanted.columns()[1..]);
         let order = [&tag, &file, &row].map(|key| SortKey::ascending(key.expr()));
-        let rows = all.join(JoinKind::Inner, &wanted, is_wanted).sort(order.to_vec());
+        let rows = all
+            .join(JoinKind::Inner, &wanted, is_wanted)
+            .sort(order.to_vec());
         rows.keep(&[&[tag, row, file], values].concat())
     }
 
@@ -111,15 +124,23 @@ pub(super) fn input_rows(session: &Session, plan: &Plan, visit: Visit) -> Result
     let mut annotator = Annotator::default();
     let traced = annotator.trace(plan)?;
     let tag = Named::new("tag", int(0));
-    let wanted = Wanted::by(&traced.plan.extend(vec![tag.clone()]), &tag.column, &traced.links, &annotator);
+    let wanted = Wanted::by(
+        &traced.plan.extend(vec![tag.clone()]),
+        &tag.column,
+        &traced.links,
+        &annotator,
+    );
     let wanted = annotator.inputs.iter().zip(&wanted.inputs);
-    let (inputs, roots): (Vec<_>, Vec<_>) =
-        wanted.filter_map(|(input, wanted)| Some((input, input.fetch(wanted.as_ref()?)))).unzip();
+    let (inputs, roots): (Vec<_>, Vec<_>) = wanted
+        .filter_map(|(input, wanted)| Some((input, input.fetch(wanted.as_ref()?))))
+        .unzip();
     let run = Run::new(session, &roots)?;
     let mut flow = Flow::Continue;
     for (root, input) in inputs.into_iter().enumerate() {
         if flow == Flow::Continue {
-            run.for_each_row(root, |row| visit(&input.source, input.row(row)).inspect(|next| flow = *next))?;
+            run.for_each_row(root, |row| {
+                visit(&input.source, input.row(row)).inspect(|next| flow = *next)
+            })?;
         }
     }
     Ok(())

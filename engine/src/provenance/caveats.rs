@@ -41,7 +41,9 @@ pub(super) fn of(plan: &Plan) -> Vec<String> {
 fn origin_of_order(plan: &Plan) -> &Node {
     match plan.node() {
         Node::Reference(reference) => origin_of_order(&reference.view.plan),
-        Node::Project(_) | Node::Filter(_) | Node::Generate(_) | Node::Limit(_) => origin_of_order(plan.inputs()[0]),
+        Node::Project(_) | Node::Filter(_) | Node::Generate(_) | Node::Limit(_) => {
+            origin_of_order(plan.inputs()[0])
+        }
         node => node,
     }
 }

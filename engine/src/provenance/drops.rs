@@ -10,9 +10,9 @@ use tributary_plan::*;
 
 use super::backward::input_rows;
 use super::forward::{Asked, Carrier};
+use super::on_one_line;
 use super::{InputRow, Run, aggregate, describe_values, number, pairwise, shared};
 use crate::Session;
-use crate::table::printable;
 
 /// Each is followed through every step, and gets an answer of its own.
 const MOST_ROWS_ASKED: usize = 100_000;
@@ -43,13 +43,23 @@ pub struct Dropped {
 impl Dropped {
     /// One line for people.
     pub fn describe(&self, settings: &Settings) -> String {
-        let Self { operator, condition, .. } = self;
-        let step = self.step.as_ref().map(|step| format!(" in `{step}`")).unwrap_or_default();
-        let line = printable(&format!("dropped{step} by the {operator} `{condition}`"));
+        let Self {
+            operator,
+            condition,
+            ..
+        } = self;
+        let step = self
+            .step
+            .as_ref()
+            .map(|step| format!(" in `{step}`"))
+            .unwrap_or_default();
+        let line = on_one_line(&format!("dropped{step} by the {operator} `{condition}`"));
         let values = describe_values(&self.schema, &self.values, settings);
         match (&self.other_side, values.as_str()) {
             (_, "") => line,
-            (Some(other), _) => format!("{line}: no match in `{}` for {values}", printable(other)),
+            (Some(other), _) => {
+                format!("{line}: no match in `{}` for {values}", on_one_line(other))
+            }
             (None, _) => format!("{line}: {values}"),
         }
     }
@@ -65,14 +75,24 @@ pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec
         found.push((source.clone(), row));
         Ok(Flow::Continue)
     })?;
-    let asked = || found.iter().enumerate().map(|(tag, (source, row))| Asked { tag, source, row });
-    let fate = |asked: Asked| Fate { row: asked.row.clone(), reached: false, dropped: Vec::new() };
+    let asked = || {
+        found
+            .iter()
+            .enumerate()
+            .map(|(tag, (source, row))| Asked { tag, source, row })
+    };
+    let fate = |asked: Asked| Fate {
+        row: asked.row.clone(),
+        reached: false,
+        dropped: Vec::new(),
+    };
     let mut fates: Vec<Fate> = asked().map(fate).collect();
 
     let mut carrier = Carrier::new(asked().collect());
     if let Some(reached) = carrier.carried(output)? {
         let tags = Run::new(session, &[reached.keep(&[carrier.tag]).distinct()])?.rows(0)?;
-        tags.iter().for_each(|tag| fates[number(&tag[0])].reached = true);
+        tags.iter()
+            .for_each(|tag| fates[number(&tag[0])].reached = true);
     }
     let mut finder = GateFinder {
         carrier: Carrier::new(asked().filter(|asked| !fates[asked.tag].reached).collect()),
@@ -85,9 +105,15 @@ pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec
     for (root, gate) in gates.into_iter().enumerate() {
         for mut row in run.rows(root)? {
             let dropped = &mut fates[number(&row[0])].dropped;
-            let is_told = |it: &Dropped| gate.operator == "subquery" || (&it.step, &it.condition) == (&gate.step, &gate.condition);
+            let is_told = |it: &Dropped| {
+                gate.operator == "subquery"
+                    || (&it.step, &it.condition) == (&gate.step, &gate.condition)
+            };
             if !dropped.iter().any(is_told) {
-                dropped.push(Dropped { values: row.split_off(1), ..gate.clone() });
+                dropped.push(Dropped {
+                    values: row.split_off(1),
+                    ..gate.clone()
+                });
             }
         }
     }
@@ -116,15 +142,16 @@ fn gate(operator: &'static str, origin: &Origin, otherwise: String, step: StepNa
     }
 }
 
-fn hiding_variables() -> SqlWriter {
-    SqlWriter { hides_variables: true, ..SqlWriter::default() }
-}
-
 fn conjunct_gate(conjunct: &Expr, others: Option<&Plan>, step: StepName) -> Dropped {
     let operator = if others.is_some() { "join" } else { "filter" };
     Dropped {
         other_side: others.and_then(name_of),
-        ..gate(operator, conjunct.origin(), hiding_variables().expr(conjunct), step)
+        ..gate(
+            operator,
+            conjunct.origin(),
+            SqlWriter::default().expr(conjunct),
+            step,
+        )
     }
 }
 
@@ -159,7 +186,10 @@ fn is_plain_inner(join: &Join) -> bool {
 impl GateFinder<'_> {
     fn visit(&mut self, plan: &Plan, step: StepName) -> Result<()> {
         if !plan.outer_columns().is_empty() {
-            return plan.inputs().iter().try_for_each(|input| self.visit(input, step));
+            return plan
+                .inputs()
+                .iter()
+                .try_for_each(|input| self.visit(input, step));
         }
         match plan.node() {
             Node::Reference(Reference { view, .. }) if self.views.insert(Arc::as_ptr(view)) => {
@@ -167,7 +197,10 @@ impl GateFinder<'_> {
             }
             Node::Filter(_) => return self.conditions(plan, step),
             Node::Join(join) if is_plain_inner(join) => return self.conditions(plan, step),
-            _ => plan.inputs().iter().try_for_each(|input| self.visit(input, step))?,
+            _ => plan
+                .inputs()
+                .iter()
+                .try_for_each(|input| self.visit(input, step))?,
         }
         let operator = match plan.node() {
             Node::Join(join) if join.right.outer_columns().is_empty() => {
@@ -185,8 +218,13 @@ impl GateFinder<'_> {
             _ => None,
         };
         if let Some(operator) = operator {
-            let read = plan.node().exprs().into_iter().flat_map(Expr::column_ids).collect();
-            let dropped = gate(operator, plan.origin(), hiding_variables().node(plan), step);
+            let read = plan
+                .node()
+                .exprs()
+                .into_iter()
+                .flat_map(Expr::column_ids)
+                .collect();
+            let dropped = gate(operator, plan.origin(), SqlWriter::default().node(plan), step);
             for input in plan.inputs() {
                 self.whole_node(input, plan, &read, dropped.clone())?;
             }
@@ -195,9 +233,18 @@ impl GateFinder<'_> {
     }
 
     /// A gate from one of a node's inputs to its output.
-    fn whole_node(&mut self, input: &Plan, node: &Plan, read: &ColumnSet, dropped: Dropped) -> Result<()> {
+    fn whole_node(
+        &mut self,
+        input: &Plan,
+        node: &Plan,
+        read: &ColumnSet,
+        dropped: Dropped,
+    ) -> Result<()> {
         if !input.outer_columns().is_empty() {
-            return input.inputs().iter().try_for_each(|below| self.whole_node(below, node, read, dropped.clone()));
+            return input
+                .inputs()
+                .iter()
+                .try_for_each(|below| self.whole_node(below, node, read, dropped.clone()));
         }
         match self.carrier.carried(input)? {
             Some(before) => {
@@ -219,7 +266,12 @@ impl GateFinder<'_> {
         }
         for (expr, subquery) in subqueries {
             self.visit(subquery, step)?;
-            let dropped = gate("subquery", expr.origin(), hiding_variables().expr(expr), step);
+            let dropped = gate(
+                "subquery",
+                expr.origin(),
+                SqlWriter::default().expr(expr),
+                step,
+            );
             self.whole_node(subquery, node, &subquery.column_ids(), dropped)?;
         }
         Ok(())
@@ -228,7 +280,9 @@ impl GateFinder<'_> {
     fn conditions(&mut self, plan: &Plan, step: StepName) -> Result<()> {
         let (mut relations, mut conjuncts) = (Vec::new(), Vec::new());
         flatten(plan, &mut relations, &mut conjuncts);
-        relations.iter().try_for_each(|relation| self.visit(relation, step))?;
+        relations
+            .iter()
+            .try_for_each(|relation| self.visit(relation, step))?;
         for start in 0..relations.len() {
             if let Some(rows) = self.carrier.carried(relations[start])? {
                 let mut others = relations.clone();
@@ -241,35 +295,66 @@ impl GateFinder<'_> {
 
     /// Applies the conjuncts one by one, outward from `rows`, joining what each needs. So a list of
     /// tables with their keys in WHERE never becomes a cross product.
-    fn grow(&mut self, mut rows: Plan, mut others: Vec<&Plan>, mut conjuncts: Vec<&Expr>, step: StepName) -> Result<()> {
+    fn grow(
+        &mut self,
+        mut rows: Plan,
+        mut others: Vec<&Plan>,
+        mut conjuncts: Vec<&Expr>,
+        step: StepName,
+    ) -> Result<()> {
         while !conjuncts.is_empty() {
             let joined = rows.column_ids();
             let may_come = |(at, term): &(usize, &&Expr)| *at == 0 || !term.can_fail();
             let distance = |(_, term): &(usize, &&Expr)| {
                 let is_key = matches!(term.op(), Op::Compare(Comparison::Equal));
-                (!term.reads_only(&joined), !term.reads_any(&joined), !term.reads_only(&joined) && !is_key)
+                (
+                    !term.reads_only(&joined),
+                    !term.reads_any(&joined),
+                    !term.reads_only(&joined) && !is_key,
+                )
             };
-            let next = conjuncts.iter().enumerate().filter(may_come).min_by_key(distance);
+            let next = conjuncts
+                .iter()
+                .enumerate()
+                .filter(may_come)
+                .min_by_key(distance);
             let conjunct = conjuncts.remove(next.map_or(0, |(at, _)| at));
-            let needed: Vec<_> = others.extract_if(.., |other| conjunct.reads_any(&other.column_ids())).collect();
-            let cross = |rows: Plan, other: &&Plan| rows.join(JoinKind::Inner, other, Expr::boolean(true));
-            let after = shared(&needed.iter().fold(rows.clone(), cross).filter(conjunct.clone()));
+            let needed: Vec<_> = others
+                .extract_if(.., |other| conjunct.reads_any(&other.column_ids()))
+                .collect();
+            let cross =
+                |rows: Plan, other: &&Plan| rows.join(JoinKind::Inner, other, Expr::boolean(true));
+            let after = shared(
+                &needed
+                    .iter()
+                    .fold(rows.clone(), cross)
+                    .filter(conjunct.clone()),
+            );
             let dropped = conjunct_gate(conjunct, needed.first().copied(), step);
             self.add(&rows, Some(&after), &conjunct.column_ids(), dropped)?;
             rows = after;
         }
-        others.into_iter().try_for_each(|other| self.matches_in(&rows, other, &[], step))
+        others
+            .into_iter()
+            .try_for_each(|other| self.matches_in(&rows, other, &[], step))
     }
 
     fn other_join(&mut self, join: &Join, step: StepName) -> Result<()> {
-        for (side, other, is_left) in [(&join.left, &join.right, true), (&join.right, &join.left, false)] {
-            let Some(rows) = self.carrier.carried(side)? else { continue };
+        for (side, other, is_left) in [
+            (&join.left, &join.right, true),
+            (&join.right, &join.left, false),
+        ] {
+            let Some(rows) = self.carrier.carried(side)? else {
+                continue;
+            };
             match (&join.kind, is_left) {
-                (JoinKind::Semi | JoinKind::Right, true) | (JoinKind::Semi | JoinKind::Left, false) => {
+                (JoinKind::Semi | JoinKind::Right, true)
+                | (JoinKind::Semi | JoinKind::Left, false) => {
                     self.matches_in(&rows, other, join.condition.conjuncts(), step)?;
                 }
                 (JoinKind::Anti, _) => {
-                    let after = is_left.then(|| rows.join(JoinKind::Anti, other, join.condition.clone()));
+                    let after =
+                        is_left.then(|| rows.join(JoinKind::Anti, other, join.condition.clone()));
                     let mut dropped = conjunct_gate(&join.condition, Some(other), step);
                     dropped.other_side = None;
                     self.add(&rows, after.as_ref(), &join.condition.column_ids(), dropped)?;
@@ -281,28 +366,63 @@ impl GateFinder<'_> {
     }
 
     /// A gate for each conjunct, which the rows pass if they have a match up to that one.
-    fn matches_in(&mut self, rows: &Plan, other: &Plan, conjuncts: &[Expr], step: StepName) -> Result<()> {
+    fn matches_in(
+        &mut self,
+        rows: &Plan,
+        other: &Plan,
+        conjuncts: &[Expr],
+        step: StepName,
+    ) -> Result<()> {
         let always = [Expr::boolean(true)];
-        let conjuncts = if conjuncts.is_empty() { &always } else { conjuncts };
+        let conjuncts = if conjuncts.is_empty() {
+            &always
+        } else {
+            conjuncts
+        };
         let mut before = rows.clone();
         for (at, conjunct) in conjuncts.iter().enumerate() {
-            let after = shared(&before.join(JoinKind::Semi, other, Expr::all(conjuncts[..=at].to_vec())));
-            self.add(&before, Some(&after), &conjunct.column_ids(), conjunct_gate(conjunct, Some(other), step))?;
+            let after =
+                shared(&before.join(JoinKind::Semi, other, Expr::all(conjuncts[..=at].to_vec())));
+            self.add(
+                &before,
+                Some(&after),
+                &conjunct.column_ids(),
+                conjunct_gate(conjunct, Some(other), step),
+            )?;
             before = after;
         }
         Ok(())
     }
 
-    fn add(&mut self, before: &Plan, after: Option<&Plan>, read: &ColumnSet, mut dropped: Dropped) -> Result<()> {
+    fn add(
+        &mut self,
+        before: &Plan,
+        after: Option<&Plan>,
+        read: &ColumnSet,
+        mut dropped: Dropped,
+    ) -> Result<()> {
         let tag = &self.carrier.tag;
         let ended = after.map_or(before.clone(), |after| {
             let passed = after.keep(std::slice::from_ref(tag)).fresh_copy();
-            before.join(JoinKind::Anti, &passed, pairwise(Comparison::Equal, &[tag.expr()], passed.columns()))
+            before.join(
+                JoinKind::Anti,
+                &passed,
+                pairwise(Comparison::Equal, &[tag.expr()], passed.columns()),
+            )
         });
-        let seen: Vec<_> = before.columns().iter().filter(|column| read.contains(&column.id)).collect();
+        let seen: Vec<_> = before
+            .columns()
+            .iter()
+            .filter(|column| read.contains(&column.id))
+            .collect();
         dropped.schema = seen.iter().map(|column| column.field()).collect();
-        let values = seen.iter().map(|column| aggregate("first", vec![column.expr()]));
-        self.gates.push((ended.aggregate(vec![Named::kept(tag)], values.collect::<Result<_>>()?), dropped));
+        let values = seen
+            .iter()
+            .map(|column| aggregate("first", vec![column.expr()]));
+        self.gates.push((
+            ended.aggregate(vec![Named::kept(tag)], values.collect::<Result<_>>()?),
+            dropped,
+        ));
         Ok(())
     }
 }

@@ -38,16 +38,27 @@ impl<'a> Carrier<'a> {
     pub fn carried(&mut self, plan: &Plan) -> Result<Option<Plan>> {
         let traced = self.annotator.trace(plan)?;
         let tag = self.tag.clone();
-        Ok(self.carry(&traced, &tag, plan.columns()).map(|carried| shared(&carried)))
+        Ok(self
+            .carry(&traced, &tag, plan.columns())
+            .map(|carried| shared(&carried)))
     }
 
     fn carry(&mut self, traced: &Traced, tag: &Column, columns: &[Column]) -> Option<Plan> {
         let mut joins = Vec::new();
-        traced.links.iter().for_each(|link| self.add_joins(link, &mut joins));
+        traced
+            .links
+            .iter()
+            .for_each(|link| self.add_joins(link, &mut joins));
         let carried = |(tags, condition): (Plan, Expr)| {
-            let tagged = Named { column: tag.clone(), value: tags.columns()[0].expr() };
+            let tagged = Named {
+                column: tag.clone(),
+                value: tags.columns()[0].expr(),
+            };
             let outputs = [tagged].into_iter().chain(columns.iter().map(Named::kept));
-            traced.plan.join(JoinKind::Inner, &tags, condition).project(outputs.collect())
+            traced
+                .plan
+                .join(JoinKind::Inner, &tags, condition)
+                .project(outputs.collect())
         };
         union(&joins.into_iter().map(carried).collect::<Vec<_>>())
     }
@@ -55,13 +66,22 @@ impl<'a> Carrier<'a> {
     /// Adds plans whose first column is a tag, each with how it joins the rows that have the link.
     fn add_joins(&mut self, link: &Link, joins: &mut Vec<(Plan, Expr)>) {
         let by_key = |tags: Plan| {
-            let condition = pairwise(Comparison::Equal, &exprs(&link.columns), &tags.columns()[1..]);
+            let condition = pairwise(
+                Comparison::Equal,
+                &exprs(&link.columns),
+                &tags.columns()[1..],
+            );
             (tags, condition)
         };
         match &link.target {
             Target::Input(input) => joins.extend(self.asked_of(*input, link).map(by_key)),
             Target::Step(step) if self.annotator.steps[*step].is_numbered => {
-                joins.extend(self.numbers_in(*step).as_ref().map(Plan::fresh_copy).map(by_key));
+                joins.extend(
+                    self.numbers_in(*step)
+                        .as_ref()
+                        .map(Plan::fresh_copy)
+                        .map(by_key),
+                );
             }
             Target::Step(step) => {
                 let mut own = link.columns[1..].iter().cloned();
@@ -71,9 +91,19 @@ impl<'a> Carrier<'a> {
                 }
             }
             Target::Rows(lookup) => {
-                let values = lookup.parameters.iter().map(|it| it.id).zip(exprs(&link.columns[1..])).collect();
+                let values = lookup
+                    .parameters
+                    .iter()
+                    .map(|it| it.id)
+                    .zip(exprs(&link.columns[1..]))
+                    .collect();
                 let tags = self.carry(&lookup.traced, &self.tag.fresh(), &[]);
-                joins.extend(tags.map(|tags| (tags.fresh_copy().substitute(&values), link.columns[0].expr())));
+                joins.extend(tags.map(|tags| {
+                    (
+                        tags.fresh_copy().substitute(&values),
+                        link.columns[0].expr(),
+                    )
+                }));
             }
             Target::Nothing => {}
         }
@@ -88,12 +118,23 @@ impl<'a> Carrier<'a> {
             };
             vec![
                 int(asked.tag),
-                Expr::literal(Value::Integer(asked.row.row as i64), link.columns[0].data_type.clone()),
+                Expr::literal(
+                    Value::Integer(asked.row.row as i64),
+                    link.columns[0].data_type.clone(),
+                ),
                 Expr::literal(url.as_str().into(), DataType::String),
             ]
         };
-        let rows: Vec<_> = self.asked.iter().filter(|asked| Arc::ptr_eq(asked.source, source)).map(cells).collect();
-        let columns = [&self.tag].into_iter().chain(&link.columns).map(Column::fresh);
+        let rows: Vec<_> = self
+            .asked
+            .iter()
+            .filter(|asked| Arc::ptr_eq(asked.source, source))
+            .map(cells)
+            .collect();
+        let columns = [&self.tag]
+            .into_iter()
+            .chain(&link.columns)
+            .map(Column::fresh);
         (!rows.is_empty()).then(|| Plan::values(columns.collect(), rows))
     }
 
@@ -105,7 +146,8 @@ impl<'a> Carrier<'a> {
                 links: step.links.clone(),
             };
             let carried = self.carry(&traced, &self.tag.fresh(), &step.key.clone());
-            self.numbered.insert(number, carried.map(|carried| shared(&carried.distinct())));
+            self.numbered
+                .insert(number, carried.map(|carried| shared(&carried.distinct())));
         }
         self.numbered[&number].clone()
     }

@@ -5,12 +5,15 @@
 //! - `backward` follows the links from output rows to input rows, and `tree` shows the way.
 //! - `forward` follows them from input rows, and `drops` finds where those rows end.
 //! - `caveats` says where a second run may not repeat the first.
+//! - `tracking` prints chosen rows of any frame, in the columns that `copies` finds.
 
 mod annotate;
 mod backward;
 mod caveats;
+mod copies;
 mod drops;
 mod forward;
+mod tracking;
 mod tree;
 mod windows;
 
@@ -21,6 +24,7 @@ use tributary_functions::Registry;
 use tributary_plan::*;
 
 pub use drops::{Dropped, Fate};
+pub use tracking::DatasetLogger;
 
 use crate::{DataFrame, Session};
 
@@ -63,20 +67,26 @@ impl DataFrame {
     /// As [`DataFrame::why`], holding few rows at a time.
     pub fn why_each(&self, mut visit: impl FnMut(InputRow) -> Result<Flow> + Send) -> Result<()> {
         let session = self.session();
-        session.runtime().install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
+        session
+            .runtime()
+            .install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
     }
 
     /// The way from the first rows back through the steps to the inputs, for people to read.
     pub fn why_tree(&self) -> Result<String> {
         let session = self.session();
-        session.runtime().install(|| tree::describe(session, &self.plan()))
+        session
+            .runtime()
+            .install(|| tree::describe(session, &self.plan()))
     }
 
     /// For each input row behind `rows`, whether it reached this frame, and if not, what dropped it.
     /// `rows` is a filter on one of the frames that this one was made from.
     pub fn why_not(&self, rows: &DataFrame) -> Result<Vec<Fate>> {
         let session = self.session();
-        session.runtime().install(|| drops::fates(session, &self.plan(), &rows.plan()))
+        session
+            .runtime()
+            .install(|| drops::fates(session, &self.plan(), &rows.plan()))
     }
 
     /// What in this frame may not come out as it did in an earlier run, even with the same inputs,
@@ -102,7 +112,11 @@ impl Run {
         })
     }
 
-    fn for_each_row(&self, root: usize, mut visit: impl FnMut(Vec<Value>) -> Result<Flow> + Send) -> Result<()> {
+    fn for_each_row(
+        &self,
+        root: usize,
+        mut visit: impl FnMut(Vec<Value>) -> Result<Flow> + Send,
+    ) -> Result<()> {
         let schema = &self.schemas[root];
         self.execution.stream(root, &mut |batch| {
             for row in 0..batch.rows {
@@ -153,7 +167,11 @@ fn exprs(columns: &[Column]) -> Vec<Expr> {
 }
 
 fn pairwise(comparison: Comparison, left: &[Expr], right: &[Column]) -> Expr {
-    Expr::all(left.iter().zip(right).map(|(left, right)| left.compare(comparison, &right.expr())))
+    Expr::all(
+        left.iter()
+            .zip(right)
+            .map(|(left, right)| left.compare(comparison, &right.expr())),
+    )
 }
 
 fn int(value: usize) -> Expr {
@@ -172,6 +190,11 @@ fn aggregate(name: &str, args: Vec<Expr>) -> Result<Named<AggregateCall>> {
     })
 }
 
+/// Data must neither steer the terminal nor pass for a line of ours.
+fn on_one_line(text: &str) -> String {
+    crate::table::printable(text).replace('\n', "\\n")
+}
+
 /// `name = value, ...`, with long values cut.
 fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> String {
     const MOST_CHARACTERS: usize = 40;
@@ -184,9 +207,14 @@ fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> S
         if shown.len() < text.len() {
             shown.push('…');
         }
-        crate::table::printable(&format!("{} = {shown}", field.name))
+        on_one_line(&format!("{} = {shown}", field.name))
     };
-    schema.iter().zip(values).map(describe).collect::<Vec<_>>().join(", ")
+    schema
+        .iter()
+        .zip(values)
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl InputRow {
@@ -198,6 +226,10 @@ impl InputRow {
             format!("{} ", path.strip_prefix(here).unwrap_or(path).display())
         });
         let values = describe_values(&self.schema, &self.values, settings);
-        format!("{}row {}: {values}", crate::table::printable(&file.unwrap_or_default()), self.row)
+        format!(
+            "{}row {}: {values}",
+            on_one_line(&file.unwrap_or_default()),
+            self.row
+        )
     }
 }

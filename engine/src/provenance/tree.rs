@@ -4,9 +4,9 @@ use tributary_plan::*;
 
 use super::annotate::{Annotator, Link, Target, source_of};
 use super::backward::Wanted;
+use super::on_one_line;
 use super::{InputRow, Run, aggregate, describe_values, int, number, shared};
 use crate::Session;
-use crate::table::printable;
 
 const OUTPUT_ROWS_SHOWN: usize = 10;
 const INPUT_ROWS_SHOWN: usize = 5;
@@ -29,15 +29,31 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
     let mut annotator = Annotator::default();
     let traced = annotator.trace(plan)?;
     let all = shared(&traced.plan);
-    let asked = shared(&all.limit(0, Some(OUTPUT_ROWS_SHOWN)).numbered(Vec::new(), Vec::new()));
-    let wanted = Wanted::by(&asked, &asked.columns()[all.columns().len()], &traced.links, &annotator);
+    let asked = shared(
+        &all.limit(0, Some(OUTPUT_ROWS_SHOWN))
+            .numbered(Vec::new(), Vec::new()),
+    );
+    let wanted = Wanted::by(
+        &asked,
+        &asked.columns()[all.columns().len()],
+        &traced.links,
+        &annotator,
+    );
 
     let inputs = wanted.inputs.iter().zip((0..).map(Place::Input));
     let steps = wanted.steps.iter().zip((0..).map(Place::Step));
-    let is_shown = |(_, place): &(_, Place)| !matches!(place, Place::Step(step) if annotator.is_input(*step));
-    let places: Vec<_> = inputs.chain(steps).filter_map(|(rows, place)| Some((rows.as_ref()?, place))).filter(is_shown).collect();
+    let is_shown =
+        |(_, place): &(_, Place)| !matches!(place, Place::Step(step) if annotator.is_input(*step));
+    let places: Vec<_> = inputs
+        .chain(steps)
+        .filter_map(|(rows, place)| Some((rows.as_ref()?, place)))
+        .filter(is_shown)
+        .collect();
     let count = || aggregate("count", Vec::new()).map(|count| vec![count]);
-    let mut roots = vec![asked.keep(plan.columns()), all.aggregate(Vec::new(), count()?)];
+    let mut roots = vec![
+        asked.keep(plan.columns()),
+        all.aggregate(Vec::new(), count()?),
+    ];
     for (rows, place) in &places {
         roots.push(rows.aggregate(vec![Named::kept(&rows.columns()[0])], count()?));
         if let Place::Input(input) = place {
@@ -56,10 +72,17 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
         first_rows: HashMap::default(),
     };
     for (_, place) in places {
-        findings.counts.extend(next()?.iter().map(|row| ((number(&row[0]), place), number(&row[1]))));
+        findings.counts.extend(
+            next()?
+                .iter()
+                .map(|row| ((number(&row[0]), place), number(&row[1]))),
+        );
         if let Place::Input(input) = place {
             for row in next()? {
-                let rows = findings.first_rows.entry((number(&row[0]), place)).or_default();
+                let rows = findings
+                    .first_rows
+                    .entry((number(&row[0]), place))
+                    .or_default();
                 rows.push(annotator.inputs[input].row(row));
             }
         }
@@ -75,14 +98,19 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
     Ok(match total {
         0 => "no row matches\n".to_owned(),
         ..=OUTPUT_ROWS_SHOWN => text.trim_end().to_owned() + "\n",
-        _ => format!("{text}… and {} more matching rows\n", total - OUTPUT_ROWS_SHOWN),
+        _ => format!(
+            "{text}… and {} more matching rows\n",
+            total - OUTPUT_ROWS_SHOWN
+        ),
     })
 }
 
 fn first_of_each_tag(wanted: &Plan) -> Plan {
     let [tag, row, file] = [0, 1, 2].map(|at| wanted.columns()[at].expr());
     let numbered = wanted.numbered(vec![tag], [file, row].map(SortKey::ascending).to_vec());
-    let is_first = numbered.columns()[3].expr().compare(Comparison::LessOrEqual, &int(INPUT_ROWS_SHOWN));
+    let is_first = numbered.columns()[3]
+        .expr()
+        .compare(Comparison::LessOrEqual, &int(INPUT_ROWS_SHOWN));
     numbered.filter(is_first).keep(wanted.columns())
 }
 
@@ -113,18 +141,29 @@ impl Annotator {
 }
 
 impl Findings<'_> {
-    fn write_sources(&self, links: &[Link], tag: usize, indent: &str, seen: &mut HashSet<Place>, text: &mut String) {
+    fn write_sources(
+        &self,
+        links: &[Link],
+        tag: usize,
+        indent: &str,
+        seen: &mut HashSet<Place>,
+        text: &mut String,
+    ) {
         let mut places = Vec::new();
         self.annotator.places(links, &mut places);
         places.retain(|place| self.counts.contains_key(&(tag, *place)));
         for (at, &place) in places.iter().enumerate() {
-            let (branch, below) = if at + 1 == places.len() { ("└─", "  ") } else { ("├─", "│ ") };
+            let (branch, below) = if at + 1 == places.len() {
+                ("└─", "  ")
+            } else {
+                ("├─", "│ ")
+            };
             let (count, below) = (self.counts[&(tag, place)], format!("{indent}{below} "));
             let name = match place {
                 Place::Input(input) => &self.annotator.inputs[input].name,
                 Place::Step(step) => &self.annotator.steps[step].original.name,
             };
-            *text += &format!("{indent}{branch} {}: ", printable(name));
+            *text += &format!("{indent}{branch} {}: ", on_one_line(name));
             if !seen.insert(place) {
                 *text += "as above\n";
                 continue;

@@ -8,7 +8,11 @@ use super::{aggregate, pairwise, shared};
 
 pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
     // Shared, so that rows that tie have the same numbers when they are looked up.
-    let numbered = shared(&input.plan.numbered(window.partition_by.clone(), window.order_by.clone()));
+    let numbered = shared(
+        &input
+            .plan
+            .numbered(window.partition_by.clone(), window.order_by.clone()),
+    );
     let number = numbered.columns()[numbered.columns().len() - 1].expr();
     let mut frames: Vec<Frame> = Vec::new();
     for frame in window.calls.iter().map(|call| frame_of(&call.value)) {
@@ -17,24 +21,47 @@ pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
         }
     }
     let mut calls = window.calls.clone();
-    for (frame, edge) in frames.iter().flat_map(|frame| [(frame, "min"), (frame, "max")]) {
-        let Named { column, value: call } = aggregate(edge, vec![number.clone()])?;
-        let value = WindowCall::Aggregate { call, frame: frame.clone() };
+    for (frame, edge) in frames
+        .iter()
+        .flat_map(|frame| [(frame, "min"), (frame, "max")])
+    {
+        let Named {
+            column,
+            value: call,
+        } = aggregate(edge, vec![number.clone()])?;
+        let value = WindowCall::Aggregate {
+            call,
+            frame: frame.clone(),
+        };
         calls.push(Named { column, value });
     }
-    let edges: Vec<Expr> = calls[window.calls.len()..].iter().map(|call| call.column.expr()).collect();
+    let edges: Vec<Expr> = calls[window.calls.len()..]
+        .iter()
+        .map(|call| call.column.expr())
+        .collect();
     let mut traced = Traced {
-        plan: Plan::new(Node::Window(Window { input: numbered.clone(), calls, ..window.clone() })),
+        plan: Plan::new(Node::Window(Window {
+            input: numbered.clone(),
+            calls,
+            ..window.clone()
+        })),
         links: input.links.clone(),
     };
     for edges in edges.chunks(2) {
         let (parameters, columns) = parameters_for(&[edges, &window.partition_by].concat());
         let in_frame = Expr::all([
-            pairwise(Comparison::NullSafeEqual, &window.partition_by, &columns[2..]),
+            pairwise(
+                Comparison::NullSafeEqual,
+                &window.partition_by,
+                &columns[2..],
+            ),
             number.compare(Comparison::GreaterOrEqual, &columns[0].expr()),
             number.compare(Comparison::LessOrEqual, &columns[1].expr()),
         ]);
-        let rows = Traced { plan: numbered.filter(in_frame), links: input.links.clone() };
+        let rows = Traced {
+            plan: numbered.filter(in_frame),
+            links: input.links.clone(),
+        };
         traced.link_to(rows, parameters);
     }
     Ok(traced)
@@ -44,10 +71,18 @@ pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
 fn frame_of(call: &WindowCall) -> Frame {
     use FrameBound::{Rows, Unbounded};
     let (start, end) = match call {
-        WindowCall::Nth { frame, .. } | WindowCall::Aggregate { frame, .. } => return frame.clone(),
+        WindowCall::Nth { frame, .. } | WindowCall::Aggregate { frame, .. } => {
+            return frame.clone();
+        }
         WindowCall::RowNumber | WindowCall::Rank | WindowCall::DenseRank => (Unbounded, Rows(0)),
-        WindowCall::PercentRank | WindowCall::CumeDist | WindowCall::Ntile(_) => (Unbounded, Unbounded),
-        WindowCall::Offset { offset, ignore_nulls: false, .. } => (Rows(*offset), Rows(*offset)),
+        WindowCall::PercentRank | WindowCall::CumeDist | WindowCall::Ntile(_) => {
+            (Unbounded, Unbounded)
+        }
+        WindowCall::Offset {
+            offset,
+            ignore_nulls: false,
+            ..
+        } => (Rows(*offset), Rows(*offset)),
         WindowCall::Offset { offset: ..0, .. } => (Unbounded, Rows(0)),
         WindowCall::Offset { .. } => (Rows(0), Unbounded),
     };

@@ -108,6 +108,11 @@ impl Conf {
         self.clock_stops += 1;
     }
 
+    pub fn set_clock(&mut self, now: i64) {
+        self.stop_clock();
+        self.settings.now = now;
+    }
+
     pub fn start_clock(&mut self) {
         self.clock_stops -= 1;
     }

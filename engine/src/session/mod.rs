@@ -126,6 +126,11 @@ impl Session {
         result
     }
 
+    /// From now on, the time is always this many microseconds after 1970.
+    pub fn set_clock(&self, now: i64) {
+        self.0.conf.write().set_clock(now);
+    }
+
     /// Sends the lineage events of every later action to `listener`.
     pub fn add_listener(&self, listener: impl Listener + 'static) {
         self.0.listeners.write().push(Arc::new(listener));

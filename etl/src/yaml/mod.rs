@@ -47,6 +47,8 @@ impl Loader<'_> {
         let schemas = schemas.collect::<Result<Vec<_>>>()?;
         let inputs = file.inputs.iter().flatten();
         let job = Job {
+            text: String::new(),
+            variables: Default::default(),
             name: match &app.name {
                 Some(name) => self.text(name)?,
                 None => crate::run::name_of(path),

@@ -4,12 +4,15 @@
 //! engine's own, called on one value at a time.
 
 mod expression;
+mod provenance;
 mod window;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use tributary::plan::*;
+
+pub use provenance::{Made, made_from};
 
 use crate::Rows;
 
@@ -132,7 +135,11 @@ impl Naive<'_> {
             }
             Node::Join(join) => rows = self.join(join, outer)?,
             Node::Aggregate(aggregate) => rows = made(self.aggregate(aggregate, input()?)?),
-            Node::Window(window) => rows = self.window(window, input()?)?,
+            Node::Window(window) => rows.extend(
+                self.window_with_frames(window, input()?)?
+                    .into_iter()
+                    .map(|(row, _)| row),
+            ),
             Node::Generate(generate) => {
                 for row in input()? {
                     rows.extend(self.generate(generate, &row)?);

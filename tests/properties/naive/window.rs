@@ -24,7 +24,12 @@ impl Place<'_> {
 }
 
 impl Naive<'_> {
-    pub(super) fn window(&self, window: &Window, rows: Vec<Row>) -> Result<Vec<Row>> {
+    /// Each row with its values added, and the rows that those depend on.
+    pub(super) fn window_with_frames(
+        &self,
+        window: &Window,
+        rows: Vec<Row>,
+    ) -> Result<Vec<(Row, Vec<Row>)>> {
         let keyed = |row| Ok((self.all(&window.partition_by, &row)?, row));
         let mut output = Vec::new();
         for (_, partition) in grouped(rows.into_iter().map(keyed).collect::<Result<_>>()?) {
@@ -42,10 +47,17 @@ impl Naive<'_> {
                     .iter()
                     .map(|call| self.call(&call.value, &place));
                 let values = values.collect::<Result<Vec<_>>>()?;
-                output.push(with(
-                    row,
-                    window.calls.iter().map(|call| &call.column),
-                    values,
+                let mut frames = Vec::new();
+                for call in &window.calls {
+                    frames.extend(
+                        self.frame(&frame_of(&call.value), &place)?
+                            .into_iter()
+                            .cloned(),
+                    );
+                }
+                output.push((
+                    with(row, window.calls.iter().map(|call| &call.column), values),
+                    frames,
                 ));
             }
         }
@@ -133,4 +145,27 @@ impl Naive<'_> {
         }
         Ok(rows)
     }
+}
+
+fn frame_of(call: &WindowCall) -> Frame {
+    let mut frame = Frame {
+        start: FrameBound::Unbounded,
+        end: FrameBound::Unbounded,
+    };
+    match call {
+        WindowCall::Nth { frame: own, .. } | WindowCall::Aggregate { frame: own, .. } => {
+            frame = own.clone()
+        }
+        WindowCall::Offset {
+            offset,
+            ignore_nulls: false,
+            ..
+        } => {
+            (frame.start, frame.end) = (FrameBound::Rows(*offset), FrameBound::Rows(*offset));
+        }
+        WindowCall::Offset { offset: 1.., .. } => frame.start = FrameBound::Rows(0),
+        WindowCall::PercentRank | WindowCall::CumeDist | WindowCall::Ntile(_) => {}
+        _ => frame.end = FrameBound::Rows(0),
+    }
+    frame
 }

@@ -53,22 +53,18 @@ pub(super) fn valid_ordinals(column: &Vector) -> ScalarBuffer<i64> {
 }
 
 impl KeyValues {
-    pub fn new(column: Flat, dense: Option<Arc<DenseSet>>) -> Self {
+    pub fn new(column: Vector, dense: Option<Arc<DenseSet>>) -> Self {
         let set = dense.map(|dense| Arc::new(KeySet::Dense(dense)));
         Self {
-            column: column.into(),
+            column,
             set: set.map(OnceLock::from).unwrap_or_default(),
         }
     }
 }
 
 impl KeySlot {
-    pub(super) fn fill(&self, values: KeyValues) {
-        *self.0.lock() = Some(Arc::new(values));
-    }
-
-    pub(super) fn clear(&self) {
-        *self.0.lock() = None;
+    pub(super) fn fill(&self, values: Option<KeyValues>) {
+        *self.0.lock() = values.map(Arc::new);
     }
 }
 

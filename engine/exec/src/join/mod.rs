@@ -104,12 +104,11 @@ impl Operation for HashJoin {
             .timed(|| Table::new(self, built.into_batch_in_parallel(&types)?, &types, room))?;
 
         // Scans take their filters as they open.
-        self.keys
-            .iter()
-            .enumerate()
-            .for_each(|(at, key)| key.slot.fill(table.key_values(at, key)));
+        for (at, key) in self.keys.iter().enumerate() {
+            key.slot.fill(table.key_values(at, key));
+        }
         let probing = probe.open(context);
-        self.keys.iter().for_each(|key| key.slot.clear());
+        self.keys.iter().for_each(|key| key.slot.fill(None));
 
         let table = Arc::new(table);
         let shared = table.clone();

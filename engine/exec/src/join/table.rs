@@ -19,12 +19,33 @@ use crate::rows::Grouped;
 pub(super) struct Table {
     pub rows: usize,
     /// In an outer join, one more row of nulls pads the probing rows that find no match.
-    columns: Vec<Arc<Flat>>,
+    columns: Vec<Held>,
     index: Index,
     pub matches: Matches,
     /// By row; empty unless the join gives built rows alone.
     pub matched: Vec<AtomicBool>,
     _room: Option<Reservation>,
+}
+
+struct Held {
+    values: Arc<Flat>,
+    /// By row, if `values` is a dictionary.
+    codes: Option<ScalarBuffer<u32>>,
+}
+
+impl Held {
+    fn new(column: Vector) -> Self {
+        match column {
+            Vector::Dictionary { codes, values } => Self {
+                values,
+                codes: Some(codes),
+            },
+            other => Self {
+                values: Arc::new(other.into_flat()),
+                codes: None,
+            },
+        }
+    }
 }
 
 enum Index {
@@ -58,13 +79,13 @@ impl Table {
         let is_padded = join.gives_pairs && join.probe_rows == Alone::Unmatched;
         let column = |(column, data_type): (Vector, &DataType)| {
             if !is_padded {
-                return Arc::new(column.into_flat());
+                return Held::new(column);
             }
             let mut padded = FlatBuilder::new(data_type);
             padded.reserve(column.len() + 1);
             padded.extend(&column);
             padded.push_nulls(1);
-            Arc::new(padded.finish())
+            Held::new(padded.finish().into())
         };
         let flags = if join.build_rows == Alone::None {
             0
@@ -91,32 +112,43 @@ impl Table {
             Index::Keys(table) => table.find(&keys, memos),
         };
         for (key, column) in join.keys.iter().zip(&keys.columns) {
-            if !key.nulls_match {
+            if !key.nulls_match || matches!(self.index, Index::Dense(_)) {
                 forget_nulls(&mut numbers, column.nulls());
             }
         }
         numbers
     }
 
-    /// What scans may filter the probing side by.
-    pub fn key_values(&self, at: usize, key: &Key) -> KeyValues {
+    /// What scans may filter the probing side by. A filter drops nulls, so none if one matches.
+    pub fn key_values(&self, at: usize, key: &Key) -> Option<KeyValues> {
         let dense = match &self.index {
             Index::Dense(index) if at == 0 => Some(index.set.clone()),
             _ => None,
         };
-        KeyValues::new(self.columns[key.build].slice(0, self.rows), dense)
+        let Held { values, codes } = &self.columns[key.build];
+        let column = Vector::from(Flat::clone(values));
+        let column = codes
+            .as_ref()
+            .map(|codes| column.select(codes))
+            .unwrap_or(column);
+        let column = column.slice(0, self.rows);
+        let matches_null = key.nulls_match && column.nulls().is_some();
+        (!matches_null).then(|| KeyValues::new(column, dense))
     }
 
     /// Some rows of a column. None of its values is copied.
     pub fn column(&self, at: usize, rows: &ScalarBuffer<u32>) -> Vector {
-        let values = self.columns[at].clone();
+        let Held { values, codes } = &self.columns[at];
+        let values = values.clone();
         match values.len() {
             1 => Vector::Constant {
                 value: values,
                 rows: rows.len(),
             },
             _ => Vector::Dictionary {
-                codes: rows.clone(),
+                codes: codes
+                    .as_ref()
+                    .map_or_else(|| rows.clone(), |codes| gather(codes, rows)),
                 values,
             },
         }
@@ -162,9 +194,9 @@ fn index(join: &HashJoin, batch: &Batch, types: &[DataType]) -> (Index, Vec<u32>
         return (Index::None, vec![0; batch.rows], batch.rows.min(1));
     }
     if let [key] = join.keys.as_slice()
-        && !key.nulls_match
         && is_integral(&types[key.build])
         && let column = &batch.columns[key.build]
+        && !(key.nulls_match && column.nulls().is_some())
         && let Some(set) = DenseSet::new(&valid_ordinals(column))
     {
         let index = DenseIndex::new(set);

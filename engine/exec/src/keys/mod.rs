@@ -9,6 +9,7 @@ mod interner;
 mod nested;
 mod ordinals;
 mod packer;
+mod runs;
 mod slots;
 mod table;
 
@@ -17,6 +18,7 @@ pub(crate) use hash::hash_integer;
 pub(crate) use hash::hash_rows;
 pub(crate) use nested::as_bytes;
 pub(crate) use ordinals::{bounds, high_ordinals, is_number, ordinals};
+pub(crate) use runs::by_runs;
 pub(crate) use table::{KeyTable, Memos};
 
 /// In place of the number of a key that is not there.

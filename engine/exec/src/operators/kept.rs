@@ -50,7 +50,8 @@ pub(crate) struct Shared {
 
 #[derive(Default)]
 struct SharedState {
-    rows: Option<Rows>,
+    /// By morsel, so that random values fall on the same rows whether a view is shared or not.
+    rows: Option<Vec<Rows>>,
     uses_left: usize,
 }
 
@@ -78,13 +79,13 @@ impl Operation for SharedUse {
         let known = self.shared.state.lock().rows.take();
         let rows = match known {
             Some(rows) => rows,
-            None => Keeper::new(context, &node.metrics).collect(self.shared.plan.open(context)?)?,
+            None => Keeper::new(context, &node.metrics)
+                .collect_by_morsel(self.shared.plan.open(context)?)?,
         };
         let mut state = self.shared.state.lock();
         state.uses_left = state.uses_left.saturating_sub(1);
         state.rows = (state.uses_left > 0).then(|| rows.clone());
-        let morsels = rows.into_runs(context.morsel_rows(), usize::MAX);
-        Ok(Pipeline::of_parts(morsels, &node.metrics, |rows, emit| {
+        Ok(Pipeline::of_parts(rows, &node.metrics, |rows, emit| {
             rows.emit(context, &mut |batch| emit(batch.project(&self.columns)))
         }))
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tributary_plan::{Batch, Emit, Error, Flow, MorselReader, Result};
+use tributary_plan::{Batch, Emit, Error, Flow, MorselReader, Result, set_current_morsel};
 
 use super::{Collector, Operator, Pipeline, Segment};
 use crate::Runtime;
@@ -113,7 +113,11 @@ impl<'p, 'a> Phase<'p, 'a> {
     }
 }
 
-type Running<'a> = (Box<dyn Operator + 'a>, &'a Metrics);
+struct Running<'a> {
+    operator: Box<dyn Operator + 'a>,
+    metrics: &'a Metrics,
+    first_morsel: usize,
+}
 
 /// One thread's reader and operators for one segment.
 struct Worker<'p, 'a> {
@@ -126,7 +130,13 @@ struct Worker<'p, 'a> {
 impl<'p, 'a> Worker<'p, 'a> {
     fn new(segment: &'p Segment<'a>, runtime: &'p Runtime) -> Result<Self> {
         let stages = segment.stages.iter();
-        let operators = stages.map(|stage| Ok(((stage.make)()?, stage.metrics)));
+        let operators = stages.map(|stage| {
+            Ok(Running {
+                operator: (stage.make)()?,
+                metrics: stage.metrics,
+                first_morsel: stage.first_morsel,
+            })
+        });
         Ok(Self {
             reader: segment.source.reader()?,
             metrics: segment.metrics,
@@ -142,7 +152,7 @@ impl<'p, 'a> Worker<'p, 'a> {
             |emit| self.reader.read(morsel, emit),
             &mut |batch| {
                 rows += batch.rows;
-                push(&mut self.operators, batch, self.runtime, collect)
+                push(&mut self.operators, morsel, batch, self.runtime, collect)
             },
         );
         self.runtime.count_morsel(rows);
@@ -150,15 +160,29 @@ impl<'p, 'a> Worker<'p, 'a> {
     }
 }
 
-fn push(operators: &mut [Running], batch: Batch, runtime: &Runtime, collect: Emit) -> Result<Flow> {
+fn push(
+    operators: &mut [Running],
+    morsel: usize,
+    batch: Batch,
+    runtime: &Runtime,
+    collect: Emit,
+) -> Result<Flow> {
     runtime.check_cancelled()?;
     match operators {
         _ if batch.rows == 0 => Ok(Flow::Continue),
         [] => collect(batch),
-        [(operator, metrics), later @ ..] => {
-            measured(metrics, |emit| operator.push(batch, emit), &mut |batch| {
-                push(later, batch, runtime, collect)
-            })
+        [first, later @ ..] => {
+            let number = first.first_morsel + morsel;
+            set_current_morsel(number);
+            measured(
+                first.metrics,
+                |emit| first.operator.push(batch, emit),
+                &mut |batch| {
+                    let flow = push(later, morsel, batch, runtime, collect);
+                    set_current_morsel(number);
+                    flow
+                },
+            )
         }
     }
 }

@@ -47,6 +47,8 @@ struct Segment<'a> {
 struct Stage<'a> {
     make: Arc<dyn Fn() -> Result<Box<dyn Operator + 'a>> + Send + Sync + 'a>,
     metrics: &'a Metrics,
+    /// The number of the segment's first morsel among all that pass this stage.
+    first_morsel: usize,
 }
 
 impl<'a> Pipeline<'a> {
@@ -78,12 +80,14 @@ impl<'a> Pipeline<'a> {
         metrics: &'a Metrics,
         make: impl Fn() -> Result<O> + Send + Sync + 'a,
     ) -> Self {
-        let stage = Stage {
+        let mut stage = Stage {
+            first_morsel: 0,
             make: Arc::new(move || Ok(Box::new(make()?))),
             metrics,
         };
         for segment in &mut self.segments {
             segment.stages.push(stage.clone());
+            stage.first_morsel += segment.source.morsels();
         }
         self
     }

@@ -100,7 +100,6 @@ impl Planner {
                 slot: Default::default(),
             };
             if let Some(column) = sides[probe].as_widened_column()
-                && !nulls_match
                 && !alone[probe].keeps_unmatched()
             {
                 hints[probe].push(Hint {

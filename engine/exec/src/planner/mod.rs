@@ -3,6 +3,7 @@
 //! Keys and arguments are computed by a projection below the node that uses them, so the large
 //! operators know only positions. What a parent [`Wants`] travels down as the tree is built.
 
+mod aggregate;
 mod join;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tributary_plan::*;
 use crate::operators::{self, Hint, Round, Shared};
 use crate::physical::{Metrics, Operation, Physical, layout_of};
 use crate::sort::KeyColumn;
-use crate::{aggregate, sort, window};
+use crate::{sort, window};
 
 pub(crate) fn plan_roots(roots: &[Plan]) -> Result<Vec<Physical>> {
     let mut planner = Planner::default();
@@ -186,7 +187,13 @@ impl Planner {
     fn plan(&mut self, plan: &Plan, mut wants: Wants) -> Result<Physical> {
         let columns = plan.columns().to_vec();
         let filter = std::mem::take(&mut wants.filter);
-        if plan.node().exprs().iter().any(|expr| expr.can_fail()) {
+        let exprs = plan.node().exprs();
+        if !exprs.iter().all(|expr| expr.is_deterministic()) {
+            // To skip rows would move the random values onto others.
+            wants.hints.clear();
+            wants.order = true;
+        }
+        if exprs.iter().any(|expr| expr.can_fail()) {
             wants
                 .hints
                 .iter_mut()
@@ -312,51 +319,6 @@ impl Planner {
             outputs: columns.iter().map(|column| layout[&column.id]).collect(),
         };
         Ok(physical(plan, operation, vec![input], columns))
-    }
-
-    fn aggregate(&mut self, plan: &Plan, aggregate: &Aggregate, wants: Wants) -> Result<Physical> {
-        let mut arguments = Arguments::default();
-        for key in &aggregate.keys {
-            arguments.append(&key.value);
-        }
-        let mut calls = Vec::new();
-        for Named { value: call, .. } in &aggregate.aggregates {
-            if call.distinct {
-                return Err(Error::internal(
-                    "a DISTINCT aggregate was left for the executor",
-                ));
-            }
-            let call = guarded(call);
-            calls.push(aggregate::Call {
-                args: call
-                    .args
-                    .iter()
-                    .map(|arg| arguments.position(arg))
-                    .collect(),
-                filter: call
-                    .filter
-                    .as_ref()
-                    .map(|filter| arguments.position(filter)),
-                function: call.function,
-            });
-        }
-        let below = Wants {
-            order: calls.iter().any(|call| call.function.is_order_sensitive),
-            hints: wants.hints_below(aggregate.keys.iter().map(|key| (&key.column, &key.value))),
-            ..Wants::default()
-        };
-        let input = self.laid_out(&aggregate.input, arguments, below)?;
-        let operation = aggregate::Aggregate {
-            keys: aggregate.keys.len(),
-            calls,
-            is_order_seen: wants.order,
-        };
-        Ok(physical(
-            plan,
-            operation,
-            vec![input],
-            plan.columns().to_vec(),
-        ))
     }
 
     fn window(

@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
-use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
 use tributary_plan::*;
+
+use super::dictionary::Unified;
 
 /// What a vector costs beyond its values.
 const VECTOR_OVERHEAD: usize = 200;
@@ -111,7 +113,7 @@ fn value_bytes(flat: &Flat, row: usize) -> usize {
     )
 }
 
-/// The batches' rows as one batch of flat columns.
+/// The batches' rows as one batch.
 pub(crate) fn concat(batches: &[Batch], types: &[DataType]) -> Batch {
     let column = |(at, data_type)| concat_column(batches, at, data_type);
     let rows = batches.iter().map(|batch| batch.rows).sum();
@@ -120,7 +122,17 @@ pub(crate) fn concat(batches: &[Batch], types: &[DataType]) -> Batch {
 
 pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) -> Vector {
     if let [only] = batches {
-        return only.columns[at].clone().into_flat().into();
+        return only.columns[at].clone();
+    }
+    if let Some(unified) = Unified::of(batches, at, data_type) {
+        let mut codes = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
+        for (number, batch) in batches.iter().enumerate() {
+            codes.extend_from_slice(&unified.codes(number, &batch.columns[at]));
+        }
+        return unified.vector(codes);
+    }
+    if matches!(data_type, DataType::String | DataType::Binary) {
+        return concat_strings(batches, at).into();
     }
     let mut builder = FlatBuilder::new(data_type);
     builder.reserve(batches.iter().map(|batch| batch.rows).sum());
@@ -128,6 +140,34 @@ pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) 
         builder.extend(&batch.columns[at]);
     }
     builder.finish().into()
+}
+
+/// Only the views are copied. They point into the batches' own buffers.
+fn concat_strings(batches: &[Batch], at: usize) -> Flat {
+    let rows = batches.iter().map(|batch| batch.rows).sum();
+    let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
+    let mut nulls = NullBufferBuilder::new(rows);
+    for batch in batches {
+        let flat = batch.columns[at].flat();
+        let Values::Bytes(strings) = &flat.values else {
+            unreachable!("a string column holds bytes");
+        };
+        let renumbered = |view: &u128| {
+            let is_long = StringView::len(*view) > StringView::MAX_INLINE;
+            view + (u128::from(u64::from(is_long) * buffers.len() as u64) << 64)
+        };
+        views.extend(strings.views.iter().map(renumbered));
+        buffers.extend_from_slice(&strings.buffers);
+        match &flat.nulls {
+            Some(own) => nulls.append_buffer(own),
+            None => nulls.append_n_non_nulls(batch.rows),
+        }
+    }
+    let strings = Strings {
+        views: views.into(),
+        buffers: buffers.into(),
+    };
+    Flat::new(Values::Bytes(strings), nulls.build())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Rows that an operator keeps between pipelines: in memory while the pool has room, else on disk.
 
 mod compact;
+mod dictionary;
 mod partition;
 mod spill;
 
@@ -66,7 +67,7 @@ impl Rows {
         Ok(concat(&self.load()?, types))
     }
 
-    /// Flat columns, built side by side. Not for use inside a morsel, where threads may block.
+    /// The columns are put together side by side. Not for use inside a morsel, where threads may block.
     pub fn into_batch_in_parallel(self, types: &[DataType]) -> Result<Batch> {
         let rows = self.count();
         let batches = self.load()?;
@@ -155,11 +156,18 @@ impl<'a> Keeper<'a> {
 
     /// Runs a pipeline, and keeps its rows in order.
     pub fn collect(&self, pipeline: Pipeline) -> Result<Rows> {
-        let locals = pipeline.run(self.context, self)?;
-        let mut chunks: Vec<_> = locals.into_iter().flatten().collect();
-        chunks.sort_by_key(|(morsel, _)| *morsel);
-        let chunks = chunks.into_iter().map(|(_, chunk)| chunk).collect();
+        let morsels = self.collect_by_morsel(pipeline)?.into_iter();
+        let chunks = morsels.flat_map(|rows| rows.chunks).collect();
         Ok(Rows { chunks })
+    }
+
+    pub fn collect_by_morsel(&self, pipeline: Pipeline) -> Result<Vec<Rows>> {
+        let mut morsels = Vec::new();
+        for (morsel, chunk) in pipeline.run(self.context, self)?.into_iter().flatten() {
+            morsels.resize_with(morsels.len().max(morsel + 1), Rows::default);
+            morsels[morsel].chunks.push(chunk);
+        }
+        Ok(morsels)
     }
 }
 

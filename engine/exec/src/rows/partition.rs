@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use tributary_plan::*;
 
+use super::dictionary::Unified;
 use super::{Chunk, Keeper, Rows};
 use crate::keys::hash_rows;
 use crate::physical::Context;
@@ -99,29 +100,83 @@ fn scatter(batches: &[Batch], types: &[DataType], partitions: &[u32], count: usi
         rows: grouped.iter().map(|rows| rows.range(partition).len()).sum(),
     };
     let mut pieces: Vec<Batch> = (0..count).map(piece).collect();
+    let sizes: Vec<usize> = pieces.iter().map(|piece| piece.rows).collect();
     for (at, data_type) in types.iter().enumerate() {
-        let builder = |piece: &Batch| {
-            let mut builder = FlatBuilder::new(data_type);
-            builder.reserve(piece.rows);
-            builder
+        let columns = batches.iter().map(|batch| &batch.columns[at]).zip(&grouped);
+        let fits_a_piece = |unified: &Unified| unified.values.len() * count * 4 <= partitions.len();
+        let scattered = match Unified::of(batches, at, data_type).filter(fits_a_piece) {
+            Some(unified) => scatter_codes(columns, &unified, &sizes),
+            None => scatter_values(columns, data_type, &sizes),
         };
-        let mut builders: Vec<FlatBuilder> = pieces.iter().map(builder).collect();
-        for (batch, grouped) in batches.iter().zip(&grouped) {
-            let column = &batch.columns[at];
-            let base_rows = match column {
-                Vector::Flat(_) => grouped.rows.clone(),
-                Vector::Constant { rows, .. } => vec![0; *rows].into(),
-                Vector::Dictionary { codes, .. } => gather(codes, &grouped.rows),
-            };
-            for (partition, builder) in builders.iter_mut().enumerate() {
-                builder.extend_from_rows(column.base(), &base_rows[grouped.range(partition)]);
-            }
-        }
-        for (piece, builder) in pieces.iter_mut().zip(builders) {
-            piece.columns.push(builder.finish().into());
+        for (piece, column) in pieces.iter_mut().zip(scattered) {
+            piece.columns.push(column);
         }
     }
     pieces
+}
+
+fn scatter_values<'a>(
+    columns: impl Iterator<Item = (&'a Vector, &'a Grouped)>,
+    data_type: &DataType,
+    sizes: &[usize],
+) -> Vec<Vector> {
+    let builder = |rows: &usize| {
+        let mut builder = FlatBuilder::new(data_type);
+        builder.reserve(*rows);
+        builder
+    };
+    let mut builders: Vec<FlatBuilder> = sizes.iter().map(builder).collect();
+    let columns: Vec<_> = columns.collect();
+    let base_rows = |(column, grouped): &(&Vector, &Grouped)| match column {
+        Vector::Flat(_) => grouped.rows.clone(),
+        Vector::Constant { rows, .. } => vec![0; *rows].into(),
+        Vector::Dictionary { codes, .. } => gather(codes, &grouped.rows),
+    };
+    let base_rows: Vec<_> = columns.iter().map(base_rows).collect();
+    // Strings go into buffers of just their size, which are then never copied to grow.
+    let mut bytes = vec![0; sizes.len()];
+    for ((column, grouped), rows) in columns.iter().zip(&base_rows) {
+        if let Values::Bytes(strings) = &column.base().values {
+            let len = |row: &u32| StringView::len(strings.views[*row as usize]);
+            for (partition, bytes) in bytes.iter_mut().enumerate() {
+                let lengths = rows[grouped.range(partition)].iter().map(len);
+                *bytes += lengths
+                    .filter(|len| *len > StringView::MAX_INLINE)
+                    .sum::<usize>();
+            }
+        }
+    }
+    builders
+        .iter_mut()
+        .zip(bytes)
+        .for_each(|(builder, bytes)| builder.reserve_bytes(bytes));
+    for ((column, grouped), rows) in columns.iter().zip(&base_rows) {
+        for (partition, builder) in builders.iter_mut().enumerate() {
+            builder.extend_from_rows(column.base(), &rows[grouped.range(partition)]);
+        }
+    }
+    builders
+        .into_iter()
+        .map(|builder| builder.finish().into())
+        .collect()
+}
+
+fn scatter_codes<'a>(
+    columns: impl Iterator<Item = (&'a Vector, &'a Grouped)>,
+    unified: &Unified,
+    sizes: &[usize],
+) -> Vec<Vector> {
+    let mut pieces: Vec<Vec<u32>> = sizes.iter().copied().map(Vec::with_capacity).collect();
+    for (number, (column, grouped)) in columns.enumerate() {
+        let codes = gather(&unified.codes(number, column), &grouped.rows);
+        for (partition, piece) in pieces.iter_mut().enumerate() {
+            piece.extend_from_slice(&codes[grouped.range(partition)]);
+        }
+    }
+    pieces
+        .into_iter()
+        .map(|codes| unified.vector(codes))
+        .collect()
 }
 
 /// Row numbers, put together by a small number that each row has.

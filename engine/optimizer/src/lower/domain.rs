@@ -11,7 +11,7 @@ use super::lateral::{
     is_correlated, limit_as_window, values_as_union, with_empty_results, without_row_for_nothing,
 };
 use super::same_values;
-use crate::walk::{renamed, renaming};
+use crate::walk::renaming;
 
 pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Expr>)> {
     let ids = left.column_ids();
@@ -26,7 +26,7 @@ pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Ex
             name: "outer".into(),
             plan: left.fresh_copy(),
         });
-        *left = renamed(&Plan::reference(&view), left.columns());
+        *left = Plan::reference(&view).renamed(left.columns());
     }
     let domain = Domain {
         plan: left.keep(&outer).distinct(),

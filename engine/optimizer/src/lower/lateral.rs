@@ -5,7 +5,7 @@
 
 use tributary_plan::*;
 
-use super::{domain, int, numbered, or_empty_result, pull_up};
+use super::{domain, int, or_empty_result, pull_up};
 use crate::walk::definitions;
 
 pub(super) fn is_correlated(plan: &Plan, outer: &ColumnSet) -> bool {
@@ -157,7 +157,7 @@ pub(super) fn as_one_row(subquery: &Plan) -> Option<Plan> {
 
 /// A limit as a filter on a row number, which can then be counted for each outer row apart.
 pub(super) fn limit_as_window(limit: &Limit) -> Plan {
-    let numbered = numbered(&limit.input, Vec::new());
+    let numbered = limit.input.numbered(Vec::new(), Vec::new());
     let number = numbered.columns()[limit.input.columns().len()].expr();
     let last = limit
         .count

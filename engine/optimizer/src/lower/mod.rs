@@ -22,20 +22,6 @@ fn same_values(left: &[Column], right: &[Column]) -> Vec<Expr> {
     left.iter().zip(right).map(same).collect()
 }
 
-/// Adds a last column that counts each partition's rows from 1, in their order.
-fn numbered(plan: &Plan, partition_by: Vec<Expr>) -> Plan {
-    let number = Named {
-        column: Column::new("row_number", DataType::Int),
-        value: WindowCall::RowNumber,
-    };
-    Plan::new(Node::Window(Window {
-        input: plan.clone(),
-        partition_by,
-        order_by: Vec::new(),
-        calls: vec![number],
-    }))
-}
-
 fn int(value: usize) -> Expr {
     Expr::literal(
         Value::Integer(value.min(i32::MAX as usize) as i64),

@@ -3,8 +3,7 @@
 
 use tributary_plan::*;
 
-use super::{numbered, same_values};
-use crate::walk::renamed;
+use super::same_values;
 
 pub(crate) fn set_operations(plan: &Plan) -> Option<Plan> {
     let Node::SetOperation(set) = plan.node() else {
@@ -18,13 +17,14 @@ pub(crate) fn set_operations(plan: &Plan) -> Option<Plan> {
         SetKind::ExceptAll => (JoinKind::Anti, true),
     };
     let side = |input: &Plan| match keeps_copies {
-        true => numbered(input, input.columns().iter().map(Column::expr).collect()),
+        true => input.numbered(
+            input.columns().iter().map(Column::expr).collect(),
+            Vec::new(),
+        ),
         false => input.distinct(),
     };
     let (left, right) = (side(&set.inputs[0]), side(&set.inputs[1]));
     let condition = Expr::all(same_values(left.columns(), right.columns()));
-    Some(renamed(
-        &left.join(kind, &right, condition).at(plan.origin()),
-        &set.columns,
-    ))
+    let joined = left.join(kind, &right, condition).at(plan.origin());
+    Some(joined.renamed(&set.columns))
 }

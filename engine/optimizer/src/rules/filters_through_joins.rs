@@ -220,7 +220,7 @@ fn out_of_ors(conjuncts: &[Expr], side: &Plan) -> Vec<Expr> {
 }
 
 /// What a predicate implies about these columns alone.
-fn implied_for(predicate: &Expr, ids: &ColumnSet) -> Option<Expr> {
+pub(super) fn implied_for(predicate: &Expr, ids: &ColumnSet) -> Option<Expr> {
     let parts = predicate.args().iter().map(|term| implied_for(term, ids));
     match predicate.op() {
         Op::Or => parts.collect::<Option<Vec<_>>>().map(Expr::any),

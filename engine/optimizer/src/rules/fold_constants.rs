@@ -11,5 +11,5 @@ pub(crate) fn fold_constants(expr: &Expr, settings: &Settings) -> Option<Expr> {
     let value = is_foldable
         .then(|| evaluate_constant(expr, settings))?
         .ok()?;
-    Some(Expr::literal(value, expr.data_type().clone()).at(expr.origin()))
+    Some(expr.folded_to(value))
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tributary_plan::*;
 
-use super::filters_through_joins::push_through_join;
+use super::filters_through_joins::{implied_for, push_through_join};
 use super::{fold_constants, is_harmless, simplify};
 use crate::job::{Job, ViewKey, view_columns};
 use crate::walk::{definitions, renaming};
@@ -96,6 +96,12 @@ impl Pusher<'_> {
         let mut seen = HashSet::default();
         conjuncts.retain(|term| !term.is_deterministic() || seen.insert(term.clone()));
         let (moved, kept) = match plan.node() {
+            // Random values depend on which rows are drawn for, so later conjuncts stay later.
+            Node::Filter(filter)
+                if !filter.predicate.is_deterministic() && !conjuncts.is_empty() =>
+            {
+                return self.push(plan, Vec::new()).filter(Expr::all(conjuncts));
+            }
             Node::Filter(filter) => {
                 return self.push(
                     &filter.input,
@@ -143,7 +149,7 @@ impl Pusher<'_> {
                     unchanged(keys.filter_map(Expr::as_column)),
                 )
             }
-            Node::Expand(expand) => self.split_by(conjuncts, false, same_in_all(expand)),
+            Node::Expand(expand) => self.split_by(conjuncts, false, expand.same_in_all()),
             Node::Generate(generate) => self.split_by(
                 conjuncts,
                 !generate.outer,
@@ -166,7 +172,7 @@ impl Pusher<'_> {
         definitions: HashMap<ColumnId, Expr>,
     ) -> (Vec<Expr>, Vec<Expr>) {
         let defined = definitions.keys().copied().collect();
-        split(conjuncts, drops_rows, |term| {
+        let rewrite = |term: &Expr| {
             let below = term
                 .reads_only(&defined)
                 .then(|| term.substitute(&definitions))?;
@@ -180,7 +186,12 @@ impl Pusher<'_> {
                     self.tidy(&below)
                 }
             })
-        })
+        };
+        let (mut moved, kept) = split(conjuncts, drops_rows, rewrite);
+        let ors = kept.iter().filter(|term| *term.op() == Op::Or);
+        let implied = ors.filter_map(|or| implied_for(or, &defined)).collect();
+        moved.extend(split(implied, drops_rows, rewrite).0);
+        (moved, kept)
     }
 
     fn push_into_union(&self, plan: &Plan, set: &SetOperation, conjuncts: Vec<Expr>) -> Plan {
@@ -210,21 +221,5 @@ fn unchanged<'a>(columns: impl IntoIterator<Item = &'a Column>) -> HashMap<Colum
     columns
         .into_iter()
         .map(|column| (column.id, column.expr()))
-        .collect()
-}
-
-fn same_in_all(expand: &Expand) -> HashMap<ColumnId, Expr> {
-    let definition = |(at, column): (usize, &Column)| {
-        let (first, others) = expand.projections.split_first()?;
-        others
-            .iter()
-            .all(|other| other[at] == first[at])
-            .then(|| (column.id, first[at].clone()))
-    };
-    expand
-        .columns
-        .iter()
-        .enumerate()
-        .filter_map(definition)
         .collect()
 }

@@ -2,8 +2,6 @@
 
 use tributary_plan::*;
 
-use crate::walk::renamed;
-
 fn is_empty(plan: &Plan) -> bool {
     matches!(plan.node(), Node::Values(values) if values.rows.is_empty())
 }
@@ -56,7 +54,7 @@ fn without_empty_branches(plan: &Plan, set: &SetOperation) -> Option<Plan> {
         .cloned()
         .collect();
     match inputs.as_slice() {
-        [only] => Some(renamed(only, &set.columns)),
+        [only] => Some(only.renamed(&set.columns)),
         _ if inputs.len() == set.inputs.len() => None,
         _ => Some(plan.with_node(Node::SetOperation(SetOperation {
             inputs,

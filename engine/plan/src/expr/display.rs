@@ -24,25 +24,32 @@ impl ColumnNames {
     }
 }
 
-/// Writes the expressions of one plan, so that a column has one name throughout.
+/// Writes the expressions of one plan, so that a column has one name throughout. A literal that a
+/// `${VARIABLE}` made is shown as it was written, without its value.
 #[derive(Debug, Default)]
 pub struct SqlWriter {
     pub names: ColumnNames,
-    /// Whether a literal that a `${VARIABLE}` made is shown as it was written, without its value.
-    pub hides_variables: bool,
+    is_without_numbers: bool,
     /// The plans of the subqueries written so far, which are numbered from 1.
     pub subqueries: Vec<Plan>,
 }
 
 impl SqlWriter {
+    /// Calls each column by its bare name, even where two share one.
+    pub fn without_numbers() -> Self {
+        Self {
+            is_without_numbers: true,
+            ..Self::default()
+        }
+    }
+
     pub fn expr(&mut self, expr: &Expr) -> String {
         let args = expr.args();
         match expr.op() {
+            Op::Column(column) if self.is_without_numbers => column.name.to_string(),
             Op::Column(column) => self.names.of(column),
             Op::Literal(value) => match expr.origin().span() {
-                Some(span) if self.hides_variables && expr.origin().is_from_variable() => {
-                    span.as_written()
-                }
+                Some(span) if expr.origin().is_from_variable() => span.as_written(),
                 _ => text::sql_literal(value, expr.data_type(), &TimeZone::UTC),
             },
             Op::Cast(cast) => {

@@ -135,9 +135,35 @@ impl Expr {
         Self::literal(Value::Boolean(value), DataType::Boolean)
     }
 
-    /// Records where the expression was written.
+    /// The field of a struct at this position.
+    pub fn field(&self, at: usize) -> Self {
+        let DataType::Struct(fields) = self.data_type() else {
+            unreachable!("only a struct has fields");
+        };
+        let data_type = fields[at].data_type.clone();
+        Self::new(Op::Field(at), vec![self.clone()], data_type)
+    }
+
+    /// The literal that this expression comes to. If a variable went into it, it is shown as the
+    /// expression.
+    pub fn folded_to(&self, value: Value) -> Self {
+        let mut has_variable = false;
+        self.walk(&mut |part| has_variable |= part.is_variable());
+        let literal = Self::literal(value, self.data_type().clone());
+        match has_variable && !self.origin().is_from_variable() {
+            true => literal.at(&self.origin().standing_for(self.to_string())),
+            false => literal.at(self.origin()),
+        }
+    }
+
+    /// Whether it is a literal that a `${VARIABLE}` made, and so may be a secret.
+    pub fn is_variable(&self) -> bool {
+        self.as_literal().is_some() && self.origin().is_from_variable()
+    }
+
+    /// Records where the expression was written. A variable's value never forgets that it is one.
     pub fn at(mut self, origin: &Origin) -> Self {
-        if origin.span().is_some() {
+        if origin.span().is_some() && (origin.is_from_variable() || !self.is_variable()) {
             Arc::make_mut(&mut self.0).origin = origin.clone();
         }
         self

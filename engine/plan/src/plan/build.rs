@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::{AggregateCall, Expr, Source};
+use crate::{AggregateCall, DataType, Expr, Source};
 
 impl Plan {
     /// Reads all of a source, under new column ids.
@@ -55,6 +55,29 @@ impl Plan {
             return self.clone();
         }
         self.project(columns.iter().map(Named::kept).collect())
+    }
+
+    /// The plan's first columns under the ids of `columns`.
+    pub fn renamed(&self, columns: &[Column]) -> Self {
+        let output = |(column, old): (&Column, &Column)| Named {
+            column: column.clone(),
+            value: old.expr(),
+        };
+        self.project(columns.iter().zip(self.columns()).map(output).collect())
+    }
+
+    /// Adds a last column that counts each partition's rows from 1. Rows that tie keep their order.
+    pub fn numbered(&self, partition_by: Vec<Expr>, order_by: Vec<SortKey>) -> Self {
+        let number = Named {
+            column: Column::new("row_number", DataType::Int),
+            value: WindowCall::RowNumber,
+        };
+        Self::new(Node::Window(Window {
+            input: self.clone(),
+            partition_by,
+            order_by,
+            calls: vec![number],
+        }))
     }
 
     /// The plan's columns, then these.

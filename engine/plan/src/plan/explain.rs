@@ -102,6 +102,10 @@ impl SqlWriter {
                 (keys, Some(limit)) => format!("Sort {keys} limit {limit}"),
                 (keys, None) => format!("Sort {keys}"),
             },
+            Node::Limit(_) if plan.origin().is_from_variable() => {
+                let written = plan.origin().span().map(Span::as_written);
+                format!("Limit {}", written.unwrap_or_default())
+            }
             Node::Limit(limit) => {
                 let count = limit.count.map_or("all".into(), |count| count.to_string());
                 match limit.offset {
@@ -146,7 +150,7 @@ impl SqlWriter {
         }
     }
 
-    fn sort_keys(&mut self, keys: &[SortKey]) -> String {
+    pub fn sort_keys(&mut self, keys: &[SortKey]) -> String {
         let write = |key: &SortKey| {
             let direction = match (key.descending, key.nulls_first) {
                 (false, true) => "",
@@ -159,7 +163,28 @@ impl SqlWriter {
         keys.iter().map(write).collect::<Vec<_>>().join(", ")
     }
 
+    /// A window function with its keys, as SQL, and without its frame.
+    pub fn over(&mut self, call: &WindowCall, partition_by: &[Expr], order_by: &[SortKey]) -> String {
+        let function = self.window_function(call);
+        let clauses = [
+            ("PARTITION BY", self.list(partition_by)),
+            ("ORDER BY", self.sort_keys(order_by)),
+        ];
+        let clauses = clauses.iter().filter(|(_, keys)| !keys.is_empty());
+        let clauses: Vec<_> = clauses.map(|(words, keys)| format!("{words} {keys}")).collect();
+        format!("{function} OVER ({})", clauses.join(" "))
+    }
+
     fn window_call(&mut self, call: &WindowCall) -> String {
+        match call {
+            WindowCall::Nth { frame, .. } | WindowCall::Aggregate { frame, .. } => {
+                format!("{} {}", self.window_function(call), self.frame(frame))
+            }
+            _ => self.window_function(call),
+        }
+    }
+
+    fn window_function(&mut self, call: &WindowCall) -> String {
         let nulls = |ignored: bool| if ignored { " IGNORE NULLS" } else { "" };
         match call {
             WindowCall::RowNumber => "row_number()".to_owned(),
@@ -187,7 +212,7 @@ impl SqlWriter {
                 nth,
                 from_end,
                 ignore_nulls,
-                frame,
+                ..
             } => {
                 let value = self.expr(value);
                 let call = match (nth, from_end) {
@@ -195,11 +220,9 @@ impl SqlWriter {
                     (1, _) => format!("first_value({value})"),
                     _ => format!("nth_value({value}, {nth})"),
                 };
-                format!("{call}{} {}", nulls(*ignore_nulls), self.frame(frame))
+                format!("{call}{}", nulls(*ignore_nulls))
             }
-            WindowCall::Aggregate { call, frame } => {
-                format!("{} {}", self.aggregate(call), self.frame(frame))
-            }
+            WindowCall::Aggregate { call, .. } => self.aggregate(call),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{AggregateCall, Column, Expr, Plan, Source, Window};
+use crate::{AggregateCall, Column, ColumnId, Expr, HashMap, Plan, Source, Window};
 
 #[derive(Clone, Debug)]
 pub enum Node {
@@ -150,6 +150,19 @@ pub struct Expand {
     /// All new.
     pub columns: Vec<Column>,
     pub projections: Vec<Vec<Expr>>,
+}
+
+impl Expand {
+    /// The columns that every projection computes alike, and how.
+    pub fn same_in_all(&self) -> HashMap<ColumnId, Expr> {
+        let definition = |(at, column): (usize, &Column)| {
+            let (first, others) = self.projections.split_first()?;
+            let is_same = others.iter().all(|other| other[at] == first[at]);
+            is_same.then(|| (column.id, first[at].clone()))
+        };
+        let columns = self.columns.iter().enumerate();
+        columns.filter_map(definition).collect()
+    }
 }
 
 /// Gives each input row once for each item of a list, with the position and the item added.

@@ -317,6 +317,21 @@ impl Plan {
         }
     }
 
+    /// Like [`Plan::walk`], and through each view once.
+    pub fn walk_with_views<'a>(&'a self, visit: &mut impl FnMut(&'a Plan)) {
+        let (mut pending, mut seen) = (vec![self], crate::HashSet::default());
+        while let Some(plan) = pending.pop() {
+            plan.walk(&mut |plan| {
+                visit(plan);
+                if let Node::Reference(reference) = plan.node()
+                    && seen.insert(Arc::as_ptr(&reference.view))
+                {
+                    pending.push(&reference.view.plan);
+                }
+            });
+        }
+    }
+
     /// Puts expressions in place of the plan's outer columns.
     pub fn substitute(&self, replacements: &HashMap<ColumnId, Expr>) -> Self {
         if !self

@@ -105,6 +105,13 @@ impl FlatBuilder {
         )
     }
 
+    /// Makes room for this many bytes of strings that are too long for a view.
+    pub fn reserve_bytes(&mut self, bytes: usize) {
+        if let Growing::Bytes(strings) = &mut self.values {
+            strings.reserve_bytes(bytes);
+        }
+    }
+
     pub fn push_nulls(&mut self, rows: usize) {
         self.nulls.append_n_nulls(rows);
         match_growing!(&mut self.values,

@@ -1,0 +1,191 @@
+//! Plans an aggregate. Grouping sets are computed from the states of their finest grouping, so
+//! that each input row is looked at once rather than once for each set.
+
+use tributary_plan::*;
+
+use super::{Arguments, Planner, Wants, guarded, physical};
+use crate::aggregate::{self, Call};
+use crate::operators::Projections;
+use crate::physical::Physical;
+
+impl Planner {
+    pub(super) fn aggregate(
+        &mut self,
+        plan: &Plan,
+        aggregate: &Aggregate,
+        wants: Wants,
+    ) -> Result<Physical> {
+        match GroupingSets::of(aggregate) {
+            Some(sets) => self.grouping_sets(plan, aggregate, sets, wants.order),
+            None => {
+                let (operation, input) = self.over_rows(aggregate, wants)?;
+                Ok(physical(
+                    plan,
+                    operation,
+                    vec![input],
+                    plan.columns().to_vec(),
+                ))
+            }
+        }
+    }
+
+    fn over_rows(
+        &mut self,
+        aggregate: &Aggregate,
+        wants: Wants,
+    ) -> Result<(aggregate::Aggregate, Physical)> {
+        let mut arguments = Arguments::default();
+        for key in &aggregate.keys {
+            arguments.append(&key.value);
+        }
+        let mut calls = Vec::new();
+        for Named { value: call, .. } in &aggregate.aggregates {
+            if call.distinct {
+                return Err(Error::internal(
+                    "a DISTINCT aggregate was left for the executor",
+                ));
+            }
+            let call = guarded(call);
+            calls.push(Call {
+                args: call
+                    .args
+                    .iter()
+                    .map(|arg| arguments.position(arg))
+                    .collect(),
+                filter: call
+                    .filter
+                    .as_ref()
+                    .map(|filter| arguments.position(filter)),
+                function: call.function,
+            });
+        }
+        let below = Wants {
+            order: calls.iter().any(|call| call.function.is_order_sensitive),
+            hints: wants.hints_below(aggregate.keys.iter().map(|key| (&key.column, &key.value))),
+            ..Wants::default()
+        };
+        let operation = aggregate::Aggregate {
+            keys: aggregate.keys.len(),
+            calls,
+            is_order_seen: wants.order,
+            takes_states: false,
+            gives_states: false,
+        };
+        Ok((
+            operation,
+            self.laid_out(&aggregate.input, arguments, below)?,
+        ))
+    }
+
+    fn grouping_sets(
+        &mut self,
+        plan: &Plan,
+        aggregate: &Aggregate,
+        sets: GroupingSets,
+        is_order_seen: bool,
+    ) -> Result<Physical> {
+        let (mut finest, input) = self.over_rows(&sets.finest, Wants::default())?;
+        let last = aggregate::Aggregate {
+            keys: aggregate.keys.len(),
+            calls: finest.calls.clone(),
+            is_order_seen,
+            takes_states: true,
+            gives_states: false,
+        };
+        finest.gives_states = true;
+        let state_types = finest
+            .calls
+            .iter()
+            .flat_map(|call| &call.function.state_types);
+        let states: Vec<Column> = state_types
+            .map(|it| Column::new("state", it.clone()))
+            .collect();
+        let with_states = |keys: &[Named<Expr>]| {
+            keys.iter()
+                .map(|key| &key.column)
+                .chain(&states)
+                .cloned()
+                .collect()
+        };
+        let columns = with_states(&sets.finest.keys);
+        let finest = physical(
+            &Plan::new(Node::Aggregate(sets.finest)),
+            finest,
+            vec![input],
+            columns,
+        );
+
+        let projection = |keys: Vec<Expr>| {
+            keys.into_iter()
+                .chain(states.iter().map(Column::expr))
+                .collect()
+        };
+        let copies = Projections(sets.keys.into_iter().map(projection).collect());
+        let copies = physical(
+            &aggregate.input,
+            copies,
+            vec![finest],
+            with_states(&aggregate.keys),
+        );
+        Ok(physical(plan, last, vec![copies], plan.columns().to_vec()))
+    }
+}
+
+struct GroupingSets {
+    /// By every expression that is a key of any set.
+    finest: Aggregate,
+    /// Each set's keys, over those of `finest`.
+    keys: Vec<Vec<Expr>>,
+}
+
+impl GroupingSets {
+    /// `None` unless the input gives each row several times, with the same arguments each time.
+    fn of(aggregate: &Aggregate) -> Option<Self> {
+        let Node::Expand(expand) = aggregate.input.node() else {
+            return None;
+        };
+        let same = expand.same_in_all();
+        let ids = same.keys().copied().collect();
+        let mut arguments = aggregate
+            .aggregates
+            .iter()
+            .flat_map(|call| call.value.exprs());
+        if !arguments.all(|expr| expr.reads_only(&ids) && expr.is_deterministic()) {
+            return None;
+        }
+        let position = |key: &Named<Expr>| {
+            expand
+                .columns
+                .iter()
+                .position(|column| key.value.as_column() == Some(column))
+        };
+        let positions: Vec<usize> = aggregate.keys.iter().map(position).collect::<Option<_>>()?;
+        let mut finest_keys: Vec<Named<Expr>> = Vec::new();
+        let mut over_finest = |value: &Expr| match (value.as_column(), value.as_literal()) {
+            (Some(column), _) => {
+                if finest_keys.iter().all(|key| key.column != *column) {
+                    finest_keys.push(Named::kept(column));
+                }
+                Some(value.clone())
+            }
+            (None, literal) => literal.map(|_| value.clone()),
+        };
+        let set = |projection: &Vec<Expr>| {
+            positions
+                .iter()
+                .map(|at| over_finest(&projection[*at]))
+                .collect()
+        };
+        let keys = expand.projections.iter().map(set).collect::<Option<_>>()?;
+        let call = |call: &Named<AggregateCall>| Named {
+            column: call.column.fresh(),
+            value: call.value.map_exprs(&mut |expr| expr.substitute(&same)),
+        };
+        let finest = Aggregate {
+            input: expand.input.clone(),
+            keys: finest_keys,
+            aggregates: aggregate.aggregates.iter().map(call).collect(),
+        };
+        (!finest.keys.is_empty()).then_some(Self { finest, keys })
+    }
+}

@@ -1,0 +1,62 @@
+//! Gives the batches of a string column one dictionary, so that rows that are moved about keep
+//! four bytes each, and reach keys and writers with their strings still numbered.
+
+use std::sync::Arc;
+
+use arrow_buffer::ScalarBuffer;
+use tributary_plan::*;
+
+use crate::keys::KeyTable;
+
+/// With fewer rows than this for each entry, to look the entries up would not pay.
+const LEAST_ROWS_AN_ENTRY: usize = 8;
+
+pub(super) struct Unified {
+    pub values: Arc<Flat>,
+    /// For each batch, the new code of each of its old ones.
+    new_codes: Vec<Arc<[u32]>>,
+}
+
+impl Unified {
+    pub fn of(batches: &[Batch], at: usize, data_type: &DataType) -> Option<Self> {
+        let is_repeat =
+            |a: &Batch, b: &Batch| std::ptr::eq(a.columns[at].base(), b.columns[at].base());
+        let dictionaries = || {
+            batches
+                .chunk_by(is_repeat)
+                .map(|run| (run[0].columns[at].base(), run.len()))
+        };
+        let entries: usize = dictionaries().map(|(values, _)| values.len()).sum();
+        let rows: usize = batches.iter().map(|batch| batch.rows).sum();
+        if !matches!(data_type, DataType::String | DataType::Binary)
+            || entries * LEAST_ROWS_AN_ENTRY >= rows
+        {
+            return None;
+        }
+        let mut table = KeyTable::new(std::slice::from_ref(data_type));
+        let mut new_codes = Vec::new();
+        for (values, uses) in dictionaries() {
+            let numbers = table.add(&Batch::new(vec![values.clone().into()], values.len()));
+            new_codes.extend(std::iter::repeat_n(Arc::from(numbers), uses));
+        }
+        let values = Arc::new(table.into_keys().pop()?.into_flat());
+        Some(Self { values, new_codes })
+    }
+
+    /// The new codes of one batch's column.
+    pub fn codes(&self, batch: usize, column: &Vector) -> ScalarBuffer<u32> {
+        let new_codes = &self.new_codes[batch];
+        match column {
+            Vector::Flat(_) => new_codes.to_vec().into(),
+            Vector::Constant { rows, .. } => vec![new_codes[0]; *rows].into(),
+            Vector::Dictionary { codes, .. } => gather(new_codes, codes),
+        }
+    }
+
+    pub fn vector(&self, codes: Vec<u32>) -> Vector {
+        Vector::Dictionary {
+            codes: codes.into(),
+            values: self.values.clone(),
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Plans a job again as it was in its last run, so that its rows can be asked about.
+//!
+//! A run records its clock and seed, and salted digests of its file and variables. If any of those
+//! or of its input files differs now, an answer would be about another run, and is refused.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+use tributary::lineage::{EventType, Facet, RunEvent, facets};
+use tributary::plan::{FileIdentity, Node};
+use tributary::{DataFrame, Error, Result, Session};
+
+use crate::Job;
+
+/// So many changes are named; the rest are counted.
+const MOST_CHANGES_NAMED: usize = 10;
+
+/// A job's views, with nothing read or written yet.
+pub struct Replay {
+    /// Each input and step, in order.
+    pub views: Vec<(String, DataFrame)>,
+    pub outputs: Vec<(String, DataFrame)>,
+}
+
+fn digest(salt: &str, text: &str) -> String {
+    let digest = Sha256::new()
+        .chain_update(salt)
+        .chain_update(text)
+        .finalize();
+    digest.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Job {
+    /// What a run of this job in this session must record to be replayed.
+    pub(crate) fn replay_facet(&self, session: &Session, salt: &str) -> facets::Replay {
+        let settings = session.settings();
+        let file = self
+            .file
+            .as_deref()
+            .and_then(|file| file.canonicalize().ok());
+        let keys = ["spark.sql.ansi.enabled", "spark.sql.session.timeZone"];
+        facets::Replay {
+            file: file.map(|file| file.display().to_string()),
+            now: settings.now,
+            seed: settings.seeds.peek().to_string(),
+            salt: salt.to_owned(),
+            job: digest(salt, &self.text),
+            variables: self
+                .variables
+                .iter()
+                .map(|(name, value)| (name.clone(), digest(salt, value)))
+                .collect(),
+            settings: keys
+                .into_iter()
+                .filter_map(|key| Some((key.to_owned(), session.get(key)?)))
+                .collect(),
+        }
+    }
+
+    /// The job on today's data, clock and variables.
+    pub fn plan(&self, session: &Session) -> Result<Replay> {
+        self.configure(session)?;
+        let views = session.with_one_clock(|| self.define_views(session))?;
+        let output = |output: &crate::Output| {
+            let frame = session
+                .table(&output.id)
+                .map_err(|error| error.at(&output.origin))?;
+            Ok((output.id.clone(), frame))
+        };
+        let outputs = self.outputs.iter().map(output).collect::<Result<_>>()?;
+        Ok(Replay { views, outputs })
+    }
+
+    /// The job as in its last complete run in `log`. The session keeps that run's clock.
+    pub fn replay(&self, session: &Session, log: &Path) -> Result<Replay> {
+        const TODAY: &str = "run the job again, or pass --current to ask about today's data";
+        self.configure(session)?;
+        let file = self.replay_facet(session, "").file;
+        let Some((event, recorded)) = last_run(log, &file)? else {
+            let message = format!("{} holds no complete run of `{}`", log.display(), self.name);
+            return Err(Error::plain(message).with_help(TODAY));
+        };
+        let refuse = |mut changes: Vec<String>| {
+            let more = changes
+                .split_off(changes.len().min(MOST_CHANGES_NAMED))
+                .len();
+            changes.extend((more > 0).then(|| format!("and {more} more")));
+            let message = format!(
+                "since the run of {}, {}",
+                event.event_time,
+                changes.join("; ")
+            );
+            Err(Error::plain(message).with_help(TODAY))
+        };
+        let changes = job_changes(&recorded, &self.replay_facet(session, &recorded.salt));
+        if !changes.is_empty() {
+            return refuse(changes);
+        }
+        session.set_clock(recorded.now);
+        session
+            .settings()
+            .seeds
+            .restart(recorded.seed.parse().unwrap_or_default());
+        let replay = self.plan(session)?;
+        match input_changes(&event, &replay) {
+            changes if changes.is_empty() => Ok(replay),
+            changes => refuse(changes),
+        }
+    }
+}
+
+impl Replay {
+    pub fn output(&self, id: &str) -> Result<&DataFrame> {
+        find(&self.outputs, "output", id)
+    }
+
+    /// An input as it was read, even if a step has taken its name since; or a step.
+    pub fn view(&self, id: &str) -> Result<&DataFrame> {
+        find(&self.views, "input", id)
+    }
+}
+
+fn find<'a>(frames: &'a [(String, DataFrame)], kind: &str, id: &str) -> Result<&'a DataFrame> {
+    let found = frames
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(id));
+    found.map(|(_, frame)| frame).ok_or_else(|| {
+        let ids: Vec<_> = frames.iter().map(|(id, _)| id.as_str()).collect();
+        let error = Error::plain(format!("the job has no {kind} `{id}`"));
+        error
+            .with_help(format!("it has {}", ids.join(", ")))
+            .suggesting(id, ids)
+    })
+}
+
+fn last_run(log: &Path, file: &Option<String>) -> Result<Option<(RunEvent, facets::Replay)>> {
+    let unreadable = |error| Error::plain(format!("cannot read {}: {error}", log.display()));
+    let lines = match std::fs::File::open(log) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        opened => BufReader::new(opened.map_err(unreadable)?).split(b'\n'),
+    };
+    let mut last = None;
+    for line in lines {
+        let line = line.map_err(unreadable)?;
+        // A torn line, or another producer's, is no run of ours.
+        if String::from_utf8_lossy(&line).contains(facets::Replay::NAME)
+            && let Ok(event) = serde_json::from_slice::<RunEvent>(&line)
+            && event.event_type == EventType::Complete
+            && let Some(recorded) = event.run.facets.get::<facets::Replay>()
+            && recorded.file == *file
+        {
+            last = Some((event, recorded));
+        }
+    }
+    Ok(last)
+}
+
+fn job_changes(then: &facets::Replay, now: &facets::Replay) -> Vec<String> {
+    if then.job != now.job {
+        return vec![format!(
+            "{} has changed",
+            now.file.as_deref().unwrap_or("the job")
+        )];
+    }
+    let changed = |kind: &str,
+                   then: &BTreeMap<String, String>,
+                   now: &BTreeMap<String, String>|
+     -> Vec<String> {
+        let changed = now
+            .iter()
+            .filter(|(name, value)| then.get(*name) != Some(value));
+        changed
+            .map(|(name, _)| format!("the {kind} `{name}` has another value"))
+            .collect()
+    };
+    [
+        changed("variable", &then.variables, &now.variables),
+        changed("setting", &then.settings, &now.settings),
+    ]
+    .concat()
+}
+
+fn input_changes(event: &RunEvent, replay: &Replay) -> Vec<String> {
+    let mut present: BTreeMap<String, FileIdentity> = BTreeMap::new();
+    for (_, output) in &replay.outputs {
+        output.plan().walk_with_views(&mut |plan| {
+            if let Node::Scan(scan) = plan.node() {
+                present.extend(
+                    scan.source
+                        .files()
+                        .into_iter()
+                        .map(|file| (file.path.clone(), file)),
+                );
+            }
+        });
+    }
+    let mut changes = Vec::new();
+    let mut recorded = BTreeMap::new();
+    for input in &event.inputs {
+        if event
+            .outputs
+            .iter()
+            .any(|output| (&output.namespace, &output.name) == (&input.namespace, &input.name))
+        {
+            changes.push(format!(
+                "{} is no longer what the job read, since the job wrote to it",
+                input.name
+            ));
+        }
+        let files = input
+            .input_facets
+            .get::<facets::Files>()
+            .into_iter()
+            .flat_map(|it| it.files);
+        recorded.extend(files.map(|file| (file.path, (file.size, file.modified))));
+    }
+    for (path, then) in recorded {
+        match present.remove(&path) {
+            None => changes.push(format!("{path} is gone")),
+            Some(now) if (now.bytes, now.modified) != then => {
+                changes.push(format!("{path} has changed"))
+            }
+            Some(_) => {}
+        }
+    }
+    changes.extend(present.into_keys().map(|path| format!("{path} is new")));
+    changes
+}
