@@ -4,6 +4,7 @@ mod docs;
 mod examples;
 mod frames;
 mod jobs;
+mod large;
 mod limits;
 mod lineage;
 mod rows;

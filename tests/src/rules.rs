@@ -126,6 +126,27 @@ fn prune_columns() {
 }
 
 #[test]
+fn only_the_fields_that_are_used_are_read() {
+    let (session, folder) = (session(), crate::support::Folder::new());
+    let rows = "SELECT named_struct('a', 1, 'b', named_struct('c', 2, 'd', 3), 'e', 4) AS s";
+    session
+        .sql(rows)
+        .unwrap()
+        .write()
+        .parquet(&folder.path("t"))
+        .unwrap();
+    session.register_table("t", &folder.path("t")).unwrap();
+    let frame = session.sql("SELECT s.b.d FROM t WHERE s.e > 0").unwrap();
+    assert_eq!(crate::support::lines(&frame), ["3"]);
+    let optimized = tributary_optimizer::optimize(&[frame.plan()], &session.settings()).unwrap();
+    let scan = optimized[0].inputs()[0];
+    assert_eq!(
+        scan.columns()[0].data_type.to_string(),
+        "struct<b:struct<d:int>,e:int>"
+    );
+}
+
+#[test]
 fn push_filters() {
     check(
         "PushFilters",

@@ -1,8 +1,9 @@
 //! Every kind of join: one side is built into a `table`, and the other's batches `probe` it.
 //!
-//! Without keys, every row is a candidate for every other. A side too large for memory is
+//! Without keys, every row is a candidate for every other, or for those in its `band`. A side too large for memory is
 //! partitioned by hash, the other side with it, and the partitions are joined pair by pair.
 
+mod band;
 mod dense;
 mod key_filter;
 mod probe;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use tributary_plan::*;
 
+pub(crate) use band::Band;
 pub(crate) use key_filter::KeySlot;
 use probe::Probe;
 use table::Table;
@@ -28,6 +30,9 @@ pub(crate) struct HashJoin {
     pub keys: Vec<Key>,
     /// What a pair of rows with equal keys must also satisfy.
     pub residual: Option<Residual>,
+    pub band: Option<Band>,
+    /// At most about this many rows probe, unless the joins below multiply them.
+    pub probing_rows: f64,
     /// Whether matching pairs are given; if not, the output comes from one side.
     pub gives_pairs: bool,
     pub probe_rows: Alone,
@@ -94,14 +99,24 @@ impl Operation for HashJoin {
         }
         let bytes = built.bytes() + built.count() * INDEX_BYTES_A_ROW;
         let room = context.runtime.memory().reserve_for_table(bytes);
-        if room.is_none() && !self.keys.is_empty() {
+        let can_be_cut = !self.keys.is_empty() || self.probe_rows == Alone::None;
+        if room.is_none() && can_be_cut
+            || self.is_quicker_in_partitions(built.count(), build, context)
+        {
+            drop(room);
             return self.open_partitioned(node, built, bytes, &keeper);
         }
         node.metrics.note_memory(bytes);
         let types = build.types();
-        let table = node
-            .metrics
-            .timed(|| Table::new(self, built.into_batch_in_parallel(&types)?, &types, room))?;
+        let table = node.metrics.timed(|| {
+            Table::new(
+                self,
+                built.into_batch_in_parallel(&types)?,
+                &types,
+                room,
+                context,
+            )
+        })?;
 
         // Scans take their filters as they open.
         for (at, key) in self.keys.iter().enumerate() {
@@ -129,10 +144,10 @@ impl Operation for HashJoin {
     }
 
     fn remark(&self, _: &mut SqlWriter) -> Option<String> {
-        let method = if self.keys.is_empty() {
-            "nested loop"
-        } else {
-            "hash"
+        let method = match (self.keys.is_empty(), self.band.is_some()) {
+            (true, false) => "nested loop",
+            (true, true) => "by range",
+            (false, _) => "hash",
         };
         let side = match self.build_side {
             Side::Left => "first",
@@ -143,6 +158,21 @@ impl Operation for HashJoin {
 }
 
 impl HashJoin {
+    /// One thread builds a hash table, and a large one misses the cache at every step. Partitions
+    /// cure both, but the probing rows must be kept too. Close integers need no hash table.
+    fn is_quicker_in_partitions(&self, rows: usize, build: &Physical, context: &Context) -> bool {
+        const LEAST_MORSELS: usize = 16;
+        const MOST_PROBES_A_ROW: f64 = 5.0;
+        let is_hashed = match self.keys.as_slice() {
+            [] => false,
+            [only] => !key_filter::is_integral(&build.columns[only.build].data_type),
+            _ => true,
+        };
+        is_hashed
+            && rows >= LEAST_MORSELS * context.morsel_rows()
+            && self.probing_rows <= MOST_PROBES_A_ROW * rows as f64
+    }
+
     fn open_partitioned<'a>(
         &'a self,
         node: &'a Physical,
@@ -152,7 +182,11 @@ impl HashJoin {
     ) -> Result<Pipeline<'a>> {
         let context = keeper.context;
         let (probe, build) = self.inputs(node);
-        let count = partition_count(built.count(), bytes, context);
+        let count = if self.keys.is_empty() {
+            1
+        } else {
+            partition_count(built.count(), bytes, context)
+        };
         let (probe_keys, build_keys): (Vec<_>, Vec<_>) =
             self.keys.iter().map(|key| (key.probe, key.build)).unzip();
         let types = build.types();
@@ -160,12 +194,29 @@ impl HashJoin {
         let probing = Keeper::new(context, &node.metrics).collect(probe.open(context)?)?;
         let probing = keeper.partition_by_hash(probing, &probe.types(), &probe_keys, count)?;
 
-        let partitions = built.into_iter().zip(probing);
+        // One key's rows cannot be partitioned. They are joined a block at a time instead, unless
+        // a probing row must know whether it has a match in any.
+        let in_blocks = |(built, probing): (Rows, Rows)| {
+            let blocks = match self.probe_rows {
+                Alone::None => built.into_runs(usize::MAX, context.worker_bytes() / 2),
+                _ => vec![built],
+            };
+            blocks
+                .into_iter()
+                .map(move |block| (block, probing.clone()))
+        };
+        let partitions = built.into_iter().zip(probing).flat_map(in_blocks);
         Ok(Pipeline::of_parts(
             partitions,
             &node.metrics,
             move |(built, probing), emit| {
-                let table = Arc::new(Table::new(self, built.into_batch(&types)?, &types, None)?);
+                let table = Arc::new(Table::new(
+                    self,
+                    built.into_batch(&types)?,
+                    &types,
+                    None,
+                    context,
+                )?);
                 let mut probe = Probe::new(self, table.clone(), context)?;
                 proceed!(probing.emit(context, &mut |batch| probe.push(batch, emit)));
                 table.emit_alone(self, 0..table.rows, &node.columns, context, emit)

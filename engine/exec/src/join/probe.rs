@@ -7,6 +7,7 @@ use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use tributary_functions::Evaluator;
 use tributary_plan::*;
 
+use super::band::Limits;
 use super::table::{Matches, Table};
 use super::{Alone, HashJoin, Pick};
 use crate::keys::{ABSENT, Memos};
@@ -19,6 +20,9 @@ pub(super) struct Probe<'a> {
     table: Arc<Table>,
     memos: Memos,
     residual: Option<Evaluator>,
+    limits: Option<Limits>,
+    /// For the batch in hand, each row's part of the table's band.
+    narrowed: Option<Vec<std::ops::Range<usize>>>,
     context: &'a Context,
 }
 
@@ -45,6 +49,12 @@ impl<'a> Probe<'a> {
             table,
             memos: Memos::default(),
             residual: residual.transpose()?,
+            limits: join
+                .band
+                .as_ref()
+                .map(|band| band.limits(1, &context.settings))
+                .transpose()?,
+            narrowed: None,
             context,
         })
     }
@@ -80,10 +90,12 @@ impl<'a> Probe<'a> {
         let room = self.context.batch_rows();
         let (mut probe, mut build) = (Vec::with_capacity(room), Vec::with_capacity(room));
         while cursor.row < numbers.len() && build.len() < room {
-            let rows = match numbers[cursor.row] {
-                ABSENT => &[],
-                number => &grouped.rows[grouped.range(number as usize)][cursor.taken..],
+            let rows = match (numbers[cursor.row], &self.narrowed, &self.table.band) {
+                (ABSENT, ..) => &[],
+                (_, Some(narrowed), Some(band)) => &band.rows[narrowed[cursor.row].clone()],
+                (number, ..) => &grouped.rows[grouped.range(number as usize)],
             };
+            let rows = &rows[cursor.taken..];
             let rows = if self.is_settled(rows, matched.get(cursor.row)) {
                 &[]
             } else {
@@ -215,6 +227,11 @@ impl Operator for Probe<'_> {
                 batch.rows
             }
         ];
+        if let (Some(band), Some(limits), Matches::Many(grouped)) =
+            (&self.table.band, &mut self.limits, &self.table.matches)
+        {
+            self.narrowed = band.narrow(limits, &batch, grouped, &numbers);
+        }
         let mut cursor = Cursor::default();
         while cursor.row < batch.rows {
             self.context.runtime.check_cancelled()?;

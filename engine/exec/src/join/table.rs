@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use tributary_plan::*;
 
+use super::band::BandIndex;
 use super::dense::{DenseIndex, DenseSet};
 use super::key_filter::{KeyValues, is_integral, valid_ordinals};
 use super::{Alone, HashJoin, Key, Pick};
@@ -22,6 +23,7 @@ pub(super) struct Table {
     columns: Vec<Held>,
     index: Index,
     pub matches: Matches,
+    pub band: Option<BandIndex>,
     /// By row; empty unless the join gives built rows alone.
     pub matched: Vec<AtomicBool>,
     _room: Option<Reservation>,
@@ -69,6 +71,7 @@ impl Table {
         batch: Batch,
         types: &[DataType],
         room: Option<Reservation>,
+        context: &Context,
     ) -> Result<Self> {
         if batch.rows >= ABSENT as usize - 1 {
             return Err(Error::unsupported(
@@ -76,6 +79,13 @@ impl Table {
             ));
         }
         let (index, numbers, keys) = index(join, &batch, types);
+        let matches = Matches::new(&numbers, keys);
+        let band = match (&join.band, &matches) {
+            (Some(band), Matches::Many(grouped)) => {
+                BandIndex::new(band.limits(0, &context.settings)?, &batch, grouped, keys)
+            }
+            _ => None,
+        };
         let is_padded = join.gives_pairs && join.probe_rows == Alone::Unmatched;
         let column = |(column, data_type): (Vector, &DataType)| {
             if !is_padded {
@@ -96,7 +106,8 @@ impl Table {
             rows: batch.rows,
             columns: batch.columns.into_iter().zip(types).map(column).collect(),
             index,
-            matches: Matches::new(&numbers, keys),
+            matches,
+            band,
             matched: (0..flags).map(|_| AtomicBool::new(false)).collect(),
             _room: room,
         })

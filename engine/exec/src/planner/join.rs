@@ -3,7 +3,7 @@
 use tributary_plan::*;
 
 use super::{Arguments, Planner, Wants, layout_of, physical};
-use crate::join::{Alone, HashJoin, Key, Pick, Residual};
+use crate::join::{Alone, Band, HashJoin, Key, Pick, Residual};
 use crate::operators::Hint;
 use crate::physical::Physical;
 
@@ -40,6 +40,44 @@ fn split_condition(join: &Join) -> (Vec<Equality>, Vec<Expr>) {
         }
     }
     (keys, residual)
+}
+
+/// The first inequality in each direction between a built and a probing value.
+fn band(residual: &Expr, layouts: [Layout; 2]) -> Option<Band> {
+    let [built, probing] = layouts
+        .each_ref()
+        .map(|layout| layout.keys().copied().collect());
+    let mut limits = [None, None];
+    let comparisons = residual
+        .conjuncts()
+        .iter()
+        .filter(|term| term.is_deterministic())
+        .filter_map(Expr::as_comparison);
+    for (a, comparison, b) in comparisons.flat_map(|(a, it, b)| [(a, it, b), (b, it.flipped(), a)])
+    {
+        let limit = match comparison {
+            Comparison::Less | Comparison::LessOrEqual => &mut limits[0],
+            Comparison::Greater | Comparison::GreaterOrEqual => &mut limits[1],
+            _ => continue,
+        };
+        if a.reads_only(&built) && b.reads_only(&probing) && !a.is_constant() && !b.is_constant() {
+            limit.get_or_insert([a.clone(), b.clone()]);
+        }
+    }
+    limits
+        .iter()
+        .any(Option::is_some)
+        .then_some(Band { limits, layouts })
+}
+
+fn rows_read(plan: &Plan) -> f64 {
+    let mut rows = 0.0;
+    plan.walk_with_views(&mut |plan| {
+        if let Node::Scan(scan) = plan.node() {
+            rows += scan.source.estimated_rows();
+        }
+    });
+    rows
 }
 
 /// Which rows of the left and of the right side are given without a partner.
@@ -131,6 +169,9 @@ impl Planner {
             (_, Some(at)) => Pick::Build(*at),
             (None, None) => Pick::Mark,
         };
+        let band = residual
+            .as_ref()
+            .and_then(|residual| band(residual, [built.clone(), probed.clone()]));
         let residual = residual.map(|condition| {
             let ids = condition.column_ids();
             let both = join.left.columns().iter().chain(join.right.columns());
@@ -148,6 +189,8 @@ impl Planner {
             build_side,
             keys,
             residual,
+            band,
+            probing_rows: rows_read([&join.left, &join.right][probe]),
             gives_pairs,
             probe_rows: alone[probe],
             build_rows: alone[build],

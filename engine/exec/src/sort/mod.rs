@@ -40,7 +40,7 @@ impl Operation for Sort {
                 emit_in_chunks(&first, context.batch_rows(), emit)
             }));
         }
-        let ranges = self.cut_into_ranges(keeper.collect(input)?, &types, &keeper)?;
+        let ranges = cut_into_ranges(keeper.collect(input)?, &self.keys, true, &types, &keeper)?;
         let mut wanted = limit;
         let with_share = |range: Rows| {
             let share = range.count().min(wanted);
@@ -66,24 +66,31 @@ fn sorted(batch: &Batch, keys: &[KeyColumn], limit: usize) -> Batch {
     batch.select(&rows.into())
 }
 
-impl Sort {
-    fn cut_into_ranges(
-        &self,
-        rows: Rows,
-        types: &[DataType],
-        keeper: &Keeper,
-    ) -> Result<Vec<Rows>> {
-        let count = partition_count(rows.count(), rows.bytes(), keeper.context);
-        if count == 1 {
-            return Ok(vec![rows]);
-        }
-        let cuts = keeper
-            .metrics
-            .timed(|| Cuts::sample(&rows, &self.keys, types, count))?;
-        keeper.partition(rows, types, count, |first_chunk, batches| {
-            cuts.assign(first_chunk, batches)
-        })
+/// Ranges that follow each other in the order, each with its rows as they came.
+pub(crate) fn cut_into_ranges(
+    rows: Rows,
+    keys: &[KeyColumn],
+    may_split_ties: bool,
+    types: &[DataType],
+    keeper: &Keeper,
+) -> Result<Vec<Rows>> {
+    let count = partition_count(rows.count(), rows.bytes(), keeper.context);
+    if count == 1 || keys.is_empty() && !may_split_ties {
+        return Ok(vec![rows]);
     }
+    if keys.is_empty() {
+        let each = rows.count().div_ceil(count);
+        return Ok(rows.into_runs(each, usize::MAX));
+    }
+    let mut cuts = keeper
+        .metrics
+        .timed(|| Cuts::sample(&rows, keys, types, count))?;
+    if !may_split_ties {
+        cuts.chunks.fill(0);
+    }
+    keeper.partition(rows, types, count, |first_chunk, batches| {
+        cuts.assign(first_chunk, batches)
+    })
 }
 
 /// The keys at which one range ends and the next starts.

@@ -10,7 +10,6 @@ use tributary_plan::*;
 
 use super::Sorted;
 use crate::aggregate::Call;
-use crate::pipeline::Positions;
 
 /// Up to here, to feed each frame its rows costs no more than the tree does.
 const MOST_FRAMES_A_ROW: usize = 16;
@@ -19,28 +18,48 @@ const MOST_FRAMES_A_ROW: usize = 16;
 const STRIDE: usize = 8192;
 
 impl Sorted<'_> {
-    pub(super) fn aggregate(
-        &self,
-        call: &AggregateCall,
-        mut frames: Vec<Range<u32>>,
-    ) -> Result<Vector> {
-        // Just the columns that the call reads, then the positions.
-        let positions: Vec<usize> = call.exprs().map(|expr| self.position(expr)).collect();
-        let mut rows = self.batch.project(&positions);
-        rows.columns = rows
-            .columns
-            .into_iter()
-            .map(|column| column.into_flat().into())
-            .collect();
+    /// Just the columns that a call reads, then the positions, and the call over those.
+    fn arguments(&self, call: &AggregateCall) -> (Call, Batch) {
+        let rows = self.batch.rows;
+        let column = |expr: &Expr| match expr.as_literal() {
+            Some(value) => Vector::constant(value, expr.data_type(), rows),
+            None => self.column(expr).clone().into_flat().into(),
+        };
+        let mut columns: Vec<Vector> = call.exprs().map(column).collect();
         if call.function.is_order_sensitive {
-            Positions::default().append_to(&mut rows, 0);
+            let first = (self.position - self.own.start) as i64;
+            columns.push(Flat::from(Vec::from_iter(first..first + rows as i64)).into());
         }
         let call = Call {
             function: call.function.clone(),
             args: (0..call.args.len()).collect(),
             filter: call.filter.as_ref().map(|_| call.args.len()),
         };
+        (call, Batch::new(columns, rows))
+    }
 
+    /// One row: the state after these rows.
+    pub(super) fn state_of(&self, call: &AggregateCall, range: Range<usize>) -> Result<Batch> {
+        let (call, rows) = self.arguments(call);
+        let mut state = (call.function.accumulator)();
+        state.resize(1);
+        let group = Groups::One { rows: range.len() };
+        call.update(state.as_mut(), group, &rows.slice(range.start, range.len()))?;
+        Ok(Batch::new(
+            state.take_state().into_iter().map(Vector::from).collect(),
+            1,
+        ))
+    }
+
+    /// `number` is the call's among the window's.
+    pub(super) fn aggregate(
+        &self,
+        number: usize,
+        call: &AggregateCall,
+        frame: &Frame,
+    ) -> Result<Vector> {
+        let (call, rows) = self.arguments(call);
+        let mut frames = self.frames(frame);
         let mut groups = Vec::with_capacity(frames.len());
         for (group, same) in frames.chunk_by(|a, b| a == b).enumerate() {
             groups.resize(groups.len() + same.len(), group as u32);
@@ -52,6 +71,30 @@ impl Sorted<'_> {
             feed_rows(&call, &rows, &frames, results.as_mut())?;
         } else {
             feed_tree(&call, &rows, frames, results.as_mut())?;
+        }
+        for (side, bound) in [&frame.start, &frame.end].into_iter().enumerate() {
+            if let (FrameBound::Unbounded, Some(Some(state))) =
+                (bound, self.beyond[side].states.get(number))
+            {
+                let edge = if side == 0 {
+                    self.own.start
+                } else {
+                    self.own.end - 1
+                };
+                let partition = self
+                    .partitions
+                    .iter()
+                    .find(|rows| rows.contains(&edge))
+                    .unwrap_or_default();
+                let group = |row: usize| {
+                    groups[row.clamp(self.own.start, self.own.end - 1) - self.own.start]
+                };
+                let pairs =
+                    (group(partition.start)..=group(partition.end - 1)).map(|group| (group, 0));
+                in_strides(pairs, |groups, rows| {
+                    results.merge(groups, &state.select(rows).columns)
+                })?;
+            }
         }
         Ok(Vector::from(results.finish()?).select(&groups.into()))
     }

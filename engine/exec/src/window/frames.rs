@@ -8,7 +8,7 @@ use tributary_plan::{Expr, Frame, FrameBound};
 use super::Sorted;
 
 impl Sorted<'_> {
-    /// By row. An empty frame ends where it starts.
+    /// By own row. An unbounded frame ends where those do. An empty frame ends where it starts.
     pub(super) fn frames(&self, frame: &Frame) -> Vec<Range<u32>> {
         let (starts, ends) = (
             self.edges(&frame.start, false),
@@ -17,6 +17,8 @@ impl Sorted<'_> {
         starts
             .into_iter()
             .zip(ends)
+            .take(self.own.end)
+            .skip(self.own.start)
             .map(|(start, end)| start..end.max(start))
             .collect()
     }
@@ -27,7 +29,10 @@ impl Sorted<'_> {
         let mut edges = Vec::with_capacity(self.batch.rows);
         for partition in self.partitions.iter() {
             match bound {
-                FrameBound::Unbounded => edges.resize(partition.end, edge(&partition)),
+                FrameBound::Unbounded => {
+                    let own = partition.start.max(self.own.start)..partition.end.min(self.own.end);
+                    edges.resize(partition.end, edge(&own));
+                }
                 FrameBound::Rows(offset) => {
                     let offset = offset.saturating_add(is_end.into());
                     let (first, last) = (partition.start as i64, partition.end as i64);

@@ -1,8 +1,10 @@
 //! Window functions. Rows are partitioned by hash; one thread sorts a partition, finds each row's
 //! `frames`, and computes the `ranks`, `offsets` and `aggregates` a column at a time.
+//! A `large` one is shared among the threads, and `leaders` drops early what a filter would.
 
 mod aggregates;
 mod frames;
+mod large;
 mod leaders;
 mod offsets;
 mod ranks;
@@ -13,15 +15,19 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tributary_plan::*;
 
+use large::{Beyond, InRanges};
 pub(crate) use leaders::Leaders;
 
 use crate::physical::{Context, Metrics, Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
-use crate::rows::{Keeper, partition_count};
+use crate::rows::{Keeper, Rows, partition_count};
 use crate::sort::{KeyColumn, Order};
 
 /// What working on a row takes beside its columns: its place in the order, its frame, and states.
 const WORKING_BYTES_A_ROW: usize = 24;
+
+/// A hash partition is large if it has this many times its fair share, or the rows of as many morsels.
+const TIMES_LARGER: usize = 3;
 
 pub(crate) struct Window {
     pub partition_by: Vec<usize>,
@@ -52,22 +58,49 @@ impl Operation for Window {
             // How many were dropped depends on the threads, which the order of rows must not.
             _ => partition_count(rows.count() + dropped.load(Relaxed), bytes, context),
         };
-        let (types, layout) = (input.types(), input.layout());
-        let mut partitions = keeper.partition_by_hash(rows, &types, &self.partition_by, count)?;
-        partitions.retain(|rows| rows.count() > 0);
-        Ok(Pipeline::of_parts(
-            partitions,
-            &node.metrics,
-            move |rows, emit| {
-                let sorted = self.sort(rows.into_batch(&types)?, &layout);
-                let mut output = sorted.batch.clone();
-                for call in &self.calls {
-                    output.columns.push(sorted.compute(call)?);
+        let fair_share = if count == 1 { 0 } else { rows.count() / count };
+        let most_rows = TIMES_LARGER * fair_share.max(context.morsel_rows());
+        let is_large =
+            |rows: &Rows| rows.count() > most_rows || rows.bytes() > context.worker_bytes() / 2;
+        let shape = Arc::new((input.types(), input.layout()));
+        let in_ranges = InRanges::of(self, context.morsel_rows()).map(Arc::new);
+        let mut parts = Vec::new();
+        for rows in keeper.partition_by_hash(rows, &shape.0, &self.partition_by, count)? {
+            match &in_ranges {
+                _ if rows.count() == 0 => {}
+                Some(in_ranges) if is_large(&rows) => {
+                    let ranges = in_ranges.cut(self, rows, &shape.0, &shape.1, &keeper)?;
+                    parts.extend(
+                        ranges
+                            .into_iter()
+                            .map(|range| Work::Range(in_ranges.clone(), Box::new(range))),
+                    );
                 }
+                _ => parts.push(Work::Whole(rows)),
+            }
+        }
+        Ok(Pipeline::of_parts(
+            parts,
+            &node.metrics,
+            move |work, emit| {
+                let (types, layout) = &*shape;
+                let output = match work {
+                    Work::Whole(rows) => self
+                        .sort(rows.into_batch(types)?, layout)
+                        .with_values(&self.calls)?,
+                    Work::Range(in_ranges, range) => {
+                        in_ranges.compute(self, *range, types, layout)?
+                    }
+                };
                 emit_in_chunks(&output, context.batch_rows(), emit)
             },
         ))
     }
+}
+
+enum Work {
+    Whole(Rows),
+    Range(Arc<InRanges>, Box<large::Part>),
 }
 
 impl Window {
@@ -86,6 +119,9 @@ impl Window {
         let partitions = Runs::new(&starts);
         order.mark_changes(&rows, &mut starts);
         Sorted {
+            own: 0..batch.rows,
+            position: 0,
+            beyond: Default::default(),
             batch: batch.select(&rows.into()),
             layout,
             first_key: self.order_by.first().copied(),
@@ -95,7 +131,7 @@ impl Window {
     }
 }
 
-/// Whole window partitions, one after another, each in its order.
+/// Window partitions, one after another, each in its order.
 struct Sorted<'a> {
     batch: Batch,
     layout: &'a Layout,
@@ -103,6 +139,12 @@ struct Sorted<'a> {
     partitions: Runs,
     /// By row: whether it does not tie with the one before.
     starts_peers: Vec<bool>,
+    /// The rows that get values. Any others are neighbours from the ranges of a large partition.
+    own: Range<usize>,
+    /// Where the first own row stands among all of those ranges' rows.
+    position: usize,
+    /// What the first own row's partition has before it, and the last one's after.
+    beyond: [Beyond; 2],
 }
 
 impl Sorted<'_> {
@@ -125,7 +167,16 @@ impl Sorted<'_> {
             })
     }
 
-    fn compute(&self, call: &Named<WindowCall>) -> Result<Vector> {
+    /// The own rows, with a column for each call.
+    fn with_values(&self, calls: &[Named<WindowCall>]) -> Result<Batch> {
+        let mut output = self.batch.slice(self.own.start, self.own.len());
+        for (number, call) in calls.iter().enumerate() {
+            output.columns.push(self.compute(number, call)?);
+        }
+        Ok(output)
+    }
+
+    fn compute(&self, number: usize, call: &Named<WindowCall>) -> Result<Vector> {
         let data_type = &call.column.data_type;
         Ok(match &call.value {
             WindowCall::RowNumber => self.row_numbers(),
@@ -139,13 +190,15 @@ impl Sorted<'_> {
                 offset,
                 default,
                 ignore_nulls,
-            } => self.at_offset(
-                self.column(value),
-                *offset,
-                self.column(default),
-                *ignore_nulls,
-                data_type,
-            ),
+            } => self
+                .at_offset(
+                    self.column(value),
+                    *offset,
+                    self.column(default),
+                    *ignore_nulls,
+                    data_type,
+                )
+                .slice(self.own.start, self.own.len()),
             WindowCall::Nth {
                 value,
                 nth,
@@ -163,7 +216,7 @@ impl Sorted<'_> {
                     data_type,
                 )
             }
-            WindowCall::Aggregate { call, frame } => self.aggregate(call, self.frames(frame))?,
+            WindowCall::Aggregate { call, frame } => self.aggregate(number, call, frame)?,
         })
     }
 }

@@ -1,0 +1,271 @@
+//! A window partition too large for one thread, as when there is no PARTITION BY.
+//!
+//! Its rows are cut into ranges of the order, which are worked on twice. The first pass sums up
+//! each range's two ends. From those, each range learns what lies [`Beyond`] it: counts, aggregate
+//! states, and the few rows that a bounded frame reaches. The second pass computes the values.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use tributary_functions::Registry;
+use tributary_plan::*;
+
+use super::{Sorted, Window};
+use crate::rows::{Keeper, Rows, compact, concat};
+use crate::sort::{KeyColumn, cut_into_ranges};
+
+/// What a window partition has on one side of a range.
+#[derive(Clone, Default)]
+pub(super) struct Beyond {
+    pub rows: usize,
+    /// Runs of ties.
+    pub peers: usize,
+    /// By call: one row of state, for an aggregate whose frame has no bound.
+    pub states: Vec<Option<Batch>>,
+}
+
+/// A range, and all that its values depend on.
+pub(super) struct Part {
+    rows: Rows,
+    /// Among all the ranges' rows.
+    position: usize,
+    neighbours: [Vec<Batch>; 2],
+    beyond: [Beyond; 2],
+}
+
+/// A range's first or last rows, and its share of the window partition that they are in.
+struct End {
+    rows: Batch,
+    share: Beyond,
+}
+
+struct Summary {
+    ends: [End; 2],
+    is_one_partition: bool,
+}
+
+/// The calls of a window that can be computed a range at a time.
+pub(super) struct InRanges {
+    calls: Vec<Named<WindowCall>>,
+    /// How many rows away a bounded frame reaches.
+    reach: usize,
+    needs_whole_peers: bool,
+}
+
+impl InRanges {
+    /// `None` if a call may need any row at all, or one further than `most_reach` away.
+    pub fn of(window: &Window, most_reach: usize) -> Option<Self> {
+        let calls: Vec<_> = window.calls.iter().map(as_aggregate).collect();
+        let (mut reach, mut needs_whole_peers) = (1, false);
+        for call in &calls {
+            let frame = match &call.value {
+                WindowCall::RowNumber | WindowCall::Ntile(_) => continue,
+                WindowCall::Offset {
+                    ignore_nulls: true, ..
+                } => return None,
+                WindowCall::Offset { offset, .. } => &Frame {
+                    start: FrameBound::Rows(*offset),
+                    end: FrameBound::Rows(*offset),
+                },
+                WindowCall::Nth { frame, .. } if is_unbounded(frame) => return None,
+                WindowCall::Nth { frame, .. } | WindowCall::Aggregate { frame, .. } => frame,
+                _ => &Frame {
+                    start: FrameBound::Peers,
+                    end: FrameBound::Peers,
+                },
+            };
+            // All that lies beyond an unbounded end must be in the frame.
+            if let (FrameBound::Unbounded, FrameBound::Rows(..-1))
+            | (FrameBound::Rows(2..), FrameBound::Unbounded) = (&frame.start, &frame.end)
+            {
+                return None;
+            }
+            for bound in [&frame.start, &frame.end] {
+                match bound {
+                    FrameBound::Unbounded => {}
+                    FrameBound::Rows(offset) => reach = reach.max(offset.unsigned_abs() as usize),
+                    FrameBound::Peers => needs_whole_peers = true,
+                    FrameBound::Value(_) => return None,
+                }
+            }
+        }
+        (reach <= most_reach).then_some(Self {
+            calls,
+            reach,
+            needs_whole_peers,
+        })
+    }
+
+    /// The first pass.
+    pub fn cut(
+        &self,
+        window: &Window,
+        rows: Rows,
+        types: &[DataType],
+        layout: &Layout,
+        keeper: &Keeper,
+    ) -> Result<Vec<Part>> {
+        let keys = window
+            .partition_by
+            .iter()
+            .copied()
+            .map(KeyColumn::ascending);
+        let keys: Vec<_> = keys.chain(window.order_by.iter().copied()).collect();
+        let mut ranges = cut_into_ranges(rows, &keys, !self.needs_whole_peers, types, keeper)?;
+        ranges.retain(|range| range.count() > 0);
+        let mut parts = Vec::new();
+        let mut position = 0;
+        for rows in ranges {
+            let count = rows.count();
+            parts.push(Part {
+                rows,
+                position,
+                neighbours: Default::default(),
+                beyond: Default::default(),
+            });
+            position += count;
+        }
+        let summarize = |part: &Part| {
+            keeper.context.runtime.check_cancelled()?;
+            let mut sorted = window.sort(part.rows.clone().into_batch(types)?, layout);
+            sorted.position = part.position;
+            self.summarize(&sorted)
+        };
+        let summaries = parts
+            .par_iter()
+            .with_max_len(1)
+            .map(|part| keeper.metrics.timed(|| summarize(part)));
+        let summaries = summaries.collect::<Result<Vec<_>>>()?;
+        let key = |end: &End, row| {
+            window
+                .partition_by
+                .iter()
+                .map(|at| end.rows.columns[*at].value(row, &types[*at]))
+                .collect()
+        };
+        let goes_on = |pair: &[Summary]| {
+            let (last, first) = (&pair[0].ends[1], &pair[1].ends[0]);
+            Value::List(key(last, last.rows.rows - 1))
+                .compare(&Value::List(key(first, 0)))
+                .is_eq()
+        };
+        let goes_on: Vec<bool> = summaries.windows(2).map(goes_on).collect();
+        let last = parts.len() - 1;
+        for (side, at, from) in
+            (0..last).flat_map(|step| [(0, step + 1, step), (1, last - step - 1, last - step)])
+        {
+            let (summary, facing) = (&summaries[from], &summaries[from].ends[1 - side]);
+            let mut neighbours = vec![facing.rows.clone()];
+            if facing.rows.rows < self.reach {
+                let mut rows = facing.rows.rows;
+                let farther = parts[from].neighbours[side].iter().take_while(|batch| {
+                    rows += batch.rows;
+                    rows - batch.rows < self.reach
+                });
+                neighbours.extend(farther.cloned());
+            }
+            parts[at].neighbours[side] = neighbours;
+            if goes_on[at.min(from)] {
+                parts[at].beyond[side] = match summary.is_one_partition {
+                    true => self.add(&facing.share, &parts[from].beyond[side])?,
+                    false => facing.share.clone(),
+                };
+            }
+        }
+        Ok(parts)
+    }
+
+    fn summarize(&self, sorted: &Sorted) -> Result<Summary> {
+        let (total, reach) = (sorted.batch.rows, self.reach.min(sorted.batch.rows));
+        let end = |partition: Option<Range<usize>>, first_row| -> Result<End> {
+            let partition = partition.unwrap_or_default();
+            let state = |call: &Named<WindowCall>| match &call.value {
+                WindowCall::Aggregate { call, frame } if is_unbounded(frame) => {
+                    sorted.state_of(call, partition.clone()).map(Some)
+                }
+                _ => Ok(None),
+            };
+            Ok(End {
+                rows: compact(sorted.batch.slice(first_row, reach)),
+                share: Beyond {
+                    rows: partition.len(),
+                    peers: sorted.peers(partition.clone()).count(),
+                    states: self.calls.iter().map(state).collect::<Result<_>>()?,
+                },
+            })
+        };
+        Ok(Summary {
+            ends: [
+                end(sorted.partitions.iter().next(), 0)?,
+                end(sorted.partitions.iter().last(), total - reach)?,
+            ],
+            is_one_partition: sorted.partitions.iter().count() == 1,
+        })
+    }
+
+    fn add(&self, near: &Beyond, far: &Beyond) -> Result<Beyond> {
+        let mut sum = Beyond {
+            rows: near.rows + far.rows,
+            peers: near.peers + far.peers,
+            states: near.states.clone(),
+        };
+        for ((call, near), far) in self.calls.iter().zip(&mut sum.states).zip(&far.states) {
+            if let (WindowCall::Aggregate { call, .. }, Some(near), Some(far)) =
+                (&call.value, near, far)
+            {
+                let mut both = (call.function.accumulator)();
+                both.resize(1);
+                both.merge(Groups::One { rows: 1 }, &near.columns)?;
+                both.merge(Groups::One { rows: 1 }, &far.columns)?;
+                near.columns = both.take_state().into_iter().map(Vector::from).collect();
+            }
+        }
+        Ok(sum)
+    }
+
+    /// The second pass: the range's rows in order, with their values.
+    pub fn compute(
+        &self,
+        window: &Window,
+        part: Part,
+        types: &[DataType],
+        layout: &Layout,
+    ) -> Result<Batch> {
+        let [mut batches, after] = part.neighbours;
+        batches.reverse();
+        let first: usize = batches.iter().map(|batch| batch.rows).sum();
+        let own = first..first + part.rows.count();
+        batches.extend(part.rows.load()?.into_iter().chain(after));
+        let mut sorted = window.sort(concat(&batches, types), layout);
+        drop(batches);
+        (sorted.own, sorted.position, sorted.beyond) = (own, part.position, part.beyond);
+        sorted.with_values(&self.calls)
+    }
+}
+
+fn is_unbounded(frame: &Frame) -> bool {
+    frame.start == FrameBound::Unbounded || frame.end == FrameBound::Unbounded
+}
+
+/// `first_value` and `last_value` are aggregates too, and as such have states.
+fn as_aggregate(named: &Named<WindowCall>) -> Named<WindowCall> {
+    let mut named = named.clone();
+    if let WindowCall::Nth {
+        value,
+        nth: 1,
+        from_end,
+        ignore_nulls,
+        frame,
+    } = &named.value
+        && is_unbounded(frame)
+        && let name = if *from_end { "last" } else { "first" }
+        && let args = vec![value.clone(), Expr::boolean(*ignore_nulls)]
+        && let Ok(call) = Registry::builtin().bind_aggregate(name, args, &Settings::default())
+    {
+        named.value = WindowCall::Aggregate {
+            call,
+            frame: frame.clone(),
+        };
+    }
+    named
+}

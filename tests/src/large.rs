@@ -1,0 +1,159 @@
+//! Paths that only more rows reach. Each query runs whole in memory, and again in small batches
+//! within a small memory limit, where everything is partitioned, cut into ranges and spilled.
+
+use tributary::{ExplainMode, Session};
+
+use crate::support::{Folder, sorted_lines};
+
+const ROWS: &str = "CREATE TEMP VIEW t AS SELECT id, id % 3 AS few, nullif(pmod(hash(id), 40), 7) AS n, \
+    if(id % 5 = 0, id, 0) AS skewed, concat('a text of some length ', pmod(hash(id), 300)) AS text FROM range(900)";
+
+fn small(spill_folder: &str) -> Session {
+    let builder = Session::builder().threads(3).memory_limit(30_000);
+    let builder = builder
+        .config("spark.tributary.batchRows", "4")
+        .config("spark.local.dir", spill_folder);
+    let session = builder.build().unwrap();
+    session.sql(ROWS).unwrap();
+    session
+}
+
+fn agree(queries: impl IntoIterator<Item = impl AsRef<str>>) {
+    let (whole, folder) = (
+        Session::builder().threads(1).build().unwrap(),
+        Folder::new(),
+    );
+    whole.sql(ROWS).unwrap();
+    let small = small(&folder.path(""));
+    for query in queries {
+        let [expected, found] =
+            [&whole, &small].map(|session| sorted_lines(&session.sql(query.as_ref()).unwrap()));
+        assert!(
+            !expected.is_empty() && found == expected,
+            "{}",
+            query.as_ref()
+        );
+    }
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_window_partition_is_cut_into_ranges() {
+    let calls = [
+        "row_number() OVER (_ ORDER BY n), ntile(7) OVER (_ ORDER BY n), lead(id, 20, -1) OVER (_ ORDER BY n)",
+        "rank() OVER (_ ORDER BY n), dense_rank() OVER (_ ORDER BY n), cume_dist() OVER (_ ORDER BY n)",
+        "sum(id) OVER (_ ORDER BY n DESC), last(n, true) OVER (_ ORDER BY id)",
+        "count(n) OVER (_), first(text) OVER (_)",
+        "sum(n) OVER (_ ORDER BY text ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)",
+        "max(text) OVER (_ ORDER BY n ROWS BETWEEN 3 PRECEDING AND UNBOUNDED FOLLOWING)",
+        "collect_list(id) OVER (_ ORDER BY n ROWS BETWEEN 25 PRECEDING AND 2 FOLLOWING)",
+    ];
+    let query = |calls: &str, partition: &str| {
+        format!(
+            "SELECT id, {} FROM t",
+            calls.replace("(_", &format!("({partition}"))
+        )
+    };
+    agree(
+        calls
+            .iter()
+            .flat_map(|calls| ["", "PARTITION BY few"].map(|partition| query(calls, partition))),
+    );
+}
+
+#[test]
+fn joins_groups_sorts_and_shared_views_spill() {
+    agree([
+        "SELECT a.id, b.text FROM t a JOIN t b ON a.id = b.skewed",
+        "SELECT a.id, b.id FROM t a FULL JOIN t b ON a.text = b.text AND a.n = b.n AND a.id < b.id",
+        "SELECT id FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE a.text = b.text AND b.id > a.id)",
+        "SELECT text, few, count(DISTINCT n), first(id), sum(id) FROM t GROUP BY ROLLUP(text, few)",
+        "SELECT id, row_number() OVER (ORDER BY 1) FROM (SELECT id FROM t ORDER BY skewed, text LIMIT 800)",
+    ]);
+    let folder = Folder::new();
+    let sorted = small(&folder.path(""))
+        .sql("SELECT * FROM t ORDER BY text")
+        .unwrap();
+    let figures = sorted
+        .explain(ExplainMode {
+            analyze: true,
+            extended: false,
+        })
+        .unwrap();
+    let sort = figures.lines().find(|line| line.contains("Sort")).unwrap();
+    assert!(
+        sort.contains("rows=900") && !sort.contains("spill=0.0MB"),
+        "{figures}"
+    );
+}
+
+#[test]
+fn a_folder_that_cannot_be_spilled_to_is_named() {
+    let sorted = small("/no/such/folder")
+        .sql("SELECT * FROM t ORDER BY text")
+        .unwrap();
+    assert!(
+        sorted
+            .rows()
+            .unwrap_err()
+            .to_string()
+            .contains("cannot spill to `/no/such/folder`")
+    );
+}
+
+#[test]
+fn a_band_finds_what_trying_every_pair_does() {
+    let session = Session::new().unwrap();
+    session.sql(ROWS).unwrap();
+    for condition in [
+        "a.id BETWEEN b.n * 20 AND b.n * 20 + b.few",
+        "b.id > a.id + 890",
+        "a.n <= b.id AND a.n + 1 >= b.id AND double(a.id) < b.skewed",
+    ] {
+        for kind in ["INNER JOIN t b ON a.few = b.few AND", "FULL JOIN t b ON"] {
+            let rows = |condition: &str| {
+                sorted_lines(
+                    &session
+                        .sql(&format!("SELECT a.id, b.id FROM t a {kind} {condition}"))
+                        .unwrap(),
+                )
+            };
+            assert!(
+                rows(condition) == rows(&format!("coalesce({condition}, false)")),
+                "{kind} {condition}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_top_k_bound_skips_no_row_that_is_wanted() {
+    let (session, folder) = (small(""), Folder::new());
+    let path = folder.path("t");
+    for part in 0..6 {
+        let rows = session
+            .sql(&format!("SELECT * FROM t WHERE id div 150 = {part}"))
+            .unwrap();
+        rows.write()
+            .mode(tributary::SaveMode::Append)
+            .parquet(&path)
+            .unwrap();
+    }
+    session.register_table("files", &path).unwrap();
+    for order in [
+        "id",
+        "id DESC",
+        "n, id",
+        "n DESC NULLS FIRST, id",
+        "text DESC, id",
+    ] {
+        let first = |table| {
+            session
+                .sql(&format!("SELECT id FROM {table} ORDER BY {order} LIMIT 9"))
+                .unwrap()
+                .rows()
+                .unwrap()
+        };
+        assert_eq!(first("files"), first("t"), "{order}");
+    }
+}
