@@ -22,6 +22,8 @@ pub enum Command {
     Sql(Sql),
     /// Print the plan of a job, or of a query's last statement
     Explain(Explain),
+    /// Ask where columns come from and go to, across jobs and runs
+    Lineage(crate::lineage::Lineage),
     /// Show the input rows that some rows of an output were made from
     Why(Why),
     /// Show whether some input rows reached an output, and what dropped those that did not
@@ -40,9 +42,9 @@ pub struct Common {
     /// How much memory to use before using the disk, such as 2GB
     #[arg(long, global = true, value_name = "SIZE", value_parser = bytes)]
     pub memory_limit: Option<usize>,
-    /// Append OpenLineage events to this file [default for `run`: .tributary/lineage.jsonl]
+    /// The log of OpenLineage events; may be repeated [default, except for `sql`: .tributary/lineage.jsonl]
     #[arg(long, global = true, value_name = "PATH")]
-    pub lineage: Option<PathBuf>,
+    pub lineage: Vec<PathBuf>,
     /// Log what is done
     #[arg(short, long, global = true)]
     pub verbose: bool,
@@ -55,6 +57,9 @@ pub struct Run {
     /// Give a value to ${NAME} in the job
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pub variables: Vec<(String, String)>,
+    /// Print the job's lineage, and write nothing
+    #[arg(long, conflicts_with = "track")]
+    pub dry_run: bool,
     /// Print the rows with these values after every input and step
     #[arg(long, value_name = "CONFIG.json|COLUMN=VALUE,...")]
     pub track: Option<String>,
@@ -151,7 +156,7 @@ pub struct Explain {
     pub analyze: bool,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, `=` and a value"),

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod errors;
+mod lineage;
 mod progress;
 mod results;
 mod run;
@@ -24,13 +25,18 @@ fn main() {
     start_logging(common.verbose);
     // The process exits with the session alive: the system frees memory faster than we could.
     let session = start_session(&common, &command).unwrap_or_else(|error| fail(&error));
-    let log = common.lineage.unwrap_or(run::DEFAULT_LINEAGE.into());
+    let logs = match common.lineage.is_empty() {
+        true => vec![run::DEFAULT_LINEAGE.into()],
+        false => common.lineage,
+    };
     let outcome = match &command {
+        Command::Run(job) if job.dry_run => lineage::dry_run(&session, job),
         Command::Run(job) => run::run(&session, job),
         Command::Sql(sql) => sql::run(&session, sql),
         Command::Explain(explain) => sql::explain(&session, explain),
-        Command::Why(why) => why::why(&session, why, &log),
-        Command::WhyNot(why_not) => why::why_not(&session, why_not, &log),
+        Command::Lineage(question) => lineage::run(&session, question, &logs),
+        Command::Why(why) => why::why(&session, why, &logs[0]),
+        Command::WhyNot(why_not) => why::why_not(&session, why_not, &logs[0]),
     };
     match outcome {
         Ok(()) => std::process::exit(0),
@@ -55,8 +61,10 @@ fn start_session(common: &Common, command: &Command) -> Result<Session> {
         builder = builder.config(key, value);
     }
     let session = builder.build()?;
-    let by_default = matches!(command, Command::Run(_)).then(|| run::DEFAULT_LINEAGE.into());
-    if let Some(path) = common.lineage.clone().or(by_default) {
+    if matches!(command, Command::Run(_)) && common.lineage.is_empty() {
+        session.add_listener(FileListener::new(run::DEFAULT_LINEAGE));
+    }
+    for path in &common.lineage {
         session.add_listener(FileListener::new(path));
     }
     Ok(session)

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tributary_exec::Execution;
+use tributary_lineage::RunEvent;
 use tributary_plan::*;
 
-use crate::events::Recorder;
+use crate::events::{self, Recorder};
 use crate::{DataFrame, Session};
 
 /// What lineage is to know about a run, beyond its plans.
@@ -20,6 +21,10 @@ pub struct Action {
     pub sql: Option<String>,
     /// Files that no output may overwrite, such as the job's own.
     pub protected: Vec<PathBuf>,
+    /// What is needed to plan the run again.
+    pub replay: Option<tributary_lineage::facets::Replay>,
+    /// Keep a clone, and add results to it at any time before the run ends.
+    pub quality: tributary_lineage::quality::QualityLog,
 }
 
 pub(crate) type Consumer<'a> = &'a mut (dyn FnMut(Batch) -> Result<Flow> + Send);
@@ -89,12 +94,38 @@ impl Session {
         let mut recorder = Recorder::new(self, &action);
         let reports = self.runtime().install(|| {
             let mut outputs = outputs()?;
-            let inputs = recorder.start(&outputs);
-            self.check(&outputs, &inputs, action.protected)?;
-            self.compute(&mut outputs, &mut recorder)
+            recorder.start(&outputs);
+            self.check(&outputs, action.protected, |sink| sink.recover())?;
+            let reports = self.compute(&mut outputs, &mut recorder);
+            reports.map_err(|error| events::hide_variables(error, &outputs))
         });
         recorder.finish(&reports);
         reports
+    }
+
+    /// The lineage of a run that does not happen: nothing is written, and no listener is told.
+    pub fn describe_run<'a>(
+        &self,
+        action: Action,
+        outputs: impl FnOnce() -> Result<Vec<Output<'a>>> + Send,
+    ) -> Result<RunEvent> {
+        let recorder = Recorder::new(self, &action);
+        self.runtime()
+            .install(|| Ok(recorder.describe(&outputs()?)))
+    }
+
+    /// As [`Session::describe_run`], and fails where the run would be refused before it began.
+    pub fn dry_run<'a>(
+        &self,
+        action: Action,
+        outputs: impl FnOnce() -> Result<Vec<Output<'a>>> + Send,
+    ) -> Result<RunEvent> {
+        let protected = action.protected.clone();
+        self.describe_run(action, || {
+            let outputs = outputs()?;
+            self.check(&outputs, protected, |_| Ok(()))?;
+            Ok(outputs)
+        })
     }
 
     /// An action named after the application, for the SQL at `origin` if there is any.
@@ -102,15 +133,15 @@ impl Session {
         Action {
             name: self.get("spark.app.name").unwrap_or("tributary".into()),
             sql: origin.span().map(Span::as_written),
-            protected: Vec::new(),
+            ..Action::default()
         }
     }
 
     fn check(
         &self,
         outputs: &[Output],
-        inputs: &[DatasetName],
         mut protected: Vec<PathBuf>,
+        recover: fn(&dyn Sink) -> Result<()>,
     ) -> Result<()> {
         let listeners = self.listeners();
         protected.extend(
@@ -122,12 +153,10 @@ impl Session {
         if sinks.is_empty() {
             return Ok(());
         }
-        tributary_io::check_overwrites(&sinks, inputs, &protected)?;
+        tributary_io::check_overwrites(&sinks, &events::inputs(outputs), &protected)?;
         for output in outputs {
             if let Some(sink) = output.sink() {
-                let checked = sink
-                    .recover()
-                    .and_then(|()| sink.check(&output.plan.schema()));
+                let checked = recover(&**sink).and_then(|()| sink.check(&output.plan.schema()));
                 checked.map_err(|error| error.at(&output.origin))?;
             }
         }

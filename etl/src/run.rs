@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use tributary::lineage::RunEvent;
 use tributary::plan::SourceText;
 use tributary::{
     Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
@@ -85,11 +86,8 @@ impl Job {
     fn run_now(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
         let configured = self.configure(session);
         let action = Action {
-            name: self.name.clone(),
-            sql: self.sql(),
-            protected: self.file.iter().cloned().collect(),
             replay: Some(self.replay_facet(session, &uuid::Uuid::new_v4().to_string())),
-            ..Action::default()
+            ..self.bare_action()
         };
         let reports = session.run(action, || {
             configured.and_then(|()| self.resolve(session, tracking))
@@ -99,6 +97,27 @@ impl Job {
             .zip(reports)
             .map(|(id, report)| Written { id, report })
             .collect())
+    }
+
+    /// The job's lineage, as the event that its run would start with. Nothing is written.
+    pub fn describe(&self, session: &Session) -> Result<RunEvent> {
+        self.configure(session)?;
+        session.describe_run(self.bare_action(), || self.resolve(session, None))
+    }
+
+    /// As [`Job::describe`], and fails where the run would be refused.
+    pub fn dry_run(&self, session: &Session) -> Result<RunEvent> {
+        self.configure(session)?;
+        session.dry_run(self.bare_action(), || self.resolve(session, None))
+    }
+
+    fn bare_action(&self) -> Action {
+        Action {
+            name: self.name.clone(),
+            sql: self.sql(),
+            protected: self.file.iter().cloned().collect(),
+            ..Action::default()
+        }
     }
 
     /// The plan of each output. Nothing is written.

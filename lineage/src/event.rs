@@ -66,6 +66,22 @@ pub struct Dataset {
     pub output_facets: Facets,
 }
 
+/// What makes two datasets the same.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DatasetId {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Dataset {
+    pub fn id(&self) -> DatasetId {
+        DatasetId {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
+    }
+}
+
 impl RunEvent {
     /// The first event of a new run. Its id sorts after those of earlier runs.
     pub fn start(namespace: &str, job: &str) -> Self {
@@ -119,7 +135,17 @@ impl Facets {
 
     /// `None` if it is not there, or not in a form that we can read.
     pub fn get<F: Facet>(&self) -> Option<F> {
-        F::deserialize(self.0.get(F::NAME)?).ok()
+        self.get_as(F::NAME)
+    }
+
+    /// Any facet, or a part of one, in a form of the caller's own.
+    pub fn get_as<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(self.0.get(name)?).ok()
+    }
+
+    /// Those of `later` replace those of the same name.
+    pub fn extend(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 
     pub fn is_empty(&self) -> bool {

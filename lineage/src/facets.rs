@@ -1,9 +1,12 @@
 //! The facets that we write. OpenLineage defines those whose names lack the prefix `tributary_`.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Facet;
+use crate::quality::{DataQualityAssertions, DataQualityMetrics};
+use crate::{DatasetId, Facet};
 
 macro_rules! standard_facets {
     ($($facet:ty: $name:literal, $version:literal, $schema:literal;)*) => {$(
@@ -19,11 +22,14 @@ macro_rules! standard_facets {
 standard_facets! {
     ProcessingEngine: "processing_engine", "1-1-1", "ProcessingEngineRunFacet";
     ErrorMessage: "errorMessage", "1-0-1", "ErrorMessageRunFacet";
+    Parent: "parent", "1-2-0", "ParentRunFacet";
     JobType: "jobType", "2-0-4", "JobTypeJobFacet";
     Sql: "sql", "1-1-0", "SQLJobFacet";
     Schema: "schema", "1-2-0", "SchemaDatasetFacet";
     ColumnLineage: "columnLineage", "1-2-0", "ColumnLineageDatasetFacet";
     LifecycleStateChange: "lifecycleStateChange", "1-0-1", "LifecycleStateChangeDatasetFacet";
+    DataQualityAssertions: "dataQualityAssertions", "1-1-0", "DataQualityAssertionsDatasetFacet";
+    DataQualityMetrics: "dataQualityMetrics", "1-0-0", "DataQualityMetricsDatasetFacet";
     InputStatistics: "inputStatistics", "1-0-0", "InputStatisticsInputDatasetFacet";
     OutputStatistics: "outputStatistics", "1-0-2", "OutputStatisticsOutputDatasetFacet";
 }
@@ -31,6 +37,16 @@ standard_facets! {
 impl Facet for NestedFields {
     const NAME: &str = "tributary_nestedFields";
     const SCHEMA_URL: &str = "urn:tributary:facets:1:nestedFields";
+}
+
+impl Facet for Derivation {
+    const NAME: &str = "tributary_derivation";
+    const SCHEMA_URL: &str = "urn:tributary:facets:1:derivation";
+}
+
+impl Facet for Replay {
+    const NAME: &str = "tributary_replay";
+    const SCHEMA_URL: &str = "urn:tributary:facets:1:replay";
 }
 
 impl Facet for Files {
@@ -49,7 +65,40 @@ pub struct ProcessingEngine {
 #[serde(rename_all = "camelCase")]
 pub struct ErrorMessage {
     pub message: String,
+    #[serde(default)]
     pub programming_language: String,
+}
+
+/// The orchestrator's task that started a run, and the outermost run above that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parent {
+    #[serde(flatten)]
+    pub parent: OtherRun,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root: Option<OtherRun>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OtherRun {
+    pub run: crate::Run,
+    pub job: crate::Job,
+}
+
+impl OtherRun {
+    /// `None` unless the id is a UUID, without which a catalog would refuse the whole event.
+    pub fn new(namespace: &str, job: &str, run_id: &str) -> Option<Self> {
+        Some(Self {
+            run: crate::Run {
+                run_id: uuid::Uuid::parse_str(run_id).ok()?.to_string(),
+                facets: crate::Facets::default(),
+            },
+            job: crate::Job {
+                namespace: namespace.into(),
+                name: job.into(),
+                facets: crate::Facets::default(),
+            },
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +145,7 @@ pub struct ColumnLineage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ColumnSources {
+    #[serde(default)]
     pub input_fields: Vec<InputField>,
 }
 
@@ -140,6 +190,45 @@ pub struct Statistics {
     pub file_count: u64,
 }
 
+/// How an output was made, in the words of its job.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Derivation {
+    /// Those of the run's inputs that this output reads.
+    pub inputs: Vec<DatasetId>,
+    pub fields: IndexMap<String, ColumnDerivation>,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ColumnDerivation {
+    /// The SQL that last computed the value; for a union, that of each branch.
+    pub expression: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The computed columns behind the expression, nearest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub via: Vec<Intermediate>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intermediate {
+    pub name: String,
+    pub expression: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    /// `FILTER` or `JOIN`.
+    pub subtype: String,
+    pub expression: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+}
+
 /// Edges end at top-level columns. This says which fields inside them are read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NestedFields {
@@ -168,4 +257,22 @@ pub struct File {
     pub size: u64,
     /// Nanoseconds since 1970.
     pub modified: i64,
+}
+
+/// What is needed to plan a job's run again, and to tell whether the job is still the same.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    /// The job's file.
+    pub file: Option<String>,
+    /// The run's clock, in microseconds since 1970.
+    pub now: i64,
+    /// The first seed for random functions. It is text, since JSON's numbers hold 53 bits.
+    pub seed: String,
+    pub salt: String,
+    /// SHA-256 of the salt and the job's text.
+    pub job: String,
+    /// For each variable, SHA-256 of the salt and its value.
+    pub variables: BTreeMap<String, String>,
+    /// Those that change results.
+    pub settings: BTreeMap<String, String>,
 }

@@ -1,11 +1,18 @@
-//! What a run says about itself, as [OpenLineage](https://openlineage.io) events, and the
-//! listeners that receive them. This crate does not know the engine.
+//! What a run says about itself, as [OpenLineage](https://openlineage.io) events, the
+//! listeners that receive them, and the graph that many runs make. This crate does not know the engine.
 //!
 //! Events hold names, schemas and counts, never a row's values.
 
 mod event;
 pub mod facets;
+pub mod graph;
+mod http;
 mod listener;
+pub mod quality;
+mod redact;
+pub mod render;
 
-pub use event::{Dataset, EventType, Facet, Facets, Job, Run, RunEvent};
+pub use event::{Dataset, DatasetId, EventType, Facet, Facets, Job, Run, RunEvent};
+pub use http::{HttpConfig, HttpListener};
 pub use listener::{FileListener, Listener, MemoryListener};
+pub use redact::Redactor;

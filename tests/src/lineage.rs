@@ -1,6 +1,6 @@
 //! Column edges, and the events around them.
 
-use tributary::functions::col;
+use tributary::functions::{col, sum};
 use tributary::lineage::{EventType, Listener, MemoryListener, RunEvent, facets};
 use tributary::{JoinType, SaveMode, Session};
 
@@ -40,6 +40,28 @@ impl Fixture {
 
     fn last_event(&self) -> RunEvent {
         self.listener.events().pop().unwrap()
+    }
+
+    /// Such as `n = sum(x) in v, x = a + 1`, and then the conditions.
+    fn formulas(&self) -> Vec<String> {
+        let made: facets::Derivation = self.last_event().outputs[0].facets.get().unwrap();
+        let formula = |name: &str, sql: &str, step: &Option<String>| match step {
+            Some(step) => format!("{name} = {sql} in {step}"),
+            None => format!("{name} = {sql}"),
+        };
+        let columns = made.fields.iter().map(|(name, it)| {
+            let via = it
+                .via
+                .iter()
+                .map(|it| formula(&it.name, &it.expression, &it.step));
+            let all = [formula(name, &it.expression, &it.step)]
+                .into_iter()
+                .chain(via);
+            all.collect::<Vec<_>>().join(", ")
+        });
+        columns
+            .chain(made.conditions.into_iter().map(|it| it.expression))
+            .collect()
     }
 
     /// Such as `n: t.a IDENTITY`, with `*` for the rows and `!` for masking.
@@ -114,6 +136,18 @@ fn edges_follow_the_rules() {
              UNION ALL SELECT y, z, 0L, n + 1 FROM r WHERE n < 2) SELECT x FROM r",
             "x: t.a IDENTITY",
         ),
+        (
+            "SELECT p.x.v AS n FROM (SELECT if(b > 0, struct(struct(a AS v, c) AS x, s), NULL) AS p FROM t)",
+            "n: t.a TRANSFORMATION, n: t.b CONDITIONAL",
+        ),
+        (
+            "SELECT stack(2, 'a', a, c, b) AS (k, v) FROM t",
+            "k: t.c TRANSFORMATION, v: t.a TRANSFORMATION, v: t.b TRANSFORMATION",
+        ),
+        (
+            "SELECT max(struct(a, b)).b AS n FROM t",
+            "n: t.a AGGREGATION, n: t.b AGGREGATION",
+        ),
         ("SELECT twice(b) AS n FROM t", "n: t.b TRANSFORMATION"),
     ];
     let fixture = Fixture::new();
@@ -123,6 +157,58 @@ fn edges_follow_the_rules() {
         fixture.write(query).unwrap();
         assert_eq!(fixture.edges(), wanted, "{query}");
     }
+}
+
+#[test]
+fn each_column_has_the_sql_that_made_it() {
+    let cases: [(&str, &[&str]); 5] = [
+        (
+            "WITH v AS (SELECT a AS k, b+1 AS x FROM t WHERE c <> '') \
+             SELECT k, round(avg(x), 1) AS m, count(*) AS n FROM v GROUP BY 1 HAVING max(x) > 0",
+            &[
+                "k = a in v",
+                "m = round(avg(x), 1), x = b+1 in v",
+                "n = count(*)",
+                "c <> ''",
+                "max(x) > 0",
+            ],
+        ),
+        (
+            "SELECT upper(c) AS k, sum(a) AS n FROM t GROUP BY ROLLUP (upper(c))",
+            &["k = upper(c)", "n = sum(a)"],
+        ),
+        (
+            "SELECT rank() OVER (ORDER BY b) AS r, explode(array(a, b)) AS e FROM t",
+            &["r = rank() OVER (ORDER BY b)", "e = explode(array(a, b))"],
+        ),
+        (
+            "SELECT a FROM t UNION SELECT d * 2 FROM u",
+            &["a = a UNION d * 2"],
+        ),
+        (
+            "SELECT d FROM u JOIN (SELECT a, c AS token FROM t) USING (a) WHERE token <> '' OR token = 'x1'",
+            &[
+                "d = d",
+                "JOIN (SELECT a, c AS token FROM t) USING (a)",
+                "token <> '' OR token = '*********(redacted)'",
+            ],
+        ),
+    ];
+    let fixture = Fixture::new();
+    for (query, wanted) in cases {
+        fixture.write(query).unwrap();
+        assert_eq!(fixture.formulas(), wanted, "{query}");
+    }
+}
+
+#[test]
+fn a_frames_columns_are_written_as_sql() -> tributary::Result<()> {
+    let fixture = Fixture::new();
+    let doubled = fixture.session.table("u")?.with_column("x", col("d") * 2)?;
+    let frame = doubled.group_by(["a"]).agg([(sum("x") + 1).alias("n")])?;
+    frame.write().json(&fixture.folder.path("out"))?;
+    assert_eq!(fixture.formulas(), ["a = a", "n = sum(x) + 1, x = d * 2"]);
+    Ok(())
 }
 
 #[test]

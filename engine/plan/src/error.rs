@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::Origin;
+use crate::{Origin, SourceText};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -79,7 +79,22 @@ impl Error {
         if self.0.origin.span().is_none() {
             self.0.origin = origin.clone();
         }
+        if let Some(span) = origin.span() {
+            self.hide_variables(&span.source);
+        }
         self
+    }
+
+    /// Takes the values of the text's variables out of all that the error says.
+    pub fn hide_variables(&mut self, source: &SourceText) {
+        let Parts {
+            message,
+            detail,
+            help,
+            ..
+        } = &mut *self.0;
+        let texts = [message].into_iter().chain(detail).chain(help);
+        texts.for_each(|text| source.hide_variables(text));
     }
 
     /// Puts a place, such as a file and line, before the message.

@@ -47,6 +47,25 @@ impl SourceText {
         written + &self.text[copied..range.end]
     }
 
+    /// A message with placeholders in place of this text's variables. A short value is a part of
+    /// too many words, and so is looked for only in quotes.
+    pub fn hide_variables(&self, message: &mut String) {
+        const SHORT: usize = 5;
+        for Substitution { range, placeholder } in &self.substitutions {
+            let value = &self.text[range.clone()];
+            let quotes: &[&str] = match value.len() {
+                0 => &[],
+                1..=SHORT => &["'", "`"],
+                _ => &[""],
+            };
+            for quote in quotes.iter().filter(|_| !placeholder.contains(value)) {
+                let [value, placeholder] =
+                    [value, placeholder].map(|it| format!("{quote}{it}{quote}"));
+                *message = message.replace(&value, &placeholder);
+            }
+        }
+    }
+
     fn substitutions_in(&self, range: &Range<usize>) -> impl Iterator<Item = &Substitution> {
         self.substitutions.iter().filter(|substitution| {
             substitution.range.start < range.end && range.start < substitution.range.end
@@ -105,6 +124,22 @@ impl Origin {
             source: source.clone(),
             range,
         }))
+    }
+
+    /// This place, for a value that was computed from variables and is to be shown as `sql`.
+    pub(crate) fn standing_for(&self, sql: String) -> Self {
+        let source = SourceText {
+            file: self.span().and_then(|span| span.source.file.clone()),
+            lines_before: self.span().map_or(0, |span| span.line_and_column().0 - 1),
+            step: self.step().map(String::from),
+            substitutions: vec![Substitution {
+                range: 0..sql.len(),
+                placeholder: sql.clone(),
+            }],
+            text: sql,
+        };
+        let range = 0..source.text.len();
+        Self::new(&Arc::new(source), range)
     }
 
     pub fn span(&self) -> Option<&Span> {

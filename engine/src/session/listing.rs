@@ -6,9 +6,6 @@ use tributary_sql::ast::{Listing, Query, Statement};
 use super::Session;
 use crate::{DataFrame, ExplainMode};
 
-/// Spark's `spark.redaction.regex`, which is looked for in keys.
-const SECRET_WORDS: [&str; 5] = ["secret", "password", "token", "accesskey", "access.key"];
-
 impl Session {
     pub(super) fn describe(&self, query: &Query) -> Result<DataFrame> {
         let schema = self.query(query, &Origin::default())?.schema();
@@ -60,14 +57,13 @@ impl Session {
 
     pub(super) fn show_settings(&self, key: Option<String>) -> Result<DataFrame> {
         let keys = key.map_or_else(|| self.0.conf.read().keys(), |key| vec![key]);
+        let redactor = crate::events::redactor(self);
         let row = |key: &String| {
-            let is_secret = SECRET_WORDS
-                .iter()
-                .any(|word| key.to_lowercase().contains(word));
+            let is_secret = redactor.suggests_secret(key) || key.contains(".headers.");
             match self.get(key) {
                 None => [text(key), text("<undefined>")],
                 Some(_) if is_secret => [text(key), text("*********(redacted)")],
-                Some(value) => [text(key), text(&value)],
+                Some(value) => [text(key), text(&redactor.redact(&value))],
             }
         };
         self.listing(["key", "value"], keys.iter().map(row))

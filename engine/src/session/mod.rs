@@ -34,6 +34,7 @@ struct Shared {
     functions: RwLock<Registry>,
     catalog: Mutex<Catalog>,
     listeners: RwLock<Vec<Arc<dyn Listener>>>,
+    transport: crate::events::Transport,
 }
 
 /// What must be chosen before a session starts.
@@ -76,9 +77,10 @@ impl SessionBuilder {
         Ok(Session(Arc::new(Shared {
             runtime: Runtime::new(self.threads, self.memory_limit)?,
             conf: RwLock::new(conf),
-            functions: RwLock::new(Registry::builtin()),
+            functions: RwLock::new(crate::avro::registry()),
             catalog: Mutex::default(),
             listeners: RwLock::default(),
+            transport: Default::default(),
         })))
     }
 }
@@ -193,8 +195,16 @@ impl Session {
         &self.0.runtime
     }
 
+    /// Those that were added, and then the one that the settings ask for.
     pub(crate) fn listeners(&self) -> Vec<Arc<dyn Listener>> {
-        self.0.listeners.read().clone()
+        let mut listeners = self.0.listeners.read().clone();
+        listeners.extend(self.0.transport.listener(self));
+        listeners
+    }
+
+    /// The keys that have been set.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.0.conf.read().keys()
     }
 
     /// A frame of what the resolver makes, on a stack that is deep enough for any query.

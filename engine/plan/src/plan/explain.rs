@@ -164,14 +164,21 @@ impl SqlWriter {
     }
 
     /// A window function with its keys, as SQL, and without its frame.
-    pub fn over(&mut self, call: &WindowCall, partition_by: &[Expr], order_by: &[SortKey]) -> String {
+    pub fn over(
+        &mut self,
+        call: &WindowCall,
+        partition_by: &[Expr],
+        order_by: &[SortKey],
+    ) -> String {
         let function = self.window_function(call);
         let clauses = [
             ("PARTITION BY", self.list(partition_by)),
             ("ORDER BY", self.sort_keys(order_by)),
         ];
         let clauses = clauses.iter().filter(|(_, keys)| !keys.is_empty());
-        let clauses: Vec<_> = clauses.map(|(words, keys)| format!("{words} {keys}")).collect();
+        let clauses: Vec<_> = clauses
+            .map(|(words, keys)| format!("{words} {keys}"))
+            .collect();
         format!("{function} OVER ({})", clauses.join(" "))
     }
 

@@ -122,6 +122,8 @@ impl<'r, 'a> Binder<'r, 'a> {
         self.resolver.depth -= 1;
         self.is_negated = was_negated;
         match bound {
+            // Lineage quotes an expression's text, of which its alias is no part.
+            Ok(expr) if matches!(expression.kind(), Kind::Alias(..)) => Ok(expr),
             Ok(expr) if expr.size() <= MAX_EXPRESSION_SIZE => Ok(expr.at(&expression.origin)),
             Ok(_) => {
                 let error = exceeded("the size of an expression", MAX_EXPRESSION_SIZE);

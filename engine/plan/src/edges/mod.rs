@@ -4,9 +4,13 @@
 //! One walk from the sources up gives each column id its edges. A view is walked once, however
 //! often it is used. `docs/lineage.md` has the rules.
 
+mod formulas;
+
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
+
+pub use formulas::{Condition, Formula, Formulas};
 
 use crate::*;
 
@@ -70,6 +74,9 @@ pub struct Edge {
     /// The fields that lead to what is read inside a struct column.
     pub path: Vec<Arc<str>>,
     pub kind: EdgeKind,
+    /// Where it lies in a struct that the query built, as positions from the outside in, so that
+    /// a field taken out again has its own edges alone. Arrays around the struct do not count.
+    within: Vec<usize>,
 }
 
 /// Each edge, and whether all its paths pass through a hash, a mask or a count.
@@ -96,7 +103,9 @@ impl ColumnLineage {
                 } else {
                     &mut own
                 };
-                add(side, edge.clone(), *is_masked);
+                let mut edge = edge.clone();
+                edge.within.clear();
+                add(side, edge, *is_masked);
             }
             own
         };
@@ -117,12 +126,13 @@ fn add(edges: &mut Edges, edge: Edge, is_masked: bool) {
 struct Steps {
     kind: EdgeKind,
     is_masked: bool,
+    /// Whether a struct comes through them with its fields in place.
+    keeps_fields: bool,
 }
 
 impl From<EdgeKind> for Steps {
     fn from(kind: EdgeKind) -> Self {
-        let is_masked = false;
-        Self { kind, is_masked }
+        Self::NONE.below(kind)
     }
 }
 
@@ -130,10 +140,20 @@ impl Steps {
     const NONE: Self = Self {
         kind: EdgeKind::Identity,
         is_masked: false,
+        keeps_fields: true,
     };
 
     fn below(self, kind: EdgeKind) -> Self {
-        let kind = self.kind.after(kind);
+        Self {
+            kind: self.kind.after(kind),
+            keeps_fields: false,
+            ..self
+        }
+    }
+
+    /// Below a step that passes one of its values on whole, as CASE and a subscript do.
+    fn below_choice(self) -> Self {
+        let kind = self.kind.after(EdgeKind::Transformation);
         Self { kind, ..self }
     }
 
@@ -146,16 +166,13 @@ impl Steps {
 
     fn extend(self, edges: &mut Edges, earlier: &Edges) {
         for (edge, is_masked) in earlier {
-            let kind = self.kind.after(edge.kind);
             let is_masked = *is_masked || self.is_masked && !edge.kind.is_about_rows();
-            add(
-                edges,
-                Edge {
-                    kind,
-                    ..edge.clone()
-                },
-                is_masked,
-            );
+            let mut edge = edge.clone();
+            edge.kind = self.kind.after(edge.kind);
+            if !self.keeps_fields {
+                edge.within.clear();
+            }
+            add(edges, edge, is_masked);
         }
     }
 }
@@ -243,14 +260,7 @@ impl Tracer {
                 }
             }
             Node::Window(window) => self.window(window),
-            Node::Generate(generate) => {
-                let mut edges = Edges::new();
-                self.follow(&generate.list, EdgeKind::Transformation.into(), &mut edges);
-                let edges = Rc::new(edges);
-                for column in generate.position.iter().chain(&generate.items) {
-                    self.columns.insert(column.id, edges.clone());
-                }
-            }
+            Node::Generate(generate) => self.generate(generate),
             Node::SetOperation(set) => self.set_operation(set, rows),
             Node::Recursion(recursion) => self.recursion(recursion, rows),
             Node::PreviousRound(round) => {
@@ -280,6 +290,7 @@ impl Tracer {
                 column: column.name.clone(),
                 path: Vec::new(),
                 kind: EdgeKind::Identity,
+                within: Vec::new(),
             };
             self.columns
                 .insert(column.id, Rc::new([(edge, false)].into()));
@@ -296,6 +307,23 @@ impl Tracer {
         Steps::NONE.extend(rows, &view.rows);
         for Named { column, value } in &reference.columns {
             self.columns.insert(column.id, view.columns[*value].clone());
+        }
+    }
+
+    fn generate(&mut self, generate: &Generate) {
+        let mut list = Edges::new();
+        self.follow(&generate.list, Steps::NONE.below_choice(), &mut list);
+        for (position, column) in generate.items.iter().enumerate() {
+            let edges = match generate.unpack {
+                true => in_field(&list, position),
+                false => list.clone(),
+            };
+            self.columns.insert(column.id, Rc::new(edges));
+        }
+        if let Some(column) = &generate.position {
+            let mut edges = Edges::new();
+            Steps::from(EdgeKind::Transformation).extend(&mut edges, &list);
+            self.columns.insert(column.id, Rc::new(edges));
         }
     }
 
@@ -386,6 +414,7 @@ impl Tracer {
     fn follow(&mut self, expr: &Expr, steps: Steps, edges: &mut Edges) {
         let args = expr.args();
         let computed = steps.below(EdgeKind::Transformation);
+        let chosen = steps.below_choice();
         let tested = steps.below(EdgeKind::Conditional);
         match expr.op() {
             Op::Column(column) => steps.extend(edges, &self.of(column)),
@@ -398,22 +427,30 @@ impl Tracer {
             Op::Case => {
                 for (position, arg) in args.iter().enumerate() {
                     let is_test = position % 2 == 0 && position + 1 < args.len();
-                    self.follow(arg, if is_test { tested } else { computed }, edges);
+                    self.follow(arg, if is_test { tested } else { chosen }, edges);
                 }
             }
             Op::Coalesce => {
-                self.follow_all(args, computed, edges);
+                self.follow_all(args, chosen, edges);
                 self.follow_all(args, tested, edges);
             }
             Op::Field(position) => steps.extend(edges, &self.field(&args[0], *position)),
-            Op::Call(function) if &*function.name == "nullif" => {
-                self.follow(&args[0], computed, edges);
-                self.follow_all(args, tested, edges);
-            }
-            Op::Call(function) => {
-                let steps = steps.below_function(&function.name, EdgeKind::Transformation);
-                self.follow_all(args, steps, edges);
-            }
+            Op::Call(function) => match (&*function.name, args) {
+                ("nullif", [value, _]) => {
+                    self.follow(value, chosen, edges);
+                    self.follow_all(args, tested, edges);
+                }
+                ("named_struct", _) => chosen.extend(edges, &self.built_struct(args)),
+                ("array", _) => self.follow_all(args, chosen, edges),
+                ("[]", [list, index]) => {
+                    self.follow(list, chosen, edges);
+                    self.follow(index, computed, edges);
+                }
+                (name, _) => {
+                    let steps = steps.below_function(name, EdgeKind::Transformation);
+                    self.follow_all(args, steps, edges);
+                }
+            },
             Op::Subquery(kind, plan) => {
                 let subquery = self.traced(plan);
                 Steps::NONE.extend(edges, &subquery.rows);
@@ -430,11 +467,25 @@ impl Tracer {
         }
     }
 
+    /// The arguments are names and values by turns.
+    fn built_struct(&mut self, args: &[Expr]) -> Edges {
+        let mut whole = Edges::new();
+        for (position, value) in args.iter().skip(1).step_by(2).enumerate() {
+            let mut field = Edges::new();
+            self.follow(value, Steps::NONE, &mut field);
+            for (mut edge, is_masked) in field {
+                edge.within.insert(0, position);
+                add(&mut whole, edge, is_masked);
+            }
+        }
+        whole
+    }
+
     /// Where the struct is a copy of an input's, the field's name extends the edge's path.
     fn field(&mut self, parent: &Expr, position: usize) -> Edges {
         let (mut whole, mut field) = (Edges::new(), Edges::new());
         self.follow(parent, Steps::NONE, &mut whole);
-        for (mut edge, is_masked) in whole {
+        for (mut edge, is_masked) in in_field(&whole, position) {
             if let DataType::Struct(fields) = parent.data_type()
                 && edge.kind <= EdgeKind::Extraction
             {
@@ -445,6 +496,18 @@ impl Tracer {
         }
         field
     }
+}
+
+/// The edges of a struct that bear on one of its fields.
+fn in_field(whole: &Edges, position: usize) -> Edges {
+    let mut field = Edges::new();
+    for (edge, is_masked) in whole {
+        let mut edge = edge.clone();
+        if edge.within.is_empty() || edge.within.remove(0) == position {
+            add(&mut field, edge, *is_masked);
+        }
+    }
+    field
 }
 
 fn merge(columns: &mut [Rc<Edges>], more: &[Rc<Edges>]) {

@@ -1,0 +1,229 @@
+//! `etl lineage`, and `etl run --dry-run`.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand, ValueEnum};
+use tributary::lineage::graph::{self, Comparison, Diff, Direction, Graph};
+use tributary::lineage::render::{self, json, text};
+use tributary::{Error, Result, Session};
+use tributary_etl::Job;
+
+use crate::arguments::{Run, pair};
+use crate::results::print_text;
+
+#[derive(Args)]
+pub struct Lineage {
+    #[command(subcommand)]
+    question: Question,
+    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Subcommand)]
+enum Question {
+    /// Show jobs, datasets and the last runs
+    Show {
+        /// Only this job, by its name or its file, with how each column is made
+        job: Option<String>,
+        /// Give a value to ${NAME} in the job's file
+        #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+        variables: Vec<(String, String)>,
+    },
+    /// Show where a dataset or a column comes from
+    Upstream(Trace),
+    /// Show what a change to a dataset or a column would touch
+    Impact(Trace),
+    /// Compare two runs of a job, or a job's file with its last run
+    Diff(Compare),
+}
+
+#[derive(Args)]
+struct Trace {
+    /// A dataset's path, its URL, or any ending of those that no other has
+    #[arg(value_name = "DATASET[:COLUMN]")]
+    subject: String,
+    /// Leave out what only filters, joins, groups, sorts or chooses
+    #[arg(long)]
+    direct: bool,
+}
+
+#[derive(Args)]
+struct Compare {
+    /// A job's file, which is planned and not run; or a job's name, to compare its last two runs
+    job: String,
+    /// Other runs to compare, the older first, each by the beginning or the end of its id
+    #[arg(value_name = "RUN", num_args = 0..=2)]
+    runs: Vec<String>,
+    /// Exit with status 1 if a change would break a reader
+    #[arg(long)]
+    check: bool,
+    /// Give a value to ${NAME} in the job's file
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    variables: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For Graphviz
+    Dot,
+    Mermaid,
+    /// One page that works offline
+    Html,
+}
+
+pub fn run(session: &Session, arguments: &Lineage, logs: &[PathBuf]) -> Result<()> {
+    if let Some(missing) = logs.iter().find(|log| !log.exists()) {
+        let error = Error::plain(format!("there is no lineage log at {}", missing.display()));
+        return Err(error.with_help("`etl run` writes one; --lineage PATH names another"));
+    }
+    let (base, format) = (working_directory()?, arguments.format);
+    match &arguments.question {
+        Question::Show { job, variables } => {
+            let job = job.as_deref().map(|job| job_name(session, job, variables));
+            show(&read(logs, &base)?, job.transpose()?, format)
+        }
+        Question::Upstream(it) => {
+            trace(&read(logs, &base)?, &base, it, Direction::Upstream, format)
+        }
+        Question::Impact(it) => trace(
+            &read(logs, &base)?,
+            &base,
+            it,
+            Direction::Downstream,
+            format,
+        ),
+        Question::Diff(compare) => diff(session, logs, &base, compare, format),
+    }
+}
+
+pub fn dry_run(session: &Session, arguments: &Run) -> Result<()> {
+    let event = load(&arguments.job, &arguments.variables)?.dry_run(session)?;
+    print_text(&text::details(&Graph::of_event(
+        &event,
+        &working_directory()?,
+    )))
+}
+
+fn show(graph: &Graph, job: Option<String>, format: Format) -> Result<()> {
+    let job = job
+        .map(|name| graph.find_job(&name))
+        .transpose()
+        .map_err(reported)?;
+    let alone = job.map(|job| graph.of_job(job));
+    let graph = alone.as_ref().unwrap_or(graph);
+    print_text(&match format {
+        Format::Text if job.is_some() => text::details(graph),
+        Format::Text => text::overview(graph),
+        _ => picture(graph, None, format),
+    })
+}
+
+fn trace(
+    graph: &Graph,
+    base: &Path,
+    asked: &Trace,
+    direction: Direction,
+    format: Format,
+) -> Result<()> {
+    let subject = graph.find(&asked.subject, base).map_err(reported)?;
+    let trace = graph.trace(subject, direction, asked.direct);
+    print_text(&match format {
+        Format::Text => text::trace(&trace),
+        Format::Json => json::trace(&trace),
+        _ => picture(&trace.part(), Some(&graph.label(subject)), format),
+    })
+}
+
+fn diff(
+    session: &Session,
+    logs: &[PathBuf],
+    base: &Path,
+    asked: &Compare,
+    format: Format,
+) -> Result<()> {
+    let (job, runs) = (&asked.job, &asked.runs[..]);
+    let (event, name);
+    let comparison = if is_file(job) && runs.len() < 2 {
+        event = load(job.as_ref(), &asked.variables)?.describe(session)?;
+        Comparison::Planned {
+            event: &event,
+            run: runs.first(),
+        }
+    } else {
+        name = job_name(session, job, &asked.variables)?;
+        Comparison::Runs { job: &name, runs }
+    };
+    let diff = Diff::read(logs, base, &comparison).map_err(reported)?;
+    warn_of_skipped_lines(&diff.part);
+    print_text(&match format {
+        Format::Text => text::diff(&diff),
+        Format::Json => json::diff(&diff),
+        _ => picture(&diff.part, None, format),
+    })?;
+    match asked.check && diff.breaking {
+        true => Err(Error::plain(format!(
+            "`{}` has a breaking change",
+            diff.job
+        ))),
+        false => Ok(()),
+    }
+}
+
+fn picture(graph: &Graph, selected: Option<&str>, format: Format) -> String {
+    match format {
+        Format::Dot => render::dot(graph),
+        Format::Mermaid => render::mermaid(graph),
+        Format::Html => render::html(graph, selected),
+        Format::Text | Format::Json => json::graph(graph),
+    }
+}
+
+fn is_file(job: &str) -> bool {
+    Path::new(job).is_file()
+}
+
+fn job_name(session: &Session, job: &str, variables: &[(String, String)]) -> Result<String> {
+    match is_file(job) {
+        true => Ok(session
+            .get("spark.openlineage.appName")
+            .unwrap_or(load(job.as_ref(), variables)?.name)),
+        false => Ok(job.to_owned()),
+    }
+}
+
+fn load(path: &Path, variables: &[(String, String)]) -> Result<Job> {
+    Job::load(path, &variables.iter().cloned().collect())
+}
+
+fn read(logs: &[PathBuf], base: &Path) -> Result<Graph> {
+    Graph::read(logs, base)
+        .inspect(warn_of_skipped_lines)
+        .map_err(reported)
+}
+
+fn warn_of_skipped_lines(graph: &Graph) {
+    match graph.skipped_lines {
+        0 => {}
+        1 => {
+            log::warn!(target: "tributary", "skipped a line that is not a whole OpenLineage event")
+        }
+        lines => {
+            log::warn!(target: "tributary", "skipped {lines} lines that are not whole OpenLineage events")
+        }
+    }
+}
+
+fn working_directory() -> Result<PathBuf> {
+    std::env::current_dir().map_err(|error| Error::plain(format!("no working directory: {error}")))
+}
+
+fn reported(error: graph::Error) -> Error {
+    match error.missed {
+        Some((name, known)) => Error::plain(error.message)
+            .with_help("`etl lineage show` lists what is recorded")
+            .suggesting(&name, known),
+        None => Error::plain(error.message),
+    }
+}

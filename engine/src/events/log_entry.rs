@@ -1,0 +1,387 @@
+//! The log entry: each action's resolved plan as one line of JSON, in the form of
+//! SparkDataLineageCapture. `docs/lineage.md` lists the keys.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+use tributary_lineage::{Redactor, RunEvent};
+use tributary_plan::*;
+
+use crate::Output;
+
+pub(super) const TARGET: &str = "tributary::lineage";
+
+/// A view is written out at each use, which can double the tree at every level. Past this many
+/// nodes, a view that has been written once is only named.
+const NODES_WITH_REPEATS: usize = 5_000;
+
+/// Each level of an expression repeats the SQL of all below it, so deeper ones have only their SQL.
+const EXPRESSION_LEVELS: usize = 16;
+
+pub(super) fn write(event: &RunEvent, duration: Duration, tree: &str) {
+    let user = ["SPARK_USER", "USER", "USERNAME"]
+        .into_iter()
+        .find_map(|it| std::env::var(it).ok());
+    let (user, name, id) = (
+        json!(user.unwrap_or_default()),
+        json!(event.job.name),
+        json!(event.run.run_id),
+    );
+    let duration = duration.as_nanos();
+    log::info!(
+        target: TARGET,
+        r#"{{"user":{user},"appName":{name},"appId":{id},"appAttemptId":null,"duration":{duration},"lineage":{tree}}}"#
+    );
+}
+
+/// It is text at once, since only the engine's threads have the stack for a deep tree.
+pub(super) fn tree(output: &Output, redactor: &Redactor) -> String {
+    let mut writer = TreeWriter {
+        redactor,
+        views: HashSet::new(),
+        nodes: 0,
+    };
+    let plan = writer.plan(&output.plan);
+    let Some(sink) = output.sink() else {
+        return plan.to_string();
+    };
+    let write = json!({
+        "op": "hadoopWrite",
+        "output": url(&sink.dataset()),
+        "format": format_name(&sink.describe()),
+        "mode": format!("{:?}", sink.mode()),
+    });
+    with(write, "child", plan).to_string()
+}
+
+/// `json!` would copy the value, and so a subtree once for each level above it.
+fn with(mut object: Json, key: &str, value: impl Into<Json>) -> Json {
+    object[key] = value.into();
+    object
+}
+
+struct TreeWriter<'a> {
+    redactor: &'a Redactor,
+    views: HashSet<*const View>,
+    nodes: usize,
+}
+
+impl TreeWriter<'_> {
+    fn plan(&mut self, plan: &Plan) -> Json {
+        self.nodes += 1;
+        let node = self.node(plan);
+        let is_union = node["op"] == "union";
+        match plan.inputs()[..] {
+            ref inputs if is_union => {
+                let children: Vec<_> = inputs.iter().map(|it| self.plan(it)).collect();
+                with(node, "children", children)
+            }
+            [child] => with(node, "child", self.plan(child)),
+            [left, right] => with(
+                with(node, "left", self.plan(left)),
+                "right",
+                self.plan(right),
+            ),
+            _ => node,
+        }
+    }
+
+    /// Without its inputs.
+    fn node(&mut self, plan: &Plan) -> Json {
+        match plan.node() {
+            Node::Scan(scan) => relation(&*scan.source),
+            Node::Values(_) => json!({"op": "localRelation", "fields": fields(plan.columns())}),
+            Node::Reference(Reference { view, .. }) => {
+                let alias = json!({"op": "subQueryAlias", "alias": &*view.name});
+                match self.views.insert(Arc::as_ptr(view)) || self.nodes < NODES_WITH_REPEATS {
+                    true => with(alias, "child", self.plan(&view.plan)),
+                    false => alias,
+                }
+            }
+            Node::Project(project) => json!({
+                "op": "project",
+                "fields": fields(plan.columns()),
+                "expressions": self.named(&project.outputs),
+            }),
+            Node::Filter(filter) => {
+                json!({"op": "filter", "condition": self.expr(&filter.predicate)})
+            }
+            Node::Join(join) => self.join(join),
+            Node::Aggregate(Aggregate {
+                keys, aggregates, ..
+            }) => {
+                if aggregates.is_empty() && keys.iter().all(|key| key.value.as_column().is_some()) {
+                    return json!({"op": "distinct", "fields": fields(plan.columns())});
+                }
+                let calls = aggregates.iter().map(|Named { column, value }| {
+                    let sql = SqlWriter::without_numbers().aggregate(value);
+                    self.call("aggregation", column, &sql, value.exprs().collect())
+                });
+                let calls: Vec<_> = calls.collect();
+                json!({"op": "aggregate", "grouping": self.named(keys), "aggregations": calls})
+            }
+            Node::Expand(expand) => {
+                let rows: Vec<_> = expand
+                    .projections
+                    .iter()
+                    .map(|row| self.exprs(row))
+                    .collect();
+                json!({"op": "expand", "fields": fields(&expand.columns), "projections": rows})
+            }
+            Node::Window(window) => {
+                let calls = window.calls.iter().map(|Named { column, value }| {
+                    let mut writer = SqlWriter::without_numbers();
+                    let sql = writer.over(value, &window.partition_by, &window.order_by);
+                    self.call("expression", column, &sql, value.exprs())
+                });
+                let calls: Vec<_> = calls.collect();
+                let (partition, order) = (
+                    self.exprs(&window.partition_by),
+                    self.order(&window.order_by),
+                );
+                json!({"op": "windows", "expressions": calls, "partition": partition, "order": order})
+            }
+            Node::Generate(generate) => json!({
+                "op": "generate",
+                "generator": self.expr(&generate.list),
+                "outer": generate.outer,
+                "fields": fields(&plan.columns()[generate.input.columns().len()..]),
+            }),
+            Node::Sort(sort) => json!({"op": "orderBy", "order": self.order(&sort.keys)}),
+            Node::Limit(limit) => match plan.origin().span() {
+                Some(span) if plan.origin().is_from_variable() => {
+                    json!({"op": "globalLimit", "limit": span.as_written()})
+                }
+                _ => json!({"op": "globalLimit", "limit": limit.count, "offset": limit.offset}),
+            },
+            Node::SetOperation(set) => match set.kind {
+                SetKind::UnionAll => json!({"op": "union"}),
+                SetKind::Intersect => json!({"op": "intersect", "all": false}),
+                SetKind::IntersectAll => json!({"op": "intersect", "all": true}),
+                SetKind::Except => json!({"op": "except", "all": false}),
+                SetKind::ExceptAll => json!({"op": "except", "all": true}),
+            },
+            Node::Recursion(recursion) => json!({"op": "union", "recursive": &*recursion.name}),
+            Node::PreviousRound(round) => {
+                json!({"op": "previousRound", "fields": fields(&round.columns)})
+            }
+        }
+    }
+
+    fn join(&mut self, join: &Join) -> Json {
+        let terms = join.condition.conjuncts();
+        let kind = match join.kind {
+            JoinKind::Inner if terms.is_empty() => "Cross",
+            JoinKind::Inner => "Inner",
+            JoinKind::Left | JoinKind::Single => "LeftOuter",
+            JoinKind::Right => "RightOuter",
+            JoinKind::Full => "FullOuter",
+            JoinKind::Semi => "LeftSemi",
+            JoinKind::Anti => "LeftAnti",
+            JoinKind::Mark(_) => "ExistenceJoin",
+        };
+        let mut constraints = Vec::new();
+        for term in terms.iter().filter(|_| join.kind == JoinKind::Inner) {
+            if let Some((left, comparison, right)) = term.as_comparison()
+                && comparison != Comparison::NullSafeEqual
+            {
+                let columns = [left, right]
+                    .into_iter()
+                    .filter(|it| it.as_column().is_some());
+                constraints.extend(columns.map(Expr::is_not_null));
+            }
+            constraints.push(term.clone());
+        }
+        let condition = (!terms.is_empty()).then(|| self.expr(&join.condition));
+        json!({"op": "join", "type": kind, "condition": condition, "constraints": self.exprs(&constraints)})
+    }
+
+    fn named(&mut self, outputs: &[Named<Expr>]) -> Vec<Json> {
+        let write = |Named { column, value }: &Named<Expr>| match value.as_column() {
+            Some(copied) if copied.name == column.name => self.expr(value),
+            _ => {
+                let sql = SqlWriter::without_numbers().expr(value);
+                self.call("namedExpression", column, &sql, vec![value])
+            }
+        };
+        outputs.iter().map(write).collect()
+    }
+
+    fn call(&mut self, op: &str, column: &Column, sql: &str, args: Vec<&Expr>) -> Json {
+        let call = self.head(op, &column.data_type, sql);
+        with(
+            with(call, "alias", &*column.name),
+            "children",
+            self.exprs(args),
+        )
+    }
+
+    fn order(&mut self, keys: &[SortKey]) -> Vec<Json> {
+        let write = |key: &SortKey| {
+            let direction = if key.descending { "DESC" } else { "ASC" };
+            with(
+                with(self.expr(&key.expr), "direction", direction),
+                "nullsFirst",
+                key.nulls_first,
+            )
+        };
+        keys.iter().map(write).collect()
+    }
+
+    fn exprs<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Vec<Json> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Json {
+        self.nested(expr, EXPRESSION_LEVELS)
+    }
+
+    fn nested(&mut self, expr: &Expr, levels: usize) -> Json {
+        let sql = SqlWriter::without_numbers().expr(expr);
+        let head = |op: &str| self.head(op, expr.data_type(), &sql);
+        // The parts of a comparison with a secret would show it without the name that marks it.
+        let has_secret = head("")["sql"] != sql;
+        let (node, is_operator) = match (expr.op(), expr.args().len()) {
+            (Op::Column(column), _) => {
+                return with(head("namedExpression"), "alias", &*column.name);
+            }
+            _ if has_secret || levels == 0 => return head("expression"),
+            (Op::Literal(Value::Null), _) => return with(head("literal"), "value", Json::Null),
+            (Op::Literal(_), _) => {
+                let text = sql.strip_prefix('\'').and_then(|it| it.strip_suffix('\''));
+                return with(head("literal"), "value", text.unwrap_or(&sql));
+            }
+            (Op::Compare(comparison), _) => (head(comparison.symbol()), true),
+            (Op::And, 2) => (head("&&"), true),
+            (Op::Or, 2) => (head("||"), true),
+            (Op::Call(function), 2)
+                if matches!(function.notation, Notation::Infix | Notation::BareInfix) =>
+            {
+                (head(&function.name), true)
+            }
+            _ => (head("expression"), false),
+        };
+        let mut args: Vec<_> = expr
+            .args()
+            .iter()
+            .map(|arg| self.nested(arg, levels - 1))
+            .collect();
+        match expr.op() {
+            Op::Subquery(_, plan) => with(with(node, "children", args), "plan", self.plan(plan)),
+            _ if is_operator => with(with(node, "left", args.remove(0)), "right", args.remove(0)),
+            _ => with(node, "children", args),
+        }
+    }
+
+    fn head(&self, op: &str, data_type: &DataType, sql: &str) -> Json {
+        json!({"op": op, "type": class_name(data_type), "sql": self.redactor.redact(sql)})
+    }
+}
+
+fn relation(source: &dyn Source) -> Json {
+    let schema = type_json(&DataType::Struct(source.schema().iter().cloned().collect()));
+    let Some(dataset) = source.dataset() else {
+        return json!({"op": "localRelation", "schema": schema});
+    };
+    let format = format_name(&source.describe());
+    let relation = json!({
+        "op": if format == "JDBC" { "JDBC" } else { "hadoopRead" },
+        "location": [url(&dataset)],
+        "format": format,
+        "schema": schema,
+        "dataSchema": schema,
+        "estimatedSize": source.files().iter().map(|file| file.bytes).sum::<u64>(),
+    });
+    json!({"op": "relation", "streaming": false, "catalog": null, "relation": relation})
+}
+
+fn url(DatasetName { namespace, name }: &DatasetName) -> String {
+    match namespace.as_str() {
+        "file" => format!("file://{name}"),
+        _ => format!("{namespace}/{}", name.trim_start_matches('/')),
+    }
+}
+
+/// A source's or a sink's description begins with its format.
+fn format_name(description: &str) -> String {
+    match description.split(' ').next().unwrap_or_default() {
+        format @ ("csv" | "jdbc" | "json" | "orc") => format.to_uppercase(),
+        format => capitalized(format),
+    }
+}
+
+fn capitalized(word: &str) -> String {
+    let mut letters = word.chars();
+    letters
+        .next()
+        .into_iter()
+        .flat_map(char::to_uppercase)
+        .chain(letters)
+        .collect()
+}
+
+fn fields(columns: &[Column]) -> Vec<Json> {
+    let field = |it: &Column| json!({"name": &*it.name, "type": class_name(&it.data_type)});
+    columns.iter().map(field).collect()
+}
+
+/// As Spark's `typeName`.
+fn type_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::TinyInt => "byte".into(),
+        DataType::SmallInt => "short".into(),
+        DataType::Int => "integer".into(),
+        DataType::BigInt => "long".into(),
+        other => other.to_string(),
+    }
+}
+
+/// As a Spark type prints itself, such as `LongType`.
+fn class_name(data_type: &DataType) -> String {
+    match data_type {
+        DataType::Void => "NullType".into(),
+        DataType::TimestampNtz => "TimestampNTZType".into(),
+        DataType::Decimal { precision, scale } => format!("DecimalType({precision},{scale})"),
+        DataType::YearMonthInterval(..) => "YearMonthIntervalType".into(),
+        DataType::DayTimeInterval(..) => "DayTimeIntervalType".into(),
+        DataType::Array(item) => format!("ArrayType({},true)", class_name(item)),
+        DataType::Map(key, value) => {
+            format!("MapType({},{},true)", class_name(key), class_name(value))
+        }
+        DataType::Struct(fields) => {
+            let field = |it: &Field| {
+                format!(
+                    "StructField({},{},true)",
+                    it.name,
+                    class_name(&it.data_type)
+                )
+            };
+            format!(
+                "StructType({})",
+                fields.iter().map(field).collect::<Vec<_>>().join(",")
+            )
+        }
+        plain => capitalized(&type_name(plain)) + "Type",
+    }
+}
+
+/// Spark's schema JSON.
+fn type_json(data_type: &DataType) -> Json {
+    match data_type {
+        DataType::Array(item) => {
+            json!({"type": "array", "elementType": type_json(item), "containsNull": true})
+        }
+        DataType::Map(key, value) => json!({
+            "type": "map",
+            "keyType": type_json(key),
+            "valueType": type_json(value),
+            "valueContainsNull": true,
+        }),
+        DataType::Struct(fields) => {
+            let field = |it: &Field| json!({"name": &*it.name, "type": type_json(&it.data_type), "nullable": true, "metadata": {}});
+            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Vec<_>>()})
+        }
+        plain => type_name(plain).into(),
+    }
+}

@@ -1,0 +1,238 @@
+//! A run's plans and facts as lineage events.
+
+mod config;
+mod datasets;
+mod log_entry;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tributary_exec::Execution;
+use tributary_lineage::quality::QualityLog;
+use tributary_lineage::{EventType, Listener, Redactor, RunEvent, facets};
+use tributary_plan::*;
+
+pub(crate) use config::{Transport, redactor};
+
+use crate::{Action, Output, OutputReport, Session};
+use datasets::{dataset, derivation, describe_edges, files, statistics};
+
+/// Sends one START, and then one COMPLETE or FAIL, whatever happens in between.
+pub(crate) struct Recorder {
+    listeners: Vec<Arc<dyn Listener>>,
+    event: RunEvent,
+    has_started: bool,
+    began: Instant,
+    redactor: Redactor,
+    /// Each output's plan as the log entry has it, if the log is on.
+    trees: Vec<String>,
+    quality: QualityLog,
+    /// For each of the event's outputs, its position among the run's, and its mode.
+    sinks: Vec<(usize, SaveMode)>,
+}
+
+impl Recorder {
+    pub fn new(session: &Session, action: &Action) -> Self {
+        let (mut event, redactor) = (config::first_event(session, action), redactor(session));
+        event.run.facets.insert(facets::ProcessingEngine {
+            name: "tributary".into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+        });
+        event.job.facets.insert(facets::JobType {
+            processing_type: "BATCH".into(),
+            integration: "TRIBUTARY".into(),
+            job_type: "JOB".into(),
+        });
+        if let Some(replay) = action.replay.clone() {
+            event.run.facets.insert(replay);
+        }
+        if let Some(sql) = &action.sql {
+            let (query, dialect) = (redactor.redact(sql), "spark".into());
+            event.job.facets.insert(facets::Sql { query, dialect });
+        }
+        Self {
+            listeners: session.listeners(),
+            began: Instant::now(),
+            redactor,
+            trees: Vec::new(),
+            event,
+            has_started: false,
+            quality: action.quality.clone(),
+            sinks: Vec::new(),
+        }
+    }
+
+    pub fn start(&mut self, outputs: &[Output]) {
+        if log::log_enabled!(target: log_entry::TARGET, log::Level::Info) {
+            let tree = |output| log_entry::tree(output, &self.redactor);
+            self.trees = outputs.iter().map(tree).collect();
+        }
+        if !self.listeners.is_empty() {
+            self.note_plans(outputs);
+            self.note_files(outputs);
+            self.send();
+        }
+    }
+
+    /// The event that the run would start with. Nobody is told.
+    pub fn describe(mut self, outputs: &[Output]) -> RunEvent {
+        self.note_plans(outputs);
+        self.event
+    }
+
+    fn note_plans(&mut self, outputs: &[Output]) {
+        let mut inputs = HashSet::new();
+        for (position, output) in outputs.iter().enumerate() {
+            let lineage = ColumnLineage::of(&output.plan);
+            for (name, schema) in &lineage.inputs {
+                if inputs.insert(name.clone()) {
+                    self.event.inputs.push(dataset(name, schema));
+                }
+            }
+            if let Some(sink) = output.sink() {
+                let schema = output.plan.schema();
+                let mut written = dataset(&sink.dataset(), &schema);
+                describe_edges(&mut written, &schema, &lineage);
+                written
+                    .facets
+                    .insert(derivation(&output.plan, &lineage, &self.redactor));
+                self.event.outputs.push(written);
+                self.sinks.push((position, sink.mode()));
+            }
+        }
+    }
+
+    /// All the files of each input, so that one that comes later can be told from one that was skipped.
+    fn note_files(&mut self, outputs: &[Output]) {
+        let mut listed: HashMap<DatasetName, Vec<FileIdentity>> = HashMap::default();
+        for output in outputs {
+            output.plan.walk_with_views(&mut |plan| {
+                if let Node::Scan(TableScan { source, .. }) = plan.node()
+                    && let Some(dataset) = source.dataset()
+                {
+                    listed.entry(dataset).or_default().extend(source.files());
+                }
+            });
+        }
+        for input in &mut self.event.inputs {
+            let (namespace, name) = (input.namespace.clone(), input.name.clone());
+            let mut all = listed
+                .remove(&DatasetName { namespace, name })
+                .unwrap_or_default();
+            all.sort_by(|a, b| a.path.cmp(&b.path));
+            all.dedup();
+            input.input_facets.insert(files(&all));
+        }
+    }
+
+    /// A dataset that is scanned several times counts as its fullest scan.
+    pub fn note_reads(&mut self, execution: &Execution) {
+        let reads = execution.reads();
+        for input in &mut self.event.inputs {
+            let is_input =
+                |it: DatasetName| it.namespace == input.namespace && it.name == input.name;
+            let scans = reads
+                .iter()
+                .filter(|(source, _)| source.dataset().is_some_and(is_input));
+            if let Some((_, facts)) = scans.max_by_key(|(_, facts)| facts.rows) {
+                let statistics = statistics(facts.rows, facts.bytes, &facts.files);
+                input
+                    .input_facets
+                    .insert(facets::InputStatistics(statistics));
+            }
+        }
+    }
+
+    pub fn finish(mut self, result: &Result<Vec<OutputReport>>) {
+        if !self.has_started {
+            self.send();
+        }
+        match result {
+            Ok(reports) => {
+                self.note_writes(reports);
+                self.event.advance(EventType::Complete);
+                for tree in &self.trees {
+                    log_entry::write(&self.event, self.began.elapsed(), tree);
+                }
+            }
+            Err(error) => {
+                let place = error.origin().span().map(|span| format!(" (at {span})"));
+                self.event.run.facets.insert(facets::ErrorMessage {
+                    message: self.redactor.redact(&error.summary()) + &place.unwrap_or_default(),
+                    programming_language: "Rust".into(),
+                });
+                self.event.advance(EventType::Fail);
+            }
+        }
+        self.quality.write_to(&mut self.event);
+        self.send();
+    }
+
+    /// An output that was left alone is no output of the run.
+    fn note_writes(&mut self, reports: &[OutputReport]) {
+        let mut sinks = self.sinks.iter();
+        self.event.outputs.retain_mut(|output| {
+            let written = sinks
+                .next()
+                .and_then(|(position, mode)| Some((reports[*position].written.as_ref()?, mode)));
+            let Some((facts, mode)) = written else {
+                return false;
+            };
+            let statistics = statistics(facts.rows, facts.bytes, &facts.files);
+            output
+                .output_facets
+                .insert(facets::OutputStatistics(statistics));
+            output.output_facets.insert(files(&facts.files));
+            let change = match mode {
+                SaveMode::Append => return true,
+                SaveMode::Overwrite => "OVERWRITE",
+                SaveMode::ErrorIfExists | SaveMode::Ignore => "CREATE",
+            };
+            output.facets.insert(facets::LifecycleStateChange {
+                lifecycle_state_change: change.into(),
+            });
+            true
+        });
+    }
+
+    fn send(&mut self) {
+        self.has_started = true;
+        for listener in &self.listeners {
+            if let Err(error) = listener.on_event(&self.event) {
+                log::warn!("a lineage event was not recorded: {error}");
+            }
+        }
+    }
+}
+
+/// Each dataset that the outputs read, once.
+pub(crate) fn inputs(outputs: &[Output]) -> Vec<DatasetName> {
+    let mut inputs = Vec::new();
+    for output in outputs {
+        output.plan.walk_with_views(&mut |plan| {
+            if let Node::Scan(scan) = plan.node() {
+                inputs.extend(scan.source.dataset().filter(|it| !inputs.contains(it)));
+            }
+        });
+    }
+    inputs
+}
+
+/// A variable of one step may show in the value at which a later step fails.
+pub(crate) fn hide_variables(mut error: Error, outputs: &[Output]) -> Error {
+    let mut seen = HashSet::new();
+    for output in outputs {
+        output.plan.walk_with_views(&mut |plan| {
+            for expr in plan.node().exprs() {
+                expr.walk(&mut |part| {
+                    if let Some(Span { source, .. }) = part.origin().span()
+                        && seen.insert(Arc::as_ptr(source))
+                    {
+                        error.hide_variables(source);
+                    }
+                });
+            }
+        });
+    }
+    error
+}

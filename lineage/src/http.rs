@@ -1,0 +1,262 @@
+//! Posts events to a catalog, such as Marquez or DataHub.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{Agent, Error};
+
+use crate::{Listener, RunEvent};
+
+/// The wait before each new attempt.
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+
+/// After so many lost events in a row, the catalog is left alone for a while, so that a script of
+/// many statements does not wait for it at each.
+const LOSSES_BEFORE_PAUSE: u32 = 2;
+const PAUSE: Duration = Duration::from_secs(30);
+
+/// It has no `Debug`, since it holds secrets.
+#[derive(Clone, PartialEq, Eq)]
+pub struct HttpConfig {
+    pub url: String,
+    /// What follows the URL's own path.
+    pub endpoint: String,
+    /// Sent as a bearer token.
+    pub api_key: Option<String>,
+    pub headers: Vec<(String, String)>,
+    /// For one event, with all its attempts.
+    pub timeout: Duration,
+}
+
+impl HttpConfig {
+    /// With OpenLineage's defaults.
+    pub fn new(url: impl Into<String>) -> Self {
+        Self {
+            url: url.into(),
+            endpoint: "api/v1/lineage".into(),
+            api_key: None,
+            headers: Vec::new(),
+            timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+/// Sends each event before the run goes on, so they arrive in order and none is lost at exit.
+pub struct HttpListener {
+    config: HttpConfig,
+    uri: Uri,
+    agent: Agent,
+    /// How many events in a row were lost, and when the last was.
+    losses: Mutex<Option<(u32, Instant)>>,
+}
+
+impl HttpListener {
+    /// Nothing is contacted, and no certificate is loaded, until the first event.
+    pub fn new(config: HttpConfig) -> io::Result<Self> {
+        let (base, query) = config
+            .url
+            .split_at(config.url.find('?').unwrap_or(config.url.len()));
+        let (base, endpoint) = (
+            base.trim_end_matches('/'),
+            config.endpoint.trim_start_matches('/'),
+        );
+        let uri = format!("{base}/{endpoint}{query}").parse::<Uri>().ok();
+        let uri = uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let invalid =
+            || io::Error::other("the catalog's URL must be a valid http:// or https:// URL");
+        let uri = uri.ok_or_else(invalid)?;
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds in seconds"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(provider);
+        // A redirect would turn the POST into a GET, and the event would seem to have arrived.
+        let mut agent = Agent::config_builder()
+            .tls_config(tls.build())
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .user_agent(concat!("tributary/", env!("CARGO_PKG_VERSION")));
+        if uri.host().is_some_and(is_loopback) {
+            agent = agent.proxy(None);
+        }
+        Ok(Self {
+            config,
+            uri,
+            agent: agent.build().into(),
+            losses: Mutex::default(),
+        })
+    }
+
+    pub fn config(&self) -> &HttpConfig {
+        &self.config
+    }
+
+    fn deliver(&self, body: &[u8]) -> Result<(), Error> {
+        let began = Instant::now();
+        let time_left = || self.config.timeout.saturating_sub(began.elapsed());
+        let mut delays = RETRY_DELAYS.into_iter();
+        loop {
+            match (self.post(body, time_left()), delays.next()) {
+                (Err(error), Some(delay)) if may_pass(&error) && delay < time_left() => {
+                    std::thread::sleep(delay);
+                }
+                (outcome, _) => return outcome,
+            }
+        }
+    }
+
+    fn post(&self, body: &[u8], timeout: Duration) -> Result<(), Error> {
+        let request = self
+            .agent
+            .post(&self.uri)
+            .config()
+            .timeout_global(Some(timeout));
+        let mut request = request.build().content_type("application/json");
+        if let Some(key) = &self.config.api_key {
+            request = request.header("Authorization", format!("Bearer {key}"));
+        }
+        for (name, value) in &self.config.headers {
+            request = request.header(name, value);
+        }
+        match request.send(body)?.status() {
+            status if status.is_success() => Ok(()),
+            status => Err(Error::StatusCode(status.as_u16())),
+        }
+    }
+
+    /// It names the host alone: the rest of the URL may hold a secret.
+    fn failure(&self, cause: impl std::fmt::Display) -> io::Error {
+        let host = self.uri.host().unwrap_or_default();
+        let port = self
+            .uri
+            .port()
+            .map(|port| format!(":{port}"))
+            .unwrap_or_default();
+        io::Error::other(format!("the catalog at {host}{port}: {cause}"))
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|it| it.is_loopback())
+}
+
+fn may_pass(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::StatusCode(408 | 429 | 500..)
+            | Error::Io(_)
+            | Error::ConnectionFailed
+            | Error::HostNotFound
+    )
+}
+
+impl Listener for HttpListener {
+    fn on_event(&self, event: &RunEvent) -> io::Result<()> {
+        let mut losses = self.losses.lock().unwrap_or_else(PoisonError::into_inner);
+        if losses
+            .is_some_and(|(count, last)| count >= LOSSES_BEFORE_PAUSE && last.elapsed() < PAUSE)
+        {
+            return Err(self.failure("not tried, since it failed a moment ago"));
+        }
+        let outcome = self.deliver(&serde_json::to_vec(event)?);
+        *losses = match &outcome {
+            Err(error) if may_pass(error) || matches!(error, Error::Timeout(_)) => {
+                Some((losses.map_or(1, |(count, _)| count + 1), Instant::now()))
+            }
+            _ => None,
+        };
+        outcome.map_err(|error| match error {
+            Error::BadUri(_) => self.failure("its URL is not valid"),
+            error => self.failure(error),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read, Write};
+    use std::net::TcpListener;
+    use std::thread::JoinHandle;
+
+    use super::*;
+
+    /// Answers one request with each status, and gives the requests' heads and bodies.
+    fn catalog(statuses: &'static [u16]) -> (String, JoinHandle<Vec<(String, RunEvent)>>) {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", server.local_addr().unwrap());
+        let answer = move |status| {
+            let mut client = BufReader::new(server.accept().unwrap().0);
+            let mut head = String::new();
+            while client.read_line(&mut head).unwrap() > 2 {}
+            let length = head
+                .lines()
+                .find_map(|it| it.strip_prefix("content-length: "));
+            let mut body = vec![0; length.unwrap().parse().unwrap()];
+            client.read_exact(&mut body).unwrap();
+            write!(
+                client.get_mut(),
+                "HTTP/1.1 {status} X\r\nconnection: close\r\n\r\n"
+            )
+            .unwrap();
+            (head, serde_json::from_slice(&body).unwrap())
+        };
+        (
+            url,
+            std::thread::spawn(|| statuses.iter().map(answer).collect()),
+        )
+    }
+
+    #[test]
+    fn tries_again_while_the_catalog_is_busy() {
+        let (url, server) = catalog(&[503, 429, 201]);
+        let mut config = HttpConfig::new(url + "/base/?team=a");
+        config.api_key = Some("k3y".into());
+        let event = RunEvent::start("tests", "job");
+        HttpListener::new(config).unwrap().on_event(&event).unwrap();
+        let (head, received) = server.join().unwrap().pop().unwrap();
+        assert!(
+            head.starts_with("POST /base/api/v1/lineage?team=a "),
+            "{head}"
+        );
+        assert!(head.contains("authorization: Bearer k3y\r\n"), "{head}");
+        assert_eq!(received.run.run_id, event.run.run_id);
+    }
+
+    #[test]
+    fn a_refusal_or_a_redirect_is_final_and_tells_no_secret() {
+        let (url, server) = catalog(&[401, 302]);
+        let url = url.replace("://", "://ada:hunter2@") + "?key=hunter2";
+        let listener = HttpListener::new(HttpConfig::new(url)).unwrap();
+        for status in ["401", "302"] {
+            let error = listener.on_event(&RunEvent::start("tests", "job"));
+            let message = error.unwrap_err().to_string();
+            assert!(
+                message.contains(status) && !message.contains("hunter2"),
+                "{message}"
+            );
+        }
+        server.join().unwrap();
+    }
+
+    #[test]
+    fn a_silent_catalog_times_out_and_is_then_left_alone() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut config = HttpConfig::new(format!("http://{}", server.local_addr().unwrap()));
+        config.timeout = Duration::from_millis(50);
+        let listener = HttpListener::new(config).unwrap();
+        for wanted in ["timeout", "timeout", "not tried"] {
+            let error = listener
+                .on_event(&RunEvent::start("tests", "job"))
+                .unwrap_err();
+            assert!(error.to_string().contains(wanted), "{error}");
+        }
+    }
+}
