@@ -1,10 +1,10 @@
-//! The list of functions in `docs/sql.md` is that of the registry.
+//! The list of functions in `docs/functions.md` is that of the registry.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tributary_functions::Registry;
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/sql.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/functions.md");
 const MARKER: &str = "<!-- Generated: UPDATE_DOCS=1 cargo test -p tributary-tests docs -->\n";
 
 #[test]
@@ -33,6 +33,6 @@ fn the_function_list_is_current() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(PAGE, [prose, MARKER, &list].concat()).unwrap();
     } else {
-        assert!(listed == list, "docs/sql.md is out of date. {MARKER}");
+        assert!(listed == list, "docs/functions.md is out of date. {MARKER}");
     }
 }

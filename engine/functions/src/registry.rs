@@ -10,10 +10,10 @@ use crate::{Function, Output, aggregate, scalar};
 
 /// Spark's functions that we lack. A star stands for any ending.
 const MISSING: &str = "aes_* approx_top_k* bitmap_* collat* count_min_sketch counter_diff \
-    current_path current_time from_avro from_protobuf from_xml histogram_numeric hll_* \
-    input_file_block_* is_valid_variant is_variant_null java_method kll_* localtime make_time \
+    current_path current_time from_protobuf from_xml histogram_numeric hll_* \
+    input_file_* is_valid_variant is_variant_null java_method kll_* localtime make_time \
     measure parse_json reflect schema_of_avro schema_of_variant* schema_of_xml sentences st_* \
-    theta_* time_bucket time_diff time_from_* time_to_* time_trunc timestamp_nanos to_avro \
+    theta_* time_bucket time_diff time_from_* time_to_* time_trunc timestamp_nanos \
     to_protobuf to_time to_variant_object to_xml try_aes_* try_make_interval try_parse_json \
     try_reflect try_to_time try_variant_* tuple_* unix_nanos variant_* vector_* xpath*";
 
@@ -116,6 +116,13 @@ impl Registry {
             Call::new(&bound_name, call.args, call.settings).apply(function.clone())
         };
         Arc::make_mut(&mut self.registered).insert(name, Binder::Scalar(Arc::new(bind)));
+    }
+
+    /// Adds a scalar function that checks its own arguments, and makes its own call.
+    pub fn register_binder(&mut self, name: &str, bind: fn(Vec<Expr>, &Settings) -> Result<Expr>) {
+        let bind = move |call: Call| bind(call.args, call.settings);
+        let binder = Binder::Scalar(Arc::new(bind));
+        Arc::make_mut(&mut self.registered).insert(name.to_lowercase(), binder);
     }
 
     fn find(&self, lowercase: &str) -> Option<&Binder> {

@@ -116,19 +116,11 @@ fn through_text<F: Default>(digits: i128, scale: u8, parse: fn(&[u8]) -> Option<
     parse(&written).unwrap_or_default()
 }
 
-/// A finite double as the shortest digits that read back, and the places after their point.
-pub(crate) fn shortest_digits(number: f64) -> (i128, i32) {
-    let mut written = [0; lexical_core::BUFFER_SIZE];
-    let written = &*lexical_core::write(number.abs(), &mut written);
-    let mut parts = written.split(|byte| *byte == b'e');
-    let mantissa = parts.next().unwrap_or_default();
-    let exponent = parts.next().and_then(text::parse_integer).unwrap_or(0);
-    let point = mantissa.iter().position(|byte| *byte == b'.');
-    let places = point.map_or(0, |point| mantissa.len() - point - 1);
-    let digits = mantissa.iter().filter(|byte| byte.is_ascii_digit());
-    let magnitude = digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
-    let digits = if number < 0.0 { -magnitude } else { magnitude };
-    (digits, places as i32 - exponent as i32)
+/// A finite double as the digits that it prints with, and the places after their point.
+pub(crate) fn printed_digits(number: f64) -> (i128, i32) {
+    let (magnitude, places) = text::printed_digits(number);
+    let sign = if number < 0.0 { -1 } else { 1 };
+    (sign * i128::from(magnitude), places)
 }
 
 /// A double's digits at `scale`, unless it is so near a tie that it matters how it prints.
@@ -145,7 +137,7 @@ pub(crate) fn from_double(number: f64, scale: i32) -> Option<i128> {
     if let Some(digits) = round_far_from_tie(number, scale) {
         return Some(digits.into());
     }
-    match shortest_digits(number) {
+    match printed_digits(number) {
         (0, _) => Some(0),
         (digits, places) => match scale - places {
             ..-38 => Some(0),

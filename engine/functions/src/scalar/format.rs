@@ -27,7 +27,7 @@ struct Magnitude {
 
 impl Magnitude {
     fn of_double(number: f64) -> Self {
-        let (digits, scale) = decimal::shortest_digits(number.abs());
+        let (digits, scale) = decimal::printed_digits(number.abs());
         Self { digits, scale }
     }
 

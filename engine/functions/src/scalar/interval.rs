@@ -71,7 +71,11 @@ fn is_time(data_type: &T) -> bool {
 
 pub(super) fn is_involved(call: &Call) -> bool {
     let mut types = call.args.iter().map(Expr::data_type);
-    types.any(|data_type| is_interval(data_type) || is_time(data_type))
+    types.any(|data_type| is_interval(data_type) || is_time(data_type)) || is_made(&call.args[1])
+}
+
+fn is_made(interval: &Expr) -> bool {
+    matches!(interval.op(), Op::Call(function) if *function.name == *MAKE_INTERVAL)
 }
 
 /// The zone whose clocks a value of the type is read on.
@@ -110,14 +114,17 @@ pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
     let is_try = call.is_try();
     let mut call = call.errors_are_null(is_try);
     let sign = if operator == Subtract { -1 } else { 1 };
-    let is_made =
-        matches!(call.args[1].op(), Op::Call(function) if *function.name == *MAKE_INTERVAL);
+
     match (&a, operator, &b) {
-        (_, Add | Subtract, _) if is_made && is_time(&a) => move_by_parts(call, sign),
-        (T::String, Add | Subtract, T::DayTimeInterval(..)) => {
+        (_, Add | Subtract, _) if is_made(&call.args[1]) && is_time(&a) => {
+            move_by_parts(call, sign)
+        }
+        (T::String, Add | Subtract, _)
+            if matches!(b, T::DayTimeInterval(..)) || is_made(&call.args[1]) =>
+        {
             call.cast(0, &T::Timestamp)?;
             let settings = call.settings;
-            coerce::implicit_cast(move_time(call, sign)?, &T::String, settings)
+            coerce::implicit_cast(arithmetic(call, operator)?, &T::String, settings)
         }
         (_, Add | Subtract, _) if is_time(&a) && is_interval(&b) => move_time(call, sign),
         (T::Date, Add | Subtract, T::TinyInt | T::SmallInt | T::Int) => {

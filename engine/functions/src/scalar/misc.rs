@@ -1,6 +1,6 @@
 //! Casts written as calls, raising errors, and facts about the session.
 
-use tributary_plan::{DataType as T, Error, Expr, Result, Value};
+use tributary_plan::{DataType as T, Error, Expr, Result, Value, current_morsel};
 
 use crate::bind::{Call, int, string};
 use crate::coerce;
@@ -49,6 +49,20 @@ pub(super) fn register(functions: &mut Builtins) {
             Some(failure),
             call.settings,
         )
+    });
+
+    // As in Spark, with a morsel for a partition: its number, then 33 bits that count its rows.
+    functions.binder("monotonically_increasing_id", |call| {
+        let mut last = -1i64;
+        call.nondeterministic().apply(move || {
+            let morsel = current_morsel() as i64;
+            last = if last >> 33 == morsel {
+                last + 1
+            } else {
+                morsel << 33
+            };
+            last
+        })
     });
 
     let mut fact = |names, value: fn() -> Expr| {

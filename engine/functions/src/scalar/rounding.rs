@@ -70,7 +70,7 @@ impl Rounding {
         if let Some(digits) = decimal::round_far_from_tie(number, places) {
             return decimal::to_double(digits.into(), places as u8);
         }
-        let (digits, scale) = decimal::shortest_digits(number);
+        let (digits, scale) = decimal::printed_digits(number);
         let kept = self.drop_digits(digits, scale.saturating_sub(places));
         let exponent = -i64::from(scale.min(places));
         format!("{kept}e{exponent}").parse().unwrap_or(number)

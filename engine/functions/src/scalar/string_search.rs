@@ -30,13 +30,9 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.scalar("split_part", split_part);
     functions.binder("levenshtein", levenshtein);
     functions.scalar("jaro_winkler_similarity", |a: &str, b: &str| {
-        let shared = a
-            .chars()
-            .zip(b.chars())
-            .take(4)
-            .take_while(|(a, b)| a == b)
-            .count();
-        let jaro = strsim::jaro(a, b);
+        let [a, b] = [a, b].map(|text| text.encode_utf16().collect::<Vec<_>>());
+        let shared = a.iter().zip(&b).take(4).take_while(|(a, b)| a == b).count();
+        let jaro = strsim::generic_jaro(&a, &b);
         jaro + 0.1 * shared as f64 * (1.0 - jaro)
     });
     functions.scalar("soundex", soundex);

@@ -1,6 +1,4 @@
-//! Names, users' own functions, and the list in the manual.
-
-use std::collections::BTreeMap;
+//! Names, users' own functions, and calls with any arguments.
 
 use super::*;
 use crate::bind::{int, string};
@@ -81,6 +79,11 @@ fn no_call_panics() {
         ..Settings::default()
     });
     for name in functions.names() {
+        let with_three = functions.bind_scalar(name, vec![Expr::null(T::Void); 3], &settings[0]);
+        let takes_three = with_three.is_ok()
+            && functions
+                .bind_scalar(name, vec![Expr::null(T::Void); 8], &settings[0])
+                .is_err();
         let mut lists = vec![Vec::new()];
         while let Some(args) = lists.pop() {
             let run = |settings| -> Result<()> {
@@ -113,17 +116,11 @@ fn no_call_panics() {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 settings.each_ref().map(run)
             }));
-            let Ok([outcome, _]) = outcome else {
+            if outcome.is_err() {
                 panicked.push(format!("{name}{args:?}"));
                 break;
-            };
-            let is_miscounted =
-                outcome.is_err_and(|error| error.summary().contains("WRONG_NUM_ARGS"));
-            if args.len() < 2
-                || args.len() == 2
-                    && is_miscounted
-                    && !matches!(functions.bind_scalar(name, vec![int(2); 3], &settings[0]), Err(error) if error.summary().contains("WRONG_NUM_ARGS"))
-            {
+            }
+            if args.len() < 2 || args.len() == 2 && takes_three {
                 lists.extend(
                     samples
                         .iter()
@@ -133,41 +130,4 @@ fn no_call_panics() {
         }
     }
     assert_eq!(panicked, [""; 0]);
-}
-
-/// With `UPDATE_DOCS=1`, writes the list anew.
-#[test]
-fn the_manual_lists_every_function() {
-    const HEADING: &str = "## All functions\n";
-    let functions = Registry::builtin();
-    let mut families: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for name in functions
-        .names()
-        .into_iter()
-        .filter(|name| name.starts_with(char::is_alphabetic))
-    {
-        families
-            .entry(functions.family(name).unwrap())
-            .or_default()
-            .push(format!("`{name}`"));
-    }
-    let count: usize = families.values().map(Vec::len).sum();
-    let mut list = format!(
-        "{HEADING}\nThere are {count}, beside the operators. This list is generated from the registry.\n"
-    );
-    for (family, names) in families {
-        let lines: Vec<_> = names.chunks(6).map(|names| names.join(", ")).collect();
-        list += &format!("\n### {family}\n\n{}\n", lines.join(",\n"));
-    }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
-    let manual = std::fs::read_to_string(path).unwrap();
-    let (prose, _) = manual.split_once(HEADING).unwrap();
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        return std::fs::write(path, format!("{prose}{list}")).unwrap();
-    }
-    assert_eq!(
-        manual,
-        format!("{prose}{list}"),
-        "run this test with UPDATE_DOCS=1"
-    );
 }

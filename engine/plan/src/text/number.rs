@@ -1,6 +1,6 @@
 //! Numbers and booleans.
 
-use lexical_core::{FromLexical, ToLexical};
+use lexical_core::FromLexical;
 
 use super::trim_blanks;
 
@@ -178,43 +178,53 @@ pub fn write_float(out: &mut Vec<u8>, value: f32) {
     write_floating(out, value, f64::from(value), f32::MANTISSA_DIGITS);
 }
 
-fn write_floating<F: ToLexical + std::fmt::LowerExp>(
-    out: &mut Vec<u8>,
-    value: F,
-    wide: f64,
-    bits: u32,
-) {
+fn write_floating<F: ryu::Float>(out: &mut Vec<u8>, value: F, wide: f64, bits: u32) {
     if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
-        let mut buffer = [0; lexical_core::BUFFER_SIZE];
-        if wide.is_sign_negative() {
-            out.push(b'-');
-        }
-        return out.extend_from_slice(split_sign(lexical_core::write(value, &mut buffer)).1);
+        return out.extend_from_slice(ryu::Buffer::new().format_finite(value).as_bytes());
     }
-    let text = match wide {
-        f64::INFINITY => "Infinity".to_owned(),
-        f64::NEG_INFINITY => "-Infinity".to_owned(),
-        _ if wide.is_nan() => "NaN".to_owned(),
-        _ if wide.fract() == 0.0 && wide.abs() < i64::MAX as f64 => whole_number(wide as i64, bits),
-        _ => match format!("{value:e}") {
-            text if text.contains('.') => text.replace('e', "E"),
-            _ => format!("{value:.1e}").replace('e', "E"),
-        },
-    };
-    out.extend_from_slice(text.as_bytes());
+    if wide < 0.0 {
+        out.push(b'-');
+    }
+    if !wide.is_finite() {
+        return out.extend_from_slice(if wide.is_nan() { b"NaN" } else { b"Infinity" });
+    }
+    let (mut digits, mut places) = digits_of(value, wide, bits);
+    while digits % 10 == 0 {
+        (digits, places) = (digits / 10, places - 1);
+    }
+    let more_digits = digits.ilog10();
+    match more_digits {
+        // Java prints at least two digits, and of the least double the second is not zero.
+        0 if wide.abs() == 5e-324 => return out.extend_from_slice(b"4.9E-324"),
+        0 => write_decimal(out, i128::from(digits) * 10, 1),
+        _ => write_decimal(out, digits.into(), more_digits as u8),
+    }
+    out.push(b'E');
+    write_integer(out, i64::from(more_digits) - i64::from(places));
 }
 
-/// Java 17 prints a large whole number with all the digits that its `bits` could tell apart, which
-/// may be more than the shortest that read back.
-fn whole_number(number: i64, bits: u32) -> String {
-    let lost_bits = number.unsigned_abs().ilog2().saturating_sub(bits + 1);
-    let unit = 10u64.pow((1u64 << lost_bits).ilog10());
-    let digits = ((number.unsigned_abs() + unit / 2) / unit * unit).to_string();
-    let (sign, fraction) = (
-        if number < 0 { "-" } else { "" },
-        digits[1..].trim_end_matches('0'),
-    );
-    format!("{sign}{}.{fraction:0<1}E{}", &digits[..1], digits.len() - 1)
+/// The digits that a finite double's magnitude prints with, and how many places are after their
+/// point, which may be fewer than none. Spark rounds these, not the exact binary value.
+pub fn printed_digits(value: f64) -> (u64, i32) {
+    digits_of(value, value, f64::MANTISSA_DIGITS)
+}
+
+fn digits_of<F: ryu::Float>(value: F, wide: f64, bits: u32) -> (u64, i32) {
+    if wide.fract() == 0.0 && (1.0..i64::MAX as f64).contains(&wide.abs()) {
+        // Java 17 gives a whole number all the digits that its `bits` could tell apart, which may
+        // be more than the shortest that read back.
+        let whole = wide.abs() as u64;
+        let dropped = (1u64 << whole.ilog2().saturating_sub(bits + 1)).ilog10();
+        let unit = 10u64.pow(dropped);
+        return ((whole + unit / 2) / unit, -(dropped as i32));
+    }
+    let mut buffer = ryu::Buffer::new();
+    let shortest = split_sign(buffer.format_finite(value).as_bytes()).1;
+    DecimalText::split(shortest).map_or((0, 0), |text| {
+        let digits = text.whole.iter().chain(text.fraction);
+        let digits = digits.fold(0, |number, digit| number * 10 + u64::from(digit - b'0'));
+        (digits, text.fraction.len() as i32 - text.exponent)
+    })
 }
 
 /// With all the places of its scale, and never an exponent.
@@ -297,6 +307,9 @@ mod tests {
             "9.9E-4",
             "9999999.0",
             "1.0E7",
+            "-1.7976931348623157E308",
+            "9.398586120957142E14",
+            "6.9831776461433744E16",
             "4.9E-324",
             "-Infinity",
             "NaN",
@@ -306,5 +319,9 @@ mod tests {
         }
         assert_eq!(parse_double(b"2.5d"), Some(2.5));
         assert_eq!(written(|out| write_float(out, 0.1)), "0.1");
+        assert_eq!(
+            written(|out| write_float(out, 50_375.0 + 1.0 / 16.0)),
+            "50375.062"
+        );
     }
 }

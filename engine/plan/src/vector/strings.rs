@@ -18,6 +18,7 @@ impl StringView {
 
     /// The view of `buffer[offset..offset + len]`, where `buffer` has the number `index`.
     #[inline(always)]
+    #[expect(clippy::new_ret_no_self, reason = "a view is a plain u128")]
     pub fn new(buffer: &[u8], index: u32, offset: usize, len: usize) -> u128 {
         if len > Self::MAX_INLINE {
             let prefix = buffer[offset..]
