@@ -20,6 +20,7 @@
 //! Each step is resolved when it is made, so a mistake is reported by the call that holds it. No
 //! row is read until an action asks for it, and every action goes through [`Session::run`].
 
+mod avro;
 mod column;
 mod events;
 mod explain;

@@ -9,21 +9,26 @@ use crate::text::Compression;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
+    Avro,
     Csv,
     Json,
+    Orc,
     Parquet,
     Text,
 }
 
-const NAMES: [(&str, Format); 4] = [
+const NAMES: [(&str, Format); 6] = [
+    ("avro", Format::Avro),
     ("csv", Format::Csv),
     ("json", Format::Json),
+    ("orc", Format::Orc),
     ("parquet", Format::Parquet),
     ("text", Format::Text),
 ];
 
 impl Format {
     pub fn named(name: &str) -> Result<Self> {
+        let name = name.strip_prefix("com.databricks.spark.").unwrap_or(name);
         let is_it = |(known, _): &(&str, Self)| known.eq_ignore_ascii_case(name);
         let found = NAMES.into_iter().find(is_it);
         found.map(|(_, format)| format).ok_or_else(|| {
@@ -60,16 +65,22 @@ impl Format {
         match extension.as_encoded_bytes() {
             b"csv" | b"tsv" | b"psv" => Ok(Self::Csv),
             b"json" | b"jsonl" | b"ndjson" => Ok(Self::Json),
+            b"avro" => Ok(Self::Avro),
+            b"orc" => Ok(Self::Orc),
             b"parquet" => Ok(Self::Parquet),
             b"txt" | b"text" | b"log" => Ok(Self::Text),
             // Hive and Impala give their files no extension, or one of their own.
-            _ if file.open()?.read(0..file.bytes.min(4))? == b"PAR1" => Ok(Self::Parquet),
-            _ => Err(
-                Error::plain(format!("the name of {file} does not tell its format")).with_help(
-                    "choose other files with a pattern, such as `*.csv`, or name the format: \
+            _ => match &file.open()?.read(0..file.bytes.min(4))?[..] {
+                b"PAR1" => Ok(Self::Parquet),
+                b"Obj\x01" => Ok(Self::Avro),
+                [b'O', b'R', b'C', _] => Ok(Self::Orc),
+                _ => Err(
+                    Error::plain(format!("the name of {file} does not tell its format")).with_help(
+                        "choose other files with a pattern, such as `*.csv`, or name the format: \
                      CREATE TEMP VIEW t USING csv OPTIONS (path '...')",
+                    ),
                 ),
-            ),
+            },
         }
     }
 }

@@ -2,27 +2,34 @@
 //!
 //! - `files` finds a dataset's files and partitions.
 //! - `scan` turns any format into a source, and filters rows while they are decoded.
-//! - `parquet`, `csv`, `json` and `text` are the formats. The last holds what all text shares.
+//! - `parquet`, `avro`, `orc`, `csv`, `json` and `text` are the formats. The last also holds what
+//!   all text shares.
 //! - `output` stages a dataset and commits it whole.
 //!
 //! Opening a source reads footers or infers types on rayon's current pool.
 
+mod avro;
+mod calendar;
 mod csv;
 mod files;
 mod format;
 mod json;
 mod options;
+mod orc;
 mod output;
 mod parquet;
 mod scan;
 mod simd;
+mod spark;
 mod text;
+mod varint;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
 
+pub use avro::AvroSchema;
 use files::{DataFile, Listing, ListingOptions, Partitions};
 use format::Format;
 use options::OptionReader;
@@ -101,6 +108,8 @@ fn open(
         settings,
     };
     let table: Arc<dyn Table> = match format {
+        Format::Avro => Arc::new(avro::AvroTable::open(opening)?),
+        Format::Orc => Arc::new(orc::OrcTable::open(opening)?),
         Format::Csv => Arc::new(csv::CsvTable::open(opening)?),
         Format::Json => Arc::new(json::JsonTable::open(opening)?),
         Format::Parquet => Arc::new(parquet::ParquetTable::open(opening)?),

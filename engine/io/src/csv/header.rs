@@ -120,6 +120,17 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
         }
     };
     options.set("sep", char::from(separator));
+    // Typed as `id, name`, or aligned as `id | name`.
+    let header = &sample.text[..sample.line_end(0).map_or(0, |(end, _)| end)];
+    let separators = || memchr::memchr_iter(separator, header);
+    let is_padded =
+        |is_space: &dyn Fn(usize) -> bool| separators().count() > 0 && separators().all(is_space);
+    if is_padded(&|at| header[at + 1..].starts_with(b" ")) {
+        options.set("ignoreLeadingWhiteSpace", "true");
+    }
+    if is_padded(&|at| header[..at].ends_with(b" ")) {
+        options.set("ignoreTrailingWhiteSpace", "true");
+    }
     Ok(options)
 }
 

@@ -4,6 +4,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use tributary_plan::{Batch, DataType, Error, Field, Result, Schema, Settings};
 
 use crate::Options;
+use crate::avro::AvroEncoder;
 use crate::csv::CsvWriter;
 use crate::format::Format;
 use crate::json::JsonWriter;
@@ -60,6 +61,8 @@ pub(super) fn open(
 ) -> Result<Box<dyn Encoder>> {
     let (rows, extension): (Box<dyn RowWriter>, _) = match format {
         Format::Parquet => return Ok(Box::new(ParquetEncoder::new(schema, options)?)),
+        Format::Avro => return Ok(Box::new(AvroEncoder::new(schema, options)?)),
+        Format::Orc => return Err(Error::unsupported("writing ORC")),
         Format::Csv => {
             let is_text = |it: &DataType| !it.is_nested() && *it != DataType::Binary;
             if let Some(field) = schema.iter().find(|field| !is_text(&field.data_type)) {

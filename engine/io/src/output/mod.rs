@@ -49,7 +49,10 @@ pub fn open_sink(request: SinkRequest) -> Result<Arc<dyn Sink>> {
         request,
     };
     let any_schema: Schema = Arc::new([Field::new("value", DataType::String)]);
-    sink.read_options(&any_schema, &Settings::default())?;
+    // A schema of the user's own can be held only against the real columns.
+    if sink.request.options.get("avroSchema").is_none() {
+        sink.read_options(&any_schema, &Settings::default())?;
+    }
     Ok(Arc::new(sink))
 }
 

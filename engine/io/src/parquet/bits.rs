@@ -1,7 +1,7 @@
 //! Numbers packed in a few bits each, least significant bit first, in groups of eight.
 
-use super::header::write_varint;
 use crate::simd::load_word;
+use crate::varint::write_varint;
 
 /// How many bits the numbers up to `greatest` need.
 pub(super) fn width_of(greatest: u32) -> usize {

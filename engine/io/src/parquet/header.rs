@@ -1,5 +1,7 @@
 //! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own private.
 
+use crate::varint::{take_varint, take_zigzag, write_zigzag};
+
 pub(super) const PLAIN: i64 = 0;
 pub(super) const PLAIN_DICTIONARY: i64 = 2;
 pub(super) const RLE: i64 = 3;
@@ -78,7 +80,7 @@ impl PageHeader {
     pub fn write(&self, out: &mut Vec<u8>) {
         let next_field = |out: &mut Vec<u8>, number: i64| {
             out.push(1 << 4 | I32);
-            write_varint(out, (number as u64) << 1);
+            write_zigzag(out, number);
         };
         next_field(out, self.kind);
         next_field(out, self.plain_bytes as i64);
@@ -95,34 +97,11 @@ impl PageHeader {
     }
 }
 
-pub(super) fn write_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
-/// Takes a number off the front.
-#[inline]
-pub(super) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut number = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
-}
-
 struct Thrift<'a>(&'a [u8]);
 
 impl Thrift<'_> {
     fn integer(&mut self) -> Option<i64> {
-        let zigzag = take_varint(&mut self.0)?;
-        Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
+        take_zigzag(&mut self.0)
     }
 
     fn size(&mut self) -> Option<usize> {

@@ -12,6 +12,9 @@ use tributary_plan::Error;
 pub(crate) use read::ParquetTable;
 pub(crate) use write::ParquetEncoder;
 
+/// How a footer names us.
+const WRITER: &str = "tributary";
+
 fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::new("FAILED_READ_FILE", format!("damaged Parquet: {problem}"))
 }

@@ -3,7 +3,53 @@
 use std::sync::Arc;
 
 use tributary_plan::text::POWERS_OF_TEN;
-use tributary_plan::{DataType, Error, Field, Flat, List, MAX_DECIMAL_PRECISION, Result, Values};
+use tributary_plan::{
+    DataType, Error, Field, Flat, List, MAX_DECIMAL_PRECISION, Result, Schema, Values,
+};
+
+use crate::files::DataFile;
+
+/// The columns of files that each have a schema of their own.
+pub(crate) struct Mapping {
+    pub schema: Schema,
+    /// For each file and column, which of the file's fields holds it.
+    pub positions: Vec<Vec<Option<usize>>>,
+}
+
+impl Mapping {
+    pub fn new(files: &[DataFile], stored: &[Schema], declared: Option<Schema>) -> Result<Self> {
+        let files = || files.iter().zip(stored);
+        let mut merged = Vec::new();
+        for (file, fields) in files().filter(|_| declared.is_none()) {
+            merge_fields(&mut merged, fields).map_err(|error| error.context(file))?;
+        }
+        let schema = declared.unwrap_or(merged.into());
+        let positions =
+            files().map(|(file, fields)| positions(fields, &schema).map_err(|it| it.context(file)));
+        Ok(Self {
+            positions: positions.collect::<Result<_>>()?,
+            schema,
+        })
+    }
+}
+
+fn positions(stored: &[Field], wanted: &[Field]) -> Result<Vec<Option<usize>>> {
+    let position = |(index, field): (usize, &Field)| {
+        let position = match stored.get(index) {
+            Some(same) if same.name == field.name => Some(index),
+            _ => find_field(stored, &field.name),
+        };
+        match position.map(|at| &stored[at].data_type) {
+            Some(found) if !can_conform(found, &field.data_type) => {
+                let (name, found, wanted) = (&field.name, found.sql(), field.data_type.sql());
+                let problem = format!("`{name}` is {found}, and cannot be read as {wanted}");
+                Err(Error::new("FAILED_READ_FILE", problem))
+            }
+            _ => Ok(position),
+        }
+    };
+    wanted.iter().enumerate().map(position).collect()
+}
 
 /// The field of exactly that name, or else of that name in another letter case.
 pub(crate) fn find_field(fields: &[Field], name: &str) -> Option<usize> {
@@ -13,7 +59,7 @@ pub(crate) fn find_field(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 /// Adds the fields that `merged` lacks, and widens those that it has.
-pub(crate) fn merge_fields(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
+fn merge_fields(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
     if merged == fields {
         return Ok(());
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector};
 
-pub(crate) use conform::{can_conform, conform, find_field, merge_fields};
+pub(crate) use conform::{Mapping, can_conform, conform, find_field};
 pub(crate) use source::FileSource;
 
 /// The files of one dataset, opened by their format. Files are numbered as they were listed.

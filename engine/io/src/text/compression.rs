@@ -15,6 +15,7 @@ pub(crate) enum Compression {
     /// The zlib format, which Hadoop calls deflate. We only read it.
     Deflate,
     Zstd,
+    Bzip2,
 }
 
 impl Compression {
@@ -24,9 +25,10 @@ impl Compression {
             b"gz" | b"gzip" => Ok(Self::Gzip),
             b"deflate" => Ok(Self::Deflate),
             b"zst" | b"zstd" => Ok(Self::Zstd),
-            b"bz2" | b"lz4" | b"lzo" | b"snappy" | b"xz" | b"zip" => {
+            b"bz2" => Ok(Self::Bzip2),
+            b"lz4" | b"lzo" | b"snappy" | b"xz" | b"zip" => {
                 let feature = format!("the compression of {}", path.display());
-                Err(Error::unsupported(feature).with_help("text may be in gzip or zstd"))
+                Err(Error::unsupported(feature).with_help("text may be in gzip, zstd or bzip2"))
             }
             _ => Ok(Self::None),
         }
@@ -38,6 +40,7 @@ impl Compression {
             ("uncompressed", Self::None),
             ("gzip", Self::Gzip),
             ("zstd", Self::Zstd),
+            ("bzip2", Self::Bzip2),
         ];
         let (chosen, older_name) = (
             options.choice("compression", &choices)?,
@@ -52,6 +55,7 @@ impl Compression {
             Self::Gzip => ".gz",
             Self::Deflate => ".deflate",
             Self::Zstd => ".zst",
+            Self::Bzip2 => ".bz2",
         }
     }
 
@@ -61,6 +65,7 @@ impl Compression {
             Self::None => Box::new(file),
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
             Self::Deflate => Box::new(flate2::bufread::ZlibDecoder::new(file)),
+            Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(file)),
             Self::Zstd => Box::new(zstd::Decoder::with_buffer(file)?),
         })
     }
@@ -75,6 +80,11 @@ impl Compression {
                 encoder.finish()
             }
             Self::Deflate => Err(io::ErrorKind::Unsupported.into()),
+            Self::Bzip2 => {
+                let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
+                encoder.write_all(&text)?;
+                encoder.finish()
+            }
             Self::Zstd => zstd::bulk::compress(&text, 0),
         }
     }

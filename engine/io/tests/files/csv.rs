@@ -35,6 +35,8 @@ fn line_ends_separators_and_marks_change_nothing() {
         "\u{feff}\"town\";n\r\n\r\nBodø;1\n  \n\"Ås\";\"2\"".into(),
         "\ntown\tn\nBodø\t1\nÅs\t2\n\n\n".into(),
         "sep=|\ntown|n\nBodø|1\nÅs|2\n".into(),
+        "town, n\nBodø, 1\nÅs, \"2\"\n".into(),
+        "town | n\nBodø | 1\nÅs   | 2\n".into(),
         Vec::from_iter(utf16),
     ] {
         assert_eq!(table(content), "town string, n int\nBodø|1\nÅs|2");

@@ -1,7 +1,9 @@
 //! Reads and writes real files through the crate's public interface.
 
+mod avro;
 mod csv;
 mod folders;
+mod from_spark;
 mod json;
 mod output;
 mod parquet;

@@ -1,4 +1,4 @@
-//! What we write as text reads back the same, wherever a file is cut into parts.
+//! What we write reads back the same, wherever a file is cut into parts.
 
 use tributary_plan::*;
 
@@ -15,7 +15,7 @@ fn round_trips(format: &str, ddl: &str, options: &[(&str, &str)]) {
             options,
             &[(
                 "compression",
-                random.pick(&["none", "none", "none", "gzip", "zstd"]),
+                random.pick(&["none", "none", "none", "bzip2", "zstd"]),
             )],
         ]
         .concat();
@@ -55,6 +55,34 @@ fn json_of_every_type() {
 }
 
 #[test]
+fn avro_of_every_type() {
+    let flat = FLAT
+        .replace("TINYINT", "INTERVAL DAY TO SECOND")
+        .replace("SMALLINT", "INTERVAL YEAR TO MONTH");
+    round_trips("avro", &format!("{flat}, {NESTED}"), &[]);
+}
+
+#[test]
+fn parquet_keeps_intervals_and_voids() {
+    let ddl = "a INTERVAL YEAR TO MONTH, b ARRAY<STRUCT<c: INTERVAL HOUR>>, day DATE, nothing VOID";
+    let (schema, folder) = (parse_schema(ddl).unwrap(), Folder::new());
+    for seed in 0..5 {
+        let rows = Random(seed).rows(&schema, 80);
+        write(
+            folder.request("parquet", "t", &[]),
+            &schema,
+            &[vec![batch(&schema, &rows)]],
+        )
+        .unwrap();
+        let source = folder.table("t").unwrap();
+        assert_eq!(
+            (source.schema(), folder.rows(&*source).unwrap()),
+            (&schema, rows)
+        );
+    }
+}
+
+#[test]
 fn lines_with_any_ends() {
     for seed in 0..40 {
         let (mut random, mut folder) = (Random(seed), Folder::new());
@@ -81,7 +109,9 @@ fn records_longer_than_an_excerpt() {
         ("csv", "none"),
         ("json", "none"),
         ("text", "none"),
-        ("csv", "zstd"),
+        ("csv", "gzip"),
+        ("avro", "snappy"),
+        ("avro", "deflate"),
     ] {
         write(
             folder.request(format, "t", &[("compression", compression)]),

@@ -13,11 +13,11 @@ use parquet::file::metadata::{
 use parquet::schema::types::ColumnDescPtr;
 use tributary_plan::{DataType, Error, Field, Flat, Result, from_arrow_type};
 
-use super::ReadOptions;
-use super::calendar::Calendar;
+use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::OpenFile;
-use crate::parquet::damaged;
+use crate::parquet::{WRITER, damaged};
 use crate::scan::{conform, find_field};
+use crate::spark;
 
 pub(super) struct Footer {
     pub metadata: Arc<ParquetMetaData>,
@@ -47,12 +47,30 @@ impl Footer {
     pub fn read(
         file: &OpenFile,
         declared: Option<&[Field]>,
-        options: &ReadOptions,
+        rebase: &RebaseOptions,
     ) -> Result<Self> {
         let metadata = read_metadata(file)?;
         let descriptor = metadata.file_metadata().schema_descr();
         // Spark goes by Parquet's own types, so Arrow's hints in the footer are not read.
         let schema = parquet_to_arrow_schema(descriptor, None).map_err(damaged)?;
+        let about = metadata.file_metadata();
+        let note = |key: &str| {
+            let mut notes = about.key_value_metadata()?.iter();
+            Some(
+                notes
+                    .find(|note| note.key == key)?
+                    .value
+                    .as_deref()
+                    .unwrap_or(""),
+            )
+        };
+        let sparks_schema = note(spark::SCHEMA_NOTE).filter(|json| spark::has_intervals(json));
+        let sparks_schema = sparks_schema
+            .and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default();
+        // Our own notes say nothing of a calendar, though they look like those of old Spark.
+        let is_ours = about.created_by().is_some_and(|it| it.starts_with(WRITER));
+        let note = |key: &str| note(key).filter(|_| !is_ours);
         let mut leaves = descriptor.columns().iter();
         let (mut columns, mut arrow_fields) = (Vec::new(), Vec::new());
         for field in schema.fields() {
@@ -71,8 +89,11 @@ impl Footer {
             let has_int96 = descriptor.columns()[own_leaves].iter().any(is_int96);
             columns.push(StoredColumn {
                 first_leaf,
-                calendar: Calendar::of(metadata.file_metadata(), has_int96, options),
-                field: Field::new(field.name().as_str(), data_type),
+                calendar: rebase.calendar(&note, has_int96),
+                field: spark::field_with_intervals(
+                    &Field::new(field.name().as_str(), data_type),
+                    &sparks_schema,
+                ),
                 arrow_type: field.data_type().clone(),
             });
         }

@@ -1,6 +1,5 @@
 //! Parquet files as a [`Table`]. A part is a row group, or a slice of a large one.
 
-mod calendar;
 mod column;
 mod fallback;
 mod footer;
@@ -14,27 +13,20 @@ use std::sync::{Arc, OnceLock};
 
 use parquet::file::metadata::ColumnChunkMetaData;
 use rayon::prelude::*;
-use tributary_plan::calendar::fixed_offset;
+
 use tributary_plan::{
-    ColumnStatistics, Error, Field, Flat, Flow, Result, Schema, Value, Vector, from_arrow,
-    from_arrow_type,
+    ColumnStatistics, Field, Flat, Flow, Result, Schema, Value, Vector, from_arrow, from_arrow_type,
 };
 
-use self::calendar::RebaseMode;
 use self::column::ChunkReader;
 use self::footer::{Footer, StoredColumn};
 use crate::Opening;
+use crate::calendar::RebaseOptions;
 use crate::files::{DataFile, OpenFile};
-use crate::scan::{Block, Rows, Table, Take, can_conform, find_field, merge_fields};
+use crate::scan::{Block, Mapping, Rows, Table, Take};
 
 /// A part has at most the rows of this many batches, so that one row group can keep all cores busy.
 const BATCHES_IN_A_PART: usize = 32;
-
-struct ReadOptions {
-    datetime_rebase: Option<RebaseMode>,
-    int96_rebase: Option<RebaseMode>,
-    is_utc: bool,
-}
 
 pub(crate) struct ParquetTable {
     schema: Schema,
@@ -59,39 +51,29 @@ impl ParquetTable {
             declared,
             settings,
         } = opening;
-        let modes = [
-            ("CORRECTED", RebaseMode::Corrected),
-            ("LEGACY", RebaseMode::Legacy),
-            ("EXCEPTION", RebaseMode::Exception),
-        ];
-        let read_options = ReadOptions {
-            datetime_rebase: options.choice("datetimeRebaseMode", &modes)?,
-            int96_rebase: options.choice("int96RebaseMode", &modes)?,
-            is_utc: fixed_offset(&settings.time_zone) == Some(0),
-        };
+        let rebase = RebaseOptions::read(&mut options, settings)?;
         options.accept(&["mergeSchema", "inferSchema", "header", "compression"]);
         options.finish("reading parquet")?;
 
         let read_footer = |file: &DataFile| {
-            let footer = Footer::read(&file.open()?, declared.as_deref(), &read_options);
+            let footer = Footer::read(&file.open()?, declared.as_deref(), &rebase);
             footer.map_err(|error| error.context(file))
         };
         let footers: Vec<Result<Footer>> = files.par_iter().map(read_footer).collect();
         let footers: Vec<Footer> = footers.into_iter().collect::<Result<_>>()?;
-        let schema = match declared {
-            Some(declared) => declared,
-            None => {
-                let mut merged = Vec::new();
-                for (file, footer) in files.iter().zip(&footers) {
-                    merge_fields(&mut merged, &fields(footer)).map_err(|it| it.context(file))?;
-                }
-                merged.into()
-            }
-        };
+        let fields = |footer: &Footer| footer.columns.iter().map(|it| it.field.clone()).collect();
+        let stored: Vec<Schema> = footers.iter().map(fields).collect();
+        let Mapping { schema, positions } = Mapping::new(&files, &stored, declared)?;
         let part_rows = settings.batch_rows * BATCHES_IN_A_PART;
-        let open = |(file, footer)| ParquetFile::new(file, footer, &schema, part_rows);
+        let open =
+            |((file, footer), positions)| ParquetFile::new(file, footer, positions, part_rows);
         Ok(Self {
-            files: files.iter().zip(footers).map(open).collect::<Result<_>>()?,
+            files: files
+                .iter()
+                .zip(footers)
+                .zip(positions)
+                .map(open)
+                .collect::<Result<_>>()?,
             statistics: vec![OnceLock::new(); schema.len()],
             schema,
         })
@@ -152,30 +134,13 @@ impl ParquetTable {
     }
 }
 
-fn fields(footer: &Footer) -> Vec<Field> {
-    footer.columns.iter().map(|it| it.field.clone()).collect()
-}
-
 impl ParquetFile {
-    fn new(file: &DataFile, footer: Footer, schema: &[Field], part_rows: usize) -> Result<Self> {
-        let stored = fields(&footer);
-        let position = |(index, field): (usize, &Field)| {
-            let position = match stored.get(index) {
-                Some(same) if same.name == field.name => Some(index),
-                _ => find_field(&stored, &field.name),
-            };
-            match position.map(|at| &stored[at].data_type) {
-                Some(found) if !can_conform(found, &field.data_type) => {
-                    let (name, wanted) = (&field.name, field.data_type.sql());
-                    let problem = format!(
-                        "`{name}` is {}, and cannot be read as {wanted}",
-                        found.sql()
-                    );
-                    Err(Error::new("FAILED_READ_FILE", problem).context(file))
-                }
-                _ => Ok(position),
-            }
-        };
+    fn new(
+        file: &DataFile,
+        footer: Footer,
+        positions: Vec<Option<usize>>,
+        part_rows: usize,
+    ) -> Result<Self> {
         let mut parts = Vec::new();
         for (index, group) in footer.metadata.row_groups().iter().enumerate() {
             let is_short = |chunk: &ColumnChunkMetaData| chunk.num_values() < group.num_rows();
@@ -192,11 +157,7 @@ impl ParquetFile {
         parts.retain(|(_, rows)| !rows.is_empty());
         Ok(Self {
             file: file.clone(),
-            positions: schema
-                .iter()
-                .enumerate()
-                .map(position)
-                .collect::<Result<_>>()?,
+            positions,
             footer,
             parts,
         })

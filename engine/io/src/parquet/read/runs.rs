@@ -7,7 +7,7 @@ use tributary_plan::{Error, Result};
 
 use crate::parquet::bits::{Unpacker, extract};
 use crate::parquet::damaged;
-use crate::parquet::header::take_varint;
+use crate::varint::take_varint;
 
 /// Below one wanted row in this many, each is extracted alone. Above, all are unpacked.
 const SPARSE: usize = 6;

@@ -161,17 +161,19 @@ pub(super) fn span(range: &Option<(Value, Value)>) -> Option<f64> {
 /// How many different values a chunk was likely drawn from. `None` if its dictionary does not tell.
 pub(super) fn population(file: &OpenFile, chunk: &ColumnChunkMetaData) -> Option<f64> {
     let encodings = chunk.page_encoding_stats_mask();
-    if encodings.is_some_and(|of_data_pages| of_data_pages.is_set(Encoding::PLAIN)) {
-        return None;
-    }
+    let has_plain_pages =
+        encodings.is_some_and(|of_data_pages| of_data_pages.is_set(Encoding::PLAIN));
     let header = Pages::new(file, chunk).next().ok()?.header;
     let nulls = chunk.statistics().and_then(|it| it.null_count_opt());
     let (seen, draws) = (
         header.values as f64,
         chunk.num_values() as f64 - nulls.unwrap_or(0) as f64,
     );
-    if header.kind != DICTIONARY_PAGE || seen >= draws || seen == 0.0 {
+    if header.kind != DICTIONARY_PAGE || seen == 0.0 {
         return None;
+    }
+    if has_plain_pages || seen >= draws {
+        return Some(draws * draws);
     }
     // So many draws from `population` values meet `population * (1 - e^(-draws / population))`.
     let (mut low, mut high) = (seen, draws * draws);

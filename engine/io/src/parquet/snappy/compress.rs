@@ -5,7 +5,7 @@
 
 use multiversion::multiversion;
 
-use crate::parquet::header::write_varint;
+use crate::varint::write_varint;
 
 const SHORTEST_COPY: usize = 4;
 /// How many pairs of neighbours decide whether a page suits this.

@@ -3,7 +3,7 @@
 use multiversion::multiversion;
 
 use super::Content;
-use crate::parquet::header::take_varint;
+use crate::varint::take_varint;
 
 /// Room after the output, for fixed-size copies to run into.
 const SLACK: usize = 16;

@@ -11,7 +11,8 @@ use super::plain::{Bounds, plain_bytes, to_physical, write_plain};
 use super::shred::{Leaf, Levels, Slots};
 use crate::parquet::bits::{width_of, write_hybrid};
 use crate::parquet::codec::Codec;
-use crate::parquet::header::{self, PageHeader, write_varint};
+use crate::parquet::header::{self, PageHeader};
+use crate::varint::write_varint;
 
 /// A page ends with the batch that takes it past one of these.
 const PAGE_SLOTS: usize = 20_000;

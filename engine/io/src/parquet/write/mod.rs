@@ -12,16 +12,19 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData,
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter,
+    RowGroupMetaData,
 };
 use parquet::schema::types::SchemaDescPtr;
-use tributary_plan::{Batch, Error, Result, Schema};
+use tributary_plan::{Batch, DataType, Error, Result, Schema};
 
 use self::chunk::{Buffers, ChunkWriter};
 use self::shred::{Leaf, shred};
+use super::WRITER;
 use super::codec::Codec;
 use crate::options::OptionReader;
 use crate::output::{Encoded, Encoder};
+use crate::spark;
 
 const GROUP_ROWS: usize = 128 << 10;
 /// A wide table gets fewer rows in a group, so that a group stays near this many values.
@@ -85,19 +88,14 @@ impl ParquetEncoder {
             .map(place)
             .collect::<Result<_, _>>()?;
         let rows = groups.iter().map(RowGroupMetaData::num_rows).sum();
-        let writer = concat!(
-            "tributary version ",
-            env!("CARGO_PKG_VERSION"),
-            " (build release)"
+        let writer = format!(
+            "{WRITER} version {} (build release)",
+            env!("CARGO_PKG_VERSION")
         );
-        let file = FileMetaData::new(
-            1,
-            rows,
-            Some(writer.into()),
-            None,
-            self.descriptor.clone(),
-            None,
-        );
+        let schema = spark::type_json(&DataType::Struct(self.schema.clone())).to_string();
+        let notes = spark::has_intervals(&schema)
+            .then(|| vec![KeyValue::new(spark::SCHEMA_NOTE.into(), schema)]);
+        let file = FileMetaData::new(1, rows, Some(writer), notes, self.descriptor.clone(), None);
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
         Ok(footer)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
-use tributary_plan::text::POWERS_OF_TEN;
+
 use tributary_plan::{DataType, Error, Field, Result};
 
 use crate::output::cannot_hold;
@@ -112,11 +112,8 @@ fn decimal(
     let builder = match precision {
         ..=9 => Type::primitive_type_builder(name, Physical::INT32),
         10..=18 => Type::primitive_type_builder(name, Physical::INT64),
-        _ => {
-            let bits_with_sign = POWERS_OF_TEN[usize::from(precision)].ilog2() + 2;
-            Type::primitive_type_builder(name, Physical::FIXED_LEN_BYTE_ARRAY)
-                .with_length(bits_with_sign.div_ceil(8) as i32)
-        }
+        _ => Type::primitive_type_builder(name, Physical::FIXED_LEN_BYTE_ARRAY)
+            .with_length(crate::spark::decimal_bytes(precision) as i32),
     };
     let (precision, scale) = (precision.into(), scale.into());
     builder

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parquet::file::metadata::FileMetaData;
-use tributary_plan::calendar::{MICROS_PER_DAY, days_from_civil, split_local};
-use tributary_plan::{DataType, Error, Flat, List, Result, Value, Values};
+use jiff::tz::TimeZone;
+use tributary_plan::calendar::{MICROS_PER_DAY, days_from_civil, fixed_offset, split_local};
+use tributary_plan::{DataType, Error, Flat, List, Result, Settings, Value, Values};
 
-use super::ReadOptions;
+use crate::options::OptionReader;
 
 /// 1582-10-15.
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
@@ -14,7 +14,7 @@ const FIRST_GREGORIAN_DAY: i32 = -141_427;
 const FIRST_AGREED_MOMENT: i64 = -25_567 * MICROS_PER_DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Calendar {
+pub(crate) enum Calendar {
     Gregorian,
     /// Julian, then Gregorian. Only in UTC is it sure what an old timestamp meant.
     Hybrid {
@@ -24,54 +24,69 @@ pub(super) enum Calendar {
     Unknown,
 }
 
-/// `datetimeRebaseMode` and `int96RebaseMode`, for files that do not tell their calendar.
 #[derive(Clone, Copy)]
-pub(super) enum RebaseMode {
+enum RebaseMode {
     Corrected,
     Legacy,
     Exception,
 }
 
-impl Calendar {
-    pub fn of(file: &FileMetaData, is_int96: bool, options: &ReadOptions) -> Self {
-        let note = |key: &str| {
-            let mut notes = file.key_value_metadata()?.iter();
-            let note = notes.find(|note| note.key == key)?;
-            Some(note.value.as_deref().unwrap_or(""))
-        };
-        let zone = note("org.apache.spark.timeZone").or(note("writer.time.zone"));
-        let is_utc = |zone| matches!(zone, "UTC" | "Etc/UTC" | "GMT" | "Z" | "+00:00");
-        let hybrid = Self::Hybrid {
-            is_utc: zone.map_or(options.is_utc, is_utc),
-        };
+/// For files that do not tell their calendar.
+pub(crate) struct RebaseOptions {
+    datetime: Option<RebaseMode>,
+    int96: Option<RebaseMode>,
+    is_utc: bool,
+}
+
+pub(crate) fn is_utc(zone: &TimeZone) -> bool {
+    fixed_offset(zone) == Some(0) || zone.iana_name().is_some_and(names_utc)
+}
+
+fn names_utc(zone: &str) -> bool {
+    matches!(zone, "UTC" | "Etc/UTC" | "GMT" | "Z" | "+00:00")
+}
+
+impl RebaseOptions {
+    pub fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
+        let modes = [
+            ("CORRECTED", RebaseMode::Corrected),
+            ("LEGACY", RebaseMode::Legacy),
+            ("EXCEPTION", RebaseMode::Exception),
+        ];
+        Ok(Self {
+            datetime: options.choice("datetimeRebaseMode", &modes)?,
+            int96: options.choice("int96RebaseMode", &modes)?,
+            is_utc: is_utc(&settings.time_zone),
+        })
+    }
+
+    /// A column's calendar, going by the notes that its writer left in the file.
+    pub fn calendar<'a>(&self, note: &dyn Fn(&str) -> Option<&'a str>, is_int96: bool) -> Calendar {
         let (first_gregorian, legacy_note, mode) = match is_int96 {
-            true => (
-                "3.1.0",
-                "org.apache.spark.legacyINT96",
-                options.int96_rebase,
-            ),
-            false => (
-                "3.0.0",
-                "org.apache.spark.legacyDateTime",
-                options.datetime_rebase,
-            ),
+            true => ("3.1.0", "org.apache.spark.legacyINT96", self.int96),
+            false => ("3.0.0", "org.apache.spark.legacyDateTime", self.datetime),
         };
         let is_hybrid = match (note("org.apache.spark.version"), mode) {
             (Some(version), _) => version < first_gregorian || note(legacy_note).is_some(),
-            (None, Some(RebaseMode::Exception)) => return Self::Unknown,
+            (None, Some(RebaseMode::Exception)) => return Calendar::Unknown,
             (None, Some(mode)) => matches!(mode, RebaseMode::Legacy),
             // Spark began to name its version in 2.4.
             (None, None) => {
-                note("org.apache.spark.sql.parquet.row.metadata").is_some()
-                    && file
-                        .created_by()
-                        .is_some_and(|it| it.starts_with("parquet-mr"))
+                note(crate::spark::SCHEMA_NOTE).is_some()
                     || note("writer.date.proleptic") == Some("false")
             }
         };
-        if is_hybrid { hybrid } else { Self::Gregorian }
+        let zone = note("org.apache.spark.timeZone").or(note("writer.time.zone"));
+        match is_hybrid {
+            true => Calendar::Hybrid {
+                is_utc: zone.map_or(self.is_utc, names_utc),
+            },
+            false => Calendar::Gregorian,
+        }
     }
+}
 
+impl Calendar {
     /// Whether a stored value, and so any later one, means the same in our calendar.
     pub fn keeps(self, value: &Value, data_type: &DataType) -> bool {
         match (value, data_type) {

@@ -1,0 +1,300 @@
+//! Avro files as a [`Table`]. A part has the blocks whose sync markers start in its bytes.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+use tributary_plan::{
+    Batch, DataType, Error, Flat, FlatBuilder, Flow, HashMap, Result, Schema, Value, Vector,
+};
+
+use super::codec::Codec;
+use super::datum::{take_bytes, take_items};
+use super::schema::{Encoding, Node};
+use super::{MAGIC, SYNC_BYTES};
+use crate::Opening;
+use crate::calendar::{Calendar, RebaseOptions};
+use crate::files::{DataFile, OpenFile};
+use crate::scan::{Decoded, Mapping, Table, Take, conform};
+use crate::varint::take_zigzag;
+
+const FIRST_READ: u64 = 16 << 10;
+/// Two numbers of up to ten bytes.
+const LONGEST_BLOCK_HEADER: u64 = 20;
+/// Blocks are often small, and are gathered into batches of at most about this many bytes.
+const BATCH_BYTES: u64 = 4 << 20;
+
+fn damaged(problem: impl std::fmt::Display) -> Error {
+    Error::new("FAILED_READ_FILE", format!("damaged Avro: {problem}"))
+}
+
+pub(crate) struct AvroTable {
+    mapping: Mapping,
+    files: Vec<AvroFile>,
+    part_bytes: u64,
+    batch_rows: usize,
+    rows: OnceLock<f64>,
+}
+
+struct AvroFile {
+    file: DataFile,
+    schema: Schema,
+    fields: Vec<Node>,
+    codec: Codec,
+    calendar: Calendar,
+    sync: Vec<u8>,
+    /// Where the marker before the first block starts.
+    first_sync: u64,
+}
+
+impl AvroTable {
+    pub fn open(opening: Opening) -> Result<Self> {
+        let Opening {
+            files,
+            mut options,
+            mut declared,
+            settings,
+        } = opening;
+        let rebase = RebaseOptions::read(&mut options, settings)?;
+        if let Some(text) = options.text("avroSchema") {
+            declared = declared.or(Some(record(Node::parse(text)?)?.0));
+        }
+        options.only("positionalFieldMatching", "false")?;
+        options.only("enableStableIdentifiersForUnionType", "false")?;
+        options.accept(&[
+            "mergeSchema",
+            "inferSchema",
+            "header",
+            "compression",
+            "ignoreExtension",
+        ]);
+        options.finish("reading avro")?;
+        let open = |file: &DataFile| AvroFile::open(file, &rebase).map_err(|it| it.context(file));
+        let opened: Vec<Result<AvroFile>> = files.par_iter().map(open).collect();
+        let opened: Vec<AvroFile> = opened.into_iter().collect::<Result<_>>()?;
+        let stored: Vec<Schema> = opened.iter().map(|it| it.schema.clone()).collect();
+        Ok(Self {
+            mapping: Mapping::new(&files, &stored, declared)?,
+            files: opened,
+            part_bytes: settings.morsel_bytes.max(1) as u64,
+            batch_rows: settings.batch_rows,
+            rows: OnceLock::new(),
+        })
+    }
+
+    /// Decodes blocks from `offset` until they make a batch, and moves `offset` past them.
+    fn read_batch(
+        &self,
+        index: usize,
+        open: &OpenFile,
+        offset: &mut u64,
+        end: u64,
+        columns: &[usize],
+    ) -> Result<Batch> {
+        let (file, positions) = (&self.files[index], &self.mapping.positions[index]);
+        let mut builders: Vec<Option<FlatBuilder>> = file.fields.iter().map(|_| None).collect();
+        for position in columns.iter().filter_map(|&column| positions[column]) {
+            builders[position] = Some(FlatBuilder::new(&file.fields[position].data_type));
+        }
+        let (start, mut rows, mut plain) = (*offset, 0, Vec::new());
+        while *offset < end && rows < self.batch_rows && *offset - start < BATCH_BYTES {
+            let (count, stored) = file.block_at(open, *offset)?;
+            let bytes = open.read(stored.clone())?;
+            let bytes = bytes
+                .strip_suffix(&file.sync[..])
+                .ok_or_else(|| damaged("a sync marker is missing"))?;
+            plain.clear();
+            let done = file.codec.decompress(bytes, &mut plain);
+            done.map_err(|error| damaged(format!("a block cannot be decompressed: {error}")))?;
+            let decoded = decode_rows(&plain, count, &file.fields, &mut builders);
+            decoded.ok_or_else(|| {
+                damaged(format!(
+                    "the block at byte {offset} does not fit the schema"
+                ))
+            })?;
+            (rows, *offset) = (rows + count, stored.end);
+        }
+        let stored: Vec<Option<Flat>> = builders
+            .into_iter()
+            .map(|it| it.map(FlatBuilder::finish))
+            .collect();
+        let column = |&column: &usize| {
+            let wanted = &self.mapping.schema[column].data_type;
+            let Some((flat, at)) = positions[column].and_then(|at| Some((stored[at].clone()?, at)))
+            else {
+                return Ok(Vector::constant(&Value::Null, wanted, rows));
+            };
+            let data_type = &file.fields[at].data_type;
+            Ok(conform(file.calendar.rebase(flat, data_type)?, data_type, wanted).into())
+        };
+        Ok(Batch::new(
+            columns.iter().map(column).collect::<Result<_>>()?,
+            rows,
+        ))
+    }
+}
+
+fn decode_rows(
+    mut input: &[u8],
+    count: usize,
+    fields: &[Node],
+    builders: &mut [Option<FlatBuilder>],
+) -> Option<()> {
+    (count <= input.len().max(1 << 20)).then_some(())?;
+    for _ in 0..count {
+        for (field, builder) in fields.iter().zip(builders.iter_mut()) {
+            match builder {
+                Some(builder) => builder.push(&field.take_branch(&mut input)?.take(&mut input)?),
+                None => field.skip(&mut input)?,
+            }
+        }
+    }
+    input.is_empty().then_some(())
+}
+
+fn record(node: Node) -> Result<(Schema, Vec<Node>)> {
+    match (node.data_type, node.encoding) {
+        (DataType::Struct(schema), Encoding::Record(fields)) => Ok((schema, fields)),
+        _ => Err(Error::unsupported(
+            "an Avro file of values that are not records",
+        )),
+    }
+}
+
+type Notes = HashMap<String, String>;
+
+/// The header's notes, and its length without the sync marker.
+fn parse_header(bytes: &[u8]) -> Option<(Notes, usize)> {
+    let (mut input, mut notes) = (bytes.strip_prefix(MAGIC)?, Notes::default());
+    take_items(&mut input, |input| {
+        let mut text = || Some(String::from_utf8_lossy(take_bytes(input)?).into_owned());
+        notes.insert(text()?, text()?);
+        Some(())
+    })?;
+    (input.len() >= SYNC_BYTES).then_some((notes, bytes.len() - input.len()))
+}
+
+impl AvroFile {
+    fn open(file: &DataFile, rebase: &RebaseOptions) -> Result<Self> {
+        let (open, mut len) = (file.open()?, FIRST_READ);
+        let (notes, first_sync, sync) = loop {
+            let bytes = open.read(0..len.min(file.bytes))?;
+            match parse_header(&bytes) {
+                Some((notes, end)) => {
+                    break (notes, end as u64, bytes[end..end + SYNC_BYTES].to_vec());
+                }
+                None if bytes.starts_with(MAGIC) && len < file.bytes => len *= 8,
+                None => {
+                    return Err(Error::new(
+                        "FAILED_READ_FILE",
+                        "it does not start with an Avro header",
+                    ));
+                }
+            }
+        };
+        let note = |key: &str| notes.get(key).map(String::as_str);
+        let (schema, fields) = record(Node::parse(note("avro.schema").unwrap_or(""))?)?;
+        let codec_name = note("avro.codec").unwrap_or("null");
+        let codec = Codec::NAMES.iter().find(|(name, _)| *name == codec_name);
+        Ok(Self {
+            file: file.clone(),
+            schema,
+            fields,
+            codec: codec
+                .ok_or_else(|| Error::unsupported(format!("the Avro codec `{codec_name}`")))?
+                .1,
+            calendar: rebase.calendar(&note, false),
+            sync,
+            first_sync,
+        })
+    }
+
+    /// A block's rows, and where its bytes and the sync marker after them are.
+    fn block_at(&self, open: &OpenFile, offset: u64) -> Result<(usize, Range<u64>)> {
+        let header = open.read(offset..open.bytes.min(offset + LONGEST_BLOCK_HEADER))?;
+        let mut input = &header[..];
+        let mut number = || u32::try_from(take_zigzag(&mut input)?).ok();
+        let block = number().zip(number()).map(|(rows, bytes)| {
+            let start = offset + (header.len() - input.len()) as u64;
+            (
+                rows as usize,
+                start..start + u64::from(bytes) + SYNC_BYTES as u64,
+            )
+        });
+        block
+            .filter(|(_, bytes)| bytes.end <= open.bytes)
+            .ok_or_else(|| damaged("a block is cut short"))
+    }
+
+    /// Where the first block starts whose marker starts in `range`.
+    fn first_block(&self, open: &OpenFile, range: Range<u64>) -> Result<Option<u64>> {
+        if range.start <= self.first_sync {
+            return Ok(range
+                .contains(&self.first_sync)
+                .then_some(self.first_sync + SYNC_BYTES as u64));
+        }
+        for start in range.clone().step_by(FIRST_READ as usize) {
+            let end = range.end.min(start + FIRST_READ) + SYNC_BYTES as u64 - 1;
+            if let Some(at) =
+                memchr::memmem::find(&open.read(start..end.min(open.bytes))?, &self.sync)
+            {
+                return Ok(Some(start + (at + SYNC_BYTES) as u64));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Table for AvroTable {
+    fn schema(&self) -> &Schema {
+        &self.mapping.schema
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        let rows_per_byte = |file: &AvroFile| {
+            let first = file.first_sync + SYNC_BYTES as u64;
+            let (rows, bytes) = file.block_at(&file.file.open().ok()?, first).ok()?;
+            Some(rows as f64 / (bytes.end - first) as f64)
+        };
+        let bytes = self
+            .files
+            .iter()
+            .map(|it| (it.file.bytes - it.first_sync) as f64);
+        *self.rows.get_or_init(|| {
+            bytes.sum::<f64>() * self.files.iter().find_map(rows_per_byte).unwrap_or(0.0)
+        })
+    }
+
+    fn parts(&self, file: usize) -> Result<usize> {
+        Ok(self.files[file].file.bytes.div_ceil(self.part_bytes) as usize)
+    }
+
+    fn read(&self, index: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+        let (file, start) = (&self.files[index], part as u64 * self.part_bytes);
+        let (open, end) = (
+            file.file.open()?,
+            file.file.bytes.min(start + self.part_bytes),
+        );
+        let Some(mut offset) = file.first_block(&open, start..end)? else {
+            return Ok(Flow::Continue);
+        };
+        let end = open.bytes.min(end + SYNC_BYTES as u64);
+        while offset < end {
+            let start = offset;
+            let batch = self.read_batch(index, &open, &mut offset, end, columns);
+            let (batch, bytes) = (
+                batch.map_err(|error| error.context(&file.file))?,
+                offset - start,
+            );
+            if take(&mut Decoded {
+                columns,
+                batch,
+                bytes,
+            })? == Flow::Stop
+            {
+                return Ok(Flow::Stop);
+            }
+        }
+        Ok(Flow::Continue)
+    }
+}

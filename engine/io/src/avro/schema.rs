@@ -1,0 +1,307 @@
+//! Avro's schemas, and the types that Spark gives them.
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+use tributary_plan::{DataType, Error, Field, HashMap, MAX_DECIMAL_PRECISION, Result};
+
+use crate::spark;
+
+/// A name can be used many times, so a short schema can stand for a vast type.
+const MOST_TYPES: usize = 100_000;
+
+/// How a value is encoded, and the type that it has here.
+#[derive(Clone, Debug)]
+pub(super) struct Node {
+    pub encoding: Encoding,
+    pub data_type: DataType,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Encoding {
+    Null,
+    Boolean,
+    /// An int or a long, which is multiplied by this: milliseconds become microseconds.
+    Integer(i64),
+    Float,
+    Double,
+    /// A string, bytes or a decimal, after its length.
+    Bytes,
+    Fixed(usize),
+    Enum(Vec<Arc<str>>),
+    Array(Box<Node>),
+    Map(Box<Node>),
+    Record(Vec<Node>),
+    /// Its branches besides null have one type.
+    Union(Vec<Node>),
+    /// A struct with a field for each branch besides null.
+    Members(Vec<Node>),
+}
+
+fn invalid(problem: impl std::fmt::Display) -> Error {
+    Error::plain(format!("invalid Avro schema: {problem}"))
+}
+
+impl Node {
+    pub fn parse(text: &str) -> Result<Self> {
+        let json = serde_json::from_str(text).map_err(invalid)?;
+        Parser::default().node(&json, "")
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.encoding, Encoding::Null)
+    }
+}
+
+#[derive(Default)]
+struct Parser {
+    /// By full name, with how many types each holds. `None` while it is being defined.
+    named: HashMap<String, Option<(Node, usize)>>,
+    types: usize,
+}
+
+fn node(encoding: Encoding, data_type: DataType) -> Node {
+    Node {
+        encoding,
+        data_type,
+    }
+}
+
+fn full_name(name: &str, namespace: &str) -> String {
+    match name.contains('.') || namespace.is_empty() {
+        true => name.into(),
+        false => format!("{namespace}.{name}"),
+    }
+}
+
+impl Parser {
+    fn node(&mut self, json: &Json, namespace: &str) -> Result<Node> {
+        self.types += 1;
+        if self.types > MOST_TYPES {
+            return Err(invalid(format!("it has more than {MOST_TYPES} types")));
+        }
+        let plain = match (json, json["type"].as_str()) {
+            (Json::String(name), _) => return self.by_name(name, namespace),
+            (Json::Array(branches), _) => {
+                let branches = branches.iter().map(|it| self.node(it, namespace));
+                return Ok(union(branches.collect::<Result<_>>()?));
+            }
+            (_, Some("record" | "error" | "enum" | "fixed")) => {
+                return self.define(json, namespace);
+            }
+            (_, Some("array")) => {
+                let item = self.node(&json["items"], namespace)?;
+                node(
+                    Encoding::Array(Box::new(item.clone())),
+                    DataType::array(item.data_type),
+                )
+            }
+            (_, Some("map")) => {
+                let value = self.node(&json["values"], namespace)?;
+                node(
+                    Encoding::Map(Box::new(value.clone())),
+                    DataType::map(DataType::String, value.data_type),
+                )
+            }
+            (Json::Object(_), _) => self.node(&json["type"], namespace)?,
+            _ => return Err(invalid("a type is missing")),
+        };
+        with_logical_type(plain, json)
+    }
+
+    fn by_name(&mut self, name: &str, namespace: &str) -> Result<Node> {
+        Ok(match name {
+            "null" => node(Encoding::Null, DataType::Void),
+            "boolean" => node(Encoding::Boolean, DataType::Boolean),
+            "int" => node(Encoding::Integer(1), DataType::Int),
+            "long" => node(Encoding::Integer(1), DataType::BigInt),
+            "float" => node(Encoding::Float, DataType::Float),
+            "double" => node(Encoding::Double, DataType::Double),
+            "bytes" => node(Encoding::Bytes, DataType::Binary),
+            "string" => node(Encoding::Bytes, DataType::String),
+            _ => match self
+                .named
+                .get(&full_name(name, namespace))
+                .or(self.named.get(name))
+            {
+                Some(Some((known, types))) => {
+                    self.types += types;
+                    known.clone()
+                }
+                Some(None) => {
+                    return Err(Error::unsupported(format!(
+                        "the recursive Avro type `{name}`"
+                    )));
+                }
+                None => return Err(invalid(format!("unknown type `{name}`"))),
+            },
+        })
+    }
+
+    fn define(&mut self, json: &Json, namespace: &str) -> Result<Node> {
+        let name = json["name"]
+            .as_str()
+            .ok_or_else(|| invalid("a name is missing"))?;
+        let name = full_name(name, json["namespace"].as_str().unwrap_or(namespace));
+        let list = |key: &str| {
+            json[key]
+                .as_array()
+                .ok_or_else(|| invalid(format!("`{name}` has no {key}")))
+        };
+        let types_before = self.types;
+        self.named.insert(name.clone(), None);
+        let defined = match json["type"].as_str() {
+            Some("enum") => {
+                let symbols = list("symbols")?
+                    .iter()
+                    .map(|it| it.as_str().unwrap_or_default().into());
+                node(Encoding::Enum(symbols.collect()), DataType::String)
+            }
+            Some("fixed") => {
+                let size = json["size"]
+                    .as_u64()
+                    .ok_or_else(|| invalid(format!("`{name}` has no size")))?;
+                with_logical_type(node(Encoding::Fixed(size as usize), DataType::Binary), json)?
+            }
+            _ => {
+                let inner_namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
+                let (mut nodes, mut fields) = (Vec::new(), Vec::new());
+                for field in list("fields")? {
+                    let name = field["name"]
+                        .as_str()
+                        .ok_or_else(|| invalid("a field has no name"))?;
+                    let node = self.node(&field["type"], inner_namespace)?;
+                    fields.push(Field::new(name, node.data_type.clone()));
+                    nodes.push(node);
+                }
+                node(Encoding::Record(nodes), DataType::Struct(fields.into()))
+            }
+        };
+        self.named
+            .insert(name, Some((defined.clone(), self.types - types_before)));
+        Ok(defined)
+    }
+}
+
+/// As Avro asks, a logical type that is unknown, or not for this type, is passed over.
+fn with_logical_type(plain: Node, json: &Json) -> Result<Node> {
+    let integer = |factor, data_type| node(Encoding::Integer(factor), data_type);
+    Ok(match (json["logicalType"].as_str(), &plain.data_type) {
+        (Some("date"), DataType::Int) => integer(1, DataType::Date),
+        (Some("timestamp-millis"), DataType::BigInt) => integer(1000, DataType::Timestamp),
+        (Some("timestamp-micros"), DataType::BigInt) => integer(1, DataType::Timestamp),
+        (Some("local-timestamp-millis"), DataType::BigInt) => integer(1000, DataType::TimestampNtz),
+        (Some("local-timestamp-micros"), DataType::BigInt) => integer(1, DataType::TimestampNtz),
+        (Some("decimal"), DataType::Binary) => {
+            let number = |key: &str| json[key].as_u64().unwrap_or(0);
+            let (precision, scale) = (number("precision"), number("scale"));
+            if precision > MAX_DECIMAL_PRECISION.into() {
+                return Err(Error::unsupported(format!(
+                    "a decimal of {precision} digits"
+                )));
+            }
+            match precision > 0 && scale <= precision {
+                true => node(
+                    plain.encoding,
+                    DataType::decimal(precision as u8, scale as u8),
+                ),
+                false => plain,
+            }
+        }
+        _ => match json[spark::TYPE_ATTRIBUTE]
+            .as_str()
+            .and_then(|it| spark::named_type(it, &plain.data_type))
+        {
+            Some(data_type) => node(plain.encoding, data_type),
+            None => plain,
+        },
+    })
+}
+
+fn union(branches: Vec<Node>) -> Node {
+    use DataType::{BigInt, Double, Float, Int};
+    let types = branches
+        .iter()
+        .filter(|it| !it.is_null())
+        .map(|it| it.data_type.clone());
+    let data_type = match &types.collect::<Vec<_>>()[..] {
+        [] => DataType::Void,
+        [only] => only.clone(),
+        [Int, BigInt] | [BigInt, Int] => BigInt,
+        [Float, Double] | [Double, Float] => Double,
+        several => {
+            let member =
+                |(at, it): (usize, &DataType)| Field::new(format!("member{at}"), it.clone());
+            let members = several.iter().enumerate().map(member).collect();
+            return node(Encoding::Members(branches), DataType::Struct(members));
+        }
+    };
+    node(Encoding::Union(branches), data_type)
+}
+
+/// The schema that Spark writes for a type. Records are named by their paths.
+pub(super) fn describe(data_type: &DataType, name: &str, namespace: &str) -> Result<Json> {
+    let nullable = |data_type: &DataType, name: &str, namespace: &str| match data_type {
+        DataType::Void => Ok(json!("null")),
+        _ => describe(data_type, name, namespace).map(|it| json!([it, "null"])),
+    };
+    let logical = |plain: &str, logical: &str| json!({"type": plain, "logicalType": logical});
+    Ok(match data_type {
+        DataType::Void => json!("null"),
+        DataType::Boolean => json!("boolean"),
+        DataType::TinyInt | DataType::SmallInt | DataType::Int => json!("int"),
+        DataType::BigInt => json!("long"),
+        DataType::Float => json!("float"),
+        DataType::Double => json!("double"),
+        DataType::String => json!("string"),
+        DataType::Binary => json!("bytes"),
+        DataType::Date => logical("int", "date"),
+        DataType::Timestamp => logical("long", "timestamp-micros"),
+        DataType::TimestampNtz => logical("long", "local-timestamp-micros"),
+        DataType::YearMonthInterval(..) => {
+            json!({"type": "int", spark::TYPE_ATTRIBUTE: data_type.to_string()})
+        }
+        DataType::DayTimeInterval(..) => {
+            json!({"type": "long", spark::TYPE_ATTRIBUTE: data_type.to_string()})
+        }
+        DataType::Decimal { precision, scale } => json!({
+            "type": "fixed", "name": "fixed", "namespace": full_name(name, namespace),
+            "size": spark::decimal_bytes(*precision),
+            "logicalType": "decimal", "precision": precision, "scale": scale,
+        }),
+        DataType::Array(item) => {
+            json!({"type": "array", "items": nullable(item, name, namespace)?})
+        }
+        DataType::Map(key, value) if **key == DataType::String => {
+            json!({"type": "map", "values": nullable(value, name, namespace)?})
+        }
+        DataType::Map(..) => {
+            return Err(Error::plain(format!(
+                "`{name}`: the keys of an Avro map are strings"
+            )));
+        }
+        DataType::Struct(fields) => {
+            let inner_namespace = full_name(name, namespace);
+            let field = |field: &Field| {
+                check_name(&field.name)?;
+                Ok(
+                    json!({"name": *field.name, "type": nullable(&field.data_type, &field.name, &inner_namespace)?}),
+                )
+            };
+            let fields: Vec<Json> = fields.iter().map(field).collect::<Result<_>>()?;
+            json!({"type": "record", "name": name, "namespace": namespace, "fields": fields})
+        }
+    })
+}
+
+fn check_name(name: &str) -> Result<()> {
+    let is_word = name.chars().all(|it| it.is_alphanumeric() || it == '_');
+    match is_word && name.starts_with(|first: char| !first.is_numeric()) {
+        true => Ok(()),
+        false => Err(Error::new(
+            "INVALID_COLUMN_NAME_AS_PATH",
+            format!("Avro cannot name a field `{name}`"),
+        )
+        .with_help("rename it with AS, to letters, digits and underscores")),
+    }
+}

@@ -1,0 +1,344 @@
+//! Decodes one column of a stripe, a batch at a time. `None` always means that it is damaged.
+
+use std::sync::Arc;
+
+use arrow_buffer::{Buffer, OffsetBuffer};
+use jiff::tz::TimeZone;
+use tributary_plan::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, from_local, to_local};
+use tributary_plan::text::POWERS_OF_TEN;
+use tributary_plan::{DataType, Flat, List, StringView, Strings, Values, some_nulls};
+
+use super::footer::{Codec, Column, Stripe};
+use super::streams::{Numbers, Scheme, Stream};
+use crate::files::OpenFile;
+
+// The kinds of stream.
+const PRESENT: u64 = 0;
+const DATA: u64 = 1;
+const LENGTH: u64 = 2;
+const DICTIONARY_DATA: u64 = 3;
+const SECONDARY: u64 = 5;
+
+/// Timestamps count from 2015-01-01.
+const EPOCH: i64 = 16_436 * MICROS_PER_DAY;
+
+/// Where a stripe's streams come from.
+pub(super) struct Input<'a> {
+    pub file: &'a OpenFile,
+    pub codec: Codec,
+    pub stripe: &'a Stripe,
+    pub session_zone: &'a TimeZone,
+    pub bytes_read: u64,
+}
+
+impl Input<'_> {
+    /// One that would be empty may be missing.
+    fn stream(&mut self, column: &Column, kind: u64) -> Option<Stream> {
+        let Some(range) = self.stripe.streams.get(&(column.number, kind)) else {
+            return Some(Stream::default());
+        };
+        let stored = self.file.read(range.clone()).ok()?;
+        self.bytes_read += stored.len() as u64;
+        self.codec.decompress(stored).map(Stream::new)
+    }
+
+    fn integers(&mut self, column: &Column, kind: u64, is_signed: bool) -> Option<Numbers> {
+        let scheme = match self.stripe.encodings.get(column.number as usize)? {
+            (0 | 1, _) => Scheme::Version1 { is_signed },
+            _ => Scheme::Version2 { is_signed },
+        };
+        Some(Numbers::new(self.stream(column, kind)?, scheme))
+    }
+}
+
+pub(super) struct ColumnReader<'a> {
+    data_type: &'a DataType,
+    present: Option<Numbers>,
+    content: Content<'a>,
+}
+
+enum Content<'a> {
+    Integers(Numbers),
+    Floats(Stream),
+    Decimals {
+        digits: Stream,
+        scales: Numbers,
+    },
+    /// With the writer's zone and ours, if a time keeps its wall clock from one to the other.
+    Timestamps {
+        seconds: Numbers,
+        nanos: Numbers,
+        zones: Option<(&'a TimeZone, &'a TimeZone)>,
+    },
+    Strings {
+        lengths: Numbers,
+        bytes: Stream,
+    },
+    Dictionary {
+        codes: Numbers,
+        entries: Strings,
+    },
+    List {
+        lengths: Numbers,
+        items: Vec<ColumnReader<'a>>,
+    },
+    Struct(Vec<ColumnReader<'a>>),
+}
+
+impl<'a> ColumnReader<'a> {
+    pub fn new(column: &'a Column, input: &mut Input<'a>) -> Option<Self> {
+        let children = column.children.iter().map(|child| Self::new(child, input));
+        let children: Vec<Self> = children.collect::<Option<_>>()?;
+        let &(encoding, entries) = input.stripe.encodings.get(column.number as usize)?;
+        let content = match &column.data_type {
+            DataType::Boolean => {
+                Content::Integers(Numbers::new(input.stream(column, DATA)?, Scheme::Bits))
+            }
+            DataType::TinyInt => {
+                Content::Integers(Numbers::new(input.stream(column, DATA)?, Scheme::Bytes))
+            }
+            DataType::Float | DataType::Double => Content::Floats(input.stream(column, DATA)?),
+            DataType::Decimal { .. } => Content::Decimals {
+                digits: input.stream(column, DATA)?,
+                scales: input.integers(column, SECONDARY, true)?,
+            },
+            DataType::Timestamp => Content::Timestamps {
+                seconds: input.integers(column, DATA, true)?,
+                nanos: input.integers(column, SECONDARY, false)?,
+                zones: column.is_local_time.then(|| {
+                    (
+                        input
+                            .stripe
+                            .writer_zone
+                            .as_ref()
+                            .unwrap_or(input.session_zone),
+                        input.session_zone,
+                    )
+                }),
+            },
+            DataType::String | DataType::Binary if encoding & 1 == 1 => {
+                let lengths = input.integers(column, LENGTH, false)?.take(entries)?;
+                Content::Dictionary {
+                    entries: strings(
+                        &lengths,
+                        &mut input.stream(column, DICTIONARY_DATA)?,
+                        &column.data_type,
+                    )?,
+                    codes: input.integers(column, DATA, false)?,
+                }
+            }
+            DataType::String | DataType::Binary => Content::Strings {
+                lengths: input.integers(column, LENGTH, false)?,
+                bytes: input.stream(column, DATA)?,
+            },
+            DataType::Array(_) | DataType::Map(..) => Content::List {
+                lengths: input.integers(column, LENGTH, false)?,
+                items: children,
+            },
+            DataType::Struct(_) => Content::Struct(children),
+            _ => Content::Integers(input.integers(column, DATA, true)?),
+        };
+        let present = match input.stripe.streams.get(&(column.number, PRESENT)) {
+            Some(range) if !range.is_empty() => {
+                Some(Numbers::new(input.stream(column, PRESENT)?, Scheme::Bits))
+            }
+            _ => None,
+        };
+        Some(Self {
+            data_type: &column.data_type,
+            present,
+            content,
+        })
+    }
+
+    pub fn read(&mut self, rows: usize) -> Option<Flat> {
+        let nulls = match &mut self.present {
+            Some(present) => some_nulls(present.take_bits(rows)?),
+            None => None,
+        };
+        let Some(nulls) = nulls else {
+            return self.read_present(rows).map(Flat::from);
+        };
+        if nulls.null_count() == rows {
+            return Some(Flat::null(self.data_type, rows));
+        }
+        let present = self.read_present(rows - nulls.null_count())?;
+        // For each row, how many present rows have ended with it.
+        let ends = nulls.iter().scan(0, |count, is_present| {
+            *count += u32::from(is_present);
+            Some(*count)
+        });
+        let values = match present {
+            Values::List(List { offsets, items }) => {
+                let offsets = [0].into_iter().chain(ends).map(|end| offsets[end as usize]);
+                Values::List(List {
+                    offsets: OffsetBuffer::new(offsets.collect()),
+                    items,
+                })
+            }
+            other => {
+                Flat::from(other)
+                    .take(&Vec::from_iter(ends.map(|end| end.saturating_sub(1))))
+                    .values
+            }
+        };
+        Some(Flat::new(values, Some(nulls)))
+    }
+
+    fn read_present(&mut self, rows: usize) -> Option<Values> {
+        fn narrow<T: TryFrom<i64> + tributary_plan::Primitive>(
+            numbers: Vec<i64>,
+        ) -> Option<Values> {
+            let numbers = numbers.into_iter().map(|number| T::try_from(number).ok());
+            numbers.collect::<Option<Vec<T>>>().map(Values::from)
+        }
+        Some(match (&mut self.content, self.data_type) {
+            (Content::Integers(bits), DataType::Boolean) => Values::Bool(bits.take_bits(rows)?),
+            (Content::Integers(numbers), DataType::TinyInt) => narrow::<i8>(numbers.take(rows)?)?,
+            (Content::Integers(numbers), DataType::SmallInt) => narrow::<i16>(numbers.take(rows)?)?,
+            (
+                Content::Integers(numbers),
+                DataType::Int | DataType::Date | DataType::YearMonthInterval(..),
+            ) => narrow::<i32>(numbers.take(rows)?)?,
+            (Content::Integers(numbers), _) => numbers.take(rows)?.into(),
+            (Content::Floats(bytes), DataType::Float) => Values::F32(
+                bytes
+                    .take(rows * 4)?
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&it| f32::from_le_bytes(it))
+                    .collect(),
+            ),
+            (Content::Floats(bytes), _) => Values::F64(
+                bytes
+                    .take(rows * 8)?
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&it| f64::from_le_bytes(it))
+                    .collect(),
+            ),
+            (Content::Decimals { digits, scales }, data_type) => {
+                let decimal = |scale| digits.parse(|input| decimal(input, scale, data_type));
+                scales
+                    .take(rows)?
+                    .into_iter()
+                    .map(decimal)
+                    .collect::<Option<Vec<i128>>>()?
+                    .into()
+            }
+            (
+                Content::Timestamps {
+                    seconds,
+                    nanos,
+                    zones,
+                },
+                _,
+            ) => {
+                let parts = seconds.take(rows)?.into_iter().zip(nanos.take(rows)?);
+                parts
+                    .map(|(seconds, nanos)| timestamp(seconds, nanos, *zones))
+                    .collect::<Option<Vec<i64>>>()?
+                    .into()
+            }
+            (Content::Strings { lengths, bytes }, data_type) => {
+                Values::Bytes(strings(&lengths.take(rows)?, bytes, data_type)?)
+            }
+            (Content::Dictionary { codes, entries }, _) => {
+                let views = codes
+                    .take(rows)?
+                    .into_iter()
+                    .map(|code| entries.views.get(code as usize).copied());
+                Values::Bytes(entries.with_views(views.collect::<Option<Vec<u128>>>()?))
+            }
+            (Content::List { lengths, items }, _) => {
+                let offsets = offsets(&lengths.take(rows)?)?;
+                let rows = offsets[rows] as usize;
+                let items = match &mut items[..] {
+                    [item] => item.read(rows)?,
+                    entry => read_struct(entry, rows)?.into(),
+                };
+                Values::List(List {
+                    offsets: OffsetBuffer::new(offsets.into()),
+                    items: Arc::new(items),
+                })
+            }
+            (Content::Struct(fields), _) => read_struct(fields, rows)?,
+        })
+    }
+}
+
+fn read_struct(fields: &mut [ColumnReader], rows: usize) -> Option<Values> {
+    let fields = fields
+        .iter_mut()
+        .map(|field| field.read(rows))
+        .collect::<Option<_>>()?;
+    Some(Values::Struct { fields, rows })
+}
+
+fn offsets(lengths: &[i64]) -> Option<Vec<i32>> {
+    let mut end = 0i32;
+    let add = |&length: &i64| {
+        end = end.checked_add_unsigned(length.try_into().ok()?)?;
+        Some(end)
+    };
+    [0].iter().chain(lengths).map(add).collect()
+}
+
+fn strings(lengths: &[i64], bytes: &mut Stream, data_type: &DataType) -> Option<Strings> {
+    let offsets = offsets(lengths)?;
+    let text: Buffer = bytes.take(offsets[lengths.len()] as usize)?;
+    if *data_type == DataType::String {
+        let text = simdutf8::basic::from_utf8(&text).ok()?;
+        offsets
+            .iter()
+            .all(|&at| text.is_char_boundary(at as usize))
+            .then_some(())?;
+    }
+    let view =
+        |ends: &[i32]| StringView::new(&text, 0, ends[0] as usize, (ends[1] - ends[0]) as usize);
+    Some(Strings {
+        views: offsets.windows(2).map(view).collect(),
+        buffers: Arc::new([text]),
+    })
+}
+
+/// Each value has a scale of its own, and digits of any length.
+fn decimal(input: &mut &[u8], own_scale: i64, data_type: &DataType) -> Option<i128> {
+    let (&DataType::Decimal { precision, scale }, len) =
+        (data_type, input.iter().position(|&it| it < 0x80)? + 1)
+    else {
+        return None;
+    };
+    let shift_in =
+        |number: u128, byte: &u8| Some(number.checked_mul(128)? | u128::from(byte & 0x7f));
+    let zigzag = input.split_off(..len)?.iter().rev().try_fold(0, shift_in)?;
+    let digits = (zigzag >> 1) as i128 ^ -((zigzag & 1) as i128);
+    let more_places = i64::from(scale).checked_sub(own_scale)?;
+    let factor = *POWERS_OF_TEN.get(more_places.unsigned_abs() as usize)?;
+    let digits = match more_places {
+        0.. => digits.checked_mul(factor)?,
+        _ => digits.checked_add(factor / 2 * digits.signum())? / factor,
+    };
+    (digits.checked_abs()? < POWERS_OF_TEN[usize::from(precision)]).then_some(digits)
+}
+
+fn timestamp(seconds: i64, nanos: i64, zones: Option<(&TimeZone, &TimeZone)>) -> Option<i64> {
+    // The low bits count trailing zeros, less one.
+    let nanos = match nanos & 7 {
+        0 => nanos >> 3,
+        zeros => (nanos >> 3).checked_mul(10i64.pow(zeros as u32 + 1))?,
+    };
+    let epoch = zones.map_or(EPOCH, |(writer, _)| from_local(EPOCH, writer));
+    let whole = seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(epoch)?;
+    // Writers round a time before 1970 towards it, if it has a millisecond or more.
+    let rounding = i64::from(whole < 0 && nanos > 999_999) * MICROS_PER_SECOND;
+    let instant = whole.checked_add(nanos.div_euclid(1000) - rounding)?;
+    Some(match zones {
+        Some((writer, session)) if writer != session => {
+            from_local(to_local(instant, writer), session)
+        }
+        _ => instant,
+    })
+}

@@ -1,0 +1,241 @@
+//! The run-length encodings of a column's streams. `None` always means that a stream is damaged.
+
+use std::collections::VecDeque;
+
+use arrow_buffer::{BooleanBuffer, Buffer};
+
+use crate::varint::{take_varint, take_zigzag, unzigzag};
+
+/// Decompressed bytes, taken from the front.
+#[derive(Default)]
+pub(super) struct Stream {
+    bytes: Buffer,
+    taken: usize,
+}
+
+impl Stream {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self {
+            bytes: bytes.into(),
+            taken: 0,
+        }
+    }
+
+    pub fn take(&mut self, len: usize) -> Option<Buffer> {
+        self.parse(|input| input.split_off(..len).map(drop))?;
+        Some(self.bytes.slice_with_length(self.taken - len, len))
+    }
+
+    pub fn parse<T>(&mut self, parse: impl FnOnce(&mut &[u8]) -> Option<T>) -> Option<T> {
+        let mut input = &self.bytes[self.taken..];
+        let parsed = parse(&mut input)?;
+        self.taken = self.bytes.len() - input.len();
+        Some(parsed)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Scheme {
+    Bits,
+    Bytes,
+    Version1 { is_signed: bool },
+    Version2 { is_signed: bool },
+}
+
+/// Numbers that are decoded a run at a time.
+pub(super) struct Numbers {
+    stream: Stream,
+    scheme: Scheme,
+    decoded: VecDeque<i64>,
+}
+
+impl Numbers {
+    pub fn new(stream: Stream, scheme: Scheme) -> Self {
+        Self {
+            stream,
+            scheme,
+            decoded: VecDeque::new(),
+        }
+    }
+
+    pub fn take(&mut self, count: usize) -> Option<Vec<i64>> {
+        let out = &mut self.decoded;
+        while out.len() < count {
+            self.stream.parse(|input| match self.scheme {
+                Scheme::Bits => byte_run(input, |byte| {
+                    out.extend((0..8).map(|bit| i64::from(byte >> (7 - bit) & 1)))
+                }),
+                Scheme::Bytes => byte_run(input, |byte| out.push_back((byte as i8).into())),
+                Scheme::Version1 { is_signed } => version_1_run(input, is_signed, out),
+                Scheme::Version2 { is_signed } => version_2_run(input, is_signed, out),
+            })?;
+        }
+        Some(out.drain(..count).collect())
+    }
+
+    pub fn take_bits(&mut self, count: usize) -> Option<BooleanBuffer> {
+        let bits = self.take(count)?;
+        Some(BooleanBuffer::collect_bool(count, |row| bits[row] == 1))
+    }
+}
+
+fn byte_run(input: &mut &[u8], mut give: impl FnMut(u8)) -> Option<()> {
+    match *input.split_off_first()? {
+        more @ ..0x80 => {
+            let byte = *input.split_off_first()?;
+            (0..more + 3).for_each(|_| give(byte));
+        }
+        negative => input
+            .split_off(..0x100 - usize::from(negative))?
+            .iter()
+            .copied()
+            .for_each(give),
+    }
+    Some(())
+}
+
+fn take_number(input: &mut &[u8], is_signed: bool) -> Option<i64> {
+    match is_signed {
+        true => take_zigzag(input),
+        false => take_varint(input).map(|number| number as i64),
+    }
+}
+
+fn version_1_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) -> Option<()> {
+    match *input.split_off_first()? {
+        more @ ..0x80 => {
+            let step = i64::from(*input.split_off_first()? as i8);
+            let first = take_number(input, is_signed)?;
+            out.extend((0..i64::from(more) + 3).map(|index| first.wrapping_add(index * step)));
+        }
+        negative => {
+            for _ in negative..=0xff {
+                out.push_back(take_number(input, is_signed)?);
+            }
+        }
+    }
+    Some(())
+}
+
+/// The widths that a header's five bits can name.
+const WIDTHS: [usize; 32] = [
+    1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 26, 28,
+    30, 32, 40, 48, 56, 64,
+];
+
+/// Numbers packed with their most significant bit first.
+fn unpack(input: &mut &[u8], count: usize, width: usize) -> Option<Vec<u64>> {
+    let mut bytes = input.split_off(..(count * width).div_ceil(8))?.iter();
+    let (mut window, mut held) = (0u128, 0);
+    let number = |_| {
+        while held < width {
+            (window, held) = (
+                window << 8 | u128::from(*bytes.next().unwrap_or(&0)),
+                held + 8,
+            );
+        }
+        held -= width;
+        (window >> held) as u64 & u64::MAX >> (64 - width)
+    };
+    Some((0..count).map(number).collect())
+}
+
+fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) -> Option<()> {
+    let signed = |number: u64| {
+        if is_signed {
+            unzigzag(number)
+        } else {
+            number as i64
+        }
+    };
+    let first = usize::from(*input.split_off_first()?);
+    if first >> 6 == 0 {
+        let repeated = unpack(input, 1, 8 * ((first >> 3) + 1))?[0];
+        out.extend(std::iter::repeat_n(signed(repeated), (first & 7) + 3));
+        return Some(());
+    }
+    let (width_code, count) = (
+        first >> 1 & 31,
+        ((first & 1) << 8 | usize::from(*input.split_off_first()?)) + 1,
+    );
+    let width = WIDTHS[width_code];
+    match first >> 6 {
+        1 => out.extend(unpack(input, count, width)?.into_iter().map(signed)),
+        2 => out.extend(patched_run(input, count, width)?),
+        _ => {
+            let (mut number, step) = (take_number(input, is_signed)?, take_zigzag(input)?);
+            let mut steps = vec![step; count - 1];
+            if width_code > 0 {
+                let sizes = unpack(input, count.checked_sub(2)?, width)?;
+                for (slot, size) in steps[1..].iter_mut().zip(sizes) {
+                    *slot = (size as i64).wrapping_mul(if step < 0 { -1 } else { 1 });
+                }
+            }
+            out.push_back(number);
+            for step in steps {
+                number = number.wrapping_add(step);
+                out.push_back(number);
+            }
+        }
+    }
+    Some(())
+}
+
+/// Narrow offsets from a base, and a list of the high bits that a few of them lack.
+fn patched_run(
+    input: &mut &[u8],
+    count: usize,
+    width: usize,
+) -> Option<impl Iterator<Item = i64> + use<>> {
+    let [third, fourth] = <[u8; 2]>::try_from(input.split_off(..2)?)
+        .ok()?
+        .map(usize::from);
+    let (base_width, patch_width) = (8 * ((third >> 5) + 1), WIDTHS[third & 31]);
+    let (gap_width, patches) = ((fourth >> 5) + 1, fourth & 31);
+    let (stored_base, sign) = (unpack(input, 1, base_width)?[0], 1 << (base_width - 1));
+    let base = (stored_base & !sign) as i64 * if stored_base & sign == 0 { 1 } else { -1 };
+    let mut offsets = unpack(input, count, width)?;
+    let entry_width = *WIDTHS.iter().find(|&&it| it >= gap_width + patch_width)?;
+    let mut at = 0;
+    for entry in unpack(input, patches, entry_width)? {
+        at += (entry >> patch_width) as usize;
+        *offsets.get_mut(at)? |= (entry & ((1 << patch_width) - 1)).unbounded_shl(width as u32);
+    }
+    Some(
+        offsets
+            .into_iter()
+            .map(move |offset| base.wrapping_add(offset as i64)),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(scheme: Scheme, bytes: &[u8], count: usize) -> Option<Vec<i64>> {
+        Numbers::new(Stream::new(bytes.into()), scheme).take(count)
+    }
+
+    #[test]
+    fn each_kind_of_run_decodes() {
+        let (old, new) = (
+            Scheme::Version1 { is_signed: true },
+            Scheme::Version2 { is_signed: false },
+        );
+        assert_eq!(
+            read(old, &[1, 0xfe, 10, 0xfe, 1, 4], 6),
+            Some(vec![5, 3, 1, -1, -1, 2])
+        );
+        assert_eq!(read(new, &[0x08, 1, 2], 3), Some(vec![258; 3]));
+        assert_eq!(read(new, &[0x46, 2, 0x1f, 0x30], 3), Some(vec![1, 15, 3]));
+        assert_eq!(
+            read(new, &[0xc2, 3, 20, 3, 0b0111_0000], 4),
+            Some(vec![20, 18, 17, 14])
+        );
+        assert_eq!(
+            read(new, &[0x86, 1, 0x02, 0x01, 0x85, 0x12, 0b1101_0000], 2),
+            Some(vec![-4, 77])
+        );
+        assert_eq!(read(new, &[0x46, 2, 0x1f], 3), None);
+    }
+}

@@ -1,0 +1,91 @@
+//! Avro's schemas and single values.
+
+use tributary_io::AvroSchema;
+use tributary_plan::text::format_value;
+use tributary_plan::*;
+
+use crate::support::*;
+
+const SCHEMA: &str = r#"{"type": "record", "name": "Row", "namespace": "shop", "fields": [
+    {"name": "size", "type": {"type": "enum", "name": "Size", "symbols": ["S", "L"]}},
+    {"name": "again", "type": ["null", "shop.Size"]},
+    {"name": "wide", "type": ["int", "long"]},
+    {"name": "either", "type": ["null", "int", "string"]},
+    {"name": "ms", "type": {"type": "long", "logicalType": "timestamp-millis"}},
+    {"name": "price", "type": {"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2}}]}"#;
+
+#[test]
+fn a_message_decodes_to_sparks_types_and_encodes_back() {
+    let schema = AvroSchema::parse(SCHEMA).unwrap();
+    let data_type = schema.data_type();
+    assert_eq!(
+        data_type.to_string(),
+        "struct<size:string,again:string,wide:bigint,either:struct<member0:int,member1:string>,ms:timestamp,price:decimal(5,2)>"
+    );
+    let message = b"\x02\x00\x02\x05\x04\x04hi\xb8\x17\x04\xfb\x32";
+    let value = schema.decode(message).unwrap();
+    let shown = format_value(&value, data_type, &Settings::default().time_zone);
+    assert_eq!(
+        shown,
+        "{L, null, -3, {null, hi}, 1970-01-01 00:00:01.5, -12.30}"
+    );
+    let mut encoded = Vec::new();
+    let keep = |bytes: Option<&[u8]>| {
+        encoded.push(bytes.map(<[u8]>::to_vec));
+        Ok(())
+    };
+    schema
+        .encode(
+            Flat::from_values(data_type, [&value, &Value::Null]),
+            data_type,
+            keep,
+        )
+        .unwrap();
+    assert_eq!(encoded, [Some(message.to_vec()), None]);
+    assert!((0..message.len()).all(|len| schema.decode(&message[..len]).is_none()));
+}
+
+#[test]
+fn what_cannot_be_held_is_refused_by_name() {
+    let recursive = r#"{"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}"#;
+    assert_says(
+        &AvroSchema::parse(recursive).unwrap_err().summary(),
+        &["recursive", "`Link`"],
+    );
+
+    let (folder, schema) = (Folder::new(), parse_schema("id INT").unwrap());
+    let given = |name: &str| {
+        format!(
+            r#"{{"type": "record", "name": "R", "fields": [{{"name": "{name}", "type": "long"}}]}}"#
+        )
+    };
+    for (name, words) in [
+        ("id", ["`id`", "a null"]),
+        ("other", ["id: INT", "does not fit"]),
+    ] {
+        let request = folder.request("avro", "t", &[("avroSchema", &given(name))]);
+        let error = write(
+            request,
+            &schema,
+            &[vec![batch(&schema, &[vec![Value::Null]])]],
+        )
+        .unwrap_err();
+        assert_says(&error.summary(), &words);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_an_error() {
+    let (folder, schema) = (Folder::new(), parse_schema(NESTED).unwrap());
+    let chunks = [vec![batch(&schema, &Random(1).rows(&schema, 50))]];
+    let facts = write(folder.request("avro", "t", &[]), &schema, &chunks).unwrap();
+    let whole = std::fs::read(&facts.files[0].path).unwrap();
+    for len in [3, 100, whole.len() - 20, whole.len() - 1] {
+        assert_says(
+            &folder
+                .put("cut.avro", &whole[..len])
+                .show(folder.table("cut.avro")),
+            &["FAILED_READ_FILE", "cut.avro"],
+        );
+    }
+}
