@@ -205,6 +205,14 @@ fn diff_finds_a_breaking_change_before_the_run_and_after() {
 }
 
 #[test]
+fn another_checkout_is_no_change() {
+    let (production, checkout) = (Project::of_two_jobs(), Project::new(CLEAN));
+    checkout.write("log", &production.read(LOG));
+    let text = checkout.etl("lineage diff clean.yaml --check --lineage log");
+    assert!(text.contains("No changes"), "{text}");
+}
+
+#[test]
 fn a_dry_run_writes_nothing_and_tells_nobody() {
     let project = Project::new(CLEAN);
     let server = TcpListener::bind("127.0.0.1:0").unwrap();

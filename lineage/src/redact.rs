@@ -18,14 +18,24 @@ const SECRET_WORDS: [&str; 7] = [
     "token",
 ];
 
-/// `name 'value'`, `'name' = "value"`, or `SET name=value`.
+const NAME: &str = "[-.0-9A-Z_a-z]+";
+const QUOTED: &str = r#"'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*""#;
+
+/// `name 'value'`, `'name' = "value"` or `SET name=value`. Comments and other quoted text are matched
+/// too, so that a quote inside them is not taken for the start of a value.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    let quoted = r#"'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*""#;
-    let name = "[-.0-9A-Z_a-z]+";
-    let pattern = format!(
-        r#"((?-u:\b)(?i-u:set)\s+({name})\s*=\s*)([^;\n]+)|((?:({name})|'({name})'|"({name})"|`({name})`)\s*=?\s*)({quoted})|{quoted}"#
-    );
-    Regex::new(&pattern).expect("the pattern is valid")
+    let forms = [
+        r"(?<opening>--|/\*)(?<comment>[^\n]*)".to_owned(),
+        format!(r"(?<set>(?-u:\b)(?i-u:set)\s+{NAME}\s*=\s*)(?<rest>[^;\n]+)"),
+        format!(r#"(?<name>(?:{NAME}|'{NAME}'|"{NAME}"|`{NAME}`)\s*=?\s*)(?<value>{QUOTED})"#),
+        format!("{QUOTED}|`[^`]*`"),
+    ];
+    Regex::new(&forms.join("|")).expect("the pattern is valid")
+});
+
+/// `name=value` inside a connection string.
+static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(&format!(r#"({NAME})=([^ \n;&'"]+)"#)).expect("the pattern is valid")
 });
 
 /// A URL's scheme, credentials, host and path, and parameters.
@@ -66,15 +76,34 @@ impl Redactor {
     }
 
     fn setting(&self, found: &Captures) -> String {
-        let first = |groups: &[usize]| Some(groups.iter().find_map(|it| found.get(*it))?.as_str());
-        match (first(&[1, 4]), first(&[2, 5, 6, 7, 8]), first(&[3, 9])) {
-            (Some(before), Some(name), Some(value))
-                if self.suggests_secret(name) && !is_placeholder(value) =>
-            {
-                format!("{before}'{REDACTED}'")
-            }
-            _ => found[0].to_owned(),
+        let part = |name| Some(found.name(name)?.as_str());
+        if let (Some(opening), Some(comment)) = (part("opening"), part("comment")) {
+            let marks = comment.len() - comment.trim_start_matches(['-', '/', '*']).len();
+            let (marks, comment) = comment.split_at(marks);
+            let inner = |found: &Captures| self.value(found);
+            return format!("{opening}{marks}{}", SETTING.replace_all(comment, inner));
         }
+        self.value(found)
+    }
+
+    fn value(&self, found: &Captures) -> String {
+        let part = |name| Some(found.name(name)?.as_str());
+        let parameter = |found: &Captures| match self.is_secret(&found[1], &found[2]) {
+            true => format!("{}={REDACTED}", &found[1]),
+            false => found[0].to_owned(),
+        };
+        match part("set")
+            .zip(part("rest"))
+            .or(part("name").zip(part("value")))
+        {
+            Some((name, value)) if self.is_secret(name, value) => format!("{name}'{REDACTED}'"),
+            _ => PARAMETER.replace_all(&found[0], parameter).into_owned(),
+        }
+    }
+
+    fn is_secret(&self, name: &str, value: &str) -> bool {
+        let name = name.trim_matches(|c: char| !c.is_alphanumeric());
+        self.suggests_secret(name) && !is_placeholder(value)
     }
 }
 
@@ -97,6 +126,14 @@ mod tests {
     #[test]
     fn hides_what_follows_a_secrets_name() {
         let cases = [
+            (
+                "-- it's\n(password 'p') -- token 't'",
+                "-- it's\n(password '#') -- token '#'",
+            ),
+            (
+                "`it's`, url 'host=db Password=p'",
+                "`it's`, url 'host=db Password=#'",
+            ),
             (
                 "OPTIONS (user 'ada', password 'it''s')",
                 "OPTIONS (user 'ada', password '#')",

@@ -148,6 +148,18 @@ fn edges_follow_the_rules() {
             "SELECT max(struct(a, b)).b AS n FROM t",
             "n: t.a AGGREGATION, n: t.b AGGREGATION",
         ),
+        (
+            "SELECT explode(map('a', a, c, b)) AS (k, v) FROM t",
+            "k: t.c TRANSFORMATION, v: t.a TRANSFORMATION, v: t.b TRANSFORMATION",
+        ),
+        (
+            "SELECT map(c, struct(a, b))['x1'].a AS n FROM t",
+            "n: t.a TRANSFORMATION, n: t.b TRANSFORMATION, n: t.c TRANSFORMATION",
+        ),
+        (
+            "SELECT transform(array(a), x -> if(c = '', x, b)) AS n FROM t",
+            "n: t.a TRANSFORMATION, n: t.b TRANSFORMATION, n: t.c CONDITIONAL",
+        ),
         ("SELECT twice(b) AS n FROM t", "n: t.b TRANSFORMATION"),
     ];
     let fixture = Fixture::new();

@@ -224,6 +224,12 @@ fn pairs(
     pairs
 }
 
+/// Whether the two have the same path from working directories that differ, as CI's and production's do.
+fn is_in_other_checkout(old: &Dataset, new: &Dataset) -> bool {
+    let [old, new] = [old, new].map(|it| Path::new(&it.label));
+    old.is_absolute() && new.is_relative() && old.ends_with(new)
+}
+
 fn compare(old: &Graph, new: &Graph, graph: &Graph) -> (Vec<Change>, Graph) {
     let inputs = pairs(old, new, |it| it.written_by.is_empty());
     let moved = inputs
@@ -241,7 +247,10 @@ fn compare(old: &Graph, new: &Graph, graph: &Graph) -> (Vec<Change>, Graph) {
     for (kind, pairs) in [(ChangeKind::Output, outputs), (ChangeKind::Input, inputs)] {
         for (a, b) in pairs {
             let (before, after) = (a.map(|it| &old.datasets[it]), b.map(|it| &new.datasets[it]));
-            if let Some(dataset) = before.or(after) {
+            let has_stayed = before
+                .zip(after)
+                .is_some_and(|(a, b)| is_in_other_checkout(a, b));
+            if let Some(dataset) = before.or(after).filter(|_| !has_stayed) {
                 let labels = [before, after].map(|it| it.map(|it| it.label.clone()));
                 comparer.note(kind, dataset, None, labels);
             }

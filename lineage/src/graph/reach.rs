@@ -145,19 +145,13 @@ impl Graph {
             Relation::Indirect
         };
         let mut reached = Paths::new(self, direction).from(&self.starts(subject), weakest);
-        // That a dataset's rows take part is news only where nothing more exact is said of it.
-        let is_plain = |it: &Reached| match direction {
-            Direction::Upstream => it.node.column.is_none(),
-            Direction::Downstream => it.edge.subtype == Edge::ROWS && subject.column.is_none(),
-        };
-        let named: HashSet<_> = reached
-            .iter()
-            .filter(|it| !is_plain(it))
-            .map(|it| it.node.dataset)
-            .collect();
-        reached.retain(|it| {
-            !is_plain(it) || !named.contains(&it.node.dataset) && it.node.dataset != subject.dataset
-        });
+        if direction == Direction::Upstream {
+            // That a dataset's rows take part is news only where none of its columns does.
+            let columns = reached.iter().filter(|it| it.node.column.is_some());
+            let mut named: HashSet<_> = columns.map(|it| it.node.dataset).collect();
+            named.insert(subject.dataset);
+            reached.retain(|it| it.node.column.is_some() || !named.contains(&it.node.dataset));
+        }
         Trace {
             graph: self,
             subject,

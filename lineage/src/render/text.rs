@@ -166,7 +166,7 @@ pub fn details(graph: &Graph) -> String {
                 page.row(
                     3,
                     [&format!(
-                        "{} {}",
+                        "{}: {}",
                         it.subtype.to_lowercase(),
                         in_step(&it.expression, &it.step)
                     )],

@@ -162,7 +162,7 @@ impl Reader {
             Rc::new(Formula {
                 name: column.name.clone(),
                 sql,
-                step: self.step(expr.origin()).or(formula.step.clone()),
+                step: self.step(expr.origin()),
                 reads: formula.reads.clone(),
                 role,
             })

@@ -15,9 +15,10 @@ pub use formulas::{Condition, Formula, Formulas};
 use crate::*;
 
 /// Functions whose result does not show their argument.
-const MASKING: [&str; 10] = [
+const MASKING: [&str; 11] = [
     "approx_count_distinct",
     "count",
+    "count_if",
     "crc32",
     "hash",
     "mask",
@@ -435,22 +436,7 @@ impl Tracer {
                 self.follow_all(args, tested, edges);
             }
             Op::Field(position) => steps.extend(edges, &self.field(&args[0], *position)),
-            Op::Call(function) => match (&*function.name, args) {
-                ("nullif", [value, _]) => {
-                    self.follow(value, chosen, edges);
-                    self.follow_all(args, tested, edges);
-                }
-                ("named_struct", _) => chosen.extend(edges, &self.built_struct(args)),
-                ("array", _) => self.follow_all(args, chosen, edges),
-                ("[]", [list, index]) => {
-                    self.follow(list, chosen, edges);
-                    self.follow(index, computed, edges);
-                }
-                (name, _) => {
-                    let steps = steps.below_function(name, EdgeKind::Transformation);
-                    self.follow_all(args, steps, edges);
-                }
-            },
+            Op::Call(function) => self.follow_call(function, args, steps, edges),
             Op::Subquery(kind, plan) => {
                 let subquery = self.traced(plan);
                 Steps::NONE.extend(edges, &subquery.rows);
@@ -467,10 +453,50 @@ impl Tracer {
         }
     }
 
-    /// The arguments are names and values by turns.
-    fn built_struct(&mut self, args: &[Expr]) -> Edges {
+    fn follow_call(
+        &mut self,
+        function: &ScalarFunction,
+        args: &[Expr],
+        steps: Steps,
+        edges: &mut Edges,
+    ) {
+        let chosen = steps.below_choice();
+        let computed = steps.below_function(&function.name, EdgeKind::Transformation);
+        match (&*function.name, args) {
+            ("nullif", [value, _]) => {
+                self.follow(value, chosen, edges);
+                self.follow_all(args, steps.below(EdgeKind::Conditional), edges);
+            }
+            ("named_struct", _) => {
+                let values = args.iter().skip(1).step_by(2);
+                chosen.extend(edges, &self.built_struct(values.enumerate()));
+            }
+            ("arrays_zip", _) => chosen.extend(edges, &self.built_struct(args.iter().enumerate())),
+            // A map's entries are structs of a key and a value.
+            ("map", _) => chosen.extend(
+                edges,
+                &self.built_struct([0, 1].into_iter().cycle().zip(args)),
+            ),
+            ("array", _) => self.follow_all(args, chosen, edges),
+            ("[]" | "element_at", [list, index])
+                if matches!(list.data_type(), DataType::Array(_)) =>
+            {
+                self.follow(list, chosen, edges);
+                self.follow(index, computed, edges);
+            }
+            _ if function.lambdas.is_empty() => self.follow_all(args, computed, edges),
+            // A lambda's parameters have no edges of their own: they stand for the plain arguments.
+            _ => {
+                let (plain, lambdas) = function.written_args(args);
+                self.follow_all(plain, computed, edges);
+                self.follow_all(lambdas.iter().map(|(_, body)| body), computed, edges);
+            }
+        }
+    }
+
+    fn built_struct<'a>(&mut self, fields: impl Iterator<Item = (usize, &'a Expr)>) -> Edges {
         let mut whole = Edges::new();
-        for (position, value) in args.iter().skip(1).step_by(2).enumerate() {
+        for (position, value) in fields {
             let mut field = Edges::new();
             self.follow(value, Steps::NONE, &mut field);
             for (mut edge, is_masked) in field {

@@ -1,13 +1,13 @@
 // Cards and wires: where they lie, how they are drawn, and how the view moves over them.
 
-const CARD = { width: 196, title: 46, job: 24, padding: 3.5, row: 22 };
+const CARD = { width: 196, title: 46, job: 24, padding: 3.5, row: 22, folded: 26 };
 
 // A card has room for so many columns. Those on the path take the places, so no card ever moves.
 const PLACES = 12;
 const PLACES_ON_PATH = 30;
 
 // Below this, text cannot be read.
-const READABLE_SCALE = 0.6;
+const READABLE_SCALE = 0.55;
 
 const viewport = document.getElementById("viewport");
 const world = document.getElementById("world");
@@ -20,14 +20,16 @@ function headHeight(dataset) {
   return CARD.title + (dataset.writtenBy.length ? CARD.job : 0);
 }
 
+/** A dataset for which `placesOf` gives null is folded to its name. */
 function layOut(shown, placesOf) {
+  const isCrowded = shown.some((dataset) => placesOf(dataset) === null);
   const graph = new dagre.graphlib.Graph();
-  graph.setGraph({ rankdir: "LR", ranksep: 76, nodesep: 26, edgesep: 16 });
+  graph.setGraph({ rankdir: "LR", ranksep: 76, nodesep: isCrowded ? 8 : 26, edgesep: isCrowded ? 4 : 16 });
   const ids = new Map(shown.map((dataset, position) => [dataset, `d${position}`]));
   for (const [dataset, id] of ids) {
     const places = placesOf(dataset);
     const rows = places + (dataset.columns.length > places ? 1 : 0);
-    const height = headHeight(dataset) + 2 * CARD.padding + rows * CARD.row;
+    const height = places === null ? CARD.folded : headHeight(dataset) + 2 * CARD.padding + rows * CARD.row;
     graph.setNode(id, { width: CARD.width, height, places });
   }
   for (const { from, to } of edges) {
@@ -69,27 +71,27 @@ function columnRow(column, path) {
   return link(column, classes, element("span", "name", column.name), element("span", "note end", column.type));
 }
 
-function card(dataset, box, columns, path) {
+function cardParts(dataset, columns, path) {
   const size = dataset.rows === null ? counted(dataset.columns.length, "column") : counted(dataset.rows, "row");
+  const notes = element("div", "", element("span", "note", dataset.folder), element("span", "note end", size));
   const [job] = dataset.writtenBy;
   const hidden = dataset.columns.length - columns.length;
-  const made = element(
-    "div",
-    `card ${path.datasets.has(dataset) ? "lit" : ""} ${dataset === path.chosen ? "chosen" : ""}`,
-    link(
-      dataset,
-      "title",
-      element("span", "name", dataset.title),
-      element("div", "", element("span", "note", dataset.folder), element("span", "note end", size)),
-    ),
-    job && link(job, "job", element("span", "name", job.name), job.runs.slice(0, 5).reverse().map(runDot)),
-    element(
-      "div",
-      "columns",
-      columns.map((column) => columnRow(column, path)),
-      hidden > 0 && link(dataset, "more", `${hidden} more`),
-    ),
-  );
+  const rows = columns.map((column) => columnRow(column, path));
+  return [
+    link(dataset, "title", element("span", "name", dataset.title), notes),
+    job && link(job, "job", element("span", "name", job.name), runDots(job, 5)),
+    element("div", "columns", rows, hidden > 0 && link(dataset, "more", `${hidden} more`)),
+  ];
+}
+
+function foldedParts(dataset) {
+  const [job] = dataset.writtenBy;
+  return link(dataset, "folded", element("span", "name", dataset.title), job && runDots(job, 1));
+}
+
+function card(dataset, box, columns, path) {
+  const classes = `card ${path.datasets.has(dataset) ? "lit" : ""} ${dataset === path.chosen ? "chosen" : ""}`;
+  const made = element("div", classes, box.places === null ? foldedParts(dataset) : cardParts(dataset, columns, path));
   made.style.cssText = `left:${box.x}px;top:${box.y}px;width:${box.width}px;height:${box.height}px`;
   return made;
 }
@@ -116,7 +118,8 @@ function wire(from, fromY, to, toY) {
 function drawWires(path, heights, withIndirect) {
   const routes = new Map(["", "indirect"].map((classes) => [classes, new Set()]));
   const joined = new Map(datasets.map((dataset) => [dataset, new Map()]));
-  const heightOf = (node) => heights.get(node) ?? layout.boxes.get(node.home).y + CARD.title / 2;
+  const titleHeight = ({ y, height }) => y + Math.min(height, CARD.title) / 2;
+  const heightOf = (node) => heights.get(node) ?? titleHeight(layout.boxes.get(node.home));
   const add = ({ from, to }, classes, ends) => {
     if (!routes.has(classes)) routes.set(classes, new Set());
     routes.get(classes).add(wire(from.home, heightOf(ends[0]), to.home, heightOf(ends[1])));
@@ -153,7 +156,7 @@ function drawWires(path, heights, withIndirect) {
 function draw(path, withIndirect) {
   const heights = new Map();
   const cards = [...layout.boxes].map(([dataset, box]) => {
-    const columns = columnsShown(dataset, box.places, path);
+    const columns = box.places ? columnsShown(dataset, box.places, path) : [];
     const top = box.y + headHeight(dataset) + CARD.padding;
     columns.forEach((column, row) => heights.set(column, top + (row + 0.5) * CARD.row));
     return card(dataset, box, columns, path);
@@ -172,7 +175,7 @@ function centerOn(x, y, scale) {
   moveView({ scale, x: viewport.clientWidth / 2 - x * scale, y: viewport.clientHeight / 2 - y * scale });
 }
 
-function fit() {
+function fit(leastScale) {
   const boxes = [...layout.boxes.values()];
   if (!boxes.length) return;
   const [left, top] = ["x", "y"].map((side) => Math.min(...boxes.map((box) => box[side])));
@@ -180,6 +183,12 @@ function fit() {
   const bottom = Math.max(...boxes.map((box) => box.y + box.height));
   const scale = Math.min((viewport.clientWidth - 48) / (right - left), (viewport.clientHeight - 84) / (bottom - top), 1.1);
   centerOn((left + right) / 2, (top + bottom) / 2 + 18 / scale, scale);
+  if (scale < leastScale) {
+    // From the left, as one reads, and at the height where most cards are.
+    const middle = boxes.map((box) => box.y).sort((a, b) => a - b)[boxes.length >> 1];
+    centerOn((left + right) / 2, middle, leastScale);
+    moveView({ x: Math.max(view.x, 24 - left * leastScale) });
+  }
 }
 
 /** Moves only if the dataset is out of sight or too small to read. */

@@ -101,6 +101,11 @@ function counted(count, noun) {
   return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** The latest runs, the newest on the right. */
+function runDots(job, count) {
+  return job.runs.slice(0, count).reverse().map(runDot);
+}
+
 function runDot(run) {
   const hasDoubts = run.checks.some((check) => !check.success);
   const tone = { COMPLETE: hasDoubts ? "warn" : "good", RUNNING: "" }[run.state] ?? "bad";

@@ -1,6 +1,6 @@
 // What is chosen, and the controls that change it.
 
-// With more datasets than this, a path is too spread out to follow among the others.
+// With more datasets than this, cards are folded, and a path is too spread out to follow among them.
 const MANY_DATASETS = 24;
 const MATCHES_SHOWN = 50;
 
@@ -16,13 +16,10 @@ function select(thing) {
   const path = pathOf(chosen, indirect.checked);
   if (onlyPath.checked && path.datasets.size) {
     const isOnPath = (column) => column === chosen || path.marks.has(column);
-    const places = (dataset) =>
-      chosen.kind === "column"
-        ? Math.min(dataset.columns.filter(isOnPath).length, PLACES_ON_PATH)
-        : Math.min(dataset.columns.length, PLACES);
-    layOut([...path.datasets], places);
+    const onPath = (dataset) => Math.min(dataset.columns.filter(isOnPath).length, PLACES_ON_PATH);
+    layOut([...path.datasets], chosen.kind === "column" ? onPath : placesAmong(path.datasets.size, chosen));
     showsAll = false;
-    fit();
+    fit(0);
   } else if (!showsAll) {
     showAll();
   }
@@ -34,12 +31,16 @@ function select(thing) {
   window.history.replaceState(null, "", `#${encodeURIComponent(chosen?.label.toWellFormed() ?? "")}`);
 }
 
+function placesAmong(count, open) {
+  return (dataset) => (count > MANY_DATASETS && dataset !== open ? null : Math.min(dataset.columns.length, PLACES));
+}
+
 let wholeLayout;
 function showAll() {
-  if (!wholeLayout) layOut(datasets, (dataset) => Math.min(dataset.columns.length, PLACES));
+  if (!wholeLayout) layOut(datasets, placesAmong(datasets.length));
   layout = wholeLayout ??= layout;
   showsAll = true;
-  fit();
+  fit(READABLE_SCALE);
 }
 
 /** Each word must be in a thing's full name. Those whose own name is the last word come first. */
@@ -89,7 +90,7 @@ indirect.addEventListener("change", () => select(chosen));
 onlyPath.addEventListener("change", () => select(chosen));
 document.getElementById("zoom-in").addEventListener("click", () => zoom(1.3));
 document.getElementById("zoom-out").addEventListener("click", () => zoom(1 / 1.3));
-document.getElementById("fit").addEventListener("click", fit);
+document.getElementById("fit").addEventListener("click", () => fit(0));
 window.addEventListener("hashchange", selectFromAddress);
 
 const columnCount = everything.length - datasets.length - jobs.length;

@@ -169,8 +169,8 @@ function jobPanel(job) {
 }
 
 function overviewPanel() {
-  const row = (job) => item(job, counted(job.runCount, "run"), element("span", "end"), job.runs.slice(0, 5).reverse().map(runDot));
-  const hint = datasets.length ? "Click a column to see where it comes from and what it feeds." : "No run has completed yet.";
+  const row = (job) => item(job, counted(job.runCount, "run"), element("span", "end"), runDots(job, 5));
+  const hint = datasets.length ? "Click a dataset or a column to see where it comes from and what it feeds." : "No run has completed yet.";
   return [element("h2", "", "Lineage"), element("p", "", hint), section("Jobs", jobs.map(row))];
 }
 
