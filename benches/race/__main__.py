@@ -17,6 +17,7 @@ from pathlib import Path
 from .chart import chart
 from .peers import PEERS
 from .verify import printed_rows_agree, written_rows_agree
+from .why import time_why
 from .workloads import TARGET, Workload, jobs, tpch
 
 SUITES = {"tpch": tpch, "jobs": jobs}
@@ -81,6 +82,10 @@ def race_suite(
     return totals
 
 
+def chosen(workloads: list[Workload], only: str | None) -> list[Workload]:
+    return [it for it in workloads if not only or it.name in only.split(",")]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run-race", description=__doc__)
     parser.add_argument("--scale", default="1", help="TPC-H's scale factor")
@@ -88,14 +93,16 @@ def main() -> None:
     parser.add_argument("--only", help="workloads, such as q01,full_sort")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--chart", action="store_true", help="redraw docs/performance.svg")
+    parser.add_argument(
+        "--why", action="store_true", help="time `etl why` beside `etl run` instead"
+    )
     args = parser.parse_args()
+    if args.why:
+        return time_why(chosen(tpch(args.scale), args.only), args.runs)
     totals = {}
     for name, suite in SUITES.items():
-        chosen = [
-            it for it in suite(args.scale) if not args.only or it.name in args.only.split(",")
-        ]
-        if chosen:
-            totals[name] = race_suite(name, chosen, args.peers.split(","), args.runs)
+        if workloads := chosen(suite(args.scale), args.only):
+            totals[name] = race_suite(name, workloads, args.peers.split(","), args.runs)
     if args.chart:
         (TARGET.parent / "docs" / "performance.svg").write_text(chart(totals))
 

@@ -1,7 +1,8 @@
 //! One budget for all that operators hold.
 //!
-//! Half of the limit is for rows kept between pipelines, and what does not fit there goes to disk.
-//! The other half is split among the threads, and partitions are sized to fit one's share.
+//! A quarter of the limit is left to readers, writers and the allocator. Half of the rest is for rows
+//! kept between pipelines, and what does not fit there goes to disk. The other half is split among
+//! the threads, and partitions are sized to fit one's share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// The rest is left to the page cache, to readers' buffers and to other programs.
-const DEFAULT_SHARE_OF_MEMORY: f64 = 0.6;
+const DEFAULT_SHARE_OF_MEMORY: f64 = 0.7;
 
 /// Keeps the arithmetic on shares away from zero, whatever the limit.
 const LEAST_WORKER_BYTES: usize = 1 << 10;
@@ -23,7 +24,7 @@ pub(crate) struct MemoryPool {
 impl MemoryPool {
     pub fn new(limit: Option<usize>, threads: usize) -> Self {
         Self {
-            limit: limit.unwrap_or_else(default_limit),
+            limit: limit.unwrap_or_else(default_limit) / 4 * 3,
             threads,
             used: AtomicUsize::new(0),
         }
@@ -87,10 +88,10 @@ mod tests {
 
     #[test]
     fn room_comes_back_when_a_reservation_is_dropped() {
-        let pool = Arc::new(MemoryPool::new(Some(1000), 1));
+        let pool = Arc::new(MemoryPool::new(Some(1336), 1));
         let first = pool.reserve_for_rows(400);
         assert!(first.is_some());
-        assert!(pool.reserve_for_rows(101).is_none());
+        assert!(pool.reserve_for_rows(102).is_none());
         drop(first);
         assert!(pool.reserve_for_rows(500).is_some());
     }

@@ -162,7 +162,7 @@ impl HashJoin {
     /// cure both, but the probing rows must be kept too. Close integers need no hash table.
     fn is_quicker_in_partitions(&self, rows: usize, build: &Physical, context: &Context) -> bool {
         const LEAST_MORSELS: usize = 16;
-        const MOST_PROBES_A_ROW: f64 = 5.0;
+        const MOST_PROBES_A_ROW: f64 = 2.0;
         let is_hashed = match self.keys.as_slice() {
             [] => false,
             [only] => !key_filter::is_integral(&build.columns[only.build].data_type),

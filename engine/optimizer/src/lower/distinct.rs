@@ -192,8 +192,13 @@ fn with_copies(aggregate: &Aggregate, copies: &[Copy], settings: &Settings) -> R
         } in calls
         {
             let (finished, carried) = (column.fresh(), column.fresh());
+            let carrier = if column.data_type.is_orderable() {
+                "max"
+            } else {
+                "first"
+            };
             let mut carry =
-                Registry::builtin().bind_aggregate("first", vec![finished.expr()], settings)?;
+                Registry::builtin().bind_aggregate(carrier, vec![finished.expr()], settings)?;
             carry.filter = Some(is_own.clone());
             outputs.push(Named {
                 column,
