@@ -11,7 +11,7 @@ use crate::{Function, Output, aggregate, scalar};
 /// Spark's functions that we lack. A star stands for any ending.
 const MISSING: &str = "aes_* approx_top_k* bitmap_* collat* count_min_sketch counter_diff \
     current_path current_time from_protobuf from_xml histogram_numeric hll_* \
-    input_file_* is_valid_variant is_variant_null java_method kll_* localtime make_time \
+    input_file_block_* is_valid_variant is_variant_null java_method kll_* localtime make_time \
     measure parse_json reflect schema_of_avro schema_of_variant* schema_of_xml sentences st_* \
     theta_* time_bucket time_diff time_from_* time_to_* time_trunc timestamp_nanos \
     to_protobuf to_time to_variant_object to_xml try_aes_* try_make_interval try_parse_json \

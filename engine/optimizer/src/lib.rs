@@ -51,6 +51,9 @@ const MERGE_PROJECTIONS: Step = rule("MergeProjections", |job, _| {
 const PRUNE_COLUMNS: Step = rule("PruneColumns", |job, _| prune_columns(job));
 
 const STEPS: &[Step] = &[
+    required("LowerFileNames", |job, _| {
+        job.try_rewrite_nodes(lower::file_names)
+    }),
     FOLD_CONSTANTS,
     SIMPLIFY,
     required("LowerSetOperations", |job, _| {

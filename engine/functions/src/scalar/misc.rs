@@ -7,6 +7,10 @@ use crate::coerce;
 use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
+    // The optimizer puts a scan's column in its place, wherever there is a file.
+    functions.binder("input_file_name", |call| {
+        call.nondeterministic().apply(String::new)
+    });
     for (name, data_type) in [
         ("boolean", T::Boolean),
         ("tinyint", T::TinyInt),
@@ -71,7 +75,7 @@ pub(super) fn register(functions: &mut Builtins) {
     fact("current_catalog", || string("spark_catalog"));
     fact("current_database current_schema", || string("default"));
     fact("current_user session_user user", || {
-        string(&std::env::var("USER").unwrap_or_else(|_| "unknown".into()))
+        string(&whoami::username().unwrap_or_else(|_| "unknown".into()))
     });
     fact("spark_partition_id", || int(0));
     fact("version", || {

@@ -14,6 +14,7 @@ use tributary_plan::{
 };
 
 use super::{Block, Rows};
+use crate::simd::Window;
 
 /// An optional filter that keeps more than this share of the rows costs more than it saves.
 const USEFUL_SHARE: f64 = 0.7;
@@ -281,7 +282,9 @@ impl<'a> Pass<'a> {
             Some((known, verdicts)) if Arc::ptr_eq(&known, dictionary) => verdicts,
             _ => {
                 let entries = Batch::new(vec![Flat::clone(dictionary).into()], dictionary.len());
-                self.test(&entries)?.iter().map(u8::from).collect()
+                let mut verdicts = Vec::from_iter(self.test(&entries)?.iter().map(u8::from));
+                verdicts.resize(verdicts.len().next_power_of_two(), 0);
+                verdicts
             }
         };
         Ok(&self.verdicts.insert((dictionary.clone(), verdicts)).1)
@@ -289,14 +292,16 @@ impl<'a> Pass<'a> {
 }
 
 fn keep_by_code(rows: Rows, codes: &[u32], verdicts: &[u8], survivors: &mut Vec<u32>) {
-    let word = |codes: &[u32]| {
+    // The length is a power of two, so that the mask spares a bounds check.
+    let mask = verdicts.len().checked_sub(1).expect("padded verdicts");
+    let mut words = Vec::with_capacity(codes.len().div_ceil(64));
+    for codes in codes.chunks(64) {
         let mut bytes = [0; 64];
         for (byte, &code) in bytes.iter_mut().zip(codes) {
-            *byte = verdicts[code as usize];
+            *byte = verdicts[code as usize & mask];
         }
-        crate::simd::Window::new(&bytes).find(1)
-    };
-    let words: Vec<u64> = codes.chunks(64).map(word).collect();
+        words.push(Window::new(&bytes).find(1));
+    }
     keep_by_bit(
         rows,
         &BooleanBuffer::new(words.into(), 0, codes.len()),

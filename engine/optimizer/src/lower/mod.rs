@@ -2,6 +2,7 @@
 
 mod distinct;
 mod domain;
+mod file_names;
 mod lateral;
 mod pull_up;
 mod set_operations;
@@ -10,6 +11,7 @@ mod subqueries;
 use tributary_plan::*;
 
 pub(crate) use distinct::distinct_aggregates;
+pub(crate) use file_names::file_names;
 pub(crate) use set_operations::set_operations;
 pub(crate) use subqueries::subqueries;
 
