@@ -103,7 +103,7 @@ fn describe(fates: &[Fate], output: &str, settings: &Settings) -> String {
     let shown: String = fates.iter().take(FATES_SHOWN).map(describe).collect();
     match fates.len() {
         0 => "no input row matches\n".to_owned(),
-        ..=FATES_SHOWN => shown,
+        1..=FATES_SHOWN => shown,
         all => format!(
             "{shown}… and {} more; --format json lists all\n",
             all - FATES_SHOWN

@@ -97,7 +97,7 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
     }
     Ok(match total {
         0 => "no row matches\n".to_owned(),
-        ..=OUTPUT_ROWS_SHOWN => text.trim_end().to_owned() + "\n",
+        1..=OUTPUT_ROWS_SHOWN => text.trim_end().to_owned() + "\n",
         _ => format!(
             "{text}… and {} more matching rows\n",
             total - OUTPUT_ROWS_SHOWN

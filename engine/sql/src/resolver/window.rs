@@ -191,9 +191,10 @@ impl Binder<'_, '_> {
         };
         Ok(match (name, &args[..]) {
             ("row_number", []) => (WindowCall::RowNumber, DataType::Int),
-            ("rank", []) => (WindowCall::Rank, DataType::Int),
-            ("dense_rank", []) => (WindowCall::DenseRank, DataType::Int),
-            ("percent_rank", []) => (WindowCall::PercentRank, DataType::Double),
+            // Spark takes arguments here, and ranks by the window's order all the same.
+            ("rank", _) => (WindowCall::Rank, DataType::Int),
+            ("dense_rank", _) => (WindowCall::DenseRank, DataType::Int),
+            ("percent_rank", _) => (WindowCall::PercentRank, DataType::Double),
             ("cume_dist", []) => (WindowCall::CumeDist, DataType::Double),
             ("ntile", []) => (WindowCall::Ntile(1), DataType::Int),
             ("ntile", [count]) => (WindowCall::Ntile(self.positive(count)?), DataType::Int),
