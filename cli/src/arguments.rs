@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-/// Runs Spark SQL and YAML jobs on one machine, and records where every column came from.
+/// Runs Spark SQL, YAML and HOCON jobs on one machine, and records where every column came from.
 #[derive(Parser)]
 #[command(name = "etl", version)]
 pub struct Arguments {
@@ -28,6 +28,12 @@ pub enum Command {
     Why(Why),
     /// Show whether some input rows reached an output, and what dropped those that did not
     WhyNot(WhyNot),
+    /// Write a first job from data files
+    Init(Init),
+    /// Print the JSON Schema of YAML jobs, for editors
+    Schema,
+    /// Print a shell's script for completing this command
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -45,6 +51,9 @@ pub struct Common {
     /// The log of OpenLineage events; may be repeated [default, except for `sql`: .tributary/lineage.jsonl]
     #[arg(long, global = true, value_name = "PATH")]
     pub lineage: Vec<PathBuf>,
+    /// The time that the run takes for the present, in the session's time zone, as for a backfill
+    #[arg(long, global = true, value_name = "TIMESTAMP", value_parser = timestamp)]
+    pub now: Option<String>,
     /// Log what is done
     #[arg(short, long, global = true)]
     pub verbose: bool,
@@ -52,7 +61,7 @@ pub struct Common {
 
 #[derive(Args)]
 pub struct Run {
-    /// The job's YAML file
+    /// The job's file: YAML, HOCON (.conf) or SQL (.sql)
     pub job: PathBuf,
     /// Give a value to ${NAME} in the job
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
@@ -63,6 +72,16 @@ pub struct Run {
     /// Print the rows with these values after every input and step
     #[arg(long, value_name = "CONFIG.json|COLUMN=VALUE,...")]
     pub track: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// Files, folders or patterns
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<String>,
+    /// The job's file, which must not exist yet; `-` for standard output
+    #[arg(short, long, value_name = "PATH", default_value = "job.yaml")]
+    pub output: PathBuf,
 }
 
 #[derive(Args)]
@@ -136,7 +155,7 @@ pub enum Format {
 
 #[derive(Args)]
 pub struct Explain {
-    /// A job's YAML file, or statements separated by `;`
+    /// A job's file, or statements separated by `;`
     #[arg(value_name = "JOB|QUERY", required_unless_present = "file")]
     pub subject: Option<String>,
     /// Read the statements from a file
@@ -161,6 +180,14 @@ pub fn pair(text: &str) -> Result<(String, String), &'static str> {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, `=` and a value"),
     }
+}
+
+fn timestamp(text: &str) -> Result<String, &'static str> {
+    let zone = tributary::plan::Settings::default().time_zone;
+    let parsed = tributary::plan::text::parse_timestamp(text.as_bytes(), &zone);
+    parsed
+        .map(|_| text.to_owned())
+        .ok_or("expected a time such as 2026-01-31 or 2026-01-31T08:00:00Z")
 }
 
 fn bytes(text: &str) -> Result<usize, &'static str> {

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use tributary::Error;
+use tributary::lineage::Redactor;
 use tributary::plan::Span;
 
 /// How much of a long line is shown on each side of the place, in characters.
@@ -31,6 +32,9 @@ fn excerpt(span: &Span) -> String {
         .map_or(source.text.len(), |at| start + at);
     let before = source.as_written(line_start..start);
     let rest = source.as_written(start..line_end);
+    let line = masked(&(before.clone() + &rest));
+    let (before, rest) = line.split_at(before.chars().count().min(line.len()));
+    let [before, rest] = [before, rest].map(String::from_iter);
     let marked = source.as_written(start..span.range.end.min(line_end));
     let width = marked.chars().count().clamp(1, 2 * CONTEXT);
 
@@ -44,4 +48,61 @@ fn excerpt(span: &Span) -> String {
     };
     let (indent, marks) = (" ".repeat(before.chars().count()), "^".repeat(width));
     format!("\n  --> {span}\n   | {before}{rest}\n   | {indent}{marks}")
+}
+
+/// The line with a `*` for each character of a secret, so that the mark stays in its place.
+fn masked(line: &str) -> Vec<char> {
+    let (redactor, mut chars) = (Redactor::default(), Vec::from_iter(line.chars()));
+    let is_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
+    let mut at = 0;
+    while at < chars.len() {
+        let name = String::from_iter(chars[at..].iter().take_while(|c| is_name(**c)));
+        at += name.chars().count().max(1);
+        let rest = chars.get_mut(at..).unwrap_or_default();
+        let secret = match rest.starts_with(&[':', '/', '/']) {
+            true => credentials(rest),
+            false if redactor.suggests_secret(&name) => value_after_name(rest),
+            false => 0..0,
+        };
+        if !rest[secret.clone()].starts_with(&['$', '{']) {
+            rest[secret].fill('*');
+        }
+    }
+    chars
+}
+
+/// In what follows a URL's scheme.
+fn credentials(url: &[char]) -> std::ops::Range<usize> {
+    let host = url[3..]
+        .split(|c| "/ '\"".contains(*c))
+        .next()
+        .unwrap_or_default();
+    3..3 + host.iter().rposition(|c| *c == '@').unwrap_or(0)
+}
+
+/// As in `: x`, `= "x"`, `": "x"` or ` 'x'`.
+fn value_after_name(rest: &[char]) -> std::ops::Range<usize> {
+    let is_quote = |c: &char| "'\"`".contains(*c);
+    let after_name = usize::from(rest.first().is_some_and(is_quote));
+    let gap = rest[after_name..]
+        .iter()
+        .take_while(|c| " \t:=".contains(**c))
+        .count();
+    let start = after_name + gap;
+    match rest.get(start) {
+        // A quote in the value may be escaped or doubled, so the value ends at one that is neither.
+        Some(quote) if is_quote(quote) => {
+            let ends = |at: &usize| {
+                rest[*at] == *quote
+                    && ![*quote, '\\'].contains(&rest[at - 1])
+                    && rest.get(at + 1) != Some(quote)
+            };
+            start + 1..(start + 1..rest.len()).find(ends).unwrap_or(rest.len())
+        }
+        _ if rest[..start].iter().any(|c| ":=".contains(*c)) => {
+            let end = rest[start..].windows(2).position(|pair| pair == [',', ' ']);
+            start..end.map_or(rest.len(), |length| start + length)
+        }
+        _ => 0..0,
+    }
 }

@@ -2,10 +2,12 @@
 
 mod arguments;
 mod errors;
+mod init;
 mod lineage;
 mod progress;
 mod results;
 mod run;
+mod shell;
 mod sql;
 mod why;
 
@@ -37,6 +39,9 @@ fn main() {
         Command::Lineage(question) => lineage::run(&session, question, &logs),
         Command::Why(why) => why::why(&session, why, &logs[0]),
         Command::WhyNot(why_not) => why::why_not(&session, why_not, &logs[0]),
+        Command::Init(arguments) => init::write_job(&session, arguments),
+        Command::Schema => results::print_text(&tributary_etl::json_schema()),
+        Command::Completions { shell } => init::print_completions(*shell),
     };
     match outcome {
         Ok(()) => std::process::exit(0),
@@ -61,6 +66,9 @@ fn start_session(common: &Common, command: &Command) -> Result<Session> {
         builder = builder.config(key, value);
     }
     let session = builder.build()?;
+    if let Some(now) = &common.now {
+        session.set_wall_clock(now)?;
+    }
     if matches!(command, Command::Run(_)) && common.lineage.is_empty() {
         session.add_listener(FileListener::new(run::DEFAULT_LINEAGE));
     }

@@ -10,7 +10,7 @@ use tributary_etl::Job;
 
 use crate::arguments::{Explain, Format, Sql};
 use crate::results::{print_rows, print_text};
-use crate::{errors, progress};
+use crate::{progress, shell};
 
 pub fn run(session: &Session, arguments: &Sql) -> Result<()> {
     let script = match (&arguments.query, &arguments.file) {
@@ -24,7 +24,7 @@ pub fn run(session: &Session, arguments: &Sql) -> Result<()> {
     register_tables(session, &arguments.tables)?;
     match script {
         Some(script) => run_script(session, &script, arguments.format),
-        None => shell(session, arguments.format),
+        None => shell::run(session, arguments.format),
     }
 }
 
@@ -57,8 +57,8 @@ fn register_tables(session: &Session, tables: &[(String, String)]) -> Result<()>
 }
 
 /// The whole script is parsed before any of it runs.
-fn run_script(session: &Session, script: &Arc<SourceText>, format: Format) -> Result<()> {
-    let statements = session.parse(script)?;
+pub fn run_script(session: &Session, script: &Arc<SourceText>, format: Format) -> Result<()> {
+    let statements = session.parse(&session.expand(script)?)?;
     let last_result = statements.iter().rposition(|it| it.gives_rows());
     for (position, statement) in statements.iter().enumerate() {
         match progress::while_showing(session, || session.execute(statement))? {
@@ -78,29 +78,16 @@ fn explain_script(
     script: &Arc<SourceText>,
     mode: ExplainMode,
 ) -> Result<String> {
-    let statements = session.parse(script)?;
+    let statements = session.parse(&session.expand(script)?)?;
     let Some((last, earlier)) = statements.split_last() else {
         return Err(Error::plain("there is no statement to explain"));
     };
-    for statement in earlier.iter().filter(|statement| !statement.writes()) {
-        session.execute(statement)?;
-    }
-    session.explain(last, mode)
-}
-
-/// Runs what has been typed whenever a line ends in `;`, until the input ends.
-fn shell(session: &Session, format: Format) -> Result<()> {
-    let mut typed = String::new();
-    loop {
-        eprint!("{}", if typed.is_empty() { "sql> " } else { "   > " });
-        if io::stdin().read_line(&mut typed).map_err(unreadable)? == 0 {
-            return Ok(());
+    session.rehearsing(|| {
+        for statement in earlier.iter().filter(|statement| !statement.writes()) {
+            session.execute(statement)?;
         }
-        if typed.trim().is_empty() || typed.trim_end().ends_with(';') {
-            let script = SourceText::new(std::mem::take(&mut typed));
-            run_script(session, &script, format).unwrap_or_else(|error| errors::report(&error));
-        }
-    }
+        session.explain(last, mode)
+    })
 }
 
 fn read_file(path: &Path) -> Result<Arc<SourceText>> {

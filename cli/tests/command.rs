@@ -95,3 +95,60 @@ fn a_run_ends_with_a_summary_and_leaves_its_lineage() {
         ["START", "COMPLETE"]
     );
 }
+
+#[test]
+fn now_is_in_the_time_zone_that_the_script_sets() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "SET TIME ZONE 'America/Lima'; SET unit=DAY;
+        SELECT current_date() - INTERVAL 1 ${unit} AS day";
+    let arguments = ["sql", "--now", "2024-03-01", "--format", "csv", script];
+    assert_eq!(etl(folder.path(), &arguments).1, "day\n2024-02-29\n");
+    assert_eq!(
+        etl(folder.path(), &["sql", "--now", "soon", "SELECT 1"]).0,
+        2
+    );
+}
+
+#[test]
+fn an_excerpt_shows_no_password() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, job) in [
+        (
+            "a.yaml",
+            "inputs: [{options: {password: hunter2, url: 'x://u:hunter2@h'}, bad: 1}]",
+        ),
+        (
+            "a.conf",
+            "connectors {readers {\"password\": \"a\\\"hunter2\", url = \"?password=hunter2\"}}",
+        ),
+        (
+            "a.sql",
+            "CREATE TEMP VIEW v USING jdbc OPTIONS (password 'hunter2')",
+        ),
+    ] {
+        std::fs::write(folder.path().join(name), job).unwrap();
+        let (status, _, error) = etl(folder.path(), &["run", name]);
+        assert!(
+            status == 1 && error.contains("*******") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn prints_a_schema_and_completions_and_never_overwrites_a_job() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema: serde_json::Value =
+        serde_json::from_str(&etl(folder.path(), &["schema"]).1).unwrap();
+    assert!(schema["definitions"]["CheckEntry"]["properties"]["isUnique"].is_object());
+    assert!(
+        etl(folder.path(), &["completions", "bash"])
+            .1
+            .contains("why-not")
+    );
+    std::fs::write(folder.path().join("a.csv"), "n\n1\n").unwrap();
+    assert_eq!(
+        [0, 1].map(|_| etl(folder.path(), &["init", "a.csv"]).0),
+        [0, 1]
+    );
+}

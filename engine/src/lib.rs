@@ -29,9 +29,12 @@ pub mod functions;
 mod memory;
 mod provenance;
 mod reader;
+mod required;
 mod run;
 mod session;
+mod substitution;
 mod table;
+mod warehouse;
 mod window;
 mod writer;
 
@@ -43,7 +46,7 @@ pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.
 pub use tributary_plan as plan;
 pub use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema, Value};
-pub use tributary_sql::ast::Statement;
+pub use tributary_sql::ast::{Statement, StatementKind};
 
 pub use column::{Column, ColumnOrName};
 pub use explain::ExplainMode;
@@ -51,6 +54,8 @@ pub use frame::{DataFrame, GroupedData, JoinType, Subquery};
 pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
 pub use reader::DataFrameReader;
 pub use run::{Action, Output, OutputReport};
-pub use session::{Session, SessionBuilder};
+pub use session::{NEEDS_COMMIT, Session, SessionBuilder};
+pub use substitution::expand_script;
+pub use warehouse::ddl;
 pub use window::Window;
 pub use writer::DataFrameWriter;

@@ -10,6 +10,7 @@ use tributary_lineage::RunEvent;
 use tributary_plan::*;
 
 use crate::events::{self, Recorder};
+use crate::required::RequiringSink;
 use crate::{DataFrame, Session};
 
 /// What lineage is to know about a run, beyond its plans.
@@ -27,7 +28,7 @@ pub struct Action {
     pub quality: tributary_lineage::quality::QualityLog,
 }
 
-pub(crate) type Consumer<'a> = &'a mut (dyn FnMut(Batch) -> Result<Flow> + Send);
+type Consumer<'a> = Box<dyn FnMut(Batch) -> Result<Flow> + Send + 'a>;
 
 /// A frame, and where its rows go.
 pub struct Output<'a> {
@@ -57,8 +58,32 @@ impl<'a> Output<'a> {
     }
 
     /// The rows are handed over in order, and only a few are held at a time.
-    pub fn to_rows(frame: &DataFrame, consume: Consumer<'a>) -> Self {
-        Self::new(frame, Target::Rows(consume))
+    pub fn to_rows(
+        frame: &DataFrame,
+        consume: impl FnMut(Batch) -> Result<Flow> + Send + 'a,
+    ) -> Self {
+        Self::new(frame, Target::Rows(Box::new(consume)))
+    }
+
+    /// Makes the write fail at a null in a column of one of these names.
+    pub fn requiring(mut self, names: &[String]) -> Self {
+        let schema = self.plan.schema();
+        let columns = schema.iter().map(|it| it.name.to_string()).enumerate();
+        let columns =
+            columns.filter(|(_, own)| names.iter().any(|it| it.eq_ignore_ascii_case(own)));
+        if let Target::Sink(sink) = &mut self.target {
+            let (inner, columns) = (sink.clone(), columns.collect());
+            *sink = Arc::new(RequiringSink {
+                sink: inner,
+                columns,
+            });
+        }
+        self
+    }
+
+    /// What it writes to, if anything.
+    pub fn dataset(&self) -> Option<DatasetName> {
+        self.sink().map(|sink| sink.dataset())
     }
 
     fn new(frame: &DataFrame, target: Target<'a>) -> Self {
@@ -178,7 +203,7 @@ impl Session {
             let began = Instant::now();
             let (mut description, mut written) = ("rows".to_owned(), None);
             match &mut output.target {
-                Target::Rows(consume) => execution.stream(root, consume)?,
+                Target::Rows(consume) => execution.stream(root, &mut **consume)?,
                 Target::Sink(sink) => {
                     description = sink.describe();
                     let staged = sink.stage(&output.plan.schema(), &settings);
@@ -196,9 +221,10 @@ impl Session {
             });
         }
         recorder.note_reads(&execution);
+        let _journal = tributary_io::Journal::begin(prepared.iter().map(|(_, staged)| &**staged))?;
         for (dataset, staged) in prepared {
             staged.commit(0)?;
-            self.refresh_views_of(&dataset);
+            self.refresh_views_at(dataset.name.as_ref());
         }
         Ok(reports)
     }

@@ -4,13 +4,26 @@ use comfy_table::{CellAlignment, Table, presets};
 use tributary_plan::text::format_value;
 use tributary_plan::{Field, Settings, Value};
 
-pub(crate) fn render(schema: &[Field], rows: &[Vec<Value>], settings: &Settings) -> String {
+pub(crate) fn render_within(
+    schema: &[Field],
+    rows: &[Vec<Value>],
+    settings: &Settings,
+    width: usize,
+) -> String {
     let mut table = Table::new();
     table.load_style(presets::ASCII_FULL_CONDENSED);
     table.set_header(schema.iter().map(|field| printable(&field.name)));
     for row in rows {
         let cells = row.iter().zip(schema).map(|(value, field)| {
-            printable(&format_value(value, &field.data_type, &settings.time_zone))
+            let mut text = format_value(value, &field.data_type, &settings.time_zone);
+            if text.chars().nth(width).is_some() {
+                text = text
+                    .chars()
+                    .take(width.saturating_sub(3))
+                    .chain(['.'; 3])
+                    .collect();
+            }
+            printable(&text)
         });
         table.add_row(cells);
     }

@@ -1,6 +1,6 @@
 //! Writing a DataFrame to files.
 
-use tributary_io::{Options, SinkRequest};
+use tributary_io::SinkRequest;
 use tributary_plan::{Error, Result, SaveMode};
 
 use crate::{DataFrame, Output, OutputReport};
@@ -10,40 +10,36 @@ use crate::{DataFrame, Output, OutputReport};
 #[derive(Clone)]
 #[must_use]
 pub struct DataFrameWriter {
-    frame: DataFrame,
-    format: String,
-    options: Options,
-    mode: SaveMode,
-    partition_by: Vec<String>,
-    files: Option<usize>,
+    pub(crate) frame: DataFrame,
+    /// Its path is the option `path`, until the output is made.
+    pub(crate) request: SinkRequest,
 }
 
 impl DataFrameWriter {
     pub(crate) fn new(frame: &DataFrame) -> Self {
-        Self {
-            frame: frame.clone(),
-            format: "parquet".to_owned(),
-            options: Options::default(),
-            mode: SaveMode::default(),
-            partition_by: Vec::new(),
-            files: None,
-        }
+        let (frame, request) = (frame.clone(), SinkRequest::default());
+        Self { frame, request }.format("parquet")
+    }
+
+    /// The rows as they will be written.
+    pub fn frame(&self) -> &DataFrame {
+        &self.frame
     }
 
     /// Parquet unless this says otherwise.
     pub fn format(mut self, format: &str) -> Self {
-        self.format = format.to_owned();
+        self.request.format = format.to_owned();
         self
     }
 
     /// By default it is an error if the output exists.
     pub fn mode(mut self, mode: SaveMode) -> Self {
-        self.mode = mode;
+        self.request.mode = mode;
         self
     }
 
     pub fn option(mut self, key: impl Into<String>, value: impl ToString) -> Self {
-        self.options.set(key, value.to_string());
+        self.request.options.set(key, value.to_string());
         self
     }
 
@@ -54,19 +50,26 @@ impl DataFrameWriter {
 
     /// Writes a folder `column=value` for each value of these columns.
     pub fn partition_by(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.partition_by = columns.into_iter().map(Into::into).collect();
+        self.request.partition_by = columns.into_iter().map(Into::into).collect();
         self
     }
 
     /// Writes at most this many files, in each partition's folder.
     pub fn coalesce(mut self, files: usize) -> Self {
-        self.files = Some(files);
+        self.request.files = Some(files);
         self
     }
 
     pub fn save(self, path: &str) -> Result<OutputReport> {
         let (session, action) = (self.frame.session().clone(), self.frame.action());
         let output = || Ok(vec![self.option("path", path).output()?]);
+        Ok(session.run(action, output)?.remove(0))
+    }
+
+    /// Writes a table of the warehouse; see [`DataFrameWriter::into_table`].
+    pub fn save_as_table(self, name: &str) -> Result<OutputReport> {
+        let (session, action) = (self.frame.session().clone(), self.frame.action());
+        let output = || Ok(vec![self.into_table(name)?.output()?]);
         Ok(session.run(action, output)?.remove(0))
     }
 
@@ -89,31 +92,38 @@ impl DataFrameWriter {
     /// The write to the option `path`, for [`crate::Session::run`] to commit together with others.
     pub fn output(mut self) -> Result<Output<'static>> {
         self.default_from_session("partitionOverwriteMode", "sources.partitionOverwriteMode");
-        if self.format.eq_ignore_ascii_case("parquet") {
+        let format = self.request.format.clone();
+        if format.eq_ignore_ascii_case("parquet") {
             self.default_from_session("compression", "parquet.compression.codec");
         }
-        let Some(path) = self.options.get("path").map(String::from) else {
-            return Err(Error::plain(format!(
-                "writing {} needs a `path`",
-                self.format
-            )));
-        };
+        let path = self.request.options.get("path").map(String::from);
+        let path = path.ok_or_else(|| Error::plain(format!("writing {format} needs a `path`")))?;
         let sink = tributary_io::open_sink(SinkRequest {
-            format: self.format,
             path,
-            options: self.options,
-            mode: self.mode,
-            partition_by: self.partition_by,
-            files: self.files,
+            ..self.request
         })?;
         Ok(Output::to_sink(&self.frame, sink))
     }
 
+    pub(crate) fn is_dynamic(&self) -> bool {
+        let own = self
+            .request
+            .options
+            .get("partitionOverwriteMode")
+            .map(String::from);
+        let mode = own.or_else(|| {
+            self.frame
+                .session()
+                .get("spark.sql.sources.partitionOverwriteMode")
+        });
+        mode.is_some_and(|mode| mode.eq_ignore_ascii_case("dynamic"))
+    }
+
     fn default_from_session(&mut self, option: &str, key: &str) {
-        if self.options.get(option).is_none()
+        if self.request.options.get(option).is_none()
             && let Some(value) = self.frame.session().get(&format!("spark.sql.{key}"))
         {
-            self.options.set(option, value);
+            self.request.options.set(option, value);
         }
     }
 }

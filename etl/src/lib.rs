@@ -1,6 +1,7 @@
 //! Jobs: inputs, SQL steps and outputs, run as one plan and committed together.
 //!
-//! A file format, such as `yaml`, loads into the one `model`, which `run` gives to a session.
+//! `yaml`, `hocon` and `script` load into the one `model`. `views` plans it in a session, with
+//! `quality` beside it, and `run` computes and commits it.
 //!
 //! ```no_run
 //! use tributary_etl::{Variables, run_file};
@@ -13,13 +14,30 @@
 //! # Ok::<(), tributary::Error>(())
 //! ```
 
+mod fakers;
+mod hocon;
+mod init;
+mod made;
+mod marked;
 mod model;
+mod quality;
 mod replay;
 mod run;
+mod schemas;
+mod script;
+mod sql;
+mod template;
 mod variables;
+mod views;
 mod yaml;
 
-pub use model::{Files, Input, Job, Output, Setting, Step, StepKind};
+pub use init::first_job;
+pub use model::{Conversion, Files, Input, InputKind, Job, Mock, Output, Setting, Step, StepKind};
+pub use quality::Quality;
 pub use replay::Replay;
 pub use run::{Tracking, Written, run_file};
+pub use schemas::DeclaredSchema;
 pub use variables::Variables;
+pub use yaml::json_schema;
+
+use model::{comma_list, save_mode};

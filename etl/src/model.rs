@@ -6,13 +6,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tributary::plan::{Origin, SourceText};
-use tributary::{SaveMode, Schema};
+use tributary::{Error, Result, SaveMode, Schema};
 
+use crate::{DeclaredSchema, Quality};
+
+#[derive(Default)]
 pub struct Job {
     pub name: String,
     /// No output may overwrite it.
     pub file: Option<PathBuf>,
-    /// The job as it was written, and the variables that it read: all that makes it what it is.
+    /// The job as it was written, with the files that it takes in, and the variables that it read:
+    /// all that makes it what it is.
     pub text: String,
     pub variables: BTreeMap<String, String>,
     pub settings: Vec<Setting>,
@@ -20,6 +24,8 @@ pub struct Job {
     /// In order: a later one may redefine the name of an input or of an earlier one.
     pub steps: Vec<Step>,
     pub outputs: Vec<Output>,
+    /// The statements of a SQL job, which stand in place of inputs, steps and outputs.
+    pub script: Option<Arc<SourceText>>,
 }
 
 /// One of Spark's configuration keys.
@@ -30,39 +36,109 @@ pub struct Setting {
 }
 
 /// A format and its options, the `path` among them.
+#[derive(Default)]
 pub struct Files {
-    pub format: String,
+    pub format: SourceText,
     pub options: Vec<(String, String)>,
 }
 
 /// Defines the view `id`.
 pub struct Input {
     pub id: String,
-    pub files: Files,
+    pub kind: InputKind,
     pub schema: Option<Schema>,
     pub origin: Origin,
+}
+
+pub enum InputKind {
+    Files(Files),
+    /// A table of the warehouse.
+    Table(String),
+    Mock(Mock),
+    /// A JSON array of objects.
+    Inline(String),
+}
+
+/// Random rows.
+pub struct Mock {
+    pub rows: usize,
+    pub seed: Option<u64>,
+    /// Columns, each with a name such as `Name.fullName`.
+    pub fakers: Vec<(String, String)>,
 }
 
 pub struct Step {
     pub id: String,
     pub kind: StepKind,
+    pub quality: Option<Quality>,
     pub origin: Origin,
 }
 
 pub enum StepKind {
-    /// Defines the view `id` as one query.
+    /// Defines the view `id` as one query, which may be a template.
     Sql(Arc<SourceText>),
     /// Says when to keep the view `id` in memory, which the optimizer decides by itself.
     Cache,
+    /// Prints the view `id`, with cells of at most `width` characters.
+    Show {
+        rows: usize,
+        width: usize,
+    },
+    Convert(Conversion),
+}
+
+impl StepKind {
+    /// With Spark's defaults: 20 rows, and cells cut to 20 characters.
+    pub(crate) fn show(rows: Option<usize>, truncate: bool) -> Self {
+        let width = if truncate { 20 } else { usize::MAX };
+        Self::Show {
+            rows: rows.unwrap_or(20),
+            width,
+        }
+    }
+}
+
+/// Adds a column to `view` for each of `columns`, and then selects.
+pub struct Conversion {
+    /// Such as `from_json`.
+    pub function: &'static str,
+    pub view: String,
+    /// Each with the name of its result.
+    pub columns: Vec<(String, String)>,
+    pub schema: Option<DeclaredSchema>,
+    pub select: Vec<String>,
 }
 
 /// Writes the view `id`.
+#[derive(Default)]
 pub struct Output {
     pub id: String,
     pub files: Files,
+    /// The warehouse's table to write, in place of a `path`.
+    pub table: Option<String>,
     pub mode: SaveMode,
     pub partition_by: Vec<String>,
     /// At most this many files.
     pub coalesce: Option<usize>,
+    /// Columns that a cluster would share the rows out by. They need only exist.
+    pub distribute_by: Vec<String>,
+    pub schema: Option<DeclaredSchema>,
+    pub quality: Option<Quality>,
     pub origin: Origin,
+}
+
+pub(crate) fn save_mode(written: &SourceText) -> Result<SaveMode> {
+    written.text.parse().map_err(|mut error: Error| {
+        error.hide_variables(written);
+        error
+    })
+}
+
+/// Blank items are passed over.
+pub(crate) fn comma_list(text: &str) -> Vec<String> {
+    let items = text.split(',').map(str::trim);
+    items
+        .filter(|it| !it.is_empty())
+        .map(String::from)
+        .collect()
 }

@@ -13,6 +13,7 @@ use tributary::plan::{FileIdentity, Node};
 use tributary::{DataFrame, Error, Result, Session};
 
 use crate::Job;
+use crate::script::Stage;
 
 /// So many changes are named; the rest are counted.
 const MOST_CHANGES_NAMED: usize = 10;
@@ -62,7 +63,14 @@ impl Job {
     /// The job on today's data, clock and variables.
     pub fn plan(&self, session: &Session) -> Result<Replay> {
         self.configure(session)?;
-        let views = session.with_one_clock(|| self.define_views(session))?;
+        if let Some(script) = &self.script {
+            let stage = session.with_one_clock(|| Stage::rehearse(session, script))?;
+            let (views, outputs) = (stage.views, stage.written);
+            return Ok(Replay { views, outputs });
+        }
+        let views = session
+            .with_one_clock(|| self.define_views(session))?
+            .defined;
         let output = |output: &crate::Output| {
             let frame = session
                 .table(&output.id)

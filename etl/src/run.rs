@@ -1,5 +1,6 @@
 //! Running a job. All of it is resolved before anything is read or written.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,7 +10,12 @@ use tributary::{
     Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
 };
 
-use crate::{Input, Job, Output, Step, StepKind, Variables, yaml};
+use crate::script::Stage;
+use crate::views::dataset_id;
+use crate::{Job, Output, StepKind, Variables, hocon, script, yaml};
+
+/// How many rows of a script's query are printed.
+const RESULT_ROWS: usize = 1_000;
 
 /// What became of one of a job's outputs.
 #[derive(Clone, Debug)]
@@ -26,7 +32,6 @@ pub struct Tracking<'a> {
 
 impl Tracking<'_> {
     fn show(&self, views: &[(String, DataFrame)]) -> Result<()> {
-        self.logger.check(views)?;
         views.iter().try_for_each(|(id, frame)| {
             (self.print)(&self.logger.describe(&format!("After {id}"), frame, id)?)
         })
@@ -53,62 +58,166 @@ pub fn run_file(
 }
 
 /// The name of a job that does not give its own.
-pub(crate) fn name_of(path: &Path) -> String {
+fn name_of(path: &Path) -> String {
     path.file_stem()
         .unwrap_or_default()
         .to_string_lossy()
         .into()
 }
 
-impl Job {
-    pub fn load(path: &Path, variables: &Variables) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        if extension == "conf" || extension == "sql" {
-            let kind = format!("a job in a .{} file", extension.display());
-            return Err(Error::unsupported(kind).with_help("a job is a YAML file"));
+pub(crate) fn read_source(path: &Path) -> Result<Arc<SourceText>> {
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
+    Ok(Arc::new(SourceText {
+        text: text.trim_start_matches('\u{feff}').to_owned(),
+        file: Some(path.display().to_string()),
+        ..SourceText::default()
+    }))
+}
+
+/// A reader that has gone away, as `head` does, is no reason to stop the job.
+fn print(frame: &DataFrame, rows: usize, width: usize) -> Result<()> {
+    match std::io::stdout().write_all(frame.preview(rows, width)?.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::plain(format!("cannot print the rows: {error}")))
         }
-        let text = std::fs::read_to_string(path)
-            .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
-        let job = yaml::load(path, text.clone(), variables)?;
-        Ok(Self {
-            text,
-            variables: variables.take_read(),
-            ..job
+        _ => Ok(()),
+    }
+}
+
+fn written(ids: impl IntoIterator<Item = String>, reports: &[OutputReport]) -> Vec<Written> {
+    let pairs = ids.into_iter().zip(reports.iter().cloned());
+    pairs.map(|(id, report)| Written { id, report }).collect()
+}
+
+impl Job {
+    /// A `.conf` or `.hocon` file is HOCON, a `.sql` file is a script, and any other is YAML.
+    pub fn load(path: &Path, variables: &Variables) -> Result<Self> {
+        let source = read_source(path)?;
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let mut job = match extension.to_str() {
+            Some("conf" | "hocon") => hocon::load(&source, variables)?,
+            Some("sql") => script::load(&source, variables)?,
+            _ => yaml::load(&source, variables)?,
+        };
+        let has_effect = |step: &crate::Step| {
+            step.quality.is_some() || matches!(step.kind, StepKind::Show { .. })
+        };
+        if job.script.is_none() && job.outputs.is_empty() && !job.steps.iter().any(has_effect) {
+            return Err(Error::plain("the job has no `outputs`").context(path.display()));
+        }
+        if job.name.is_empty() {
+            job.name = name_of(path);
+        }
+        job.text.insert_str(0, &source.text);
+        job.file = Some(path.to_owned());
+        job.variables = variables.take_read();
+        Ok(job)
+    }
+
+    /// No output is committed unless all are written and every check has passed. Keys that the
+    /// session has set win over the job's own.
+    pub fn run(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
+        session.with_one_clock(|| match &self.script {
+            Some(script) => self.run_script(session, script, tracking),
+            None => self.run_steps(session, tracking),
         })
     }
 
-    /// No output is committed unless all are written. Keys that the session has set win over the
-    /// job's own.
-    pub fn run(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
-        session.with_one_clock(|| self.run_now(session, tracking))
-    }
-
-    fn run_now(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
+    fn run_steps(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
         let configured = self.configure(session);
-        let action = Action {
-            replay: Some(self.replay_facet(session, &uuid::Uuid::new_v4().to_string())),
-            ..self.bare_action()
-        };
+        let action = self.action(session);
+        let (log, mut checked) = (action.quality.clone(), Vec::new());
         let reports = session.run(action, || {
-            configured.and_then(|()| self.resolve(session, tracking))
+            configured?;
+            let views = self.define_views(session)?;
+            let outputs = self.open_outputs(session)?;
+            if let Some(tracking) = tracking {
+                tracking.logger.check(&views.defined)?;
+                tracking.show(&views.defined)?;
+            }
+            for (frame, rows, width) in &views.shown {
+                print(frame, *rows, *width)?;
+            }
+            for (mut measured, output) in views.measured {
+                if let Some(output) = output {
+                    measured.dataset = outputs[output].dataset().map(dataset_id);
+                }
+                checked.push(Arc::new(measured));
+            }
+            Ok(checked
+                .iter()
+                .map(|it| it.output(&log))
+                .chain(outputs)
+                .collect())
+        });
+        let reports = reports.map_err(|error| {
+            let evidence = checked.iter().find_map(|it| it.evidence());
+            evidence.into_iter().fold(error, Error::with_detail)
         })?;
         let ids = self.outputs.iter().map(|output| output.id.clone());
-        Ok(ids
-            .zip(reports)
-            .map(|(id, report)| Written { id, report })
-            .collect())
+        Ok(written(ids, &reports[checked.len()..]))
+    }
+
+    /// Each stage is a run of its own in lineage.
+    fn run_script(
+        &self,
+        session: &Session,
+        script: &Arc<SourceText>,
+        tracking: Option<Tracking>,
+    ) -> Result<Vec<Written>> {
+        let parsed = session.parse(script);
+        let (mut done, mut all_written) = (0, Vec::new());
+        loop {
+            let (mut ids, mut is_last) = (Vec::new(), true);
+            let reports = session.run(self.action(session), || {
+                let statements = parsed.as_ref().map_err(Error::clone)?;
+                let stage = Stage::of(session, &statements[done..])?;
+                done += stage.statements;
+                is_last = done == statements.len();
+                if let Some(tracking) = &tracking {
+                    // Only a script of one stage has all its views at hand.
+                    if stage.statements == statements.len() {
+                        tracking.logger.check(&stage.views)?;
+                    }
+                    tracking.show(&stage.views)?;
+                }
+                for result in &stage.results {
+                    print(result, RESULT_ROWS, usize::MAX)?;
+                }
+                ids.extend(stage.written.into_iter().map(|(id, _)| id));
+                Ok(stage.outputs)
+            })?;
+            all_written.extend(written(ids, &reports));
+            if is_last {
+                return Ok(all_written);
+            }
+        }
     }
 
     /// The job's lineage, as the event that its run would start with. Nothing is written.
     pub fn describe(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.describe_run(self.bare_action(), || self.resolve(session, None))
+        session.describe_run(self.bare_action(), || self.rehearse(session))
     }
 
     /// As [`Job::describe`], and fails where the run would be refused.
     pub fn dry_run(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.dry_run(self.bare_action(), || self.resolve(session, None))
+        session.dry_run(self.bare_action(), || self.rehearse(session))
+    }
+
+    /// The plan of each output. Nothing is written.
+    pub fn explain(&self, session: &Session, mode: ExplainMode) -> Result<String> {
+        self.configure(session)?;
+        session.explain_outputs(&self.rehearse(session)?, mode)
+    }
+
+    fn action(&self, session: &Session) -> Action {
+        Action {
+            replay: Some(self.replay_facet(session, &uuid::Uuid::new_v4().to_string())),
+            ..self.bare_action()
+        }
     }
 
     fn bare_action(&self) -> Action {
@@ -120,12 +229,6 @@ impl Job {
         }
     }
 
-    /// The plan of each output. Nothing is written.
-    pub fn explain(&self, session: &Session, mode: ExplainMode) -> Result<String> {
-        self.configure(session)?;
-        session.explain_outputs(&self.resolve(session, None)?, mode)
-    }
-
     pub(crate) fn configure(&self, session: &Session) -> Result<()> {
         self.settings.iter().try_for_each(|setting| {
             let set = session.set_if_unset(&setting.key, &setting.value);
@@ -135,95 +238,40 @@ impl Job {
 
     /// The steps as a script, without the values of variables.
     fn sql(&self) -> Option<String> {
+        let as_written = |source: &SourceText| source.as_written(0..source.text.len());
         let steps = self.steps.iter().filter_map(|step| match &step.kind {
             StepKind::Sql(query) => {
-                let written = query.as_written(0..query.text.len());
+                let written = as_written(query);
                 Some(format!(
                     "-- {}\n{}",
                     step.id,
                     written.trim().trim_end_matches(';')
                 ))
             }
-            StepKind::Cache => None,
+            _ => None,
         });
-        Some(steps.collect::<Vec<_>>().join("\n;\n")).filter(|script| !script.is_empty())
+        let parts: Vec<_> = steps
+            .chain(self.script.as_deref().map(as_written))
+            .collect();
+        Some(parts.join("\n;\n")).filter(|script| !script.is_empty())
     }
 
-    /// Gives each input and step as it is when it has just been defined.
-    pub(crate) fn define_views(&self, session: &Session) -> Result<Vec<(String, DataFrame)>> {
-        let mut views = Vec::new();
-        for input in &self.inputs {
-            input
-                .define(session)
-                .map_err(|error| error.at(&input.origin))?;
-            views.push((input.id.clone(), session.table(&input.id)?));
-        }
-        for step in &self.steps {
-            step.define(session)
-                .map_err(|error| error.at(&step.origin))?;
-            views.push((step.id.clone(), session.table(&step.id)?));
-        }
-        Ok(views)
+    /// The outputs, with nothing written, printed or checked.
+    fn rehearse(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
+        session.with_one_clock(|| match &self.script {
+            Some(script) => Ok(Stage::rehearse(session, script)?.outputs),
+            None => self
+                .define_views(session)
+                .and_then(|_| self.open_outputs(session)),
+        })
     }
 
-    fn resolve(
-        &self,
-        session: &Session,
-        tracking: Option<Tracking>,
-    ) -> Result<Vec<tributary::Output<'static>>> {
-        let views = session.with_one_clock(|| self.define_views(session))?;
+    fn open_outputs(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
         let open = |output: &Output| {
             output
                 .open(session)
                 .map_err(|error| error.at(&output.origin))
         };
-        let outputs = self.outputs.iter().map(open).collect::<Result<_>>()?;
-        tracking.map_or(Ok(()), |tracking| tracking.show(&views))?;
-        Ok(outputs)
-    }
-}
-
-impl Input {
-    fn define(&self, session: &Session) -> Result<()> {
-        let mut reader = session.read().format(&self.files.format);
-        if let Some(schema) = &self.schema {
-            reader = reader.schema(schema.clone());
-        }
-        let frame = reader.options(self.files.options.clone()).load_all([])?;
-        frame.create_or_replace_temp_view(&self.id)
-    }
-}
-
-impl Step {
-    fn define(&self, session: &Session) -> Result<()> {
-        match &self.kind {
-            StepKind::Sql(query) => {
-                one_query(session, query)?.create_or_replace_temp_view(&self.id)
-            }
-            StepKind::Cache => session.table(&self.id).map(drop),
-        }
-    }
-}
-
-/// A command could write before the rest of the job is checked, so a step may not hold one.
-fn one_query(session: &Session, text: &Arc<SourceText>) -> Result<tributary::DataFrame> {
-    let frame = match &session.parse(text)?[..] {
-        [statement] if statement.gives_rows() => session.execute(statement)?,
-        _ => None,
-    };
-    frame.ok_or_else(|| Error::plain("a `sql` step must hold exactly one query"))
-}
-
-impl Output {
-    fn open(&self, session: &Session) -> Result<tributary::Output<'static>> {
-        let mut writer = session.table(&self.id)?.write().format(&self.files.format);
-        if let Some(files) = self.coalesce {
-            writer = writer.coalesce(files);
-        }
-        let writer = writer.mode(self.mode).partition_by(&self.partition_by);
-        Ok(writer
-            .options(self.files.options.clone())
-            .output()?
-            .at(&self.origin))
+        self.outputs.iter().map(open).collect()
     }
 }

@@ -56,7 +56,7 @@ impl Variables {
     }
 
     /// What stands between the braces is read as a shell reads it.
-    fn value(&self, inside: &str) -> Result<String> {
+    pub(crate) fn value(&self, inside: &str) -> Result<String> {
         let modifier = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
         let name = &inside[..inside.len() - modifier.len()];
         let (empty_is_unset, modifier) = match modifier.strip_prefix(':') {
@@ -72,6 +72,20 @@ impl Variables {
             return Err(Error::plain(message).with_help(LITERAL_HELP));
         }
         let value = self
+            .get(name)
+            .filter(|value| !(empty_is_unset && value.is_empty()));
+        let default = modifier.strip_prefix('-').map(String::from);
+        value
+            .or(default)
+            .ok_or_else(|| self.unset(name, &modifier.replacen('?', ": ", 1)))
+    }
+
+    pub(crate) fn is_given(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<String> {
+        let value = self
             .given
             .get(name)
             .cloned()
@@ -81,16 +95,15 @@ impl Variables {
             .as_ref()
             .map_or(String::new(), |value| format!("={value}"));
         self.read.borrow_mut().insert(name.to_owned(), read);
-        let value = value.filter(|value| !(empty_is_unset && value.is_empty()));
-        let default = modifier.strip_prefix('-').map(String::from);
-        value.or(default).ok_or_else(|| {
-            let why = modifier.replacen('?', ": ", 1);
-            Error::plain(format!("the variable `{name}` is not set{why}"))
-                .with_help(format!(
-                    "pass --var {name}=VALUE, or set it in the environment"
-                ))
-                .suggesting(name, self.given.keys().filter(|known| *known != name))
-        })
+        value
+    }
+
+    pub(crate) fn unset(&self, name: &str, why: &str) -> Error {
+        Error::plain(format!("the variable `{name}` is not set{why}"))
+            .with_help(format!(
+                "pass --var {name}=VALUE, or set it in the environment"
+            ))
+            .suggesting(name, self.given.keys().filter(|known| *known != name))
     }
 }
 

@@ -3,6 +3,7 @@
 mod docs;
 mod examples;
 mod frames;
+mod job_formats;
 mod jobs;
 mod large;
 mod limits;

@@ -92,8 +92,8 @@ fn a_mistake_has_its_line_and_leaves_only_a_failed_run() {
         ("in.csv", "missing.csv", "missing.csv"),
         (
             "kind: sql",
-            "kind: from-avro",
-            "`kind: from-avro` is not supported",
+            "kind: from-avor",
+            "did you mean `from-avro`?",
         ),
         (
             "FROM orders\n",

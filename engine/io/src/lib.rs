@@ -34,7 +34,7 @@ use files::{DataFile, Listing, ListingOptions, Partitions};
 use format::Format;
 use options::OptionReader;
 pub use options::Options;
-pub use output::{SinkRequest, TextEncoder, check_overwrites, open_sink};
+pub use output::{Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
 use scan::{FileSource, Table};
 
 /// Opens files, folders or patterns with Spark's options and defaults.
@@ -61,11 +61,7 @@ pub fn open_source(
 pub fn open_table(path: &str, settings: &Settings) -> Result<Arc<dyn Source>> {
     let paths = [files::local_path(path)?];
     let listing = Listing::new(&paths, &ListingOptions::default())?;
-    let format = Format::of_files(&listing.files)?.ok_or_else(|| no_data(path))?;
-    let options = match format {
-        Format::Csv => csv::guess_options(&listing.files[0], settings)?,
-        _ => Options::default(),
-    };
+    let (format, options) = guess(path, &listing, settings)?;
     open(
         format,
         &paths,
@@ -74,6 +70,21 @@ pub fn open_table(path: &str, settings: &Settings) -> Result<Arc<dyn Source>> {
         None,
         settings,
     )
+}
+
+/// The format and options with which [`open_table`] would read a path.
+pub fn guess_format(path: &str, settings: &Settings) -> Result<(String, Options)> {
+    let listing = Listing::new(&[files::local_path(path)?], &ListingOptions::default())?;
+    let (format, options) = guess(path, &listing, settings)?;
+    Ok((format.to_string(), options))
+}
+
+fn guess(path: &str, listing: &Listing, settings: &Settings) -> Result<(Format, Options)> {
+    let format = Format::of_files(&listing.files)?.ok_or_else(|| no_data(path))?;
+    Ok(match format {
+        Format::Csv => (format, csv::guess_options(&listing.files[0], settings)?),
+        _ => (format, Options::default()),
+    })
 }
 
 /// What a format needs to open its files.

@@ -50,6 +50,7 @@ pub struct DdlReader<'a> {
     text: &'a str,
     position: usize,
     depth: usize,
+    required: Vec<String>,
 }
 
 impl<'a> DdlReader<'a> {
@@ -58,7 +59,13 @@ impl<'a> DdlReader<'a> {
             text,
             position,
             depth: 0,
+            required: Vec::new(),
         }
+    }
+
+    /// The columns read so far that are `NOT NULL`, without the fields inside them.
+    pub fn required(self) -> Vec<String> {
+        self.required
     }
 
     /// The byte after the last one read.
@@ -177,8 +184,12 @@ impl<'a> DdlReader<'a> {
         };
         self.eat(':');
         let data_type = self.data_type()?;
-        if self.eat_word("not") && !self.eat_word("null") {
-            return Err(self.expected("NULL"));
+        if self.eat_word("not") {
+            if !self.eat_word("null") {
+                return Err(self.expected("NULL"));
+            }
+            self.required
+                .extend((self.depth == 0).then(|| name.clone()));
         }
         if self.eat_word("comment") && self.quoted('\'')?.or(self.quoted('"')?).is_none() {
             return Err(self.expected("a string"));

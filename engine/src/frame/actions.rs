@@ -4,6 +4,7 @@ use std::io::Write;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
+use tributary_exec::Execution;
 use tributary_plan::{Batch, Error, Flow, Result, Value, arrow_schema, to_record_batch};
 
 use super::DataFrame;
@@ -11,8 +12,8 @@ use crate::{Action, DataFrameWriter, ExplainMode, Output, functions, table};
 
 impl DataFrame {
     /// Hands over the rows in order, in the engine's own batches, until `consume` says to stop.
-    pub fn stream(&self, mut consume: impl FnMut(Batch) -> Result<Flow> + Send) -> Result<()> {
-        let output = Output::to_rows(self, &mut consume);
+    pub fn stream(&self, consume: impl FnMut(Batch) -> Result<Flow> + Send) -> Result<()> {
+        let output = Output::to_rows(self, consume);
         self.session.run(self.action(), || Ok(vec![output]))?;
         Ok(())
     }
@@ -48,6 +49,26 @@ impl DataFrame {
         Ok(rows)
     }
 
+    /// As [`DataFrame::rows`], for a look at the data that is no run of its own in lineage.
+    pub fn rows_unrecorded(&self) -> Result<Vec<Vec<Value>>> {
+        self.session.runtime().install(|| {
+            let (schema, settings, mut rows) = (self.schema(), self.session.settings(), Vec::new());
+            let roots = tributary_optimizer::optimize(&[self.plan()], &settings)?;
+            let execution = Execution::new(self.session.runtime(), &roots, settings)?;
+            execution.stream(0, &mut |batch| {
+                rows.extend((0..batch.rows).map(|row| batch.row(row, &schema)));
+                Ok(Flow::Continue)
+            })?;
+            Ok(rows)
+        })
+    }
+
+    /// As [`DataFrame::show_string`], unseen by lineage, with cells of at most `width` characters.
+    pub fn preview(&self, rows: usize, width: usize) -> Result<String> {
+        let found = self.limit(rows.saturating_add(1))?.rows_unrecorded()?;
+        Ok(self.table_of(&found, rows, width))
+    }
+
     pub fn count(&self) -> Result<u64> {
         let counted = self.agg([functions::count("*")])?.written_at(&self.origin);
         match counted.rows()?.concat()[..] {
@@ -65,13 +86,16 @@ impl DataFrame {
     /// What [`DataFrame::show`] prints.
     pub fn show_string(&self, rows: usize) -> Result<String> {
         let one_more = self.limit(rows.saturating_add(1))?.written_at(&self.origin);
-        let found = one_more.rows()?;
+        Ok(self.table_of(&one_more.rows()?, rows, usize::MAX))
+    }
+
+    fn table_of(&self, found: &[Vec<Value>], rows: usize, width: usize) -> String {
         let shown = &found[..rows.min(found.len())];
-        let table = table::render(&self.schema(), shown, &self.session.settings());
-        Ok(match found.len() > rows {
+        let table = table::render_within(&self.schema(), shown, &self.session.settings(), width);
+        match found.len() > rows {
             true => format!("{table}only showing the first {rows} rows\n"),
             false => table,
-        })
+        }
     }
 
     /// The plan as an indented tree, root first.

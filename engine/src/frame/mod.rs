@@ -225,6 +225,21 @@ impl DataFrame {
         Ok(frame)
     }
 
+    /// A bad cast among the items is an error, whatever the session's mode.
+    pub(crate) fn project_strictly(&self, items: Vec<Expression>) -> Result<Self> {
+        let mut settings = (*self.session.settings()).clone();
+        settings.ansi = true;
+        let project = |resolver: &mut Resolver| select(resolver, &self.relation, items, None);
+        Ok(self
+            .session
+            .frame_under(&settings, project)?
+            .written_at(&self.origin))
+    }
+
+    pub(crate) fn relation(&self) -> &Relation {
+        &self.relation
+    }
+
     /// For a step that keeps the columns as they are.
     fn seeing_dropped_columns(
         &self,

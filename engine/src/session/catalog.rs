@@ -16,11 +16,14 @@ use tributary_sql::{Relation, Resolver};
 
 use super::Session;
 use crate::reader::FileSpec;
+use crate::warehouse::TableDefinition;
 
 /// Keyed by names in lower case.
 #[derive(Default)]
 pub(super) struct Catalog {
     views: BTreeMap<String, Entry>,
+    /// From `USE`.
+    pub database: Option<String>,
     pub functions: BTreeMap<String, Arc<SqlFunction>>,
 }
 
@@ -30,6 +33,7 @@ struct Entry {
     definition: Definition,
     /// Those in force when it was defined.
     settings: Arc<Settings>,
+    database: String,
     view: Option<Arc<View>>,
     /// The keys of the views that its definition names.
     reads: BTreeSet<String>,
@@ -46,6 +50,10 @@ pub(crate) enum Definition {
 }
 
 impl Catalog {
+    pub fn has_view(&self, name: &str) -> bool {
+        self.views.contains_key(&name.to_lowercase())
+    }
+
     pub fn view_names(&self) -> Vec<String> {
         let entries = self.views.values();
         entries.map(|entry| entry.name.to_string()).collect()
@@ -72,6 +80,19 @@ impl Catalog {
 }
 
 impl Session {
+    pub(crate) fn database(&self) -> String {
+        let used = self.0.catalog.lock().database.clone();
+        used.unwrap_or_else(|| crate::warehouse::DEFAULT_DATABASE.into())
+    }
+
+    fn open(&self, files: &FileSpec, settings: &Settings) -> Result<Arc<dyn Source>> {
+        let paths = files.paths.iter().map(String::as_str);
+        for path in paths.chain(files.options.get("path")) {
+            self.check_is_committed(Path::new(path))?;
+        }
+        files.open(settings)
+    }
+
     pub(crate) fn define_view(
         &self,
         name: &str,
@@ -87,6 +108,7 @@ impl Session {
             name: name.into(),
             definition,
             settings: self.settings(),
+            database: self.database(),
             view: None,
             reads: BTreeSet::new(),
             reads_clock: false,
@@ -114,11 +136,8 @@ impl Session {
     }
 
     /// Makes the views of a dataset that has just been written list their files again.
-    pub(crate) fn refresh_views_of(&self, written: &DatasetName) {
-        let overlaps = |read: DatasetName| {
-            let (read, written) = (Path::new(&read.name), Path::new(&written.name));
-            read.starts_with(written) || written.starts_with(read)
-        };
+    pub(crate) fn refresh_views_at(&self, written: &Path) {
+        let overlaps = |read: DatasetName| super::pending::overlaps(Path::new(&read.name), written);
         let is_affected = |view: &Arc<View>| {
             let mut affected = false;
             view.plan.walk(&mut |plan| {
@@ -140,7 +159,7 @@ impl Session {
         let settings = &entry.settings;
         let plan = match &entry.definition {
             Definition::Query(query, names) => {
-                let lookup = Lookup::new(self, settings);
+                let lookup = Lookup::new(self, settings, entry.database.clone());
                 let mut relation = lookup.resolve(|resolver| resolver.query(query))?;
                 if !names.is_empty() {
                     relation = relation.renamed(names, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
@@ -149,7 +168,7 @@ impl Session {
                 entry.reads = lookup.reads.into_inner();
                 relation.plan()
             }
-            Definition::Files(files) => Plan::scan(files.open(settings)?),
+            Definition::Files(files) => Plan::scan(self.open(files, settings)?),
             Definition::Path(path) => Plan::scan(tributary_io::open_table(path, settings)?),
             Definition::Fixed(plan) => plan.clone(),
         };
@@ -162,15 +181,17 @@ impl Session {
 pub(super) struct Lookup<'a> {
     session: &'a Session,
     settings: &'a Settings,
+    database: String,
     reads: RefCell<BTreeSet<String>>,
     reads_clock: Cell<bool>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(session: &'a Session, settings: &'a Settings) -> Self {
+    pub fn new(session: &'a Session, settings: &'a Settings, database: String) -> Self {
         Self {
             session,
             settings,
+            database,
             reads: RefCell::default(),
             reads_clock: Cell::new(false),
         }
@@ -203,7 +224,7 @@ impl tributary_sql::Catalog for Lookup<'_> {
     }
 
     fn view_names(&self) -> Vec<String> {
-        self.session.0.catalog.lock().view_names()
+        self.session.relation_names()
     }
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
@@ -214,13 +235,22 @@ impl tributary_sql::Catalog for Lookup<'_> {
         self.reads_clock.set(true);
     }
 
+    fn table(&self, name: &[Name]) -> Result<Option<Arc<dyn Source>>> {
+        // What cannot be a table's name is no table.
+        let Ok(place) = self.session.place(name, &self.database) else {
+            return Ok(None);
+        };
+        let open = |table: TableDefinition| self.session.open(&table.files(&place)?, self.settings);
+        self.session.definition(&place)?.map(open).transpose()
+    }
+
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
         let files = FileSpec {
             format: format.to_owned(),
             paths: vec![path.to_owned()],
             ..FileSpec::default()
         };
-        match files.open(self.settings) {
+        match self.session.open(&files, self.settings) {
             Err(error) if error.class() == Some("DATA_SOURCE_NOT_FOUND") => Ok(None),
             opened => opened.map(Some),
         }

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use tributary_plan::text::{parse_boolean, parse_time_zone};
+use tributary_plan::text::{parse_boolean, parse_time_zone, parse_timestamp};
 use tributary_plan::{Error, Result, Settings};
 
 /// Each with its default, where it has one to show.
-const HONOURED: [(&str, Option<&str>); 8] = [
+const HONOURED: [(&str, Option<&str>); 9] = [
     ("spark.sql.ansi.enabled", Some("true")),
     ("spark.sql.session.timeZone", Some("UTC")),
     ("spark.sql.cteRecursionLevelLimit", Some("100")),
     ("spark.sql.optimizer.excludedRules", None),
     ("spark.sql.parquet.compression.codec", Some("snappy")),
     ("spark.sql.sources.partitionOverwriteMode", Some("STATIC")),
+    ("spark.sql.warehouse.dir", Some("spark-warehouse")),
     ("spark.tributary.batchRows", None),
     ("spark.tributary.morselBytes", None),
 ];
@@ -36,7 +37,7 @@ const FIXED: [(&str, &str); 14] = [
 ];
 
 /// What follows `spark.sql.` in keys that only tune a cluster.
-const TUNING: [&str; 24] = [
+const TUNING: [&str; 23] = [
     "adaptive.",
     "autoBroadcastJoinThreshold",
     "broadcastTimeout",
@@ -60,7 +61,6 @@ const TUNING: [&str; 24] = [
     "sources.parallelPartitionDiscovery.",
     "statistics.",
     "ui.",
-    "warehouse.dir",
 ];
 
 #[derive(Default)]
@@ -69,11 +69,13 @@ pub(super) struct Conf {
     settings: Settings,
     /// How many callers want the clock to stand still.
     clock_stops: usize,
+    /// A time as it was typed, whose meaning follows the session's time zone.
+    wall_clock: Option<String>,
 }
 
 impl Conf {
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        let (key, value) = (key.trim(), value.trim());
+        let (key, value) = (crate::substitution::unscoped(key.trim()), value.trim());
         apply(&mut self.settings, key, value)?;
         self.values.insert(key.to_owned(), value.to_owned());
         Ok(())
@@ -110,7 +112,14 @@ impl Conf {
 
     pub fn set_clock(&mut self, now: i64) {
         self.stop_clock();
-        self.settings.now = now;
+        (self.settings.now, self.wall_clock) = (now, None);
+    }
+
+    pub fn set_wall_clock(&mut self, text: &str) -> Result<()> {
+        let now = parse_timestamp(text.as_bytes(), &self.settings.time_zone);
+        self.set_clock(now.ok_or_else(|| Error::plain(format!("'{text}' is not a timestamp")))?);
+        self.wall_clock = Some(text.to_owned());
+        Ok(())
     }
 
     pub fn start_clock(&mut self) {
@@ -122,6 +131,9 @@ impl Conf {
         if self.clock_stops == 0 {
             settings.now = Settings::default().now;
         }
+        let typed = self.wall_clock.as_ref();
+        let typed = typed.and_then(|it| parse_timestamp(it.as_bytes(), &settings.time_zone));
+        settings.now = typed.unwrap_or(settings.now);
         settings
     }
 }

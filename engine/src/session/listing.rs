@@ -26,29 +26,23 @@ impl Session {
     }
 
     pub(super) fn show(&self, listing: Listing, pattern: Option<&str>) -> Result<DataFrame> {
-        let catalog = self.0.catalog.lock();
+        let views = self.0.catalog.lock().view_names();
         let mut names = match listing {
-            Listing::Tables | Listing::Views => catalog.view_names(),
-            _ => catalog.functions.keys().cloned().collect(),
+            Listing::Tables => self.relation_names(),
+            Listing::Views => views.clone(),
+            Listing::Functions => self.function_names(),
+            Listing::UserFunctions => self.0.catalog.lock().functions.keys().cloned().collect(),
         };
-        drop(catalog);
-        if let Listing::Functions = listing {
-            let built_in = self.0.functions.read();
-            let built_in = built_in
-                .names()
-                .into_iter()
-                .chain(tributary_sql::function_names());
-            names.extend(built_in.map(String::from));
-            names.sort_unstable();
-            names.dedup();
-        }
         names.retain(|name| pattern.is_none_or(|pattern| matches(name, pattern)));
         let name_column = match listing {
             Listing::Tables => "tableName",
             Listing::Views => "viewName",
             _ => return self.listing(["function"], names.iter().map(|name| [text(name)])),
         };
-        let row = |name: &String| [text(""), text(name), Expr::boolean(true)];
+        let row = |name: &String| match views.contains(name) {
+            true => [text(""), text(name), Expr::boolean(true)],
+            false => [text(&self.database()), text(name), Expr::boolean(false)],
+        };
         self.listing(
             ["namespace", name_column, "isTemporary"],
             names.iter().map(row),

@@ -3,6 +3,7 @@
 mod catalog;
 mod conf;
 mod listing;
+mod pending;
 mod statements;
 
 use std::sync::Arc;
@@ -13,11 +14,12 @@ use parking_lot::{Mutex, RwLock};
 use tributary_exec::{Progress, Runtime};
 use tributary_functions::{Function, Output, Registry};
 use tributary_lineage::Listener;
-use tributary_plan::{DataType, Plan, Result, Settings};
+use tributary_plan::{DataType, Plan, Result, Settings, Source};
 use tributary_sql::ast::Kind;
 use tributary_sql::{Relation, Resolver};
 
 pub(crate) use catalog::Definition;
+pub use pending::NEEDS_COMMIT;
 
 use crate::memory::MemorySource;
 use crate::{DataFrame, DataFrameReader};
@@ -33,6 +35,7 @@ struct Shared {
     conf: RwLock<Conf>,
     functions: RwLock<Registry>,
     catalog: Mutex<Catalog>,
+    pending: Mutex<pending::Pending>,
     listeners: RwLock<Vec<Arc<dyn Listener>>>,
     transport: crate::events::Transport,
 }
@@ -79,6 +82,7 @@ impl SessionBuilder {
             conf: RwLock::new(conf),
             functions: RwLock::new(crate::avro::registry()),
             catalog: Mutex::default(),
+            pending: Mutex::default(),
             listeners: RwLock::default(),
             transport: Default::default(),
         })))
@@ -133,6 +137,12 @@ impl Session {
         self.0.conf.write().set_clock(now);
     }
 
+    /// As [`Session::set_clock`], for a time as SQL writes it. Without a zone of its own, it is in
+    /// the session's, even if that is set later.
+    pub fn set_wall_clock(&self, timestamp: &str) -> Result<()> {
+        self.0.conf.write().set_wall_clock(timestamp)
+    }
+
     /// Sends the lineage events of every later action to `listener`.
     pub fn add_listener(&self, listener: impl Listener + 'static) {
         self.0.listeners.write().push(Arc::new(listener));
@@ -165,9 +175,48 @@ impl Session {
         self.define_view(name, Definition::Path(path.to_owned()), true)
     }
 
-    /// A temporary view, by name.
+    /// A temporary view, or else the warehouse's table `name` or `database.name`.
     pub fn table(&self, name: &str) -> Result<DataFrame> {
-        self.frame(|resolver| resolver.named_table(&[name.into()]))
+        let parts = match self.0.catalog.lock().has_view(name) {
+            true => vec![name.into()],
+            false => crate::column::name_parts(name),
+        };
+        self.frame(|resolver| resolver.named_table(&parts))
+    }
+
+    /// The warehouse's table, even where a temporary view has its name.
+    pub fn stored_table(&self, name: &str) -> Result<DataFrame> {
+        let mut parts = crate::column::name_parts(name);
+        if parts.len() == 1 {
+            parts.insert(0, self.database().into());
+        }
+        self.frame(|resolver| resolver.named_table(&parts))
+    }
+
+    /// The rows of any source, such as one that the program implements.
+    pub fn from_source(&self, source: Arc<dyn Source>) -> Result<DataFrame> {
+        self.frame(|_| Ok(Plan::scan(source).into()))
+    }
+
+    /// The temporary views, and then the current database's tables.
+    pub fn relation_names(&self) -> Vec<String> {
+        let views = self.0.catalog.lock().view_names();
+        [views, self.table_names()].concat()
+    }
+
+    /// The built-in functions and the session's own, in order.
+    pub fn function_names(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.0.catalog.lock().functions.keys().cloned().collect();
+        let built_in = self.0.functions.read();
+        let built_in = built_in.names().into_iter();
+        names.extend(
+            built_in
+                .chain(tributary_sql::function_names())
+                .map(String::from),
+        );
+        names.sort_unstable();
+        names.dedup();
+        names
     }
 
     /// The numbers in one bigint column, `id`.
@@ -191,6 +240,11 @@ impl Session {
         self.0.runtime.cancel();
     }
 
+    /// Takes back a [`Session::cancel`] that came when nothing was running.
+    pub fn resume(&self) {
+        let _ = self.0.runtime.install(|| Ok(()));
+    }
+
     pub(crate) fn runtime(&self) -> &Runtime {
         &self.0.runtime
     }
@@ -212,9 +266,16 @@ impl Session {
         &self,
         resolve: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
     ) -> Result<DataFrame> {
+        self.frame_under(&self.settings(), resolve)
+    }
+
+    pub(crate) fn frame_under(
+        &self,
+        settings: &Settings,
+        resolve: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
+    ) -> Result<DataFrame> {
         self.runtime().install(|| {
-            let settings = self.settings();
-            let relation = Lookup::new(self, &settings).resolve(resolve)?;
+            let relation = Lookup::new(self, settings, self.database()).resolve(resolve)?;
             Ok(DataFrame::new(self, &relation.within_limits()?))
         })
     }

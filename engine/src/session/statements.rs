@@ -13,7 +13,18 @@ impl Session {
     /// Runs statements separated by `;`, and gives the last one's result. Commands take effect at
     /// once; a query only becomes a frame.
     pub fn sql(&self, text: &str) -> Result<DataFrame> {
-        self.sql_from(&SourceText::new(text))
+        self.sql_from(&self.expand(&SourceText::new(text))?)
+    }
+
+    /// Replaces each `${key}` by what `SET` gave it, earlier in the script or in the session.
+    pub fn expand(&self, script: &Arc<SourceText>) -> Result<Arc<SourceText>> {
+        crate::expand_script(script, |key| {
+            self.get(key).ok_or_else(|| {
+                Error::plain(format!("the variable `{key}` is not set")).with_help(format!(
+                    "write SET {key}=VALUE first, or `$${{` for a literal `${{`"
+                ))
+            })
+        })
     }
 
     /// As [`Session::sql`], for text that knows its file and its variables.
@@ -41,20 +52,28 @@ impl Session {
 
     /// The plan of a query or of a write. Nothing is written.
     pub fn explain(&self, statement: &Statement, mode: ExplainMode) -> Result<String> {
-        match &statement.kind {
-            StatementKind::Query(query) => self.query(query, &statement.origin)?.explain(mode),
+        if let StatementKind::Query(query) = &statement.kind {
+            return self.query(query, &statement.origin)?.explain(mode);
+        }
+        match self.rehearsing(|| self.writer(statement))? {
+            Some(writer) => self.explain_outputs(&[writer.output()?], mode),
+            None => Err(Error::plain("only a query or a write has a plan").at(&statement.origin)),
+        }
+    }
+
+    /// The write that a statement stands for, not yet run; `None` if it has no rows to write.
+    pub fn writer(&self, statement: &Statement) -> Result<Option<DataFrameWriter>> {
+        let writer = self.runtime().install(|| match &statement.kind {
             StatementKind::WriteDirectory {
                 files,
                 query,
                 query_origin,
-            } => {
-                let output = self
-                    .directory_writer(files, query, query_origin)?
-                    .output()?;
-                self.explain_outputs(&[output], mode)
-            }
-            _ => Err(Error::plain("only a query or a write has a plan").at(&statement.origin)),
-        }
+            } => self.directory_writer(files, query, query_origin).map(Some),
+            StatementKind::Insert(insert) => self.insert_writer(insert).map(Some),
+            StatementKind::CreateTable(table) => self.create_table_as(table),
+            _ => Ok(None),
+        });
+        writer.map_err(|error| error.at(&statement.origin))
     }
 
     fn execute_unplaced(&self, statement: &Statement) -> Result<Option<DataFrame>> {
@@ -88,18 +107,38 @@ impl Session {
                     return Err(Error::new("ROUTINE_NOT_FOUND", message));
                 }
             }
-            StatementKind::WriteDirectory {
-                files,
-                query,
-                query_origin,
-            } => {
-                let writer = || {
-                    Ok(vec![
-                        self.directory_writer(files, query, query_origin)?
-                            .output()?,
-                    ])
+            StatementKind::WriteDirectory { query_origin, .. }
+            | StatementKind::Insert(Insert { query_origin, .. })
+            | StatementKind::CreateTable(CreateTable {
+                query: Some((_, query_origin)),
+                ..
+            }) => {
+                let outputs = || {
+                    self.writer(statement)?
+                        .into_iter()
+                        .map(|it| it.output())
+                        .collect()
                 };
-                self.run(self.action(query_origin), writer)?;
+                self.run(self.action(query_origin), outputs)?;
+            }
+            StatementKind::CreateTable(table) => self.create_table(table)?,
+            StatementKind::DropTable { name, .. } if matches!(&name[..], [view] if self.drop_view(view)) =>
+                {}
+            StatementKind::DropTable { name, if_exists } => match self.drop_table(name) {
+                Err(error) if error.class() == Some("TABLE_OR_VIEW_NOT_FOUND") => {
+                    if !if_exists && !self.pending().is_rehearsal() {
+                        return Err(error);
+                    }
+                }
+                dropped => dropped?,
+            },
+            StatementKind::CreateDatabase {
+                name,
+                if_not_exists,
+            } => self.create_database(name, *if_not_exists)?,
+            StatementKind::Use(database) => {
+                self.check_database_exists(database)?;
+                self.0.catalog.lock().database = Some(database.to_lowercase());
             }
             StatementKind::Set(key, value) => self.set(key, value)?,
             StatementKind::Reset(key) => self.0.conf.write().reset(key.as_deref())?,
@@ -117,7 +156,7 @@ impl Session {
         Ok(None)
     }
 
-    pub(super) fn query(&self, query: &Query, origin: &Origin) -> Result<DataFrame> {
+    pub(crate) fn query(&self, query: &Query, origin: &Origin) -> Result<DataFrame> {
         let frame = self.frame(|resolver| resolver.query(query))?;
         Ok(frame.written_at(origin))
     }

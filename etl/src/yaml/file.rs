@@ -1,18 +1,16 @@
 //! The shape of a YAML job. Every scalar is read as text, so `007` stays as it was typed and a
-//! `${VARIABLE}` may stand for a number.
+//! `${VARIABLE}` may stand for a number. The doc comments here are what an editor shows.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_saphyr::Spanned;
 
-pub type Text = Spanned<String>;
-/// YAML reads an unquoted `NULL` as no value, though it is a common one of `nullValue`.
-pub type Options = IndexMap<String, Spanned<Option<String>>>;
-/// A key that we know of and refuse.
-pub type Refused = Option<Spanned<IgnoredAny>>;
+use super::shapes::{CheckEntry, Many, OptionValue, Refused, Text};
 
-#[derive(Deserialize)]
+pub type Options = IndexMap<String, OptionValue>;
+
+/// A Tributary job: inputs, steps and outputs.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobFile {
     pub app: Option<App>,
@@ -22,65 +20,161 @@ pub struct JobFile {
     pub outputs: Option<Vec<OutputEntry>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct App {
+    /// The job's name in lineage; by default the file's.
     pub name: Option<Text>,
+    /// Spark's settings, such as spark.sql.ansi.enabled.
     pub spark_conf: Option<Options>,
-    /// These mean nothing to a batch job on local files.
+    /// Does nothing: tables always live in the warehouse folder.
     #[serde(rename = "enableHiveSupport")]
     pub _enable_hive_support: Option<Text>,
+    /// Does nothing in a batch job.
     #[serde(rename = "streamingPolicy")]
     pub _streaming_policy: Option<Text>,
-    pub spark_context: Refused,
+    pub spark_context: Option<SparkContext>,
 }
 
-#[derive(Deserialize)]
+/// What a cluster would need. None of it changes a run on one machine.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SparkContext {
+    #[serde(rename = "description")]
+    pub _description: Option<Text>,
+    #[serde(rename = "hadoopConfiguration")]
+    pub _hadoop_configuration: Option<Options>,
+    #[serde(rename = "checkpointDir")]
+    pub _checkpoint_dir: Option<Text>,
+    pub archive: Option<Refused>,
+    pub file: Option<Refused>,
+    pub jar: Option<Refused>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SchemaEntry {
     pub id: Text,
+    #[schemars(extend("examples" = super::SCHEMA_KINDS))]
     pub kind: Option<Text>,
+    #[schemars(extend("examples" = super::SCHEMA_FORMATS))]
     pub format: Option<Text>,
+    /// value; or path; or schemaRegistryUrls with id or subject.
     pub options: Option<Options>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InputEntry {
+    /// The name of the view that it defines.
     pub id: Text,
+    #[schemars(extend("examples" = ["batch"]))]
     pub kind: Option<Text>,
+    #[schemars(extend("examples" = super::SUBTYPES))]
     pub subtype: Option<Text>,
-    pub format: Text,
+    #[schemars(extend("examples" = ["parquet", "csv", "json", "avro", "orc", "text", "mock"]))]
+    pub format: Option<Text>,
+    /// The id of a schema; without it, the columns are inferred.
     pub schema: Option<Text>,
+    /// path and the format's options; for a table, tableName.
     pub options: Option<Options>,
     pub coalesce: Option<Text>,
-    pub repartition: Refused,
-    pub watermark: Refused,
+    pub repartition: Option<Repartition>,
+    #[schemars(skip)]
+    pub watermark: Option<Refused>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Repartition {
+    pub num_partitions: Option<Text>,
+    pub partition_exprs: Option<Vec<Text>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StepEntry {
+    /// The name of the view that it defines or acts on.
     pub id: Text,
+    #[schemars(extend("examples" = super::STEP_KINDS))]
     pub kind: Option<Text>,
+    /// For the kind sql, query.
     pub options: Option<Options>,
-    pub dq: Refused,
+    pub dq: Option<QualityEntry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct OutputEntry {
+    /// The view to write.
     pub id: Text,
+    #[schemars(extend("examples" = ["batch"]))]
     pub kind: Option<Text>,
+    #[schemars(extend("examples" = super::SUBTYPES))]
     pub subtype: Option<Text>,
-    pub format: Text,
+    #[schemars(extend("examples" = ["parquet", "csv", "json", "avro", "text"]))]
+    pub format: Option<Text>,
+    #[schemars(extend("examples" = ["error", "overwrite", "append", "ignore"]))]
     pub mode: Option<Text>,
+    /// path and the format's options; for a table, tableName.
     pub options: Option<Options>,
+    /// Columns whose values name folders.
     pub partition_by: Option<Vec<Text>>,
+    /// The most files to write.
     pub coalesce: Option<Text>,
-    pub schema: Refused,
-    pub repartition: Refused,
-    pub watermark: Refused,
-    pub trigger: Refused,
-    pub dq: Refused,
+    /// The id of a schema that the rows must fit. Nothing is cast.
+    pub schema: Option<Text>,
+    pub repartition: Option<Repartition>,
+    pub dq: Option<QualityEntry>,
+    #[schemars(skip)]
+    pub watermark: Option<Refused>,
+    #[schemars(skip)]
+    pub trigger: Option<Refused>,
+}
+
+/// Metrics and checks of the view.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QualityEntry {
+    pub analysis: Option<Analysis>,
+    pub verification: Option<Verification>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Analysis {
+    /// The name of a view of the metrics: entity, instance, name, value.
+    pub name: Option<Text>,
+    #[schemars(schema_with = "super::shapes::analyzers")]
+    pub analyzers: IndexMap<String, Many>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Verification {
+    /// The name of a view of the metrics behind the checks.
+    pub name: Option<Text>,
+    pub checks: Vec<CheckEntry>,
+}
+
+/// An analyzer or a check. Which keys it needs depends on which it is.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RuleEntry {
+    pub column: Option<Text>,
+    pub columns: Option<Vec<Text>>,
+    pub column_a: Option<Text>,
+    pub column_b: Option<Text>,
+    pub instance: Option<Text>,
+    /// A condition in SQL.
+    pub predicate: Option<Text>,
+    /// A condition in SQL that chooses the rows.
+    #[serde(rename = "where")]
+    pub filter: Option<Text>,
+    #[schemars(extend("examples" = crate::quality::OPERATORS))]
+    pub op: Option<Text>,
+    pub value: Option<Text>,
+    pub allowed_values: Option<Vec<Text>>,
+    /// A regular expression, found anywhere in the value.
+    pub pattern: Option<Text>,
 }

@@ -1,37 +1,89 @@
 //! Loads a YAML job. Variables are replaced after parsing, so no value can change the structure.
 
 mod file;
+mod quality;
+mod shapes;
+mod values;
 
-use std::path::Path;
 use std::sync::Arc;
 
-use serde_saphyr::{Location, MessageFormatter, UserMessageFormatter};
-use tributary::plan::{Origin, SourceText, parse_schema};
-use tributary::{Error, Result, Schema};
+use tributary::plan::SourceText;
+use tributary::{Error, Result};
 
-use crate::{Files, Input, Job, Output, Setting, Step, StepKind, Variables};
+use crate::{
+    Conversion, DeclaredSchema, Files, Input, InputKind, Job, Mock, Output, Setting, Step,
+    StepKind, Variables, comma_list, save_mode, schemas,
+};
 use file::*;
+use shapes::Text;
 
-pub(crate) fn load(path: &Path, text: String, variables: &Variables) -> Result<Job> {
-    let source = Arc::new(SourceText {
-        text: text.trim_start_matches('\u{feff}').to_owned(),
-        file: Some(path.display().to_string()),
-        ..SourceText::default()
-    });
-    let loader = Loader { source, variables };
-    let parsed = serde_saphyr::from_str(&loader.source.text);
-    loader.job(path, parsed.map_err(|error| loader.parse_error(&error))?)
+const SCHEMA_KINDS: [&str; 3] = ["inline", "uri", "schema-registry"];
+const SCHEMA_FORMATS: [&str; 3] = ["spark-ddl", "json-schema", "avro-schema"];
+const SUBTYPES: [&str; 2] = ["data-source", "table"];
+const STEP_KINDS: [&str; 8] = [
+    "sql",
+    "cache",
+    "unpersist",
+    "checkpoint",
+    "show",
+    "from-json",
+    "from-avro",
+    "to-avro",
+];
+const MOCK_ROWS: usize = 20;
+
+/// The JSON Schema of a YAML job, for editors.
+pub fn json_schema() -> String {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    format!(
+        "{:#}\n",
+        generator.into_root_schema_for::<JobFile>().to_value()
+    )
+}
+
+pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Job> {
+    let mut loader = Loader {
+        source,
+        variables,
+        schemas: Vec::new(),
+    };
+    let parsed = serde_saphyr::from_str(&source.text);
+    let file = parsed.map_err(|error| loader.parse_error(&error))?;
+    loader.job(file)
 }
 
 struct Loader<'a> {
-    source: Arc<SourceText>,
+    source: &'a Arc<SourceText>,
     variables: &'a Variables,
+    schemas: Vec<(String, DeclaredSchema)>,
+}
+
+fn each<T, U>(entries: &Option<Vec<T>>, load: impl Fn(&T) -> Result<U>) -> Result<Vec<U>> {
+    entries.iter().flatten().map(load).collect()
 }
 
 impl Loader<'_> {
-    fn job(&self, path: &Path, file: JobFile) -> Result<Job> {
+    fn job(&mut self, file: JobFile) -> Result<Job> {
+        let mut schema_texts = String::new();
+        for entry in file.schemas.iter().flatten() {
+            let (text, schema) = self
+                .schema(entry)
+                .map_err(|error| error.at(&self.origin(&entry.id)))?;
+            self.schemas.push((self.text(&entry.id)?, schema));
+            schema_texts += &text;
+        }
         let app = file.app.unwrap_or_default();
-        self.refuse([("sparkContext", &app.spark_context)])?;
+        if let Some(SparkContext {
+            archive, file, jar, ..
+        }) = &app.spark_context
+        {
+            for (key, _) in [("archive", archive), ("file", file), ("jar", jar)]
+                .iter()
+                .filter(|it| it.1.is_some())
+            {
+                log::warn!("`{key}` in `sparkContext` is not used: there is no JVM to give it to");
+            }
+        }
         let settings = self.options(&app.spark_conf).map(|(key, value)| {
             Ok(Setting {
                 key: key.clone(),
@@ -39,281 +91,259 @@ impl Loader<'_> {
                 origin: self.origin(&value),
             })
         });
-        let schemas = file
-            .schemas
-            .iter()
-            .flatten()
-            .map(|entry| self.schema(entry));
-        let schemas = schemas.collect::<Result<Vec<_>>>()?;
-        let inputs = file.inputs.iter().flatten();
-        let job = Job {
-            text: String::new(),
-            variables: Default::default(),
-            name: match &app.name {
-                Some(name) => self.text(name)?,
-                None => crate::run::name_of(path),
-            },
-            file: Some(path.to_owned()),
+        Ok(Job {
+            name: self.optional(&app.name)?.unwrap_or_default(),
+            text: schema_texts,
             settings: settings.collect::<Result<_>>()?,
-            inputs: inputs
-                .map(|entry| self.input(entry, &schemas))
-                .collect::<Result<_>>()?,
-            steps: file
-                .steps
-                .iter()
-                .flatten()
-                .map(|entry| self.step(entry))
-                .collect::<Result<_>>()?,
-            outputs: file
-                .outputs
-                .iter()
-                .flatten()
-                .map(|entry| self.output(entry))
-                .collect::<Result<_>>()?,
+            inputs: each(&file.inputs, |entry| self.input(entry))?,
+            steps: each(&file.steps, |entry| self.step(entry))?,
+            outputs: each(&file.outputs, |entry| self.output(entry))?,
+            ..Job::default()
+        })
+    }
+
+    /// With the text that it was read from.
+    fn schema(&self, entry: &SchemaEntry) -> Result<(String, DeclaredSchema)> {
+        let (id, options) = (&entry.id, &entry.options);
+        let kind = self.choice("kind", &entry.kind, &SCHEMA_KINDS, &[])?;
+        let parse = match self.choice("format", &entry.format, &SCHEMA_FORMATS, &[])? {
+            "json-schema" => DeclaredSchema::from_json_schema,
+            "avro-schema" => DeclaredSchema::from_avro,
+            _ if entry.format.is_none() && kind == "schema-registry" => DeclaredSchema::from_avro,
+            _ => DeclaredSchema::from_ddl,
         };
-        if job.outputs.is_empty() {
-            return Err(Error::plain("the job has no `outputs`").context(path.display()));
+        let text = match kind {
+            "inline" => self.text(&self.only_option(id, options, "value")?)?,
+            "uri" => schemas::fetch(&self.text(&self.only_option(id, options, "path")?)?)?,
+            _ => {
+                self.check_options(options, &["schemaRegistryUrls", "id", "subject"])?;
+                let urls = self.text(&self.needed(id, options, "schemaRegistryUrls")?)?;
+                let [id, subject] =
+                    ["id", "subject"].map(|it| self.optional(&self.option(options, it)));
+                schemas::from_registry(&urls, id?.as_deref(), subject?.as_deref())?
+            }
+        };
+        parse(&text).map(|schema| (text, schema))
+    }
+
+    fn schema_named(&self, written: &Option<Text>) -> Result<Option<DeclaredSchema>> {
+        let Some(written) = written else {
+            return Ok(None);
+        };
+        let id = self.text(written)?;
+        match self.schemas.iter().rfind(|(known, _)| *known == id) {
+            Some((_, schema)) => Ok(Some(schema.clone())),
+            None => Err(
+                Error::plain(format!("there is no schema `{}`", written.0.value))
+                    .suggesting(&id, self.schemas.iter().map(|(id, _)| id))
+                    .at(&self.origin(written)),
+            ),
         }
-        Ok(job)
     }
 
-    fn schema(&self, entry: &SchemaEntry) -> Result<(String, Schema)> {
-        self.choice(
-            "kind",
-            &entry.kind,
-            &["inline"],
-            &["uri", "schema-registry"],
-        )?;
-        self.choice(
-            "format",
-            &entry.format,
-            &["spark-ddl"],
-            &["json-schema", "avro-schema"],
-        )?;
-        let ddl = &self.only_option(&entry.id, &entry.options, "value")?;
-        let schema = parse_schema(&self.text(ddl)?).map_err(|error| error.at(&self.origin(ddl)))?;
-        Ok((self.text(&entry.id)?, schema))
-    }
-
-    fn input(&self, entry: &InputEntry, schemas: &[(String, Schema)]) -> Result<Input> {
-        self.check_is_batch_of_files(&entry.kind, &entry.subtype)?;
-        self.refuse([
-            ("repartition", &entry.repartition),
-            ("watermark", &entry.watermark),
-        ])?;
-        // An input has no partitions to merge, but a mistake here is still one.
-        self.count(&entry.coalesce)?;
-        let schema = entry.schema.as_ref().map(|written| {
-            let id = self.text(written)?;
-            let found = schemas.iter().rfind(|(known, _)| *known == id);
-            found.map(|(_, schema)| schema.clone()).ok_or_else(|| {
-                Error::plain(format!("there is no schema `{id}`"))
-                    .suggesting(&id, schemas.iter().map(|(id, _)| id))
-                    .at(&self.origin(written))
-            })
-        });
+    fn input(&self, entry: &InputEntry) -> Result<Input> {
+        let (id, options) = (&entry.id, &entry.options);
+        let is_table = self.is_table(&entry.kind, &entry.subtype)?;
+        self.refuse([("watermark", &entry.watermark)])?;
+        // An input has no partitions to change, but a mistake here is still one.
+        self.most_files(&entry.coalesce, &entry.repartition)?;
+        let kind = if is_table {
+            if let Some(schema) = &entry.schema {
+                return Err(
+                    Error::plain("a table has a schema of its own").at(&self.origin(schema))
+                );
+            }
+            InputKind::Table(self.text(&self.only_option(id, options, "tableName")?)?)
+        } else {
+            match self.files(id, &entry.format, options, false)? {
+                files if files.format.text.eq_ignore_ascii_case("mock") => {
+                    InputKind::Mock(self.mock(options)?)
+                }
+                files => InputKind::Files(files),
+            }
+        };
         Ok(Input {
-            id: self.text(&entry.id)?,
-            files: self.files(&entry.format, &entry.options)?,
-            schema: schema.transpose()?,
-            origin: self.origin(&entry.id),
+            id: self.text(id)?,
+            kind,
+            schema: self.schema_named(&entry.schema)?.map(|it| it.fields),
+            origin: self.origin(id),
+        })
+    }
+
+    fn mock(&self, options: &Option<Options>) -> Result<Mock> {
+        self.check_options(options, &["numRows", "fakers", "locale", "seed"])?;
+        let locale = self.optional(&self.option(options, "locale"))?;
+        if locale.is_some_and(|it| !it.to_lowercase().starts_with("en")) {
+            log::warn!("`locale` is not used: mock values are in English");
+        }
+        let mut fakers = Vec::new();
+        if let Some(written) = self.option(options, "fakers") {
+            for item in comma_list(&self.text(&written)?.replace(';', ",")) {
+                let malformed = || {
+                    Error::plain("a faker is written `column:Class.method`")
+                        .at(&self.origin(&written))
+                };
+                let (column, faker) = item.split_once(':').ok_or_else(malformed)?;
+                fakers.push((column.trim().to_owned(), faker.trim().to_owned()));
+            }
+        }
+        Ok(Mock {
+            rows: self
+                .number(&self.option(options, "numRows"))?
+                .unwrap_or(MOCK_ROWS),
+            seed: self.number(&self.option(options, "seed"))?,
+            fakers,
         })
     }
 
     fn step(&self, entry: &StepEntry) -> Result<Step> {
-        const KINDS: [&str; 4] = ["sql", "cache", "unpersist", "checkpoint"];
-        const REFUSED: [&str; 4] = ["show", "from-json", "from-avro", "to-avro"];
-        self.refuse([("dq", &entry.dq)])?;
-        let id = self.text(&entry.id)?;
-        let kind = match self.choice("kind", &entry.kind, &KINDS, &REFUSED)? {
+        let (id, options) = (self.text(&entry.id)?, &entry.options);
+        let kind = match self.choice("kind", &entry.kind, &STEP_KINDS, &[])? {
             "sql" => {
-                let query = self.only_option(&entry.id, &entry.options, "query")?;
-                StepKind::Sql(self.query(&id, &query)?)
+                let query = self.only_option(&entry.id, options, "query")?;
+                StepKind::Sql(Arc::new(SourceText {
+                    file: self.source.file.clone(),
+                    lines_before: (query.0.defined.line() as usize).saturating_sub(1),
+                    step: Some(id.clone()),
+                    ..self.expand(&query)?
+                }))
             }
-            _ => {
-                self.check_options(
-                    &entry.options,
-                    &["storageLevel", "eager", "reliableCheckpoint"],
+            "show" => {
+                self.check_options(options, &["numRows", "truncate"])?;
+                let truncate = self.choice(
+                    "truncate",
+                    &self.option(options, "truncate"),
+                    &["true", "false"],
+                    &[],
                 )?;
+                StepKind::show(
+                    self.number(&self.option(options, "numRows"))?,
+                    truncate == "true",
+                )
+            }
+            "from-json" => self.conversion("from_json", entry)?,
+            "from-avro" => self.conversion("from_avro", entry)?,
+            "to-avro" => self.conversion("to_avro", entry)?,
+            _ => {
+                self.check_options(options, &["storageLevel", "eager", "reliableCheckpoint"])?;
                 StepKind::Cache
             }
         };
-        let origin = self.origin(&entry.id);
-        Ok(Step { id, kind, origin })
-    }
-
-    fn query(&self, step: &str, query: &Text) -> Result<Arc<SourceText>> {
-        let is_between = |open, close| {
-            let after = query.value.split_once(open);
-            after.is_some_and(|(_, after)| after.contains(close))
-        };
-        if is_between("{{", "}}") || is_between("{%", "%}") {
-            return Err(Error::unsupported("a template in SQL").at(&self.origin(query)));
-        }
-        Ok(Arc::new(SourceText {
-            file: self.source.file.clone(),
-            lines_before: (query.defined.line() as usize).saturating_sub(1),
-            step: Some(step.to_owned()),
-            ..self.expand(query)?
-        }))
-    }
-
-    fn output(&self, entry: &OutputEntry) -> Result<Output> {
-        self.check_is_batch_of_files(&entry.kind, &entry.subtype)?;
-        self.refuse([
-            ("schema", &entry.schema),
-            ("repartition", &entry.repartition),
-            ("watermark", &entry.watermark),
-            ("trigger", &entry.trigger),
-            ("dq", &entry.dq),
-        ])?;
-        let mode = entry.mode.as_ref().map(|mode| {
-            let parsed = self.text(mode)?.parse();
-            parsed.map_err(|error: Error| error.at(&self.origin(mode)))
-        });
-        let partition_by = entry.partition_by.iter().flatten();
-        Ok(Output {
-            id: self.text(&entry.id)?,
-            files: self.files(&entry.format, &entry.options)?,
-            mode: mode.transpose()?.unwrap_or_default(),
-            partition_by: partition_by
-                .map(|it| self.text(it))
-                .collect::<Result<_>>()?,
-            coalesce: self.count(&entry.coalesce)?,
+        Ok(Step {
+            id,
+            kind,
+            quality: entry
+                .dq
+                .as_ref()
+                .map(|dq| self.quality(&entry.id, dq))
+                .transpose()?,
             origin: self.origin(&entry.id),
         })
     }
 
-    fn check_is_batch_of_files(&self, kind: &Option<Text>, subtype: &Option<Text>) -> Result<()> {
-        self.choice("kind", kind, &["batch"], &["stream"])?;
-        self.choice("subtype", subtype, &["data-source"], &["table"])?;
-        Ok(())
+    fn conversion(&self, function: &'static str, entry: &StepEntry) -> Result<StepKind> {
+        let (id, options) = (&entry.id, &entry.options);
+        self.check_options(
+            options,
+            &["dataframe", "columns", "alias", "schema", "select"],
+        )?;
+        let needed = |name| self.text(&self.needed(id, options, name)?);
+        let (columns, aliases) = (
+            comma_list(&needed("columns")?),
+            comma_list(&needed("alias")?),
+        );
+        if columns.len() != aliases.len() {
+            return Err(
+                Error::plain("`columns` and `alias` must be lists of one length")
+                    .at(&self.origin(id)),
+            );
+        }
+        Ok(StepKind::Convert(Conversion {
+            function,
+            view: needed("dataframe")?,
+            columns: columns.into_iter().zip(aliases).collect(),
+            schema: self.schema_named(&self.option(options, "schema"))?,
+            select: comma_list(
+                &self
+                    .optional(&self.option(options, "select"))?
+                    .unwrap_or_default(),
+            ),
+        }))
     }
 
-    fn files(&self, format: &Text, options: &Option<Options>) -> Result<Files> {
+    fn output(&self, entry: &OutputEntry) -> Result<Output> {
+        let (id, options) = (&entry.id, &entry.options);
+        let is_table = self.is_table(&entry.kind, &entry.subtype)?;
+        self.refuse([("watermark", &entry.watermark), ("trigger", &entry.trigger)])?;
+        let mode = entry.mode.as_ref().map(|mode| {
+            save_mode(&self.expand(mode)?).map_err(|error| error.at(&self.origin(mode)))
+        });
+        let table = is_table.then(|| self.text(&self.needed(id, options, "tableName")?));
+        let keys = entry
+            .repartition
+            .as_ref()
+            .map(|it| self.texts(&it.partition_exprs));
+        Ok(Output {
+            id: self.text(id)?,
+            files: self.files(id, &entry.format, options, is_table)?,
+            table: table.transpose()?,
+            mode: mode.transpose()?.unwrap_or_default(),
+            partition_by: self.texts(&entry.partition_by)?,
+            coalesce: self.most_files(&entry.coalesce, &entry.repartition)?,
+            distribute_by: keys.transpose()?.unwrap_or_default(),
+            schema: self.schema_named(&entry.schema)?,
+            quality: entry
+                .dq
+                .as_ref()
+                .map(|dq| self.quality(id, dq))
+                .transpose()?,
+            origin: self.origin(id),
+        })
+    }
+
+    fn most_files(
+        &self,
+        coalesce: &Option<Text>,
+        repartition: &Option<Repartition>,
+    ) -> Result<Option<usize>> {
+        let parts = repartition
+            .as_ref()
+            .map(|it| self.count(&it.num_partitions));
+        Ok(self
+            .count(coalesce)?
+            .into_iter()
+            .chain(parts.transpose()?.flatten())
+            .min())
+    }
+
+    fn is_table(&self, kind: &Option<Text>, subtype: &Option<Text>) -> Result<bool> {
+        self.choice("kind", kind, &["batch"], &["stream"])?;
+        Ok(self.choice("subtype", subtype, &SUBTYPES, &[])? == "table")
+    }
+
+    /// A table is Parquet unless it says otherwise.
+    fn files(
+        &self,
+        id: &Text,
+        format: &Option<Text>,
+        options: &Option<Options>,
+        is_table: bool,
+    ) -> Result<Files> {
+        let format = match format {
+            Some(format) => self.expand(format)?,
+            None if is_table => self.variables.expand("parquet")?,
+            None => {
+                let message = format!("`{}` needs a `format`", id.0.value);
+                return Err(Error::plain(message).at(&self.origin(id)));
+            }
+        };
         let options = self.options(options);
+        let options =
+            options.filter(|(key, _)| !(is_table && key.eq_ignore_ascii_case("tableName")));
         let options = options.map(|(key, value)| Ok((key.clone(), self.text(&value)?)));
         Ok(Files {
-            format: self.text(format)?,
+            format,
             options: options.collect::<Result<_>>()?,
         })
-    }
-
-    /// Each value as it was typed.
-    fn options<'o>(
-        &self,
-        options: &'o Option<Options>,
-    ) -> impl Iterator<Item = (&'o String, Text)> {
-        options.iter().flatten().map(|(key, written)| {
-            let typed = || Some(self.place(written.defined).span()?.as_written());
-            let text = Text {
-                value: written.value.clone().or_else(typed).unwrap_or_default(),
-                referenced: written.referenced,
-                defined: written.defined,
-            };
-            (key, text)
-        })
-    }
-
-    fn check_options(&self, options: &Option<Options>, known: &[&str]) -> Result<()> {
-        let mut options = self.options(options);
-        match options.find(|(key, _)| !known.iter().any(|name| name.eq_ignore_ascii_case(key))) {
-            None => Ok(()),
-            Some((key, value)) => Err(Error::plain(format!("unknown option `{key}`"))
-                .with_help(format!("the options here are {}", known.join(", ")))
-                .suggesting(key, known)
-                .at(&self.origin(&value))),
-        }
-    }
-
-    fn only_option(&self, id: &Text, options: &Option<Options>, name: &str) -> Result<Text> {
-        self.check_options(options, &[name])?;
-        let value = self.options(options).map(|(_, value)| value).last();
-        value.ok_or_else(|| {
-            Error::plain(format!("`{}` needs the option `{name}`", id.value)).at(&self.origin(id))
-        })
-    }
-
-    /// One of `supported`, of which the first is the default.
-    fn choice(
-        &self,
-        key: &str,
-        written: &Option<Text>,
-        supported: &[&'static str],
-        refused: &[&str],
-    ) -> Result<&'static str> {
-        let Some(written) = written else {
-            return Ok(supported[0]);
-        };
-        let word = self.text(written)?.to_lowercase();
-        let error = match supported.iter().find(|known| **known == word) {
-            Some(known) => return Ok(known),
-            None if refused.contains(&word.as_str()) => {
-                Error::unsupported(format!("`{key}: {word}`"))
-            }
-            None => Error::plain(format!("unknown {key} `{}`", written.value))
-                .with_help(format!("it may be {}", supported.join(", ")))
-                .suggesting(&word, supported),
-        };
-        Err(error.at(&self.origin(written)))
-    }
-
-    fn count(&self, written: &Option<Text>) -> Result<Option<usize>> {
-        let count = |written: &Text| match self.text(written)?.trim().parse() {
-            Ok(count @ 1..) => Ok(count),
-            _ => Err(Error::plain("expected a whole number above 0").at(&self.origin(written))),
-        };
-        written.as_ref().map(count).transpose()
-    }
-
-    fn refuse<const N: usize>(&self, keys: [(&str, &Refused); N]) -> Result<()> {
-        match keys
-            .into_iter()
-            .find_map(|(key, it)| Some((key, it.as_ref()?)))
-        {
-            None => Ok(()),
-            Some((key, value)) => {
-                Err(Error::unsupported(format!("the key `{key}`"))
-                    .at(&self.place(value.referenced)))
-            }
-        }
-    }
-
-    fn expand(&self, written: &Text) -> Result<SourceText> {
-        let expanded = self.variables.expand(&written.value);
-        expanded.map_err(|error| error.at(&self.origin(written)))
-    }
-
-    fn text(&self, written: &Text) -> Result<String> {
-        Ok(self.expand(written)?.text)
-    }
-
-    fn origin(&self, written: &Text) -> Origin {
-        self.place(written.defined)
-    }
-
-    fn place(&self, location: Location) -> Origin {
-        let (span, text) = (location.span(), &self.source.text);
-        let start = span.byte_offset().unwrap_or(0);
-        let end = start + span.byte_len().unwrap_or(0);
-        let [start, end] = [start, end].map(|offset| text.floor_char_boundary(offset as usize));
-        Origin::new(&self.source, start..end)
-    }
-
-    fn parse_error(&self, error: &serde_saphyr::Error) -> Error {
-        let described = match error.without_snippet() {
-            serde_saphyr::Error::SerdeUnknownField {
-                field, expected, ..
-            } => Error::plain(format!("unknown key `{field}`"))
-                .with_help(format!("the keys here are {}", expected.join(", ")))
-                .suggesting(field, expected),
-            // The parser's words may quote the file, which may hold secrets.
-            other => Error::plain("not a valid job file")
-                .with_detail(UserMessageFormatter.format_message(other)),
-        };
-        match error.location() {
-            Some(location) => described.at(&self.place(location)),
-            None => described.at(&Origin::new(&self.source, 0..0)),
-        }
     }
 }

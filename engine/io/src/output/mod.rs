@@ -5,10 +5,12 @@
 
 mod encoder;
 mod guard;
+mod journal;
 mod parts;
 mod split;
 mod staging;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -20,6 +22,7 @@ use tributary_plan::{
 pub use self::encoder::TextEncoder;
 pub(crate) use self::encoder::{Encoded, Encoder, RowWriter, cannot_hold};
 pub use self::guard::check_overwrites;
+pub use self::journal::Journal;
 use self::parts::{Limits, Parts};
 use self::split::Splitter;
 use self::staging::{Keep, Staging};
@@ -39,6 +42,10 @@ pub struct SinkRequest {
     pub partition_by: Vec<String>,
     /// From `coalesce` or `repartition`: the most files in a folder.
     pub files: Option<usize>,
+    /// The name and text of a hidden file that is committed with the rows, unless an old one is kept.
+    pub companion: Option<(String, String)>,
+    /// Values of the first partition keys, whose folder a dynamic overwrite replaces even with no rows.
+    pub replaced_partition: Vec<tributary_plan::Value>,
 }
 
 /// Refuses an unknown format or option. Nothing is written until the sink is staged.
@@ -148,11 +155,20 @@ impl Sink for FileSink {
             }
             _ => 0,
         };
+        let keeps_files = matches!(keep, Keep::AllFiles | Keep::OtherPartitions);
+        let companion = self.request.companion.as_ref();
+        let companion = companion.filter(|(name, _)| !(keeps_files && target.join(name).exists()));
         let staging = Staging::new(target, keep)?;
+        if let Some((name, text)) = companion {
+            let file = staging.path().join(name);
+            let written = std::fs::write(&file, text).and_then(|()| parts::sync_all(&[file]));
+            written.map_err(files::cannot("write to", &self.path))?;
+        }
         let parts = Parts::new(staging.path(), &self.path, first_number, options.limits);
         Ok(Some(Box::new(StagedFiles {
             encoder: options.encoder,
             most_rows: options.limits.rows,
+            replaced: splitter.folder_of(&self.request.replaced_partition),
             splitter,
             parts: Mutex::new(parts),
             staging,
@@ -163,6 +179,7 @@ impl Sink for FileSink {
 struct StagedFiles {
     encoder: Box<dyn Encoder>,
     most_rows: usize,
+    replaced: PathBuf,
     splitter: Splitter,
     parts: Mutex<Parts>,
     staging: Staging,
@@ -194,12 +211,23 @@ impl Staged for StagedFiles {
         parts.finish(&*self.encoder, !self.splitter.is_partitioned())
     }
 
+    fn journal_entry(&self) -> Result<Option<String>> {
+        let pledge = self.staging.pledge(self.replaced_folders()?)?;
+        // A path that is not text cannot be pledged; its output is still committed whole.
+        Ok(serde_json::to_string(&pledge).ok())
+    }
+
     fn commit(self: Box<Self>, _epoch: u64) -> Result<()> {
-        let parts = self
-            .parts
-            .into_inner()
-            .unwrap_or_else(PoisonError::into_inner);
-        self.staging.commit(&parts.written_folders()?)
+        self.staging.commit(&self.replaced_folders()?)
+    }
+}
+
+impl StagedFiles {
+    fn replaced_folders(&self) -> Result<BTreeSet<PathBuf>> {
+        let parts = self.parts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut replaced = parts.written_folders()?;
+        replaced.insert(self.replaced.clone());
+        Ok(replaced)
     }
 }
 

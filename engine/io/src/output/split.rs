@@ -57,6 +57,19 @@ impl Splitter {
         })
     }
 
+    /// The folder for these values of the first keys.
+    pub fn folder_of(&self, values: &[Value]) -> PathBuf {
+        let column = |(position, field): (usize, &tributary_plan::Field)| {
+            let mut given = self.keys.iter().zip(values);
+            let value = given.find(|(key, _)| **key == position);
+            Vector::constant(value.map_or(&Value::Null, |it| it.1), &field.data_type, 1)
+        };
+        let row = Batch::new(self.schema.iter().enumerate().map(column).collect(), 1);
+        let folders = self.split(&[row]);
+        let names = folders.iter().flat_map(|(folder, _)| folder);
+        names.take(values.len()).collect()
+    }
+
     pub fn is_partitioned(&self) -> bool {
         !self.keys.is_empty()
     }

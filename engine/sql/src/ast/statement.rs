@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{DataType, Origin, Schema};
+use tributary_plan::{DataType, Field, Origin, Schema};
 
 use super::{Expression, Name, Query};
 
@@ -21,8 +21,13 @@ impl Statement {
         )
     }
 
+    /// Whether it writes the rows of a query.
     pub fn writes(&self) -> bool {
-        matches!(self.kind, StatementKind::WriteDirectory { .. })
+        use StatementKind::*;
+        match &self.kind {
+            CreateTable(table) => table.query.is_some(),
+            kind => matches!(kind, WriteDirectory { .. } | Insert(_)),
+        }
     }
 }
 
@@ -39,6 +44,18 @@ pub enum StatementKind {
         name: Name,
         if_exists: bool,
     },
+    CreateTable(CreateTable),
+    Insert(Insert),
+    /// Drops a temporary view too, as in Spark.
+    DropTable {
+        name: Vec<Name>,
+        if_exists: bool,
+    },
+    CreateDatabase {
+        name: Name,
+        if_not_exists: bool,
+    },
+    Use(Name),
     CreateFunction {
         function: Arc<SqlFunction>,
         replace: bool,
@@ -79,6 +96,31 @@ pub enum StatementKind {
 pub enum ViewDefinition {
     Query(Arc<Query>, Vec<Name>),
     Files(Files, Option<Schema>),
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateTable {
+    pub name: Vec<Name>,
+    pub replace: bool,
+    pub if_not_exists: bool,
+    pub columns: Vec<Field>,
+    /// A `LOCATION` is the option `path`.
+    pub files: Files,
+    pub partition_by: Vec<String>,
+    pub query: Option<(Arc<Query>, Origin)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub table: Vec<Name>,
+    pub overwrite: bool,
+    /// `PARTITION (day = '2026-01-01', shop)`
+    pub partition: Vec<(Name, Option<Expression>)>,
+    /// The table's columns that the query's go to, if they are listed.
+    pub columns: Vec<Name>,
+    pub by_name: bool,
+    pub query: Arc<Query>,
+    pub query_origin: Origin,
 }
 
 /// `USING format OPTIONS (...)`. The path is among the options.

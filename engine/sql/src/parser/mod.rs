@@ -8,6 +8,7 @@ mod expression;
 mod literal;
 mod query;
 mod statement;
+mod stored;
 mod table;
 
 use std::sync::Arc;

@@ -9,10 +9,10 @@ use crate::ast::*;
 use crate::lexer::TokenKind;
 
 /// The first words of Spark's other statements.
-const REFUSED: [&str; 24] = [
+const REFUSED: [&str; 23] = [
     "ADD", "ALTER", "ANALYZE", "BEGIN", "CALL", "COMMENT", "CREATE", "DECLARE", "DELETE", "DROP",
     "EXECUTE", "GRANT", "INSERT", "LIST", "LOAD", "MERGE", "MSCK", "REFRESH", "REPAIR", "REPLACE",
-    "SHOW", "TRUNCATE", "UPDATE", "USE",
+    "SHOW", "TRUNCATE", "UPDATE",
 ];
 
 impl Parser<'_> {
@@ -23,6 +23,12 @@ impl Parser<'_> {
             "DROP" => self.drop()?,
             "SET" => Some(self.set()?),
             "RESET" => Some(StatementKind::Reset(self.raw_text_until(";"))),
+            "USE" => {
+                if self.is_name_ahead(1) {
+                    self.eat_any(&["DATABASE", "SCHEMA"]);
+                }
+                Some(StatementKind::Use(self.name()?))
+            }
             "SHOW" => self.show()?,
             "DESCRIBE" | "DESC" => Some(self.describe()?),
             "EXPLAIN" => Some(self.explain()?),
@@ -70,6 +76,12 @@ impl Parser<'_> {
                 query_origin: self.since(query_start),
             }));
         }
+        let overwrite = self.eat_all(&["INSERT", "OVERWRITE"]);
+        if overwrite || self.eat_all(&["INSERT", "INTO"]) {
+            let mut insert = self.insert(overwrite)?;
+            Arc::make_mut(&mut insert.query).with.splice(0..0, with);
+            return Ok(Some(StatementKind::Insert(insert)));
+        }
         if self.is_any_ahead(0, &REFUSED) {
             return Ok(None);
         }
@@ -87,7 +99,7 @@ impl Parser<'_> {
         Ok(Files { format, options })
     }
 
-    fn option(&mut self) -> Result<(String, String)> {
+    pub(super) fn option(&mut self) -> Result<(String, String)> {
         let key = match self.token().kind.clone() {
             TokenKind::String(key) => {
                 self.advance();
@@ -106,6 +118,15 @@ impl Parser<'_> {
 
     fn create(&mut self) -> Result<Option<StatementKind>> {
         let replace = self.eat_all(&["OR", "REPLACE"]);
+        if self.eat("TABLE") || self.eat_all(&["EXTERNAL", "TABLE"]) {
+            return self.create_table(replace).map(Some);
+        }
+        if self.eat_any(&["DATABASE", "SCHEMA"]).is_some() {
+            return Ok(Some(StatementKind::CreateDatabase {
+                if_not_exists: self.eat_all(&["IF", "NOT", "EXISTS"]),
+                name: self.name()?,
+            }));
+        }
         if self.at("GLOBAL") {
             return Err(self.unsupported("a global temporary view"));
         }
@@ -147,7 +168,7 @@ impl Parser<'_> {
         Ok(ViewDefinition::Query(Arc::new(self.query()?), columns))
     }
 
-    fn schema(&mut self) -> Result<tributary_plan::Schema> {
+    pub(super) fn schema(&mut self) -> Result<tributary_plan::Schema> {
         self.parenthesized(|parser| parser.ddl(DdlReader::fields))
     }
 
@@ -207,6 +228,11 @@ impl Parser<'_> {
             return Ok(None);
         };
         let if_exists = self.eat_all(&["IF", "EXISTS"]);
+        if object == "TABLE" {
+            let name = self.dotted_name()?;
+            self.eat("PURGE");
+            return Ok(Some(StatementKind::DropTable { name, if_exists }));
+        }
         let name = self.name()?;
         Ok(Some(match object {
             "FUNCTION" => StatementKind::DropFunction { name, if_exists },

@@ -59,6 +59,9 @@ pub trait Catalog {
     /// Says that the plan holds the present time, and so is good for one statement only.
     fn note_clock_is_read(&self);
 
+    /// A table of the warehouse.
+    fn table(&self, name: &[crate::ast::Name]) -> Result<Option<Arc<dyn Source>>>;
+
     /// The files of ``format.`path` ``; `None` if `format` is not one.
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>>;
 }

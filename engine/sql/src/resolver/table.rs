@@ -62,6 +62,11 @@ impl Resolver<'_> {
                 return Ok(Relation::from(Plan::reference(&view)).named(name));
             }
         }
+        if let [.., name] = parts
+            && let Some(source) = self.catalog.table(parts)?
+        {
+            return Ok(Relation::from(Plan::scan(source)).named(name));
+        }
         if let [format, path] = parts
             && let Some(source) = self.catalog.files(format, path)?
         {

@@ -1,0 +1,114 @@
+//! `etl sql` at a terminal: history, completion, and Ctrl-C that ends the query and not the shell.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rustyline::completion::Completer;
+use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Context, Editor};
+use signal_hook::consts::SIGINT;
+use signal_hook::iterator::Signals;
+use tributary::lineage::Redactor;
+use tributary::plan::SourceText;
+use tributary::{Error, Result, Session};
+
+use crate::arguments::Format;
+use crate::{errors, sql};
+
+const HISTORY_FILE: &str = ".tributary_history";
+const HISTORY_LENGTH: usize = 2_000;
+const KEYWORDS: &str = "AND BETWEEN CASE CAST CREATE DESCRIBE DISTINCT DROP ELSE EXCEPT EXISTS \
+    EXPLAIN FROM GROUP HAVING INSERT INTERSECT INTERVAL JOIN LATERAL LEFT LIKE LIMIT NULL OPTIONS \
+    ORDER OVER OVERWRITE PARTITION QUALIFY SELECT SHOW TABLE TABLES TEMPORARY THEN UNION USING \
+    VALUES VIEW WHEN WHERE WITH";
+
+/// Runs what has been typed whenever a line ends in `;`, until Ctrl-D or `exit`.
+pub fn run(session: &Session, format: Format) -> Result<()> {
+    let config = Config::builder().completion_type(CompletionType::List);
+    // Results may be going to a file, where prompts do not belong.
+    let config = config.behavior(rustyline::Behavior::PreferTerm);
+    let config = config.max_history_size(HISTORY_LENGTH).map_err(broken)?;
+    let mut editor = Editor::<_, DefaultHistory>::with_config(config.build()).map_err(broken)?;
+    editor.set_helper(Some(Names(session.clone())));
+    let history = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
+    // There is none at first, and a shell without one still works.
+    let _ = editor.load_history(&history);
+    cancel_on_interrupt(session.clone())?;
+    let mut typed = String::new();
+    loop {
+        match editor.readline(if typed.is_empty() { "sql> " } else { "   > " }) {
+            Ok(line) => typed += &(line + "\n"),
+            Err(ReadlineError::Interrupted) => typed.clear(),
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(broken(error)),
+        }
+        let statement = typed.trim();
+        if ["exit", "quit"].contains(&&*statement.trim_end_matches(';').to_lowercase()) {
+            return Ok(());
+        }
+        if statement.ends_with(';') {
+            remember(&mut editor, statement, &history);
+            session.resume();
+            let outcome = sql::run_script(session, &SourceText::new(statement), format);
+            outcome.unwrap_or_else(|error| errors::report(&error));
+        }
+        if statement.is_empty() || statement.ends_with(';') {
+            typed.clear();
+        }
+    }
+}
+
+fn remember(editor: &mut Editor<Names, DefaultHistory>, statement: &str, file: &Path) {
+    let _ = editor.add_history_entry(Redactor::default().redact(statement));
+    let _ = editor.append_history(file);
+}
+
+/// While a line is being typed, Ctrl-C is a key and no signal.
+fn cancel_on_interrupt(session: Session) -> Result<()> {
+    let mut signals = Signals::new([SIGINT]).map_err(broken)?;
+    std::thread::spawn(move || signals.forever().for_each(|_| session.cancel()));
+    Ok(())
+}
+
+fn broken(error: impl std::fmt::Display) -> Error {
+    Error::plain(format!("cannot use the terminal: {error}"))
+}
+
+/// Completes keywords, functions, tables, views and the views' columns.
+struct Names(Session);
+
+impl Completer for Names {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        end: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        let start = line[..end]
+            .trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
+            .len();
+        let (session, begun) = (&self.0, line[start..end].to_lowercase());
+        let relations = session.relation_names();
+        let frames = relations.iter().filter_map(|name| session.table(name).ok());
+        let mut names: BTreeSet<_> = frames.flat_map(|frame| frame.columns()).collect();
+        names.extend(relations);
+        if !begun.is_empty() {
+            names.extend(KEYWORDS.split(' ').map(String::from));
+            names.extend(session.function_names());
+        }
+        names.retain(|name| {
+            name.to_lowercase().starts_with(&begun) && !name.contains(char::is_control)
+        });
+        Ok((start, names.into_iter().collect()))
+    }
+}
+
+impl rustyline::hint::Hinter for Names {
+    type Hint = String;
+}
+impl rustyline::highlight::Highlighter for Names {}
+impl rustyline::validate::Validator for Names {}
+impl rustyline::Helper for Names {}

@@ -1,0 +1,101 @@
+//! Statements about the warehouse's tables.
+
+use std::sync::Arc;
+
+use tributary_plan::{Field, Result};
+
+use super::Parser;
+use crate::ast::*;
+
+const HIVE_FORMATS: [&str; 3] = ["PARQUET", "ORC", "AVRO"];
+
+impl Parser<'_> {
+    /// After `CREATE [OR REPLACE] [EXTERNAL] TABLE`.
+    pub(super) fn create_table(&mut self, replace: bool) -> Result<StatementKind> {
+        let mut table = CreateTable {
+            replace,
+            if_not_exists: self.eat_all(&["IF", "NOT", "EXISTS"]),
+            name: self.dotted_name()?,
+            columns: Vec::new(),
+            files: Files {
+                format: "parquet".into(),
+                options: Vec::new(),
+            },
+            partition_by: Vec::new(),
+            query: None,
+        };
+        if self.at("(") && !self.is_any_ahead(1, &["SELECT", "WITH"]) {
+            table.columns = self.schema()?.to_vec();
+        }
+        while self.table_clause(&mut table)? {}
+        if !self.at_statement_end() {
+            self.eat("AS");
+            let start = self.position;
+            table.query = Some((Arc::new(self.query()?), self.since(start)));
+        }
+        Ok(StatementKind::CreateTable(table))
+    }
+
+    /// Whether there was one.
+    fn table_clause(&mut self, table: &mut CreateTable) -> Result<bool> {
+        if self.eat("USING") {
+            table.files.format = self.dotted_name()?.join(".");
+        } else if self.eat_all(&["STORED", "AS"]) {
+            let format = self.eat_any(&HIVE_FORMATS);
+            let format = format.ok_or_else(|| self.unsupported("this Hive format"))?;
+            table.files.format = format.to_lowercase();
+        } else if self.eat("OPTIONS") {
+            let options = self.parenthesized_list(Self::option)?;
+            table.files.options.extend(options);
+        } else if self.eat("LOCATION") {
+            table.files.options.push(("path".into(), self.string()?));
+        } else if self.eat_all(&["PARTITIONED", "BY"]) {
+            for (name, data_type) in self.parenthesized_list(|parser| {
+                let name = parser.name()?;
+                let has_type = parser.is_name_ahead(0);
+                Ok((name, has_type.then(|| parser.data_type()).transpose()?))
+            })? {
+                table.partition_by.push(name.to_string());
+                let column = data_type.map(|data_type| Field::new(name, data_type));
+                table.columns.extend(column);
+            }
+        } else if self.eat("COMMENT") {
+            self.string()?;
+        } else if self.is_any_ahead(0, &["CLUSTERED", "CLUSTER", "ROW", "LIKE", "TBLPROPERTIES"]) {
+            let clause = self.text_ahead(0).to_uppercase();
+            return Err(self.unsupported(&format!("{clause} in CREATE TABLE")));
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// After `INSERT INTO` or `INSERT OVERWRITE`.
+    pub(super) fn insert(&mut self, overwrite: bool) -> Result<Insert> {
+        self.eat("TABLE");
+        let table = self.dotted_name()?;
+        let partition = self.after(&["PARTITION"], |parser| {
+            parser.parenthesized_list(|parser| {
+                Ok((parser.name()?, parser.after(&["="], Self::expression)?))
+            })
+        })?;
+        if self.is_any_ahead(0, &["IF", "REPLACE"]) {
+            let clause = self.text_ahead(0).to_uppercase();
+            return Err(self.unsupported(&format!("{clause} in INSERT")));
+        }
+        let lists_columns = self.at("(") && self.is_any_ahead(2, &[",", ")"]);
+        let columns = lists_columns.then(|| self.parenthesized_list(Self::name));
+        let columns = columns.transpose()?.unwrap_or_default();
+        let by_name = self.eat_all(&["BY", "NAME"]);
+        let start = self.position;
+        Ok(Insert {
+            table,
+            overwrite,
+            partition: partition.unwrap_or_default(),
+            columns,
+            by_name,
+            query: Arc::new(self.query()?),
+            query_origin: self.since(start),
+        })
+    }
+}

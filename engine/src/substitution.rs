@@ -1,0 +1,108 @@
+//! `${name}` in a script, which takes its value from the `SET` statements before it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tributary_plan::{Error, Origin, Result, SourceText, Substitution};
+
+/// Spark's and Hive's ways to say where a name is looked for.
+const SCOPES: [&str; 4] = ["hivevar:", "hiveconf:", "spark:", "sparkconf:"];
+
+pub(crate) fn unscoped(name: &str) -> &str {
+    let mut names = SCOPES.iter().filter_map(|scope| name.strip_prefix(scope));
+    names.next().unwrap_or(name)
+}
+
+/// The script with its variables replaced. What stands between the braces goes to `outside` unless
+/// the script has set that name. Comments are left alone, and `$${` is a literal `${`.
+pub fn expand_script(
+    written: &Arc<SourceText>,
+    outside: impl Fn(&str) -> Result<String>,
+) -> Result<Arc<SourceText>> {
+    if !written.text.contains("${") {
+        return Ok(written.clone());
+    }
+    let mut script = SourceText {
+        file: written.file.clone(),
+        ..SourceText::default()
+    };
+    let mut set: HashMap<String, String> = HashMap::new();
+    let (mut rest, mut quote, mut statement) = (written.text.as_str(), None, String::new());
+    while let Some(c) = rest.chars().next() {
+        let start = written.text.len() - rest.len();
+        if let Some((inside, after)) = rest.strip_prefix("${").and_then(|it| it.split_once('}')) {
+            let place = Origin::new(written, start..written.text.len() - after.len());
+            let name = unscoped(inside);
+            let bare = name.split(":-").next().unwrap_or(name);
+            let value = set.get(bare).cloned().map_or_else(|| outside(name), Ok);
+            let value = value.map_err(|error: Error| error.at(&place))?;
+            script.substitutions.push(Substitution {
+                range: script.text.len()..script.text.len() + value.len(),
+                placeholder: format!("${{{inside}}}"),
+            });
+            script.text.push_str(&value);
+            statement.push_str(&value);
+            rest = after;
+            continue;
+        }
+        if quote.is_none()
+            && let Some(length) = comment_length(rest)
+        {
+            script.text.push_str(&rest[..length]);
+            rest = &rest[length..];
+            continue;
+        }
+        let mut length = c.len_utf8();
+        match (c, quote) {
+            ('$', _) if rest.starts_with("$${") => (rest, length) = (&rest[1..], 2),
+            ('\\', Some('\'' | '"')) if rest[1..].starts_with(['\\', '\'', '"']) => length = 2,
+            ('\'' | '"' | '`', None) => quote = Some(c),
+            (_, Some(open)) if c == open => quote = None,
+            _ => {}
+        }
+        script.text.push_str(&rest[..length]);
+        match (c, quote) {
+            (';', None) => set.extend(assignment(&std::mem::take(&mut statement))),
+            _ => statement.push_str(&rest[..length]),
+        }
+        rest = &rest[length..];
+    }
+    Ok(Arc::new(script))
+}
+
+fn comment_length(text: &str) -> Option<usize> {
+    let end = match text.get(..2)? {
+        "--" => "\n",
+        "/*" => "*/",
+        _ => return None,
+    };
+    Some(
+        text[2..]
+            .find(end)
+            .map_or(text.len(), |at| 2 + at + end.len()),
+    )
+}
+
+fn assignment(statement: &str) -> Option<(String, String)> {
+    let blank = |c: char| c.is_whitespace() || c == '\u{feff}';
+    let statement = statement.trim_start_matches(blank);
+    let (keyword, rest) = statement.split_once(char::is_whitespace)?;
+    let (key, value) = rest.split_once('=')?;
+    let [key, value] = [key, value].map(|it| it.trim().trim_matches('`'));
+    let is_set = keyword.eq_ignore_ascii_case("set");
+    is_set.then(|| (unscoped(key).to_owned(), value.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_has_the_value_of_the_last_set_before_it() {
+        let script = "SET a=1; /* it's ${no} */ set hivevar:b = ${a}${c}; SET a='x;';\n\
+                      SELECT ${b}, ${hiveconf:a}, '$${a}' -- ${no}";
+        let expanded = expand_script(&SourceText::new(script), |name| Ok(name.to_uppercase()));
+        let last_line = expanded.unwrap().text.lines().last().unwrap().to_owned();
+        assert_eq!(last_line, "SELECT 1C, 'x;', '${a}' -- ${no}");
+    }
+}

@@ -1,0 +1,240 @@
+//! Writing to a table: which column goes where, and Spark's ANSI rules for storing a value.
+
+use tributary_io::SinkRequest;
+use tributary_plan::{Error, Result, SaveMode};
+use tributary_sql::ast::{Expression, Insert, Kind, Name, same_name};
+
+use super::*;
+use crate::column::name_parts;
+use crate::{DataFrame, DataFrameWriter};
+
+impl TableDefinition {
+    pub(super) fn request(&self, place: &TablePlace, mode: SaveMode) -> SinkRequest {
+        let mut options = self.options_without(&ONLY_FOR_READING);
+        options.set("path", self.path(place));
+        SinkRequest {
+            format: self.format.clone(),
+            path: self.path(place),
+            options,
+            mode,
+            partition_by: self.partition_by.clone(),
+            ..SinkRequest::default()
+        }
+    }
+}
+
+impl DataFrameWriter {
+    /// Makes the warehouse table `name` or `database.name` the place to write to. An append matches
+    /// columns by name. So does a dynamic overwrite; any other defines the table anew.
+    pub fn into_table(self, name: &str) -> Result<Self> {
+        self.into_table_named(&name_parts(name))
+    }
+
+    pub(super) fn into_table_named(mut self, name: &[Name]) -> Result<Self> {
+        let session = self.frame.session().clone();
+        let place = session.place(name, &session.database())?;
+        if self.request.options.get("path").is_some() {
+            let help = "write the files, and then CREATE TABLE ... LOCATION";
+            return Err(Error::unsupported("writing a new table to a `path`").with_help(help));
+        }
+        let mode = self.request.mode;
+        match (session.definition(&place)?, mode) {
+            (Some(_), SaveMode::ErrorIfExists) => return Err(already_exists(&place)),
+            (Some(table), SaveMode::Append) => return self.adding_to(&table, &place),
+            (Some(table), SaveMode::Overwrite)
+                if self.is_dynamic() && !self.request.partition_by.is_empty() =>
+            {
+                return self.adding_to(&table, &place);
+            }
+            (Some(_), _) => {}
+            (None, _) if session.pending().is_rehearsal() => {
+                self.request.mode = SaveMode::Overwrite
+            }
+            // A folder that is not a table is not ours to change.
+            (None, _) => self.request.mode = SaveMode::ErrorIfExists,
+        }
+        let request = &self.request;
+        let options = request
+            .options
+            .iter()
+            .map(|(key, value)| (key.into(), value.into()));
+        let schema = self.frame.schema();
+        let table = TableDefinition::new(&request.format, &schema, &request.partition_by, options)?;
+        self.request.companion = Some((DEFINITION_FILE.into(), table.to_json()?));
+        Ok(self.option("path", table.path(&place)))
+    }
+
+    fn adding_to(mut self, table: &TableDefinition, place: &TablePlace) -> Result<Self> {
+        let (asked, name) = (&self.request, &place.name);
+        let keys = table.partition_by.join(", ");
+        let same_keys = asked.partition_by.join(", ").eq_ignore_ascii_case(&keys);
+        if !asked.format.eq_ignore_ascii_case(&table.format)
+            || !same_keys && !asked.partition_by.is_empty()
+        {
+            let format = &table.format;
+            let message =
+                format!("`{name}` is {format} partitioned by ({keys}), and this write is not");
+            return Err(Error::plain(message));
+        }
+        let values = self.frame.relation().columns();
+        let values = values.map(|(name, value)| (name.clone(), value)).collect();
+        self.frame = stored(&self.frame, values, &table.schema()?, place)?;
+        self.into_existing(table, place)
+    }
+
+    /// The table's own options win, since its files are all read by them.
+    fn into_existing(mut self, table: &TableDefinition, place: &TablePlace) -> Result<Self> {
+        let request = table.request(place, self.request.mode);
+        for (key, value) in request.options.iter() {
+            self.request.options.set(key, value);
+        }
+        if table.location.is_none() {
+            self.request.companion = Some((DEFINITION_FILE.into(), table.to_json()?));
+        }
+        Ok(self
+            .format(&request.format)
+            .partition_by(request.partition_by))
+    }
+}
+
+impl Session {
+    pub(crate) fn insert_writer(&self, insert: &Insert) -> Result<DataFrameWriter> {
+        let place = self.place(&insert.table, &self.database())?;
+        let table = self.definition(&place)?;
+        let table = table.ok_or_else(|| self.no_such_table(&place))?;
+        let (schema, frame) = (
+            table.schema()?,
+            self.query(&insert.query, &insert.query_origin)?,
+        );
+        let fixed = fixed_keys(insert, &table, &schema)?;
+        let is_free = |name: &&Name| !fixed.iter().any(|(key, _)| same_name(key, name));
+        let given: Vec<_> = frame.relation().columns().collect();
+        let names: Vec<&Name> = match &insert.columns[..] {
+            [] if insert.by_name => given.iter().map(|(name, _)| *name).collect(),
+            [] => schema.iter().map(|it| &it.name).filter(is_free).collect(),
+            listed => listed.iter().collect(),
+        };
+        if names.len() != given.len() {
+            let (name, wanted, given) = (&place.name, names.len(), given.len());
+            let message =
+                format!("`{name}` takes {wanted} columns here, and the query has {given}");
+            return Err(Error::new("INSERT_COLUMN_ARITY_MISMATCH", message));
+        }
+        let values = names
+            .into_iter()
+            .cloned()
+            .zip(given.iter().map(|(_, it)| it.clone()));
+        let values = values.chain(fixed.iter().cloned()).collect();
+        let mode = match insert.overwrite {
+            true => SaveMode::Overwrite,
+            false => SaveMode::Append,
+        };
+        let writer = stored(&frame, values, &schema, &place)?.write().mode(mode);
+        let mut writer = writer.into_existing(&table, &place)?;
+        let has_free_keys = fixed.len() < table.partition_by.len();
+        if insert.overwrite && !fixed.is_empty() && !(has_free_keys && writer.is_dynamic()) {
+            let keys = fixed.into_iter().map(|(_, value)| value).collect();
+            let keys = self
+                .range(0..1)?
+                .project_strictly(keys)?
+                .rows_unrecorded()?;
+            writer.request.replaced_partition = keys.concat();
+            writer = writer.option("partitionOverwriteMode", "dynamic");
+        }
+        Ok(writer)
+    }
+}
+
+/// The values that `PARTITION (...)` gives, which must be those of the table's first keys.
+fn fixed_keys(
+    insert: &Insert,
+    table: &TableDefinition,
+    schema: &[Field],
+) -> Result<Vec<(Name, Expression)>> {
+    let keys = &schema[schema.len().saturating_sub(table.partition_by.len())..];
+    let is_key = |name: &Name| keys.iter().any(|key| same_name(&key.name, name));
+    if let Some((name, _)) = insert.partition.iter().find(|(name, _)| !is_key(name)) {
+        let message = format!("the table is not partitioned by `{name}`");
+        return Err(
+            Error::new("NON_PARTITION_COLUMN", message).suggesting(name, &table.partition_by)
+        );
+    }
+    let fixed = keys.iter().map_while(|key| {
+        let (_, value) = insert
+            .partition
+            .iter()
+            .find(|it| same_name(&it.0, &key.name))?;
+        Some((key.name.clone(), cast(value.clone()?, &key.data_type)))
+    });
+    let fixed: Vec<_> = fixed.collect();
+    match fixed.len() == insert.partition.iter().filter(|it| it.1.is_some()).count() {
+        true => Ok(fixed),
+        false => Err(Error::plain(
+            "a partition key with a value may not follow one without",
+        )),
+    }
+}
+
+fn cast(value: Expression, to: &DataType) -> Expression {
+    let (to, is_try) = (to.clone(), false);
+    Kind::Cast { value, to, is_try }.into()
+}
+
+/// The frame with the table's columns and types. A column that is given no value is null.
+fn stored(
+    frame: &DataFrame,
+    values: Vec<(Name, Expression)>,
+    schema: &[Field],
+    place: &TablePlace,
+) -> Result<DataFrame> {
+    let table = &place.name;
+    let given = frame.project_strictly(values.iter().map(|(_, it)| it.clone()).collect())?;
+    let mut items = vec![None; schema.len()];
+    for ((name, value), from) in values.into_iter().zip(given.schema().iter()) {
+        let Some(position) = schema.iter().position(|it| same_name(&it.name, &name)) else {
+            let message = format!("`{table}` has no column `{name}`");
+            let error = Error::new("INCOMPATIBLE_DATA_FOR_TABLE.EXTRA_COLUMNS", message);
+            return Err(error.suggesting(&name, schema.iter().map(|it| &it.name)));
+        };
+        let (from, to) = (&from.data_type, &schema[position].data_type);
+        if !can_store(from, to) {
+            let message = format!("`{name}` of `{table}` is {to}, and cannot safely take {from}");
+            let error = Error::new("INCOMPATIBLE_DATA_FOR_TABLE.CANNOT_SAFELY_CAST", message);
+            return Err(error.with_help("write the CAST"));
+        }
+        let value = if from == to { value } else { cast(value, to) };
+        if items[position].replace(value).is_some() {
+            let message = format!("`{name}` of `{table}` is given two values");
+            return Err(Error::new("COLUMN_ALREADY_EXISTS", message));
+        }
+    }
+    let items = items.into_iter().zip(schema).map(|(value, field)| {
+        let null = || cast(crate::functions::expr("NULL").0, &field.data_type);
+        value.unwrap_or_else(null).aliased(field.name.clone())
+    });
+    frame.project_strictly(items.collect())
+}
+
+fn can_store(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        _ if from == to => true,
+        (Void, _) => true,
+        (Array(from), Array(to)) => can_store(from, to),
+        (Map(key, value), Map(to_key, to)) => can_store(key, to_key) && can_store(value, to),
+        (Struct(from), Struct(to)) => {
+            // A cast goes by position, which would silently swap fields that are in another order.
+            let is_elsewhere = |(from, beside): (&Field, &Field)| {
+                let has = |field: &Field| same_name(&field.name, &from.name);
+                !has(beside) && to.iter().any(has)
+            };
+            let pairs = || from.iter().zip(to.iter());
+            from.len() == to.len()
+                && !pairs().any(is_elsewhere)
+                && pairs().all(|(from, to)| can_store(&from.data_type, &to.data_type))
+        }
+        (_, String) => !from.is_nested(),
+        (Date | Timestamp | TimestampNtz, Date | Timestamp | TimestampNtz) => true,
+        _ => from.is_numeric() && to.is_numeric(),
+    }
+}

@@ -1,0 +1,279 @@
+//! Loads a job of spark-connectors: readers, transformers and writers in HOCON.
+
+mod syntax;
+mod values;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use tributary::plan::{Origin, SourceText, parse_schema};
+use tributary::{Error, Result, Schema};
+
+use crate::sql::identifier;
+use crate::{
+    DeclaredSchema, Files, Input, InputKind, Job, Output, Step, StepKind, Variables, marked,
+};
+use values::{Document, Kind, Value};
+
+const SECTIONS: [&str; 4] = ["readers", "transformers", "transformer", "writers"];
+const INLINE: [&str; 2] = ["com.zqh.spark.connectors.test", "inline"];
+/// The view of all the readers that name no table.
+const UNION: &str = "union";
+
+pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Job> {
+    let mut included = Vec::new();
+    let assignments = syntax::parse(source, 0, &mut included)?;
+    let connectors = Document::new(&assignments, variables).get("connectors")?;
+    let missing = || Error::plain("the job has no `connectors`").at(&Origin::new(source, 0..0));
+    let mut loader = Loader::default();
+    for group in items(connectors.ok_or_else(missing)?) {
+        for (section, entries) in Entry::new(group)?.0 {
+            let add = match section.as_str() {
+                "readers" => Loader::reader,
+                "transformers" | "transformer" => Loader::transformer,
+                "writers" => Loader::writer,
+                _ => {
+                    let error = Error::plain(format!("unknown key `{section}`"));
+                    return Err(error.suggesting(&section, SECTIONS).at(&entries.origin));
+                }
+            };
+            for entry in items(entries) {
+                let origin = entry.origin.clone();
+                let added = Entry::new(entry).and_then(|it| add(&mut loader, it, origin.clone()));
+                added.map_err(|error| error.at(&origin))?;
+            }
+        }
+    }
+    loader.job.text = included.iter().map(|it| it.text.as_str()).collect();
+    Ok(loader.finish())
+}
+
+fn items(value: Value) -> Vec<Value> {
+    match value.kind {
+        Kind::Array(items) => items,
+        _ => vec![value],
+    }
+}
+
+/// An object whose keys are taken out as they are read.
+struct Entry(IndexMap<String, Value>);
+
+impl Entry {
+    fn new(value: Value) -> Result<Self> {
+        match value.kind {
+            Kind::Object(fields) => Ok(Self(fields)),
+            _ => Err(Error::plain("expected an object in braces").at(&value.origin)),
+        }
+    }
+
+    fn take(&mut self, name: &str) -> Option<Value> {
+        let position = self
+            .0
+            .keys()
+            .position(|key| key.eq_ignore_ascii_case(name))?;
+        self.0.shift_remove_index(position).map(|(_, value)| value)
+    }
+
+    fn text(&mut self, name: &str) -> Result<Option<SourceText>> {
+        self.take(name).as_ref().map(text).transpose()
+    }
+
+    fn needed(&mut self, name: &str) -> Result<SourceText> {
+        let missing = |entry: &Self| {
+            let error = Error::plain(format!("the key `{name}` is missing"));
+            match tributary::plan::nearest(name, entry.0.keys()) {
+                Some(near) => error.with_help(format!("is `{near}` meant for it?")),
+                None => error,
+            }
+        };
+        self.text(name)?.ok_or_else(|| missing(self))
+    }
+
+    /// The format without its prefix, and the table, which the prefix `sql.` demands.
+    fn format_and_table(&mut self, table_key: &str) -> Result<(SourceText, Option<String>)> {
+        let format = self.needed("format")?;
+        if format.text.starts_with("ss.") {
+            return Err(Error::unsupported("a stream (`ss.`)"));
+        }
+        let table = match format.text.starts_with("sql.") {
+            true => Some(self.needed(table_key)?),
+            false => self.text(table_key)?,
+        };
+        let bare = ["sql.", "df."]
+            .iter()
+            .find_map(|it| format.text.strip_prefix(it));
+        let format = match bare {
+            Some(bare) => SourceText {
+                text: bare.into(),
+                ..SourceText::default()
+            },
+            None => format,
+        };
+        Ok((format, table.map(|it| it.text)))
+    }
+
+    /// All that is left, with nested keys joined by dots.
+    fn options(self) -> Result<Vec<(String, String)>> {
+        let mut options = Vec::new();
+        for (key, value) in self.0 {
+            match value.kind {
+                Kind::Null => {}
+                Kind::Object(fields) => {
+                    let inner = Self(fields).options()?.into_iter();
+                    options.extend(inner.map(|(inner, value)| (format!("{key}.{inner}"), value)));
+                }
+                _ => options.push((key, text(&value)?.text)),
+            }
+        }
+        Ok(options)
+    }
+
+    fn finish(self) -> Result<()> {
+        match self.0.first() {
+            Some((key, value)) => {
+                Err(Error::plain(format!("unknown key `{key}`")).at(&value.origin))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn text(value: &Value) -> Result<SourceText> {
+    match &value.kind {
+        Kind::Text(text) => Ok(marked::source(text)),
+        _ => Err(Error::plain("expected text").at(&value.origin)),
+    }
+}
+
+fn schema(written: SourceText) -> Result<Schema> {
+    match written.text.trim_start().starts_with('[') {
+        true => DeclaredSchema::from_names_and_types(&written.text),
+        false => parse_schema(&written.text),
+    }
+}
+
+#[derive(Default)]
+struct Loader {
+    job: Job,
+    /// The readers that name no table.
+    united: Vec<(String, Origin)>,
+    /// They print what the last transformer leaves.
+    printed: Vec<Step>,
+}
+
+impl Loader {
+    fn reader(&mut self, mut entry: Entry, origin: Origin) -> Result<()> {
+        let (format, table) = entry.format_and_table("outputTable")?;
+        let id = table.unwrap_or_else(|| {
+            let id = format!("reader{}", self.united.len() + 1);
+            self.united.push((id.clone(), origin.clone()));
+            id
+        });
+        let (kind, declared) = if INLINE.contains(&format.text.as_str()) {
+            let (data, declared) = (entry.needed("data")?, entry.needed("schema")?);
+            entry.finish()?;
+            (InputKind::Inline(data.text), Some(declared))
+        } else {
+            let (declared, options) = (entry.text("schema")?, entry.options()?);
+            (InputKind::Files(Files { format, options }), declared)
+        };
+        let schema = declared.map(schema).transpose()?;
+        self.job.inputs.push(Input {
+            id,
+            kind,
+            schema,
+            origin,
+        });
+        Ok(())
+    }
+
+    fn transformer(&mut self, mut entry: Entry, origin: Origin) -> Result<()> {
+        if entry.text("format")?.is_some_and(|it| it.text != "sql") {
+            return Err(Error::unsupported(
+                "a transformer whose format is not `sql`",
+            ));
+        }
+        let place = entry
+            .0
+            .get("sql")
+            .map_or(&origin, |it| &it.origin)
+            .span()
+            .cloned();
+        let (id, sql) = (entry.needed("outputTable")?.text, entry.needed("sql")?);
+        entry.finish()?;
+        let kind = StepKind::Sql(Arc::new(SourceText {
+            file: place.as_ref().and_then(|it| it.source.file.clone()),
+            lines_before: place.map_or(0, |it| it.line_and_column().0 - 1),
+            step: Some(id.clone()),
+            ..sql
+        }));
+        self.job.steps.push(Step {
+            id,
+            kind,
+            quality: None,
+            origin,
+        });
+        Ok(())
+    }
+
+    fn writer(&mut self, mut entry: Entry, origin: Origin) -> Result<()> {
+        let (format, table) = entry.format_and_table("inputTable")?;
+        let (id, mode) = (table.unwrap_or(UNION.into()), entry.text("mode")?);
+        if INLINE.contains(&format.text.as_str()) || format.text == "console" {
+            let rows = entry.text("numRows")?.map(|it| it.text.parse()).transpose();
+            let rows = rows.map_err(|_| Error::plain("`numRows` must be a whole number"))?;
+            let is_whole = entry.text("truncate")?.is_some_and(|it| it.text == "false");
+            entry.finish()?;
+            let kind = StepKind::show(rows, !is_whole);
+            self.printed.push(Step {
+                id,
+                kind,
+                quality: None,
+                origin,
+            });
+            return Ok(());
+        }
+        let mut partition_by = Vec::new();
+        for names in entry.take("partitionBy").map(items).unwrap_or_default() {
+            partition_by.extend(crate::comma_list(&text(&names)?.text));
+        }
+        self.job.outputs.push(Output {
+            id,
+            mode: mode
+                .as_ref()
+                .map(crate::save_mode)
+                .transpose()?
+                .unwrap_or_default(),
+            partition_by,
+            files: Files {
+                format,
+                options: entry.options()?,
+            },
+            origin,
+            ..Output::default()
+        });
+        Ok(())
+    }
+
+    fn finish(mut self) -> Job {
+        if let Some((_, origin)) = self.united.last() {
+            let parts = self
+                .united
+                .iter()
+                .map(|(id, _)| format!("SELECT * FROM {}", identifier(id)));
+            let sql = parts.collect::<Vec<_>>().join(" UNION ALL ");
+            let (id, kind) = (UNION.into(), StepKind::Sql(SourceText::new(sql)));
+            self.job.steps.insert(
+                0,
+                Step {
+                    id,
+                    kind,
+                    quality: None,
+                    origin: origin.clone(),
+                },
+            );
+        }
+        self.job.steps.extend(self.printed);
+        self.job
+    }
+}

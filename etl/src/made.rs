@@ -1,0 +1,175 @@
+//! Inputs that have no files: random rows, and rows that are typed into the job.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use tributary::functions::{call, col, expr, lit};
+use tributary::plan::{Batch, DatasetName, FlatBuilder, MadeScan, Scan, ScanRequest, Source};
+use tributary::{DataFrame, DataType, Error, Field, Result, Schema, Session, Value, ddl};
+
+use crate::Mock;
+use crate::fakers::{self, Faker};
+use crate::sql::identifier;
+
+const BATCH_ROWS: usize = 1024;
+
+/// Each row is a function of its number, so that every reader sees the same ones.
+#[derive(Clone)]
+struct MadeRows {
+    kind: &'static str,
+    schema: Schema,
+    rows: usize,
+    row: Arc<dyn Fn(usize) -> Vec<Value> + Send + Sync>,
+}
+
+impl Source for MadeRows {
+    fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    fn describe(&self) -> String {
+        self.kind.to_owned()
+    }
+
+    fn dataset(&self) -> Option<DatasetName> {
+        None
+    }
+
+    fn estimated_rows(&self) -> f64 {
+        self.rows as f64
+    }
+
+    fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
+        let made = self.clone();
+        let make = move |batch: usize| {
+            let rows = (batch * BATCH_ROWS..made.rows).take(BATCH_ROWS);
+            let builder = |field: &Field| FlatBuilder::new(&field.data_type);
+            let mut columns: Vec<_> = made.schema.iter().map(builder).collect();
+            for row in rows.clone().map(&*made.row) {
+                columns
+                    .iter_mut()
+                    .zip(&row)
+                    .for_each(|(column, value)| column.push(value));
+            }
+            Batch::new(
+                columns.into_iter().map(|it| it.finish().into()).collect(),
+                rows.len(),
+            )
+        };
+        let batches = self.rows.div_ceil(BATCH_ROWS);
+        Ok(Box::new(MadeScan {
+            request,
+            batches,
+            make,
+        }))
+    }
+}
+
+/// The objects of a JSON array. They are read at once, so that no plan holds them as a literal.
+pub fn inline(session: &Session, json: &str, schema: &Schema) -> Result<DataFrame> {
+    let data_type = ddl(&DataType::array(DataType::Struct(schema.clone())));
+    let objects = call(
+        "from_json",
+        [lit(json), lit(&*data_type), expr("map('mode', 'FAILFAST')")],
+    );
+    let rows = session
+        .range(0..1)?
+        .select([call("inline", [objects])])?
+        .rows_unrecorded()?;
+    session.from_source(Arc::new(MadeRows {
+        kind: "inline",
+        schema: schema.clone(),
+        rows: rows.len(),
+        row: Arc::new(move |number| rows[number].clone()),
+    }))
+}
+
+impl Mock {
+    pub(crate) fn frame(&self, session: &Session, schema: &Schema) -> Result<DataFrame> {
+        if schema.is_empty() {
+            return Err(Error::plain("a `mock` input needs a `schema`"));
+        }
+        let fakers: Vec<_> = schema.iter().map(|field| self.faker_of(field)).collect();
+        let as_made = |(field, faker): (&Field, &Option<Faker>)| match faker {
+            Some(_) => Field::new(field.name.clone(), DataType::String),
+            None => field.clone(),
+        };
+        let made = schema.iter().zip(&fakers).map(as_made).collect();
+        let (seed, fields) = (
+            self.seed.unwrap_or_else(|| session.settings().seeds.draw()),
+            schema.clone(),
+        );
+        let row = move |number: usize| {
+            let random = &mut Rng::with_seed(seed ^ Rng::with_seed(number as u64).u64(..));
+            let value = |(field, faker): (&Field, &Option<Faker>)| match faker {
+                Some(faker) => faker(random).as_str().into(),
+                None => random_value(&field.data_type, random, 0),
+            };
+            fields.iter().zip(&fakers).map(value).collect()
+        };
+        let frame = session.from_source(Arc::new(MadeRows {
+            kind: "mock",
+            schema: made,
+            rows: self.rows,
+            row: Arc::new(row),
+        }))?;
+        frame.select(schema.iter().map(|Field { name, data_type }| {
+            // The digits of a price fit an integer only by way of a decimal.
+            let column = match data_type.is_integer() {
+                true => col(&identifier(name)).cast("decimal(38,2)"),
+                false => col(&identifier(name)),
+            };
+            column.cast(&ddl(data_type)).alias(name)
+        }))
+    }
+
+    fn faker_of(&self, field: &Field) -> Option<Faker> {
+        let (_, name) = self
+            .fakers
+            .iter()
+            .rfind(|it| it.0.eq_ignore_ascii_case(&field.name))?;
+        let faker = fakers::named(name);
+        if faker.is_none() {
+            log::warn!(
+                "there is no faker `{name}`, so `{}` gets plain random values",
+                field.name
+            );
+        }
+        faker
+    }
+}
+
+fn random_value(data_type: &DataType, random: &mut Rng, depth: usize) -> Value {
+    const DAYS: std::ops::Range<i64> = 10_957..21_915;
+    const DAY: i64 = 86_400_000_000;
+    // Deep lists would otherwise grow without bound.
+    let length = if depth < 3 { random.usize(1..4) } else { 1 };
+    let mut inner = |data_type: &DataType| random_value(data_type, random, depth + 1);
+    match data_type {
+        DataType::Array(element) => Value::List((0..length).map(|_| inner(element)).collect()),
+        DataType::Map(key, value) => {
+            Value::List([Value::Struct([inner(key), inner(value)].into())].into())
+        }
+        DataType::Struct(fields) => {
+            Value::Struct(fields.iter().map(|it| inner(&it.data_type)).collect())
+        }
+        DataType::Void => Value::Null,
+        DataType::Boolean => Value::Boolean(random.bool()),
+        DataType::TinyInt | DataType::YearMonthInterval(..) => {
+            Value::Integer(random.i64(0..10) * 12)
+        }
+        DataType::SmallInt => Value::Integer(random.i64(0..10_000)),
+        DataType::Int | DataType::BigInt => Value::Integer(random.i64(0..1_000_000_000)),
+        DataType::Float | DataType::Double => Value::Double(f64::from(random.u16(..)) / 64.0),
+        DataType::Decimal { precision, .. } => {
+            Value::Decimal(random.i128(0..10_i128.pow((*precision).into())))
+        }
+        DataType::String => fakers::letters(random).as_str().into(),
+        DataType::Binary => Value::Binary(random.u64(..).to_le_bytes().into()),
+        DataType::Date => Value::Integer(random.i64(DAYS)),
+        DataType::Timestamp | DataType::TimestampNtz => {
+            Value::Integer(random.i64(DAYS) * DAY + random.i64(0..DAY))
+        }
+        DataType::DayTimeInterval(..) => Value::Integer(random.i64(0..100) * DAY),
+    }
+}

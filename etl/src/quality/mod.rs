@@ -1,0 +1,334 @@
+//! Data quality: Deequ's metrics, and checks that stop a job before it commits.
+//!
+//! All of a view's metrics are one query that gives one row: one aggregation of the rows, and one
+//! more for each set of columns that is grouped by. That query is a root of the job's own plan, run
+//! before the outputs, so it shares their work and judges the very rows that they write. The views
+//! of results are plans over the same row, and have lineage like any other.
+
+pub(crate) mod rules;
+
+use std::sync::{Arc, OnceLock};
+
+use tributary::functions::{call, col, lit};
+use tributary::lineage::DatasetId;
+use tributary::lineage::quality::{Assertion, Metric, QualityLog, QualityResult};
+use tributary::plan::{Batch, Flow, Origin, SourceText};
+use tributary::{DataFrame, Error, Output, Result, Session, Value};
+
+use crate::marked;
+use crate::sql::{self, identifier, one_query};
+use rules::{Measure, Rule};
+
+const FAILING_ROWS_SHOWN: usize = 5;
+const CELL_WIDTH: usize = 40;
+
+/// What to measure of one view, and what to hold it to.
+#[derive(Default)]
+pub struct Quality {
+    /// The names of the two views of results.
+    pub(crate) analysis: Option<String>,
+    pub(crate) verification: Option<String>,
+    pub(crate) analyzers: Vec<Rule>,
+    pub(crate) checks: Vec<Check>,
+}
+
+pub(crate) struct Check {
+    pub rule: Rule,
+    /// As written.
+    pub description: String,
+    pub is_error: bool,
+    /// For `hasSize`: an operator and a number. Any other check wants every row to comply.
+    pub size: Option<(&'static str, f64)>,
+}
+
+pub(crate) const OPERATORS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
+
+impl Check {
+    /// A share of no rows is null, and no row breaks the check.
+    fn holds(&self, value: Option<f64>) -> bool {
+        let (operator, wanted) = self.size.unwrap_or(("==", 1.0));
+        value.is_none_or(|value| match operator {
+            "==" => value == wanted,
+            "!=" => value != wanted,
+            "<" => value < wanted,
+            "<=" => value <= wanted,
+            ">" => value > wanted,
+            _ => value >= wanted,
+        })
+    }
+
+    fn assertion(&self, value: Option<f64>) -> Assertion {
+        let (operator, wanted) = self.size.unwrap_or(("==", 1.0));
+        Assertion {
+            assertion: self.rule.name.into(),
+            success: self.holds(value),
+            column: self.rule.columns.first().map(|it| marked::as_written(it)),
+            severity: Some(if self.is_error { "error" } else { "warn" }.into()),
+            description: Some(self.description.clone()),
+            expected: Some(format!("{operator} {wanted}")),
+            actual: value.map(|it| it.to_string()),
+        }
+    }
+
+    fn complaint(&self, measure: &Measure, value: Option<f64>) -> String {
+        let (name, value) = (self.rule.name, value.unwrap_or_default());
+        let what = match self.size {
+            Some((operator, wanted)) => {
+                format!("wants {operator} {wanted} rows, and there are {value}")
+            }
+            None => {
+                // Rounded down, so that a share just short of all is not shown as all.
+                let percent = (value * 10_000.0).floor() / 100.0;
+                format!("({}) holds for {percent}% of the rows", measure.instance)
+            }
+        };
+        format!("{}: {name} {what}", self.description)
+    }
+}
+
+/// A view's metrics, planned and not yet computed.
+pub(crate) struct Measured<'a> {
+    id: &'a str,
+    checks: &'a [Check],
+    /// The analyzers', and then one for each check.
+    measures: Vec<Measure>,
+    row: DataFrame,
+    failing_rows: Vec<Option<DataFrame>>,
+    /// The first check of level `error` that has failed.
+    failed: OnceLock<usize>,
+    pub dataset: Option<DatasetId>,
+}
+
+impl Quality {
+    /// Defines the views of results. No row is read.
+    pub(crate) fn plan<'a>(&'a self, session: &Session, id: &'a str) -> Result<Measured<'a>> {
+        let rules = || {
+            self.analyzers
+                .iter()
+                .chain(self.checks.iter().map(|it| &it.rule))
+        };
+        let view = identifier(id);
+        for rule in rules() {
+            check_names(session, &view, rule)?;
+        }
+        let measures: Vec<_> = rules().flat_map(Rule::measures).collect();
+        let failing_rows = self.checks.iter().map(|Check { rule, .. }| {
+            let rows = rule.failing_rows(&view);
+            rows.map(|sql| query(session, &sql, &rule.origin))
+                .transpose()
+        });
+        let failing_rows = failing_rows.collect::<Result<_>>()?;
+        let origin = rules()
+            .next()
+            .map(|it| it.origin.clone())
+            .unwrap_or_default();
+        // As a view it is computed once for the checks and for both views of results.
+        let shared = format!("metrics of {id}");
+        query(session, &one_row(&measures, &view), &origin)?
+            .create_or_replace_temp_view(&shared)?;
+        let row = session.table(&shared)?;
+        let analyzed = measures.len() - self.checks.len();
+        let views = [
+            (&self.analysis, 0..analyzed),
+            (&self.verification, analyzed..measures.len()),
+        ];
+        for (name, range) in views {
+            if let Some(name) = name {
+                let row = session.table(&shared)?;
+                results(&row, &measures, range)?.create_or_replace_temp_view(name)?;
+            }
+        }
+        session.drop_view(&shared);
+        Ok(Measured {
+            id,
+            checks: &self.checks,
+            measures,
+            row,
+            failing_rows,
+            failed: OnceLock::new(),
+            dataset: None,
+        })
+    }
+}
+
+/// An error points at the rule, not into SQL that the user never saw.
+fn query(session: &Session, sql: &str, origin: &Origin) -> Result<DataFrame> {
+    let span = origin.span();
+    let source = SourceText {
+        file: span.and_then(|it| it.source.file.clone()),
+        lines_before: span.map_or(0, |it| it.line_and_column().0 - 1),
+        ..marked::source(sql)
+    };
+    one_query(session, &Arc::new(source)).map_err(|error| {
+        let plain = Error::plain(error.summary());
+        let plain = error.detail().into_iter().fold(plain, Error::with_detail);
+        error
+            .help()
+            .into_iter()
+            .fold(plain, Error::with_help)
+            .at(origin)
+    })
+}
+
+/// Each name and predicate alone, so that a mistake is reported at its own rule.
+fn check_names(session: &Session, view: &str, rule: &Rule) -> Result<()> {
+    for predicate in rule.predicate.iter().chain(&rule.filter) {
+        query(
+            session,
+            &format!("SELECT 1 FROM {view} WHERE {predicate}"),
+            &rule.origin,
+        )?;
+    }
+    for name in &rule.columns {
+        let sql = format!("SELECT {} FROM {view}", sql::column(name));
+        let field = &query(session, &sql, &rule.origin)?.schema()[0];
+        if rule.needs_numbers() && !field.data_type.is_numeric() {
+            let (rule_name, name, found) = (rule.name, &field.name, &field.data_type);
+            let message = format!("`{rule_name}` needs numbers, and `{name}` is {found}");
+            return Err(Error::plain(message).at(&rule.origin));
+        }
+    }
+    Ok(())
+}
+
+fn one_row(measures: &[Measure], view: &str) -> String {
+    let (mut passes, mut tables) = (Vec::new(), Vec::new());
+    for Measure { pass, .. } in measures {
+        if !passes.contains(&pass) {
+            passes.push(pass);
+            let own = measures
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.pass == *pass);
+            let own =
+                own.map(|(number, it)| format!("CAST({} AS DOUBLE) AS m{number}", it.aggregate));
+            let own = own.collect::<Vec<_>>().join(", ");
+            tables.push(format!("(SELECT {own} FROM {})", pass.rows(view)));
+        }
+    }
+    let all: Vec<_> = (0..measures.len())
+        .map(|number| format!("m{number}"))
+        .collect();
+    format!(
+        "SELECT {} FROM {}",
+        all.join(", "),
+        tables.join(" CROSS JOIN ")
+    )
+}
+
+fn results(
+    row: &DataFrame,
+    measures: &[Measure],
+    range: std::ops::Range<usize>,
+) -> Result<DataFrame> {
+    let mut rows = Vec::new();
+    for number in range.clone() {
+        let Measure {
+            entity,
+            instance,
+            name,
+            aggregate,
+            pass,
+            ..
+        } = &measures[number];
+        let is_same =
+            |it: &Measure| (&it.instance, &it.aggregate, &it.pass) == (instance, aggregate, pass);
+        if !measures[range.start..number]
+            .iter()
+            .any(|it| it.name == *name && is_same(it))
+        {
+            let value = col(&format!("m{number}"));
+            rows.push(call(
+                "array",
+                [call(
+                    "named_struct",
+                    [
+                        lit("entity"),
+                        lit(*entity),
+                        lit("instance"),
+                        lit(&**instance),
+                        lit("name"),
+                        lit(&**name),
+                        lit("value"),
+                        value,
+                    ],
+                )],
+            ));
+        }
+    }
+    row.select([call("inline", [call("concat", rows)])])
+}
+
+impl Measured<'_> {
+    /// The root that computes the metrics, and fails the run if a check of level `error` does.
+    pub fn output<'a>(self: &Arc<Self>, log: &QualityLog) -> Output<'a>
+    where
+        Self: 'a,
+    {
+        let (measured, log, schema) = (self.clone(), log.clone(), self.row.schema());
+        Output::to_rows(&self.row, move |batch: Batch| {
+            let number = |value: Value| match value {
+                Value::Double(number) => Some(number),
+                _ => None,
+            };
+            let values: Vec<_> = batch.row(0, &schema).into_iter().map(number).collect();
+            measured.judge(&values, &log).map(|()| Flow::Continue)
+        })
+    }
+
+    fn judge(&self, values: &[Option<f64>], log: &QualityLog) -> Result<()> {
+        let measured = || self.measures.iter().zip(values.iter().copied());
+        let metric = |(measure, value): (&Measure, _)| Metric {
+            entity: measure.entity.into(),
+            instance: measure.instance.clone(),
+            name: measure.name.clone(),
+            value,
+            filtered: measure.is_filtered,
+        };
+        let checks = || {
+            self.checks
+                .iter()
+                .zip(measured().skip(values.len() - self.checks.len()))
+        };
+        log.add(QualityResult {
+            view: self.id.to_owned(),
+            dataset: self.dataset.clone(),
+            metrics: measured().map(metric).collect(),
+            assertions: checks()
+                .map(|(check, (_, value))| check.assertion(value))
+                .collect(),
+        });
+        let mut errors = Vec::new();
+        for (number, (check, (measure, value))) in checks().enumerate() {
+            match (check.holds(value), check.is_error) {
+                (true, _) => {}
+                (false, false) => log::warn!(
+                    "`{}` fails a check: {}",
+                    self.id,
+                    check.complaint(measure, value)
+                ),
+                (false, true) => {
+                    self.failed.get_or_init(|| number);
+                    errors.push(check.complaint(measure, value));
+                }
+            }
+        }
+        match self.failed.get() {
+            None => Ok(()),
+            Some(first) => {
+                let message = format!("`{}` fails its checks: {}", self.id, errors.join("; "));
+                Err(Error::plain(message).at(&self.checks[*first].rule.origin))
+            }
+        }
+    }
+
+    /// Some rows that break the first failed check. They are for the terminal, not for lineage.
+    pub fn evidence(&self) -> Option<String> {
+        let failed = *self.failed.get()?;
+        let table = self.failing_rows[failed]
+            .as_ref()?
+            .preview(FAILING_ROWS_SHOWN, CELL_WIDTH);
+        let name = self.checks[failed].rule.name;
+        Some(format!("these fail {name}\n{}", table.ok()?.trim_end()))
+    }
+}
