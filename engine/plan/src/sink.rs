@@ -63,6 +63,11 @@ pub trait Staged: Send + Sync {
     /// Makes all that was appended durable, so that little is left to go wrong in the commit.
     fn prepare(&mut self) -> Result<WriteFacts>;
 
+    /// What lets another process commit the prepared output, should this one die between two.
+    fn journal_entry(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Makes the output visible. `epoch` numbers a stream's batches, and is 0 for a batch job.
     fn commit(self: Box<Self>, epoch: u64) -> Result<()>;
 

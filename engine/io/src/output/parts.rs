@@ -212,9 +212,9 @@ impl Parts {
     }
 
     /// The folders that have new files.
-    pub fn written_folders(self) -> Result<BTreeSet<PathBuf>> {
+    pub fn written_folders(&self) -> Result<BTreeSet<PathBuf>> {
         match self.is_finished {
-            true => Ok(self.folders.into_keys().collect()),
+            true => Ok(self.folders.keys().cloned().collect()),
             false => Err(Error::internal(
                 "an output was committed before it was prepared",
             )),

@@ -6,13 +6,16 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 use tributary_plan::Result;
 
 use super::guard::already_exists;
+use super::journal;
 use super::parts::sync_all;
 use crate::files::cannot;
 
@@ -21,7 +24,7 @@ const STAGING: &str = ".tributary-staging-";
 const REPLACED: &str = ".tributary-replaced-";
 
 /// What the commit keeps of a dataset that is there already.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Keep {
     /// There must be none.
     NothingIsThere,
@@ -39,14 +42,27 @@ pub(super) struct Staging {
     keep: Keep,
     /// The folders above the target that had to be made, deepest first.
     made: Vec<PathBuf>,
+    /// Whether a dead run's commit may have linked some old files already.
+    is_resumed: bool,
     _lock: File,
+}
+
+/// What another process needs to commit a staging folder.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Pledge {
+    path: PathBuf,
+    /// Of the new dataset's folder. After the exchange, the old one has its path.
+    inode: u64,
+    pub target: PathBuf,
+    keep: Keep,
+    written: BTreeSet<PathBuf>,
 }
 
 fn parent_of(target: &Path) -> &Path {
     target.parent().unwrap_or(target)
 }
 
-fn lock(folder: &Path) -> io::Result<File> {
+pub(super) fn lock(folder: &Path) -> io::Result<File> {
     let file = File::open(folder)?;
     file.lock()?;
     Ok(file)
@@ -64,12 +80,21 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Removes the staging folders of dead runs beside `target`, and undoes a commit that was cut.
+/// Finishes or undoes the commits of dead runs beside `target`, and removes their staging folders.
 pub(super) fn recover(target: &Path) -> Result<()> {
     let parent = parent_of(target);
+    let journals = lock(parent).and_then(|_lock| journal::journals_in(parent));
+    journals
+        .iter()
+        .flatten()
+        .try_for_each(|copy| journal::finish(copy))?;
     let clean = || {
         let _lock = lock(parent)?;
         put_back_replaced(target)?;
+        if !journal::journals_in(parent)?.is_empty() {
+            // What looks like litter may be pledged.
+            return Ok(());
+        }
         for entry in fs::read_dir(parent)? {
             let entry = entry?;
             let is_staging = entry
@@ -116,6 +141,7 @@ impl Staging {
             target,
             keep,
             made,
+            is_resumed: false,
             _lock,
         })
     }
@@ -124,8 +150,51 @@ impl Staging {
         &self.path
     }
 
+    pub fn pledge(&self, written: BTreeSet<PathBuf>) -> Result<Pledge> {
+        let folder = fs::metadata(&self.path).map_err(cannot("commit", &self.target))?;
+        Ok(Pledge {
+            path: self.path.clone(),
+            inode: folder.ino(),
+            target: self.target.clone(),
+            keep: self.keep,
+            written,
+        })
+    }
+
+    /// Commits for a dead run, unless that run did. If this fails, the pledge stands.
+    pub fn finish(pledge: Pledge) -> Result<()> {
+        let Pledge {
+            path,
+            inode,
+            target,
+            keep,
+            written,
+        } = pledge;
+        if !fs::metadata(&path).is_ok_and(|folder| folder.ino() == inode) {
+            return Ok(());
+        }
+        let _lock = lock(&path).map_err(cannot("commit", &target))?;
+        // What has appeared there since is not for a dead run to replace, nor to fail a live one.
+        let keep = if keep == Keep::NothingIsThere {
+            Keep::OldDataset
+        } else {
+            keep
+        };
+        let mut staging = Self {
+            path,
+            target,
+            keep,
+            made: Vec::new(),
+            is_resumed: true,
+            _lock,
+        };
+        staging
+            .commit(&written)
+            .inspect_err(|_| staging.path = PathBuf::new())
+    }
+
     /// `written` are the folders of the dataset that have new files.
-    pub fn commit(self, written: &BTreeSet<PathBuf>) -> Result<()> {
+    pub fn commit(&self, written: &BTreeSet<PathBuf>) -> Result<()> {
         let failed = cannot("commit", &self.target);
         let parent = lock(parent_of(&self.target)).map_err(&failed)?;
         put_back_replaced(&self.target).map_err(&failed)?;
@@ -190,6 +259,9 @@ impl Staging {
                 || is_root && name == "_SUCCESS"
             {
                 continue;
+            }
+            if self.is_resumed && link.is_file() {
+                fs::remove_file(&link)?;
             }
             if entry.file_type()?.is_dir() {
                 self.link_kept(&folder.join(name), written, changed)?;
@@ -264,6 +336,52 @@ mod tests {
             recover(&target).unwrap();
             assert_eq!(names(&target), expected, "after {steps} steps");
             assert_eq!(names(root.path()), ["t"]);
+        }
+    }
+
+    #[test]
+    fn the_next_run_finishes_a_commit_that_was_cut_between_outputs() {
+        // The steps: the journal, the first commit, half of the second, and the rest of it.
+        for steps in 0..=4 {
+            let root = tempfile::tempdir().unwrap();
+            let targets = ["a/t", "b/t"].map(|name| root.path().join(name));
+            let mut stagings = targets.each_ref().map(|target| {
+                dataset(target, "old");
+                let staging = Staging::new(target.clone(), Keep::AllFiles).unwrap();
+                dataset(staging.path(), "new");
+                staging
+            });
+            let none = BTreeSet::new();
+            if steps > 0 {
+                let pledges = stagings.iter().map(|it| it.pledge(none.clone()).unwrap());
+                journal::Journal::of(pledges.collect()).unwrap().abandon();
+            }
+            if steps > 1 {
+                stagings[0].commit(&none).unwrap();
+            }
+            match steps {
+                3 => stagings[1]
+                    .link_kept(Path::new(""), &none, &mut Vec::new())
+                    .unwrap(),
+                4 => stagings[1].commit(&none).unwrap(),
+                _ => {}
+            }
+            stagings.iter_mut().for_each(|it| it.path = PathBuf::new());
+            drop(stagings);
+            let expected = if steps == 0 {
+                &["old"][..]
+            } else {
+                &["new", "old"]
+            };
+            for target in targets.iter().rev() {
+                recover(target).unwrap();
+                assert_eq!(
+                    targets.each_ref().map(|it| names(it)),
+                    [expected; 2],
+                    "after {steps} steps"
+                );
+                assert_eq!(names(parent_of(target)), ["t"]);
+            }
         }
     }
 
