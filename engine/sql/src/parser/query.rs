@@ -235,7 +235,7 @@ impl Parser<'_> {
 
     /// Whether the next word is an alias without `AS`, and not the start of what comes after one.
     pub(super) fn at_bare_alias(&self) -> bool {
-        const NEVER: [&str; 21] = [
+        const NEVER: [&str; 18] = [
             "FROM",
             "WHERE",
             "HAVING",
@@ -247,9 +247,6 @@ impl Parser<'_> {
             "JOIN",
             "INNER",
             "CROSS",
-            "LEFT",
-            "RIGHT",
-            "FULL",
             "SEMI",
             "ANTI",
             "NATURAL",
@@ -259,7 +256,10 @@ impl Parser<'_> {
             "FOR",
         ];
         const BEFORE_BY: [&str; 5] = ["GROUP", "ORDER", "SORT", "CLUSTER", "DISTRIBUTE"];
-        const BEFORE_MORE: [&str; 7] = [
+        const BEFORE_MORE: [&str; 10] = [
+            "LEFT",
+            "RIGHT",
+            "FULL",
             "LIMIT",
             "OFFSET",
             "WINDOW",

@@ -169,6 +169,7 @@ fn commuted(key: &Expr) -> Option<Expr> {
         (Op::Call(function), [a, b]) if matches!(&*function.name, "+" | "*") => {
             Some(key.with_args(vec![b.clone(), a.clone()]))
         }
+        (Op::Compare(test), [a, b]) => Some(b.compare(test.flipped(), a)),
         _ => None,
     }
 }

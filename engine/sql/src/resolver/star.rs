@@ -32,6 +32,15 @@ impl Binder<'_, '_> {
     fn star(&mut self, star: &Star, origin: &Origin) -> Result<Vec<Member>> {
         let mut members = self.members(&star.target, origin)?;
         for path in &star.except {
+            // After `table.*`, other tables' columns of the same name do not count.
+            let is_named = |member: &Member| same_name(&member.name, &path[0]);
+            if !star.target.is_empty()
+                && members.iter().filter(|member| is_named(member)).count() == 1
+                && let Some(index) = members.iter().position(is_named)
+            {
+                remove(&mut members, index, &path[1..])?;
+                continue;
+            }
             // A path may start with its table, which members do not know.
             let (position, path) = match find(&self.input, path)? {
                 Some((position, fields)) => {

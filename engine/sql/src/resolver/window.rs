@@ -40,14 +40,27 @@ impl WindowedCall {
             call: self.call.map_exprs(map),
         }
     }
+
+    fn column_ids(&self) -> ColumnSet {
+        let mut ids = ColumnSet::default();
+        self.map_exprs(&mut |expr| {
+            ids.extend(expr.column_ids());
+            expr.clone()
+        });
+        ids
+    }
 }
 
 /// Adds the calls' columns, with one node for each way to partition and order the rows.
+/// A call that reads another's result goes in a later node.
 pub(super) fn add_windows(mut plan: Plan, calls: Vec<Named<WindowedCall>>, at: &Origin) -> Plan {
     let mut nodes: Vec<Window> = Vec::new();
     for Named { column, value } in calls {
-        let shared = nodes.iter().position(|node| {
-            node.partition_by == value.partition_by && node.order_by == value.order_by
+        let read = value.column_ids();
+        let is_read = |node: &Window| node.calls.iter().any(|it| read.contains(&it.column.id));
+        let earliest = nodes.iter().rposition(is_read).map_or(0, |last| last + 1);
+        let shared = (earliest..nodes.len()).find(|&at| {
+            nodes[at].partition_by == value.partition_by && nodes[at].order_by == value.order_by
         });
         let index = shared.unwrap_or_else(|| {
             nodes.push(Window {
@@ -76,7 +89,6 @@ impl Binder<'_, '_> {
         let name = &call.name;
         let place = match self.clause {
             _ if self.in_aggregate => Some("inside an aggregate"),
-            _ if self.in_window => Some("inside another window function"),
             Clause::Select | Clause::Qualify | Clause::OrderBy => None,
             Clause::Where | Clause::Having { .. } => Some("in a filter; select it in a subquery"),
             Clause::Plain | Clause::GroupBy => Some("here"),
@@ -86,9 +98,9 @@ impl Binder<'_, '_> {
             return Err(Error::new("WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE", message));
         }
         let spec = self.window_spec(over)?.clone();
-        self.in_window = true;
+        let was_in_window = std::mem::replace(&mut self.in_window, true);
         let bound = self.windowed_call(call, &spec);
-        self.in_window = false;
+        self.in_window = was_in_window;
         let (bound, data_type) = bound?;
         Ok(self.windows.add(self.text_of(whole), data_type, bound))
     }
