@@ -46,6 +46,15 @@ fn steps_that_each_use_the_last_twice_stay_small() {
 }
 
 #[test]
+fn many_correlated_subqueries_stay_small() {
+    let subqueries = joined(40, " + ", |n| {
+        format!("(SELECT count(*) FROM range(100) b WHERE b.id < a.id + {n})")
+    });
+    let sql = format!("SELECT {subqueries} FROM range(1, 2) a");
+    assert_eq!(answer(&sql), "820");
+}
+
+#[test]
 fn aliases_that_each_use_the_last_twice_stay_small() {
     let aliases = joined(60, ", ", |n| format!("a{n} + a{n} AS a{}", n + 1));
     let sql = format!("SELECT a60 FROM (SELECT id AS a0, {aliases} FROM range(1, 2))");

@@ -19,6 +19,23 @@ fn shop() -> Result<(Session, Folder)> {
 }
 
 #[test]
+fn a_row_is_followed_through_steps_that_each_use_the_last_twice() -> Result<()> {
+    let (session, _folder) = shop()?;
+    let step = |n| {
+        let both = format!("SELECT id FROM t{n} UNION ALL SELECT id FROM t{n}");
+        format!("t{} AS (SELECT id FROM ({both}) GROUP BY id)", n + 1)
+    };
+    let steps = (0..30).map(step).collect::<Vec<_>>().join(", ");
+    let last = session.sql(&format!(
+        "WITH t0 AS (SELECT id FROM orders), {steps} SELECT id FROM t30 WHERE id > 12"
+    ))?;
+    let fates = last.why_not(&session.table("orders")?)?;
+    let reached: Vec<_> = fates.iter().map(|fate| fate.reached).collect();
+    assert_eq!(reached, [false, false, false, true, true]);
+    Ok(())
+}
+
+#[test]
 fn a_drop_names_its_conjunct_and_what_it_saw() -> Result<()> {
     let (session, _folder) = shop()?;
     for (query, id, expected) in [
@@ -87,6 +104,15 @@ fn a_drop_names_its_conjunct_and_what_it_saw() -> Result<()> {
             "{query}: {drops:?}"
         );
     }
+    Ok(())
+}
+
+#[test]
+fn why_not_evaluates_nothing_that_an_empty_input_kept_from_failing() -> Result<()> {
+    let (session, _folder) = shop()?;
+    let query = "SELECT 1 FROM orders, (SELECT * FROM range(0) WHERE int('x') > 0) none";
+    let fates = session.sql(query)?.why_not(&session.table("orders")?)?;
+    assert!(fates.iter().all(|fate| fate.dropped[0].operator == "join"));
     Ok(())
 }
 

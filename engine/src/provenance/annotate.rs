@@ -14,6 +14,9 @@ use super::{exprs, int, pairwise};
 /// A step whose links are wider than this numbers its rows instead, since every self-join would
 /// double them.
 const MOST_LINK_COLUMNS: usize = 24;
+/// So does one whose links take more joins than this to follow forward. Those double too, even
+/// where a group keeps the links narrow.
+const MOST_JOINS_TO_FOLLOW: usize = 16;
 
 /// A plan with all its own columns, and those of its links.
 #[derive(Clone)]
@@ -324,7 +327,8 @@ impl Annotator {
         }
         let Traced { plan, links } = self.trace(&original.plan)?;
         let linking = link_columns(&links);
-        let is_numbered = linking.len() > MOST_LINK_COLUMNS;
+        let is_numbered = linking.len() > MOST_LINK_COLUMNS
+            || self.joins_to_follow(&links) > MOST_JOINS_TO_FOLLOW;
         let plan = match is_numbered {
             true => plan.numbered(Vec::new(), Vec::new()),
             false => plan.extend(vec![Named::new("link", Expr::boolean(true))]),
@@ -346,6 +350,18 @@ impl Annotator {
             is_numbered,
         });
         Ok(self.steps.len() - 1)
+    }
+
+    fn joins_to_follow(&self, links: &[Link]) -> usize {
+        let joins = |link: &Link| match &link.target {
+            Target::Step(step) if !self.steps[*step].is_numbered => {
+                self.joins_to_follow(&self.steps[*step].links)
+            }
+            Target::Input(_) | Target::Step(_) => 1,
+            Target::Rows(lookup) => 1 + self.joins_to_follow(&lookup.traced.links),
+            Target::Nothing => 0,
+        };
+        links.iter().map(joins).sum()
     }
 
     fn semi_join(&mut self, join: &Join) -> Result<Traced> {

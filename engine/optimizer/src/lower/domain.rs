@@ -13,6 +13,9 @@ use super::lateral::{
 use super::same_values;
 use crate::walk::renaming;
 
+/// A larger left side is computed once, since each further subquery would double it.
+const MOST_NODES_TO_COPY: usize = 40;
+
 pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Expr>)> {
     let ids = left.column_ids();
     let outer = right
@@ -20,8 +23,8 @@ pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Ex
         .iter()
         .filter(|column| ids.contains(&column.id));
     let outer: Vec<Column> = outer.cloned().collect();
-    if !left.is_deterministic() && left.outer_columns().is_empty() {
-        // The left side is read twice, and must give the same rows both times.
+    // The left side is read twice, and must give the same rows both times.
+    if (!left.is_deterministic() || is_too_large_to_copy(left)) && left.outer_columns().is_empty() {
         let view = Arc::new(View {
             name: "outer".into(),
             plan: left.fresh_copy(),
@@ -35,6 +38,15 @@ pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Ex
     };
     let (plan, values) = domain.push(right)?;
     Ok((plan, same_values(&domain.outer, &values)))
+}
+
+fn is_too_large_to_copy(plan: &Plan) -> bool {
+    let (mut nodes, mut differs_by_round) = (0, false);
+    plan.walk(&mut |plan| {
+        nodes += 1;
+        differs_by_round |= matches!(plan.node(), Node::PreviousRound(_));
+    });
+    nodes > MOST_NODES_TO_COPY && !differs_by_round
 }
 
 struct Domain {
