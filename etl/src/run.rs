@@ -68,6 +68,10 @@ fn name_of(path: &Path) -> String {
 pub(crate) fn read_source(path: &Path) -> Result<Arc<SourceText>> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
+    let text = match text.contains('\n') {
+        true => text,
+        false => text.replace('\r', "\n"),
+    };
     Ok(Arc::new(SourceText {
         text: text.trim_start_matches('\u{feff}').to_owned(),
         file: Some(path.display().to_string()),

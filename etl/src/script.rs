@@ -6,7 +6,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tributary::plan::SourceText;
+use tributary::plan::{Origin, SourceText};
 use tributary::{
     DataFrame, Error, NEEDS_COMMIT, Output, Result, Session, Statement, StatementKind,
 };
@@ -17,6 +17,9 @@ use crate::{Job, Variables};
 const READ_WHILE_RUNNING: [&str; 2] = ["spark.sql.ansi.enabled", "spark.sql.session.timeZone"];
 
 pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Job> {
+    if source.text.trim().is_empty() {
+        return Err(Error::plain("the script is empty").at(&Origin::new(source, 0..0)));
+    }
     let outside = |name: &str| variables.value(name.strip_prefix("env:").unwrap_or(name));
     Ok(Job {
         script: Some(tributary::expand_script(source, outside)?),

@@ -229,7 +229,10 @@ const SCRIPT: &str = "
 #[test]
 fn a_script_is_one_run_and_its_rows_can_be_traced() -> Result<()> {
     let project = Project::new();
-    project.run("job.sql", SCRIPT)?;
+    project.run(
+        "job.sql",
+        &format!("-- old line ends{SCRIPT}").replace('\n', "\r"),
+    )?;
     assert_eq!(project.states(), [EventType::Start, EventType::Complete]);
     assert_eq!(project.written("out"), ["2"]);
     assert!(!project.log().contains("Oslo"));

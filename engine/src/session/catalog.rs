@@ -85,7 +85,7 @@ impl Session {
         used.unwrap_or_else(|| crate::warehouse::DEFAULT_DATABASE.into())
     }
 
-    fn open(&self, files: &FileSpec, settings: &Settings) -> Result<Arc<dyn Source>> {
+    pub(crate) fn open(&self, files: &FileSpec, settings: &Settings) -> Result<Arc<dyn Source>> {
         let paths = files.paths.iter().map(String::as_str);
         for path in paths.chain(files.options.get("path")) {
             self.check_is_committed(Path::new(path))?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use tributary_plan::{Error, Result, SaveMode};
+use tributary_plan::{Error, Result, SaveMode, Source};
 use tributary_sql::ast::{CreateTable, Name};
 
 use super::*;
@@ -13,27 +13,34 @@ impl Session {
     /// `CREATE TABLE` without a query, which stores only the definition.
     pub(crate) fn create_table(&self, table: &CreateTable) -> Result<()> {
         let place = self.place(&table.name, &self.database())?;
-        match self.definition(&place)? {
+        let replaces = match self.definition(&place)? {
             Some(_) if table.if_not_exists => return Ok(()),
-            Some(_) if self.pending().is_rehearsal() => {}
-            Some(_) if table.replace => self.drop_table(&table.name)?,
+            Some(_) if table.replace || self.pending().is_rehearsal() => true,
             Some(_) => return Err(already_exists(&place)),
-            None => {}
-        }
-        let (format, options) = (&table.files.format, &table.files.options);
-        let define = |columns: &[Field]| {
-            TableDefinition::new(format, columns, &table.partition_by, options.clone())
+            None => false,
         };
-        let mut definition = define(&table.columns)?;
-        if table.columns.is_empty() {
-            let files = self.read().format(format).options(options.clone());
-            let schema = files.load_all([])?.schema();
-            definition = define(&schema)?;
+        let (format, options) = (&table.files.format, &table.files.options);
+        let (mut columns, mut keys) = (table.columns.clone(), table.partition_by.clone());
+        if columns.is_empty() {
+            let files = FileSpec {
+                format: format.clone(),
+                options: options.iter().cloned().collect(),
+                ..FileSpec::default()
+            };
+            let source = self.open(&files, &self.settings())?;
+            columns = source.schema().to_vec();
+            if keys.is_empty() {
+                keys = partition_keys(&*source);
+            }
         }
+        let definition = TableDefinition::new(format, &columns, &keys, options.clone())?;
         // A sink refuses an unknown format, a repeated name and a type that cannot be stored.
         if !definition.format.eq_ignore_ascii_case("orc") {
             let request = definition.request(&place, SaveMode::Ignore);
             tributary_io::open_sink(request)?.check(&definition.schema()?)?;
+        }
+        if replaces {
+            self.drop_table(&table.name)?;
         }
         match self.pending().plan_table(&place.folder, Some(&definition)) {
             true => Ok(()),
@@ -112,6 +119,18 @@ impl Session {
         let message = format!("there is no database `{name}`");
         Err(Error::new("SCHEMA_NOT_FOUND", message).with_help("make it with CREATE DATABASE"))
     }
+}
+
+/// The names in the folders `name=value` between a dataset's root and its files.
+fn partition_keys(source: &dyn Source) -> Vec<String> {
+    let root = source.dataset().map(|it| it.name).unwrap_or_default();
+    let file = source.files().pop().map(|it| local(&it.path));
+    let folders = file
+        .as_deref()
+        .and_then(|it| it.strip_prefix(root).ok()?.parent());
+    let keys = folders.into_iter().flatten();
+    let keys = keys.filter_map(|folder| Some(folder.to_str()?.split_once('=')?.0));
+    keys.map(String::from).collect()
 }
 
 /// The definition gets its name only once it is whole.
