@@ -90,11 +90,7 @@ fn a_mistake_has_its_line_and_leaves_only_a_failed_run() {
         ),
         ("${SALT:-!}", "${PEPPER_}", "`PEPPER_` is not set"),
         ("in.csv", "missing.csv", "missing.csv"),
-        (
-            "kind: sql",
-            "kind: from-avor",
-            "did you mean `from-avro`?",
-        ),
+        ("kind: sql", "kind: from-avor", "did you mean `from-avro`?"),
         (
             "FROM orders\n",
             "FROM orders; DROP VIEW again\n",
