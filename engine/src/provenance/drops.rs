@@ -224,7 +224,12 @@ impl GateFinder<'_> {
                 .into_iter()
                 .flat_map(Expr::column_ids)
                 .collect();
-            let dropped = gate(operator, plan.origin(), SqlWriter::default().node(plan), step);
+            let dropped = gate(
+                operator,
+                plan.origin(),
+                SqlWriter::default().node(plan),
+                step,
+            );
             for input in plan.inputs() {
                 self.whole_node(input, plan, &read, dropped.clone())?;
             }
@@ -322,6 +327,13 @@ impl GateFinder<'_> {
             let needed: Vec<_> = others
                 .extract_if(.., |other| conjunct.reads_any(&other.column_ids()))
                 .collect();
+            if conjunct.can_fail() {
+                // Where it was written, it saw no row if any of the other relations had none.
+                for other in &others {
+                    self.matches_in(&rows, other, &[], step)?;
+                    rows = shared(&rows.join(JoinKind::Semi, other, Expr::boolean(true)));
+                }
+            }
             let cross =
                 |rows: Plan, other: &&Plan| rows.join(JoinKind::Inner, other, Expr::boolean(true));
             let after = shared(
