@@ -3,6 +3,7 @@
 mod arguments;
 mod errors;
 mod init;
+mod interrupt;
 mod lineage;
 mod progress;
 mod results;

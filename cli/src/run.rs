@@ -15,6 +15,7 @@ pub const DEFAULT_LINEAGE: &str = ".tributary/lineage.jsonl";
 
 pub fn run(session: &Session, arguments: &Run) -> Result<()> {
     let began = Instant::now();
+    crate::interrupt::cancel_on_signal(session)?;
     let variables = arguments.variables.iter().cloned().collect();
     let logger = arguments.track.as_deref().map(logger).transpose()?;
     let tracking = logger.as_ref().map(|logger| Tracking {

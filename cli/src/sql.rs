@@ -23,7 +23,10 @@ pub fn run(session: &Session, arguments: &Sql) -> Result<()> {
     };
     register_tables(session, &arguments.tables)?;
     match script {
-        Some(script) => run_script(session, &script, arguments.format),
+        Some(script) => {
+            crate::interrupt::cancel_on_signal(session)?;
+            run_script(session, &script, arguments.format)
+        }
         None => shell::run(session, arguments.format),
     }
 }

@@ -152,3 +152,28 @@ fn prints_a_schema_and_completions_and_never_overwrites_a_job() {
         [0, 1]
     );
 }
+
+#[test]
+fn a_terminated_run_fails_and_leaves_nothing_staged() {
+    let folder = tempfile::tempdir().unwrap();
+    let endless = "INSERT OVERWRITE DIRECTORY 'out' USING parquet \
+        SELECT max(hash(id)) AS most FROM range(100000000000)";
+    let mut command = Command::new(env!("CARGO_BIN_EXE_etl"));
+    command
+        .args(["sql", "--lineage", "log", endless])
+        .current_dir(&folder)
+        .stderr(Stdio::null());
+    let mut run = command.spawn().unwrap();
+    let log = || std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
+    while !log().contains("START") {
+        assert!(run.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    let kill = Command::new("sh")
+        .args(["-c", &format!("kill {}", run.id())])
+        .status();
+    assert!(kill.unwrap().success());
+    assert_eq!(run.wait().unwrap().code(), Some(1));
+    assert!(log().contains("FAIL") && log().contains("cancelled"));
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+}
