@@ -186,6 +186,14 @@ impl Relation {
         };
         let attributes = self.visible().zip(names).map(rename).collect();
         let plan = self.plan.clone();
+        let renamed = Self { plan, attributes };
+        // The plan gets the names too, since tracking and `explain` go by its own.
+        let plan = renamed.plan();
+        let rebind = |(attribute, column): (&Attribute, &Column)| Attribute {
+            column: column.clone(),
+            ..attribute.clone()
+        };
+        let attributes = renamed.visible().zip(plan.columns()).map(rebind).collect();
         Ok(Self { plan, attributes })
     }
 
