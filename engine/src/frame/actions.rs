@@ -4,10 +4,10 @@ use std::io::Write;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use tributary_exec::Execution;
 use tributary_plan::{Batch, Error, Flow, Result, Value, arrow_schema, to_record_batch};
 
 use super::DataFrame;
+use crate::provenance::Run;
 use crate::{Action, DataFrameWriter, ExplainMode, Output, functions, table};
 
 impl DataFrame {
@@ -37,13 +37,7 @@ impl DataFrame {
     pub fn rows(&self) -> Result<Vec<Vec<Value>>> {
         let (schema, mut rows) = (self.schema(), Vec::new());
         self.stream(|batch| {
-            let cells = |row| {
-                let columns = batch.columns.iter().zip(schema.iter());
-                columns
-                    .map(|(column, field)| column.value(row, &field.data_type))
-                    .collect()
-            };
-            rows.extend((0..batch.rows).map(cells));
+            rows.extend((0..batch.rows).map(|row| batch.row(row, &schema)));
             Ok(Flow::Continue)
         })?;
         Ok(rows)
@@ -51,16 +45,8 @@ impl DataFrame {
 
     /// As [`DataFrame::rows`], for a look at the data that is no run of its own in lineage.
     pub fn rows_unrecorded(&self) -> Result<Vec<Vec<Value>>> {
-        self.session.runtime().install(|| {
-            let (schema, settings, mut rows) = (self.schema(), self.session.settings(), Vec::new());
-            let roots = tributary_optimizer::optimize(&[self.plan()], &settings)?;
-            let execution = Execution::new(self.session.runtime(), &roots, settings)?;
-            execution.stream(0, &mut |batch| {
-                rows.extend((0..batch.rows).map(|row| batch.row(row, &schema)));
-                Ok(Flow::Continue)
-            })?;
-            Ok(rows)
-        })
+        let rows = || Run::new(&self.session, &[self.plan()])?.rows(0);
+        self.session.runtime().install(rows)
     }
 
     /// As [`DataFrame::show_string`], unseen by lineage, with cells of at most `width` characters.

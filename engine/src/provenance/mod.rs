@@ -97,13 +97,13 @@ impl DataFrame {
 }
 
 /// Plans that are run together, unseen by lineage.
-struct Run {
+pub(crate) struct Run {
     schemas: Vec<Schema>,
     execution: Execution,
 }
 
 impl Run {
-    fn new(session: &Session, roots: &[Plan]) -> Result<Self> {
+    pub fn new(session: &Session, roots: &[Plan]) -> Result<Self> {
         let settings = session.settings();
         let optimized = tributary_optimizer::optimize(roots, &settings)?;
         Ok(Self {
@@ -128,7 +128,7 @@ impl Run {
         })
     }
 
-    fn rows(&self, root: usize) -> Result<Vec<Vec<Value>>> {
+    pub fn rows(&self, root: usize) -> Result<Vec<Vec<Value>>> {
         let mut rows = Vec::new();
         self.for_each_row(root, |row| {
             rows.push(row);
