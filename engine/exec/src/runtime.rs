@@ -22,6 +22,8 @@ struct Shared {
     /// How many calls of [`Runtime::install`] are under way.
     busy: AtomicUsize,
     cancelled: AtomicBool,
+    /// Whether any work has failed for that. Until then, the request stands.
+    has_stopped_work: AtomicBool,
     morsels: AtomicU64,
     morsels_done: AtomicU64,
     rows: AtomicU64,
@@ -51,6 +53,7 @@ impl Runtime {
             memory: Arc::new(MemoryPool::new(memory_limit, threads)),
             busy: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
+            has_stopped_work: AtomicBool::new(false),
             morsels: AtomicU64::new(0),
             morsels_done: AtomicU64::new(0),
             rows: AtomicU64::new(0),
@@ -61,15 +64,21 @@ impl Runtime {
     pub fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         self.0.busy.fetch_add(1, Relaxed);
         let result = self.0.pool.install(|| without_panic(work));
-        if self.0.busy.fetch_sub(1, Relaxed) == 1 {
-            self.0.cancelled.store(false, Relaxed);
+        if self.0.busy.fetch_sub(1, Relaxed) == 1 && self.0.has_stopped_work.load(Relaxed) {
+            self.resume();
         }
         result
     }
 
-    /// Makes all that is running fail soon, or if nothing is, the next work.
+    /// Makes all that is computing rows fail soon, or if nothing is, the next work that does.
     pub fn cancel(&self) {
         self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// Takes back a [`Runtime::cancel`].
+    pub fn resume(&self) {
+        self.0.cancelled.store(false, Relaxed);
+        self.0.has_stopped_work.store(false, Relaxed);
     }
 
     pub fn progress(&self) -> Progress {
@@ -90,6 +99,7 @@ impl Runtime {
 
     pub fn check_cancelled(&self) -> Result<()> {
         if self.0.cancelled.load(Relaxed) {
+            self.0.has_stopped_work.store(true, Relaxed);
             return Err(Error::plain("the query was cancelled"));
         }
         Ok(())

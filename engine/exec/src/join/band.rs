@@ -113,9 +113,9 @@ impl BandIndex {
                 grouped.range(number as usize)
             };
             let end = all.start + self.lows[all.clone()].partition_point(|low| *low <= most[row]);
-            all.start
-                + self.greatest_highs[all.start..end].partition_point(|high| *high < least[row])
-                ..end
+            let highs = &self.greatest_highs[all.start..end];
+            let start = all.start + highs.partition_point(|high| *high < least[row]);
+            start..end
         };
         Some(numbers.iter().enumerate().map(narrow).collect())
     }

@@ -219,14 +219,10 @@ impl Operator for Probe<'_> {
             let matched = BooleanBuffer::collect_bool(batch.rows, |row| numbers[row] != ABSENT);
             return next(self.alone(&batch, matched));
         }
-        let mut matched = vec![
-            false;
-            if join.probe_rows == Alone::None {
-                0
-            } else {
-                batch.rows
-            }
-        ];
+        let mut matched = match join.probe_rows {
+            Alone::None => Vec::new(),
+            _ => vec![false; batch.rows],
+        };
         if let (Some(band), Some(limits), Matches::Many(grouped)) =
             (&self.table.band, &mut self.limits, &self.table.matches)
         {

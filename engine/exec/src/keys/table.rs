@@ -256,6 +256,10 @@ fn hash_keys<'a>(keys: &[u64], width: usize, hashes: &'a mut [u64]) -> &'a [u64]
     &hashes[..keys.len() / width]
 }
 
+fn widened(numbers: Vec<u32>) -> ScalarBuffer<i64> {
+    Vec::from_iter(numbers.into_iter().map(i64::from)).into()
+}
+
 impl KeyColumn {
     fn add(&mut self, vector: &Vector, memo: &mut Memo) -> [Lane; LANES_OF_A_COLUMN] {
         let low = match is_number(vector.base()) {
@@ -264,11 +268,7 @@ impl KeyColumn {
                 let add = |strings: &Strings, rows: &[u32]| self.interner.add(strings, rows);
                 let numbers = memo.numbers(&as_bytes(vector), add);
                 self.keep_nested(vector, &numbers);
-                numbers
-                    .into_iter()
-                    .map(i64::from)
-                    .collect::<Vec<_>>()
-                    .into()
+                widened(numbers)
             }
         };
         let nulls = vector.nulls();
@@ -287,11 +287,7 @@ impl KeyColumn {
             false => {
                 let find = |strings: &Strings, rows: &[u32]| self.interner.find(strings, rows);
                 let numbers = memo.numbers(&as_bytes(vector), find);
-                numbers
-                    .into_iter()
-                    .map(i64::from)
-                    .collect::<Vec<_>>()
-                    .into()
+                widened(numbers)
             }
         };
         self.lanes(vector, low, vector.nulls())

@@ -38,16 +38,13 @@ struct Projector(Vec<Vec<Output>>);
 
 impl Operator for Projector {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
-        let mut project = |outputs: &mut Vec<Output>| {
+        for outputs in &mut self.0 {
             let columns = outputs.iter_mut().map(|output| match output {
                 Output::Kept(at) => Ok(batch.columns[*at].clone()),
                 Output::Computed(evaluator) => evaluator.evaluate(&batch),
             });
-            Ok(Batch::new(columns.collect::<Result<_>>()?, batch.rows))
-        };
-        for projected in self.0.iter_mut().map(&mut project) {
-            let projected: Result<Batch> = projected;
-            proceed!(next(projected?));
+            let columns = columns.collect::<Result<_>>()?;
+            proceed!(next(Batch::new(columns, batch.rows)));
         }
         Ok(Flow::Continue)
     }

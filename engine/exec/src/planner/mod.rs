@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod join;
+mod wants;
 
 use std::sync::Arc;
 
@@ -12,8 +13,8 @@ use tributary_plan::*;
 
 use crate::operators::{self, Hint, Round, Shared};
 use crate::physical::{Metrics, Operation, Physical, layout_of};
-use crate::sort::KeyColumn;
 use crate::{sort, window};
+use wants::{Arguments, Wants};
 
 pub(crate) fn plan_roots(roots: &[Plan]) -> Result<Vec<Physical>> {
     let mut planner = Planner::default();
@@ -32,95 +33,6 @@ struct Planner {
     shared: HashMap<*const View, Arc<Shared>>,
     /// Of the recursions whose steps are being planned, innermost last.
     rounds: Vec<Round>,
-}
-
-#[derive(Clone, Default)]
-struct Wants {
-    /// A node may give more columns than these, and in any order.
-    columns: ColumnSet,
-    /// Whether the order of the rows can change the result.
-    order: bool,
-    /// Only this many of the first rows are looked at.
-    rows: Option<usize>,
-    /// Conjuncts that the parent filters by.
-    filter: Vec<Expr>,
-    hints: Vec<Hint>,
-}
-
-impl Wants {
-    /// The hints on columns that are one of the input's under another name.
-    fn hints_below<'a>(
-        &self,
-        outputs: impl IntoIterator<Item = (&'a Column, &'a Expr)>,
-    ) -> Vec<Hint> {
-        let mut below = Vec::new();
-        for (output, value) in outputs {
-            let Some(column) = value.as_column() else {
-                continue;
-            };
-            let hints = self.hints.iter().filter(|hint| hint.column == *output);
-            below.extend(hints.map(|hint| hint.on(column)));
-        }
-        below
-    }
-
-    fn columns_of(&self, plan: &Plan) -> Vec<Column> {
-        let wanted = plan
-            .columns()
-            .iter()
-            .filter(|column| self.columns.contains(&column.id));
-        wanted.cloned().collect()
-    }
-}
-
-/// The columns that a node needs its input laid out as. No expression is computed twice.
-#[derive(Default)]
-struct Arguments {
-    outputs: Vec<Named<Expr>>,
-    positions: HashMap<Expr, usize>,
-}
-
-impl Arguments {
-    fn keeping(columns: &[Column]) -> Self {
-        let mut arguments = Self::default();
-        for column in columns {
-            arguments.append(&column.expr());
-        }
-        arguments
-    }
-
-    fn position(&mut self, expr: &Expr) -> usize {
-        match self.positions.get(expr) {
-            Some(at) if expr.is_deterministic() => *at,
-            _ => self.append(expr),
-        }
-    }
-
-    fn append(&mut self, expr: &Expr) -> usize {
-        let is_new = self
-            .positions
-            .insert(expr.clone(), self.outputs.len())
-            .is_none();
-        self.outputs.push(match expr.as_column() {
-            Some(column) if is_new => Named::kept(column),
-            _ => Named::new("", expr.clone()),
-        });
-        self.outputs.len() - 1
-    }
-
-    fn column(&mut self, expr: &Expr) -> Expr {
-        let at = self.position(expr);
-        self.outputs[at].column.expr()
-    }
-
-    fn sort_keys(&mut self, keys: &[SortKey]) -> Vec<KeyColumn> {
-        let key = |key: &SortKey| KeyColumn {
-            at: self.position(&key.expr),
-            descending: key.descending,
-            nulls_first: key.nulls_first,
-        };
-        keys.iter().map(key).collect()
-    }
 }
 
 fn columns_read<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> ColumnSet {
@@ -151,6 +63,10 @@ fn physical(
         logical: Some(plan.clone()),
         metrics: Metrics::default(),
     }
+}
+
+fn leaf(plan: &Plan, operation: impl Operation + 'static) -> Physical {
+    physical(plan, operation, Vec::new(), plan.columns().to_vec())
 }
 
 impl Planner {
@@ -185,7 +101,6 @@ impl Planner {
     }
 
     fn plan(&mut self, plan: &Plan, mut wants: Wants) -> Result<Physical> {
-        let columns = plan.columns().to_vec();
         let filter = std::mem::take(&mut wants.filter);
         let exprs = plan.node().exprs();
         if !exprs.iter().all(|expr| expr.is_deterministic()) {
@@ -202,21 +117,11 @@ impl Planner {
         match plan.node() {
             Node::Scan(scan) => {
                 let mut hints = wants.hints;
-                hints.retain(|hint| columns.contains(&hint.column));
+                hints.retain(|hint| plan.columns().contains(&hint.column));
                 let scan = scan.clone();
-                Ok(physical(
-                    plan,
-                    operators::SourceScan { scan, hints },
-                    Vec::new(),
-                    columns,
-                ))
+                Ok(leaf(plan, operators::SourceScan { scan, hints }))
             }
-            Node::Values(values) => Ok(physical(
-                plan,
-                operators::Values(values.rows.clone()),
-                Vec::new(),
-                columns,
-            )),
+            Node::Values(values) => Ok(leaf(plan, operators::Values(values.rows.clone()))),
             Node::Reference(reference) => self.reference(plan, reference),
             Node::Project(project) => {
                 let outputs = project
@@ -250,12 +155,7 @@ impl Planner {
             Node::PreviousRound(_) => {
                 let outside = || Error::internal("a recursive reference outside its recursion");
                 let round = self.rounds.last().ok_or_else(outside)?.clone();
-                Ok(physical(
-                    plan,
-                    operators::PreviousRound(round),
-                    Vec::new(),
-                    columns,
-                ))
+                Ok(leaf(plan, operators::PreviousRound(round)))
             }
         }
     }
@@ -281,13 +181,7 @@ impl Planner {
             .iter()
             .map(|column| column.value)
             .collect();
-        let operation = operators::SharedUse { shared, columns };
-        Ok(physical(
-            plan,
-            operation,
-            Vec::new(),
-            plan.columns().to_vec(),
-        ))
+        Ok(leaf(plan, operators::SharedUse { shared, columns }))
     }
 
     fn projections(

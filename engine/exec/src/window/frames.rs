@@ -10,10 +10,8 @@ use super::Sorted;
 impl Sorted<'_> {
     /// By own row. An unbounded frame ends where those do. An empty frame ends where it starts.
     pub(super) fn frames(&self, frame: &Frame) -> Vec<Range<u32>> {
-        let (starts, ends) = (
-            self.edges(&frame.start, false),
-            self.edges(&frame.end, true),
-        );
+        let starts = self.edges(&frame.start, false);
+        let ends = self.edges(&frame.end, true);
         starts
             .into_iter()
             .zip(ends)

@@ -150,10 +150,16 @@ impl InRanges {
                 .is_eq()
         };
         let goes_on: Vec<bool> = summaries.windows(2).map(goes_on).collect();
-        let last = parts.len() - 1;
-        for (side, at, from) in
-            (0..last).flat_map(|step| [(0, step + 1, step), (1, last - step - 1, last - step)])
-        {
+        self.pass_on(&mut parts, &summaries, &goes_on)?;
+        Ok(parts)
+    }
+
+    /// Each range learns from its neighbour what lies on that side. `goes_on` says of each two
+    /// neighbours whether a window partition runs from one into the other.
+    fn pass_on(&self, parts: &mut [Part], summaries: &[Summary], goes_on: &[bool]) -> Result<()> {
+        let forward = (1..parts.len()).map(|at| (0, at, at - 1));
+        let backward = (1..parts.len()).rev().map(|from| (1, from - 1, from));
+        for (side, at, from) in forward.chain(backward) {
             let (summary, facing) = (&summaries[from], &summaries[from].ends[1 - side]);
             let mut neighbours = vec![facing.rows.clone()];
             if facing.rows.rows < self.reach {
@@ -172,7 +178,7 @@ impl InRanges {
                 };
             }
         }
-        Ok(parts)
+        Ok(())
     }
 
     fn summarize(&self, sorted: &Sorted) -> Result<Summary> {
