@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use tributary_etl::Variables;
 
 /// Runs Spark SQL, YAML and HOCON jobs on one machine, and records where every column came from.
 #[derive(Parser)]
@@ -60,12 +61,24 @@ pub struct Common {
 }
 
 #[derive(Args)]
+pub struct Given {
+    /// Give a value to ${NAME}
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
+    pairs: Vec<(String, String)>,
+}
+
+impl Given {
+    pub fn values(&self) -> Variables {
+        self.pairs.iter().cloned().collect()
+    }
+}
+
+#[derive(Args)]
 pub struct Run {
     /// The job's file: YAML, HOCON (.conf) or SQL (.sql)
     pub job: PathBuf,
-    /// Give a value to ${NAME} in the job
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    pub variables: Vec<(String, String)>,
+    #[command(flatten)]
+    pub variables: Given,
     /// Print the job's lineage, and write nothing
     #[arg(long, conflicts_with = "track")]
     pub dry_run: bool,
@@ -75,6 +88,9 @@ pub struct Run {
     /// Compute the job here and on Spark, write nothing, and print how the outputs differ
     #[arg(long, value_name = "sc://HOST:PORT", conflicts_with_all = ["dry_run", "track", "remote", "local"])]
     pub compare: Option<String>,
+    /// With --compare, exit with status 1 if an output differs
+    #[arg(long, requires = "compare")]
+    pub check: bool,
     #[command(flatten)]
     pub place: Place,
 }
@@ -113,9 +129,9 @@ pub struct Init {
 
 #[derive(Args)]
 pub struct Why {
-    /// The output whose rows are asked about
+    /// The output whose rows are asked about [default: the only one]
     #[arg(long, value_name = "ID")]
-    pub output: String,
+    pub output: Option<String>,
     #[command(flatten)]
     pub question: Question,
 }
@@ -142,9 +158,8 @@ pub struct Question {
     /// Ask about today's job and data, not the last recorded run
     #[arg(long)]
     pub current: bool,
-    /// Give a value to ${NAME} in the job
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    pub variables: Vec<(String, String)>,
+    #[command(flatten)]
+    pub variables: Given,
     #[arg(long, value_enum, default_value_t = AnswerFormat::Text)]
     pub format: AnswerFormat,
 }
@@ -167,6 +182,8 @@ pub struct Sql {
     pub tables: Vec<(String, String)>,
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
+    #[command(flatten)]
+    pub variables: Given,
     #[command(flatten)]
     pub place: Place,
 }
@@ -193,9 +210,8 @@ pub struct Explain {
     /// Make a table of a file, a folder or a pattern
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair)]
     pub tables: Vec<(String, String)>,
-    /// Give a value to ${NAME} in the job
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    pub variables: Vec<(String, String)>,
+    #[command(flatten)]
+    pub variables: Given,
     /// Also print the resolved plan, each rule that changed it, and the optimized plan
     #[arg(long)]
     pub extended: bool,
@@ -204,7 +220,7 @@ pub struct Explain {
     pub analyze: bool,
 }
 
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+fn pair(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=') {
         Some((name, value)) if !name.is_empty() => Ok((name.to_owned(), value.to_owned())),
         _ => Err("expected a name, `=` and a value"),
@@ -220,6 +236,14 @@ fn timestamp(text: &str) -> Result<String, &'static str> {
 }
 
 fn bytes(text: &str) -> Result<usize, &'static str> {
+    // To Spark a bare `512` often means megabytes. As bytes, it would put every row on disk.
+    const LEAST_WITHOUT_UNIT: u64 = 1_000_000;
+    if text
+        .parse()
+        .is_ok_and(|bytes: u64| bytes < LEAST_WITHOUT_UNIT)
+    {
+        return Err("expected a unit, as in 500MB or 2GiB");
+    }
     let size = text.parse::<bytesize::ByteSize>().ok();
     let size = size.and_then(|size| usize::try_from(size.as_u64()).ok());
     size.filter(|bytes| *bytes > 0)

@@ -9,10 +9,10 @@ use tributary::plan::Span;
 /// How much of a long line is shown on each side of the place, in characters.
 const CONTEXT: usize = 60;
 
-pub fn report(error: &Error) {
+pub fn report(error: &Error, redactor: &Redactor) {
     let mut text = format!("error: {}", error.summary());
     text.extend(error.detail().map(|detail| format!(": {detail}")));
-    text.extend(error.origin().span().map(excerpt));
+    text.extend(error.origin().span().map(|span| excerpt(span, redactor)));
     text.extend(error.help().map(|help| format!("\nhelp: {help}")));
     let safe = |c: char| if c.is_control() && c != '\n' { ' ' } else { c };
     // With standard error gone too, only the exit status is left to tell.
@@ -24,7 +24,7 @@ pub fn report(error: &Error) {
 }
 
 /// The line as it was written, without the values of variables, and a mark under the place.
-fn excerpt(span: &Span) -> String {
+fn excerpt(span: &Span, redactor: &Redactor) -> String {
     let (source, start) = (&span.source, span.range.start);
     let line_start = source.text[..start].rfind('\n').map_or(0, |at| at + 1);
     let line_end = source.text[start..]
@@ -32,7 +32,7 @@ fn excerpt(span: &Span) -> String {
         .map_or(source.text.len(), |at| start + at);
     let before = source.as_written(line_start..start);
     let rest = source.as_written(start..line_end);
-    let line = masked(&(before.clone() + &rest));
+    let line = masked(&(before.clone() + &rest), redactor);
     let (before, rest) = line.split_at(before.chars().count().min(line.len()));
     let [before, rest] = [before, rest].map(String::from_iter);
     let marked = source.as_written(start..span.range.end.min(line_end));
@@ -51,8 +51,8 @@ fn excerpt(span: &Span) -> String {
 }
 
 /// The line with a `*` for each character of a secret, so that the mark stays in its place.
-fn masked(line: &str) -> Vec<char> {
-    let (redactor, mut chars) = (Redactor::default(), Vec::from_iter(line.chars()));
+fn masked(line: &str, redactor: &Redactor) -> Vec<char> {
+    let mut chars = Vec::from_iter(line.chars());
     let is_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
     let mut at = 0;
     while at < chars.len() {
@@ -64,7 +64,9 @@ fn masked(line: &str) -> Vec<char> {
             false if redactor.suggests_secret(&name) => value_after_name(rest),
             false => 0..0,
         };
-        if !rest[secret.clone()].starts_with(&['$', '{']) {
+        // A variable's default may be the secret itself.
+        let value = &rest[secret.clone()];
+        if !value.starts_with(&['$', '{']) || value.contains(&'-') {
             rest[secret].fill('*');
         }
     }

@@ -13,10 +13,8 @@ pub fn write_job(session: &Session, Init { files, output }: &Init) -> Result<()>
         return print_text(&tributary_etl::first_job(session, "job", files)?);
     }
     let name = output.file_stem().unwrap_or_default().to_string_lossy();
-    let (job, path) = (
-        tributary_etl::first_job(session, &name, files)?,
-        output.display(),
-    );
+    let job = tributary_etl::first_job(session, &name, files)?;
+    let path = output.display();
     let written = std::fs::File::create_new(output).and_then(|mut it| it.write_all(job.as_bytes()));
     written.map_err(|error| {
         Error::plain(format!("cannot write {path}: {error}"))

@@ -8,7 +8,7 @@ use tributary::lineage::render::{self, json, text};
 use tributary::{Error, Result, Session};
 use tributary_etl::Job;
 
-use crate::arguments::{Run, pair};
+use crate::arguments::{Given, Run};
 use crate::results::print_text;
 
 #[derive(Args)]
@@ -25,9 +25,8 @@ enum Question {
     Show {
         /// Only this job, by its name or its file, with how each column is made
         job: Option<String>,
-        /// Give a value to ${NAME} in the job's file
-        #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-        variables: Vec<(String, String)>,
+        #[command(flatten)]
+        variables: Given,
     },
     /// Show where a dataset or a column comes from
     Upstream(Trace),
@@ -57,9 +56,8 @@ struct Compare {
     /// Exit with status 1 if a change would break a reader
     #[arg(long)]
     check: bool,
-    /// Give a value to ${NAME} in the job's file
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
-    variables: Vec<(String, String)>,
+    #[command(flatten)]
+    variables: Given,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -184,7 +182,7 @@ fn is_file(job: &str) -> bool {
     Path::new(job).is_file()
 }
 
-fn job_name(session: &Session, job: &str, variables: &[(String, String)]) -> Result<String> {
+fn job_name(session: &Session, job: &str, variables: &Given) -> Result<String> {
     match is_file(job) {
         true => Ok(session
             .get("spark.openlineage.appName")
@@ -193,8 +191,8 @@ fn job_name(session: &Session, job: &str, variables: &[(String, String)]) -> Res
     }
 }
 
-fn load(path: &Path, variables: &[(String, String)]) -> Result<Job> {
-    Job::load(path, &variables.iter().cloned().collect())
+fn load(path: &Path, variables: &Given) -> Result<Job> {
+    Job::load(path, &variables.values())
 }
 
 fn read(logs: &[PathBuf], base: &Path) -> Result<Graph> {

@@ -15,7 +15,7 @@ mod why;
 use std::io::Write;
 
 use clap::Parser;
-use tributary::lineage::FileListener;
+use tributary::lineage::{FileListener, Redactor};
 use tributary::{Result, Session};
 use tributary_etl::Spark;
 
@@ -28,7 +28,8 @@ fn main() {
     let Arguments { command, common } = Arguments::parse();
     start_logging(common.verbose);
     // The process exits with the session alive: the system frees memory faster than we could.
-    let session = start_session(&common, &command).unwrap_or_else(|error| fail(&error));
+    let session = start_session(&common, &command);
+    let session = session.unwrap_or_else(|error| fail(&error, &Redactor::default()));
     let logs = match common.lineage.is_empty() {
         true => vec![run::DEFAULT_LINEAGE.into()],
         false => common.lineage,
@@ -51,12 +52,12 @@ fn main() {
     session.close();
     match outcome {
         Ok(()) => std::process::exit(0),
-        Err(error) => fail(&error),
+        Err(error) => fail(&error, &session.redactor()),
     }
 }
 
-fn fail(error: &tributary::Error) -> ! {
-    errors::report(error);
+fn fail(error: &tributary::Error, redactor: &Redactor) -> ! {
+    errors::report(error, redactor);
     std::process::exit(1)
 }
 

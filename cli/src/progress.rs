@@ -17,11 +17,9 @@ pub fn while_showing<T>(session: &Session, work: impl FnOnce() -> T) -> T {
     let (working, done) = mpsc::channel::<()>();
     std::thread::scope(|threads| {
         threads.spawn(move || {
-            let (line, began, before) = (
-                ProgressBar::new_spinner(),
-                Instant::now(),
-                session.progress(),
-            );
+            let line = ProgressBar::new_spinner();
+            let began = Instant::now();
+            let before = session.progress();
             while done.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
                 let now = session.progress();
                 line.set_message(format!(

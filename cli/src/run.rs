@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use indicatif::{DecimalBytes, HumanCount};
 use tributary::{DatasetLogger, Error, Result, Session};
-use tributary_etl::{Job, Tracking, Written, run_file};
+use tributary_etl::{Comparison, Job, Tracking, Written, read_source, run_file};
 
 use crate::arguments::Run;
 use crate::progress;
@@ -16,7 +16,7 @@ pub const DEFAULT_LINEAGE: &str = ".tributary/lineage.jsonl";
 pub fn run(session: &Session, arguments: &Run) -> Result<()> {
     let began = Instant::now();
     crate::interrupt::cancel_on_signal(session)?;
-    let variables = arguments.variables.iter().cloned().collect();
+    let variables = arguments.variables.values();
     let logger = arguments.track.as_deref().map(logger).transpose()?;
     let tracking = logger.as_ref().map(|logger| Tracking {
         logger,
@@ -31,14 +31,11 @@ pub fn run(session: &Session, arguments: &Run) -> Result<()> {
     Ok(())
 }
 
-/// Outputs that differ are an answer, and no failure.
+/// Outputs that differ are an answer, and no failure unless `--check` says so.
 pub fn compare(session: &Session, arguments: &Run, address: &str) -> Result<()> {
     let address = address.parse()?;
     crate::interrupt::cancel_on_signal(session)?;
-    let job = Job::load(
-        &arguments.job,
-        &arguments.variables.iter().cloned().collect(),
-    )?;
+    let job = Job::load(&arguments.job, &arguments.variables.values())?;
     let outputs = progress::while_showing(session, || job.compare(session, &address))?;
     let report: String = outputs.iter().map(ToString::to_string).collect();
     let verdict = match outputs.iter().filter(|it| !it.agrees()).count() {
@@ -48,7 +45,11 @@ pub fn compare(session: &Session, arguments: &Run, address: &str) -> Result<()> 
             counted(outputs.len() as u64, "output")
         ),
     };
-    print_text(&format!("{report}{verdict}\n"))
+    print_text(&format!("{report}{verdict}\n"))?;
+    match arguments.check && !outputs.iter().all(Comparison::agrees) {
+        true => Err(Error::plain("the outputs differ from Spark's")),
+        false => Ok(()),
+    }
 }
 
 fn logger(track: &str) -> Result<DatasetLogger> {
@@ -57,10 +58,9 @@ fn logger(track: &str) -> Result<DatasetLogger> {
             DatasetLogger::of_column(column.trim(), values.split(',').map(str::trim)),
         ),
         _ => {
-            let unreadable = |error| Error::plain(format!("cannot read {track}: {error}"));
-            let text = std::fs::read_to_string(track).map_err(unreadable)?;
-            DatasetLogger::from_json(text.trim_start_matches('\u{feff}'))
-                .map_err(|error| error.context(track))
+            let help = "--track takes COLUMN=VALUE,... or a JSON file";
+            let source = read_source(track.as_ref()).map_err(|error| error.with_help(help))?;
+            DatasetLogger::from_json(&source.text).map_err(|error| error.context(track))
         }
     }
 }
@@ -68,10 +68,8 @@ fn logger(track: &str) -> Result<DatasetLogger> {
 fn summary(Written { id, report, stream }: &Written) -> String {
     let outcome = match (&report.written, stream) {
         (_, Some(stream)) => {
-            let (rows, batches) = (
-                counted(stream.rows_written, "row"),
-                HumanCount(stream.batches),
-            );
+            let rows = counted(stream.rows_written, "row");
+            let batches = HumanCount(stream.batches);
             let plural = if stream.batches == 1 { "" } else { "es" };
             match stream.late_rows {
                 0 => format!("{rows} in {batches} batch{plural}"),

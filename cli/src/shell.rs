@@ -9,9 +9,9 @@ use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
-use tributary::lineage::Redactor;
 use tributary::plan::SourceText;
 use tributary::{Error, Result, Session};
+use tributary_etl::Variables;
 
 use crate::arguments::Format;
 use crate::{errors, sql};
@@ -24,7 +24,7 @@ const KEYWORDS: &str = "AND BETWEEN CASE CAST CREATE DESCRIBE DISTINCT DROP ELSE
     VALUES VIEW WHEN WHERE WITH";
 
 /// Runs what has been typed whenever a line ends in `;`, until Ctrl-D or `exit`.
-pub fn run(session: &Session, format: Format) -> Result<()> {
+pub fn run(session: &Session, variables: &Variables, format: Format) -> Result<()> {
     let config = Config::builder().completion_type(CompletionType::List);
     // Results may be going to a file, where prompts do not belong.
     let config = config.behavior(rustyline::Behavior::PreferTerm);
@@ -48,10 +48,10 @@ pub fn run(session: &Session, format: Format) -> Result<()> {
             return Ok(());
         }
         if statement.ends_with(';') {
-            remember(&mut editor, statement, &history);
+            remember(&mut editor, &session.redactor().redact(statement), &history);
             session.resume();
-            let outcome = sql::run_script(session, &SourceText::new(statement), format);
-            outcome.unwrap_or_else(|error| errors::report(&error));
+            let outcome = sql::run_script(session, &SourceText::new(statement), variables, format);
+            outcome.unwrap_or_else(|error| errors::report(&error, &session.redactor()));
         }
         if statement.is_empty() || statement.ends_with(';') {
             typed.clear();
@@ -60,7 +60,7 @@ pub fn run(session: &Session, format: Format) -> Result<()> {
 }
 
 fn remember(editor: &mut Editor<Names, DefaultHistory>, statement: &str, file: &Path) {
-    let _ = editor.add_history_entry(Redactor::default().redact(statement));
+    let _ = editor.add_history_entry(statement);
     let _ = editor.append_history(file);
 }
 

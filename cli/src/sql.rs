@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tributary::plan::{Flow, SourceText};
-use tributary::{Error, ExplainMode, Result, Session};
-use tributary_etl::Job;
+use tributary::{Error, ExplainMode, Result, Session, Statement, expand_script};
+use tributary_etl::{Job, Variables, read_source};
 
 use crate::arguments::{Explain, Format, Sql};
 use crate::results::{print_rows, print_text};
@@ -14,20 +14,23 @@ use crate::{progress, shell};
 
 pub fn run(session: &Session, arguments: &Sql) -> Result<()> {
     let script = match (&arguments.query, &arguments.file) {
+        (Some(query), _) if Path::new(query).is_file() => {
+            let error = Error::plain(format!("{query} is a file, not a query"));
+            return Err(error.with_help("run its statements with --file, or a job with `etl run`"));
+        }
         (Some(query), _) => Some(SourceText::new(query)),
-        (None, Some(path)) => Some(read_file(path)?),
+        (None, Some(path)) => Some(read_source(path)?),
         (None, None) if io::stdin().is_terminal() => None,
-        (None, None) => Some(SourceText::new(
-            io::read_to_string(io::stdin()).map_err(unreadable)?,
-        )),
+        (None, None) => Some(read_input()?),
     };
+    let variables = arguments.variables.values();
     register_tables(session, &arguments.tables)?;
     match script {
         Some(script) => {
             crate::interrupt::cancel_on_signal(session)?;
-            run_script(session, &script, arguments.format)
+            run_script(session, &script, &variables, arguments.format)
         }
-        None => shell::run(session, arguments.format),
+        None => shell::run(session, &variables, arguments.format),
     }
 }
 
@@ -38,13 +41,13 @@ pub fn explain(session: &Session, arguments: &Explain) -> Result<()> {
     };
     register_tables(session, &arguments.tables)?;
     let subject = arguments.subject.as_deref().unwrap_or_default();
+    let variables = arguments.variables.values();
     let plan = match &arguments.file {
-        Some(path) => explain_script(session, &read_file(path)?, mode)?,
+        Some(path) => explain_script(session, &read_source(path)?, &variables, mode)?,
         None if names_a_job(subject) => {
-            let variables = arguments.variables.iter().cloned().collect();
             Job::load(subject.as_ref(), &variables)?.explain(session, mode)?
         }
-        None => explain_script(session, &SourceText::new(subject), mode)?,
+        None => explain_script(session, &SourceText::new(subject), &variables, mode)?,
     };
     print_text(&plan)
 }
@@ -55,13 +58,25 @@ fn names_a_job(subject: &str) -> bool {
 }
 
 fn register_tables(session: &Session, tables: &[(String, String)]) -> Result<()> {
-    let mut tables = tables.iter();
-    tables.try_for_each(|(name, path)| session.register_table(name, path))
+    for (position, (name, path)) in tables.iter().enumerate() {
+        let mut earlier = tables[..position].iter();
+        if earlier.any(|(other, _)| other.eq_ignore_ascii_case(name)) {
+            let error = Error::plain(format!("two tables are named `{name}`"));
+            return Err(error.with_help("to read several files as one, give a folder or a pattern"));
+        }
+        session.register_table(name, path)?;
+    }
+    Ok(())
 }
 
 /// The whole script is parsed before any of it runs.
-pub fn run_script(session: &Session, script: &Arc<SourceText>, format: Format) -> Result<()> {
-    let statements = session.parse(&session.expand(script)?)?;
+pub fn run_script(
+    session: &Session,
+    script: &Arc<SourceText>,
+    variables: &Variables,
+    format: Format,
+) -> Result<()> {
+    let statements = parse(session, script, variables)?;
     let last_result = statements.iter().rposition(|it| it.gives_rows());
     for (position, statement) in statements.iter().enumerate() {
         match progress::while_showing(session, || session.execute(statement))? {
@@ -79,9 +94,10 @@ pub fn run_script(session: &Session, script: &Arc<SourceText>, format: Format) -
 fn explain_script(
     session: &Session,
     script: &Arc<SourceText>,
+    variables: &Variables,
     mode: ExplainMode,
 ) -> Result<String> {
-    let statements = session.parse(&session.expand(script)?)?;
+    let statements = parse(session, script, variables)?;
     let Some((last, earlier)) = statements.split_last() else {
         return Err(Error::plain("there is no statement to explain"));
     };
@@ -93,15 +109,19 @@ fn explain_script(
     })
 }
 
-fn read_file(path: &Path) -> Result<Arc<SourceText>> {
-    let text = std::fs::read_to_string(path);
-    Ok(Arc::new(SourceText {
-        text: text.map_err(|error| unreadable(error).context(path.display()))?,
-        file: Some(path.display().to_string()),
-        ..SourceText::default()
-    }))
+/// `${NAME}` is what `SET` or `--conf` gave it, and else a variable as in a job.
+fn parse(
+    session: &Session,
+    script: &Arc<SourceText>,
+    variables: &Variables,
+) -> Result<Vec<Statement>> {
+    let outside = |name: &str| session.get(name).map_or_else(|| variables.value(name), Ok);
+    session.parse(&expand_script(script, outside)?)
 }
 
-fn unreadable(error: io::Error) -> Error {
-    Error::plain(format!("cannot read the statements: {error}"))
+fn read_input() -> Result<Arc<SourceText>> {
+    let text = io::read_to_string(io::stdin());
+    let text =
+        text.map_err(|error| Error::plain(format!("cannot read the statements: {error}")))?;
+    Ok(SourceText::new(text))
 }

@@ -18,10 +18,22 @@ const FATES_SHOWN: usize = 50;
 const BYTES_PRINTED_AT_ONCE: usize = 1 << 16;
 
 fn replay(session: &Session, question: &Question, log: &Path) -> Result<Replay> {
-    let job = Job::load(&question.job, &question.variables.iter().cloned().collect())?;
+    let job = Job::load(&question.job, &question.variables.values())?;
     match question.current {
         true => job.plan(session),
         false => job.replay(session, log),
+    }
+}
+
+fn output_id<'a>(replay: &'a Replay, named: &'a Option<String>) -> Result<&'a str> {
+    match (named, replay.outputs.as_slice()) {
+        (Some(id), _) => Ok(id),
+        (None, [(id, _), others @ ..]) if others.iter().all(|(other, _)| other == id) => Ok(id),
+        (None, outputs) => {
+            let ids: Vec<_> = outputs.iter().map(|(id, _)| id.as_str()).collect();
+            let error = Error::plain("name the output to ask about with --output");
+            Err(error.with_help(format!("the job has {}", ids.join(", "))))
+        }
     }
 }
 
@@ -40,7 +52,7 @@ fn caveats(output: &DataFrame, question: &Question) -> Vec<String> {
 pub fn why(session: &Session, arguments: &Why, log: &Path) -> Result<()> {
     let question = &arguments.question;
     let replay = replay(session, question, log)?;
-    let output = replay.output(&arguments.output)?;
+    let output = replay.output(output_id(&replay, &arguments.output)?)?;
     let asked = output.filter(expr(&question.condition))?;
     let caveats = caveats(output, question);
     if question.format == AnswerFormat::Text {
@@ -57,21 +69,11 @@ pub fn why_not(session: &Session, arguments: &WhyNot, log: &Path) -> Result<()> 
     let asked = replay
         .view(&arguments.input)?
         .filter(expr(&question.condition))?;
-    let id = match (&arguments.output, replay.outputs.as_slice()) {
-        (Some(id), _) => id,
-        (None, [(id, _), others @ ..]) if others.iter().all(|(other, _)| other == id) => id,
-        (None, outputs) => {
-            let ids: Vec<_> = outputs.iter().map(|(id, _)| id.as_str()).collect();
-            let error = Error::plain("name the output to ask about with --output");
-            return Err(error.with_help(format!("the job has {}", ids.join(", "))));
-        }
-    };
+    let id = output_id(&replay, &arguments.output)?;
     let output = replay.output(id)?;
     let caveats = caveats(output, question);
-    let (fates, settings) = (
-        progress::while_showing(session, || output.why_not(&asked))?,
-        session.settings(),
-    );
+    let fates = progress::while_showing(session, || output.why_not(&asked))?;
+    let settings = session.settings();
     if question.format == AnswerFormat::Text {
         return print_text(&describe(&fates, id, &settings));
     }

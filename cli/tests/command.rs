@@ -177,3 +177,244 @@ fn a_terminated_run_fails_and_leaves_nothing_staged() {
     assert!(log().contains("FAIL") && log().contains("cancelled"));
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
 }
+
+fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+#[track_caller]
+fn assert_fails(folder: &Path, args: &[&str], wanted: &str) {
+    let (status, _, error) = etl(folder, args);
+    assert!(status != 0 && error.contains(wanted), "{args:?}\n{error}");
+}
+
+#[test]
+fn a_plan_shows_no_secret() {
+    let folder = folder_with(&[("it's.csv", "password,pin\na,b\n")]);
+    let query = "SELECT 'postgres://ada:hunter2@db/shop' AS url FROM t a JOIN t b USING (pin) \
+        WHERE a.password = 'hunter2' AND b.password = 'hunter2' AND pin = 'hunter2'";
+    let options = ["--table=t=it's.csv", "--conf=spark.redaction.regex=pin"];
+    for args in [
+        ["explain", "--extended", query],
+        ["sql", "--format=csv", &format!("EXPLAIN {query}")],
+    ] {
+        let (_, plan, error) = etl(folder.path(), &[&args[..], &options].concat());
+        assert!(plan.contains("postgres://db/shop"), "{plan}{error}");
+        assert!(!plan.contains("hunter2"), "{plan}");
+    }
+    for line in ["pin 'hunter2'", "password '${SECRET_:-hunter2}'"] {
+        let view = format!("CREATE TEMP VIEW v USING csv OPTIONS ({line})");
+        let (_, _, error) = etl(folder.path(), &["sql", options[1], &view]);
+        assert!(
+            error.contains("***") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn reset_goes_back_to_what_the_command_line_gave() {
+    let folder = folder_with(&[]);
+    for reset in ["RESET", "RESET spark.sql.session.timeZone"] {
+        let script =
+            format!("SET TIME ZONE 'America/Lima'; {reset}; SELECT current_timezone() zone");
+        let conf = "--conf=spark.sql.session.timeZone=Asia/Tokyo";
+        let (_, zone, _) = etl(folder.path(), &["sql", "--format=csv", conf, &script]);
+        assert_eq!(zone, "zone\nAsia/Tokyo\n");
+    }
+}
+
+#[test]
+fn a_script_has_variables_as_a_job_does() {
+    let script = "-- Saved with carriage returns\rSELECT ${A} AS a, ${B_:-2} AS b";
+    let folder = folder_with(&[("q.sql", script)]);
+    let args = ["sql", "--format=csv", "--var=A=1", "--file=q.sql"];
+    assert_eq!(etl(folder.path(), &args).1, "a,b\n1,2\n");
+    let (status, _, warning) = etl(folder.path(), &["run", "q.sql", "--var=A=1", "--var=B=3"]);
+    assert_eq!(status, 0);
+    assert!(
+        warning.contains("does not use the variable `B`"),
+        "{warning}"
+    );
+}
+
+#[test]
+fn a_slip_on_the_command_line_is_refused() {
+    let overwrite = "INSERT OVERWRITE DIRECTORY 'out' USING csv SELECT 1 AS n";
+    let folder = folder_with(&[("out/q.sql", overwrite), ("a.csv", "n\n1\n")]);
+    let typo = "SET spark.sql.sources.partitionOverwriteMode=dynamc";
+    let drop = "CREATE TABLE t USING csv AS SELECT 1 AS n; DROP VIEW t";
+    for (args, wanted) in [
+        (&["sql", "out/q.sql"][..], "is a file, not a query"),
+        (&["sql", "--file", "out/q.sql"], "q.sql"),
+        (&["sql", typo], "must be static or dynamic"),
+        (&["sql", drop], "`t` is a table, not a view"),
+        (
+            &["sql", "--memory-limit=512", "SELECT 1"],
+            "expected a unit",
+        ),
+        (
+            &["sql", "--table=t=a.csv", "--table=T=a.csv", "SELECT 1"],
+            "two tables",
+        ),
+        (&["run", "out/q.sql", "--check"], "--compare"),
+    ] {
+        assert_fails(folder.path(), args, wanted);
+    }
+    assert!(folder.path().join("out/q.sql").exists());
+}
+
+#[test]
+fn a_slip_in_a_job_is_shown_where_it_is() {
+    let job = "\
+# Straße
+inputs:
+  - {id: raw, format: csv, options: {path: a.csv, header: true}}
+  - {id: more, format: csv, options: {path: a.csv}}
+steps:
+  - {id: kept, options: {query: SELECT n FROM raw}}
+  - {id: last, options: {query: SELECT n FROM kept}}
+outputs:
+  - {id: last, format: csv, options: {path: out}}
+";
+    let metrics = "out}, dq: {analysis: {name: Last, analyzers: {size: }}}";
+    for (right, wrong, line, wanted) in [
+        ("path: out", "path: ${OUT}", 9, "needs quotes"),
+        ("  - {id: more", "\t- {id: more", 4, "tabs"),
+        ("n FROM raw", "n, n FROM raw", 6, "needs quotes"),
+        ("FROM raw", "FROM last", 6, "a later step defines it"),
+        ("id: more", "id: RAW", 4, "two inputs are named"),
+        ("options: {path: out}", "path: out", 9, "go under `options`"),
+        ("out}", "out}, partitionBy: n", 9, "expected a list"),
+        ("out}", metrics, 9, "take the place of the rows of `Last`"),
+    ] {
+        let folder = folder_with(&[
+            ("a.csv", "n\n1\n"),
+            ("job.yaml", &job.replace(right, wrong)),
+        ]);
+        let (status, _, error) = etl(folder.path(), &["run", "job.yaml"]);
+        let is_told = error.contains(&format!("job.yaml:{line}")) && error.contains(wanted);
+        assert!(status == 1 && is_told, "{wrong}\n{error}");
+    }
+}
+
+#[test]
+fn a_first_job_takes_any_name_for_text() {
+    let csv = "{{ 1 }},${A},{%\n1,2,3\n";
+    let folder = folder_with(&[("a.csv", csv)]);
+    assert_eq!(etl(folder.path(), &["init", "a.csv"]).0, 0);
+    let (status, _, error) = etl(folder.path(), &["run", "job.yaml"]);
+    assert_eq!(status, 0, "{error}");
+    let args = ["sql", "--format=csv", "--table=t=out/a", "SELECT * FROM t"];
+    assert_eq!(etl(folder.path(), &args).1, csv);
+    let (_, answer, error) = etl(folder.path(), &["why", "job.yaml", "--where=true"]);
+    assert!(answer.contains("a.csv row 1"), "{answer}{error}");
+}
+
+#[test]
+fn a_check_finds_a_column_whose_name_has_a_backtick() {
+    let job = "inputs: [{id: t, format: csv, options: {path: a.csv, header: true}}]
+outputs: [{id: t, format: console, dq: {verification: {checks: [{isComplete: {column: '`a``.b`'}}]}}}]";
+    let folder = folder_with(&[("a.csv", "a`.b,n\nx,1\n,2\n"), ("job.yaml", job)]);
+    assert_fails(
+        folder.path(),
+        &["run", "job.yaml"],
+        "holds for 50% of the rows",
+    );
+}
+
+/// `etl sql` at a terminal, which util-linux's `script` provides.
+#[cfg(target_os = "linux")]
+mod shell {
+    use std::io::{Read, Write};
+    use std::path::Path;
+    use std::process::{Child, Command, Stdio};
+    use std::sync::mpsc::{Receiver, channel};
+    use std::time::Duration;
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+    const CONTROL_C: &str = "\x03";
+    const CONTROL_D: &str = "\x04";
+
+    struct Terminal {
+        script: Child,
+        screen: Receiver<u8>,
+    }
+
+    impl Terminal {
+        fn start(home: &Path) -> Self {
+            let mut script = Command::new("script")
+                .args(["-qefc", "exec \"$ETL\" sql --format json", "/dev/null"])
+                .env("ETL", env!("CARGO_BIN_EXE_etl"))
+                .envs([("TERM", "xterm"), ("SHELL", "/bin/sh")])
+                .env("HOME", home)
+                .current_dir(home)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            let (show, screen) = channel();
+            let output = std::io::BufReader::new(script.stdout.take().unwrap());
+            std::thread::spawn(move || {
+                output
+                    .bytes()
+                    .map_while(Result::ok)
+                    .try_for_each(|it| show.send(it))
+            });
+            Self { script, screen }
+        }
+
+        /// Types the keys, and waits until the screen has shown each of the texts in turn.
+        #[track_caller]
+        fn press(&mut self, keys: &str, answers: &[&str]) {
+            let keyboard = self.script.stdin.as_mut().unwrap();
+            keyboard.write_all(keys.as_bytes()).unwrap();
+            let mut shown = Vec::new();
+            for answer in answers {
+                while !shown.ends_with(answer.as_bytes()) {
+                    match self.screen.recv_timeout(PATIENCE) {
+                        Ok(byte) => shown.push(byte),
+                        Err(_) => panic!("no {answer:?} in {:?}", String::from_utf8_lossy(&shown)),
+                    }
+                }
+            }
+        }
+    }
+
+    impl Drop for Terminal {
+        fn drop(&mut self) {
+            let _ = self.script.kill();
+            let _ = self.script.wait();
+        }
+    }
+
+    #[test]
+    fn outlives_errors_and_interruptions_and_remembers_no_secret() {
+        let home = tempfile::tempdir().unwrap();
+        let mut terminal = Terminal::start(home.path());
+        terminal.press("", &["sql> "]);
+        terminal.press("CREATE TEMP VIEW numbers AS\r", &["   > "]);
+        terminal.press("SELECT 6 * 7 AS answer;\r", &["\n", "sql> "]);
+        terminal.press("SELECT nothing;\r", &["UNRESOLVED_COLUMN", "sql> "]);
+        terminal.press(
+            "SELECT answ\t FROM numb\t;\r",
+            &[r#"{"answer":42}"#, "sql> "],
+        );
+        let endless = "SELECT 1 AS begun; SELECT max(hash(id)) FROM range(100000000000);\r";
+        terminal.press(endless, &[r#"{"begun":1}"#]);
+        terminal.press(CONTROL_C, &["cancelled", "sql> "]);
+        let secret = "SET my.password=hunter2; SELECT 2 AS n;\r";
+        terminal.press(secret, &[r#"{"n":2}"#, "sql> "]);
+        terminal.press(CONTROL_D, &[]);
+        assert!(terminal.script.wait().unwrap().success());
+        let history = std::fs::read_to_string(home.path().join(".tributary_history")).unwrap();
+        assert!(history.contains("SELECT answer FROM numbers;"), "{history}");
+        assert!(!history.contains("hunter2"), "{history}");
+    }
+}

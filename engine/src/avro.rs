@@ -107,10 +107,8 @@ fn to_avro(args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
     let [value, schema] = &args[..] else {
         return Err(wrong_count("to_avro", "a value and an Avro schema"));
     };
-    let (schema, data_type) = (
-        schema_argument(schema, settings)?,
-        value.data_type().clone(),
-    );
+    let schema = schema_argument(schema, settings)?;
+    let data_type = value.data_type().clone();
     schema.check_holds(&data_type)?;
     Ok(call(
         "to_avro",

@@ -5,6 +5,7 @@ use std::ops;
 use tributary_plan::{Comparison, DataType, Error, Result, Value, parse_data_type};
 use tributary_sql::ast::{Call, Direction, Expression, Kind, Name, Over, Star};
 
+use crate::names::name_parts;
 use crate::{Subquery, Window};
 
 /// An expression that is not yet tied to a DataFrame. It is resolved, and any mistake in it
@@ -18,6 +19,7 @@ pub struct Column(pub(crate) Expression);
 
 /// A [`Column`], or a string that is the name of one.
 pub trait ColumnOrName {
+    /// A name is read as [`crate::functions::col`] reads it.
     fn into_column(self) -> Column;
 }
 
@@ -36,20 +38,6 @@ impl<S: AsRef<str>> ColumnOrName for S {
 pub(crate) fn expressions(columns: impl IntoIterator<Item = impl ColumnOrName>) -> Vec<Expression> {
     let columns = columns.into_iter();
     columns.map(|column| column.into_column().0).collect()
-}
-
-/// Splits at dots that are not between backticks.
-pub(crate) fn name_parts(name: &str) -> Vec<Name> {
-    let mut is_quoted = false;
-    let parts = name.split(|c| {
-        is_quoted ^= c == '`';
-        c == '.' && !is_quoted
-    });
-    let unquote = |part: &str| match part.strip_prefix('`').and_then(|it| it.strip_suffix('`')) {
-        Some(quoted) => quoted.replace("``", "`").into(),
-        None => part.into(),
-    };
-    parts.map(unquote).collect()
 }
 
 impl Column {
@@ -121,11 +109,13 @@ impl Column {
         Self::new(Kind::Field(self.0, name.into()))
     }
 
+    /// `IS NULL`.
     pub fn is_null(self) -> Self {
         let (value, negated) = (self.0, false);
         Self::new(Kind::IsNull { value, negated })
     }
 
+    /// `IS NOT NULL`.
     pub fn is_not_null(self) -> Self {
         let (value, negated) = (self.0, true);
         Self::new(Kind::IsNull { value, negated })
@@ -229,8 +219,9 @@ impl Column {
 }
 
 macro_rules! comparisons {
-    ($($method:ident: $comparison:ident),*) => {
+    ($($method:ident: $comparison:ident $symbol:literal),*) => {
         impl Column {$(
+            #[doc = concat!("SQL's `", $symbol, "`.")]
             pub fn $method(self, other: impl Into<Column>) -> Self {
                 Self::new(Kind::Compare(self.0, Comparison::$comparison, other.into().0))
             }
@@ -239,8 +230,8 @@ macro_rules! comparisons {
 }
 
 comparisons! {
-    eq: Equal, ne: NotEqual, lt: Less, le: LessOrEqual, gt: Greater, ge: GreaterOrEqual,
-    eq_null_safe: NullSafeEqual
+    eq: Equal "=", ne: NotEqual "<>", lt: Less "<", le: LessOrEqual "<=", gt: Greater ">",
+    ge: GreaterOrEqual ">=", eq_null_safe: NullSafeEqual "<=>"
 }
 
 macro_rules! text_tests {

@@ -59,14 +59,6 @@ impl Sink for ConsoleSink {
         SaveMode::Append
     }
 
-    fn check(&self, _: &Schema) -> Result<()> {
-        Ok(())
-    }
-
-    fn recover(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         Ok(Some(Box::new(Preview {
             sink: *self,

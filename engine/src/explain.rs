@@ -29,7 +29,7 @@ impl Session {
         headings: &[Option<String>],
         mode: ExplainMode,
     ) -> Result<String> {
-        self.runtime().install(|| {
+        let text = self.runtime().install(|| {
             let settings = self.settings();
             let mut steps = String::new();
             let mut fired = |rule: &str, plans: &[Plan]| {
@@ -56,7 +56,11 @@ impl Session {
                 + &section("Optimized plan", &explain(&optimized))
                 + "== Physical plan ==\n"
                 + &physical)
-        })
+        })?;
+        // By line, so that a stray quote in a path cannot make a value of the lines after it.
+        let redactor = self.redactor();
+        let lines = text.split_inclusive('\n');
+        Ok(lines.map(|line| redactor.redact(line)).collect())
     }
 }
 

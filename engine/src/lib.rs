@@ -20,7 +20,10 @@
 //! Each step is resolved when it is made, so a mistake is reported by the call that holds it. No
 //! row is read until an action asks for it, and every action goes through [`Session::run`].
 
+#![warn(missing_docs)]
+
 mod avro;
+#[doc(hidden)]
 pub mod backend;
 mod column;
 mod console;
@@ -30,6 +33,8 @@ mod frame;
 pub mod functions;
 mod hooked;
 mod memory;
+#[doc(hidden)]
+pub mod names;
 mod provenance;
 mod rate;
 mod reader;
@@ -52,7 +57,6 @@ pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.
 pub use tributary_plan as plan;
 pub use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema, Value};
-pub use tributary_sql::ast::{Statement, StatementKind};
 
 pub use column::{Column, ColumnOrName};
 pub use explain::ExplainMode;
@@ -60,8 +64,15 @@ pub use frame::{DataFrame, GroupedData, JoinType, Subquery};
 pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
 pub use reader::DataFrameReader;
 pub use run::{Action, Output, OutputReport};
-pub use session::{NEEDS_COMMIT, Session, SessionBuilder};
-pub use substitution::expand_script;
-pub use warehouse::ddl;
+pub use session::{Session, SessionBuilder};
 pub use window::Window;
 pub use writer::DataFrameWriter;
+
+// What is hidden serves the job runner and the command, and changes with them.
+#[doc(hidden)]
+pub use {
+    names::ddl,
+    session::NEEDS_COMMIT,
+    substitution::expand_script,
+    tributary_sql::ast::{Statement, StatementKind},
+};

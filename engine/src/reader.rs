@@ -8,6 +8,15 @@ use crate::{DataFrame, Session};
 
 /// From [`Session::read`]. Options have Spark's names and defaults, so CSV has no header and only
 /// strings unless `header` and `inferSchema` say otherwise. An unknown option is an error.
+///
+/// ```
+/// let folder = tempfile::tempdir().unwrap();
+/// let path = folder.path().join("cities.csv").display().to_string();
+/// std::fs::write(&path, "name,people\nOslo,720000\n").unwrap();
+/// let reader = tributary::Session::new()?.read().option("header", true);
+/// assert_eq!(reader.csv(&path)?.columns(), ["name", "people"]);
+/// # Ok::<(), tributary::Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct DataFrameReader {
@@ -27,11 +36,13 @@ impl DataFrameReader {
         self
     }
 
+    /// One of the format's options. Letter case does not count in its name.
     pub fn option(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.request.options.set(key, value.to_string());
         self
     }
 
+    /// Several options at once.
     pub fn options(self, options: impl IntoIterator<Item = (String, String)>) -> Self {
         let set = |reader: Self, (key, value)| reader.option(key, value);
         options.into_iter().fold(self, set)
@@ -71,14 +82,17 @@ impl DataFrameReader {
         Ok(input.found_at(request.options.get("path")))
     }
 
+    /// Reads Parquet. The files' schemas are merged.
     pub fn parquet(self, path: &str) -> Result<DataFrame> {
         self.format("parquet").load(path)
     }
 
+    /// Reads CSV.
     pub fn csv(self, path: &str) -> Result<DataFrame> {
         self.format("csv").load(path)
     }
 
+    /// Reads JSON Lines, or a JSON array.
     pub fn json(self, path: &str) -> Result<DataFrame> {
         self.format("json").load(path)
     }

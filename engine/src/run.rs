@@ -49,10 +49,12 @@ pub struct OutputReport {
     pub description: String,
     /// `None` if nothing was written, as under [`SaveMode::Ignore`].
     pub written: Option<WriteFacts>,
+    /// To compute and write it, without the commit.
     pub elapsed: Duration,
 }
 
 impl<'a> Output<'a> {
+    /// For a sink that the program has made. [`crate::DataFrameWriter::output`] opens one by its format.
     pub fn to_sink(frame: &DataFrame, sink: Arc<dyn Sink>) -> Self {
         Self::new(frame.plan(), Target::Sink(sink))
     }
@@ -79,7 +81,7 @@ impl<'a> Output<'a> {
         let is_column = |name: &str| schema.iter().any(|it| it.name.eq_ignore_ascii_case(name));
         let paths = names.iter().map(|name| match is_column(name) {
             true => vec![name.as_str().into()],
-            false => crate::column::name_parts(name),
+            false => crate::names::name_parts(name),
         });
         self.hooked(Hook::NotNull(tributary_io::NotNull::new(&schema, paths)))
     }
@@ -106,6 +108,7 @@ impl<'a> Output<'a> {
     }
 
     /// Where the output was asked for, which is where its errors point.
+    #[doc(hidden)]
     pub fn at(mut self, origin: &Origin) -> Self {
         self.origin = origin.clone();
         self
@@ -141,6 +144,24 @@ impl Prepared {
 impl Session {
     /// Computes several outputs as one run. What they share is computed once, and none is committed
     /// until all are written. A failure of `outputs` itself is the run's failure, in lineage too.
+    ///
+    /// ```
+    /// use tributary::{Action, Session, functions::expr};
+    ///
+    /// let (session, folder) = (Session::new()?, tempfile::tempdir().unwrap());
+    /// let good = session.range(0..3)?;
+    /// let bad = good.select([expr("1 / id AS share")])?;
+    /// let path = |name| folder.path().join(name).display().to_string();
+    /// let outcome = session.run(Action::default(), || {
+    ///     Ok(vec![
+    ///         good.write().option("path", path("good")).output()?,
+    ///         bad.write().option("path", path("bad")).output()?,
+    ///     ])
+    /// });
+    /// assert_eq!(outcome.unwrap_err().class(), Some("DIVIDE_BY_ZERO"));
+    /// assert!(!folder.path().join("good").exists());
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn run<'a>(
         &self,
         action: Action,
@@ -190,15 +211,18 @@ impl Session {
 
     /// Refuses outputs that could not be written side by side, or that would overwrite a
     /// `protected` file. Nothing is changed.
+    #[doc(hidden)]
     pub fn check_outputs(&self, outputs: &[Output], protected: &[PathBuf]) -> Result<()> {
         self.check(outputs, protected.to_vec(), |_| Ok(()))
     }
 
     /// An action named after the application, for the SQL at `origin` if there is any.
     pub(crate) fn action(&self, origin: &Origin) -> Action {
+        let script = origin.span().and_then(|span| span.source.file.as_ref());
         Action {
             name: self.get("spark.app.name").unwrap_or("tributary".into()),
             sql: origin.span().map(Span::as_written),
+            protected: Vec::from_iter(script.map(PathBuf::from)),
             ..Action::default()
         }
     }

@@ -22,10 +22,14 @@ use crate::column::expressions;
 pub struct Window(pub(crate) WindowSpec);
 
 impl Window {
+    /// As a frame's start: the partition's first row.
     pub const UNBOUNDED_PRECEDING: i64 = i64::MIN;
+    /// In a range frame, that takes in the rows that tie with it.
     pub const CURRENT_ROW: i64 = 0;
+    /// As a frame's end: the partition's last row.
     pub const UNBOUNDED_FOLLOWING: i64 = i64::MAX;
 
+    /// A partition for each value of the keys.
     pub fn partition_by(keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
         Self(WindowSpec {
             partition_by: expressions(keys),
@@ -33,6 +37,7 @@ impl Window {
         })
     }
 
+    /// The order within each partition.
     pub fn order_by(mut self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
         self.0.order_by = expressions(keys);
         self

@@ -62,11 +62,13 @@ impl DataFrameWriter {
         self
     }
 
+    /// One of the format's options. Letter case does not count in its name.
     pub fn option(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.request.options.set(key, value.to_string());
         self
     }
 
+    /// Several options at once.
     pub fn options(self, options: impl IntoIterator<Item = (String, String)>) -> Self {
         let set = |writer: Self, (key, value)| writer.option(key, value);
         options.into_iter().fold(self, set)
@@ -98,18 +100,22 @@ impl DataFrameWriter {
         Ok(session.run(action, output)?.remove(0))
     }
 
+    /// Writes Parquet, by default with snappy.
     pub fn parquet(self, path: &str) -> Result<OutputReport> {
         self.format("parquet").save(path)
     }
 
+    /// Writes CSV, with no header unless `header` is set.
     pub fn csv(self, path: &str) -> Result<OutputReport> {
         self.format("csv").save(path)
     }
 
+    /// Writes JSON Lines.
     pub fn json(self, path: &str) -> Result<OutputReport> {
         self.format("json").save(path)
     }
 
+    /// Writes one string column, a line for each row.
     pub fn text(self, path: &str) -> Result<OutputReport> {
         self.format("text").save(path)
     }

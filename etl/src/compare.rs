@@ -113,12 +113,7 @@ impl Job {
             return Ok(Stage::rehearse(session, script)?.written);
         }
         self.define_views(session)?;
-        let frame = |output: &crate::Output| {
-            let frame = session
-                .table(&output.id)
-                .map_err(|error| error.at(&output.origin))?;
-            Ok((output.id.clone(), frame))
-        };
+        let frame = |output: &crate::Output| Ok((output.id.clone(), output.frame(session)?));
         self.outputs.iter().map(frame).collect()
     }
 }
@@ -272,10 +267,8 @@ impl Tally<'_> {
 /// SQL for a value that can be grouped by, and in which neither a map's order nor a double's last digits count.
 fn comparable(value: &str, data_type: &DataType, depth: usize) -> String {
     let each = |list: &str| {
-        let (item, item_type) = (
-            format!("item{depth}"),
-            data_type.item_type().unwrap_or(DataType::Void),
-        );
+        let item = format!("item{depth}");
+        let item_type = data_type.item_type().unwrap_or(DataType::Void);
         format!(
             "transform({list}, {item} -> {})",
             comparable(&item, &item_type, depth + 1)

@@ -42,7 +42,8 @@ pub fn first_job(session: &Session, name: &str, paths: &[String]) -> Result<Stri
         for (key, value) in options.iter().filter(|(key, _)| key != "inferSchema") {
             inputs += &format!("      {key}: {}\n", quoted(value));
         }
-        let columns = block(schema.iter().map(|it| name_in_sql(&it.name)), "          ");
+        let columns = schema.iter().map(|it| no_template(name_in_sql(&it.name)));
+        let columns = block(columns, "          ");
         steps += &format!(
             "  - id: clean_{id}\n    options:\n      query: |\n        SELECT\n{columns}\n        FROM `{id}`\n"
         );
@@ -96,6 +97,14 @@ fn name_in_sql(name: &str) -> String {
         name.to_owned()
     } else {
         identifier(name)
+    }
+}
+
+/// A column's name is text, even if it looks like a template.
+fn no_template(sql: String) -> String {
+    match ["{{", "{%", "{#"].iter().any(|tag| sql.contains(tag)) {
+        true => sql.replace('{', "{{ '{' }}"),
+        false => sql,
     }
 }
 

@@ -1,7 +1,8 @@
 //! Jobs: inputs, SQL steps and outputs, run as one plan and committed together.
 //!
-//! `yaml`, `hocon` and `script` load into the one `model`. `views` plans it in a session, with
-//! `quality` beside it, and `run` computes and commits it. `stream` runs its stream outputs.
+//! `yaml`, `hocon` and `script` `load` into the one `model`. `views` plans it in a session, with
+//! `quality` beside it, and `run` computes and commits it. `stream` runs its stream outputs, `remote`
+//! has Spark compute it, and `replay` plans a past run again.
 //!
 //! ```no_run
 //! use tributary_etl::{Variables, run_file};
@@ -19,11 +20,11 @@ mod conversion;
 mod fakers;
 mod hocon;
 mod init;
+mod load;
 mod made;
 mod marked;
 mod model;
 mod quality;
-mod registry;
 mod remote;
 mod replay;
 mod run;
@@ -38,16 +39,16 @@ mod yaml;
 
 pub use compare::{Comparison, Side};
 pub use init::first_job;
+pub use load::read_source;
 pub use model::{
     Conversion, Files, Input, InputKind, Job, Mock, Output, Setting, Step, StepKind, Streaming,
     Watermark,
 };
 pub use quality::Quality;
-pub use registry::Framing;
 pub use remote::{Address, Spark};
 pub use replay::Replay;
 pub use run::{Tracking, Written, run_file};
-pub use schemas::DeclaredSchema;
+pub use schemas::{DeclaredSchema, Framing};
 pub use variables::Variables;
 pub use yaml::json_schema;
 

@@ -107,16 +107,19 @@ impl Mock {
         if schema.is_empty() {
             return Err(Error::plain("a `mock` input needs a `schema`"));
         }
+        for (column, _) in &self.fakers {
+            if !schema.iter().any(|it| it.name.eq_ignore_ascii_case(column)) {
+                log::warn!("there is no column `{column}`, so its faker is not used");
+            }
+        }
         let fakers: Vec<_> = schema.iter().map(|field| self.faker_of(field)).collect();
         let as_made = |(field, faker): (&Field, &Option<Faker>)| match faker {
             Some(_) => Field::new(field.name.clone(), DataType::String),
             None => field.clone(),
         };
         let made = schema.iter().zip(&fakers).map(as_made).collect();
-        let (seed, fields) = (
-            self.seed.unwrap_or_else(|| session.settings().seeds.draw()),
-            schema.clone(),
-        );
+        let seed = self.seed.unwrap_or_else(|| session.settings().seeds.draw());
+        let fields = schema.clone();
         let row = move |number: usize| {
             let random = &mut Rng::with_seed(seed ^ Rng::with_seed(number as u64).u64(..));
             let value = |(field, faker): (&Field, &Option<Faker>)| match faker {

@@ -79,12 +79,7 @@ impl Job {
         }
         let views = session.with_one_clock(|| self.define_views(session))?;
         let views = views.without_streams().defined;
-        let output = |output: &crate::Output| {
-            let frame = session
-                .table(&output.id)
-                .map_err(|error| error.at(&output.origin))?;
-            Ok((output.id.clone(), frame))
-        };
+        let output = |output: &crate::Output| Ok((output.id.clone(), output.frame(session)?));
         let outputs = self.batch_outputs().map(output).collect::<Result<_>>()?;
         Ok(Replay { views, outputs })
     }
@@ -104,7 +99,7 @@ impl Job {
             let message = "the last run was on Spark, which does not tell which files it read";
             return Err(Error::plain(message).with_help("pass --current to ask about today's data"));
         }
-        let refuse = |mut changes: Vec<String>| {
+        let refusal = |mut changes: Vec<String>| {
             let more = changes
                 .split_off(changes.len().min(MOST_CHANGES_NAMED))
                 .len();
@@ -114,11 +109,13 @@ impl Job {
                 event.event_time,
                 changes.join("; ")
             );
-            Err(Error::plain(message).with_help(TODAY))
+            Error::plain(message)
         };
         let changes = job_changes(&recorded, &self.replay_facet(session, &recorded.salt));
         if !changes.is_empty() {
-            return refuse(changes);
+            return Err(refusal(changes).with_help(
+                "pass that run's --var and --conf, or --current to ask about today's job",
+            ));
         }
         session.set_clock(recorded.now);
         session
@@ -128,7 +125,7 @@ impl Job {
         let replay = self.plan(session)?;
         match input_changes(&event, &replay) {
             changes if changes.is_empty() => Ok(replay),
-            changes => refuse(changes),
+            changes => Err(refusal(changes).with_help(TODAY)),
         }
     }
 }

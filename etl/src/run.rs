@@ -11,9 +11,10 @@ use tributary::{
     Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
 };
 
+use crate::load::name_of;
 use crate::script::Stage;
 use crate::views::{Views, dataset_id};
-use crate::{Job, Output, StepKind, Variables, hocon, script, yaml};
+use crate::{Job, Output, StepKind, Variables};
 
 /// How many rows of a script's query are printed.
 const RESULT_ROWS: usize = 1_000;
@@ -60,28 +61,6 @@ pub fn run_file(
     }
 }
 
-/// The name of a job that does not give its own.
-fn name_of(path: &Path) -> String {
-    path.file_stem()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into()
-}
-
-pub(crate) fn read_source(path: &Path) -> Result<Arc<SourceText>> {
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
-    let text = match text.contains('\n') {
-        true => text,
-        false => text.replace('\r', "\n"),
-    };
-    Ok(Arc::new(SourceText {
-        text: text.trim_start_matches('\u{feff}').to_owned(),
-        file: Some(path.display().to_string()),
-        ..SourceText::default()
-    }))
-}
-
 /// A reader that has gone away, as `head` does, is no reason to stop the job.
 pub(crate) fn print(frame: &DataFrame, rows: usize, width: usize) -> Result<()> {
     match std::io::stdout().write_all(frame.preview(rows, width)?.as_bytes()) {
@@ -104,30 +83,6 @@ fn written(ids: impl IntoIterator<Item = String>, reports: &[OutputReport]) -> V
 }
 
 impl Job {
-    /// A `.conf` or `.hocon` file is HOCON, a `.sql` file is a script, and any other is YAML.
-    pub fn load(path: &Path, variables: &Variables) -> Result<Self> {
-        let source = read_source(path)?;
-        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        let mut job = match extension.to_str() {
-            Some("conf" | "hocon") => hocon::load(&source, variables)?,
-            Some("sql") => script::load(&source, variables)?,
-            _ => yaml::load(&source, variables)?,
-        };
-        let has_effect = |step: &crate::Step| {
-            step.quality.is_some() || matches!(step.kind, StepKind::Show { .. })
-        };
-        if job.script.is_none() && job.outputs.is_empty() && !job.steps.iter().any(has_effect) {
-            return Err(Error::plain("the job has no `outputs`").context(path.display()));
-        }
-        if job.name.is_empty() {
-            job.name = name_of(path);
-        }
-        job.text.insert_str(0, &source.text);
-        job.file = Some(path.to_owned());
-        job.variables = variables.take_read();
-        Ok(job)
-    }
-
     /// No output is committed unless all are written and every check has passed. Keys that the
     /// session has set win over the job's own. Streams start once the batch outputs are committed,
     /// and this returns when they have ended.

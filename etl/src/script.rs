@@ -20,7 +20,7 @@ pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Jo
     if source.text.trim().is_empty() {
         return Err(Error::plain("the script is empty").at(&Origin::new(source, 0..0)));
     }
-    let outside = |name: &str| variables.value(name.strip_prefix("env:").unwrap_or(name));
+    let outside = |name: &str| variables.value(name);
     Ok(Job {
         script: Some(tributary::expand_script(source, outside)?),
         ..Job::default()

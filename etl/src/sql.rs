@@ -2,24 +2,14 @@
 
 use std::sync::Arc;
 
+pub use tributary::names::identifier;
+use tributary::names::{name_parts, qualified};
 use tributary::plan::SourceText;
 use tributary::{DataFrame, Error, Result, Session};
 
-pub fn identifier(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
-}
-
 /// As Spark's `col` reads it: dots lead into structs, except between backticks.
 pub fn column(name: &str) -> String {
-    let mut is_quoted = false;
-    let parts = name.split(|c| {
-        is_quoted ^= c == '`';
-        c == '.' && !is_quoted
-    });
-    let parts: Vec<_> = parts
-        .map(|part| identifier(part.trim_matches('`')))
-        .collect();
-    parts.join(".")
+    qualified(&name_parts(name))
 }
 
 pub fn string(text: &str) -> String {

@@ -56,7 +56,8 @@ impl Variables {
     }
 
     /// What stands between the braces is read as a shell reads it.
-    pub(crate) fn value(&self, inside: &str) -> Result<String> {
+    pub fn value(&self, inside: &str) -> Result<String> {
+        let inside = inside.strip_prefix("env:").unwrap_or(inside);
         let modifier = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
         let name = &inside[..inside.len() - modifier.len()];
         let (empty_is_unset, modifier) = match modifier.strip_prefix(':') {
@@ -78,6 +79,10 @@ impl Variables {
         value
             .or(default)
             .ok_or_else(|| self.unset(name, &modifier.replacen('?', ": ", 1)))
+    }
+
+    pub(crate) fn given(&self) -> impl Iterator<Item = &String> {
+        self.given.keys()
     }
 
     pub(crate) fn is_given(&self, name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tributary::plan::{Node, Settings};
+use tributary::plan::{Node, Settings, Span};
 use tributary::stream::StreamInput;
 use tributary::{
     DataFrame, DataFrameReader, DataFrameWriter, Error, Result, Session, lineage::DatasetId,
@@ -56,21 +56,33 @@ impl Job {
                 .defined
                 .push((input.id.clone(), session.table(&input.id)?));
         }
-        for step in &self.steps {
-            step.define(session, clock, &mut views)
-                .map_err(|error| error.at(&step.origin))?;
+        for (position, step) in self.steps.iter().enumerate() {
+            let defined = step.define(session, clock, &mut views);
+            let later = &self.steps[position + 1..];
+            defined.map_err(|error| with_help_on_order(error, later).at(&step.origin))?;
         }
         for (position, output) in self.outputs.iter().enumerate() {
             if let Some(quality) = &output.quality {
-                session
-                    .table(&output.id)
-                    .map_err(|error| error.at(&output.origin))?;
+                output.frame(session)?;
                 views
                     .measured
                     .push((quality.plan(session, &output.id)?, Some(position)));
             }
         }
         Ok(views)
+    }
+}
+
+/// Where the view that is missing is one of the `later` steps'.
+fn with_help_on_order(error: Error, later: &[Step]) -> Error {
+    let name = error.origin().span().map(Span::as_written);
+    let is_named = |step: &Step| {
+        name.as_ref()
+            .is_some_and(|it| it.eq_ignore_ascii_case(&step.id))
+    };
+    match error.class() == Some("TABLE_OR_VIEW_NOT_FOUND") && later.iter().any(is_named) {
+        true => error.with_help("a later step defines it, and a step sees only those before it"),
+        false => error,
     }
 }
 
@@ -176,6 +188,12 @@ fn dataset_read_whole(plan: &tributary::plan::Plan) -> Option<DatasetId> {
 }
 
 impl Output {
+    /// The rows that it writes.
+    pub(crate) fn frame(&self, session: &Session) -> Result<DataFrame> {
+        let frame = session.table(&self.id);
+        frame.map_err(|error| error.at(&self.origin))
+    }
+
     pub(crate) fn open(&self, session: &Session) -> Result<tributary::Output<'static>> {
         let writer = self.writer(session)?;
         let required = self.required(&session.table(&self.id)?)?;

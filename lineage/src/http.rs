@@ -60,36 +60,17 @@ impl HttpListener {
         let (base, query) = config
             .url
             .split_at(config.url.find('?').unwrap_or(config.url.len()));
-        let (base, endpoint) = (
-            base.trim_end_matches('/'),
-            config.endpoint.trim_start_matches('/'),
-        );
+        let base = base.trim_end_matches('/');
+        let endpoint = config.endpoint.trim_start_matches('/');
         let uri = format!("{base}/{endpoint}{query}").parse::<Uri>().ok();
         let uri = uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let invalid =
             || io::Error::other("the catalog's URL must be a valid http:// or https:// URL");
         let uri = uri.ok_or_else(invalid)?;
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds in seconds"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(provider);
-        // A redirect would turn the POST into a GET, and the event would seem to have arrived.
-        let mut agent = Agent::config_builder()
-            .tls_config(tls.build())
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .user_agent(concat!("tributary/", env!("CARGO_PKG_VERSION")));
-        if uri.host().is_some_and(is_loopback) {
-            agent = agent.proxy(None);
-        }
         Ok(Self {
+            agent: http_client(&config.url),
             config,
             uri,
-            agent: agent.build().into(),
             losses: Mutex::default(),
         })
     }
@@ -113,10 +94,13 @@ impl HttpListener {
     }
 
     fn post(&self, body: &[u8], timeout: Duration) -> Result<(), Error> {
+        // A redirect would turn the POST into a GET, and the event would seem to have arrived.
         let request = self
             .agent
             .post(&self.uri)
             .config()
+            .max_redirects(0)
+            .http_status_as_error(false)
             .timeout_global(Some(timeout));
         let mut request = request.build().content_type("application/json");
         if let Some(key) = &self.config.api_key {
@@ -141,6 +125,29 @@ impl HttpListener {
             .unwrap_or_default();
         io::Error::other(format!("the catalog at {host}{port}: {cause}"))
     }
+}
+
+/// A client for the server of `url`. It trusts the system's certificates, and reaches this machine
+/// without a proxy.
+pub fn http_client(url: &str) -> Agent {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds in seconds"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(provider);
+    let mut config = Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("tributary/", env!("CARGO_PKG_VERSION")));
+    if url
+        .parse()
+        .is_ok_and(|uri: Uri| uri.host().is_some_and(is_loopback))
+    {
+        config = config.proxy(None);
+    }
+    config.build().into()
 }
 
 fn is_loopback(host: &str) -> bool {

@@ -13,6 +13,8 @@ mod redact;
 pub mod render;
 
 pub use event::{Dataset, DatasetId, EventType, Facet, Facets, Job, Run, RunEvent};
+#[doc(hidden)]
+pub use http::http_client;
 pub use http::{HttpConfig, HttpListener};
 pub use listener::{FileListener, Listener, MemoryListener};
 pub use redact::Redactor;

@@ -8,7 +8,7 @@ use regex::{Captures, Regex};
 const REDACTED: &str = "*********(redacted)";
 
 /// Spark's `spark.redaction.regex`, and the names that catalogs and object stores add to it.
-const SECRET_WORDS: [&str; 12] = [
+const SECRET_WORDS: [&str; 14] = [
     "accesskey",
     "accountkey",
     "apikey",
@@ -18,24 +18,36 @@ const SECRET_WORDS: [&str; 12] = [
     "privatekey",
     "jaas",
     "keystorekey",
+    "passphrase",
+    "passwd",
     "password",
     "secret",
     "token",
 ];
 
 const NAME: &str = "[-.0-9A-Z_a-z]+";
+/// In a plan, a column's name may be followed by its number.
+const NUMBER: &str = "(?:#[0-9]+)?";
 const QUOTED: &str = r#"'(?:[^'\\]|\\[\s\S]|'')*'|"(?:[^"\\]|\\[\s\S]|"")*""#;
 
-/// `name 'value'`, `'name' = "value"` or `SET name=value`. Comments and other quoted text are matched
-/// too, so that a quote inside them is not taken for the start of a value.
+/// `name 'value'`, `'name' = "value"`, `name 1234` or `SET name=value`. Comments and other quoted text
+/// are matched too, so that a quote inside them is not taken for the start of a value.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    let name = format!(r#"(?:{NAME}|'{NAME}'|"{NAME}"|`{NAME}`){NUMBER}"#);
     let forms = [
         r"(?<opening>--|/\*)(?<comment>[^\n]*)".to_owned(),
         format!(r"(?<set>(?-u:\b)(?i-u:set)\s+{NAME}\s*=\s*)(?<rest>[^;\n]+)"),
-        format!(r#"(?<name>(?:{NAME}|'{NAME}'|"{NAME}"|`{NAME}`)\s*=?\s*)(?<value>{QUOTED})"#),
+        format!(r"(?<name>{name}\s*=?\s*)(?<value>{QUOTED})"),
+        format!(r"(?<option>{name}\s+)[0-9]+(?<after>\s*[,)])"),
         format!("{QUOTED}|`[^`]*`"),
     ];
     Regex::new(&forms.join("|")).expect("the pattern is valid")
+});
+
+/// `name = 'value'` even after a stray quote, such as a path's in a plan or a message.
+static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!("(?<name>{NAME}{NUMBER} = )(?<value>{QUOTED})");
+    Regex::new(&pattern).expect("the pattern is valid")
 });
 
 /// `name=value` inside a connection string.
@@ -62,6 +74,7 @@ impl Redactor {
         Ok(Self { more_names })
     }
 
+    /// Whether a key, an option or a column of this name is likely to hold a secret.
     pub fn suggests_secret(&self, name: &str) -> bool {
         has_secret_word(name) || self.more_names.as_ref().is_some_and(|it| it.is_match(name))
     }
@@ -72,7 +85,11 @@ impl Redactor {
         // Most runs have nothing to hide, and need not pay for compiling a pattern.
         if self.more_names.is_some() || has_secret_word(&text) {
             let setting = |found: &Captures| self.setting(found);
-            text = SETTING.replace_all(&text, setting).into_owned().into();
+            let redacted = SETTING.replace_all(&text, setting);
+            text = COMPARISON
+                .replace_all(&redacted, setting)
+                .into_owned()
+                .into();
         }
         match text.contains("://") {
             true => URL.replace_all(&text, "$1$3").into_owned(),
@@ -93,6 +110,11 @@ impl Redactor {
 
     fn value(&self, found: &Captures) -> String {
         let part = |name| Some(found.name(name)?.as_str());
+        if let (Some(name), Some(after)) = (part("option"), part("after"))
+            && self.is_secret(name, "")
+        {
+            return format!("{name}'{REDACTED}'{after}");
+        }
         let parameter = |found: &Captures| match self.is_secret(&found[1], &found[2]) {
             true => format!("{}={REDACTED}", &found[1]),
             false => found[0].to_owned(),
@@ -154,6 +176,10 @@ mod tests {
             (
                 r#"('kafka.sasl.jaas.config' 'M required password="p";')"#,
                 "('kafka.sasl.jaas.config' '#')",
+            ),
+            (
+                "OPTIONS (port 1, passwd 4711) WHERE tokens = 2, token#3 = 't'",
+                "OPTIONS (port 1, passwd '#') WHERE tokens = 2, token#3 = '#'",
             ),
             ("SET my.secret=a b; SET n=1", "SET my.secret='#'; SET n=1"),
             (

@@ -171,6 +171,8 @@ outputs: [{id: t, format: csv, options: {path: out/t}}, {id: sums, format: json,
         "differences in 1 of 2 outputs",
     ];
     assert_says(&report, &expected);
+    let mut checked = work.command(&["run", "job.yaml", "--check", "--compare", &work.address]);
+    assert_eq!(checked.output().unwrap().status.code(), Some(1));
     assert!(!work.path("out").exists() && work.events().is_empty());
 }
 

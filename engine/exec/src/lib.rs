@@ -49,16 +49,6 @@ impl Execution {
         self.roots[root].explain(analyze)
     }
 
-    /// All rows, in order.
-    pub fn collect(&self, root: usize) -> Result<Vec<Batch>> {
-        let mut batches = Vec::new();
-        self.stream(root, &mut |batch| {
-            batches.push(batch);
-            Ok(Flow::Continue)
-        })?;
-        Ok(batches)
-    }
-
     /// Hands over the rows in order, holding few at a time.
     pub fn stream(
         &self,

@@ -43,10 +43,14 @@ pub trait Sink: Send + Sync {
 
     /// Refuses, without changing anything, a schema that the format cannot hold or an output that
     /// the mode forbids.
-    fn check(&self, schema: &Schema) -> Result<()>;
+    fn check(&self, _schema: &Schema) -> Result<()> {
+        Ok(())
+    }
 
     /// Clears away what a run that was cut short left behind.
-    fn recover(&self) -> Result<()>;
+    fn recover(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// The last batch that the stream which opened this sink has committed to it. A sink that
     /// cannot tell gives `None`, and may then get a batch twice.

@@ -43,9 +43,6 @@ impl Computation {
     }
 
     pub fn collect(&self, root: usize) -> Result<Vec<Batch>> {
-        if let Self::Here(execution) = self {
-            return execution.collect(root);
-        }
         let mut batches = Vec::new();
         self.stream(root, &mut |batch| {
             batches.push(batch);

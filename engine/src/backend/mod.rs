@@ -130,6 +130,7 @@ impl Session {
     }
 
     /// Computes a plan with no run in lineage: on the backend if that holds any of its rows, and else here.
+    #[doc(hidden)]
     pub fn compute(
         &self,
         plan: &Plan,
@@ -141,16 +142,19 @@ impl Session {
     }
 
     /// Whether [`Session::cancel`] was called for what is running.
+    #[doc(hidden)]
     pub fn is_cancelled(&self) -> bool {
         self.runtime().check_cancelled().is_err()
     }
 
     /// The keys that have been set, with their values.
+    #[doc(hidden)]
     pub fn configuration(&self) -> Vec<(String, String)> {
         let pair = |key: String| self.get(&key).map(|value| (key, value));
         self.keys().into_iter().filter_map(pair).collect()
     }
 
+    #[doc(hidden)]
     pub fn has_backend(&self) -> bool {
         self.backend().is_some()
     }
@@ -167,6 +171,7 @@ impl Session {
 
 impl DataFrame {
     /// Has the session's backend compute the rows and keep them.
+    #[doc(hidden)]
     pub fn computed(&self) -> Result<Self> {
         let session = self.session();
         session.frame(|_| {
@@ -178,6 +183,7 @@ impl DataFrame {
     }
 
     /// Hands over the rows from the session's backend, on the caller's thread and with no run in lineage.
+    #[doc(hidden)]
     pub fn fetch(&self, emit: Emit) -> Result<()> {
         self.session()
             .needed_backend()?

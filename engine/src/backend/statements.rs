@@ -8,6 +8,7 @@ use tributary_sql::Resolver;
 use tributary_sql::ast::{Insert, Name, Statement, StatementKind, ViewDefinition, same_name};
 
 use super::{Backend, TableWrite};
+use crate::names::qualified;
 use crate::{DataFrame, DataFrameWriter, Session};
 
 impl Session {
@@ -75,11 +76,7 @@ impl Session {
     }
 
     pub(crate) fn named_table_on(&self, backend: &dyn Backend, name: &[Name]) -> Result<DataFrame> {
-        let quoted: Vec<_> = name
-            .iter()
-            .map(|it| format!("`{}`", it.replace('`', "``")))
-            .collect();
-        let query = SourceText::new(format!("SELECT * FROM {}", quoted.join(".")));
+        let query = SourceText::new(format!("SELECT * FROM {}", qualified(name)));
         let text = Origin::new(&query, 0..query.text.len());
         self.query_on(backend, &text, |resolver| resolver.named_table(name))
     }

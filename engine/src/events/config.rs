@@ -61,18 +61,21 @@ fn other_run(session: &Session, namespace: &str, role: &str, name: &str) -> Opti
     run
 }
 
-pub(crate) fn redactor(session: &Session) -> Redactor {
-    let Some(pattern) = session.get("spark.redaction.regex") else {
-        return Redactor::default();
-    };
-    // To hide too much is the safe mistake.
-    let everything = |_| {
-        log::warn!(
-            "spark.redaction.regex is not a pattern that we can read, so every name counts as secret"
-        );
-        Redactor::with_names("").unwrap_or_default()
-    };
-    Redactor::with_names(&pattern).unwrap_or_else(everything)
+impl Session {
+    /// Hides secrets as events and plans do, `spark.redaction.regex` included.
+    pub fn redactor(&self) -> Redactor {
+        let Some(pattern) = self.get("spark.redaction.regex") else {
+            return Redactor::default();
+        };
+        // To hide too much is the safe mistake.
+        let everything = |_| {
+            log::warn!(
+                "spark.redaction.regex is not a pattern that we can read, so every name counts as secret"
+            );
+            Redactor::with_names("").unwrap_or_default()
+        };
+        Redactor::with_names(&pattern).unwrap_or_else(everything)
+    }
 }
 
 /// Keeps the HTTP listener from run to run, with its connection and its memory of failures.

@@ -101,12 +101,10 @@ fn input_fields(edges: &Edges, lineage: &ColumnLineage) -> Vec<facets::InputFiel
             match transformations.iter_mut().find(|it| it.subtype == subtype) {
                 Some(known) => known.masking &= **is_masked,
                 None => transformations.push(facets::Transformation {
-                    kind: if edge.kind.is_direct() {
-                        "DIRECT"
-                    } else {
-                        "INDIRECT"
-                    }
-                    .into(),
+                    kind: match edge.kind.is_direct() {
+                        true => "DIRECT".into(),
+                        false => "INDIRECT".into(),
+                    },
                     subtype: subtype.into(),
                     masking: **is_masked,
                 }),

@@ -8,6 +8,7 @@ use serde_json::{Value as Json, json};
 use tributary_lineage::{Redactor, RunEvent};
 use tributary_plan::*;
 
+use super::spark_types::{capitalized, class_name, type_json};
 use crate::Output;
 
 pub(super) const TARGET: &str = "tributary::lineage";
@@ -23,11 +24,9 @@ pub(super) fn write(event: &RunEvent, duration: Duration, tree: &str) {
     let user = ["SPARK_USER", "USER", "USERNAME"]
         .into_iter()
         .find_map(|it| std::env::var(it).ok());
-    let (user, name, id) = (
-        json!(user.unwrap_or_default()),
-        json!(event.job.name),
-        json!(event.run.run_id),
-    );
+    let user = json!(user.unwrap_or_default());
+    let name = json!(event.job.name);
+    let id = json!(event.run.run_id);
     let duration = duration.as_nanos();
     log::info!(
         target: TARGET,
@@ -136,10 +135,8 @@ impl TreeWriter<'_> {
                     self.call("expression", column, &sql, value.exprs())
                 });
                 let calls: Vec<_> = calls.collect();
-                let (partition, order) = (
-                    self.exprs(&window.partition_by),
-                    self.order(&window.order_by),
-                );
+                let partition = self.exprs(&window.partition_by);
+                let order = self.order(&window.order_by);
                 json!({"op": "windows", "expressions": calls, "partition": partition, "order": order})
             }
             Node::Generate(generate) => json!({
@@ -304,77 +301,7 @@ fn format_name(description: &str) -> String {
     }
 }
 
-fn capitalized(word: &str) -> String {
-    let mut letters = word.chars();
-    letters
-        .next()
-        .into_iter()
-        .flat_map(char::to_uppercase)
-        .chain(letters)
-        .collect()
-}
-
 fn fields(columns: &[Column]) -> Vec<Json> {
     let field = |it: &Column| json!({"name": &*it.name, "type": class_name(&it.data_type)});
     columns.iter().map(field).collect()
-}
-
-/// As Spark's `typeName`.
-fn type_name(data_type: &DataType) -> String {
-    match data_type {
-        DataType::TinyInt => "byte".into(),
-        DataType::SmallInt => "short".into(),
-        DataType::Int => "integer".into(),
-        DataType::BigInt => "long".into(),
-        other => other.to_string(),
-    }
-}
-
-/// As a Spark type prints itself, such as `LongType`.
-fn class_name(data_type: &DataType) -> String {
-    match data_type {
-        DataType::Void => "NullType".into(),
-        DataType::TimestampNtz => "TimestampNTZType".into(),
-        DataType::Decimal { precision, scale } => format!("DecimalType({precision},{scale})"),
-        DataType::YearMonthInterval(..) => "YearMonthIntervalType".into(),
-        DataType::DayTimeInterval(..) => "DayTimeIntervalType".into(),
-        DataType::Array(item) => format!("ArrayType({},true)", class_name(item)),
-        DataType::Map(key, value) => {
-            format!("MapType({},{},true)", class_name(key), class_name(value))
-        }
-        DataType::Struct(fields) => {
-            let field = |it: &Field| {
-                format!(
-                    "StructField({},{},true)",
-                    it.name,
-                    class_name(&it.data_type)
-                )
-            };
-            format!(
-                "StructType({})",
-                fields.iter().map(field).collect::<Vec<_>>().join(",")
-            )
-        }
-        plain => capitalized(&type_name(plain)) + "Type",
-    }
-}
-
-/// Spark's schema JSON.
-fn type_json(data_type: &DataType) -> Json {
-    match data_type {
-        DataType::Array(item) => {
-            json!({"type": "array", "elementType": type_json(item), "containsNull": true})
-        }
-        DataType::Map(key, value) => json!({
-            "type": "map",
-            "keyType": type_json(key),
-            "valueType": type_json(value),
-            "valueContainsNull": true,
-        }),
-        DataType::Struct(fields) => {
-            let field = |it: &Field| json!({"name": &*it.name, "type": type_json(&it.data_type), "nullable": true, "metadata": {}});
-            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Vec<_>>()})
-        }
-        plain => type_name(plain).into(),
-    }
 }

@@ -3,6 +3,7 @@
 mod config;
 mod datasets;
 mod log_entry;
+mod spark_types;
 mod stream;
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use tributary_lineage::quality::QualityLog;
 use tributary_lineage::{EventType, Listener, Redactor, RunEvent, facets};
 use tributary_plan::*;
 
-pub(crate) use config::{Transport, redactor};
+pub(crate) use config::Transport;
 pub(crate) use stream::StreamRecorder;
 
 use crate::backend::Backend;
@@ -36,7 +37,8 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(session: &Session, action: &Action) -> Self {
-        let (mut event, redactor) = (config::first_event(session, action), redactor(session));
+        let mut event = config::first_event(session, action);
+        let redactor = session.redactor();
         event.run.facets.insert(facets::ProcessingEngine {
             name: "tributary".into(),
             version: env!("CARGO_PKG_VERSION").into(),

@@ -44,12 +44,14 @@ impl DataFrame {
     }
 
     /// As [`DataFrame::rows`], for a look at the data that is no run of its own in lineage.
+    #[doc(hidden)]
     pub fn rows_unrecorded(&self) -> Result<Vec<Vec<Value>>> {
         let rows = || Run::new(&self.session, &[self.plan()])?.rows(0);
         self.session.runtime().install(rows)
     }
 
     /// As [`DataFrame::show_string`], unseen by lineage, with cells of at most `width` characters.
+    #[doc(hidden)]
     pub fn preview(&self, rows: usize, width: usize) -> Result<String> {
         let found = self.limit(rows.saturating_add(1))?.rows_unrecorded()?;
         Ok(self.table_of(&found, rows, width))
@@ -77,6 +79,7 @@ impl DataFrame {
     }
 
     /// As [`DataFrame::preview`], of rows that have been `found` already.
+    #[doc(hidden)]
     pub fn table_of(&self, found: &[Vec<Value>], rows: usize, width: usize) -> String {
         let shown = &found[..rows.min(found.len())];
         let table = table::render_within(&self.schema(), shown, &self.session.settings(), width);

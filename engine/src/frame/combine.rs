@@ -7,11 +7,16 @@ use tributary_sql::ast::{JoinCriteria, Kind, Name, SetOperator};
 use super::DataFrame;
 use crate::Column;
 
+/// Which rows a join gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JoinType {
+    /// The pairs that match.
     Inner,
+    /// Those, and the left rows without a match.
     Left,
+    /// Those, and the right rows without a match.
     Right,
+    /// Those, and the rows of both sides without a match.
     Full,
     /// The left rows that have a match.
     Semi,
@@ -99,10 +104,8 @@ impl DataFrame {
     }
 
     fn combined(&self, kind: SetKind, other: &DataFrame) -> Result<Self> {
-        let (operator, inputs) = (
-            SetOperator::Plain(kind),
-            [self.as_input(), other.as_input()],
-        );
+        let operator = SetOperator::Plain(kind);
+        let inputs = [self.as_input(), other.as_input()];
         self.session
             .frame(|resolver| resolver.set_operation(operator, &inputs, &Origin::default()))
     }

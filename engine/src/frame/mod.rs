@@ -15,7 +15,8 @@ pub use combine::JoinType;
 pub use grouped::GroupedData;
 pub use subquery::Subquery;
 
-use crate::column::{expressions, name_parts};
+use crate::column::expressions;
+use crate::names::name_parts;
 use crate::session::Definition;
 use crate::{Column, ColumnOrName, Session, functions};
 
@@ -68,6 +69,7 @@ impl DataFrame {
         self
     }
 
+    /// The session that it belongs to.
     pub fn session(&self) -> &Session {
         &self.session
     }

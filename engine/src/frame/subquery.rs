@@ -26,6 +26,7 @@ pub struct Subquery {
 }
 
 impl DataFrame {
+    /// The frame's rows, for use inside an expression or a lateral join.
     pub fn subquery(&self) -> Subquery {
         let select = Select {
             items: expressions(["*"]),
@@ -61,6 +62,7 @@ fn table(kind: TableKind) -> Table {
 }
 
 impl Subquery {
+    /// The condition may read the columns of the frame around it.
     pub fn filter(mut self, condition: Column) -> Self {
         self.select.filter = Some(match self.select.filter {
             Some(earlier) => Column(earlier).and(condition).0,
@@ -75,11 +77,13 @@ impl Subquery {
         self
     }
 
+    /// Says which rows [`Subquery::limit`] keeps.
     pub fn order_by(mut self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Self {
         self.order_by = expressions(keys);
         self
     }
 
+    /// The first rows, for each row of the frame around it.
     pub fn limit(mut self, rows: u32) -> Self {
         self.limit = Some(Column::from(i64::from(rows)).0);
         self

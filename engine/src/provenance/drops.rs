@@ -20,14 +20,18 @@ const MOST_ROWS_ASKED: usize = 100_000;
 /// What became of one input row.
 #[derive(Clone, Debug)]
 pub struct Fate {
+    /// The row that was asked about.
     pub row: InputRow,
+    /// Whether any output row was made from it.
     pub reached: bool,
     /// One for each way to the output, if it did not get there by any.
     pub dropped: Vec<Dropped>,
 }
 
+/// Where an input row ended.
 #[derive(Clone, Debug)]
 pub struct Dropped {
+    /// The view, or the job's step.
     pub step: Option<Arc<str>>,
     /// `filter`, `join`, `limit`, `generate`, `intersect`, `except` or `subquery`.
     pub operator: &'static str,
@@ -37,6 +41,7 @@ pub struct Dropped {
     pub other_side: Option<Arc<str>>,
     /// The columns that the condition read of the row, and their values.
     pub schema: Schema,
+    /// One for each column of `schema`.
     pub values: Vec<Value>,
 }
 

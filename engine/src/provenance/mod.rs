@@ -37,7 +37,9 @@ pub struct InputRow {
     pub file: Option<Arc<str>>,
     /// Among the data rows of the file, from 1.
     pub row: u64,
+    /// The input's columns.
     pub schema: Schema,
+    /// One for each column.
     pub values: Vec<Value>,
 }
 
@@ -82,6 +84,16 @@ impl DataFrame {
 
     /// For each input row behind `rows`, whether it reached this frame, and if not, what dropped it.
     /// `rows` is a filter on one of the frames that this one was made from.
+    ///
+    /// ```
+    /// use tributary::functions::expr;
+    ///
+    /// let numbers = tributary::Session::new()?.range(0..9)?;
+    /// let kept = numbers.filter(expr("id > 2 AND id % 2 = 0"))?;
+    /// let fates = kept.why_not(&numbers.filter(expr("id = 5"))?)?;
+    /// assert_eq!(fates[0].dropped[0].condition, "id % 2 = 0");
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn why_not(&self, rows: &DataFrame) -> Result<Vec<Fate>> {
         let session = self.session();
         session

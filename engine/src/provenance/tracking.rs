@@ -54,11 +54,13 @@ fn by_name<'a, T>(map: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
 }
 
 impl DatasetLogger {
+    /// From DatasetLogger's configuration, whose one required key is `columnFiltersConfig`.
     pub fn from_json(configuration: &str) -> Result<Self> {
         serde_json::from_str(configuration)
             .map_err(|error| Error::plain(format!("invalid tracking: {error}")))
     }
 
+    /// Tracks these values of one column. Each is cast to the column's type.
     pub fn of_column<'a>(name: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
         let tracked = Tracked {
             column_name: name.to_owned(),
@@ -81,6 +83,7 @@ impl DatasetLogger {
     }
 
     /// Refuses a column or an id that none of these frames has, which is most likely a typo.
+    #[doc(hidden)]
     pub fn check(&self, frames: &[(String, DataFrame)]) -> Result<()> {
         let ids = || frames.iter().map(|(id, _)| id);
         for id in self

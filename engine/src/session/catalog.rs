@@ -5,7 +5,6 @@
 //! happens, and made again from its definition when it is next used. One that reads the clock is
 //! made again for each statement.
 
-use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -13,10 +12,10 @@ use std::sync::Arc;
 use tributary_io::{Location, SourceRequest};
 use tributary_plan::{DatasetName, Error, Node, Origin, Plan, Result, Settings, Source, View};
 use tributary_sql::ast::{Name, Query, SqlFunction};
-use tributary_sql::{Relation, Resolver};
 
 use super::Session;
-use crate::warehouse::{TableDefinition, is_delta, path_of};
+use super::lookup::Lookup;
+use crate::warehouse::path_of;
 
 /// Keyed by names in lower case.
 #[derive(Clone, Default)]
@@ -28,16 +27,16 @@ pub(super) struct Catalog {
 }
 
 #[derive(Clone)]
-struct Entry {
+pub(super) struct Entry {
     name: Name,
     definition: Definition,
     /// Those in force when it was defined.
     settings: Arc<Settings>,
     database: String,
-    view: Option<Arc<View>>,
+    pub view: Option<Arc<View>>,
     /// The keys of the views that its definition names.
     reads: BTreeSet<String>,
-    reads_clock: bool,
+    pub reads_clock: bool,
     /// The statement that has defined it on a backend too.
     statement: Option<Origin>,
 }
@@ -77,6 +76,13 @@ impl Catalog {
     fn forget(&mut self, key: &str) {
         for dependent in self.dependents(key) {
             self.views.entry(dependent).and_modify(|it| it.view = None);
+        }
+    }
+
+    fn forget_all(&mut self, is_affected: impl Fn(&Entry) -> bool) {
+        let affected = self.views.iter().filter(|(_, entry)| is_affected(entry));
+        for key in Vec::from_iter(affected.map(|(key, _)| key.clone())) {
+            self.forget(&key);
         }
     }
 }
@@ -182,22 +188,13 @@ impl Session {
         let is_stale = |entry: &&Entry| {
             entry.view.is_none() && !matches!(entry.definition, Definition::Query(..))
         };
-        let stale = Vec::from_iter(
-            self.0
-                .catalog
-                .lock()
-                .views
-                .values()
-                .filter(is_stale)
-                .cloned(),
-        );
+        let catalog = self.0.catalog.lock();
+        let stale = Vec::from_iter(catalog.views.values().filter(is_stale).cloned());
+        drop(catalog);
         for mut entry in stale {
             self.make_view(&mut entry)?;
-            self.0
-                .catalog
-                .lock()
-                .views
-                .insert(entry.name.to_lowercase(), entry);
+            let key = entry.name.to_lowercase();
+            self.0.catalog.lock().views.insert(key, entry);
         }
         Ok(())
     }
@@ -219,11 +216,7 @@ impl Session {
             affected
         };
         let mut catalog = self.0.catalog.lock();
-        let views = catalog.views.iter();
-        let affected = views.filter(|(_, entry)| entry.view.as_ref().is_some_and(is_affected));
-        for key in affected.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            catalog.forget(&key);
-        }
+        catalog.forget_all(|entry| entry.view.as_ref().is_some_and(is_affected));
     }
 
     /// The same for every view of a database or a Kafka cluster.
@@ -233,14 +226,24 @@ impl Session {
                 .is_some_and(|dataset| dataset.namespace == namespace),
             _ => false,
         };
-        let mut catalog = self.0.catalog.lock();
-        let affected = catalog.views.iter().filter(|(_, entry)| is_there(entry));
-        for key in affected.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-            catalog.forget(&key);
-        }
+        self.0.catalog.lock().forget_all(is_there);
     }
 
-    fn make_view(&self, entry: &mut Entry) -> Result<Arc<View>> {
+    /// Made again if it was forgotten, or if it reads the clock and the time is another.
+    pub(super) fn current_view(&self, key: &str, now: i64) -> Result<Option<Entry>> {
+        let Some(mut entry) = self.0.catalog.lock().views.get(key).cloned() else {
+            return Ok(None);
+        };
+        if entry.view.is_none() || entry.reads_clock && entry.settings.now != now {
+            Arc::make_mut(&mut entry.settings).now = now;
+            self.make_view(&mut entry)?;
+            let mut catalog = self.0.catalog.lock();
+            catalog.views.insert(key.to_owned(), entry.clone());
+        }
+        Ok(Some(entry))
+    }
+
+    fn make_view(&self, entry: &mut Entry) -> Result<()> {
         let settings = &entry.settings;
         let plan = match &entry.definition {
             Definition::Query(query, names) => {
@@ -269,124 +272,7 @@ impl Session {
             (Some(backend), ..) => backend.define_view(self, &entry.name, &plan)?,
         }
         let name = entry.name.clone();
-        Ok(entry.view.insert(Arc::new(View { name, plan })).clone())
-    }
-}
-
-/// The session as the resolver sees it. It notes which views were asked for.
-pub(super) struct Lookup<'a> {
-    session: &'a Session,
-    settings: &'a Settings,
-    database: String,
-    reads: RefCell<BTreeSet<String>>,
-    pub reads_clock: Cell<bool>,
-}
-
-impl<'a> Lookup<'a> {
-    pub fn new(session: &'a Session, settings: &'a Settings, database: String) -> Self {
-        Self {
-            session,
-            settings,
-            database,
-            reads: RefCell::default(),
-            reads_clock: Cell::new(false),
-        }
-    }
-
-    pub fn resolve(
-        &self,
-        resolve: impl FnOnce(&mut Resolver) -> Result<Relation>,
-    ) -> Result<Relation> {
-        let functions = self.session.0.functions.read().clone();
-        resolve(&mut Resolver::new(self, &functions, self.settings))
-    }
-}
-
-impl tributary_sql::Catalog for Lookup<'_> {
-    fn view(&self, name: &str) -> Result<Option<Arc<View>>> {
-        let (key, catalog) = (name.to_lowercase(), &self.session.0.catalog);
-        let Some(mut entry) = catalog.lock().views.get(&key).cloned() else {
-            return Ok(None);
-        };
-        let now = self.settings.now;
-        if entry.view.is_none() || entry.reads_clock && entry.settings.now != now {
-            Arc::make_mut(&mut entry.settings).now = now;
-            self.session.make_view(&mut entry)?;
-            catalog.lock().views.insert(key.clone(), entry.clone());
-        }
-        self.reads.borrow_mut().insert(key);
-        self.reads_clock.update(|reads| reads || entry.reads_clock);
-        Ok(entry.view)
-    }
-
-    fn view_names(&self) -> Vec<String> {
-        self.session.relation_names()
-    }
-
-    fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
-        self.session.0.catalog.lock().functions.get(name).cloned()
-    }
-
-    fn note_clock_is_read(&self) {
-        self.reads_clock.set(true);
-    }
-
-    fn table(&self, name: &[Name]) -> Result<Option<Arc<dyn Source>>> {
-        if let Some(backend) = self.session.backend() {
-            return self.session.catalog_table(&**backend, name);
-        }
-        // What cannot be a table's name is no table.
-        let Ok(place) = self.session.place(name, &self.database) else {
-            return Ok(None);
-        };
-        let open = |table: TableDefinition| self.session.open(&table.files(&place)?, self.settings);
-        self.session.definition(&place)?.map(open).transpose()
-    }
-
-    fn table_as_of(&self, name: &[Name], option: &str, point: &str) -> Result<Arc<dyn Source>> {
-        let session = self.session;
-        if session.has_backend() {
-            let help = format!("read the table with the option `{option}`");
-            return Err(Error::unsupported("AS OF on a cluster").with_help(help));
-        }
-        let files = match name {
-            [view] if session.0.catalog.lock().has_view(view) => None,
-            [format, path] if is_delta(format) => Some(SourceRequest {
-                format: format.to_string(),
-                paths: vec![path.to_string()],
-                ..SourceRequest::default()
-            }),
-            _ => {
-                let place = session.place(name, &self.database)?;
-                let table = session.definition(&place)?;
-                Some(
-                    table
-                        .ok_or_else(|| session.no_such_table(&place))?
-                        .files(&place)?,
-                )
-            }
-        };
-        let refusal = || Error::unsupported("AS OF on other than a Delta table");
-        let mut files = files
-            .filter(|it| is_delta(&it.format))
-            .ok_or_else(refusal)?;
-        files.options.set(option, point);
-        session.open(&files, self.settings)
-    }
-
-    fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
-        if let Some(backend) = self.session.backend() {
-            self.session.check_is_committed(Path::new(path))?;
-            return backend.files(self.session, format, path);
-        }
-        let files = SourceRequest {
-            format: format.to_owned(),
-            paths: vec![path.to_owned()],
-            ..SourceRequest::default()
-        };
-        match self.session.open(&files, self.settings) {
-            Err(error) if error.class() == Some("DATA_SOURCE_NOT_FOUND") => Ok(None),
-            opened => opened.map(Some),
-        }
+        entry.view = Some(Arc::new(View { name, plan }));
+        Ok(())
     }
 }

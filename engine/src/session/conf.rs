@@ -84,6 +84,8 @@ const TUNING: [&str; 28] = [
 #[derive(Clone, Default)]
 pub(super) struct Conf {
     values: BTreeMap<String, String>,
+    /// Those that the session started with, which `RESET` goes back to.
+    initial: BTreeMap<String, String>,
     settings: Settings,
     /// How many callers want the clock to stand still.
     clock_stops: usize,
@@ -92,6 +94,15 @@ pub(super) struct Conf {
 }
 
 impl Conf {
+    pub fn new(values: &[(String, String)]) -> Result<Self> {
+        let mut conf = Self::default();
+        for (key, value) in values {
+            conf.set(key, value)?;
+        }
+        conf.initial = conf.values.clone();
+        Ok(conf)
+    }
+
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let (key, value) = (crate::substitution::unscoped(key.trim()), value.trim());
         apply(&mut self.settings, key, value)?;
@@ -101,10 +112,14 @@ impl Conf {
 
     /// Without a key, all of them.
     pub fn reset(&mut self, key: Option<&str>) -> Result<()> {
+        let is_reset = |known: &str| key.is_none_or(|key| key == known);
+        self.values.retain(|known, _| !is_reset(known));
+        let initial = self.initial.clone().into_iter();
         self.values
-            .retain(|known, _| key.is_some_and(|key| key != known));
+            .extend(initial.filter(|(known, _)| is_reset(known)));
         self.settings = Settings {
             now: self.settings.now,
+            seeds: self.settings.seeds.clone(),
             ..Settings::default()
         };
         let mut values = self.values.iter();
@@ -172,7 +187,14 @@ fn apply(settings: &mut Settings, key: &str, value: &str) -> Result<()> {
             .filter(|it| (1..=1 << 30).contains(it));
         count.ok_or_else(|| invalid("a whole number from 1 to 2^30"))
     };
+    let one_of = |words: [&str; 2]| match words.iter().any(|it| it.eq_ignore_ascii_case(value)) {
+        true => Ok(()),
+        false => Err(invalid(&words.join(" or "))),
+    };
     match key {
+        // A typo must not pass for `static`, which drops the partitions that `dynamic` keeps.
+        "spark.sql.sources.partitionOverwriteMode" => one_of(["static", "dynamic"])?,
+        "spark.sql.streaming.schemaInference" => one_of(["true", "false"])?,
         "spark.sql.ansi.enabled" => {
             settings.ansi =
                 parse_boolean(value.as_bytes()).ok_or_else(|| invalid("true or false"))?;
@@ -234,10 +256,8 @@ fn check_is_harmless(key: &str, value: &str) -> Result<()> {
     let error = Error::unsupported(format!("the setting `{key}`"));
     let short = |key: &'static str| key.rsplit_once("sql.").map_or(key, |(_, rest)| rest);
     let meant = tributary_plan::nearest(key.trim_start_matches("spark.sql."), honoured.map(short));
-    Err(
-        match honoured.iter().find(|key| Some(short(key)) == meant) {
-            Some(meant) => error.with_help(format!("did you mean `{meant}`?")),
-            None => error,
-        },
-    )
+    match honoured.iter().find(|key| Some(short(key)) == meant) {
+        Some(meant) => Err(error.with_help(format!("did you mean `{meant}`?"))),
+        None => Err(error),
+    }
 }

@@ -51,7 +51,7 @@ impl Session {
 
     pub(super) fn show_settings(&self, key: Option<String>) -> Result<DataFrame> {
         let keys = key.map_or_else(|| self.0.conf.read().keys(), |key| vec![key]);
-        let redactor = crate::events::redactor(self);
+        let redactor = self.redactor();
         let row = |key: &String| {
             let is_secret = redactor.suggests_secret(key) || key.contains(".headers.");
             match self.get(key) {

@@ -4,6 +4,7 @@ mod catalog;
 mod conf;
 mod formats;
 mod listing;
+mod lookup;
 mod pending;
 mod statements;
 
@@ -25,8 +26,9 @@ pub use pending::NEEDS_COMMIT;
 use crate::backend::Backend;
 use crate::memory::MemorySource;
 use crate::{DataFrame, DataFrameReader};
-use catalog::{Catalog, Lookup};
+use catalog::Catalog;
 use conf::Conf;
+use lookup::Lookup;
 
 /// Cheap to clone and safe to share between threads. Clones share everything.
 #[derive(Clone)]
@@ -79,10 +81,7 @@ impl SessionBuilder {
 
     /// Starts the threads. It fails on a key that [`Session::set`] would refuse.
     pub fn build(self) -> Result<Session> {
-        let mut conf = Conf::default();
-        for (key, value) in &self.conf {
-            conf.set(key, value)?;
-        }
+        let conf = Conf::new(&self.conf)?;
         Ok(Session(Arc::new(Shared {
             runtime: Runtime::new(self.threads, self.memory_limit)?,
             conf: RwLock::new(conf),
@@ -104,6 +103,14 @@ impl Session {
         Self::builder().build()
     }
 
+    /// For a session with other threads, memory or settings.
+    ///
+    /// ```
+    /// let builder = tributary::Session::builder().threads(1).memory_limit(64 << 20);
+    /// let session = builder.config("spark.sql.ansi.enabled", "false").build()?;
+    /// assert_eq!(session.sql("SELECT 1 / 0")?.rows()?, [[tributary::Value::Null]]);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn builder() -> SessionBuilder {
         SessionBuilder::default()
     }
@@ -115,6 +122,7 @@ impl Session {
     }
 
     /// As [`Session::set`], unless the key has been set already.
+    #[doc(hidden)]
     pub fn set_if_unset(&self, key: &str, value: &str) -> Result<()> {
         let mut conf = self.0.conf.write();
         match conf.keys().iter().any(|known| known == key) {
@@ -149,11 +157,22 @@ impl Session {
 
     /// As [`Session::set_clock`], for a time as SQL writes it. Without a zone of its own, it is in
     /// the session's, even if that is set later.
+    #[doc(hidden)]
     pub fn set_wall_clock(&self, timestamp: &str) -> Result<()> {
         self.0.conf.write().set_wall_clock(timestamp)
     }
 
     /// Sends the lineage events of every later action to `listener`.
+    ///
+    /// ```
+    /// use tributary::lineage::{EventType, MemoryListener};
+    ///
+    /// let (session, listener) = (tributary::Session::new()?, MemoryListener::default());
+    /// session.add_listener(listener.clone());
+    /// session.range(0..3)?.count()?;
+    /// assert_eq!(listener.events()[1].event_type, EventType::Complete);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn add_listener(&self, listener: impl Listener + 'static) {
         self.0.listeners.write().push(Arc::new(listener));
     }
@@ -177,6 +196,7 @@ impl Session {
 
     /// Adds a function that turns a message's bytes into a value, which must be of this type. A null
     /// stays null.
+    #[doc(hidden)]
     pub fn register_decoder(
         &self,
         name: &str,
@@ -205,14 +225,15 @@ impl Session {
     pub fn table(&self, name: &str) -> Result<DataFrame> {
         let parts = match self.0.catalog.lock().has_view(name) {
             true => vec![name.into()],
-            false => crate::column::name_parts(name),
+            false => crate::names::name_parts(name),
         };
         self.named_table(&parts)
     }
 
     /// The warehouse's table, even where a temporary view has its name.
+    #[doc(hidden)]
     pub fn stored_table(&self, name: &str) -> Result<DataFrame> {
-        let mut parts = crate::column::name_parts(name);
+        let mut parts = crate::names::name_parts(name);
         if parts.len() == 1 {
             parts.insert(0, self.database().into());
         }
@@ -232,12 +253,14 @@ impl Session {
     }
 
     /// The temporary views, and then the current database's tables.
+    #[doc(hidden)]
     pub fn relation_names(&self) -> Vec<String> {
         let views = self.0.catalog.lock().view_names();
         [views, self.table_names()].concat()
     }
 
     /// The built-in functions and the session's own, in order.
+    #[doc(hidden)]
     pub fn function_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self.0.catalog.lock().functions.keys().cloned().collect();
         let built_in = self.0.functions.read();
@@ -268,14 +291,23 @@ impl Session {
         self.0.runtime.progress()
     }
 
-    /// Makes the running queries fail soon, with nothing written.
+    /// Makes the running queries fail soon, with nothing written. If none is running, the next fails.
+    ///
+    /// ```
+    /// let session = tributary::Session::new()?;
+    /// session.cancel();
+    /// let numbers = session.range(0..3)?;
+    /// assert!(numbers.count().is_err());
+    /// assert_eq!(numbers.count()?, 3);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn cancel(&self) {
         self.0.runtime.cancel();
     }
 
     /// Takes back a [`Session::cancel`] that came when nothing was running.
     pub fn resume(&self) {
-        let _ = self.0.runtime.install(|| Ok(()));
+        self.0.runtime.resume();
     }
 
     /// Ends every open stream, and any opened later, once its batch in hand is committed. It says
@@ -305,6 +337,7 @@ impl Session {
     }
 
     /// The same rows, as a frame of this session.
+    #[doc(hidden)]
     pub fn adopt(&self, frame: &DataFrame) -> DataFrame {
         DataFrame::new(self, frame.relation())
     }

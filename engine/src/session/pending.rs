@@ -68,6 +68,7 @@ fn check_apart(path: &Path, pending: &[PathBuf]) -> Result<()> {
 impl Session {
     /// Notes an output that will be run later. Until [`Session::forget_deferred`], what would read
     /// or write its place fails with [`NEEDS_COMMIT`].
+    #[doc(hidden)]
     pub fn defer(&self, output: &Output) -> Result<()> {
         let read = crate::events::inputs(std::slice::from_ref(output));
         if let Some(sink) = output.sink() {
@@ -90,6 +91,7 @@ impl Session {
         Ok(())
     }
 
+    #[doc(hidden)]
     pub fn forget_deferred(&self) {
         let mut pending = self.pending();
         pending.written.clear();
@@ -98,6 +100,7 @@ impl Session {
 
     /// While `work` runs, statements make and drop tables only in this session's mind, and one that
     /// makes a table takes it that the table is not there yet.
+    #[doc(hidden)]
     pub fn rehearsing<T>(&self, work: impl FnOnce() -> T) -> T {
         let outer = self.pending().planned.clone();
         self.pending().planned.get_or_insert_default();

@@ -11,27 +11,25 @@ use crate::{DataFrame, DataFrameWriter, ExplainMode};
 
 impl Session {
     /// Runs statements separated by `;`, and gives the last one's result. Commands take effect at
-    /// once; a query only becomes a frame.
+    /// once; a query only becomes a frame. `${key}` is what `SET` gave it, earlier in the script or
+    /// in the session.
+    ///
+    /// ```
+    /// let session = tributary::Session::new()?;
+    /// let frame = session.sql("SET n=3; SELECT * FROM range(${n})")?;
+    /// assert_eq!(frame.count()?, 3);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
     pub fn sql(&self, text: &str) -> Result<DataFrame> {
-        self.sql_from(&self.expand(&SourceText::new(text))?)
-    }
-
-    /// Replaces each `${key}` by what `SET` gave it, earlier in the script or in the session.
-    pub fn expand(&self, script: &Arc<SourceText>) -> Result<Arc<SourceText>> {
-        crate::expand_script(script, |key| {
+        let script = crate::expand_script(&SourceText::new(text), |key| {
             self.get(key).ok_or_else(|| {
-                Error::plain(format!("the variable `{key}` is not set")).with_help(format!(
-                    "write SET {key}=VALUE first, or `$${{` for a literal `${{`"
-                ))
+                let help = format!("write SET {key}=VALUE first, or `$${{` for a literal `${{`");
+                Error::plain(format!("the variable `{key}` is not set")).with_help(help)
             })
-        })
-    }
-
-    /// As [`Session::sql`], for text that knows its file and its variables.
-    pub fn sql_from(&self, source: &Arc<SourceText>) -> Result<DataFrame> {
+        })?;
         self.runtime().install(|| {
             let mut last = None;
-            for statement in self.parse(source)? {
+            for statement in self.parse(&script)? {
                 last = self.execute(&statement)?;
             }
             let nothing = || self.frame(|_| Ok(Plan::values(Vec::new(), Vec::new()).into()));
@@ -39,6 +37,8 @@ impl Session {
         })
     }
 
+    /// The statements of a script whose variables have been replaced.
+    #[doc(hidden)]
     pub fn parse(&self, source: &Arc<SourceText>) -> Result<Vec<Statement>> {
         self.runtime().install(|| match self.backend() {
             Some(backend) if !backend.is_planned() => tributary_sql::parse_script_leniently(source),
@@ -47,15 +47,21 @@ impl Session {
     }
 
     /// Runs a command, or makes a frame of a statement that gives rows.
+    #[doc(hidden)]
     pub fn execute(&self, statement: &Statement) -> Result<Option<DataFrame>> {
-        let executed = self.runtime().install(|| match self.backend() {
-            Some(backend) => self.execute_on(&**backend, statement),
-            None => self.execute_here(statement),
+        let executed = self.runtime().install(|| {
+            // A `DROP TABLE` computes no rows, and would not notice.
+            self.runtime().check_cancelled()?;
+            match self.backend() {
+                Some(backend) => self.execute_on(&**backend, statement),
+                None => self.execute_here(statement),
+            }
         });
         executed.map_err(|error| error.at(&statement.origin))
     }
 
     /// The plan of a query or of a write. Nothing is written.
+    #[doc(hidden)]
     pub fn explain(&self, statement: &Statement, mode: ExplainMode) -> Result<String> {
         if let StatementKind::Query(query) = &statement.kind {
             return self.query(query, &statement.origin)?.explain(mode);
@@ -67,6 +73,7 @@ impl Session {
     }
 
     /// The write that a statement stands for, not yet run; `None` if it has no rows to write.
+    #[doc(hidden)]
     pub fn writer(&self, statement: &Statement) -> Result<Option<DataFrameWriter>> {
         let writer = self.runtime().install(|| match &statement.kind {
             StatementKind::WriteDirectory {
@@ -103,6 +110,9 @@ impl Session {
             StatementKind::DropView { name, if_exists } => {
                 if !self.drop_view(name) && !if_exists {
                     self.table(name)?;
+                    let message = format!("`{name}` is a table, not a view");
+                    let error = Error::new("WRONG_COMMAND_FOR_OBJECT_TYPE", message);
+                    return Err(error.with_help("use DROP TABLE"));
                 }
             }
             StatementKind::CreateFunction { function, replace } => {
@@ -130,16 +140,9 @@ impl Session {
                 self.run(self.action(query_origin), outputs)?;
             }
             StatementKind::CreateTable(table) => self.create_table(table)?,
-            StatementKind::DropTable { name, .. } if matches!(&name[..], [view] if self.drop_view(view)) =>
-                {}
-            StatementKind::DropTable { name, if_exists } => match self.drop_table(name) {
-                Err(error) if error.class() == Some("TABLE_OR_VIEW_NOT_FOUND") => {
-                    if !if_exists && !self.pending().is_rehearsal() {
-                        return Err(error);
-                    }
-                }
-                dropped => dropped?,
-            },
+            StatementKind::DropTable { name, if_exists } => {
+                self.drop_view_or_table(name, *if_exists)?;
+            }
             StatementKind::CreateDatabase {
                 name,
                 if_not_exists,
@@ -163,6 +166,21 @@ impl Session {
             }
         }
         Ok(None)
+    }
+
+    fn drop_view_or_table(&self, name: &[Name], if_exists: bool) -> Result<()> {
+        if let [view] = name
+            && self.drop_view(view)
+        {
+            return Ok(());
+        }
+        let may_be_missing = if_exists || self.pending().is_rehearsal();
+        match self.drop_table(name) {
+            Err(error) if may_be_missing && error.class() == Some("TABLE_OR_VIEW_NOT_FOUND") => {
+                Ok(())
+            }
+            dropped => dropped,
+        }
     }
 
     pub(crate) fn query(&self, query: &Query, origin: &Origin) -> Result<DataFrame> {

@@ -140,14 +140,14 @@ impl Session {
     /// The files that are added to a table of the warehouse, and those that it has.
     pub fn stream_table(&self, name: &str) -> Result<StreamInput> {
         if let Some(backend) = self.backend() {
-            let source = || backend.stream_table(self, &crate::column::name_parts(name));
+            let source = || backend.stream_table(self, &crate::names::name_parts(name));
             return Ok(StreamInput::on_backend(
                 self,
                 "table",
                 self.runtime().install(source)?,
             ));
         }
-        let place = self.place(&crate::column::name_parts(name), &self.database())?;
+        let place = self.place(&crate::names::name_parts(name), &self.database())?;
         let table = self.definition(&place)?;
         let request = table
             .ok_or_else(|| self.no_such_table(&place))?

@@ -26,6 +26,7 @@ use tributary_lineage::facets::StreamProgress;
 use tributary_plan::{Error, Origin, Plan, Result, SaveMode, Sink};
 
 pub use batch::{MicroBatch, PlannedBatch};
+#[doc(hidden)]
 pub use checkpoint::RECORD as CHECKPOINT_FILE;
 pub use input::StreamInput;
 pub(crate) use trigger::Running;
@@ -76,9 +77,13 @@ impl std::str::FromStr for OutputMode {
 /// All that makes a stream, but for its query and its output.
 #[derive(Default)]
 pub struct StreamSetup {
+    /// Its name in lineage, and the files that it may not overwrite.
     pub action: Action,
+    /// [`MicroBatch::input`] knows them by position.
     pub inputs: Vec<StreamInput>,
+    /// Which rows each batch writes.
     pub mode: OutputMode,
+    /// When batches run.
     pub trigger: Trigger,
     /// Without one, each run starts from the beginning.
     pub checkpoint: Option<PathBuf>,

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tributary_plan::{Error, Result};
 
+/// When a stream runs its batches, and whether it ends by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
     /// A batch at most this often, for as long as the stream is not stopped.
@@ -61,6 +62,7 @@ impl FromStr for Trigger {
 pub struct StopSignal(Arc<(Mutex<bool>, Condvar)>);
 
 impl StopSignal {
+    /// Returns at once.
     pub fn stop(&self) {
         *self.0.0.lock() = true;
         self.0.1.notify_all();

@@ -1,29 +1,14 @@
 //! Writing to a table: which column goes where, and Spark's ANSI rules for storing a value.
 
-use tributary_io::SinkRequest;
-use tributary_plan::{Error, Result, SaveMode};
+use tributary_io::SourceRequest;
+use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema};
 use tributary_sql::ast::{Expression, Insert, Kind, Name, same_name};
 
-use super::*;
+use super::{DEFINITION_FILE, TableDefinition, TablePlace, already_exists, is_delta, local};
 use crate::backend::TableWrite;
-use crate::column::name_parts;
 use crate::hooked::Hook;
-use crate::{DataFrame, DataFrameWriter};
-
-impl TableDefinition {
-    pub(super) fn request(&self, place: &TablePlace, mode: SaveMode) -> SinkRequest {
-        let mut options = self.options_without(&ONLY_FOR_READING);
-        options.set("path", self.path(place));
-        SinkRequest {
-            format: self.format.clone(),
-            path: self.path(place),
-            options,
-            mode,
-            partition_by: self.partition_by.clone(),
-            ..SinkRequest::default()
-        }
-    }
-}
+use crate::names::name_parts;
+use crate::{DataFrame, DataFrameWriter, Session};
 
 impl DataFrameWriter {
     /// Makes the warehouse table `name` or `database.name` the place to write to. An append matches
@@ -152,10 +137,8 @@ impl Session {
         let place = self.place(&insert.table, &self.database())?;
         let table = self.definition(&place)?;
         let table = table.ok_or_else(|| self.no_such_table(&place))?;
-        let (schema, frame) = (
-            self.columns_of(&table, &place)?,
-            self.query(&insert.query, &insert.query_origin)?,
-        );
+        let schema = self.columns_of(&table, &place)?;
+        let frame = self.query(&insert.query, &insert.query_origin)?;
         let fixed = fixed_keys(insert, &table, &schema)?;
         let values = named_values(insert, &frame, &schema, &fixed)?;
         let mode = save_mode(insert);
@@ -181,7 +164,7 @@ impl Session {
         &self,
         insert: &Insert,
         view: &str,
-        request: &tributary_io::SourceRequest,
+        request: &SourceRequest,
     ) -> Result<DataFrameWriter> {
         if !insert.partition.is_empty() {
             return Err(Error::unsupported("PARTITION in an INSERT into a view"));

@@ -2,12 +2,14 @@
 
 use std::fs;
 
-use tributary_io::SinkRequest;
-use tributary_plan::{Error, Result, SaveMode, Source};
+use tributary_io::{Location, SinkRequest, SourceRequest};
+use tributary_plan::{Error, Result, SaveMode, Schema, Source};
 use tributary_sql::ast::{CreateTable, Name};
 
-use super::*;
-use crate::DataFrameWriter;
+use super::{
+    DEFAULT_DATABASE, TableDefinition, TablePlace, already_exists, is_delta, local, path_of,
+};
+use crate::{DataFrameWriter, Session};
 
 /// Makes a database's folder be there, in a store that has no empty ones.
 const DATABASE_MARK: &str = "_database";

@@ -263,9 +263,12 @@ impl Loader {
             entry.take("mode");
             let rows = entry.text("numRows")?.map(|it| it.text.parse()).transpose();
             let rows = rows.map_err(|_| Error::plain("`numRows` must be a whole number"))?;
-            let is_whole = entry.text("truncate")?.is_some_and(|it| it.text == "false");
+            let truncate = entry.text("truncate")?;
+            let truncate = truncate.map_or(Ok(true), |it| it.text.to_lowercase().parse());
+            let truncate =
+                truncate.map_err(|_| Error::plain("`truncate` must be true or false"))?;
             entry.finish()?;
-            let kind = StepKind::show(rows, !is_whole);
+            let kind = StepKind::show(rows, truncate);
             self.printed.push(Step {
                 id,
                 kind,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tributary::plan::{Origin, SourceText};
 use tributary::{Error, Result};
 
-use crate::run::read_source;
+use crate::read_source;
 
 /// Of objects, arrays, dotted keys and includes.
 pub const MOST_NESTING: usize = 64;

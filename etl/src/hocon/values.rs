@@ -86,13 +86,11 @@ impl<'a> Document<'a> {
 
     /// `None` if it is only optional references to nothing.
     fn value(&self, assignment: &Assignment, place: Place) -> Result<Option<Value>> {
-        let (origin, place) = (
-            &assignment.origin,
-            Place {
-                depth: place.depth + 1,
-                ..place
-            },
-        );
+        let origin = &assignment.origin;
+        let place = Place {
+            depth: place.depth + 1,
+            ..place
+        };
         if place.depth > 2 * MOST_NESTING || self.work.get() > MOST_WORK {
             return Err(
                 Error::plain("the references here form a cycle, or grow too large").at(origin),
@@ -167,10 +165,8 @@ impl<'a> Document<'a> {
     /// From `--var`, else the document, else the environment.
     fn reference(&self, path: &[String], is_optional: bool, place: Place) -> Result<Option<Kind>> {
         let (own, position) = place.within;
-        let (name, path) = (
-            path.join("."),
-            if path.is_empty() { &own.path } else { path },
-        );
+        let name = path.join(".");
+        let path = if path.is_empty() { &own.path } else { path };
         if !self.variables.is_given(&name) {
             // A field that refers to itself means its earlier value.
             let count = if path.starts_with(&own.path) {

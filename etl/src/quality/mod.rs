@@ -101,6 +101,11 @@ pub(crate) struct Measured<'a> {
 }
 
 impl Quality {
+    /// The views of results that it defines.
+    pub(crate) fn view_names(&self) -> impl Iterator<Item = &String> {
+        self.analysis.iter().chain(&self.verification)
+    }
+
     /// Defines the views of results. No row is read.
     pub(crate) fn plan<'a>(&'a self, session: &Session, id: &'a str) -> Result<Measured<'a>> {
         let rules = || {

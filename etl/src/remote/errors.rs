@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::error::Error as _;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use prost::Message;
 use tonic::{Code, Status};
 use tributary::Error;
@@ -208,7 +208,7 @@ fn place(context: &QueryContext, queries: &[Origin]) -> Option<Origin> {
 /// An error's class is static, and Spark has only so many.
 fn interned(class: &str) -> &'static str {
     static CLASSES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut classes = CLASSES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut classes = CLASSES.lock();
     let known = classes
         .get(class)
         .copied()

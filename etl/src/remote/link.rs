@@ -177,13 +177,11 @@ impl Link {
         command: Command,
         find: fn(ExecuteResponse) -> Option<T>,
     ) -> Result<Option<T>> {
-        let (plan, mut found) = (
-            proto::Plan {
-                root: None,
-                command: Some(command),
-            },
-            None,
-        );
+        let plan = proto::Plan {
+            root: None,
+            command: Some(command),
+        };
+        let mut found = None;
         self.ask(|client| {
             client.execute(&self.session, plan, &mut |response| {
                 found = found.take().or_else(|| find(response));

@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tributary::plan::{DatasetName, Source};
-use tributary::{Result, Value};
+use tributary::{Result, Value, names};
 
 use super::link::{Link, sql};
 use super::proto::Relation;
 use super::read::RemoteSource;
 use crate::sql::identifier;
 
-pub(super) fn quoted(name: &[Arc<str>]) -> String {
-    Vec::from_iter(name.iter().map(|part| identifier(part))).join(".")
-}
-
 impl Link {
     pub fn table(&self, name: &[Arc<str>]) -> Result<Option<Arc<dyn Source>>> {
-        self.table_read_by(name, sql(format!("SELECT * FROM {}", quoted(name))))
+        self.table_read_by(
+            name,
+            sql(format!("SELECT * FROM {}", names::qualified(name))),
+        )
     }
 
     pub fn table_read_by(
@@ -53,7 +52,7 @@ impl Link {
                     .map_or(("", name), |(last, rest)| (last, rest));
                 let database = match database {
                     [] => self.current_database()?,
-                    named => quoted(named),
+                    named => names::qualified(named),
                 };
                 let database = self.described(&format!("DATABASE {database}"))?;
                 let folder = database.and_then(|mut it| it.remove("Location"));
@@ -78,7 +77,7 @@ impl Link {
                 self.current_database()?,
                 identifier(table)
             )),
-            _ => Ok(quoted(name)),
+            _ => Ok(names::qualified(name)),
         }
     }
 

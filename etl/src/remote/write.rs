@@ -42,10 +42,8 @@ pub(super) struct RemoteSink {
 impl RemoteSink {
     pub fn new(link: Link, write: Write) -> Result<Self> {
         let request = &write.request;
-        let (format, mut options) = (
-            format_name(&request.format),
-            paths::spark_options(&request.options)?,
-        );
+        let format = format_name(&request.format);
+        let mut options = paths::spark_options(&request.options)?;
         let path = Some(request.path.clone()).filter(|it| !it.is_empty());
         let dataset = match (&write.table, &path) {
             (Some(table), None) => link.table_dataset(&table.name)?,
@@ -316,10 +314,6 @@ impl Sink for RemoteSink {
                 )),
             _ => Ok(()),
         }
-    }
-
-    fn recover(&self) -> Result<()> {
-        Ok(())
     }
 
     fn stage(&self, schema: &Schema, _: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tributary::plan::SourceText;
 use tributary::{Error, Result, SaveMode};
 
-use crate::registry::{Framing, Registered};
+use crate::schemas::{Framing, Registered};
 use crate::{
     Conversion, DeclaredSchema, Files, Input, InputKind, Job, Mock, Output, Setting, Step,
     StepKind, Streaming, Variables, Watermark, comma_list, schemas,
@@ -150,6 +150,7 @@ impl Loader<'_> {
             Some((_, schema)) => Ok(Some(schema.clone())),
             None => Err(
                 Error::plain(format!("there is no schema `{}`", written.0.value))
+                    .with_help("name the `id` of an entry under `schemas`")
                     .suggesting(&id, self.schemas.iter().map(|(id, _)| id))
                     .at(&self.origin(written)),
             ),
@@ -276,10 +277,8 @@ impl Loader<'_> {
             ],
         )?;
         let needed = |name| self.text(&self.needed(id, options, name)?);
-        let (columns, aliases) = (
-            comma_list(&needed("columns")?),
-            comma_list(&needed("alias")?),
-        );
+        let columns = comma_list(&needed("columns")?);
+        let aliases = comma_list(&needed("alias")?);
         if columns.len() != aliases.len() {
             return Err(
                 Error::plain("`columns` and `alias` must be lists of one length")

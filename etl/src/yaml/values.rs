@@ -10,6 +10,9 @@ use super::Loader;
 use super::file::Options;
 use super::shapes::Text;
 
+const QUOTING_HELP: &str =
+    "inside braces and brackets, a value with `,` or `${` in it needs quotes";
+
 impl Loader<'_> {
     /// Each value as it was typed.
     pub fn options<'o>(
@@ -30,13 +33,17 @@ impl Loader<'_> {
 
     pub fn check_options(&self, options: &Option<Options>, known: &[&str]) -> Result<()> {
         let mut options = self.options(options);
-        match options.find(|(key, _)| !known.iter().any(|name| name.eq_ignore_ascii_case(key))) {
-            None => Ok(()),
-            Some((key, value)) => Err(Error::plain(format!("unknown option `{key}`"))
-                .with_help(format!("the options here are {}", known.join(", ")))
-                .suggesting(key, known)
-                .at(&self.origin(&value))),
-        }
+        let is_known = |key: &str| known.iter().any(|name| name.eq_ignore_ascii_case(key));
+        let Some((key, value)) = options.find(|(key, _)| !is_known(key)) else {
+            return Ok(());
+        };
+        // Such a key is most likely what followed a comma in the value before it.
+        let help = match key.contains(' ') {
+            true => QUOTING_HELP.to_owned(),
+            false => format!("the options here are {}", known.join(", ")),
+        };
+        let error = Error::plain(format!("unknown option `{key}`")).with_help(help);
+        Err(error.suggesting(key, known).at(&self.origin(&value)))
     }
 
     pub fn option(&self, options: &Option<Options>, name: &str) -> Option<Text> {
@@ -123,26 +130,61 @@ impl Loader<'_> {
 
     pub fn place(&self, location: Location) -> Origin {
         let (span, text) = (location.span(), &self.source.text);
-        let start = span.byte_offset().unwrap_or(0);
-        let end = start + span.byte_len().unwrap_or(0);
-        let [start, end] = [start, end].map(|offset| text.floor_char_boundary(offset as usize));
+        let start = match span.byte_offset() {
+            Some(offset) => offset as usize,
+            None => offset_of(location, text),
+        };
+        let end = start + span.byte_len().unwrap_or(0) as usize;
+        let [start, end] = [start, end].map(|offset| text.floor_char_boundary(offset));
         Origin::new(self.source, start..end)
     }
 
     pub fn parse_error(&self, error: &serde_saphyr::Error) -> Error {
-        let described = match error.without_snippet() {
-            serde_saphyr::Error::SerdeUnknownField {
-                field, expected, ..
-            } => Error::plain(format!("unknown key `{field}`"))
-                .with_help(format!("the keys here are {}", expected.join(", ")))
-                .suggesting(field, expected),
-            // The parser's words may quote the file, which may hold secrets.
-            other => Error::plain("not a valid job file")
-                .with_detail(UserMessageFormatter.format_message(other)),
+        use serde_saphyr::Error::{SerdeUnknownField, Unexpected};
+        let origin = match error.location() {
+            Some(location) => self.place(location),
+            None => Origin::new(self.source, 0..0),
         };
-        match error.location() {
-            Some(location) => described.at(&self.place(location)),
-            None => described.at(&Origin::new(self.source, 0..0)),
-        }
+        let described = match error.without_snippet() {
+            SerdeUnknownField {
+                field, expected, ..
+            } => unknown_key(field, expected),
+            Unexpected { expected, .. } if *expected == "sequence start" => {
+                Error::plain("expected a list")
+                    .with_help("write `[a, b]`, or `- ` before each item")
+            }
+            Unexpected { expected, .. } if *expected == "mapping start" => {
+                Error::plain("not a valid job file: expected `key: value`")
+            }
+            // The parser's words may quote the file, which may hold secrets.
+            other => {
+                let detail = UserMessageFormatter.format_message(other);
+                let error = Error::plain("not a valid job file").with_detail(&*detail);
+                match detail.contains("flow") {
+                    true => error.with_help(QUOTING_HELP),
+                    false => error,
+                }
+            }
+        };
+        described.at(&origin)
     }
+}
+
+fn unknown_key(key: &str, known: &[&str]) -> Error {
+    let mut help = format!("the keys here are {}", known.join(", "));
+    if known.contains(&"options") {
+        help += "; `path`, `query` and the like go under `options`";
+    }
+    let error = Error::plain(format!("unknown key `{key}`"));
+    error.with_help(help).suggesting(key, known)
+}
+
+/// A syntax error has only a line and a column, which count from 1.
+fn offset_of(location: Location, text: &str) -> usize {
+    let lines = text.split_inclusive('\n');
+    let earlier = lines.take(location.line().saturating_sub(1) as usize);
+    let line_start: usize = earlier.map(str::len).sum();
+    let before = text[line_start..].chars();
+    let before = before.take(location.column().saturating_sub(1) as usize);
+    line_start + before.map(char::len_utf8).sum::<usize>()
 }

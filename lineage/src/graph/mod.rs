@@ -1,10 +1,11 @@
 //! The graph across jobs and runs, and the questions that can be asked of it.
 //!
 //! `history` reads logs, and keeps only the events that still say something about today's data.
-//! `build` turns those into a [`Graph`], `find` and `reach` answer questions, and `diff` compares
-//! two runs.
+//! `build` turns those into a [`Graph`], `find` and `reach` answer questions, and `diff` picks
+//! two runs and lists their `changes`.
 
 mod build;
+mod changes;
 mod diff;
 mod find;
 mod history;
@@ -17,7 +18,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use diff::{Change, ChangeKind, Comparison, Diff, Touched};
+pub use changes::{Change, ChangeKind, Touched};
+pub use diff::{Comparison, Diff};
 pub use find::Subject;
 pub use reach::{Direction, Reached, Relation, Trace};
 

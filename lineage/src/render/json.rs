@@ -28,16 +28,12 @@ pub fn trace(trace: &Trace) -> String {
             "column": graph.column(node).map(|it| &it.name),
         })
     };
-    let reached = |Reached {
-                       node,
-                       relation,
-                       distance,
-                       edge,
-                   }: &Reached| {
-        let made = graph.column(*node).and_then(|it| it.derivation.as_ref());
-        let mut found = named(*node);
-        found["relation"] = relation.name().into();
-        found["distance"] = (*distance).into();
+    let reached = |reached: &Reached| {
+        let Reached { node, edge, .. } = *reached;
+        let made = graph.column(node).and_then(|it| it.derivation.as_ref());
+        let mut found = named(node);
+        found["relation"] = reached.relation.name().into();
+        found["distance"] = reached.distance.into();
         found["expression"] = json!(made.map(|it| &it.expression));
         found["edge"] = json!({
             "from": named(edge.from),

@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::{job_names, printable};
 use crate::graph::{
-    Change, ChangeKind, Dataset, Diff, Direction, Edge, Graph, Node, Reached, Relation, Run, Trace,
+    Change, ChangeKind, Column, Dataset, Diff, Direction, Edge, Graph, Node, Reached, Relation,
+    Run, Trace,
 };
 
 /// A longer cell does not widen its column, and is cut unless it is a name.
@@ -129,62 +130,44 @@ pub fn details(graph: &Graph) -> String {
     for edge in graph.edges.iter().filter(|it| it.from.column.is_some()) {
         into.entry(edge.to).or_default().push(edge);
     }
-    for (position, dataset) in graph
-        .datasets
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| !it.written_by.is_empty())
-    {
+    for (position, dataset) in graph.datasets.iter().enumerate() {
+        if dataset.written_by.is_empty() {
+            continue;
+        }
         page.heading(&dataset.label);
-        for node in graph
-            .nodes_of(position)
-            .skip(1)
-            .chain([Node::rows(position)])
-        {
-            let edges = into.remove(&node).unwrap_or_default();
-            match graph.column(node) {
-                Some(column) if column.gone => continue,
-                Some(column) => {
-                    let made = column.derivation.clone().unwrap_or_default();
-                    let sql = formula(&made.expression, &made.step);
-                    page.row(1, [&column.name, &cut(&column.data_type), &sql]);
-                    for it in &made.via {
-                        page.row(
-                            3,
-                            [&format!(
-                                "with {} {}",
-                                it.name,
-                                formula(&it.expression, &it.step)
-                            )],
-                        );
-                    }
-                }
-                None if edges.is_empty() => continue,
-                None => page.row(1, ["its rows"]),
+        for node in graph.nodes_of(position) {
+            if let Some(column) = graph.column(node).filter(|it| !it.gone) {
+                write_column(&mut page, column);
+                write_edges(&mut page, graph, &into.remove(&node).unwrap_or_default());
             }
-            for it in dataset.conditions.iter().filter(|_| node.column.is_none()) {
-                page.row(
-                    3,
-                    [&format!(
-                        "{}: {}",
-                        it.subtype.to_lowercase(),
-                        in_step(&it.expression, &it.step)
-                    )],
-                );
+        }
+        if let Some(edges) = into.remove(&Node::rows(position)) {
+            page.row(1, ["its rows"]);
+            for it in &dataset.conditions {
+                let sql = in_step(&it.expression, &it.step);
+                page.row(3, [&format!("{}: {sql}", it.subtype.to_lowercase())]);
             }
-            for edge in edges {
-                page.row(
-                    3,
-                    [
-                        &format!("from {}", graph.label(edge.from)),
-                        edge.relation.name(),
-                        &words(edge),
-                    ],
-                );
-            }
+            write_edges(&mut page, graph, &edges);
         }
     }
     page.finish()
+}
+
+fn write_column(page: &mut Page, column: &Column) {
+    let made = column.derivation.clone().unwrap_or_default();
+    let sql = formula(&made.expression, &made.step);
+    page.row(1, [&column.name, &cut(&column.data_type), &sql]);
+    for it in &made.via {
+        let sql = formula(&it.expression, &it.step);
+        page.row(3, [&format!("with {} {sql}", it.name)]);
+    }
+}
+
+fn write_edges(page: &mut Page, graph: &Graph, edges: &[&Edge]) {
+    for edge in edges {
+        let from = format!("from {}", graph.label(edge.from));
+        page.row(3, [&from, edge.relation.name(), &words(edge)]);
+    }
 }
 
 fn in_step(sql: &str, step: &Option<String>) -> String {

@@ -149,14 +149,6 @@ impl Sink for Memory {
         SaveMode::Append
     }
 
-    fn check(&self, _: &Schema) -> Result<()> {
-        Ok(())
-    }
-
-    fn recover(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn committed_epoch(&self) -> Result<Option<u64>> {
         Ok((self.batches.lock().unwrap().len() as u64).checked_sub(1))
     }

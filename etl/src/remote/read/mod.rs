@@ -254,10 +254,8 @@ impl Link {
             .schema
             .clone()
             .unwrap_or_else(|| [Field::new("value", DataType::String)].into());
-        let (paths, settings) = (
-            [empty.path().display().to_string()],
-            self.session.settings(),
-        );
+        let paths = [empty.path().display().to_string()];
+        let settings = self.session.settings();
         tributary_io::open_source(&request.format, &paths, &options, Some(schema), &settings)
             .map(drop)
     }

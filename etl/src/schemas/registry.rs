@@ -2,14 +2,17 @@
 //! the id of the writer's schema in four bytes, and the payload.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, PoisonError, RwLock};
 
+use parking_lot::RwLock;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
 use tributary::{Error, Result, Value};
 use tributary_io::{AvroResolution, AvroSchema};
 
-use crate::schemas::{cannot_read, download, items, parse_json};
+use super::fetch::{cannot_read, download};
+use super::{items, parse_json};
 
 const MOST_REFERENCES: usize = 1_000;
 
@@ -102,12 +105,7 @@ impl Registered {
         reader: &AvroSchema,
         may_ask: bool,
     ) -> Result<Option<Arc<AvroResolution>>> {
-        if let Some(known) = self
-            .writers
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&id)
-        {
+        if let Some(known) = self.writers.read().get(&id) {
             return Ok(known.clone());
         }
         let text = match Some(id) == self.id {
@@ -122,8 +120,7 @@ impl Registered {
         };
         let writer = text.as_deref().map(AvroSchema::parse).transpose()?;
         let resolution = writer.map(|writer| Arc::new(reader.reading(&writer)));
-        let mut writers = self.writers.write().unwrap_or_else(PoisonError::into_inner);
-        writers.insert(id, resolution.clone());
+        self.writers.write().insert(id, resolution.clone());
         Ok(resolution)
     }
 }
@@ -142,11 +139,8 @@ fn lacks(path: &str) -> Error {
 }
 
 fn escaped(name: &str) -> String {
-    let escape = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    name.bytes().map(escape).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(name, RESERVED).to_string()
 }
 
 /// From the first registry that has it. `None` if one says that there is no such thing.

@@ -1,0 +1,99 @@
+//! From a file of any kind to a job.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use tributary::plan::SourceText;
+use tributary::{Error, Result};
+
+use crate::{Job, Quality, Step, StepKind, Variables, hocon, script, yaml};
+
+impl Job {
+    /// A `.conf` or `.hocon` file is HOCON, a `.sql` file is a script, and any other is YAML.
+    pub fn load(path: &Path, variables: &Variables) -> Result<Self> {
+        let source = read_source(path)?;
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        let mut job = match extension.to_str() {
+            Some("conf" | "hocon") => hocon::load(&source, variables)?,
+            Some("sql") => script::load(&source, variables)?,
+            _ => yaml::load(&source, variables)?,
+        };
+        let has_effect =
+            |step: &Step| step.quality.is_some() || matches!(step.kind, StepKind::Show { .. });
+        if job.script.is_none() && job.outputs.is_empty() && !job.steps.iter().any(has_effect) {
+            return Err(Error::plain("the job has no `outputs`").context(path.display()));
+        }
+        if job.name.is_empty() {
+            job.name = name_of(path);
+        }
+        job.text.insert_str(0, &source.text);
+        job.file = Some(path.to_owned());
+        job.variables = variables.take_read();
+        for name in variables
+            .given()
+            .filter(|it| !job.variables.contains_key(*it))
+        {
+            log::warn!("the job does not use the variable `{name}`");
+        }
+        job.check_names()?;
+        Ok(job)
+    }
+
+    /// A step may redefine a view on purpose. An input or a `dq` that does so hides rows by mistake.
+    fn check_names(&self) -> Result<()> {
+        let mut views = HashSet::new();
+        for input in &self.inputs {
+            if !views.insert(input.id.to_lowercase()) {
+                let error = Error::plain(format!("two inputs are named `{}`", input.id));
+                let help = "give each a name of its own, and put them together with UNION ALL";
+                return Err(error.with_help(help).at(&input.origin));
+            }
+        }
+        for step in &self.steps {
+            if matches!(step.kind, StepKind::Sql(_) | StepKind::Convert(_)) {
+                views.insert(step.id.to_lowercase());
+            }
+            check_hides_none(&step.quality, &views).map_err(|error| error.at(&step.origin))?;
+        }
+        for output in &self.outputs {
+            check_hides_none(&output.quality, &views).map_err(|error| error.at(&output.origin))?;
+        }
+        Ok(())
+    }
+}
+
+fn check_hides_none(quality: &Option<Quality>, views: &HashSet<String>) -> Result<()> {
+    let mut names = quality.iter().flat_map(Quality::view_names);
+    match names.find(|name| views.contains(&name.to_lowercase())) {
+        None => Ok(()),
+        Some(name) => {
+            let message = format!("metrics would take the place of the rows of `{name}`");
+            Err(Error::plain(message)
+                .with_help("a `name` under `dq` must be no input's or step's `id`"))
+        }
+    }
+}
+
+/// The name of a job that does not give its own.
+pub(crate) fn name_of(path: &Path) -> String {
+    path.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
+}
+
+/// A job's or a script's text, which knows its file.
+pub fn read_source(path: &Path) -> Result<Arc<SourceText>> {
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
+    let text = match text.contains('\n') {
+        true => text,
+        false => text.replace('\r', "\n"),
+    };
+    Ok(Arc::new(SourceText {
+        text: text.trim_start_matches('\u{feff}').to_owned(),
+        file: Some(path.display().to_string()),
+        ..SourceText::default()
+    }))
+}

@@ -1,0 +1,163 @@
+//! A job's schemas: the three languages that they are written in, and where they are fetched from.
+
+mod fetch;
+mod json_schema;
+mod registry;
+
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+use tributary::plan::{DdlReader, parse_data_type, parse_schema};
+use tributary::{DataType, Error, Field, Result, Schema};
+use tributary_io::AvroSchema;
+
+pub(crate) use fetch::fetch;
+pub use registry::Framing;
+pub(crate) use registry::Registered;
+
+use crate::sql::identifier;
+
+/// Columns, and which of them may not be null.
+#[derive(Clone)]
+pub struct DeclaredSchema {
+    pub fields: Schema,
+    /// The columns that may not be null.
+    pub required: Vec<String>,
+    /// The paths of the fields inside columns that may not be.
+    required_within: Vec<Vec<String>>,
+    /// The JSON, if it is an Avro schema.
+    avro: Option<String>,
+    pub(crate) registered: Option<Arc<Registered>>,
+}
+
+impl DeclaredSchema {
+    fn new(fields: Schema, required: Vec<Vec<String>>) -> Self {
+        let (columns, required_within): (Vec<_>, _) =
+            required.into_iter().partition(|it| it.len() == 1);
+        Self {
+            fields,
+            required: columns.concat(),
+            required_within,
+            avro: None,
+            registered: None,
+        }
+    }
+
+    pub fn from_ddl(text: &str) -> Result<Self> {
+        let mut reader = DdlReader::new(text, 0);
+        // A whole `STRUCT<...>` is no list of columns, and requires none.
+        let required = reader.fields().map(|_| reader.required_paths());
+        Ok(Self::new(parse_schema(text)?, required.unwrap_or_default()))
+    }
+
+    pub fn from_avro(text: &str) -> Result<Self> {
+        let avro = AvroSchema::parse(text)?;
+        Ok(Self {
+            avro: Some(text.to_owned()),
+            ..Self::new(columns(avro.data_type().clone())?, avro.required_paths())
+        })
+    }
+
+    /// All that may not be null, as [`tributary::Output::requiring`] names it.
+    pub(crate) fn required_places(&self) -> Vec<String> {
+        let quoted = |name: &String| identifier(name);
+        let paths = self.required_within.iter();
+        let paths = paths.map(|path| Vec::from_iter(path.iter().map(quoted)).join("."));
+        self.required.iter().cloned().chain(paths).collect()
+    }
+
+    /// A JSON array of objects with a `name` and a `type`.
+    pub(crate) fn from_names_and_types(text: &str) -> Result<Schema> {
+        let field = |json: &Json| match (json["name"].as_str(), json["type"].as_str()) {
+            (Some(name), Some(data_type)) => Ok(Field::new(name, parse_data_type(data_type)?)),
+            _ => Err(Error::plain("each column needs a `name` and a `type`")),
+        };
+        items(&parse_json(text)?).map(field).collect()
+    }
+
+    pub(crate) fn data_type(&self) -> DataType {
+        DataType::Struct(self.fields.clone())
+    }
+
+    pub(crate) fn to_avro(&self) -> Result<String> {
+        if let Some(avro) = &self.avro {
+            return Ok(avro.clone());
+        }
+        let mut json = parse_json(&AvroSchema::describe(&self.data_type())?)?;
+        // The bytes differ: only a field that may be null says which branch it is.
+        let columns = self.required.iter().map(std::slice::from_ref);
+        for path in columns.chain(self.required_within.iter().map(Vec::as_slice)) {
+            if let Some(union) = avro_type_at(&mut json, path).filter(|it| it.is_array()) {
+                *union = union[0].take();
+            }
+        }
+        Ok(json.to_string())
+    }
+
+    /// Each column must be declared, with the same type. Nothing is cast.
+    pub(crate) fn validate(&self, columns: &[Field]) -> Result<()> {
+        let mut differences = Vec::new();
+        for Field { name, data_type } in columns {
+            match self
+                .fields
+                .iter()
+                .find(|it| it.name.eq_ignore_ascii_case(name))
+            {
+                None => differences.push(format!("`{name}` is not in the schema")),
+                Some(Field {
+                    data_type: wanted, ..
+                }) if wanted != data_type => {
+                    differences.push(format!("`{name}` is {data_type}, not {wanted}"));
+                }
+                Some(_) => {}
+            }
+        }
+        let is_missing =
+            |name: &&String| !columns.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+        let missing = self.required.iter().filter(is_missing);
+        differences.extend(missing.map(|name| format!("`{name}` is required, and missing")));
+        if differences.is_empty() {
+            return Ok(());
+        }
+        let differences = differences.join("; ");
+        Err(Error::plain(format!(
+            "the output does not fit its schema: {differences}"
+        )))
+    }
+}
+
+/// In a schema from [`AvroSchema::describe`], whose unions have null last.
+fn avro_type_at<'a>(schema: &'a mut Json, path: &[String]) -> Option<&'a mut Json> {
+    path.iter().try_fold(schema, |outer, name| {
+        let outer = if outer.is_array() {
+            &mut outer[0]
+        } else {
+            outer
+        };
+        match outer["type"].as_str()? {
+            "array" => outer.get_mut("items"),
+            "map" => outer.get_mut("values"),
+            _ => {
+                let mut fields = outer.get_mut("fields")?.as_array_mut()?.iter_mut();
+                fields.find(|it| it["name"] == **name)?.get_mut("type")
+            }
+        }
+    })
+}
+
+fn parse_json(text: &str) -> Result<Json> {
+    serde_json::from_str(text).map_err(|error| Error::plain(format!("invalid JSON: {error}")))
+}
+
+fn items(json: &Json) -> impl Iterator<Item = &Json> {
+    json.as_array().into_iter().flatten()
+}
+
+fn columns(data_type: DataType) -> Result<Schema> {
+    match data_type {
+        DataType::Struct(fields) => Ok(fields),
+        other => Err(Error::plain(format!(
+            "a schema must have columns, and this is {other}"
+        ))),
+    }
+}
