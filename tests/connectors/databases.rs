@@ -19,6 +19,7 @@ pub fn check_all(server: &Server) {
     jobs_and_lineage(server);
     sql_inserts_into_a_view(server);
     a_script_reads_what_it_has_written(server);
+    a_table_that_is_read_again_and_again_keeps_its_connection(server);
 }
 
 fn values_come_back_as_they_were_written(server: &Server) {
@@ -277,6 +278,30 @@ fn a_script_reads_what_it_has_written(server: &Server) {
         lines(&session.read().csv(&folder.path("out")).unwrap()),
         ["2"]
     );
+}
+
+fn a_table_that_is_read_again_and_again_keeps_its_connection(server: &Server) {
+    server.sql("CREATE TABLE ticks (id INT)");
+    let (own_id, end) = match server.is_postgres() {
+        true => ("pg_backend_pid()", "SELECT pg_terminate_backend(ID, 5000)"),
+        false => ("connection_id()", "KILL ID"),
+    };
+    let session = session();
+    let query = format!("SELECT {own_id} AS connection, count(*) AS n FROM ticks");
+    let frame = server.reader(&session).option("query", query);
+    let frame = frame.load_all([]).unwrap();
+    let connection_of_a_read = |rows: usize| {
+        let line = lines(&frame).concat();
+        let (connection, count) = line.split_once(' ').unwrap();
+        assert_eq!(count, rows.to_string());
+        server.sql("INSERT INTO ticks VALUES (1)");
+        connection.to_owned()
+    };
+    let connections = Vec::from_iter((0..5).map(connection_of_a_read));
+    assert_ne!(connections[0], connections[1]);
+    assert_eq!(connections[3], connections[4]);
+    server.sql(&end.replace("ID", &connections[4]));
+    assert_ne!(connection_of_a_read(5), connections[4]);
 }
 
 /// Each condition gives the same rows as it does when nothing is pushed down, and has the server

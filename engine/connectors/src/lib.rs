@@ -54,6 +54,21 @@ fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+/// For a format whose options say where its data is. `instead` names those options.
+#[cfg(any(
+    feature = "cassandra",
+    feature = "kafka",
+    feature = "mysql",
+    feature = "postgres"
+))]
+fn refuse_path(path: &str, format: &str, instead: &str) -> Result<()> {
+    match path {
+        "" => Ok(()),
+        _ => Err(Error::plain(format!("{format} takes no path"))
+            .with_help(format!("name {instead}; in SQL, use CREATE TEMP VIEW"))),
+    }
+}
+
 fn needs_feature(format: &str) -> Option<Error> {
     Some(match format {
         "org.apache.spark.sql.cassandra" | "cassandra" => not_built("Cassandra", "cassandra"),

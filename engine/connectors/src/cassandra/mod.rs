@@ -44,9 +44,5 @@ impl Connector for Cassandra {
 }
 
 fn refuse_path(path: &str) -> Result<()> {
-    match path {
-        "" => Ok(()),
-        _ => Err(Error::plain("Cassandra takes no path")
-            .with_help("name the table in `keyspace` and `table`; in SQL, use CREATE TEMP VIEW")),
-    }
+    crate::refuse_path(path, "Cassandra", "the table in `keyspace` and `table`")
 }

@@ -161,10 +161,6 @@ impl Sink for CassandraSink {
         checked.map(drop).map_err(|error| self.writing(error))
     }
 
-    fn recover(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         self.begin(schema, settings)
             .map_err(|error| self.writing(error))
@@ -245,15 +241,8 @@ impl Staged for Spooling {
             rows,
             ..
         } = *self;
-        let (
-            Table {
-                session,
-                manner,
-                cql,
-                ..
-            },
-            mut cells,
-        ) = (&*sink.table, spool.replay()?);
+        let (table, mut cells) = (&*sink.table, spool.replay()?);
+        let (session, manner, cql) = (&table.session, &table.manner, &table.cql);
         let mut next_row = || -> Result<Vec<Cell>> {
             let cell = |bytes| Cell {
                 bytes,

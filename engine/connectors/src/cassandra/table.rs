@@ -94,7 +94,7 @@ pub(super) struct Table {
     pub has_murmur_tokens: bool,
 }
 
-pub(super) fn quote(name: &str) -> String {
+fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 

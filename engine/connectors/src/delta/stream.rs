@@ -84,7 +84,7 @@ impl DeltaStream {
         if most_files == Some(0) {
             return Err(Error::plain("`maxFilesPerTrigger` must be at least 1"));
         }
-        let most_bytes = options.text("maxBytesPerTrigger").map(bytes).transpose()?;
+        let most_bytes = options.size("maxBytesPerTrigger")?;
         options.only("failOnDataLoss", "true")?;
         refuse_change_feed(&mut options)?;
         options.finish("reading delta as a stream")?;
@@ -214,17 +214,6 @@ fn holds_all(wide: &[Field], narrow: &[Field]) -> bool {
         let at = schema::position(wide, &field.name);
         at.is_some_and(|at| holds(&wide[at].data_type, &field.data_type))
     })
-}
-
-/// Such as `512m` or `10GB`.
-fn bytes(text: &str) -> Result<u64> {
-    let lower = text.trim().to_lowercase();
-    let units = [("k", 10), ("m", 20), ("g", 30), ("t", 40), ("", 0)];
-    let number = units.into_iter().find_map(|(unit, shift)| {
-        let digits = lower.trim_end_matches('b').strip_suffix(unit)?;
-        digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift)
-    });
-    number.ok_or_else(|| Error::plain("`maxBytesPerTrigger` must be a size, such as 512m"))
 }
 
 impl Position {

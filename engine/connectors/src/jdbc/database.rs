@@ -60,9 +60,17 @@ impl Login {
             false => DataType::Timestamp,
         }
     }
+}
 
-    pub fn cannot_connect(&self, cause: Error) -> Error {
-        cause.context(format!("cannot connect to {}", self.address.namespace()))
+/// The paths of the client's certificate and of its key.
+pub(super) fn client_identity<'a>(
+    options: &mut OptionReader<'a>,
+) -> Result<Option<(&'a str, &'a str)>> {
+    match (options.text("sslcert"), options.text("sslkey")) {
+        (Some(_), None) | (None, Some(_)) => Err(Error::plain(
+            "`sslcert` and `sslkey` must be given together",
+        )),
+        (certificate, key) => Ok(certificate.zip(key)),
     }
 }
 
@@ -179,7 +187,14 @@ pub(super) trait Draft: Send {
 pub(super) trait Database: Send + Sync {
     fn login(&self) -> &Login;
 
-    fn connect(&self) -> Result<Box<dyn Connection>>;
+    /// Logs in, and sets the session up.
+    fn dial(&self) -> Result<Box<dyn Connection>>;
+
+    fn connect(&self) -> Result<Box<dyn Connection>> {
+        let server = self.login().address.namespace();
+        let connection = self.dial();
+        connection.map_err(|error| error.context(format!("cannot connect to {server}")))
+    }
 
     fn quote(&self, identifier: &str) -> String;
 

@@ -9,6 +9,7 @@ mod filter;
 #[cfg(feature = "mysql")]
 mod mysql;
 mod partitions;
+mod pool;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod sink;
@@ -18,7 +19,7 @@ mod transaction;
 use std::sync::Arc;
 
 use tributary_io::{Connector, OptionReader, SinkRequest, SourceRequest};
-use tributary_plan::{Error, Result, Settings, Sink, Source};
+use tributary_plan::{Result, Settings, Sink, Source};
 
 use self::database::{Database, Login};
 use crate::naming::address::{Address, Product};
@@ -57,7 +58,7 @@ pub(crate) struct Jdbc;
 
 impl Connector for Jdbc {
     fn source(&self, request: &SourceRequest, settings: &Settings) -> Result<Arc<dyn Source>> {
-        refuse_paths(&request.all_paths().concat())?;
+        refuse_path(&request.all_paths().concat())?;
         let (address, options) = Address::with_options(&request.options)?;
         let mut options = OptionReader::new(&options);
         options.accept(WRITE_OPTIONS);
@@ -69,7 +70,7 @@ impl Connector for Jdbc {
     }
 
     fn sink(&self, request: SinkRequest, settings: &Settings) -> Result<Arc<dyn Sink>> {
-        refuse_paths(&request.path)?;
+        refuse_path(&request.path)?;
         let (address, options) = Address::with_options(&request.options)?;
         let mut options = OptionReader::new(&options);
         options.accept(READ_OPTIONS);
@@ -78,12 +79,8 @@ impl Connector for Jdbc {
     }
 }
 
-fn refuse_paths(path: &str) -> Result<()> {
-    match path {
-        "" => Ok(()),
-        _ => Err(Error::plain("jdbc takes no path")
-            .with_help("name the table in `dbtable`; in SQL, use CREATE TEMP VIEW")),
-    }
+fn refuse_path(path: &str) -> Result<()> {
+    crate::refuse_path(path, "jdbc", "the table in `dbtable`")
 }
 
 fn open(

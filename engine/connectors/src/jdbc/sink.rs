@@ -9,14 +9,15 @@ use tributary_plan::*;
 
 use super::column::RemoteColumn;
 use super::database::{Connection, Database, NewTable, TableName};
+use super::pool::Pool;
 use super::source::position;
-use super::transaction::{Link, Transaction};
+use super::transaction::Transaction;
 use crate::naming::identifier::{parse_dotted, take_identifier};
 
 const CHUNK_ROWS: usize = 32_768;
 
 pub(super) struct JdbcSink {
-    link: Arc<Link>,
+    pool: Arc<Pool>,
     table: TableName,
     mode: SaveMode,
     truncates: bool,
@@ -57,10 +58,13 @@ pub(super) fn open(
     if !request.partition_by.is_empty() {
         return Err(Error::unsupported("`partitionBy` for jdbc"));
     }
-    let link = Arc::new(Link::new(database, request.stream.is_some()));
+    let pool = Arc::new(Pool::new(database));
+    if request.stream.is_some() {
+        pool.keep_connections();
+    }
     Ok(JdbcSink {
-        table: link.with(|server| link.database.resolve(server, &parts))?,
-        link,
+        table: pool.with(|server| pool.database.resolve(server, &parts))?,
+        pool,
         mode: request.mode,
         truncates,
         column_types,
@@ -103,7 +107,7 @@ fn column_type(database: &dyn Database, name: &str, data_type: &DataType) -> Res
 
 impl JdbcSink {
     fn database(&self) -> &dyn Database {
-        &*self.link.database
+        &*self.pool.database
     }
 
     fn writing<T>(&self, result: Result<T>) -> Result<T> {
@@ -210,7 +214,7 @@ impl JdbcSink {
     }
 
     fn begin(&self, schema: &Schema, run: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
-        let transaction = Transaction::join(&self.link, run)?;
+        let transaction = Transaction::join(&self.pool, run)?;
         let Some(table) = self.claim(&transaction, schema)? else {
             return Ok(None);
         };
@@ -221,7 +225,7 @@ impl JdbcSink {
             .collect();
         Ok(Some(Box::new(Load {
             place: format!("writing {}", self.describe()),
-            database: self.link.database.clone(),
+            database: self.pool.database.clone(),
             target: format!("{} ({})", table.sql(self.database()), names.join(", ")),
             transaction,
             table,
@@ -248,7 +252,7 @@ impl Sink for JdbcSink {
 
     fn check(&self, schema: &Schema) -> Result<()> {
         self.writing(self.definition(schema))?;
-        self.writing(self.link.with(|server| match self.change(server)? {
+        self.writing(self.pool.with(|server| match self.change(server)? {
             Change::Append | Change::Refill => {
                 self.match_columns(server, &self.table, schema).map(drop)
             }
@@ -258,7 +262,7 @@ impl Sink for JdbcSink {
 
     fn recover(&self) -> Result<()> {
         self.writing(
-            self.link
+            self.pool
                 .with(|server| self.database().drop_abandoned_drafts(server, &self.table)),
         )
     }

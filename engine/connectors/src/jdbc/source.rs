@@ -1,6 +1,7 @@
 //! Reads a table or a query. A morsel is one `SELECT`, whose rows are streamed.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tributary_io::OptionReader;
 use tributary_plan::*;
@@ -9,16 +10,20 @@ use super::column::RemoteColumn;
 use super::database::{Connection, Database};
 use super::filter::FilterWriter;
 use super::partitions::Partitioning;
+use super::pool::Pool;
 use crate::naming::identifier::parse_dotted;
 use crate::naming::query_dataset;
 use crate::rows::{Received, RowBatcher};
 
 /// For a query, or a table that has never been analysed.
 const GUESSED_ROWS: f64 = 100_000.0;
+/// A source that is scanned more often is taken to be in a stream, and keeps its connections.
+const SCANS_IN_A_BATCH_JOB: usize = 2;
 
 #[derive(Clone)]
 pub(super) struct JdbcSource {
-    database: Arc<dyn Database>,
+    pool: Arc<Pool>,
+    scans: Arc<AtomicUsize>,
     dataset: DatasetName,
     /// `prepareQuery`, which goes before each `SELECT`.
     prefix: String,
@@ -71,7 +76,8 @@ pub(super) fn open(
     }
     let field = |it: &RemoteColumn| Field::new(it.name.as_str(), it.data_type.clone());
     Ok(JdbcSource {
-        database,
+        pool: Arc::new(Pool::new(database)),
+        scans: Arc::default(),
         dataset: found.dataset,
         prefix,
         from: found.from,
@@ -203,8 +209,11 @@ impl Source for JdbcSource {
     }
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
+        if self.scans.fetch_add(1, Ordering::Relaxed) >= SCANS_IN_A_BATCH_JOB {
+            self.pool.keep_connections();
+        }
         let writer = FilterWriter {
-            database: &*self.database,
+            database: &*self.pool.database,
             columns: &self.columns,
         };
         let pushed = request
@@ -281,6 +290,14 @@ struct Reader<'a> {
     connection: Option<Box<dyn Connection>>,
 }
 
+impl Drop for Reader<'_> {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            self.scan.source.pool.give_back(connection);
+        }
+    }
+}
+
 impl MorselReader for Reader<'_> {
     fn read(&mut self, morsel: usize, emit: Emit) -> Result<Flow> {
         let JdbcScan {
@@ -293,9 +310,9 @@ impl MorselReader for Reader<'_> {
         let mut connection = self
             .connection
             .take()
-            .map_or_else(|| source.database.connect(), Ok)?;
+            .map_or_else(|| source.pool.take(), Ok)?;
         let mut batcher = RowBatcher::new(&source.schema, request, received)?;
-        let zone = &source.database.login().zone;
+        let zone = &source.pool.database.login().zone;
         // An error further down the pipeline is not the database's, and keeps its own words.
         let mut downstream = Ok(());
         let flow = connection.read(&self.scan.query(morsel), &mut |cells| {

@@ -8,49 +8,15 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tributary_plan::{Error, Result, SaveMode, Settings};
 
-use super::database::{Connection, Database, Draft, NewTable, TableName};
+use super::database::{Connection, Draft, NewTable, TableName};
+use super::pool::Pool;
 
 static OPEN: Mutex<Vec<Weak<Transaction>>> = Mutex::new(Vec::new());
-
-/// A sink's connection while no transaction has it, so that a stream need not log in for each batch.
-pub(super) struct Link {
-    pub database: Arc<dyn Database>,
-    idle: Mutex<Option<Box<dyn Connection>>>,
-    keeps_connection: bool,
-}
-
-impl Link {
-    pub fn new(database: Arc<dyn Database>, keeps_connection: bool) -> Self {
-        Self {
-            database,
-            idle: Mutex::new(None),
-            keeps_connection,
-        }
-    }
-
-    pub fn with<T>(&self, work: impl FnOnce(&mut dyn Connection) -> Result<T>) -> Result<T> {
-        let mut connection = self.take()?;
-        let result = work(&mut *connection)?;
-        self.give_back(connection);
-        Ok(result)
-    }
-
-    /// The server may have closed a connection that lay idle.
-    fn take(&self) -> Result<Box<dyn Connection>> {
-        let idle = self.idle.lock().take();
-        let alive = idle.and_then(|mut it| it.text("SELECT 1").is_ok().then_some(it));
-        alive.map_or_else(|| self.database.connect(), Ok)
-    }
-
-    fn give_back(&self, connection: Box<dyn Connection>) {
-        *self.idle.lock() = self.keeps_connection.then_some(connection);
-    }
-}
 
 /// Dropping it closes the connection, which rolls it back.
 pub(super) struct Transaction {
     run: Arc<Settings>,
-    link: Arc<Link>,
+    pool: Arc<Pool>,
     /// `None` once it has ended.
     state: Mutex<Option<State>>,
 }
@@ -65,19 +31,19 @@ struct State {
 
 impl Transaction {
     /// The run's transaction under this login, which is begun if there is none.
-    pub fn join(link: &Arc<Link>, run: &Arc<Settings>) -> Result<Arc<Self>> {
+    pub fn join(pool: &Arc<Pool>, run: &Arc<Settings>) -> Result<Arc<Self>> {
         let is_ours = |it: &Arc<Self>| {
-            Arc::ptr_eq(&it.run, run) && it.link.database.login() == link.database.login()
+            Arc::ptr_eq(&it.run, run) && it.pool.database.login() == pool.database.login()
         };
         let open: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
         if let Some(ours) = open.into_iter().find(is_ours) {
             return Ok(ours);
         }
-        let mut connection = link.take()?;
+        let mut connection = pool.take()?;
         connection.execute("START TRANSACTION")?;
         let transaction = Arc::new(Self {
             run: run.clone(),
-            link: link.clone(),
+            pool: pool.clone(),
             state: Mutex::new(Some(State {
                 connection,
                 drafts: Vec::new(),
@@ -116,7 +82,7 @@ impl Transaction {
         self.with_state(|state| {
             let mut target = table.clone();
             if let Some(new) = new {
-                let draft = self.link.database.draft(&mut *state.connection, new)?;
+                let draft = self.pool.database.draft(&mut *state.connection, new)?;
                 target = draft.name().clone();
                 state.drafts.push(draft);
             }
@@ -126,15 +92,12 @@ impl Transaction {
     }
 
     pub fn prepare(&self, target: &TableName) -> Result<()> {
-        self.with_state(
-            |State {
-                 connection, drafts, ..
-             }| {
-                self.link.database.check_deferred(&mut **connection)?;
-                let draft = drafts.iter_mut().find(|it| it.name() == target);
-                draft.map_or(Ok(()), |draft| draft.rehearse(&mut **connection))
-            },
-        )
+        self.with_state(|state| {
+            let connection = &mut *state.connection;
+            self.pool.database.check_deferred(connection)?;
+            let draft = state.drafts.iter_mut().find(|it| it.name() == target);
+            draft.map_or(Ok(()), |draft| draft.rehearse(connection))
+        })
     }
 
     /// All outputs are prepared before any commits, so the first to come here commits for them all.
@@ -150,7 +113,7 @@ impl Transaction {
             .drafts
             .iter_mut()
             .try_for_each(|draft| draft.after_commit())?;
-        self.link.give_back(state.connection);
+        self.pool.give_back(state.connection);
         Ok(())
     }
 }

@@ -5,10 +5,13 @@
 
 mod client;
 mod config;
+mod fetch;
 mod offsets;
+mod outgoing;
 mod sink;
 mod source;
 mod stream;
+mod topics;
 
 use std::sync::Arc;
 
@@ -16,7 +19,8 @@ use tributary_io::{Connector, OptionReader, SinkRequest, SourceRequest, StreamSo
 use tributary_plan::{Error, Result, Settings, Sink, Source};
 
 use self::offsets::{Bound, Edge};
-use self::source::Topics;
+use self::source::Messages;
+use self::topics::Topics;
 
 pub(crate) struct Kafka;
 
@@ -42,7 +46,7 @@ impl Connector for Kafka {
                 "{partition} would end before it starts"
             )));
         }
-        Ok(Arc::new(Arc::new(topics).between(&from, &to)))
+        Ok(Arc::new(Messages::between(Arc::new(topics), &from, &to)))
     }
 
     fn sink(&self, request: SinkRequest, _: &Settings) -> Result<Arc<dyn Sink>> {
@@ -56,9 +60,5 @@ impl Connector for Kafka {
 }
 
 fn refuse_path(path: &str) -> Result<()> {
-    match path {
-        "" => Ok(()),
-        _ => Err(Error::plain("kafka takes no path")
-            .with_help("name topics in `subscribe` or `topic`; in SQL, use CREATE TEMP VIEW")),
-    }
+    crate::refuse_path(path, "kafka", "topics in `subscribe` or `topic`")
 }

@@ -12,7 +12,8 @@ use tributary_plan::*;
 
 use super::client::{self, Observer};
 use super::config::{self, Role};
-use crate::spool::{Cells, Spool, write_cell};
+use super::outgoing::Outgoing;
+use crate::spool::Spool;
 
 const CHUNK_ROWS: usize = 16_384;
 /// The most that a record adds to its key, value and headers.
@@ -198,10 +199,6 @@ impl Sink for KafkaSink {
         self.columns(schema).map(drop)
     }
 
-    fn recover(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         // Before any row is computed, the cluster must be there.
         if let Some(topic) = &self.topic {
@@ -214,61 +211,6 @@ impl Sink for KafkaSink {
             spool: Spool::new(settings),
             tally: Mutex::default(),
         })))
-    }
-}
-
-struct Outgoing {
-    topic: String,
-    partition: Option<i32>,
-    key: Option<Vec<u8>>,
-    value: Option<Vec<u8>>,
-    headers: Vec<(String, Option<Vec<u8>>)>,
-}
-
-impl Outgoing {
-    fn bytes(&self) -> usize {
-        let size = |part: &Option<Vec<u8>>| part.as_ref().map_or(0, Vec::len);
-        let headers = self
-            .headers
-            .iter()
-            .map(|(key, value)| key.len() + size(value));
-        size(&self.key) + size(&self.value) + headers.sum::<usize>()
-    }
-
-    fn write(&self, out: &mut Vec<u8>) {
-        write_cell(out, Some(self.topic.as_bytes()));
-        write_cell(
-            out,
-            self.partition
-                .map(i32::to_be_bytes)
-                .as_ref()
-                .map(|it| &it[..]),
-        );
-        write_cell(out, self.key.as_deref());
-        write_cell(out, self.value.as_deref());
-        for (key, value) in &self.headers {
-            write_cell(out, Some(key.as_bytes()));
-            write_cell(out, value.as_deref());
-        }
-        write_cell(out, None);
-    }
-
-    fn read(cells: &mut Cells) -> Result<Self> {
-        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        let mut message = Self {
-            topic: cells.take()?.map(text).unwrap_or_default(),
-            partition: cells
-                .take()?
-                .and_then(|it| it.try_into().ok())
-                .map(i32::from_be_bytes),
-            key: cells.take()?,
-            value: cells.take()?,
-            headers: Vec::new(),
-        };
-        while let Some(key) = cells.take()? {
-            message.headers.push((text(key), cells.take()?));
-        }
-        Ok(message)
     }
 }
 

@@ -8,7 +8,8 @@ use tributary_plan::{DatasetName, Error, Result, Schema, Source};
 
 use super::config;
 use super::offsets::{Bound, Edge, Offsets, from_json, to_json};
-use super::source::Topics;
+use super::source::Messages;
+use super::topics::Topics;
 
 /// A batch read passes over these, as Spark's does.
 pub(super) const OPTIONS: &[&str] = &[
@@ -54,7 +55,7 @@ pub(super) fn open(request: &SourceRequest) -> Result<KafkaStream> {
         .is_some_and(|most| most < stream.fewest_offsets.max(1))
     {
         return Err(Error::plain(
-            "`maxOffsetsPerTrigger` must be at least 1, and `minOffsetsPerTrigger`",
+            "`maxOffsetsPerTrigger` must be at least 1, and no less than `minOffsetsPerTrigger`",
         ));
     }
     options.finish("reading kafka")?;
@@ -164,9 +165,8 @@ impl StreamSource for KafkaStream {
     }
 
     fn batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(
-            self.topics.between(&offsets(from)?, &offsets(to)?),
-        ))
+        let (from, to) = (offsets(from)?, offsets(to)?);
+        Ok(Arc::new(Messages::between(self.topics.clone(), &from, &to)))
     }
 
     fn lag(&self, end: &Offset) -> u64 {

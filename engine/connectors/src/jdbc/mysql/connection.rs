@@ -36,8 +36,9 @@ const TUNING_PROPERTIES: &[&str] = &[
 ];
 
 /// A TIMESTAMP travels in UTC. A value that does not fit is an error, and is not cut short. A reader
-/// may pause for as long as the rest of its pipeline needs.
+/// may pause for as long as the rest of its pipeline needs, and its next query sees a new snapshot.
 const SETUP: &str = "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, \
+    autocommit = 1, \
     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', \
     'STRICT_ALL_TABLES'), 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')";
 
@@ -156,24 +157,12 @@ fn read_tls(options: &mut OptionReader, security: Security) -> Result<SslOpts> {
             );
         }
     }
-    let identity = match (options.text("sslcert"), options.text("sslkey")) {
-        (Some(certificate), Some(key)) => Some(ClientIdentity::new(
-            PathBuf::from(certificate),
-            PathBuf::from(key),
-        )),
-        (None, None) => None,
-        _ => {
-            return Err(Error::plain(
-                "`sslcert` and `sslkey` must be given together",
-            ));
-        }
-    };
+    let identity = client_identity(options)?.map(|(certificate, key)| {
+        ClientIdentity::new(PathBuf::from(certificate), PathBuf::from(key))
+    });
+    let roots = options.either("sslrootcert", "serverSslCert");
     Ok(SslOpts::default()
-        .with_root_cert_path(
-            options
-                .either("sslrootcert", "serverSslCert")
-                .map(PathBuf::from),
-        )
+        .with_root_cert_path(roots.map(PathBuf::from))
         .with_client_identity(identity)
         .with_danger_accept_invalid_certs(security < Security::VerifyIssuer)
         .with_danger_skip_domain_validation(security < Security::VerifyFull))

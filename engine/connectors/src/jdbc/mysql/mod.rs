@@ -47,11 +47,8 @@ impl Database for MySql {
         &self.login
     }
 
-    fn connect(&self) -> Result<Box<dyn Connection>> {
-        let connection = self.dialer.connect(&self.login);
-        Ok(Box::new(
-            connection.map_err(|error| self.login.cannot_connect(error))?,
-        ))
+    fn dial(&self) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(self.dialer.connect(&self.login)?))
     }
 
     fn quote(&self, identifier: &str) -> String {

@@ -134,14 +134,7 @@ fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustl
         checks_issuer: validates && security >= Security::VerifyIssuer,
         checks_name: security == Security::VerifyFull,
         roots: options.text("sslrootcert"),
-        identity: match (options.text("sslcert"), options.text("sslkey")) {
-            (Some(_), None) | (None, Some(_)) => {
-                return Err(Error::plain(
-                    "`sslcert` and `sslkey` must be given together",
-                ));
-            }
-            (certificate, key) => certificate.zip(key),
-        },
+        identity: client_identity(options)?,
     };
     Ok(MakeRustlsConnect::new(tls.config()?))
 }

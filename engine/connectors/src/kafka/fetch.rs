@@ -1,0 +1,134 @@
+//! The reading of one range of offsets. Compaction and transactions leave gaps in it, which are no
+//! loss.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message, Offset, TopicPartitionList};
+use tributary_plan::{Error, Flow, Result};
+
+use super::client::{Consumer, is_final};
+use super::offsets::Partition;
+use super::topics::Topics;
+
+const POLL: Duration = Duration::from_millis(200);
+
+type TakeMessage<'a> = &'a mut dyn FnMut(&BorrowedMessage) -> Result<Flow>;
+
+pub(super) struct Fetch<'a> {
+    topics: &'a Topics,
+    consumer: &'a Consumer,
+    partition: &'a Partition,
+    left: Range<i64>,
+    /// The broker said, before this attempt began, that it has all that is left.
+    is_known_whole: bool,
+}
+
+impl<'a> Fetch<'a> {
+    pub fn new(
+        topics: &'a Topics,
+        consumer: &'a Consumer,
+        partition: &'a Partition,
+        range: Range<i64>,
+    ) -> Self {
+        Self {
+            topics,
+            consumer,
+            partition,
+            left: range,
+            is_known_whole: false,
+        }
+    }
+
+    /// Unless it fails, it leaves the consumer with no partition.
+    pub fn run(mut self, take: TakeMessage) -> Result<Flow> {
+        self.assign()?;
+        let flow = self.poll_to_end(take)?;
+        self.consumer
+            .unassign()
+            .map_err(|error| self.failed(&error))?;
+        Ok(flow)
+    }
+
+    fn poll_to_end(&mut self, take: TakeMessage) -> Result<Flow> {
+        let mut quiet_since = None;
+        while !self.left.is_empty() {
+            match self.consumer.poll(POLL) {
+                Some(Ok(message)) if message.offset() >= self.left.end => break,
+                Some(Ok(message)) => {
+                    (self.left.start, quiet_since) = (message.offset() + 1, None);
+                    if take(&message)? == Flow::Stop {
+                        return Ok(Flow::Stop);
+                    }
+                    continue;
+                }
+                Some(Err(KafkaError::PartitionEOF(_)))
+                    if self.is_known_whole || self.has_passed_end() =>
+                {
+                    break;
+                }
+                Some(Err(
+                    KafkaError::PartitionEOF(_)
+                    | KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset),
+                )) => self.fit_to_log()?,
+                Some(Err(error)) if is_final(&error) => return Err(self.failed(&error)),
+                // The client recovers from a broker's absence by itself.
+                Some(Err(_)) | None => {}
+            }
+            if quiet_since.get_or_insert_with(Instant::now).elapsed() > self.topics.cluster.timeout
+            {
+                return Err(self.failed(&KafkaError::Global(RDKafkaErrorCode::OperationTimedOut)));
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn assign(&self) -> Result<()> {
+        let (mut list, Partition { topic, number }) = (TopicPartitionList::new(), self.partition);
+        list.add_partition_offset(topic, *number, Offset::Offset(self.left.start))
+            .and_then(|()| self.consumer.assign(&list))
+            .map_err(|error| self.failed(&error))
+    }
+
+    /// The position also moves over a transaction's markers, which are never handed to us.
+    fn has_passed_end(&self) -> bool {
+        let has_passed = |offset: Offset| offset.to_raw().is_some_and(|it| it >= self.left.end);
+        let positions = self.consumer.position();
+        positions.is_ok_and(|list| list.elements().iter().any(|it| has_passed(it.offset())))
+    }
+
+    /// Finds out why the range ended early, and starts again on what there is of it.
+    fn fit_to_log(&mut self) -> Result<()> {
+        let (partition, Partition { topic, number }) = (self.partition, self.partition);
+        let (first, end) = self
+            .topics
+            .cluster
+            .ask(|it, timeout| it.fetch_watermarks(topic, *number, timeout))?;
+        let wanted = self.left.clone();
+        if first > wanted.start {
+            let (from, to) = (wanted.start, first.min(wanted.end) - 1);
+            self.topics.note_loss(format!(
+                "{partition} no longer has the offsets {from} to {to}"
+            ))?;
+        }
+        if end < wanted.end {
+            let wanted = wanted.end;
+            self.topics.note_loss(format!(
+                "{partition} ends at offset {end}, short of {wanted}"
+            ))?;
+        }
+        (self.left, self.is_known_whole) = (wanted.start.max(first)..wanted.end.min(end), true);
+        self.assign()
+    }
+
+    fn failed(&self, error: &KafkaError) -> Error {
+        let (partition, cluster) = (self.partition, &self.topics.cluster.name);
+        self.consumer
+            .context()
+            .explain(error)
+            .context(format!("reading {partition} at {cluster}"))
+    }
+}

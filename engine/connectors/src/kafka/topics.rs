@@ -1,0 +1,162 @@
+//! The topics that a read is subscribed to, and their partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use regex::Regex;
+use tributary_io::{OptionReader, SourceRequest};
+use tributary_plan::{DatasetName, Error, Result, Schema, parse_schema};
+
+use super::client::Cluster;
+use super::config::{self, Role};
+use super::offsets::Partition;
+use crate::naming::comma_list;
+
+const COLUMNS: &str = "key BINARY, value BINARY, topic STRING, partition INT, offset BIGINT, \
+    timestamp TIMESTAMP, timestampType INT";
+const HEADERS: &str = ", headers ARRAY<STRUCT<key: STRING, value: BINARY>>";
+/// These tune Spark's tasks and its client.
+const TUNING_OPTIONS: &[&str] = &[
+    "fetchOffset.numRetries",
+    "fetchOffset.retryIntervalMs",
+    "groupIdPrefix",
+    "kafkaConsumer.pollTimeoutMs",
+    "maxRecordsPerPartition",
+    "minPartitions",
+];
+
+enum Subscription {
+    Topics(Vec<String>),
+    Pattern(Regex),
+    Partitions(BTreeMap<String, Vec<i32>>),
+}
+
+/// What a batch and a stream both know of their source.
+pub(super) struct Topics {
+    pub cluster: Cluster,
+    pub schema: Schema,
+    pub dataset: DatasetName,
+    subscription: Subscription,
+    fails_on_loss: bool,
+}
+
+impl Topics {
+    pub fn open(request: &SourceRequest, options: &mut OptionReader) -> Result<Self> {
+        super::refuse_path(&request.all_paths().concat())?;
+        if request.schema.is_some() {
+            return Err(
+                Error::plain("kafka has columns of its own, and takes no schema").with_help(
+                    "give the schema to a from-json or from-avro step on the column `value`",
+                ),
+            );
+        }
+        let config = config::translate(&request.options, Role::Consumer)?;
+        let subscription = read_subscription(options)?;
+        let dataset = crate::dataset_of("kafka", &request.options);
+        let dataset = dataset.ok_or_else(|| Error::internal("topics have no name"))?;
+        options.accept(TUNING_OPTIONS);
+        let headers = if options.is_on("includeHeaders")? {
+            HEADERS
+        } else {
+            ""
+        };
+        Ok(Self {
+            cluster: Cluster::new(
+                dataset.namespace.clone(),
+                config,
+                config::timeout(&request.options)?,
+            ),
+            schema: parse_schema(&format!("{COLUMNS}{headers}"))?,
+            dataset,
+            subscription,
+            fails_on_loss: options.flag("failOnDataLoss")?.unwrap_or(true),
+        })
+    }
+
+    /// Those that exist now.
+    pub fn partitions(&self, may_be_gone: bool) -> Result<BTreeSet<Partition>> {
+        let names: Vec<&String> = match &self.subscription {
+            Subscription::Topics(names) => names.iter().collect(),
+            Subscription::Partitions(assigned) => assigned.keys().collect(),
+            Subscription::Pattern(pattern) => {
+                let mut all = self.existing(None)?;
+                all.retain(|it| pattern.is_match(&it.topic) && !it.topic.starts_with("__"));
+                return Ok(all);
+            }
+        };
+        let mut partitions = BTreeSet::new();
+        for name in names {
+            let mut found = self.existing(Some(name))?;
+            let mut missing = found.is_empty().then(|| format!("topic `{name}`"));
+            if let Subscription::Partitions(assigned) = &self.subscription {
+                found.retain(|it| assigned[name].contains(&it.number));
+                let absent = assigned[name]
+                    .iter()
+                    .find(|&&number| found.iter().all(|it| it.number != number));
+                missing =
+                    missing.or(absent.map(|number| format!("partition {number} of `{name}`")));
+            }
+            if let Some(missing) = missing.filter(|_| !may_be_gone) {
+                return Err(Error::plain(format!(
+                    "{} has no {missing}",
+                    self.cluster.name
+                )));
+            }
+            partitions.extend(found);
+        }
+        Ok(partitions)
+    }
+
+    fn existing(&self, topic: Option<&str>) -> Result<BTreeSet<Partition>> {
+        self.cluster.ask(|consumer, timeout| {
+            let mut partitions = BTreeSet::new();
+            for topic in consumer.fetch_metadata(topic, timeout)?.topics() {
+                match topic.error().map(RDKafkaErrorCode::from) {
+                    None | Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
+                    Some(code) => return Err(KafkaError::MetadataFetch(code)),
+                }
+                partitions.extend(topic.partitions().iter().map(|it| Partition {
+                    topic: topic.name().to_owned(),
+                    number: it.id(),
+                }));
+            }
+            Ok(partitions)
+        })
+    }
+
+    /// An error, unless the user has chosen to go on without what was lost.
+    pub fn note_loss(&self, what: String) -> Result<()> {
+        if self.fails_on_loss {
+            return Err(Error::new("KAFKA_DATA_LOSS", what)
+                .with_help("to go on without those messages, set `failOnDataLoss` to false"));
+        }
+        log::warn!("{what}");
+        Ok(())
+    }
+}
+
+fn read_subscription(options: &mut OptionReader) -> Result<Subscription> {
+    let invalid =
+        |key: &str, what: &str| Error::plain(format!("the option `{key}` must be {what}"));
+    match ["subscribe", "subscribePattern", "assign"].map(|key| options.text(key)) {
+        [Some(list), None, None] => {
+            let names: Vec<_> = comma_list(list).map(String::from).collect();
+            let names = Some(names).filter(|it| !it.is_empty());
+            names
+                .map(Subscription::Topics)
+                .ok_or_else(|| invalid("subscribe", "a list of topics"))
+        }
+        [None, Some(pattern), None] => Regex::new(&format!("^(?:{})$", pattern.trim()))
+            .map(Subscription::Pattern)
+            .map_err(|error| {
+                invalid("subscribePattern", "a pattern").with_detail(error.to_string())
+            }),
+        [None, None, Some(json)] => serde_json::from_str(json)
+            .map(Subscription::Partitions)
+            .map_err(|_| invalid("assign", r#"JSON such as {"orders": [0, 1]}"#)),
+        _ => Err(Error::plain(
+            "reading kafka needs one of `subscribe`, `subscribePattern` and `assign`",
+        )),
+    }
+}
