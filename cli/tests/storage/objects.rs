@@ -189,6 +189,34 @@ fn keys_come_from_the_environment_and_from_hadoops_files() {
 }
 
 #[test]
+fn keys_come_from_an_aws_profile() {
+    let store = StandIn::start();
+    store.s3().put("t.txt", "found");
+    let place = Place::new("s3://lake/a b", &[]);
+    let keys = format!("aws_access_key_id = tester\naws_secret_access_key={SECRET}");
+    place.job("credentials", &format!("[work]\n{keys}\n[role]\n{keys}\n"));
+    let config = format!(
+        "[profile work]\nendpoint_url = {}\n# role_arn = old\n[profile role]\nrole_arn = r\n",
+        store.url
+    );
+    place.job("config", &config);
+    let run = |profile: &str| {
+        let mut command = place.command(&["sql", "SELECT * FROM text.`~/t.txt`"]);
+        command.env_clear().envs([
+            ("AWS_PROFILE", profile),
+            ("AWS_CONFIG_FILE", "config"),
+            ("AWS_SHARED_CREDENTIALS_FILE", "credentials"),
+            // Should the keys be missed, the client must not look beyond this test for others.
+            ("AWS_METADATA_ENDPOINT", &store.url),
+        ]);
+        outcome(&mut command).1
+    };
+    assert_says(&run("work"), &["found"]);
+    assert_says(&run("role"), &["`role_arn`", "not supported"]);
+    assert_says(&run("wrok"), &["no AWS profile `wrok`"]);
+}
+
+#[test]
 fn the_library_can_be_called_inside_an_async_runtime() {
     let place = StandIn::start().s3();
     let runtime = tokio::runtime::Builder::new_current_thread()

@@ -47,6 +47,14 @@ fn names_utc(zone: &str) -> bool {
 }
 
 impl RebaseOptions {
+    pub fn unset(settings: &Settings) -> Self {
+        Self {
+            datetime: None,
+            int96: None,
+            is_utc: is_utc(&settings.time_zone),
+        }
+    }
+
     pub fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
         let modes = [
             ("CORRECTED", RebaseMode::Corrected),
@@ -56,7 +64,7 @@ impl RebaseOptions {
         Ok(Self {
             datetime: options.choice("datetimeRebaseMode", &modes)?,
             int96: options.choice("int96RebaseMode", &modes)?,
-            is_utc: is_utc(&settings.time_zone),
+            ..Self::unset(settings)
         })
     }
 

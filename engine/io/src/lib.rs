@@ -32,6 +32,7 @@ mod varint;
 
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
 
 pub use arrivals::open_arrivals;
@@ -108,6 +109,25 @@ struct Opening<'a> {
     /// The declared schema, without the partition columns.
     declared: Option<Schema>,
     settings: &'a Settings,
+}
+
+impl Opening<'_> {
+    /// Refuses an option that the format has not read. It is for one whose files tell their own
+    /// columns and compression, and so need none of the options that jobs give for those.
+    fn finish_options(&mut self, format: Format) -> Result<()> {
+        let needless = ["mergeSchema", "inferSchema", "header", "compression"];
+        self.options.accept(&needless);
+        self.options.finish(&format!("reading {format}"))
+    }
+}
+
+/// Works on all cores. Of several errors, it gives that of the first item, whichever came first.
+fn map_in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<U> + Send + Sync,
+) -> Result<Vec<U>> {
+    let outcomes: Vec<Result<U>> = items.par_iter().map(work).collect();
+    outcomes.into_iter().collect()
 }
 
 fn open(

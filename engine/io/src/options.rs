@@ -77,6 +77,13 @@ impl<'a> OptionReader<'a> {
         self.text(name).map(parse).transpose()
     }
 
+    /// A number of bytes, such as `512m` or `10GB`.
+    pub fn size(&mut self, name: &'static str) -> Result<Option<u64>> {
+        let parse =
+            |text| parse_size(text).ok_or_else(|| invalid(name, "a size, such as 512m", text));
+        self.text(name).map(parse).transpose()
+    }
+
     pub fn choice<T: Copy>(
         &mut self,
         name: &'static str,
@@ -94,7 +101,7 @@ impl<'a> OptionReader<'a> {
     }
 
     /// One ASCII character. The inner `None` is an empty text, which turns the feature off.
-    pub fn character(&mut self, name: &'static str) -> Result<Option<Option<u8>>> {
+    pub(crate) fn character(&mut self, name: &'static str) -> Result<Option<Option<u8>>> {
         match self.text(name).map(|text| (text, text.as_bytes())) {
             None => Ok(None),
             Some((_, [] | [0])) => Ok(Some(None)),
@@ -134,4 +141,14 @@ impl<'a> OptionReader<'a> {
 pub(crate) fn invalid(name: &str, expected: &str, text: &str) -> Error {
     Error::plain(format!("the option `{name}` must be {expected}"))
         .with_detail(format!("it is '{text}'"))
+}
+
+/// In Spark and Hadoop, `k` and `kb` are both 1,024.
+pub(crate) fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_lowercase();
+    let units = [("k", 10), ("m", 20), ("g", 30), ("t", 40), ("", 0)];
+    units.into_iter().find_map(|(unit, shift)| {
+        let digits = text.trim_end_matches('b').strip_suffix(unit)?;
+        digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift)
+    })
 }

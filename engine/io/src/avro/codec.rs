@@ -16,7 +16,7 @@ pub(super) enum Codec {
 }
 
 impl Codec {
-    pub const NAMES: [(&str, Self); 6] = [
+    const NAMES: [(&str, Self); 6] = [
         ("null", Self::Null),
         ("deflate", Self::Deflate),
         ("snappy", Self::Snappy),
@@ -24,6 +24,11 @@ impl Codec {
         ("bzip2", Self::Bzip2),
         ("xz", Self::Xz),
     ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        let found = Self::NAMES.iter().find(|(known, _)| *known == name);
+        found.map(|(_, codec)| *codec)
+    }
 
     pub fn name(self) -> &'static str {
         let found = Self::NAMES.iter().find(|(_, codec)| *codec == self);

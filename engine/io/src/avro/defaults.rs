@@ -1,9 +1,10 @@
-//! What a reader's schema says of the fields that a file lacks, and of those that cannot be null.
+//! What a reader's schema says of the fields that a file lacks or names otherwise, and of those
+//! that cannot be null.
 
-use tributary_plan::{DataType, Field};
+use tributary_plan::DataType;
 
 use super::resolve::default_value;
-use super::schema::{Encoding, Node};
+use super::schema::{Encoding, Node, fields};
 use crate::scan::find_field;
 
 impl Node {
@@ -15,35 +16,41 @@ impl Node {
         }
     }
 
-    /// Adds to its records, at any depth, the `reader`'s further fields that have defaults. They
-    /// take no bytes.
-    pub fn add_defaults(&mut self, reader: &Self) {
+    /// Gives its records, at any depth, the `reader`'s names for the fields that it knows by an
+    /// alias, and its further fields that have defaults. Those take no bytes.
+    pub fn adapt_to(&mut self, reader: &Self) {
         let reader = reader.without_null();
         match (&mut self.encoding, &reader.encoding) {
             (Encoding::Union(branches), _) => {
-                branches.iter_mut().for_each(|it| it.add_defaults(reader));
+                branches.iter_mut().for_each(|it| it.adapt_to(reader));
                 if let DataType::Struct(_) | DataType::Array(_) | DataType::Map(..) = self.data_type
                 {
                     self.data_type = self.without_null().data_type.clone();
                 }
             }
             (Encoding::Array(item), Encoding::Array(wanted)) => {
-                item.add_defaults(wanted);
+                item.adapt_to(wanted);
                 self.data_type = DataType::array(item.data_type.clone());
             }
             (Encoding::Map(value), Encoding::Map(wanted)) => {
-                value.add_defaults(wanted);
+                value.adapt_to(wanted);
                 self.data_type = DataType::map(DataType::String, value.data_type.clone());
             }
             (Encoding::Record(nodes), Encoding::Record(wanted)) => {
                 let mut own = fields(&self.data_type).to_vec();
-                for (place, (field, node)) in
-                    fields(&reader.data_type).iter().zip(wanted).enumerate()
-                {
-                    let default = reader.notes["fields"][place].get("default");
-                    if let Some(at) = find_field(&own, &field.name) {
-                        nodes[at].add_defaults(node);
+                let wanted_fields = fields(&reader.data_type);
+                for (place, (field, node)) in wanted_fields.iter().zip(wanted).enumerate() {
+                    let default = reader.default_of(place);
+                    let mut aliases = reader.aliases_of(place);
+                    let by_alias = |alias| own.iter().position(|it| &*it.name == alias);
+                    let found =
+                        find_field(&own, &field.name).or_else(|| aliases.find_map(by_alias));
+                    if let Some(at) = found {
+                        nodes[at].adapt_to(node);
                         own[at].data_type = nodes[at].data_type.clone();
+                        if !own[at].name.eq_ignore_ascii_case(&field.name) {
+                            own[at].name = field.name.clone();
+                        }
                     } else if let Some(value) = default.and_then(|it| default_value(node, it)) {
                         let encoding = Encoding::Constant(value);
                         nodes.push(Self {
@@ -87,12 +94,5 @@ impl Node {
             }
             _ => self.is_null(),
         }
-    }
-}
-
-fn fields(data_type: &DataType) -> &[Field] {
-    match data_type {
-        DataType::Struct(fields) => fields,
-        _ => &[],
     }
 }

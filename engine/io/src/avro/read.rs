@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
 use tributary_plan::{
     Batch, DataType, Error, Flat, FlatBuilder, Flow, HashMap, Result, Schema, Value, Vector,
 };
@@ -12,11 +11,12 @@ use super::codec::Codec;
 use super::datum::{take_bytes, take_items};
 use super::schema::{Encoding, Node};
 use super::{MAGIC, SYNC_BYTES};
-use crate::Opening;
 use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::{DataFile, OpenFile};
+use crate::format::Format;
 use crate::scan::{Decoded, Mapping, Table, Take, conform};
 use crate::varint::take_zigzag;
+use crate::{Opening, map_in_parallel};
 
 const FIRST_READ: u64 = 16 << 10;
 const USUAL_BLOCK: u64 = 128 << 10;
@@ -49,33 +49,21 @@ struct AvroFile {
 }
 
 impl AvroTable {
-    pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            mut options,
-            mut declared,
-            settings,
-        } = opening;
-        let rebase = RebaseOptions::read(&mut options, settings)?;
+    pub fn open(mut opening: Opening) -> Result<Self> {
+        let (options, settings) = (&mut opening.options, opening.settings);
+        let rebase = RebaseOptions::read(options, settings)?;
         let reader = options.text("avroSchema").map(Node::parse).transpose()?;
+        options.only("positionalFieldMatching", "false")?;
+        options.only("enableStableIdentifiersForUnionType", "false")?;
+        options.accept(&["ignoreExtension"]);
+        opening.finish_options(Format::Avro)?;
+        let (files, mut declared) = (opening.files, opening.declared);
         if let Some(reader) = &reader {
             declared = declared.or(Some(record(reader.clone())?.0));
         }
-        options.only("positionalFieldMatching", "false")?;
-        options.only("enableStableIdentifiersForUnionType", "false")?;
-        options.accept(&[
-            "mergeSchema",
-            "inferSchema",
-            "header",
-            "compression",
-            "ignoreExtension",
-        ]);
-        options.finish("reading avro")?;
-        let open = |file: &DataFile| {
+        let opened = map_in_parallel(&files, |file| {
             AvroFile::open(file, reader.as_ref(), &rebase).map_err(|it| it.context(file))
-        };
-        let opened: Vec<Result<AvroFile>> = files.par_iter().map(open).collect();
-        let opened: Vec<AvroFile> = opened.into_iter().collect::<Result<_>>()?;
+        })?;
         let stored: Vec<Schema> = opened.iter().map(|it| it.schema.clone()).collect();
         Ok(Self {
             mapping: Mapping::new(&files, &stored, declared)?,
@@ -198,17 +186,17 @@ impl AvroFile {
         };
         let note = |key: &str| notes.get(key).map(String::as_str);
         let mut writer = Node::parse(note("avro.schema").unwrap_or(""))?;
-        reader.into_iter().for_each(|it| writer.add_defaults(it));
+        if let Some(reader) = reader {
+            writer.adapt_to(reader);
+        }
         let (schema, fields) = record(writer)?;
         let codec_name = note("avro.codec").unwrap_or("null");
-        let codec = Codec::NAMES.iter().find(|(name, _)| *name == codec_name);
+        let unknown = || Error::unsupported(format!("the Avro codec `{codec_name}`"));
         Ok(Self {
             file: file.clone(),
             schema,
             fields,
-            codec: codec
-                .ok_or_else(|| Error::unsupported(format!("the Avro codec `{codec_name}`")))?
-                .1,
+            codec: Codec::named(codec_name).ok_or_else(unknown)?,
             calendar: rebase.calendar(&note, false),
             sync,
             first_sync,
@@ -294,16 +282,8 @@ impl Table for AvroTable {
         while offset < end {
             let start = offset;
             let batch = self.read_batch(index, &open, &mut offset, end, columns);
-            let (batch, bytes) = (
-                batch.map_err(|error| error.context(&file.file))?,
-                offset - start,
-            );
-            if take(&mut Decoded {
-                columns,
-                batch,
-                bytes,
-            })? == Flow::Stop
-            {
+            let batch = batch.map_err(|error| error.context(&file.file))?;
+            if take(&mut Decoded::new(columns, batch, offset - start))? == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }

@@ -8,7 +8,7 @@ use tributary_plan::{DataType, Error, Field, Result, Value};
 
 use super::AvroSchema;
 use super::datum::{take_bytes, take_index, take_items};
-use super::schema::{Encoding, Node};
+use super::schema::{Encoding, Node, fields};
 
 /// From [`AvroSchema::reading`].
 #[derive(Clone, Debug)]
@@ -56,13 +56,6 @@ impl AvroResolution {
 
 fn misfit(why: String) -> Step {
     Step::Misfit(why.into())
-}
-
-fn fields(record: &Node) -> &[Field] {
-    match &record.data_type {
-        DataType::Struct(fields) => fields,
-        _ => &[],
-    }
 }
 
 impl Step {
@@ -139,7 +132,7 @@ impl Step {
         match reader.encoding {
             Encoding::Members(_) if !writer.is_null() => {
                 let before = branches[..at].iter().filter(|it| !it.is_null()).count();
-                Self::Member(Box::new(step), before, fields(reader).len())
+                Self::Member(Box::new(step), before, fields(&reader.data_type).len())
             }
             _ => step,
         }
@@ -151,21 +144,22 @@ impl Step {
             .map(|it| (None, Self::Take(it.clone())))
             .collect();
         let mut defaults = vec![Value::Null; to.len()];
-        for (place, (Field { name, .. }, node)) in fields(reader).iter().zip(to).enumerate() {
-            let notes = &reader.notes["fields"][place];
-            let aliases = notes["aliases"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Json::as_str);
-            let position = |name: &str| fields(writer).iter().position(|it| &*it.name == name);
-            match position(name).or_else(|| aliases.filter_map(position).next()) {
+        for (place, (Field { name, .. }, node)) in
+            fields(&reader.data_type).iter().zip(to).enumerate()
+        {
+            let mut aliases = reader.aliases_of(place);
+            let position = |name: &str| {
+                fields(&writer.data_type)
+                    .iter()
+                    .position(|it| &*it.name == name)
+            };
+            match position(name).or_else(|| aliases.find_map(position)) {
                 Some(at) => match Self::new(&nodes[at], node) {
                     Self::Misfit(why) => return misfit(format!("`{name}`: {why}")),
                     step => steps[at] = (Some(place), step),
                 },
-                None => match notes
-                    .get("default")
+                None => match reader
+                    .default_of(place)
                     .and_then(|json| default_value(node, json))
                 {
                     Some(value) => defaults[place] = value,
@@ -261,13 +255,11 @@ pub(super) fn default_value(node: &Node, json: &Json) -> Option<Value> {
         Encoding::Record(nodes) => {
             let given = json.as_object()?;
             let field = |(at, field): (usize, &Field)| {
-                let json = given
-                    .get(&*field.name)
-                    .or(node.notes["fields"][at].get("default"))?;
+                let json = given.get(&*field.name).or(node.default_of(at))?;
                 default_value(&nodes[at], json)
             };
             Value::Struct(
-                fields(node)
+                fields(&node.data_type)
                     .iter()
                     .enumerate()
                     .map(field)
@@ -279,7 +271,7 @@ pub(super) fn default_value(node: &Node, json: &Json) -> Option<Value> {
         Encoding::Members(branches) => {
             let mut members = branches.iter().filter(|it| !it.is_null()).enumerate();
             let (at, value) = members.find_map(|(at, it)| Some((at, default_value(it, json)?)))?;
-            member(value, at, fields(node).len())
+            member(value, at, fields(&node.data_type).len())
         }
     })
 }

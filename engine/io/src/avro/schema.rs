@@ -55,6 +55,25 @@ impl Node {
     pub fn is_null(&self) -> bool {
         matches!(self.encoding, Encoding::Null)
     }
+
+    /// Of a record's field.
+    pub fn default_of(&self, field: usize) -> Option<&Json> {
+        self.notes["fields"][field].get("default")
+    }
+
+    /// The earlier names of a record's field.
+    pub fn aliases_of(&self, field: usize) -> impl Iterator<Item = &str> {
+        let aliases = self.notes["fields"][field]["aliases"].as_array();
+        aliases.into_iter().flatten().filter_map(Json::as_str)
+    }
+}
+
+/// A record's. Any other type has none.
+pub(super) fn fields(data_type: &DataType) -> &[Field] {
+    match data_type {
+        DataType::Struct(fields) => fields,
+        _ => &[],
+    }
 }
 
 #[derive(Default)]

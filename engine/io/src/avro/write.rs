@@ -20,6 +20,12 @@ pub(crate) struct AvroEncoder {
     sync: [u8; SYNC_BYTES],
 }
 
+#[derive(Default)]
+struct Block {
+    rows: i64,
+    bytes: Vec<u8>,
+}
+
 impl AvroEncoder {
     pub fn new(fields: &Schema, options: &mut OptionReader) -> Result<Self> {
         let row_type = DataType::Struct(fields.clone());
@@ -53,15 +59,13 @@ impl AvroEncoder {
         })
     }
 
-    fn end_block(&self, block: &mut (usize, Vec<u8>), out: &mut Vec<u8>) -> Result<()> {
-        if block.0 > 0 {
-            write_zigzag(out, std::mem::take(&mut block.0) as i64);
-            write_bytes(
-                out,
-                &self.codec.compress(&block.1).map_err(Error::internal)?,
-            );
+    fn end_block(&self, block: &mut Block, out: &mut Vec<u8>) -> Result<()> {
+        if block.rows > 0 {
+            let stored = self.codec.compress(&block.bytes).map_err(Error::internal)?;
+            write_zigzag(out, std::mem::take(&mut block.rows));
+            write_bytes(out, &stored);
             out.extend(self.sync);
-            block.1.clear();
+            block.bytes.clear();
         }
         Ok(())
     }
@@ -93,8 +97,7 @@ impl Encoder for AvroEncoder {
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Encoded> {
-        // A block is a number of rows, and their bytes.
-        let (mut bytes, mut block) = (Vec::new(), (0, Vec::new()));
+        let (mut bytes, mut block) = (Vec::new(), Block::default());
         for batch in batches {
             let fields = batch
                 .columns
@@ -106,9 +109,9 @@ impl Encoder for AvroEncoder {
                 rows: batch.rows,
             };
             self.schema.encode(rows.into(), &self.row_type, |row| {
-                block.0 += 1;
-                block.1.extend_from_slice(row.unwrap_or_default());
-                match block.1.len() >= BLOCK_BYTES {
+                block.rows += 1;
+                block.bytes.extend_from_slice(row.unwrap_or_default());
+                match block.bytes.len() >= BLOCK_BYTES {
                     true => self.end_block(&mut block, &mut bytes),
                     false => Ok(()),
                 }

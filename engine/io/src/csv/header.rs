@@ -1,18 +1,11 @@
-//! The top of a file: lines to skip, the header, and the separator that it suggests.
+//! The top of a file: lines to skip, and the header.
 
-use tributary_plan::{Error, Flow, HashMap, Result, Settings};
+use tributary_plan::{Error, Flow, HashMap, HashSet, Result};
 
 use super::ReadOptions;
-use super::dialect::Dialect;
 use super::index::open_quote;
 use super::record::{Parsed, Record};
-use crate::Options;
-use crate::files::DataFile;
-use crate::text::{Excerpt, LONGEST_RECORD, Mode, TextFile, quoted_sample};
-
-const SEPARATORS: [u8; 4] = *b",;\t|";
-const SAMPLE_BYTES: usize = 64 << 10;
-const SAMPLE_RECORDS: usize = 50;
+use crate::text::{LONGEST_RECORD, Mode, TextFile, quoted_sample};
 
 pub(super) struct Top {
     /// The fields of the first record, be it a header or not. There are none in a blank file.
@@ -70,18 +63,33 @@ impl Top {
         })
     }
 
-    /// Spark's names: `_c0` for none, and its position after a name that comes twice.
+    /// Spark's names: `_c0` for none, and its position after a name that comes twice. Where the
+    /// header has such a name of its own, the made one gets an underscore too.
     pub fn names(&self, has_header: bool) -> Vec<String> {
+        let written = self.first_record.iter().enumerate();
+        if !has_header {
+            return written
+                .map(|(position, _)| format!("_c{position}"))
+                .collect();
+        }
         let mut uses: HashMap<String, usize> = HashMap::default();
         for name in &self.first_record {
             *uses.entry(name.to_lowercase()).or_default() += 1;
         }
-        let name = |(position, name): (usize, &String)| match uses[&name.to_lowercase()] {
-            _ if !has_header || name.is_empty() => format!("_c{position}"),
-            1 => name.clone(),
-            _ => format!("{name}{position}"),
+        let unique = uses.iter().filter(|(_, uses)| **uses == 1);
+        let mut taken: HashSet<String> = unique.map(|(name, _)| name.clone()).collect();
+        let name = |(position, name): (usize, &String)| {
+            let mut made = match uses[&name.to_lowercase()] {
+                _ if name.is_empty() => format!("_c{position}"),
+                1 => return name.clone(),
+                _ => format!("{name}{position}"),
+            };
+            while !taken.insert(made.to_lowercase()) {
+                made.push('_');
+            }
+            made
         };
-        self.first_record.iter().enumerate().map(name).collect()
+        written.map(name).collect()
     }
 }
 
@@ -98,69 +106,4 @@ fn check_header(names: &[String], line: &[u8]) -> Result<()> {
             .with_help("set `skipRows` if a title stands above the header"));
     }
     Ok(())
-}
-
-/// The options for a file that comes with none.
-pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Options> {
-    let file = TextFile::new(file, None, settings)?;
-    let sample = file.excerpt(file.start, SAMPLE_BYTES)?;
-    let mut options = Options::from_iter([("header", "true"), ("inferSchema", "true")]);
-    let separator = match sample.text[..] {
-        // Excel's way to name it.
-        [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => {
-            options.set("skipRows", "1");
-            separator
-        }
-        _ => {
-            let best = SEPARATORS
-                .into_iter()
-                .rev()
-                .max_by_key(|&it| fitness(&sample, it));
-            best.unwrap_or(b',')
-        }
-    };
-    options.set("sep", char::from(separator));
-    // Typed as `id, name`, or aligned as `id | name`.
-    let header = &sample.text[..sample.line_end(0).map_or(0, |(end, _)| end)];
-    let separators = || memchr::memchr_iter(separator, header);
-    let is_padded =
-        |is_space: &dyn Fn(usize) -> bool| separators().count() > 0 && separators().all(is_space);
-    if is_padded(&|at| header[at + 1..].starts_with(b" ")) {
-        options.set("ignoreLeadingWhiteSpace", "true");
-    }
-    if is_padded(&|at| header[..at].ends_with(b" ")) {
-        options.set("ignoreTrailingWhiteSpace", "true");
-    }
-    Ok(options)
-}
-
-/// Greater for a separator that splits the header, and that gives many records one width.
-fn fitness(sample: &Excerpt, separator: u8) -> (bool, usize, usize) {
-    let dialect = Dialect {
-        separator: vec![separator],
-        ..Dialect::default()
-    };
-    let (mut record, mut widths, mut at) = (Record::default(), Vec::new(), 0);
-    while at < sample.len && widths.len() < SAMPLE_RECORDS {
-        match record.parse(sample, at, &dialect, None) {
-            Parsed::Fields { end } => {
-                widths.push(record.ends.len());
-                at = end;
-            }
-            Parsed::Nothing { end } => at = end,
-            Parsed::Incomplete | Parsed::OpenQuote { .. } => break,
-        }
-    }
-    let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
-    if let Some(&header @ 2..) = widths.first() {
-        return (true, count(header), header);
-    }
-    // Below a title, the right separator leads to the error that names `skipRows`.
-    let below_title = widths
-        .iter()
-        .filter(|&&width| width > 1 && count(width) * 2 > widths.len());
-    below_title
-        .map(|&width| (false, count(width), width))
-        .max()
-        .unwrap_or_default()
 }

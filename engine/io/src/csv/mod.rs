@@ -2,28 +2,42 @@
 
 mod convert;
 mod dialect;
+mod guess;
 mod header;
 mod index;
 mod read;
 mod record;
+mod spelling;
 mod write;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
 use tributary_plan::{DataType, Error, Field, Flow, Result, Schema, Settings};
 
 use self::dialect::Dialect;
+pub(crate) use self::guess::guess_options;
 use self::header::Top;
-pub(crate) use self::header::guess_options;
-use self::read::{Findings, Survey};
+use self::read::Survey;
 pub(crate) use self::write::CsvWriter;
-use crate::Opening;
-use crate::files::DataFile;
 use crate::options::OptionReader;
 use crate::scan::{Table, Take, find_field};
-use crate::text::{self, Cut, Mode, Shape, TextFile, ValueFormat};
+use crate::text::{self, Mode, Shape, TextFile, ValueFormat};
+use crate::{Opening, map_in_parallel};
+
+/// These ask for what we do anyway, tune Spark's parser, or are a writer's.
+const NEEDLESS_OPTIONS: &[&str] = &[
+    "columnPruning",
+    "compression",
+    "escapeQuotes",
+    "inputBufferSize",
+    "maxCharsPerColumn",
+    "maxColumns",
+    "mergeSchema",
+    "multiLine",
+    "quoteAll",
+    "samplingRatio",
+];
 
 struct ReadOptions {
     dialect: Dialect,
@@ -62,19 +76,7 @@ impl ReadOptions {
         text::read_line_end(&mut options)?;
         options.only("emptyValue", "")?;
         options.only("unescapedQuoteHandling", "STOP_AT_DELIMITER")?;
-        options.accept(&[
-            "multiLine",
-            "samplingRatio",
-            "maxColumns",
-            "maxCharsPerColumn",
-        ]);
-        options.accept(&[
-            "columnPruning",
-            "inputBufferSize",
-            "mergeSchema",
-            "compression",
-        ]);
-        options.accept(&["quoteAll", "escapeQuotes"]);
+        options.accept(NEEDLESS_OPTIONS);
         options.finish("reading csv")?;
         Ok(read)
     }
@@ -97,26 +99,17 @@ struct CsvFile {
     width: usize,
     /// For each of the table's columns, which field holds it.
     positions: Vec<Option<usize>>,
-    /// Where each part starts.
-    cuts: OnceLock<Vec<Cut>>,
 }
 
 impl CsvTable {
     pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            options,
-            declared,
-            settings,
-        } = opening;
-        let options = ReadOptions::read(options, settings)?;
-        let read_top = |file: &DataFile| {
+        let (declared, settings) = (opening.declared, opening.settings);
+        let options = ReadOptions::read(opening.options, settings)?;
+        let tops = map_in_parallel(&opening.files, |file| {
             let text = TextFile::new(file, options.encoding, settings)?;
             let top = Top::read(&text, &options)?;
             Ok((text, top))
-        };
-        let tops: Vec<Result<_>> = files.par_iter().map(read_top).collect();
-        let tops: Vec<(TextFile, Top)> = tops.into_iter().collect::<Result<_>>()?;
+        })?;
         let is_declared = declared.is_some();
         let schema = declared.map_or_else(|| merge_headers(&tops, options.has_header), Ok)?;
         if let Some(nested) = schema.iter().find(|field| field.data_type.is_nested()) {
@@ -173,31 +166,28 @@ impl CsvTable {
         // A lone null is written as a blank line, in files that nobody has typed.
         let name = text.file.path().file_name().unwrap_or_default();
         let keeps_blank_lines = width == 1 && name.as_encoded_bytes().starts_with(b"part-");
+        let starts_with_data = !self.options.has_header && self.options.skipped_lines == 0;
         Ok(CsvFile {
             dialect: Dialect {
                 keeps_blank_lines,
                 ..self.options.dialect.clone()
             },
-            data_start: match keeps_blank_lines
-                && !self.options.has_header
-                && self.options.skipped_lines == 0
-            {
+            data_start: match keeps_blank_lines && starts_with_data {
                 true => text.start,
                 false => top.data_start,
             },
             text,
             width: width.max(1),
             positions,
-            cuts: OnceLock::new(),
         })
     }
 
     fn infer_types(&mut self) -> Result<()> {
-        let survey = |file| Survey::new(file, &self.options, true).run();
-        let findings: Vec<Result<Findings>> = self.files.par_iter().map(survey).collect();
+        let findings = map_in_parallel(&self.files, |file| {
+            Survey::new(file, &self.options, true).run()
+        })?;
         let (mut shapes, mut rows) = (vec![Shape::default(); self.schema.len()], 0);
         for (file, found) in self.files.iter().zip(findings) {
-            let found = found?;
             rows += found.rows;
             for (shape, position) in shapes.iter_mut().zip(&file.positions) {
                 shape.merge(position.map(|at| found.shapes[at]).unwrap_or_default());
@@ -237,7 +227,7 @@ fn merge_headers(tops: &[(TextFile, Top)], has_header: bool) -> Result<Schema> {
         }
     }
     match tops.first() {
-        Some((text, _)) if fields.is_empty() => Err(crate::no_data(text.file.to_string())),
+        Some((text, _)) if fields.is_empty() => Err(crate::no_data(&text.file)),
         _ => Ok(fields.into()),
     }
 }
@@ -254,15 +244,14 @@ impl Table for CsvTable {
 
     fn parts(&self, file: usize) -> Result<usize> {
         let file = &self.files[file];
-        if file.text.parts() > 1 && file.cuts.get().is_none() {
+        if file.text.needs_cuts() {
             Survey::new(file, &self.options, false).run()?;
         }
         Ok(file.text.parts())
     }
 
     fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        let file = &self.files[file].text;
-        vec![file.extent(&file.part(part))]
+        self.files[file].text.extents(part)
     }
 
     fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {

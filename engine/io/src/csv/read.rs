@@ -1,7 +1,7 @@
 //! The two passes over a file: one that cuts it and learns its types, and one that reads it.
 
 use arrow_buffer::Buffer;
-use tributary_plan::{Batch, DataType, Flat, Flow, Result, Value, Vector};
+use tributary_plan::{Batch, Flow, Result, Value, Vector};
 
 use super::convert::Fields;
 use super::index::Index;
@@ -26,13 +26,6 @@ pub(super) struct Survey<'a> {
     infers_types: bool,
 }
 
-fn cut(offset: u64) -> Cut {
-    Cut {
-        offset,
-        in_array: false,
-    }
-}
-
 impl<'a> Survey<'a> {
     pub fn new(file: &'a CsvFile, options: &'a ReadOptions, infers_types: bool) -> Self {
         Self {
@@ -44,13 +37,17 @@ impl<'a> Survey<'a> {
 
     pub fn run(&self) -> Result<Findings> {
         let mut all = self.nothing();
-        let cuts = text::survey(&self.file.text, self, cut(self.file.data_start), |part| {
-            all.rows += part.rows;
-            let shapes = all.shapes.iter_mut().zip(part.shapes);
-            shapes.for_each(|(shape, more)| shape.merge(more));
-            Ok(())
-        })?;
-        self.file.cuts.get_or_init(|| cuts);
+        text::survey(
+            &self.file.text,
+            self,
+            Cut::at(self.file.data_start),
+            |part| {
+                all.rows += part.rows;
+                let shapes = all.shapes.iter_mut().zip(part.shapes);
+                shapes.for_each(|(shape, more)| shape.merge(more));
+                Ok(())
+            },
+        )?;
         Ok(all)
     }
 
@@ -91,32 +88,30 @@ impl Records for Survey<'_> {
         let lines = || std::iter::successors(next_line(&0), next_line).take(LINES_TO_TRY);
         let mut record = Record::default();
         let convincing = lines().find(|&at| self.starts_records(excerpt, at, &mut record));
-        Some(cut(excerpt.offset + convincing.or(lines().next())? as u64))
+        Some(Cut::at(
+            excerpt.offset + convincing.or(lines().next())? as u64,
+        ))
     }
 
     fn summarize(&self, from: Cut, until: u64, longest: usize) -> Result<(Cut, Findings), Fault> {
         let (mut index, mut found) = (Index::new(self.file.width), self.nothing());
-        let (end, _) = self
-            .file
-            .text
-            .read(from.offset..until, longest, |mut excerpt| {
-                let taken = index.fill(&mut excerpt, &self.file.dialect, self.options.mode)?;
-                found.rows += index.rows() as u64;
-                let (text, index, options) = (&excerpt.text.into(), &index, self.options);
-                for (column, shape) in found.shapes.iter_mut().enumerate() {
-                    if !shape.is_text() {
-                        Fields {
-                            text,
-                            index,
-                            column,
-                            options,
-                        }
-                        .observe(shape);
-                    }
-                }
-                Ok((taken, Flow::Continue))
-            })?;
-        Ok((cut(end), found))
+        let (file, options) = (self.file, self.options);
+        let (end, _) = file.text.read(from.offset..until, longest, |mut excerpt| {
+            let taken = index.fill(&mut excerpt, &file.dialect, options.mode)?;
+            found.rows += index.rows() as u64;
+            let (text, index) = (&excerpt.text.into(), &index);
+            for (column, shape) in found.shapes.iter_mut().enumerate() {
+                let fields = Fields {
+                    text,
+                    index,
+                    column,
+                    options,
+                };
+                fields.observe(shape);
+            }
+            Ok((taken, Flow::Continue))
+        })?;
+        Ok((Cut::at(end), found))
     }
 }
 
@@ -128,9 +123,9 @@ pub(super) fn read_part(
     take: Take,
 ) -> Result<Flow, Fault> {
     let start = file
-        .cuts
-        .get()
-        .map_or(file.data_start, |cuts| cuts[part].offset);
+        .text
+        .cut(part)
+        .map_or(file.data_start, |cut| cut.offset);
     let (mode, all) = (table.options.mode, Vec::from_iter(0..table.schema.len()));
     let columns = mode.columns_to_convert(wanted, &all, table.corrupt_column);
     let mut index = Index::new(file.width);
@@ -139,15 +134,8 @@ pub(super) fn read_part(
         let taken = index.fill(&mut excerpt, &file.dialect, mode)?;
         excerpt.check_encoding(0..taken)?;
         let batch = convert(table, file, &index, excerpt, columns)?;
-        let bytes = taken as u64;
-        Ok((
-            taken,
-            take(&mut Decoded {
-                columns,
-                batch,
-                bytes,
-            })?,
-        ))
+        let flow = take(&mut Decoded::new(columns, batch, taken as u64))?;
+        Ok((taken, flow))
     })?;
     Ok(flow)
 }
@@ -194,13 +182,8 @@ fn convert(
         .iter()
         .position(|&it| Some(it) == table.corrupt_column)
     {
-        let mut records = vec![Value::Null; rows];
-        for row in bad_rows {
-            records[row] = String::from_utf8_lossy(&text[index.source(row)])
-                .as_ref()
-                .into();
-        }
-        batch.columns[corrupt] = Flat::from_values(&DataType::String, &records).into();
+        let records = bad_rows.into_iter().map(|row| (row, index.source(row)));
+        batch.columns[corrupt] = text::corrupt_records(text, records, rows).into();
     }
     Ok(batch)
 }

@@ -43,7 +43,7 @@ impl CsvWriter {
             null_value: options.text("nullValue").unwrap_or("").to_owned(),
             empty_value: options.text("emptyValue").map(str::to_owned),
             line_end: text::read_line_end(options)?,
-            values: ValueFormat::read(options, settings)?,
+            values: ValueFormat::for_writing(options, settings)?,
             is_special,
         })
     }

@@ -85,7 +85,7 @@ impl Location {
     }
 
     /// Whether both are on the local disk, or in one store.
-    pub fn is_beside(&self, other: &Self) -> bool {
+    pub(crate) fn is_beside(&self, other: &Self) -> bool {
         self.dataset().namespace == other.dataset().namespace
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use percent_encoding::percent_decode_str;
 use tributary_plan::{DataType, Error, Field, Result, Settings, Value};
 
 use super::Listing;
@@ -93,20 +94,7 @@ pub(crate) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
 }
 
 fn unescape(text: &str) -> String {
-    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
-    let digit = |byte: &u8| char::from(*byte).to_digit(16);
-    while let [first, tail @ ..] = rest {
-        if let [b'%', high, low, tail @ ..] = rest
-            && let (Some(high), Some(low)) = (digit(high), digit(low))
-        {
-            bytes.push((high * 16 + low) as u8);
-            rest = tail;
-        } else {
-            bytes.push(*first);
-            rest = tail;
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// The folder for rows with `value`. As in Spark, an empty string goes with the nulls.

@@ -364,15 +364,18 @@ impl Object {
                 self.homes
                     .push(field.and_then(|field| self.wanted.binary_search(&field).ok()));
             }
-            match self.homes[key].map(|home| &mut self.columns[home]) {
-                Some(column) => {
-                    // Of a key that comes twice, the last value counts.
-                    match column.valid.rows > row {
-                        true => column.truncate(row),
-                        false => filled += 1,
-                    }
-                    column.read(cursor, context)?;
+            let mut home = self.homes[key];
+            match home {
+                Some(column) if self.columns[column].valid.rows <= row => filled += 1,
+                // Of a key that comes twice, the last value counts. One in another letter case
+                // only stands in for a key that is missing.
+                Some(column) if self.has_exact_name(key, column) => {
+                    self.columns[column].truncate(row)
                 }
+                _ => home = None,
+            }
+            match home {
+                Some(column) => self.columns[column].read(cursor, context)?,
                 None => cursor.skip_value()?,
             }
             (has_more, previous) = (cursor.more(b'}')?, Some(key));
@@ -381,6 +384,11 @@ impl Object {
             self.fill(row);
         }
         Ok(())
+    }
+
+    #[cold]
+    fn has_exact_name(&self, key: usize, column: usize) -> bool {
+        *self.fields[self.wanted[column]].name == *self.keys.name(key)
     }
 
     /// Gives a null to each column that has no value for `row`.

@@ -11,15 +11,14 @@ mod write;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
 use tributary_plan::{Flow, Result, Schema, Settings};
 
 use self::read::{Findings, Survey};
 pub(crate) use self::write::JsonWriter;
-use crate::Opening;
 use crate::options::OptionReader;
 use crate::scan::{Table, Take};
-use crate::text::{self, Cut, Mode, TextFile, ValueFormat};
+use crate::text::{self, Mode, TextFile, ValueFormat};
+use crate::{Opening, map_in_parallel};
 
 struct ReadOptions {
     encoding: Option<&'static encoding_rs::Encoding>,
@@ -67,37 +66,20 @@ impl ReadOptions {
 pub(crate) struct JsonTable {
     schema: Schema,
     options: Arc<ReadOptions>,
-    files: Arc<[JsonFile]>,
+    files: Arc<[TextFile]>,
     /// The column for the text of malformed records.
     corrupt_column: Option<usize>,
     rows: OnceLock<f64>,
 }
 
-struct JsonFile {
-    text: TextFile,
-    /// Where each part starts.
-    cuts: OnceLock<Vec<Cut>>,
-}
-
 impl JsonTable {
     pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            options,
-            declared,
-            settings,
-        } = opening;
-        let options = ReadOptions::read(options, settings)?;
-        let files = files.par_iter().map(|file| {
-            let text = TextFile::new(file, options.encoding, settings)?;
-            Ok(JsonFile {
-                text,
-                cuts: OnceLock::new(),
-            })
-        });
-        let files: Vec<Result<JsonFile>> = files.collect();
-        let files: Vec<JsonFile> = files.into_iter().collect::<Result<_>>()?;
-        let (schema, rows) = match declared {
+        let settings = opening.settings;
+        let options = ReadOptions::read(opening.options, settings)?;
+        let files = map_in_parallel(&opening.files, |file| {
+            TextFile::new(file, options.encoding, settings)
+        })?;
+        let (schema, rows) = match opening.declared {
             Some(schema) => (schema, OnceLock::new()),
             None => {
                 let (schema, rows) = infer_schema(&files, &options)?;
@@ -115,22 +97,18 @@ impl JsonTable {
     }
 }
 
-fn infer_schema(files: &[JsonFile], options: &ReadOptions) -> Result<(Schema, u64)> {
-    let surveys = files
-        .par_iter()
-        .map(|file| Survey::new(file, options, true)?.run());
+fn infer_schema(files: &[TextFile], options: &ReadOptions) -> Result<(Schema, u64)> {
+    let findings = map_in_parallel(files, |file| Survey::new(file, options, true)?.run())?;
     let mut all = Findings::default();
-    for (file, found) in files.iter().zip(surveys.collect::<Vec<_>>()) {
-        all.merge(found?)
-            .map_err(|error| error.context(&file.text.file))?;
+    for (text, found) in files.iter().zip(findings) {
+        all.merge(found)
+            .map_err(|error| error.context(&text.file))?;
     }
     if all.has_corrupt_records {
         all.outline.add_text_field(&options.corrupt_name);
     }
     match (all.outline.fields(options), files.first()) {
-        (fields, Some(file)) if fields.is_empty() => {
-            Err(crate::no_data(file.text.file.to_string()))
-        }
+        (fields, Some(text)) if fields.is_empty() => Err(crate::no_data(&text.file)),
         (fields, _) => Ok((fields.into(), all.rows)),
     }
 }
@@ -144,8 +122,8 @@ impl Table for JsonTable {
         /// For an array on one line.
         const BYTES_IN_A_LARGE_RECORD: f64 = 1000.0;
         *self.rows.get_or_init(|| {
-            let bytes: u64 = self.files.iter().map(|file| file.text.file.bytes).sum();
-            let lines = text::estimate_lines(self.files.iter().map(|file| &file.text));
+            let bytes: u64 = self.files.iter().map(|text| text.file.bytes).sum();
+            let lines = text::estimate_lines(self.files.iter());
             lines.max(bytes as f64 / BYTES_IN_A_LARGE_RECORD)
         })
     }
@@ -163,20 +141,19 @@ impl Table for JsonTable {
 
     fn parts(&self, file: usize) -> Result<usize> {
         let file = &self.files[file];
-        if file.text.parts() > 1 && file.cuts.get().is_none() {
+        if file.needs_cuts() {
             Survey::new(file, &self.options, false)?.run()?;
         }
-        Ok(file.text.parts())
+        Ok(file.parts())
     }
 
     fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        let file = &self.files[file].text;
-        vec![file.extent(&file.part(part))]
+        self.files[file].extents(part)
     }
 
     fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
         let file = &self.files[file];
         let flow = read::read_part(self, file, part, columns, take);
-        flow.map_err(|fault| file.text.locate(fault))
+        flow.map_err(|fault| file.locate(fault))
     }
 }

@@ -4,15 +4,17 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::Buffer;
-use tributary_plan::{Batch, DataType, Flat, Flow, Result, Value, Vector};
+use tributary_plan::{Batch, Flow, Result, Vector};
 
 use super::columns::{Context, Object};
 use super::cursor::{Cursor, Syntax};
 use super::infer::{Observer, Outline};
 use super::records::{self, RecordReader, read_records};
-use super::{JsonFile, JsonTable, ReadOptions};
+use super::{JsonTable, ReadOptions};
 use crate::scan::{Decoded, Take};
-use crate::text::{self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, ValueFormat};
+use crate::text::{
+    self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, TextFile, ValueFormat,
+};
 
 #[derive(Default)]
 pub(super) struct Findings {
@@ -29,23 +31,16 @@ impl Findings {
     }
 }
 
-fn start_of(file: &JsonFile) -> Cut {
-    Cut {
-        offset: file.text.start,
-        in_array: false,
-    }
-}
-
 pub(super) struct Survey<'a> {
-    file: &'a JsonFile,
+    file: &'a TextFile,
     options: &'a ReadOptions,
     infers_types: bool,
     is_array: bool,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(file: &'a JsonFile, options: &'a ReadOptions, infers_types: bool) -> Result<Self> {
-        let head = file.text.excerpt(file.text.start, 256)?;
+    pub fn new(file: &'a TextFile, options: &'a ReadOptions, infers_types: bool) -> Result<Self> {
+        let head = file.excerpt(file.start, 256)?;
         let is_array = Cursor::new(&head.text, 0).peek() == b'[';
         Ok(Self {
             file,
@@ -56,10 +51,9 @@ impl<'a> Survey<'a> {
     }
 
     pub fn run(&self) -> Result<Findings> {
-        let (mut all, text) = (Findings::default(), &self.file.text);
+        let (mut all, text) = (Findings::default(), self.file);
         let learn = |part| all.merge(part).map_err(|error| error.context(&text.file));
-        let cuts = text::survey(text, self, start_of(self.file), learn)?;
-        self.file.cuts.get_or_init(|| cuts);
+        text::survey(text, self, Cut::at(text.start), learn)?;
         Ok(all)
     }
 }
@@ -78,14 +72,10 @@ impl Records for Survey<'_> {
             observer: Observer::default(),
             found: Findings::default(),
         };
-        let (offset, _) = self
-            .file
-            .text
-            .read(from.offset..until, longest, |excerpt| {
-                let taken =
-                    read_records(&excerpt, &mut in_array, self.options.mode, &mut surveyor)?;
-                Ok((taken, Flow::Continue))
-            })?;
+        let (offset, _) = self.file.read(from.offset..until, longest, |excerpt| {
+            let taken = read_records(&excerpt, &mut in_array, self.options.mode, &mut surveyor)?;
+            Ok((taken, Flow::Continue))
+        })?;
         let outline = surveyor.observer.finish();
         Ok((
             Cut { offset, in_array },
@@ -176,13 +166,8 @@ impl Rows<'_> {
         let buffers = Arc::from([text, rewritten.into()]);
         let mut columns = self.object.finish(&buffers);
         if let Some(corrupt) = corrupt {
-            let mut records = vec![Value::Null; self.count];
-            for (row, source) in &self.corrupt {
-                records[*row] = String::from_utf8_lossy(&buffers[0][source.clone()])
-                    .as_ref()
-                    .into();
-            }
-            columns[corrupt] = Flat::from_values(&DataType::String, &records);
+            let records = self.corrupt.iter().cloned();
+            columns[corrupt] = text::corrupt_records(&buffers[0], records, self.count);
         }
         self.corrupt.clear();
         let columns = columns.into_iter().map(Vector::Flat).collect();
@@ -192,7 +177,7 @@ impl Rows<'_> {
 
 pub(super) fn read_part(
     table: &JsonTable,
-    file: &JsonFile,
+    file: &TextFile,
     part: usize,
     wanted: &[usize],
     take: Take,
@@ -200,7 +185,7 @@ pub(super) fn read_part(
     let Cut {
         offset,
         mut in_array,
-    } = file.cuts.get().map_or(start_of(file), |cuts| cuts[part]);
+    } = file.cut(part).unwrap_or(Cut::at(file.start));
     let (options, all) = (&table.options, Vec::from_iter(0..table.schema.len()));
     let columns = options
         .mode
@@ -220,22 +205,13 @@ pub(super) fn read_part(
         count: 0,
         corrupt: Vec::new(),
     };
-    let (_, flow) = file.text.read(
-        offset..file.text.part(part).end,
-        LONGEST_RECORD,
-        |excerpt| {
-            let taken = read_records(&excerpt, &mut in_array, options.mode, &mut rows)?;
-            excerpt.check_encoding(0..taken)?;
-            let (batch, bytes) = (rows.finish(excerpt.text.into(), corrupt), taken as u64);
-            Ok((
-                taken,
-                take(&mut Decoded {
-                    columns,
-                    batch,
-                    bytes,
-                })?,
-            ))
-        },
-    )?;
+    let range = offset..file.part(part).end;
+    let (_, flow) = file.read(range, LONGEST_RECORD, |excerpt| {
+        let taken = read_records(&excerpt, &mut in_array, options.mode, &mut rows)?;
+        excerpt.check_encoding(0..taken)?;
+        let batch = rows.finish(excerpt.text.into(), corrupt);
+        let flow = take(&mut Decoded::new(columns, batch, taken as u64))?;
+        Ok((taken, flow))
+    })?;
     Ok(flow)
 }

@@ -30,7 +30,7 @@ impl JsonWriter {
             keys: schema.iter().map(key).collect(),
             leaves_out_nulls: options.flag("ignoreNullFields")?.unwrap_or(true),
             line_end: text::read_line_end(options)?,
-            values: ValueFormat::read(options, settings)?,
+            values: ValueFormat::for_writing(options, settings)?,
         })
     }
 

@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use tributary_plan::{
-    ColumnStatistics, DataType, Error, Field, Flow, Result, Schema, Settings, Value,
-};
+use tributary_plan::{ColumnStatistics, DataType, Error, Field, Flow, Result, Schema, Settings};
 
 use super::{Layout, LoggedFile};
 use crate::files::DataFile;
 use crate::parquet::{ParquetTable, named_fields};
+use crate::scan::bounds::{enclosing, span};
 use crate::scan::{Table, Take, find_field};
 
 /// For a file whose rows the log does not count.
@@ -74,11 +73,7 @@ impl Shared {
         let mut all = ColumnStatistics::default();
         if let Some(each) = each.collect::<Option<Vec<_>>>() {
             all.nulls = each.iter().all(|it| it.nulls == Some(0)).then_some(0);
-            let ranges: Option<Vec<_>> = each.iter().map(|it| it.range.as_ref()).collect();
-            let ranges = || ranges.iter().flatten();
-            let least = ranges().map(|it| &it.0).min_by(|a, b| a.compare(b));
-            let greatest = ranges().map(|it| &it.1).max_by(|a, b| a.compare(b));
-            all.range = least.cloned().zip(greatest.cloned());
+            all.range = enclosing(each.iter().map(|it| it.range.as_ref()));
         }
         let largest = (0..self.logged.len()).max_by_key(|&file| self.logged[file].bytes);
         let sample = largest.and_then(|file| self.open(file).ok());
@@ -96,11 +91,6 @@ impl Shared {
         });
         all
     }
-}
-
-fn span(range: &Option<(Value, Value)>) -> Option<f64> {
-    let (least, greatest) = range.as_ref()?;
-    Some(greatest.as_integer()? as f64 - least.as_integer()? as f64 + 1.0)
 }
 
 impl LoggedTable {

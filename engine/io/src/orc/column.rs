@@ -6,7 +6,7 @@ use arrow_buffer::{Buffer, OffsetBuffer};
 use jiff::tz::TimeZone;
 use tributary_plan::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, from_local, to_local};
 use tributary_plan::text::POWERS_OF_TEN;
-use tributary_plan::{DataType, Flat, List, StringView, Strings, Values, some_nulls};
+use tributary_plan::{DataType, Flat, List, Primitive, StringView, Strings, Values, some_nulls};
 
 use super::footer::{Codec, Column, Stripe};
 use super::streams::{Numbers, Scheme, Stream};
@@ -43,9 +43,14 @@ impl Input<'_> {
     }
 
     fn integers(&mut self, column: &Column, kind: u64, is_signed: bool) -> Option<Numbers> {
-        let scheme = match self.stripe.encodings.get(column.number as usize)? {
-            (0 | 1, _) => Scheme::Version1 { is_signed },
-            _ => Scheme::Version2 { is_signed },
+        let scheme = match self
+            .stripe
+            .encodings
+            .get(column.number as usize)?
+            .is_version_2()
+        {
+            true => Scheme::Version2 { is_signed },
+            false => Scheme::Version1 { is_signed },
         };
         Some(Numbers::new(self.stream(column, kind)?, scheme))
     }
@@ -89,7 +94,8 @@ impl<'a> ColumnReader<'a> {
     pub fn new(column: &'a Column, input: &mut Input<'a>) -> Option<Self> {
         let children = column.children.iter().map(|child| Self::new(child, input));
         let children: Vec<Self> = children.collect::<Option<_>>()?;
-        let &(encoding, entries) = input.stripe.encodings.get(column.number as usize)?;
+        let stripe = input.stripe;
+        let encoding = stripe.encodings.get(column.number as usize)?;
         let content = match &column.data_type {
             DataType::Boolean => {
                 Content::Integers(Numbers::new(input.stream(column, DATA)?, Scheme::Bits))
@@ -106,17 +112,12 @@ impl<'a> ColumnReader<'a> {
                 seconds: input.integers(column, DATA, true)?,
                 nanos: input.integers(column, SECONDARY, false)?,
                 zones: column.is_local_time.then(|| {
-                    (
-                        input
-                            .stripe
-                            .writer_zone
-                            .as_ref()
-                            .unwrap_or(input.session_zone),
-                        input.session_zone,
-                    )
+                    let session = input.session_zone;
+                    (stripe.writer_zone.as_ref().unwrap_or(session), session)
                 }),
             },
-            DataType::String | DataType::Binary if encoding & 1 == 1 => {
+            DataType::String | DataType::Binary if encoding.has_dictionary() => {
+                let entries = encoding.dictionary_entries as usize;
                 let lengths = input.integers(column, LENGTH, false)?.take(entries)?;
                 Content::Dictionary {
                     entries: strings(
@@ -186,12 +187,6 @@ impl<'a> ColumnReader<'a> {
     }
 
     fn read_present(&mut self, rows: usize) -> Option<Values> {
-        fn narrow<T: TryFrom<i64> + tributary_plan::Primitive>(
-            numbers: Vec<i64>,
-        ) -> Option<Values> {
-            let numbers = numbers.into_iter().map(|number| T::try_from(number).ok());
-            numbers.collect::<Option<Vec<T>>>().map(Values::from)
-        }
         Some(match (&mut self.content, self.data_type) {
             (Content::Integers(bits), DataType::Boolean) => Values::Bool(bits.take_bits(rows)?),
             (Content::Integers(numbers), DataType::TinyInt) => narrow::<i8>(numbers.take(rows)?)?,
@@ -201,24 +196,8 @@ impl<'a> ColumnReader<'a> {
                 DataType::Int | DataType::Date | DataType::YearMonthInterval(..),
             ) => narrow::<i32>(numbers.take(rows)?)?,
             (Content::Integers(numbers), _) => numbers.take(rows)?.into(),
-            (Content::Floats(bytes), DataType::Float) => Values::F32(
-                bytes
-                    .take(rows * 4)?
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&it| f32::from_le_bytes(it))
-                    .collect(),
-            ),
-            (Content::Floats(bytes), _) => Values::F64(
-                bytes
-                    .take(rows * 8)?
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&it| f64::from_le_bytes(it))
-                    .collect(),
-            ),
+            (Content::Floats(bytes), DataType::Float) => floats(bytes, rows, f32::from_le_bytes)?,
+            (Content::Floats(bytes), _) => floats(bytes, rows, f64::from_le_bytes)?,
             (Content::Decimals { digits, scales }, data_type) => {
                 let decimal = |scale| digits.parse(|input| decimal(input, scale, data_type));
                 scales
@@ -267,6 +246,21 @@ impl<'a> ColumnReader<'a> {
             (Content::Struct(fields), _) => read_struct(fields, rows)?,
         })
     }
+}
+
+fn narrow<T: TryFrom<i64> + Primitive>(numbers: Vec<i64>) -> Option<Values> {
+    let numbers = numbers.into_iter().map(|number| T::try_from(number).ok());
+    numbers.collect::<Option<Vec<T>>>().map(Values::from)
+}
+
+fn floats<T: Primitive, const WIDTH: usize>(
+    stream: &mut Stream,
+    rows: usize,
+    convert: fn([u8; WIDTH]) -> T,
+) -> Option<Values> {
+    let bytes = stream.take(rows * WIDTH)?;
+    let (numbers, _) = bytes.as_chunks();
+    Some(T::wrap(numbers.iter().map(|&it| convert(it)).collect()))
 }
 
 fn read_struct(fields: &mut [ColumnReader], rows: usize) -> Option<Values> {

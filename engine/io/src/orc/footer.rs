@@ -1,58 +1,82 @@
 //! The end of a file, which has its types and stripes, and the end of a stripe, which has its streams.
 
-use std::io::Read;
 use std::ops::Range;
 
 use jiff::tz::TimeZone;
+use prost::Message;
 use tributary_plan::text::parse_time_zone;
 use tributary_plan::{DataType, Error, Field, HashMap, MAX_DECIMAL_PRECISION, Result};
 
 use super::damaged;
-use super::protobuf::Message;
+use super::messages::{
+    Calendar, ColumnEncoding, Compression, FileFooter, JAVA_WRITER, Kind, Postscript, StripeFooter,
+    StripeInformation, Type,
+};
 use crate::files::OpenFile;
 use crate::spark;
 
 const DEEPEST_NESTING: usize = 100;
 /// A chunk's header has 23 bits for its length.
 const LARGEST_CHUNK: usize = 1 << 23;
+/// Far above any writer's. A count of rows reads no column that would show the number to be wrong.
+const MOST_STRIPE_ROWS: u64 = 1 << 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Codec {
-    kind: u64,
+    kind: Compression,
     chunk_bytes: usize,
 }
 
 impl Codec {
+    fn new(postscript: &Postscript) -> Result<Self> {
+        match Compression::try_from(postscript.compression) {
+            Ok(Compression::Lzo | Compression::Brotli) | Err(_) => {
+                Err(Error::unsupported("ORC compressed with LZO or Brotli"))
+            }
+            Ok(kind) => Ok(Self {
+                kind,
+                chunk_bytes: (postscript.chunk_bytes as usize).min(LARGEST_CHUNK),
+            }),
+        }
+    }
+
+    /// Each chunk has three bytes before it: its length, and a bit that says it was left as it is.
     pub fn decompress(self, stored: Vec<u8>) -> Option<Vec<u8>> {
-        if self.kind == 0 {
+        if self.kind == Compression::None {
             return Some(stored);
         }
-        let (mut input, mut out) = (&stored[..], Vec::new());
-        while let Some((&[low, middle, high], rest)) = input.split_first_chunk() {
+        let (mut input, mut out, mut plain) = (&stored[..], Vec::new(), Vec::new());
+        while let Some(&[low, middle, high]) = input.split_off(..3) {
             let header = u32::from_le_bytes([low, middle, high, 0]) as usize;
-            let (chunk, start);
-            ((chunk, input), start) = (rest.split_at_checked(header >> 1)?, out.len());
-            out.resize(start + self.chunk_bytes, 0);
-            let mut room = &mut out[start..];
-            let len = match self.kind {
-                _ if header & 1 == 1 => (&*chunk)
-                    .read(room)
-                    .ok()
-                    .filter(|&len| len == chunk.len())?,
-                1 => std::io::copy(&mut flate2::bufread::DeflateDecoder::new(chunk), &mut room)
-                    .ok()? as usize,
-                2 => snap::raw::Decoder::new().decompress(chunk, room).ok()?,
-                4 => lz4_flex::block::decompress_into(chunk, room).ok()?,
-                _ => zstd::bulk::decompress_to_buffer(chunk, room).ok()?,
-            };
-            out.truncate(start + len);
+            let chunk = input.split_off(..header >> 1)?;
+            if header & 1 == 1 {
+                out.extend_from_slice(chunk);
+            } else {
+                plain.resize(self.chunk_bytes, 0);
+                let len = self.decompress_chunk(chunk, &mut plain)?;
+                out.extend_from_slice(&plain[..len]);
+            }
         }
         input.is_empty().then_some(out)
     }
 
-    fn read(self, file: &OpenFile, range: Range<u64>) -> Result<Vec<u8>> {
-        self.decompress(file.read(range)?)
-            .ok_or_else(|| damaged("a footer cannot be decompressed"))
+    fn decompress_chunk(self, chunk: &[u8], mut room: &mut [u8]) -> Option<usize> {
+        match self.kind {
+            Compression::Zlib => {
+                let mut decoder = flate2::bufread::DeflateDecoder::new(chunk);
+                Some(std::io::copy(&mut decoder, &mut room).ok()? as usize)
+            }
+            Compression::Snappy => snap::raw::Decoder::new().decompress(chunk, room).ok(),
+            Compression::Lz4 => lz4_flex::block::decompress_into(chunk, room).ok(),
+            Compression::Zstd => zstd::bulk::decompress_to_buffer(chunk, room).ok(),
+            Compression::None | Compression::Lzo | Compression::Brotli => None,
+        }
+    }
+
+    fn read<M: Message + Default>(self, file: &OpenFile, range: Range<u64>) -> Result<M> {
+        let plain = self.decompress(file.read(range)?);
+        let plain = plain.ok_or_else(|| damaged("a footer cannot be decompressed"))?;
+        M::decode(&*plain).map_err(|_| damaged("a footer cannot be read"))
     }
 }
 
@@ -80,161 +104,141 @@ pub(super) struct Footer {
     pub is_hybrid: bool,
 }
 
+impl StripePlace {
+    fn new(stripe: &StripeInformation) -> Self {
+        let streams = stripe.index_bytes.saturating_add(stripe.data_bytes);
+        let footer = stripe.offset.saturating_add(streams);
+        Self {
+            start: stripe.offset,
+            footer: footer..footer.saturating_add(stripe.footer_bytes),
+            rows: stripe.rows as usize,
+        }
+    }
+}
+
 impl Footer {
     pub fn read(file: &OpenFile) -> Result<Self> {
         let unreadable = || {
-            Error::new(
-                "FAILED_READ_FILE",
-                "it is cut short, or is not ORC: it does not end in a footer",
-            )
+            let problem = "it is cut short, or is not ORC: it does not end in a footer";
+            Error::new("FAILED_READ_FILE", problem)
         };
+        // The last byte is the postscript's length.
         let last = file.bytes - 1;
-        let end = last
-            .checked_sub(file.read(last..file.bytes)?[0].into())
+        let postscript_bytes = u64::from(file.read(last..file.bytes)?[0]);
+        let end = last.checked_sub(postscript_bytes).ok_or_else(unreadable)?;
+        let postscript = Postscript::decode(&*file.read(end..last)?).ok();
+        let postscript = postscript
+            .filter(|it| it.magic == "ORC")
             .ok_or_else(unreadable)?;
-        let postscript = file.read(end..last)?;
-        let postscript = Message::parse(&postscript)
-            .filter(|it| it.texts(8000).eq(["ORC"]))
-            .ok_or_else(unreadable)?;
-        let codec = Codec {
-            kind: postscript.number(2),
-            chunk_bytes: (postscript.number(3) as usize).min(LARGEST_CHUNK),
-        };
-        if !matches!(codec.kind, 0..=2 | 4 | 5) {
-            return Err(Error::unsupported("ORC compressed with LZO or Brotli"));
-        }
-        let footer = codec.read(
-            file,
-            end.checked_sub(postscript.number(1))
-                .ok_or_else(unreadable)?..end,
-        )?;
-        let footer = Message::parse(&footer).ok_or_else(unreadable)?;
-        if footer.texts(10).next().is_some() {
+        let codec = Codec::new(&postscript)?;
+        let start = end.checked_sub(postscript.footer_bytes);
+        let footer: FileFooter = codec.read(file, start.ok_or_else(unreadable)?..end)?;
+        if footer.encryption.is_some() {
             return Err(Error::unsupported("encrypted ORC"));
         }
-        let types = footer.messages(4).ok_or_else(unreadable)?;
-        let root = describe(&types, &mut 0, 0)?;
+        if footer.stripes.iter().any(|it| it.rows > MOST_STRIPE_ROWS) {
+            return Err(damaged("a stripe has too many rows"));
+        }
+        let root = describe(&footer.types, &mut 0, 0)?;
         let DataType::Struct(fields) = root.data_type else {
             return Err(Error::unsupported(
                 "an ORC file of values that are not structs",
             ));
         };
-        let place = |stripe: &Message| {
-            let start = stripe.number(1);
-            let footer = start
-                .saturating_add(stripe.number(2))
-                .saturating_add(stripe.number(3));
-            StripePlace {
-                start,
-                footer: footer..footer.saturating_add(stripe.number(4)),
-                rows: stripe.number(5) as usize,
-            }
-        };
-        let (is_from_java, calendar) = (footer.number(9) == 0, footer.number(11));
         Ok(Self {
             codec,
             fields: fields.to_vec(),
             columns: root.children,
-            stripes: footer
-                .messages(3)
-                .ok_or_else(unreadable)?
-                .iter()
-                .map(place)
-                .collect(),
-            is_hybrid: calendar == 1 || calendar == 0 && is_from_java,
+            stripes: footer.stripes.iter().map(StripePlace::new).collect(),
+            is_hybrid: match Calendar::try_from(footer.calendar) {
+                Ok(Calendar::Hybrid) => true,
+                Ok(Calendar::Unknown) => footer.writer == JAVA_WRITER,
+                Ok(Calendar::Gregorian) | Err(_) => false,
+            },
         })
     }
 }
 
 /// The column with the number `next`, which moves past it and its children.
-fn describe(types: &[Message], next: &mut usize, depth: usize) -> Result<Column> {
+fn describe(types: &[Type], next: &mut usize, depth: usize) -> Result<Column> {
     let number = *next;
     let stored = types.get(number).filter(|_| depth < DEEPEST_NESTING);
     let stored = stored.ok_or_else(|| damaged("a type is missing, or nested too deep"))?;
     *next += 1;
     let children = stored
-        .numbers(2)
-        .into_iter()
+        .children
+        .iter()
         .map(|_| describe(types, next, depth + 1));
     let children: Vec<Column> = children.collect::<Result<_>>()?;
-    let inner: Vec<DataType> = children
+    let plain = data_type(stored, &children)?;
+    let sparks = stored
+        .attributes
         .iter()
-        .map(|child| child.data_type.clone())
-        .collect();
-    let (kind, precision, scale) = (stored.number(1), stored.number(5), stored.number(6));
-    let plain = match (kind, &inner[..]) {
-        (0, []) => DataType::Boolean,
-        (1, []) => DataType::TinyInt,
-        (2, []) => DataType::SmallInt,
-        (3, []) => DataType::Int,
-        (4, []) => DataType::BigInt,
-        (5, []) => DataType::Float,
-        (6, []) => DataType::Double,
-        (7 | 16 | 17, []) => DataType::String,
-        (8, []) => DataType::Binary,
-        (9 | 18, []) => DataType::Timestamp,
-        (10, [item]) => DataType::array(item.clone()),
-        (11, [key, value]) => DataType::map(key.clone(), value.clone()),
-        (12, _) if stored.texts(3).count() == inner.len() => DataType::Struct(
-            stored
-                .texts(3)
-                .zip(inner)
-                .map(|(name, it)| Field::new(name, it))
-                .collect(),
-        ),
-        // Hive 0.11 gave decimals no precision.
-        (14, []) if precision == 0 => DataType::decimal(MAX_DECIMAL_PRECISION, 10),
-        (14, []) if scale <= precision && precision <= MAX_DECIMAL_PRECISION.into() => {
-            DataType::decimal(precision as u8, scale as u8)
-        }
-        (15, []) => DataType::Date,
-        (13, _) => return Err(Error::unsupported("ORC's union type")),
-        _ => {
-            return Err(Error::unsupported(format!(
-                "ORC's type number {kind}, in this form,"
-            )));
-        }
-    };
-    let attributes = stored.messages(7).unwrap_or_default();
-    let sparks = attributes
-        .iter()
-        .find(|it| it.texts(1).eq([spark::TYPE_ATTRIBUTE]));
-    let sparks = sparks.and_then(|it| spark::named_type(it.texts(2).next()?, &plain));
+        .find(|it| it.key == spark::TYPE_ATTRIBUTE);
+    let sparks = sparks.and_then(|it| spark::named_type(&it.value, &plain));
     Ok(Column {
         number: number as u64,
         data_type: sparks.unwrap_or(plain),
-        is_local_time: kind == 9,
+        is_local_time: stored.kind == Kind::Timestamp as i32,
         children,
+    })
+}
+
+fn data_type(stored: &Type, children: &[Column]) -> Result<DataType> {
+    let unknown =
+        || Error::unsupported(format!("ORC's type number {}, in this form,", stored.kind));
+    let inner = Vec::from_iter(children.iter().map(|child| child.data_type.clone()));
+    let (precision, scale) = (stored.precision, stored.scale);
+    let kind = Kind::try_from(stored.kind).map_err(|_| unknown())?;
+    Ok(match (kind, &inner[..]) {
+        (Kind::Boolean, []) => DataType::Boolean,
+        (Kind::Byte, []) => DataType::TinyInt,
+        (Kind::Short, []) => DataType::SmallInt,
+        (Kind::Int, []) => DataType::Int,
+        (Kind::Long, []) => DataType::BigInt,
+        (Kind::Float, []) => DataType::Float,
+        (Kind::Double, []) => DataType::Double,
+        (Kind::String | Kind::Varchar | Kind::Char, []) => DataType::String,
+        (Kind::Binary, []) => DataType::Binary,
+        (Kind::Date, []) => DataType::Date,
+        (Kind::Timestamp | Kind::TimestampInstant, []) => DataType::Timestamp,
+        (Kind::List, [item]) => DataType::array(item.clone()),
+        (Kind::Map, [key, value]) => DataType::map(key.clone(), value.clone()),
+        (Kind::Struct, _) if stored.field_names.len() == inner.len() => {
+            let named = stored.field_names.iter().zip(inner);
+            DataType::Struct(named.map(|(name, it)| Field::new(&**name, it)).collect())
+        }
+        // Hive 0.11 gave decimals no precision.
+        (Kind::Decimal, []) if precision == 0 => DataType::decimal(MAX_DECIMAL_PRECISION, 10),
+        (Kind::Decimal, []) if scale <= precision && precision <= MAX_DECIMAL_PRECISION.into() => {
+            DataType::decimal(precision as u8, scale as u8)
+        }
+        (Kind::Union, _) => return Err(Error::unsupported("ORC's union type")),
+        _ => return Err(unknown()),
     })
 }
 
 pub(super) struct Stripe {
     /// By column and kind.
     pub streams: HashMap<(u64, u64), Range<u64>>,
-    /// For each column, its encoding and the size of its dictionary.
-    pub encodings: Vec<(u64, usize)>,
+    /// By column.
+    pub encodings: Vec<ColumnEncoding>,
     pub writer_zone: Option<TimeZone>,
 }
 
 impl Stripe {
     pub fn read(file: &OpenFile, codec: Codec, place: &StripePlace) -> Result<Self> {
-        let unreadable = || damaged("a stripe's footer cannot be read");
-        let footer = codec.read(file, place.footer.clone())?;
-        let footer = Message::parse(&footer).ok_or_else(unreadable)?;
+        let footer: StripeFooter = codec.read(file, place.footer.clone())?;
         let (mut streams, mut start) = (HashMap::default(), place.start);
-        for stream in footer.messages(1).ok_or_else(unreadable)? {
-            let end = start.saturating_add(stream.number(3));
-            streams.insert((stream.number(2), stream.number(1)), start..end);
+        for stream in footer.streams {
+            let end = start.saturating_add(stream.bytes);
+            streams.insert((stream.column, stream.kind), start..end);
             start = end;
         }
-        let encodings = footer.messages(2).ok_or_else(unreadable)?;
-        let zone = footer.texts(3).find(|name| !name.is_empty());
+        let zone = Some(&*footer.writer_zone).filter(|name| !name.is_empty());
         Ok(Self {
             streams,
-            encodings: encodings
-                .iter()
-                .map(|it| (it.number(1), it.number(2) as usize))
-                .collect(),
+            encodings: footer.encodings,
             writer_zone: zone.map(parse_time_zone).transpose()?,
         })
     }

@@ -2,19 +2,19 @@
 
 mod column;
 mod footer;
-mod protobuf;
+mod messages;
 mod streams;
 
 use jiff::tz::TimeZone;
-use rayon::prelude::*;
 use tributary_plan::{Batch, Error, Field, Flow, Result, Schema, Value, Vector};
 
 use self::column::{ColumnReader, Input};
 use self::footer::{Footer, Stripe};
-use crate::Opening;
 use crate::calendar::{Calendar, is_utc};
 use crate::files::DataFile;
+use crate::format::Format;
 use crate::scan::{Decoded, Mapping, Table, Take, conform};
+use crate::{Opening, map_in_parallel};
 
 fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::new("FAILED_READ_FILE", format!("damaged ORC: {problem}"))
@@ -28,19 +28,12 @@ pub(crate) struct OrcTable {
 }
 
 impl OrcTable {
-    pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            mut options,
-            declared,
-            settings,
-        } = opening;
-        options.accept(&["mergeSchema", "inferSchema", "header", "compression"]);
-        options.finish("reading orc")?;
-        let read_footer =
-            |file: &DataFile| Footer::read(&file.open()?).map_err(|it| it.context(file));
-        let footers: Vec<Result<Footer>> = files.par_iter().map(read_footer).collect();
-        let footers: Vec<Footer> = footers.into_iter().collect::<Result<_>>()?;
+    pub fn open(mut opening: Opening) -> Result<Self> {
+        opening.finish_options(Format::Orc)?;
+        let (files, declared, settings) = (opening.files, opening.declared, opening.settings);
+        let footers = map_in_parallel(&files, |file| {
+            Footer::read(&file.open()?).map_err(|it| it.context(file))
+        })?;
         let named =
             |footer: &Footer| with_names(&footer.fields, declared.as_deref().unwrap_or(&[]));
         let stored: Vec<Schema> = footers.iter().map(named).collect();
@@ -122,12 +115,7 @@ impl Table for OrcTable {
                 });
             }
             let (batch, bytes) = (Batch::new(vectors, rows), std::mem::take(&mut bytes));
-            if take(&mut Decoded {
-                columns,
-                batch,
-                bytes,
-            })? == Flow::Stop
-            {
+            if take(&mut Decoded::new(columns, batch, bytes))? == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }

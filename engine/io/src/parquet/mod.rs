@@ -18,3 +18,7 @@ const WRITER: &str = "tributary";
 fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::new("FAILED_READ_FILE", format!("damaged Parquet: {problem}"))
 }
+
+fn too_few_values() -> Error {
+    damaged("a page has fewer values than its header says")
+}

@@ -5,6 +5,7 @@
 //! filters, asking a block only for the rows that are still alive.
 
 mod ahead;
+pub(crate) mod bounds;
 mod conform;
 mod sieve;
 mod source;
@@ -170,9 +171,20 @@ impl<'a> Rows<'a> {
 /// A block whose wanted columns have been converted already.
 pub(crate) struct Decoded<'a> {
     /// Which of the table's columns the batch holds.
-    pub columns: &'a [usize],
-    pub batch: Batch,
-    pub bytes: u64,
+    columns: &'a [usize],
+    batch: Batch,
+    bytes: u64,
+}
+
+impl<'a> Decoded<'a> {
+    /// `bytes` is how much of the file was read for the batch.
+    pub fn new(columns: &'a [usize], batch: Batch, bytes: u64) -> Self {
+        Self {
+            columns,
+            batch,
+            bytes,
+        }
+    }
 }
 
 impl Block for Decoded<'_> {

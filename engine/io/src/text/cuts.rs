@@ -22,6 +22,16 @@ pub(crate) struct Cut {
     pub in_array: bool,
 }
 
+impl Cut {
+    /// Outside any array.
+    pub fn at(offset: u64) -> Self {
+        Self {
+            offset,
+            in_array: false,
+        }
+    }
+}
+
 pub(crate) trait Records: Sync {
     /// What is learned from a run of records.
     type Summary: Send;
@@ -38,13 +48,13 @@ pub(crate) trait Records: Sync {
     ) -> Result<(Cut, Self::Summary), Fault>;
 }
 
-/// Where each part of the file starts. `learn` gets each part's summary, in order.
+/// Tells the file where each of its parts starts. `learn` gets each part's summary, in order.
 pub(crate) fn survey<R: Records>(
     file: &TextFile,
     records: &R,
     first: Cut,
     mut learn: impl FnMut(R::Summary) -> Result<()>,
-) -> Result<Vec<Cut>> {
+) -> Result<()> {
     let attempt = |part: usize| {
         let range = file.part(part);
         let (start, longest_record) = match part {
@@ -78,5 +88,6 @@ pub(crate) fn survey<R: Records>(
             cuts.push(std::mem::replace(&mut next, end));
         }
     }
-    Ok(cuts)
+    file.cuts.get_or_init(|| cuts);
+    Ok(())
 }

@@ -5,12 +5,13 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tributary_plan::{Error, Flow, Result, Settings};
 
-use super::Compression;
+use super::{Compression, Cut};
 use crate::files::{DataFile, OpenFile, PADDING};
 use crate::options::{OptionReader, invalid};
 
@@ -104,6 +105,8 @@ pub(crate) struct TextFile {
     /// The offset after any byte-order mark.
     pub start: u64,
     part_bytes: u64,
+    /// Where each part's first record starts, once the file has been surveyed.
+    pub(super) cuts: OnceLock<Vec<Cut>>,
 }
 
 impl TextFile {
@@ -124,6 +127,7 @@ impl TextFile {
             encoding,
             start,
             part_bytes: settings.morsel_bytes.max(1) as u64,
+            cuts: OnceLock::new(),
         })
     }
 
@@ -147,8 +151,23 @@ impl TextFile {
         }
     }
 
+    /// Whether its parts cannot be read yet, for want of a [`super::survey`].
+    pub fn needs_cuts(&self) -> bool {
+        self.parts() > 1 && self.cuts.get().is_none()
+    }
+
+    /// Where a part's first record starts. `None` for the only part of a file that was not surveyed.
+    pub fn cut(&self, part: usize) -> Option<Cut> {
+        self.cuts.get().map(|cuts| cuts[part])
+    }
+
+    /// See [`crate::scan::Table::extents`].
+    pub fn extents(&self, part: usize) -> Vec<Range<u64>> {
+        vec![self.extent(&self.part(part))]
+    }
+
     /// The bytes of the file with which the reading of a range of its text begins.
-    pub fn extent(&self, range: &Range<u64>) -> Range<u64> {
+    fn extent(&self, range: &Range<u64>) -> Range<u64> {
         let end = range.end.min(range.start + self.part_bytes);
         match self.is_plain() {
             true => range.start.saturating_sub(1)..end + 2 * OVERHANG,

@@ -3,17 +3,16 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
 use tributary_plan::{
     Batch, DataType, Error, Field, Flat, Flow, Result, Schema, StringView, Strings, Values,
 };
 
 use super::{Excerpt, Fault, LONGEST_RECORD, TextFile, read_encoding, read_line_end};
-use crate::Opening;
 use crate::options::OptionReader;
 use crate::output::RowWriter;
 use crate::scan::{Decoded, Table, Take};
 use crate::simd::{Window, view_of};
+use crate::{Opening, map_in_parallel};
 
 pub(crate) struct LinesTable {
     schema: Schema,
@@ -34,24 +33,20 @@ fn check_schema(fields: &[Field]) -> Result<()> {
 }
 
 impl LinesTable {
-    pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            mut options,
-            declared,
-            settings,
-        } = opening;
-        let (encoding, is_whole) = (read_encoding(&mut options)?, options.is_on("wholetext")?);
-        read_line_end(&mut options)?;
+    pub fn open(mut opening: Opening) -> Result<Self> {
+        let options = &mut opening.options;
+        let (encoding, is_whole) = (read_encoding(options)?, options.is_on("wholetext")?);
+        read_line_end(options)?;
         options.accept(&["compression"]);
         options.finish("reading text")?;
-        let schema = declared.unwrap_or_else(|| Arc::new([Field::new("value", DataType::String)]));
+        let usual = || Schema::from([Field::new("value", DataType::String)]);
+        let schema = opening.declared.unwrap_or_else(usual);
         check_schema(&schema)?;
-        let open = |file| TextFile::new(file, encoding, settings);
-        let files: Vec<Result<TextFile>> = files.par_iter().map(open).collect();
         Ok(Self {
             schema,
-            files: files.into_iter().collect::<Result<_>>()?,
+            files: map_in_parallel(&opening.files, |file| {
+                TextFile::new(file, encoding, opening.settings)
+            })?,
             is_whole,
             estimated_rows: OnceLock::new(),
         })
@@ -94,15 +89,8 @@ impl LinesTable {
                 buffers: Arc::new([excerpt.text.into()]),
             };
             let batch = Batch::new(vec![Flat::from(Values::Bytes(strings)).into()], rows);
-            let bytes = (end - start) as u64;
-            Ok((
-                end,
-                take(&mut Decoded {
-                    columns,
-                    batch,
-                    bytes,
-                })?,
-            ))
+            let flow = take(&mut Decoded::new(columns, batch, (end - start) as u64))?;
+            Ok((end, flow))
         })?;
         Ok(flow)
     }
@@ -156,8 +144,7 @@ impl Table for LinesTable {
     }
 
     fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        let file = &self.files[file];
-        vec![file.extent(&file.part(part))]
+        self.files[file].extents(part)
     }
 
     fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {

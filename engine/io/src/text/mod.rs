@@ -8,8 +8,10 @@ mod numbers;
 mod shape;
 mod values;
 
+use std::ops::Range;
+
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
-use tributary_plan::{Error, Field, Result};
+use tributary_plan::{DataType, Error, Field, Flat, Result, Value};
 
 pub(crate) use compression::Compression;
 pub(crate) use cuts::{Cut, Records, survey};
@@ -64,7 +66,7 @@ impl Mode {
 
 pub(crate) fn find_corrupt_column(fields: &[Field], name: &str) -> Result<Option<usize>> {
     match fields.iter().position(|field| &*field.name == name) {
-        Some(at) if fields[at].data_type != tributary_plan::DataType::String => Err(Error::new(
+        Some(at) if fields[at].data_type != DataType::String => Err(Error::new(
             "INVALID_CORRUPT_RECORD_TYPE",
             format!("the column `{name}` must be a STRING"),
         )),
@@ -100,4 +102,17 @@ pub(crate) fn nulls_at(null_rows: &[usize], rows: usize) -> Option<NullBuffer> {
     valid.append_n(rows, true);
     null_rows.iter().for_each(|&row| valid.set_bit(row, false));
     Some(valid.build().into())
+}
+
+/// The column for the text of malformed records, given each one's row and its place in `text`.
+pub(crate) fn corrupt_records(
+    text: &[u8],
+    records: impl Iterator<Item = (usize, Range<usize>)>,
+    rows: usize,
+) -> Flat {
+    let mut values = vec![Value::Null; rows];
+    for (row, place) in records {
+        values[row] = String::from_utf8_lossy(&text[place]).as_ref().into();
+    }
+    Flat::from_values(&DataType::String, &values)
 }

@@ -8,7 +8,7 @@ use tributary_plan::text::{self, DatetimePattern};
 use tributary_plan::{DataType, Error, Field, Flat, Result, Settings, Value, Values};
 
 use super::{Mode, malformed, quoted_sample};
-use crate::options::OptionReader;
+use crate::options::{OptionReader, invalid};
 
 /// The languages that write a decimal comma, and the places where they do not.
 const COMMA_LANGUAGES: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it \
@@ -47,7 +47,7 @@ impl ValueFormat {
             date: pattern("dateFormat")?,
             timestamp: pattern("timestampFormat")?,
             timestamp_ntz: pattern("timestampNTZFormat")?,
-            separators: options.text("locale").map(separators),
+            separators: options.text("locale").map(separators).transpose()?,
             prefers_date: options.flag("preferDate")?.unwrap_or(true),
             ..Self::plain(settings)
         };
@@ -64,6 +64,20 @@ impl ValueFormat {
         }
         options.only("enableDateTimeParsingFallback", "false")?;
         Ok(format)
+    }
+
+    /// A pattern's names of months and days are English, whatever the `locale`.
+    pub fn for_writing(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
+        let is_foreign = options
+            .text("locale")
+            .is_some_and(|it| language(it) != "en");
+        let patterns = ["dateFormat", "timestampFormat", "timestampNTZFormat"];
+        let mut patterns = patterns.into_iter().filter_map(|name| options.text(name));
+        if is_foreign && patterns.any(has_names) {
+            let what = "writing the names of months or days in a `locale` other than English";
+            return Err(Error::unsupported(what));
+        }
+        Self::read(options, settings)
     }
 
     /// Whether `1.5` and `2024-01-31` mean what they usually do.
@@ -110,7 +124,8 @@ impl ValueFormat {
         let (whole, fraction) = text.split_at(text.find(char::from(point)).unwrap_or(text.len()));
         let mut groups = whole.split([char::from(between), ' ', '\u{a0}', '\u{202f}', '\'', '’']);
         let mut plain = groups.next()?.to_owned();
-        let can_be_grouped = matches!(plain.trim_start_matches(['-', '+']).len(), 1..=3);
+        let first = plain.trim_start_matches(['-', '+']);
+        let can_be_grouped = matches!(first.len(), 1..=3) && !first.starts_with('0');
         for group in groups {
             plain.push_str((can_be_grouped && group.len() == 3).then_some(group)?);
         }
@@ -121,6 +136,7 @@ impl ValueFormat {
     fn parse_day(&self, text: &[u8]) -> Option<i32> {
         match &self.date {
             Some(pattern) => pattern.parse_date(text::trim_blanks(text)),
+            None if is_serial_number(text) => None,
             None => text::parse_date(text),
         }
     }
@@ -128,6 +144,7 @@ impl ValueFormat {
     fn parse_moment(&self, text: &[u8]) -> Option<i64> {
         match &self.timestamp {
             Some(pattern) => pattern.parse_timestamp(text::trim_blanks(text), &self.zone),
+            None if is_serial_number(text) => None,
             None => text::parse_timestamp(text, &self.zone),
         }
     }
@@ -174,6 +191,7 @@ impl ValueFormat {
             }
             DataType::TimestampNtz => match &self.timestamp_ntz {
                 Some(pattern) => pattern.parse_timestamp_ntz(text),
+                None if is_serial_number(text) => None,
                 None => text::parse_timestamp_ntz(text),
             }
             .map(Value::Integer),
@@ -187,7 +205,15 @@ impl ValueFormat {
     /// The error for a value that [`ValueFormat::parse`] refused.
     pub fn misfit(field: &Field, text: &[u8]) -> Error {
         let data_type = &field.data_type;
+        let is_time = matches!(
+            data_type,
+            DataType::Date | DataType::Timestamp | DataType::TimestampNtz
+        );
         let hint = match data_type {
+            _ if is_time && is_serial_number(text) => {
+                "if it is a count of days or seconds, read it as a number and convert that; \
+                 if it is spelled another way, set `dateFormat` or `timestampFormat`; "
+            }
             DataType::Date => "if dates are spelled another way, set `dateFormat`; ",
             DataType::Timestamp => "if it is spelled another way, set `timestampFormat`; ",
             DataType::TimestampNtz => "if it is spelled another way, set `timestampNTZFormat`; ",
@@ -239,16 +265,37 @@ fn starts_with_date(text: &[u8]) -> bool {
     matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..])
 }
 
-fn separators(locale: &str) -> (u8, u8) {
-    let locale = locale.to_lowercase().replace('_', "-");
-    let language = locale.split('-').next().unwrap_or_default();
+/// Such as a spreadsheet's 46037 for a day in 2026, or 260115, which a cast would take for a year.
+#[inline]
+fn is_serial_number(text: &[u8]) -> bool {
+    let text = text.trim_ascii();
+    text.len() > 4 && text.iter().all(u8::is_ascii_digit)
+}
+
+fn language(locale: &str) -> String {
+    let first = locale.split(['-', '_']).next();
+    first.unwrap_or_default().to_lowercase()
+}
+
+/// Whether a date pattern has such letters outside its quotes.
+fn has_names(pattern: &str) -> bool {
+    let mut unquoted = pattern.split('\'').step_by(2);
+    unquoted.any(|letters| ["MMM", "LLL", "E"].iter().any(|it| letters.contains(it)))
+}
+
+/// The decimal separator, and the one between thousands.
+fn separators(locale: &str) -> Result<(u8, u8)> {
+    let (language, tag) = (language(locale), locale.to_lowercase().replace('_', "-"));
+    if !matches!(language.len(), 2 | 3) {
+        return Err(invalid("locale", "a tag such as de-DE or en-US", locale));
+    }
     let has_comma = COMMA_LANGUAGES.split(' ').any(|it| it == language)
-        && POINT_LOCALES.split(' ').all(|it| it != locale);
-    if has_comma {
+        && POINT_LOCALES.split(' ').all(|it| it != tag);
+    Ok(if has_comma {
         (b',', b'.')
     } else {
         (b'.', b',')
-    }
+    })
 }
 
 fn push_digits(out: &mut Vec<u8>, before: u8, number: i64, digits: u32) {

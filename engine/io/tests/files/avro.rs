@@ -91,7 +91,7 @@ fn a_file_that_is_cut_short_is_an_error() {
 }
 
 #[test]
-fn a_field_that_a_file_lacks_has_its_default() {
+fn a_readers_schema_gives_defaults_and_new_names() {
     let (folder, schema) = (
         Folder::new(),
         parse_schema("a INT, s STRUCT<x: INT>").unwrap(),
@@ -115,5 +115,13 @@ fn a_field_that_a_file_lacks_has_its_default() {
     assert_eq!(
         folder.show(folder.open("avro", "t", &[("avroSchema", reader)], "")),
         "b string, A int, c int, s struct<y:bigint,x:int>\nnone|1|NULL|{7, 2}\nnone|3|NULL|NULL"
+    );
+    let renamed = r#"{"type": "record", "name": "r", "fields": [
+        {"name": "id", "type": "int", "aliases": ["a"], "default": 0},
+        {"name": "point", "aliases": ["s"], "type": ["null", {"type": "record", "name": "s",
+            "fields": [{"name": "east", "type": "int", "aliases": ["x"]}]}]}]}"#;
+    assert_eq!(
+        folder.show(folder.open("avro", "t", &[("avroSchema", renamed)], "")),
+        "id int, point struct<east:int>\n1|{2}\n3|NULL"
     );
 }

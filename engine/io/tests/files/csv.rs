@@ -107,6 +107,86 @@ fn header_names_are_sparks() {
 }
 
 #[test]
+fn a_made_name_never_hides_another_column() {
+    assert_eq!(
+        table("a,a,a1,,_c3\n1,2,3,4,5\n"),
+        "a0 int, a1_ int, a1 int, _c3_ int, _c3 int\n1|2|3|4|5"
+    );
+}
+
+#[test]
+fn a_table_takes_the_spellings_that_leave_no_doubt() {
+    for rows in [
+        "1.234,5;31.01.2024\n-2;1.2.2024",
+        "1\u{a0}234,50;31/01/2024\n-2,00;01/02/2024",
+        "1,234.5;1/31/2024\n-2;2/1/2024",
+        "1234.5;2024/01/31\n-2;2024/02/01",
+        "1234.5;31 Jan 2024\n-2;1 Feb 2024",
+    ] {
+        assert_eq!(
+            table(format!("sum;day\n{rows}\n")),
+            "sum double, day date\n1234.5|2024-01-31\n-2.0|2024-02-01"
+        );
+    }
+}
+
+#[test]
+fn a_spelling_that_is_in_doubt_stays_text() {
+    for (content, read) in [
+        (
+            "a;b\n1,234;01/02/2024\n",
+            "a string, b string\n1,234|01/02/2024",
+        ),
+        (
+            "a;b\n31/01/2024;01/31/2024\n",
+            "a string, b string\n31/01/2024|01/31/2024",
+        ),
+        (
+            "a;b\n31.01.2024;2024-01-31\n",
+            "a string, b date\n31.01.2024|2024-01-31",
+        ),
+        (
+            "a;b\n1,5;192.168.100.200\n",
+            "a string, b string\n1,5|192.168.100.200",
+        ),
+        ("a;b\n1,5;2.125\n", "a string, b double\n1,5|2.125"),
+        ("a\tb\n3,4\t1\n", "a string, b int\n3,4|1"),
+    ] {
+        assert_eq!(table(content), read);
+    }
+}
+
+#[test]
+fn a_count_of_days_is_not_taken_for_a_year() {
+    for schema in ["day DATE", "day TIMESTAMP", "day TIMESTAMP_NTZ"] {
+        assert_says(&view("46037\n", &[], schema), &["line 1", "count of days"]);
+    }
+    assert_eq!(
+        view("260115\n", &[("dateFormat", "yyMMdd")], "day DATE"),
+        "day date\n2026-01-15"
+    );
+}
+
+#[test]
+fn a_locale_is_followed_or_refused() {
+    let german = [("locale", "de-DE")];
+    assert_eq!(view("1.125\n", &german, "n DOUBLE"), "n double\n1125.0");
+    assert_says(&view("0.125\n", &german, "n DOUBLE"), &["DOUBLE"]);
+    assert_says(
+        &view("1\n", &[("locale", "German")], ""),
+        &["`locale`", "de-DE"],
+    );
+    let writing = |pattern| {
+        open_sink(Folder::new().request("csv", "t", &[german[0], ("dateFormat", pattern)]))
+    };
+    assert!(writing("dd.MM.yyyy 'Ende'").is_ok());
+    assert_says(
+        &writing("d MMM yyyy").err().unwrap().to_string(),
+        &["months"],
+    );
+}
+
+#[test]
 fn errors_name_the_physical_line_and_keep_values_out_of_the_summary() {
     assert_says(
         &table("id,note\r\n1,\"a\r\nb\"\r\n\r\n2,x,y\r\n"),

@@ -102,3 +102,9 @@ fn absurd_depth_is_refused() {
         &["t.json, line 1", "at most 200 deep"],
     );
 }
+
+#[test]
+fn a_key_in_another_letter_case_does_not_replace_the_right_one() {
+    let content = r#"{"id": 1, "ID": 9} {"ID": 9, "id": 2} {"ID": 3}"#;
+    assert_eq!(view(content, &[], "id INT"), "id int\n1\n2\n3");
+}

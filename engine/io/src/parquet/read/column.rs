@@ -108,8 +108,9 @@ impl<'a> ChunkReader<'a> {
         while let Some(wanted) = rest {
             let index = self.load(wanted.span().start as isize)?;
             let page = &mut self.pages[index];
-            let (first, here);
-            (first, (here, rest)) = (page.rows.start, wanted.split_before(page.rows.end as usize));
+            let first = page.rows.start;
+            let (here, later) = wanted.split_before(page.rows.end as usize);
+            rest = later;
             let within = |row: usize| (row as isize - first) as usize;
             let span = within(here.span().start)..within(here.span().end);
             let content = page.content.as_mut().expect("a loaded page");

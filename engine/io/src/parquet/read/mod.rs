@@ -1,6 +1,8 @@
 //! Parquet files as a [`Table`]. A part is a row group, or a slice of a large one.
 
+mod block;
 mod column;
+mod estimate;
 mod fallback;
 mod footer;
 mod pages;
@@ -12,19 +14,15 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use rayon::prelude::*;
+use tributary_plan::{ColumnStatistics, Field, Flow, HashMap, Result, Schema, Settings};
 
-use tributary_plan::{
-    ColumnStatistics, Field, Flat, Flow, HashMap, Result, Schema, Settings, Value, Vector,
-    from_arrow, from_arrow_type,
-};
-
-use self::column::ChunkReader;
+use self::block::GroupBlock;
 use self::footer::{Footer, StoredColumn};
 use crate::calendar::RebaseOptions;
-use crate::files::{DataFile, OpenFile};
-use crate::scan::{Block, Mapping, Rows, Table, Take};
-use crate::{Opening, OptionReader, Options};
+use crate::files::DataFile;
+use crate::format::Format;
+use crate::scan::{Mapping, Table, Take};
+use crate::{Opening, map_in_parallel};
 
 /// A part has at most the rows of this many batches, so that one row group can keep all cores busy.
 const BATCHES_IN_A_PART: usize = 32;
@@ -47,27 +45,18 @@ struct ParquetFile {
 }
 
 impl ParquetTable {
-    pub fn open(opening: Opening) -> Result<Self> {
-        let Opening {
-            files,
-            mut options,
-            declared,
-            settings,
-        } = opening;
-        let rebase = RebaseOptions::read(&mut options, settings)?;
-        options.accept(&["mergeSchema", "inferSchema", "header", "compression"]);
-        options.finish("reading parquet")?;
-
-        let read_footer = |file: &DataFile| {
+    pub fn open(mut opening: Opening) -> Result<Self> {
+        let rebase = RebaseOptions::read(&mut opening.options, opening.settings)?;
+        opening.finish_options(Format::Parquet)?;
+        let (files, declared) = (opening.files, opening.declared);
+        let footers = map_in_parallel(&files, |file| {
             let footer = Footer::read(&file.open()?, declared.as_deref(), &rebase);
             footer.map_err(|error| error.context(file))
-        };
-        let footers: Vec<Result<Footer>> = files.par_iter().map(read_footer).collect();
-        let footers: Vec<Footer> = footers.into_iter().collect::<Result<_>>()?;
+        })?;
         let fields = |footer: &Footer| footer.columns.iter().map(|it| it.field.clone()).collect();
         let stored: Vec<Schema> = footers.iter().map(fields).collect();
         let Mapping { schema, positions } = Mapping::new(&files, &stored, declared)?;
-        let part_rows = settings.batch_rows * BATCHES_IN_A_PART;
+        let part_rows = opening.settings.batch_rows * BATCHES_IN_A_PART;
         let open =
             |((file, footer), positions)| ParquetFile::new(file, footer, positions, part_rows);
         Ok(Self {
@@ -89,7 +78,7 @@ impl ParquetTable {
         deleted: Vec<u64>,
         settings: &Settings,
     ) -> Result<Self> {
-        let rebase = RebaseOptions::read(&mut OptionReader::new(&Options::default()), settings)?;
+        let rebase = RebaseOptions::unset(settings);
         let footer = Footer::read(&file.open()?, Some(schema), &rebase);
         let footer = footer.map_err(|error| error.context(file))?;
         let stored = footer.columns.iter().map(|it| it.field.clone()).collect();
@@ -126,60 +115,6 @@ impl ParquetTable {
             }
         }
         names
-    }
-
-    fn gather_statistics(&self, column: usize) -> ColumnStatistics {
-        let field = &self.schema[column];
-        let (mut range, mut is_bounded, mut nulls) = (None::<(Value, Value)>, true, Some(0));
-        // Each chunk lies beyond all before it, as in a sorted file.
-        let mut is_clustered = true;
-        let mut largest: Option<(&ParquetFile, usize, Option<f64>)> = None;
-        for file in self.files.iter() {
-            for group in 0..file.footer.metadata.num_row_groups() {
-                let rows = file.footer.group_rows(group);
-                let chunk = file.statistics(group, column, field);
-                nulls = nulls.zip(chunk.nulls).map(|(a, b)| a + b);
-                if rows == 0 || chunk.nulls == Some(rows as u64) {
-                    continue;
-                }
-                if largest.is_none_or(|(file, group, _)| rows > file.footer.group_rows(group)) {
-                    largest = Some((file, group, statistics::span(&chunk.range)));
-                }
-                match (&mut range, chunk.range) {
-                    (_, None) => is_bounded = false,
-                    (None, first) => range = first,
-                    (Some((least, greatest)), Some((low, high))) => {
-                        is_clustered &= low.compare(greatest).is_ge();
-                        if low.compare(least).is_lt() {
-                            *least = low;
-                        }
-                        if high.compare(greatest).is_gt() {
-                            *greatest = high;
-                        }
-                    }
-                }
-            }
-        }
-        let range = range.filter(|_| is_bounded);
-        let (rows, span) = (self.estimated_rows(), statistics::span(&range));
-        let sampled = largest.and_then(|(file, group, own_span)| {
-            let (_, chunk) = file.chunk(group, column)?;
-            let population = statistics::population(&file.file.open().ok()?, chunk)?;
-            let stretches = match span.zip(own_span) {
-                Some((span, own_span)) => span / own_span,
-                None if is_bounded && is_clustered => rows / file.footer.group_rows(group) as f64,
-                None => 1.0,
-            };
-            let population =
-                population * stretches.min(rows / file.footer.group_rows(group) as f64);
-            Some(-population * (-rows / population).exp_m1())
-        });
-        let most = span.map_or(rows, |span| span.min(rows));
-        ColumnStatistics {
-            range,
-            nulls,
-            distinct: sampled.or(span).map(|distinct| distinct.min(most).max(1.0)),
-        }
     }
 }
 
@@ -253,7 +188,9 @@ impl Table for ParquetTable {
 
     fn column_statistics(&self, column: usize) -> ColumnStatistics {
         let known = &self.statistics[column];
-        known.get_or_init(|| self.gather_statistics(column)).clone()
+        known
+            .get_or_init(|| estimate::column_statistics(self, column))
+            .clone()
     }
 
     fn is_cheap_to_read_again(&self) -> bool {
@@ -294,156 +231,20 @@ impl Table for ParquetTable {
 
     fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
         let file = &self.files[file];
-        let (group, rows) = file.parts[part].clone();
-        take(&mut GroupBlock {
-            schema: &self.schema,
+        let open = Arc::new(file.file.open()?);
+        take(&mut GroupBlock::new(
+            &self.schema,
             file,
-            open: &Arc::new(file.file.open()?),
-            group,
-            rows,
+            &open,
+            part,
             columns,
-            readers: columns.iter().map(|_| Reader::Unused).collect(),
-        })
-    }
-}
-
-enum Reader<'a> {
-    Unused,
-    Ours(Box<ChunkReader<'a>>),
-    /// All of the block's rows, from the Arrow reader, and about how many bytes that took.
-    Whole(Flat, u64),
-}
-
-struct GroupBlock<'a> {
-    schema: &'a [Field],
-    file: &'a ParquetFile,
-    open: &'a Arc<OpenFile>,
-    group: usize,
-    /// Which of the group's rows are the block's.
-    rows: Range<usize>,
-    /// The columns that may be asked for, in ascending order, and a reader for each.
-    columns: &'a [usize],
-    readers: Vec<Reader<'a>>,
-}
-
-impl<'a> GroupBlock<'a> {
-    fn start_reading(&self, stored: &'a StoredColumn, field: &'a Field) -> Result<Reader<'a>> {
-        let (footer, wanted) = (&self.file.footer, &field.data_type);
-        let ours = footer
-            .chunk(self.group, stored)
-            .and_then(|chunk| ChunkReader::new(self.open, stored, chunk, wanted, self.rows.start));
-        if let Some(reader) = ours {
-            return Ok(Reader::Ours(Box::new(reader)));
-        }
-        let leaves = fallback::needed_leaves(stored, wanted);
-        let group = footer.metadata.row_group(self.group);
-        let bytes: f64 = leaves
-            .iter()
-            .map(|&leaf| group.column(leaf).compressed_size() as f64)
-            .sum();
-        let share = self.rows.len() as f64 / group.num_rows() as f64;
-        let array = fallback::read(self.open, footer, leaves, self.group, self.rows.clone())?;
-        let flat = stored.finish(
-            from_arrow(&array)?,
-            &from_arrow_type(array.data_type())?,
-            wanted,
-        )?;
-        Ok(Reader::Whole(flat, (bytes * share) as u64))
-    }
-
-    fn read(&mut self, column: usize, rows: Rows) -> Result<Vector> {
-        let field = &self.schema[column];
-        let Some(stored) = self.file.column(column) else {
-            return Ok(Vector::constant(&Value::Null, &field.data_type, rows.len()));
-        };
-        let position = self.columns.partition_point(|&wanted| wanted < column);
-        loop {
-            match &mut self.readers[position] {
-                Reader::Unused => self.readers[position] = self.start_reading(stored, field)?,
-                Reader::Ours(reader) => return reader.read(rows),
-                Reader::Whole(flat, _) => return Ok(rows.of(flat, 0).into()),
-            }
-        }
-    }
-}
-
-impl Block for GroupBlock<'_> {
-    fn rows(&self) -> usize {
-        self.rows.len()
-    }
-
-    fn column(&mut self, column: usize, rows: Rows) -> Result<Vector> {
-        let (file, name) = (&self.file.file, &self.schema[column].name);
-        let vector = self.read(column, rows);
-        vector.map_err(|error| error.context(format!("{file}, column `{name}`")))
-    }
-
-    fn deleted(&self) -> Vec<u32> {
-        let (footer, all) = (&self.file.footer, &self.file.deleted);
-        if all.is_empty() {
-            return Vec::new();
-        }
-        let before: usize = (0..self.group).map(|it| footer.group_rows(it)).sum();
-        let [start, end] = [self.rows.start, self.rows.end].map(|row| (before + row) as u64);
-        let own = all.partition_point(|&row| row < start)..all.partition_point(|&row| row < end);
-        all[own].iter().map(|row| (row - start) as u32).collect()
-    }
-
-    fn bytes_read(&self) -> u64 {
-        let bytes = |reader: &Reader| match reader {
-            Reader::Unused => 0,
-            Reader::Ours(reader) => reader.bytes_read(),
-            Reader::Whole(_, bytes) => *bytes,
-        };
-        self.readers.iter().map(bytes).sum()
-    }
-
-    fn cost(&self, column: usize) -> f64 {
-        const NESTED_ROW: f64 = 64.0;
-        match self.file.chunk(self.group, column) {
-            Some((_, chunk)) => chunk.uncompressed_size() as f64 / chunk.num_values() as f64,
-            None => self.file.column(column).map_or(0.0, |_| NESTED_ROW),
-        }
-    }
-
-    fn statistics(&self, column: usize) -> ColumnStatistics {
-        let known = self
-            .file
-            .statistics(self.group, column, &self.schema[column]);
-        within(
-            known,
-            self.file.footer.group_rows(self.group),
-            self.rows.len(),
-        )
-    }
-
-    fn page_statistics(&self, column: usize) -> Vec<(Range<usize>, ColumnStatistics)> {
-        let wanted = &self.schema[column].data_type;
-        let pages = (self.file.chunk(self.group, column))
-            .filter(|(stored, _)| statistics::bounds_carry_over(&stored.field.data_type, wanted))
-            .and_then(|(stored, chunk)| statistics::of_pages(self.open, chunk, stored));
-        let Range { start, end } = self.rows;
-        let ours = |(page, known): (Range<usize>, ColumnStatistics)| {
-            let rows = page.start.clamp(start, end) - start..page.end.clamp(start, end) - start;
-            let known = within(known, page.len(), rows.len());
-            (!rows.is_empty()).then_some((rows, known))
-        };
-        pages.into_iter().flatten().filter_map(ours).collect()
-    }
-
-    fn release_before(&mut self, row: usize) {
-        for reader in &mut self.readers {
-            if let Reader::Ours(reader) = reader {
-                reader.release_before(row);
-            }
-        }
+        ))
     }
 }
 
 /// What a footer says of each column, over all its row groups.
 pub(super) fn file_statistics(metadata: ParquetMetaData) -> Result<Vec<ColumnStatistics>> {
-    let no_options = Options::default();
-    let rebase = RebaseOptions::read(&mut OptionReader::new(&no_options), &Settings::default())?;
+    let rebase = RebaseOptions::unset(&Settings::default());
     let footer = Footer::new(metadata, None, &rebase)?;
     let of_column = |column: &StoredColumn| {
         let groups = 0..footer.metadata.num_row_groups();
@@ -455,13 +256,4 @@ pub(super) fn file_statistics(metadata: ParquetMetaData) -> Result<Vec<ColumnSta
         statistics::merged(&Vec::from_iter(chunks))
     };
     Ok(footer.columns.iter().map(of_column).collect())
-}
-
-/// What the statistics of `all` rows say of `some` of them.
-fn within(known: ColumnStatistics, all: usize, some: usize) -> ColumnStatistics {
-    let nulls = match known.nulls {
-        Some(nulls) if nulls == all as u64 => Some(some as u64),
-        nulls => nulls.filter(|&nulls| nulls == 0 || all == some),
-    };
-    ColumnStatistics { nulls, ..known }
 }

@@ -3,17 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::{TimestampMillisecondArray, TimestampNanosecondArray};
 use arrow_buffer::{BooleanBuffer, Buffer, ScalarBuffer};
+use arrow_schema::{DataType as ArrowType, TimeUnit};
 use bytemuck::Pod;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 use tributary_plan::calendar::MICROS_PER_DAY;
-use tributary_plan::{Error, Flat, Primitive, Result, Strings, Values, from_arrow};
+use tributary_plan::{Flat, Primitive, Result, Strings, Values, from_arrow};
 
-use arrow_array::{TimestampMillisecondArray, TimestampNanosecondArray};
-use arrow_schema::{DataType as ArrowType, TimeUnit};
-
-use crate::parquet::damaged;
+use crate::parquet::{damaged, too_few_values};
 use crate::simd::view_of;
 
 /// The Julian day number of 1970-01-01.
@@ -47,7 +46,7 @@ pub(super) fn decode(
         Physical::FIXED_LEN_BYTE_ARRAY => count * fixed_width,
     };
     if least_bytes > bytes.len() {
-        return Err(too_short());
+        return Err(too_few_values());
     }
     let data = page.slice(bytes.start);
     let ints = || numbers::<i32>(&data, count);
@@ -80,10 +79,6 @@ pub(super) fn decode(
         }
     };
     Ok(values.into())
-}
-
-fn too_short() -> Error {
-    damaged("a page has fewer values than its header says")
 }
 
 fn numbers<T: Primitive + Pod>(data: &Buffer, count: usize) -> ScalarBuffer<T> {
@@ -134,7 +129,7 @@ fn strings(data: Buffer, bytes: usize, count: usize, is_text: bool) -> Result<St
     };
     let views: Vec<u128> = (0..count).map(view).collect();
     if next > bytes {
-        return Err(too_short());
+        return Err(too_few_values());
     }
     // Short lengths are ASCII themselves, so the page can be checked in one go.
     let is_utf8 = |bytes: &[u8]| simdutf8::basic::from_utf8(bytes).is_ok();

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer};
-use tributary_plan::{Error, Result};
+use tributary_plan::Result;
 
 use crate::parquet::bits::{Unpacker, extract};
-use crate::parquet::damaged;
+use crate::parquet::{damaged, too_few_values};
 use crate::varint::take_varint;
 
 /// Below one wanted row in this many, each is extracted alone. Above, all are unpacked.
@@ -16,10 +16,6 @@ enum Run {
     Repeated(u32),
     /// Where the packed numbers start.
     Packed(usize),
-}
-
-fn too_short() -> Error {
-    damaged("a page has fewer values than its header says")
 }
 
 /// Takes a run and its length off the front of `page[bytes]`.
@@ -53,7 +49,7 @@ pub(super) fn read_bits(
 ) -> Result<BooleanBuffer> {
     let mut bits = BooleanBufferBuilder::new(count);
     while bits.len() < count {
-        let (run, len) = take_run(page, &mut bytes, 1).ok_or_else(too_short)?;
+        let (run, len) = take_run(page, &mut bytes, 1).ok_or_else(too_few_values)?;
         let len = len.min(count - bits.len());
         match run {
             Run::Repeated(bit) => bits.append_n(len, bit == 1),
@@ -102,7 +98,7 @@ impl Runs {
         }
         while value >= self.values.end {
             let next = take_run(&self.page, &mut self.unread, self.unpacker.width);
-            let (run, len) = next.ok_or_else(too_short)?;
+            let (run, len) = next.ok_or_else(too_few_values)?;
             (self.run, self.values) = (run, self.values.end..self.values.end + len);
         }
         Ok(())

@@ -1,18 +1,17 @@
-//! Statistics of chunks and pages, as far as they can be trusted, and estimates from them.
+//! Statistics of chunks and pages, as far as they can be trusted.
 
 use std::ops::Range;
 
 use arrow_schema::{DataType as ArrowType, TimeUnit};
-use parquet::basic::{Encoding, Type as Physical};
+use parquet::basic::Type as Physical;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::{ColumnIndexMetaData, PrimitiveColumnIndex};
 use parquet::file::page_index::index_reader::{decode_column_index, decode_offset_index};
 use tributary_plan::{ColumnStatistics, DataType, Value};
 
 use super::footer::StoredColumn;
-use super::pages::Pages;
 use crate::files::OpenFile;
-use crate::parquet::header::DICTIONARY_PAGE;
+use crate::scan::bounds::enclosing;
 
 pub(super) fn of_chunk(chunk: &ColumnChunkMetaData, column: &StoredColumn) -> ColumnStatistics {
     let Some(stored) = chunk.statistics() else {
@@ -147,12 +146,8 @@ pub(super) fn merged(stretches: &[(u64, ColumnStatistics)]) -> ColumnStatistics 
     let with_values = stretches
         .iter()
         .filter(|(rows, it)| it.nulls != Some(*rows));
-    let ranges: Option<Vec<_>> = with_values.map(|(_, it)| it.range.as_ref()).collect();
-    let ranges = || ranges.iter().flatten();
-    let least = ranges().map(|it| &it.0).min_by(|a, b| a.compare(b));
-    let greatest = ranges().map(|it| &it.1).max_by(|a, b| a.compare(b));
     ColumnStatistics {
-        range: least.cloned().zip(greatest.cloned()),
+        range: enclosing(with_values.map(|(_, it)| it.range.as_ref())),
         nulls: stretches.iter().map(|(_, it)| it.nulls).sum(),
         distinct: None,
     }
@@ -163,42 +158,4 @@ pub(super) fn bounds_carry_over(stored: &DataType, wanted: &DataType) -> bool {
     stored == wanted
         || stored.is_integer() && wanted.is_integer()
         || stored.is_floating() && wanted.is_floating()
-}
-
-/// How many whole numbers lie in a range.
-pub(super) fn span(range: &Option<(Value, Value)>) -> Option<f64> {
-    match range.as_ref()? {
-        (Value::Integer(least), Value::Integer(most)) => Some(*most as f64 - *least as f64 + 1.0),
-        (Value::Decimal(least), Value::Decimal(most)) => Some(*most as f64 - *least as f64 + 1.0),
-        _ => None,
-    }
-}
-
-/// How many different values a chunk was likely drawn from. `None` if its dictionary does not tell.
-pub(super) fn population(file: &OpenFile, chunk: &ColumnChunkMetaData) -> Option<f64> {
-    let encodings = chunk.page_encoding_stats_mask();
-    let has_plain_pages =
-        encodings.is_some_and(|of_data_pages| of_data_pages.is_set(Encoding::PLAIN));
-    let header = Pages::new(file, chunk).next().ok()?.header;
-    let nulls = chunk.statistics().and_then(|it| it.null_count_opt());
-    let (seen, draws) = (
-        header.values as f64,
-        chunk.num_values() as f64 - nulls.unwrap_or(0) as f64,
-    );
-    if header.kind != DICTIONARY_PAGE || seen == 0.0 {
-        return None;
-    }
-    if has_plain_pages || seen >= draws {
-        return Some(draws * draws);
-    }
-    // So many draws from `population` values meet `population * (1 - e^(-draws / population))`.
-    let (mut low, mut high) = (seen, draws * draws);
-    for _ in 0..32 {
-        let population = (low * high).sqrt();
-        match -population * (-draws / population).exp_m1() < seen {
-            true => low = population,
-            false => high = population,
-        }
-    }
-    Some(low)
 }

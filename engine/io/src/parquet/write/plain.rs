@@ -95,11 +95,11 @@ pub(super) struct Bounds {
     integers: Option<(i128, i128)>,
     floats: Option<(f64, f64)>,
     strings: Option<(Vec<u8>, Vec<u8>)>,
-    pub has_nan: bool,
+    has_nan: bool,
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub(super) fn least_and_greatest<T: Copy + Ord>(numbers: &[T]) -> Option<(T, T)> {
+fn least_and_greatest<T: Copy + Ord>(numbers: &[T]) -> Option<(T, T)> {
     let (mut least, mut greatest) = (*numbers.first()?, *numbers.first()?);
     for &number in numbers {
         (least, greatest) = (least.min(number), greatest.max(number));

@@ -17,6 +17,7 @@ use tributary_plan::{Error, Result};
 
 use super::configuration::Configuration;
 use super::runtime::{has_changed, run, start};
+use crate::options::parse_size;
 use crate::store::{Awaited, Entry, Store, Ticket};
 
 const DEFAULT_PORT: u16 = 8020;
@@ -74,15 +75,8 @@ pub(super) fn open(scheme: &str, authority: &str, conf: &Configuration) -> Resul
 
 /// A number, which Hadoop lets end in `k`, `m` or `g`.
 fn size(conf: &Configuration, key: &str) -> Result<Option<u64>> {
-    let parse = |text: String| {
-        let units = [("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30), ("", 1)];
-        let number = |(suffix, unit): (&str, u64)| {
-            let digits = text.to_lowercase().strip_suffix(suffix)?.parse::<u64>();
-            digits.ok()?.checked_mul(unit)
-        };
-        let number = units.into_iter().find_map(number);
-        number.ok_or_else(|| Error::plain(format!("`{key}` must be a whole number")))
-    };
+    let invalid = || Error::plain(format!("`{key}` must be a whole number"));
+    let parse = |text: String| parse_size(&text).ok_or_else(invalid);
     conf.get(key).map(parse).transpose()
 }
 
@@ -166,12 +160,8 @@ impl Hdfs {
         let mut writer = run(async move { call(client.create(&path, options)).await })?;
         loop {
             let mut piece = Vec::new();
-            if contents
-                .by_ref()
-                .take(WRITE_BYTES)
-                .read_to_end(&mut piece)?
-                == 0
-            {
+            let mut next_bytes = contents.by_ref().take(WRITE_BYTES);
+            if next_bytes.read_to_end(&mut piece)? == 0 {
                 return run(async move { call(writer.close()).await });
             }
             writer = run(async move {

@@ -1,5 +1,6 @@
 //! The clients of the stores, by a URL's scheme.
 
+mod aws_profile;
 mod bucket;
 mod configuration;
 #[cfg(feature = "hdfs")]

@@ -11,6 +11,7 @@ use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 use tributary_plan::{Error, Result};
 
+use super::aws_profile::Profile;
 use super::bucket::{Bucket, Secrets, Service};
 use super::configuration::Configuration;
 use crate::store::Store;
@@ -42,6 +43,34 @@ impl ClientKeys {
     /// The environment's credentials must not mix with those of the configuration.
     fn forget(&mut self, words: &[&str]) {
         (self.0).retain(|name, _| !words.iter().any(|word| name.contains(word)));
+    }
+
+    fn has_any(&self, words: &[&str]) -> bool {
+        let mut names = self.0.keys();
+        names.any(|name| words.iter().any(|word| name.contains(word)))
+    }
+
+    /// As in the AWS tools, a profile counts only where the environment gives no keys.
+    fn complete_from_aws_profile(&mut self) -> Result<()> {
+        if self.has_any(&["access_key", "web_identity", "skip_signature"]) {
+            return Ok(());
+        }
+        let profile = Profile::load()?;
+        profile.check_is_usable()?;
+        for name in [
+            "aws_access_key_id",
+            "aws_secret_access_key",
+            "aws_session_token",
+        ] {
+            self.set(name, profile.get(name));
+        }
+        if !self.has_any(&["region"]) {
+            self.set("aws_region", profile.get("region"));
+        }
+        if !self.has_any(&["aws_endpoint"]) {
+            self.set("aws_endpoint_url", profile.get("endpoint_url"));
+        }
+        Ok(())
     }
 
     fn apply<B, K: FromStr>(&self, builder: B, set: impl Fn(B, K, String) -> B) -> B {
@@ -118,6 +147,9 @@ pub(super) fn s3(scheme: &str, bucket: &str, conf: &Configuration) -> Result<Arc
     }
     if providers.contains("Anonymous") && !keys.0.contains_key("aws_access_key_id") {
         keys.set("aws_skip_signature", Some("true".into()));
+    }
+    if providers.is_empty() || providers.contains(".Profile") || providers.contains(".Default") {
+        keys.complete_from_aws_profile()?;
     }
     if let Some(endpoint) = get("endpoint").filter(|it| !it.ends_with("s3.amazonaws.com")) {
         let assumed = match is("connection.ssl.enabled", "false") {
@@ -230,11 +262,7 @@ pub(super) fn azure(scheme: &str, authority: &str, conf: &Configuration) -> Resu
     // The client speaks to the account's blob service, in whichever cloud that is.
     if let Some((account, _)) = host.split_once('.') {
         builder = builder.with_account(account);
-        if !keys
-            .0
-            .keys()
-            .any(|it| it.ends_with("storage_endpoint") || it == "azure_endpoint")
-        {
+        if !keys.has_any(&["storage_endpoint", "azure_endpoint"]) {
             builder = builder.with_endpoint(format!("https://{}", host.replace(".dfs.", ".blob.")));
         }
     }

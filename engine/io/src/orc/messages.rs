@@ -1,0 +1,151 @@
+//! The fields of ORC's Protocol Buffers messages that we read.
+
+use prost::{Enumeration, Message};
+
+/// At the very end of a file, and never compressed.
+#[derive(Message)]
+pub(super) struct Postscript {
+    #[prost(uint64, tag = "1")]
+    pub footer_bytes: u64,
+    #[prost(int32, tag = "2")]
+    pub compression: i32,
+    #[prost(uint64, tag = "3")]
+    pub chunk_bytes: u64,
+    #[prost(string, tag = "8000")]
+    pub magic: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub(super) enum Compression {
+    None = 0,
+    Zlib = 1,
+    Snappy = 2,
+    Lzo = 3,
+    Lz4 = 4,
+    Zstd = 5,
+    Brotli = 6,
+}
+
+#[derive(Message)]
+pub(super) struct FileFooter {
+    #[prost(message, repeated, tag = "3")]
+    pub stripes: Vec<StripeInformation>,
+    #[prost(message, repeated, tag = "4")]
+    pub types: Vec<Type>,
+    #[prost(uint32, tag = "9")]
+    pub writer: u32,
+    #[prost(bytes, optional, tag = "10")]
+    pub encryption: Option<Vec<u8>>,
+    #[prost(int32, tag = "11")]
+    pub calendar: i32,
+}
+
+/// The `writer` that is the Java library.
+pub(super) const JAVA_WRITER: u32 = 0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub(super) enum Calendar {
+    Unknown = 0,
+    Hybrid = 1,
+    Gregorian = 2,
+}
+
+#[derive(Message)]
+pub(super) struct StripeInformation {
+    #[prost(uint64, tag = "1")]
+    pub offset: u64,
+    #[prost(uint64, tag = "2")]
+    pub index_bytes: u64,
+    #[prost(uint64, tag = "3")]
+    pub data_bytes: u64,
+    #[prost(uint64, tag = "4")]
+    pub footer_bytes: u64,
+    #[prost(uint64, tag = "5")]
+    pub rows: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Type {
+    #[prost(int32, tag = "1")]
+    pub kind: i32,
+    #[prost(uint32, repeated, tag = "2")]
+    pub children: Vec<u32>,
+    #[prost(string, repeated, tag = "3")]
+    pub field_names: Vec<String>,
+    #[prost(uint64, tag = "5")]
+    pub precision: u64,
+    #[prost(uint64, tag = "6")]
+    pub scale: u64,
+    #[prost(message, repeated, tag = "7")]
+    pub attributes: Vec<Attribute>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
+pub(super) enum Kind {
+    Boolean = 0,
+    Byte = 1,
+    Short = 2,
+    Int = 3,
+    Long = 4,
+    Float = 5,
+    Double = 6,
+    String = 7,
+    Binary = 8,
+    Timestamp = 9,
+    List = 10,
+    Map = 11,
+    Struct = 12,
+    Union = 13,
+    Decimal = 14,
+    Date = 15,
+    Varchar = 16,
+    Char = 17,
+    TimestampInstant = 18,
+}
+
+#[derive(Message)]
+pub(super) struct Attribute {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Message)]
+pub(super) struct StripeFooter {
+    #[prost(message, repeated, tag = "1")]
+    pub streams: Vec<Stream>,
+    #[prost(message, repeated, tag = "2")]
+    pub encodings: Vec<ColumnEncoding>,
+    #[prost(string, tag = "3")]
+    pub writer_zone: String,
+}
+
+#[derive(Message)]
+pub(super) struct Stream {
+    #[prost(uint64, tag = "1")]
+    pub kind: u64,
+    #[prost(uint64, tag = "2")]
+    pub column: u64,
+    #[prost(uint64, tag = "3")]
+    pub bytes: u64,
+}
+
+#[derive(Message)]
+pub(super) struct ColumnEncoding {
+    /// Direct, a dictionary, and then the same two with version 2 of the integers' runs.
+    #[prost(uint64, tag = "1")]
+    pub kind: u64,
+    #[prost(uint32, tag = "2")]
+    pub dictionary_entries: u32,
+}
+
+impl ColumnEncoding {
+    pub fn has_dictionary(&self) -> bool {
+        self.kind & 1 == 1
+    }
+
+    pub fn is_version_2(&self) -> bool {
+        self.kind >= 2
+    }
+}

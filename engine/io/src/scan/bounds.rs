@@ -1,0 +1,22 @@
+//! A column's least and greatest value, as files and logs give them.
+
+use tributary_plan::Value;
+
+pub(crate) type Bounds = (Value, Value);
+
+/// The bounds of all the stretches together. `None` if those of any are not known.
+pub(crate) fn enclosing<'a>(stretches: impl Iterator<Item = Option<&'a Bounds>>) -> Option<Bounds> {
+    let all: Vec<&Bounds> = stretches.collect::<Option<_>>()?;
+    let least = all.iter().map(|it| &it.0).min_by(|a, b| a.compare(b))?;
+    let greatest = all.iter().map(|it| &it.1).max_by(|a, b| a.compare(b))?;
+    Some((least.clone(), greatest.clone()))
+}
+
+/// How many values of an exact type lie within the bounds.
+pub(crate) fn span(bounds: &Option<Bounds>) -> Option<f64> {
+    match bounds.as_ref()? {
+        (Value::Integer(least), Value::Integer(most)) => Some(*most as f64 - *least as f64 + 1.0),
+        (Value::Decimal(least), Value::Decimal(most)) => Some(*most as f64 - *least as f64 + 1.0),
+        _ => None,
+    }
+}
