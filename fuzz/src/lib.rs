@@ -3,6 +3,8 @@
 //! No input may make a target reach for the network, so text with a URL in it is passed over.
 
 mod hdfs;
+#[path = "../../hdfs-mini/tests/cluster/raw.rs"]
+mod raw;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

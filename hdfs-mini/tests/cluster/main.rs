@@ -3,6 +3,7 @@
 mod faults;
 mod files;
 mod java;
+mod raw;
 mod wire;
 
 use std::io::{self, Read, Write};

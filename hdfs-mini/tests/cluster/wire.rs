@@ -1,37 +1,7 @@
 //! Bytes that no client would send.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpStream};
-
+use crate::raw::{call, exchange, namenode};
 use crate::{get, put, start};
-
-fn exchange(url: &str, bytes: &[u8]) -> Vec<u8> {
-    let mut stream = TcpStream::connect(url.trim_start_matches("hdfs://")).unwrap();
-    let mut reply = Vec::new();
-    // The server may hang up before it has read everything.
-    let _ = stream.write_all(bytes);
-    let _ = stream.shutdown(Shutdown::Write);
-    let _ = stream.read_to_end(&mut reply);
-    reply
-}
-
-fn call(method: &str, request: &[u8]) -> Vec<u8> {
-    let name = method.len() as u8;
-    let headers = [2, 0x18, 2, name + 2, 0x0a, name];
-    let frame = [
-        &headers[..],
-        method.as_bytes(),
-        &[request.len() as u8],
-        request,
-    ]
-    .concat();
-    [
-        &b"hrpc\x09\0\0"[..],
-        &(frame.len() as u32).to_be_bytes(),
-        &frame,
-    ]
-    .concat()
-}
 
 #[test]
 fn a_broken_frame_ends_its_connection_alone() {
@@ -42,7 +12,7 @@ fn a_broken_frame_ends_its_connection_alone() {
         b"hrpc\x09\0\0\xff\xff\xff\xff",
         b"hrpc\x09\0\0\0\0\0\x06\xff\xff\xff\xff\xff\xff",
     ] {
-        assert_eq!(exchange(&cluster.url(), bytes), b"");
+        assert_eq!(exchange(namenode(&cluster), bytes), b"");
     }
     assert_eq!(get(&client, "/file").unwrap(), b"data");
 }
@@ -72,7 +42,7 @@ fn every_call_is_answered_whatever_its_request() {
                         .unwrap(),
                 );
             }
-            let reply = exchange(&cluster.url(), &call(method, &request));
+            let reply = exchange(namenode(&cluster), &call(method, &request));
             assert!(!reply.is_empty(), "{method} {request:?}");
         }
     }
