@@ -329,6 +329,17 @@ outputs: [{id: t, format: console, dq: {verification: {checks: [{isComplete: {co
     );
 }
 
+#[test]
+fn a_scripts_outputs_are_told_apart_by_their_paths() {
+    let script = "INSERT OVERWRITE DIRECTORY 'a/latest' USING csv SELECT 1 AS n;
+        INSERT OVERWRITE DIRECTORY 'b/latest' USING csv SELECT 2 AS n";
+    let folder = folder_with(&[("job.sql", script)]);
+    assert_eq!(etl(folder.path(), &["run", "job.sql"]).0, 0);
+    let ask = |output| ["why", "job.sql", "--where=true", "--output", output];
+    assert_eq!(etl(folder.path(), &ask("b/latest")).1, "n = 2\n");
+    assert_fails(folder.path(), &ask("latest"), "/latest");
+}
+
 /// `etl sql` at a terminal, which util-linux's `script` provides.
 #[cfg(target_os = "linux")]
 mod shell {

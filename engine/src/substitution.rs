@@ -27,7 +27,8 @@ pub fn expand_script(
         ..SourceText::default()
     };
     let mut set: HashMap<String, String> = HashMap::new();
-    let (mut rest, mut quote, mut statement) = (written.text.as_str(), None, String::new());
+    let (mut rest, mut statement) = (written.text.as_str(), String::new());
+    let (mut quote, mut has_escapes) = (None, false);
     while let Some(c) = rest.chars().next() {
         let start = written.text.len() - rest.len();
         if let Some((inside, after)) = rest.strip_prefix("${").and_then(|it| it.split_once('}')) {
@@ -55,8 +56,13 @@ pub fn expand_script(
         let mut length = c.len_utf8();
         match (c, quote) {
             ('$', _) if rest.starts_with("$${") => (rest, length) = (&rest[1..], 2),
-            ('\\', Some('\'' | '"')) if rest[1..].starts_with(['\\', '\'', '"']) => length = 2,
-            ('\'' | '"' | '`', None) => quote = Some(c),
+            ('\\', Some(_)) if has_escapes && rest[1..].starts_with(['\\', '\'', '"']) => {
+                length = 2
+            }
+            ('\'' | '"' | '`', None) => {
+                quote = Some(c);
+                has_escapes = c != '`' && !ends_in_raw_prefix(&statement);
+            }
             (_, Some(open)) if c == open => quote = None,
             _ => {}
         }
@@ -70,17 +76,27 @@ pub fn expand_script(
     Ok(Arc::new(script))
 }
 
+/// As before the quote of `r'C:\'`.
+fn ends_in_raw_prefix(text: &str) -> bool {
+    let before = text.strip_suffix(['r', 'R']);
+    before.is_some_and(|it| !it.ends_with(|c: char| c.is_alphanumeric() || c == '_'))
+}
+
+/// Block comments nest.
 fn comment_length(text: &str) -> Option<usize> {
-    let end = match text.get(..2)? {
-        "--" => "\n",
-        "/*" => "*/",
-        _ => return None,
-    };
-    Some(
-        text[2..]
-            .find(end)
-            .map_or(text.len(), |at| 2 + at + end.len()),
-    )
+    if text.starts_with("--") {
+        return Some(text.find('\n').map_or(text.len(), |at| at + 1));
+    }
+    let (mut rest, mut depth) = (text.as_bytes().strip_prefix(b"/*")?, 1);
+    while depth > 0 {
+        (rest, depth) = match rest {
+            [b'/', b'*', after @ ..] => (after, depth + 1),
+            [b'*', b'/', after @ ..] => (after, depth - 1),
+            [_, after @ ..] => (after, depth),
+            [] => break,
+        };
+    }
+    Some(text.len() - rest.len())
 }
 
 fn assignment(statement: &str) -> Option<(String, String)> {
@@ -104,5 +120,12 @@ mod tests {
         let expanded = expand_script(&SourceText::new(script), |name| Ok(name.to_uppercase()));
         let last_line = expanded.unwrap().text.lines().last().unwrap().to_owned();
         assert_eq!(last_line, "SELECT 1C, 'x;', '${a}' -- ${no}");
+    }
+
+    #[test]
+    fn raw_strings_and_nested_comments_end_where_sql_ends_them() {
+        let script = r"SET a=1; SELECT r'\'; /* /* */ it's ${no} */ SET a=2; SELECT ${a}";
+        let expanded = expand_script(&SourceText::new(script), |_| Err(Error::plain("unset")));
+        assert!(expanded.unwrap().text.ends_with("SELECT 2"));
     }
 }

@@ -3,7 +3,6 @@
 //! The writes are gathered into one run and committed together. A statement that needs an earlier
 //! write to be done, to read it for example, ends that stage and begins the next.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use tributary::plan::{Origin, SourceText};
@@ -51,6 +50,7 @@ impl Stage {
             Ok::<_, Error>(())
         });
         session.forget_deferred();
+        stage.tell_outputs_apart();
         match outcome {
             Err(error) if error.class() != Some(NEEDS_COMMIT) || stage.statements == 0 => {
                 Err(error)
@@ -72,6 +72,20 @@ impl Stage {
                     )
                     .at(&next.origin),
             ),
+        }
+    }
+
+    /// Outputs that share an id go by as much of their paths' ends as differs.
+    fn tell_outputs_apart(&mut self) {
+        let ids = Vec::from_iter(self.written.iter().map(|(id, _)| id.to_lowercase()));
+        let paths = Vec::from_iter(self.outputs.iter().map(path_of));
+        for (own, (id, _)) in self.written.iter_mut().enumerate() {
+            let rivals = (0..ids.len()).filter(|other| *other != own && ids[*other] == ids[own]);
+            let shared = rivals.map(|other| shared_ending(&paths[own], &paths[other]));
+            if let Some(shared) = shared.max() {
+                let parts = Vec::from_iter(paths[own].split('/'));
+                *id = parts[parts.len().saturating_sub(shared + 1)..].join("/");
+            }
         }
     }
 
@@ -114,13 +128,21 @@ fn output_id(statement: &Statement, output: &Output) -> String {
     match &statement.kind {
         StatementKind::Insert(insert) => insert.table.join("."),
         StatementKind::CreateTable(table) => table.name.join("."),
-        _ => {
-            let path = output.dataset().map(|it| it.name).unwrap_or_default();
-            Path::new(&path)
-                .file_name()
-                .unwrap_or_default()
-                .display()
-                .to_string()
-        }
+        _ => path_of(output)
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .into(),
     }
+}
+
+fn path_of(output: &Output) -> String {
+    let url = output.dataset().map(|it| it.url()).unwrap_or_default();
+    url.trim_end_matches('/').into()
+}
+
+/// How many parts two paths have in common at their ends.
+fn shared_ending(a: &str, b: &str) -> usize {
+    let pairs = a.rsplit('/').zip(b.rsplit('/'));
+    pairs.take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count()
 }

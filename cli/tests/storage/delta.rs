@@ -378,3 +378,20 @@ fn sql_names_an_earlier_version() {
     let plain = "CREATE TABLE plain (n INT); SELECT * FROM plain VERSION AS OF 0";
     assert_says(&place.sql(plain), &["other than a Delta table"]);
 }
+
+#[test]
+fn a_replacement_that_fails_leaves_the_table() {
+    let place = Place::local();
+    place.sql("SET spark.sql.warehouse.dir=~; CREATE TABLE t USING parquet AS SELECT 1 AS n");
+    for (definition, wanted) in [
+        ("(n INT) USING delta OPTIONS (nosuch 1)", "nosuch"),
+        ("USING parquet LOCATION '~/t'", "would remove the files"),
+    ] {
+        let said = place.sql(&format!("CREATE OR REPLACE TABLE t {definition}"));
+        assert!(said.contains(wanted), "{said}");
+        assert_eq!(place.sql("TABLE t"), "1");
+    }
+    let replace =
+        "CREATE OR REPLACE TABLE t (n INT) USING delta; INSERT INTO t VALUES (2); TABLE t";
+    assert_eq!(place.sql(replace), "2");
+}

@@ -3,7 +3,7 @@
 use std::fs;
 
 use tributary_io::{Location, SinkRequest, SourceRequest};
-use tributary_plan::{Error, Result, SaveMode, Schema, Source};
+use tributary_plan::{Error, Field, Result, SaveMode, Schema, Source};
 use tributary_sql::ast::{CreateTable, Name};
 
 use super::{
@@ -53,6 +53,10 @@ impl Session {
                 .check(&definition.schema()?)?;
         }
         if replaces {
+            check_is_elsewhere(&definition, &place)?;
+            if is_new_delta {
+                self.try_out(&request, &columns)?;
+            }
             self.drop_table(&table.name)?;
         }
         if self.pending().plan_table(&place.path(), Some(&definition)) {
@@ -65,6 +69,17 @@ impl Session {
         place
             .definition_file()
             .write(definition.to_json()?.as_bytes())
+    }
+
+    /// Delta finds some mistakes only as it writes, and by then the table that it replaces is gone.
+    fn try_out(&self, request: &SinkRequest, columns: &[Field]) -> Result<()> {
+        let folder = tempfile::tempdir();
+        let folder =
+            folder.map_err(|error| Error::plain(format!("cannot make a folder: {error}")))?;
+        let mut request = request.clone();
+        request.path = folder.path().join("trial").display().to_string();
+        request.options.set("path", &request.path);
+        self.write_no_rows(request, &columns.into())
     }
 
     fn write_no_rows(&self, request: SinkRequest, columns: &Schema) -> Result<()> {
@@ -162,6 +177,18 @@ fn partition_keys(source: &dyn Source) -> Vec<String> {
 
 fn cannot<'a>(verb: &'a str, place: &'a Location) -> impl Fn(std::io::Error) -> Error + 'a {
     move |error| Error::plain(format!("cannot {verb} {place}: {error}"))
+}
+
+/// To replace a table is to remove its folder.
+fn check_is_elsewhere(new: &TableDefinition, place: &TablePlace) -> Result<()> {
+    let location = new.location.as_deref().map(local);
+    match location.is_some_and(|it| it.starts_with(place.path())) {
+        true => Err(Error::plain(format!(
+            "to replace `{}` would remove the files at its new location",
+            place.name
+        ))),
+        false => Ok(()),
+    }
 }
 
 fn check_is_free(place: &TablePlace) -> Result<()> {
