@@ -90,6 +90,7 @@ fn absurd_queries_are_refused() {
         nested("SELECT * FROM (", "SELECT 1", ")", 100_000),
         nested("EXPLAIN ", "SELECT 1", "", 100_000),
         nested("", "SELECT 1", " EXCEPT SELECT 2", 10_000),
+        nested("", "SELECT 1 AS a", " |> SET a = a + 1", 10_000),
         nested("", "SELECT 1 FROM range(1)", ", range(1)", 10_000),
         format!(
             "SELECT 1 GROUP BY CUBE ({})",
@@ -108,7 +109,8 @@ fn every_prefix_of_a_statement_is_parsed_or_refused() {
         OPTIONS (a.b = 1) SELECT x::map<int,`y`>, r'\\' '\\u00e9', INTERVAL -'1' DAY, t.* EXCEPT (a), \
         f(DISTINCT (a, b) -> a[0]) FILTER (WHERE a NOT LIKE ANY ('%')) OVER (ORDER BY a ROWS 1 \
         PRECEDING) /* é */ FROM t TABLESAMPLE (1 PERCENT) PIVOT (sum(a) FOR b IN (1)) p LATERAL \
-        VIEW explode(a) e AS c GROUP BY GROUPING SETS ((a), ()); SET a = b; DESC t";
+        VIEW explode(a) e AS c GROUP BY GROUPING SETS ((a), ()); SET a = b; DESC t; \
+        FROM IDENTIFIER('a' || '.`b`') |> SET a = f(x => 1) |> AGGREGATE a::interval GROUP BY 1 |> LIMIT 1";
     let session = session();
     for (end, _) in sql.char_indices() {
         let parsed = session.parse(&tributary::plan::SourceText::new(&sql[..end]));

@@ -18,7 +18,7 @@ const DAYS_BEFORE_1970: i64 = 719_468;
 /// Enough eras to make every date's day number positive.
 const ERAS_BEFORE_ZERO: i64 = 14_700;
 
-pub fn is_leap_year(year: i32) -> bool {
+fn is_leap_year(year: i32) -> bool {
     year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)
 }
 

@@ -181,8 +181,7 @@ impl<'a> DdlReader<'a> {
     }
 
     fn interval_unit(&mut self) -> Result<IntervalUnit> {
-        use IntervalUnit::*;
-        let mut units = [Year, Month, Day, Hour, Minute, Second].into_iter();
+        let mut units = IntervalUnit::ALL.into_iter();
         let unit = units.find(|unit| self.eat_word(unit.name()));
         unit.ok_or_else(|| self.expected("a unit such as DAY"))
     }
@@ -200,6 +199,9 @@ impl<'a> DdlReader<'a> {
             }
             let path = self.path.iter().chain([&name]);
             self.required.push(path.cloned().collect());
+        }
+        if self.eat_word("default") || self.eat_word("generated") {
+            return Err(Error::unsupported("a column with DEFAULT or GENERATED"));
         }
         if self.eat_word("comment") && self.quoted('\'')?.or(self.quoted('"')?).is_none() {
             return Err(self.expected("a string"));

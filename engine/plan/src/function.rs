@@ -34,7 +34,10 @@ pub struct Lambda {
 impl ScalarFunction {
     /// A call's arguments as they were written: the plain ones, then each lambda's parameters and
     /// its body with the captured expressions put back.
-    pub fn written_args<'a>(&self, args: &'a [Expr]) -> (&'a [Expr], Vec<(Vec<Column>, Expr)>) {
+    pub(crate) fn written_args<'a>(
+        &self,
+        args: &'a [Expr],
+    ) -> (&'a [Expr], Vec<(Vec<Column>, Expr)>) {
         let captures = self.lambdas.first().map_or(0, |first| first.captures.len());
         let (plain, captured) = args.split_at(args.len() - captures);
         let reopen = |lambda: &Lambda| {

@@ -1,14 +1,13 @@
-//! A scan's filters in a form that a server can be given, and what is left to do with its answer.
+//! A scan's filters in a form that a server can be given.
 
-use crate::{Batch, Comparison, DataType, Emit, Expr, Flow, Layout, Op, Result, RowTest};
-use crate::{ScanRequest, Value};
+use crate::{Comparison, DataType, Expr, Layout, Op, ScanRequest, Value};
 
 /// A condition on a source's columns, by their positions in its schema, with Spark's meaning:
 /// strings compare by their bytes, and NaN is the greatest double.
 ///
 /// It holds for every row that passes the filter it came from, and may hold for more. It has no NOT,
 /// so a source may take any part that it cannot express as true. Either way the source must still
-/// apply the filters to the rows that it gets, as a [`Selector`] does.
+/// apply the filters to the rows that it gets, as a [`crate::Selector`] does.
 ///
 /// A value is not null and is of its column's type, though a number may lie outside the type's range.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,20 +79,20 @@ impl Predicate {
     }
 
     fn compared(column: usize, comparison: Comparison, value: &Value, truth: bool) -> Option<Self> {
-        use Comparison::*;
         let compare = |comparison| Self::Compare(column, comparison, value.clone());
-        Some(match (comparison, truth) {
-            (NullSafeEqual, true) if value.is_null() => Self::IsNull(column),
-            (NullSafeEqual, false) if value.is_null() => Self::IsNotNull(column),
-            _ if value.is_null() => return None,
-            (NullSafeEqual, false) => Self::Or(vec![Self::IsNull(column), compare(NotEqual)]),
-            (NullSafeEqual, true) | (NotEqual, false) => compare(Equal),
-            (_, true) => compare(comparison),
-            (Equal, false) => compare(NotEqual),
-            (Less, false) => compare(GreaterOrEqual),
-            (LessOrEqual, false) => compare(Greater),
-            (Greater, false) => compare(LessOrEqual),
-            (GreaterOrEqual, false) => compare(Less),
+        if comparison != Comparison::NullSafeEqual {
+            let holding = if truth {
+                comparison
+            } else {
+                comparison.negated()?
+            };
+            return (!value.is_null()).then(|| compare(holding));
+        }
+        Some(match (value.is_null(), truth) {
+            (true, true) => Self::IsNull(column),
+            (true, false) => Self::IsNotNull(column),
+            (false, true) => compare(Comparison::Equal),
+            (false, false) => Self::Or(vec![Self::IsNull(column), compare(Comparison::NotEqual)]),
         })
     }
 
@@ -144,54 +143,5 @@ impl ScanRequest {
             }
         }
         found
-    }
-
-    /// The columns that are emitted or filtered by, in the schema's order.
-    pub fn needed_columns(&self) -> Vec<usize> {
-        let filtered = self.filters.iter().flat_map(|filter| filter.columns());
-        let mut columns: Vec<usize> = self.columns.iter().chain(filtered).copied().collect();
-        columns.sort_unstable();
-        columns.dedup();
-        columns
-    }
-
-    /// For one thread, whose batches hold the schema's columns `given`, in that order. They must
-    /// include [`ScanRequest::needed_columns`].
-    pub fn selector(&self, given: &[usize]) -> Result<Selector> {
-        let places = |columns: &[usize]| -> Result<Vec<usize>> {
-            let place = |column| given.iter().position(|it| it == column);
-            let places = columns.iter().map(place).collect::<Option<_>>();
-            places.ok_or_else(|| crate::Error::internal("a scan lacks a column that it needs"))
-        };
-        let tests = self
-            .filters
-            .iter()
-            .map(|it| Ok((places(it.columns())?, it.test()?)));
-        Ok(Selector {
-            tests: tests.collect::<Result<_>>()?,
-            emitted: places(&self.columns)?,
-        })
-    }
-}
-
-/// Cuts batches down to the rows and columns that a [`ScanRequest`] asks for.
-pub struct Selector {
-    tests: Vec<(Vec<usize>, Box<dyn RowTest>)>,
-    emitted: Vec<usize>,
-}
-
-impl Selector {
-    /// Passes on what is left of the batch, if anything is.
-    pub fn emit(&mut self, mut batch: Batch, emit: Emit) -> Result<Flow> {
-        for (columns, test) in &mut self.tests {
-            if batch.rows > 0 {
-                let keep = test.matches(&batch.project(columns))?;
-                batch = batch.filter(&keep);
-            }
-        }
-        match batch.rows {
-            0 => Ok(Flow::Continue),
-            _ => emit(batch.project(&self.emitted)),
-        }
     }
 }

@@ -49,6 +49,16 @@ pub enum IntervalUnit {
 }
 
 impl IntervalUnit {
+    /// From the largest to the smallest.
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Year,
+        Self::Month,
+        Self::Day,
+        Self::Hour,
+        Self::Minute,
+        Self::Second,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Year => "year",
@@ -109,6 +119,18 @@ impl DataType {
 
     pub fn is_numeric(&self) -> bool {
         self.is_integer() || self.is_floating() || self.is_decimal()
+    }
+
+    /// A date, or a timestamp with or without a zone.
+    pub fn is_datetime(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampNtz)
+    }
+
+    pub fn is_interval(&self) -> bool {
+        matches!(
+            self,
+            Self::YearMonthInterval(..) | Self::DayTimeInterval(..)
+        )
     }
 
     pub fn is_nested(&self) -> bool {

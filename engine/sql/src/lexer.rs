@@ -17,8 +17,8 @@ pub(crate) struct Token {
 pub(crate) enum TokenKind {
     /// A keyword or a name: which one depends on where it stands.
     Word,
-    /// A name in backticks.
-    Quoted(String),
+    /// A name in backticks, or the parts of the name in `IDENTIFIER('...')`.
+    Quoted(Vec<String>),
     String(String),
     Number,
     Symbol,
@@ -64,10 +64,60 @@ pub(crate) fn tokenize(source: &Arc<SourceText>) -> Result<Vec<Token>> {
         }
         let range = start..start + length;
         tokens.push(Token { kind, range });
+        if &rest[..length] == ")" {
+            fold_identifier(&mut tokens, text);
+        }
         if rest.is_empty() {
             return Ok(tokens);
         }
         rest = &rest[length..];
+    }
+}
+
+/// Makes one name of an `IDENTIFIER('a' || '.b')` that ends the tokens, so that it may stand
+/// wherever a name may. The parser refuses any other form.
+fn fold_identifier(tokens: &mut Vec<Token>, text: &str) -> Option<()> {
+    let written = |token: &Token| &text[token.range.clone()];
+    let is_piece =
+        |token: &Token| matches!(token.kind, TokenKind::String(_)) || written(token) == "||";
+    let (close, before) = tokens.split_last()?;
+    let keyword = before
+        .iter()
+        .rposition(|token| !is_piece(token))?
+        .checked_sub(1)?;
+    let [word, open, pieces @ ..] = &before[keyword..] else {
+        return None;
+    };
+    if !written(word).eq_ignore_ascii_case("IDENTIFIER") || written(open) != "(" {
+        return None;
+    }
+    let strings = pieces.iter().filter_map(|piece| match &piece.kind {
+        TokenKind::String(string) => Some(string.as_str()),
+        _ => None,
+    });
+    let name = Token {
+        kind: TokenKind::Quoted(name_parts(&strings.collect::<String>())?),
+        range: word.range.start..close.range.end,
+    };
+    tokens.splice(keyword.., [name]);
+    Some(())
+}
+
+/// The parts of a whole text such as ``db.`my table` ``.
+fn name_parts(mut rest: &str) -> Option<Vec<String>> {
+    let mut parts = Vec::new();
+    loop {
+        rest = rest.trim_start();
+        let (part, length) = match word_length(rest) {
+            0 if rest.starts_with('`') => quoted(rest, false).ok()?,
+            0 => return None,
+            length => (rest[..length].to_owned(), length),
+        };
+        parts.push(part);
+        rest = match rest[length..].trim_start() {
+            "" => return Some(parts),
+            after => after.strip_prefix('.')?,
+        };
     }
 }
 
@@ -99,7 +149,7 @@ fn next_token(text: &str) -> Result<(TokenKind, usize)> {
         [b'(', ..] => (TokenKind::Open(None), 1),
         [b'`', ..] => {
             let (name, length) = quoted(text, false)?;
-            (TokenKind::Quoted(name), length)
+            (TokenKind::Quoted(vec![name]), length)
         }
         [b'\'' | b'"', ..] => {
             let (string, length) = quoted(text, true)?;
@@ -227,7 +277,8 @@ mod tests {
         let tokens = tokenize(&SourceText::new(text)).unwrap();
         let pieces = tokens.into_iter().filter_map(|token| match token.kind {
             TokenKind::End => None,
-            TokenKind::String(content) | TokenKind::Quoted(content) => Some(content),
+            TokenKind::String(content) => Some(content),
+            TokenKind::Quoted(parts) => Some(parts.join("/")),
             _ => Some(text[token.range].to_owned()),
         });
         pieces.collect()

@@ -9,9 +9,9 @@
 //! pulls aggregates, windows and generators out into nodes, all in one pass over the tree.
 
 pub mod ast;
-pub mod limits;
 
 mod lexer;
+mod limits;
 mod parser;
 mod range;
 mod resolver;

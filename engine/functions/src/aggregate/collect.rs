@@ -12,9 +12,10 @@ use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("collect_list array_agg", |call| {
-        call.arity(1..=1)?;
+        call.arity(1..=2)?;
         let data_type = T::array(call.type_of(0).clone());
         Recipe {
+            required: required_argument(&call),
             keeps_position: true,
             order: vec![Order::by(1, false)],
             ..Recipe::sorted(false, lists)
@@ -52,13 +53,18 @@ pub(super) fn direction(key: &SortKey) -> Expr {
     ))
 }
 
+/// The value, unless a second argument says that nulls are not to be ignored.
+fn required_argument(call: &Call) -> Option<usize> {
+    (call.known(1) != Some(Value::Boolean(false))).then_some(0)
+}
+
 fn lists(offsets: Vec<i32>, mut columns: Vec<Flat>) -> Result<Flat> {
     Ok(kernels::make_list(offsets, columns.remove(0), None))
 }
 
 /// Spark leaves a set's order open. Ours is sorted, so that it does not depend on threads.
 fn set(call: Call, spreads: bool) -> Result<AggregateCall> {
-    call.arity(1..=1)?;
+    call.arity(1..=2 - usize::from(spreads))?;
     let element = if spreads {
         call.array(0)?
     } else {
@@ -67,6 +73,7 @@ fn set(call: Call, spreads: bool) -> Result<AggregateCall> {
     call.orderable(&element)?;
     Recipe {
         is_set: true,
+        required: required_argument(&call),
         spreads,
         ..Recipe::sorted(false, lists)
     }
@@ -157,7 +164,7 @@ pub(super) fn top_by(mut call: Call, descending: bool) -> Result<AggregateCall> 
     Recipe {
         kept: vec![0, 1],
         keeps_position: true,
-        required: 1,
+        required: Some(1),
         order,
         ..recipe
     }

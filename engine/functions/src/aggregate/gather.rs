@@ -42,7 +42,7 @@ pub(super) struct Recipe {
     pub kept: Vec<usize>,
     pub keeps_position: bool,
     /// A row is left out if this argument is null.
-    pub required: usize,
+    pub required: Option<usize>,
     pub order: Vec<Order>,
     /// Whether rows with equal first columns are one. The order must then be by that column.
     pub is_set: bool,
@@ -61,7 +61,7 @@ impl Recipe {
         Self {
             kept: vec![0],
             keeps_position: false,
-            required: 0,
+            required: Some(0),
             order: vec![Order::by(0, descending)],
             is_set: false,
             spreads: false,
@@ -263,21 +263,15 @@ impl Accumulator for Gather {
             self.seen.clear();
         }
         let mut rows = Vec::new();
-        for_each_row(
-            groups,
-            args[self.recipe.required].nulls().as_ref(),
-            |row, group| {
-                let short = self
-                    .recipe
-                    .is_set
-                    .then(|| short_value(&args[0], row))
-                    .flatten();
-                if short.is_none_or(|value| self.seen.insert((group as u32, value))) {
-                    rows.push(row as u32);
-                    self.owners.push(group as u32);
-                }
-            },
-        );
+        let skipped = self.recipe.required.and_then(|index| args[index].nulls());
+        let skips_repeats = self.recipe.is_set && self.recipe.required.is_some();
+        for_each_row(groups, skipped.as_ref(), |row, group| {
+            let short = skips_repeats.then(|| short_value(&args[0], row)).flatten();
+            if short.is_none_or(|value| self.seen.insert((group as u32, value))) {
+                rows.push(row as u32);
+                self.owners.push(group as u32);
+            }
+        });
         let kept = self
             .recipe
             .kept

@@ -132,52 +132,34 @@ fn merge_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, other: OfTwo) -> OfTwo {
 
 fn of_one(call: Call, result: fn(OfOne) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(1..=1)?;
-    bind(
-        call,
-        Moments {
-            states: Vec::new(),
-            add: add_one,
-            merge: merge_one,
-            result,
-        },
-    )
+    bind(call, add_one, merge_one, result)
 }
 
 fn of_two(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(2..=2)?;
-    bind(
-        call,
-        Moments {
-            states: Vec::new(),
-            add: add_two,
-            merge: merge_two,
-            result,
-        },
-    )
+    bind(call, add_two, merge_two, result)
 }
 
 fn correlating(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(2..=2)?;
-    bind(
-        call,
-        Moments {
-            states: Vec::new(),
-            add: add_correlated,
-            merge: merge_two,
-            result,
-        },
-    )
+    bind(call, add_correlated, merge_two, result)
 }
 
-fn bind<const N: usize, F>(mut call: Call, empty: Moments<N, F>) -> Result<AggregateCall>
-where
-    F: Fn([f64; N], f64, f64) -> [f64; N] + Clone + Send + Sync + 'static,
-{
+fn bind<const N: usize>(
+    mut call: Call,
+    add: impl Fn([f64; N], f64, f64) -> [f64; N] + Copy + Send + Sync + 'static,
+    merge: fn([f64; N], [f64; N]) -> [f64; N],
+    result: fn([f64; N]) -> Option<f64>,
+) -> Result<AggregateCall> {
     (0..call.args.len()).try_for_each(|index| call.coerce(index, &T::Double))?;
-    Signature::new(T::Double, vec![T::Double; N]).bind(call, move || empty.clone())
+    Signature::new(T::Double, vec![T::Double; N]).bind(call, move || Moments {
+        states: Vec::new(),
+        add,
+        merge,
+        result,
+    })
 }
 
-#[derive(Clone)]
 struct Moments<const N: usize, F> {
     states: Vec<[f64; N]>,
     add: F,

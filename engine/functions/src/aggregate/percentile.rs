@@ -41,14 +41,7 @@ pub(super) fn register(functions: &mut Builtins) {
         if call.args.len() == 3 && !matches!(call.constant(2)?, Value::Integer(1..)) {
             return Err(call.wrong_type(2, "a positive integer"));
         }
-        if !matches!(
-            call.type_of(0),
-            T::Date
-                | T::Timestamp
-                | T::TimestampNtz
-                | T::YearMonthInterval(..)
-                | T::DayTimeInterval(..)
-        ) {
+        if !call.type_of(0).is_datetime() && !call.type_of(0).is_interval() {
             call.numeric(0)?;
         }
         let element = call.type_of(0).clone();
@@ -84,14 +77,10 @@ fn exact(
 
 /// The shares in the second argument, which is one or an array of them.
 fn shares(call: &mut Call) -> Result<Vec<f64>> {
-    call.coerce(
-        1,
-        &if call.array(1).is_ok() {
-            T::array(T::Double)
-        } else {
-            T::Double
-        },
-    )?;
+    match call.type_of(1) {
+        T::Array(_) => call.coerce(1, &T::array(T::Double))?,
+        _ => call.coerce(1, &T::Double)?,
+    }
     let shares = match call.constant(1)? {
         Value::List(shares) => shares,
         share => [share].into(),
@@ -161,20 +150,17 @@ impl<'a> Group<'a> {
         };
         if let Some(weights) = columns.get(1) {
             group.count = 0;
-            let running =
-                rows.map(
-                    |row| match Cell::new(weights, row).non_null().map_or(0, Cell::integer) {
-                        ..0 => Err(Error::new(
-                            "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION",
-                            "a frequency is negative",
-                        )),
-                        weight => {
-                            group.count = group.count.saturating_add(weight as i64);
-                            Ok(group.count)
-                        }
-                    },
-                );
-            group.running_counts = Some(running.collect::<Result<_>>()?);
+            let mut running = Vec::with_capacity(rows.len());
+            for row in rows {
+                let weight = Cell::new(weights, row).non_null().map_or(0, Cell::integer);
+                if weight < 0 {
+                    let class = "NEGATIVE_VALUES_IN_FREQUENCY_EXPRESSION";
+                    return Err(Error::new(class, "a frequency is negative"));
+                }
+                group.count = group.count.saturating_add(weight as i64);
+                running.push(group.count);
+            }
+            group.running_counts = Some(running);
         }
         Ok(group)
     }

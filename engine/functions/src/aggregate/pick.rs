@@ -31,16 +31,14 @@ pub(super) fn register(functions: &mut Builtins) {
 
 pub(super) fn extreme(call: Call, is_max: bool) -> Result<AggregateCall> {
     call.orderable(call.type_of(0))?;
+    let wins = if is_max {
+        Ordering::Greater
+    } else {
+        Ordering::Less
+    };
     let rule = Rule {
         values: 1,
-        order: vec![(
-            0,
-            if is_max {
-                Ordering::Greater
-            } else {
-                Ordering::Less
-            },
-        )],
+        order: vec![(0, wins)],
         skips_null_values: true,
     };
     rule.bind(call, false)
@@ -88,10 +86,8 @@ struct Rule {
 
 impl Rule {
     fn bind(self, call: Call, is_order_sensitive: bool) -> Result<AggregateCall> {
-        let mut types: Vec<_> = call.args[..self.values]
-            .iter()
-            .map(|arg| arg.data_type().clone())
-            .collect();
+        let mut types = call.types();
+        types.truncate(self.values);
         types.extend(is_order_sensitive.then_some(T::BigInt));
         let signature = Signature {
             is_order_sensitive,
@@ -204,25 +200,21 @@ impl Pick {
         };
         self.store(columns.iter().zip(&self.types).map(copy).collect());
         if self.stored_rows > 2 * self.best.len() + FEW_ROWS {
-            let (columns, best) = (
-                self.by_group(self.types.len()),
-                std::mem::take(&mut self.best),
-            );
-            self.clear();
-            let renumbered = |(old, row)| {
-                if old == NOWHERE {
-                    old
-                } else {
-                    Place {
-                        chunk: 0,
-                        row,
-                        ..old
-                    }
-                }
-            };
-            self.best = best.into_iter().zip(0..).map(renumbered).collect();
-            self.store(columns);
+            self.drop_beaten_rows();
         }
+    }
+
+    fn drop_beaten_rows(&mut self) {
+        let columns = self.by_group(self.types.len());
+        let mut best = std::mem::take(&mut self.best);
+        for (place, row) in best.iter_mut().zip(0..) {
+            if *place != NOWHERE {
+                (place.chunk, place.row) = (0, row);
+            }
+        }
+        self.clear();
+        self.best = best;
+        self.store(columns);
     }
 
     fn store(&mut self, columns: Vec<Flat>) {

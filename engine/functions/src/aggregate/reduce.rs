@@ -42,24 +42,15 @@ fn of_integers(mut call: Call) -> Result<Call> {
 
 fn extreme(call: Call, is_max: bool) -> Result<AggregateCall> {
     call.arity(1..=1)?;
+    let is_wide = matches!(call.type_of(0), T::Decimal { precision, .. } if *precision > 18);
     match (call.type_of(0), is_max) {
         (T::Void | T::String | T::Binary | T::Array(_) | T::Map(..) | T::Struct(_), _) => {
             pick::extreme(call, is_max)
         }
         (T::Int | T::Date, true) => bind(call, i32::MIN, i32::max),
         (T::Int | T::Date, false) => bind(call, i32::MAX, i32::min),
-        (
-            T::Decimal {
-                precision: 19.., ..
-            },
-            true,
-        ) => bind(call, i128::MIN, i128::max),
-        (
-            T::Decimal {
-                precision: 19.., ..
-            },
-            false,
-        ) => bind(call, i128::MAX, i128::min),
+        (_, true) if is_wide => bind(call, i128::MIN, i128::max),
+        (_, false) if is_wide => bind(call, i128::MAX, i128::min),
         (_, true) => bind(call, i64::MIN, i64::max),
         (_, false) => bind(call, i64::MAX, i64::min),
     }

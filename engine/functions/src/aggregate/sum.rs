@@ -38,10 +38,10 @@ fn average_of_pairs(mut call: Call, index: usize) -> Result<AggregateCall> {
 
 fn bind(mut call: Call, averages: bool) -> Result<AggregateCall> {
     call.arity(1..=1)?;
-    let input = match call.type_of(0) {
-        interval @ (T::YearMonthInterval(..) | T::DayTimeInterval(..)) => interval.clone(),
-        _ => call.numeric(0)?,
-    };
+    if *call.type_of(0) == T::Timestamp {
+        call.cast(0, &T::Double)?;
+    }
+    let input = call.number_or_interval(0)?;
     if input.is_floating() {
         call.cast(0, &T::Double)?;
         let signature = Signature::new(T::Double, vec![T::Double, T::BigInt]);

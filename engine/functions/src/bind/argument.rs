@@ -137,7 +137,6 @@ macro_rules! byte_arguments {
 }
 
 byte_arguments! {
-
     Text<'static> => Text<'a>, String, Text;
     &'static [u8] => &'a [u8], Binary, std::convert::identity;
 }

@@ -54,6 +54,10 @@ impl<'a> Call<'a> {
         self.args[index].data_type()
     }
 
+    pub fn types(&self) -> Vec<DataType> {
+        self.args.iter().map(Expr::data_type).cloned().collect()
+    }
+
     pub fn is_try(&self) -> bool {
         self.name.starts_with("try_")
     }
@@ -142,6 +146,14 @@ impl<'a> Call<'a> {
             _ => return Err(self.wrong_type(index, "a number")),
         }
         Ok(self.type_of(index).clone())
+    }
+
+    /// As [`Call::numeric`], but an interval stays one.
+    pub fn number_or_interval(&mut self, index: usize) -> Result<DataType> {
+        match self.type_of(index) {
+            interval if interval.is_interval() => Ok(interval.clone()),
+            _ => self.numeric(index),
+        }
     }
 
     /// Makes an argument a string unless it is binary, and gives its type.

@@ -143,7 +143,6 @@ macro_rules! byte_outputs {
 byte_outputs! {
     String => String, String, text => text.as_bytes();
     &'static str => &'a str, String, text => text.as_bytes();
-
     Text<'static> => Text<'a>, String, text => text.0;
     Vec<u8> => Vec<u8>, Binary, bytes => &bytes;
 }

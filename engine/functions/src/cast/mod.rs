@@ -19,12 +19,16 @@ pub(crate) use rules::{can_fail, is_allowed, is_implicit, raises_errors};
 pub(crate) struct Caster {
     mode: CastMode,
     zone: TimeZone,
+    now: i64,
 }
 
 impl Caster {
-    pub fn new(mode: CastMode, zone: &TimeZone) -> Self {
-        let zone = zone.clone();
-        Self { mode, zone }
+    pub fn new(mode: CastMode, settings: &Settings) -> Self {
+        Self {
+            mode,
+            zone: settings.time_zone.clone(),
+            now: settings.now,
+        }
     }
 
     fn is_legacy(&self) -> bool {
@@ -47,10 +51,7 @@ impl Caster {
             (T::Array(_) | T::Map(..), _) => return self.cast_lists(flat, from, to),
             (T::Struct(from), T::Struct(to)) => return self.cast_structs(flat, from, to),
             (T::String, _) => self.parse(flat, to),
-            (
-                T::Date | T::Timestamp | T::TimestampNtz,
-                T::Date | T::Timestamp | T::TimestampNtz,
-            ) => self.between_times(flat, from, to),
+            _ if from.is_datetime() && to.is_datetime() => self.between_times(flat, from, to),
             _ => self.between_numbers(flat, from, to),
         };
         let result = result.masked(flat.nulls.as_ref());

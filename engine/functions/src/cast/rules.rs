@@ -4,14 +4,6 @@ use tributary_plan::{CastMode, DataType as T};
 
 use crate::kernels::{decimal, width};
 
-fn is_time(data_type: &T) -> bool {
-    matches!(data_type, T::Date | T::Timestamp | T::TimestampNtz)
-}
-
-fn is_interval(data_type: &T) -> bool {
-    matches!(data_type, T::YearMonthInterval(..) | T::DayTimeInterval(..))
-}
-
 /// The types that stand at the same places in two nested types; `None` if their shapes differ.
 fn parts<'a>(from: &'a T, to: &'a T) -> Option<Vec<(&'a T, &'a T)>> {
     match (from, to) {
@@ -45,9 +37,9 @@ pub(crate) fn is_allowed(from: &T, to: &T, mode: CastMode) -> bool {
         }
         (T::String, _) => true,
         (_, T::Binary) => is_legacy && from.is_integer(),
-        _ if is_time(from) && is_time(to) => true,
-        _ if is_interval(from) && is_interval(to) => width(from) == width(to),
-        _ if is_interval(from) || is_interval(to) => is_exact(from) || is_exact(to),
+        _ if from.is_datetime() && to.is_datetime() => true,
+        _ if from.is_interval() && to.is_interval() => width(from) == width(to),
+        _ if from.is_interval() || to.is_interval() => is_exact(from) || is_exact(to),
         (_, T::Boolean) => from.is_numeric() || is_legacy && matches!(from, T::Date | T::Timestamp),
         (_, T::Timestamp) => from.is_numeric() || is_legacy && *from == T::Boolean,
         (T::Boolean | T::Timestamp, _) => to.is_numeric(),
@@ -63,7 +55,7 @@ pub(crate) fn raises_errors(from: &T, to: &T, mode: CastMode) -> bool {
         CastMode::Legacy if from.is_nested() => {
             !all_parts(from, to, |from, to| !raises_errors(from, to, mode))
         }
-        CastMode::Legacy => is_interval(from) || is_interval(to),
+        CastMode::Legacy => from.is_interval() || to.is_interval(),
         _ => mode == CastMode::Ansi,
     }
 }
@@ -85,9 +77,9 @@ pub(crate) fn is_implicit(from: &T, to: &T, ansi: bool) -> bool {
             all_parts(from, to, |from, to| is_implicit(from, to, ansi))
         }
         (_, T::String) => true,
-        (T::String, _) => ansi || to.is_numeric() || is_time(to) || *to == T::Binary,
-        _ if is_interval(from) && is_interval(to) => width(from) == width(to),
-        _ => from.is_numeric() && to.is_numeric() || is_time(from) && is_time(to),
+        (T::String, _) => ansi || to.is_numeric() || to.is_datetime() || *to == T::Binary,
+        _ if from.is_interval() && to.is_interval() => width(from) == width(to),
+        _ => from.is_numeric() && to.is_numeric() || from.is_datetime() && to.is_datetime(),
     }
 }
 
@@ -102,7 +94,9 @@ pub(crate) fn can_fail(from: &T, to: &T) -> bool {
         _ if from.is_nested() => !all_parts(from, to, |from, to| !can_fail(from, to)),
         (T::String, _) => true,
         (_, T::Boolean | T::Float | T::Double) | (T::Timestamp, T::BigInt) => false,
-        _ if is_time(from) && is_time(to) || is_interval(from) && is_interval(to) => false,
+        _ if from.is_datetime() && to.is_datetime() || from.is_interval() && to.is_interval() => {
+            false
+        }
         (_, T::Timestamp) => !from.is_integer(),
         (T::Boolean, T::Decimal { precision, scale }) => precision == scale,
         (T::Boolean, _) => false,

@@ -28,6 +28,7 @@ impl Caster {
             T::Date => collect_rows(rows, nulls, |row| text::parse_date(at(row))),
             T::Timestamp => collect_rows(rows, nulls, |row| {
                 text::parse_timestamp(at(row), &self.zone)
+                    .or_else(|| text::parse_time_of_day(at(row), self.now, &self.zone))
             }),
             T::TimestampNtz => collect_rows(rows, nulls, |row| text::parse_timestamp_ntz(at(row))),
             T::YearMonthInterval(first, last) | T::DayTimeInterval(first, last) => {

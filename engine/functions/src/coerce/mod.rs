@@ -8,8 +8,8 @@ use tributary_plan::*;
 use crate::bind::{Call, string};
 use crate::errors::{check_orderable, different_types};
 use crate::{cast as rules, evaluate_constant, scalar};
-pub(crate) use types::{as_decimal, wider_type};
-pub use types::{common_type, comparison_type};
+pub use types::common_type;
+pub(crate) use types::{as_decimal, comparison_type, wider_type};
 
 fn session_mode(settings: &Settings) -> CastMode {
     match settings.ansi {
@@ -37,15 +37,17 @@ fn named_time(name: &str, to: &DataType, settings: &Settings) -> Option<Expr> {
         "tomorrow" => (i64::from(today) + 1, DataType::Date),
         _ => return None,
     };
-    matches!(
-        to,
-        DataType::Date | DataType::Timestamp | DataType::TimestampNtz
-    )
-    .then(|| Expr::literal(Value::Integer(time), data_type))
+    to.is_datetime()
+        .then(|| Expr::literal(Value::Integer(time), data_type))
 }
 
 pub fn try_cast(expr: Expr, to: &DataType, _: &Settings) -> Result<Expr> {
     cast_in_mode(expr, to, CastMode::Try, false)
+}
+
+/// `CAST(text AS INTERVAL)`, which can only be added to or subtracted from a time.
+pub fn cast_to_interval(text: Expr, settings: &Settings) -> Result<Expr> {
+    scalar::mixed_interval::cast(text, settings)
 }
 
 /// A cast that the user did not write.

@@ -18,7 +18,7 @@ pub fn common_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
 }
 
 /// For the two sides of a comparison.
-pub fn comparison_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
+pub(crate) fn comparison_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     match (a, b) {
         _ if a == b || a.is_nested() || b.is_nested() => same_shape(a, b, settings),
         (T::String, other) | (other, T::String) if settings.ansi => string_becomes(other),
@@ -62,14 +62,10 @@ fn string_becomes(other: &T) -> Option<T> {
 pub(crate) fn wider_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     let either = |data_type: T| *a == data_type || *b == data_type;
     Some(match (a, b) {
-        (T::Date | T::Timestamp | T::TimestampNtz, T::Date | T::Timestamp | T::TimestampNtz)
-            if a != b =>
-        {
-            match either(T::Timestamp) {
-                true => T::Timestamp,
-                false => T::TimestampNtz,
-            }
-        }
+        _ if a != b && a.is_datetime() && b.is_datetime() => match either(T::Timestamp) {
+            true => T::Timestamp,
+            false => T::TimestampNtz,
+        },
         (T::YearMonthInterval(a, b), T::YearMonthInterval(c, d)) => {
             T::YearMonthInterval(*a.min(c), *b.max(d))
         }

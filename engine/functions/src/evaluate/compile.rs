@@ -125,7 +125,7 @@ impl Compiler<'_> {
             Op::Column(column) => Kind::Column(self.position(column.id)?),
             Op::Literal(value) => Kind::Known(Arc::new(Flat::from_values(data_type, [value]))),
             Op::Cast(cast) => {
-                let caster = Caster::new(cast.mode, &self.settings.time_zone);
+                let caster = Caster::new(cast.mode, self.settings);
                 let (from, to) = (args[0].data_type().clone(), data_type.clone());
                 self.call(args, move |args, _| {
                     caster.cast_vector(&args[0], &from, &to)

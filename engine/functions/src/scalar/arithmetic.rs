@@ -39,7 +39,8 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("negative", |call| with_sign(call, true));
     functions.binder("abs", |call| with_sign(call, false));
     functions.binder("positive", |mut call| {
-        signed_operand(&mut call)?;
+        call.arity(1..=1)?;
+        call.number_or_interval(0)?;
         Ok(call.args.remove(0))
     });
 }
@@ -316,18 +317,10 @@ fn floats(call: Call, operator: Operator, data_type: T) -> Result<Expr> {
     })
 }
 
-/// The type of the one operand, which is a number or an interval.
-fn signed_operand(call: &mut Call) -> Result<T> {
-    call.arity(1..=1)?;
-    match call.type_of(0) {
-        interval @ (T::YearMonthInterval(..) | T::DayTimeInterval(..)) => Ok(interval.clone()),
-        _ => call.numeric(0),
-    }
-}
-
 /// Negation, or else the absolute value.
 fn with_sign(mut call: Call, negates: bool) -> Result<Expr> {
-    let data_type = signed_operand(&mut call)?;
+    call.arity(1..=1)?;
+    let data_type = call.number_or_interval(0)?;
     let wraps = !call.settings.ansi && data_type.is_integer();
     let (least, _) = kernels::integer_bounds(&data_type);
     if negates {

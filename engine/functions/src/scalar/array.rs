@@ -1,6 +1,7 @@
 //! Building, searching and rearranging arrays.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use tributary_plan::{DataType as T, *};
 
@@ -352,24 +353,32 @@ pub(super) fn side_by_side(args: &[Vector], rows: usize, elements: &[T]) -> (Vec
     (offsets, columns)
 }
 
+/// The name of a column, of a struct's field, or of the field that is taken of each of an array's structs.
+fn own_name(array: &Expr) -> Option<Arc<str>> {
+    match (array.op(), array.args()) {
+        (Op::Column(column), _) => Some(column.name.clone()),
+        (Op::Field(field), [parent]) => match parent.data_type() {
+            T::Struct(fields) => Some(fields[*field].name.clone()),
+            _ => None,
+        },
+        (Op::Call(function), [parent, key])
+            if &*function.name == "[]" && matches!(parent.data_type(), T::Array(_)) =>
+        {
+            Some(key.as_literal()?.as_str()?.into())
+        }
+        _ => None,
+    }
+}
+
 fn zip(mut call: Call) -> Result<Expr> {
     (0..call.args.len()).try_for_each(|index| call.type_nulls(index, &T::array(T::Void)))?;
     let elements = (0..call.args.len())
         .map(|index| call.array(index))
         .collect::<Result<Vec<_>>>()?;
-    let fields = call
-        .args
-        .iter()
-        .zip(&elements)
-        .enumerate()
-        .map(|(index, (arg, element))| {
-            let name = match (arg.op(), arg.args().first().map(Expr::data_type)) {
-                (Op::Column(column), _) => column.name.clone(),
-                (Op::Field(field), Some(T::Struct(fields))) => fields[*field].name.clone(),
-                _ => index.to_string().into(),
-            };
-            Field::new(name, element.clone())
-        });
+    let fields = elements.iter().enumerate().map(|(index, element)| {
+        let name = own_name(&call.args[index]).unwrap_or_else(|| index.to_string().into());
+        Field::new(name, element.clone())
+    });
     let data_type = T::array(T::Struct(fields.collect()));
     call.kernel(data_type, move |args, rows| {
         let (offsets, columns) = side_by_side(args, rows, &elements);

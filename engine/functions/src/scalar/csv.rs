@@ -2,7 +2,9 @@
 
 use tributary_plan::{DataType as T, *};
 
-use super::text_options::{TextOptions, fitting_integer, schema_argument, schema_text};
+use super::text_options::{
+    TextOptions, WITHOUT_EFFECT, fitting_integer, schema_argument, schema_text,
+};
 use crate::bind::{Call, Text, string};
 use crate::errors::invalid_parameter;
 use crate::kernels::{self, Cell};
@@ -24,7 +26,7 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("to_csv", to_csv);
     functions.binder("schema_of_csv", |call| {
         call.arity(1..=2)?;
-        let dialect = Dialect::of(&call, 1)?;
+        let dialect = Dialect::of(&call, 1, &[])?;
         let fields = dialect
             .split(&call.constant_string(0)?)
             .into_iter()
@@ -45,8 +47,8 @@ struct Dialect {
 }
 
 impl Dialect {
-    fn of(call: &Call, index: usize) -> Result<Self> {
-        let options = TextOptions::of(call, index, &OPTIONS)?;
+    fn of(call: &Call, index: usize, ignored: &[&str]) -> Result<Self> {
+        let options = TextOptions::of(call, index, &[&OPTIONS, ignored].concat())?;
         let character = |key, default| match options.get(key) {
             None => Ok(default),
             Some("") => Ok('\0'),
@@ -171,7 +173,10 @@ impl Dialect {
 fn from_csv(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     call.coerce(0, &T::String)?;
-    let (data_type, dialect) = (schema_argument(&call)?, Dialect::of(&call, 2)?);
+    let (data_type, dialect) = (
+        schema_argument(&call)?,
+        Dialect::of(&call, 2, &WITHOUT_EFFECT)?,
+    );
     let T::Struct(columns) = data_type.clone() else {
         return Err(Error::new(
             "INVALID_SCHEMA",
@@ -224,7 +229,7 @@ fn to_csv(call: Call) -> Result<Expr> {
     let T::Struct(columns) = call.type_of(0).clone() else {
         return Err(call.wrong_type(0, "a struct"));
     };
-    let dialect = Dialect::of(&call, 1)?;
+    let dialect = Dialect::of(&call, 1, &[])?;
     call.kernel(T::String, move |args, rows| {
         let written = kernels::write_rows(rows, args[0].nulls(), |out, row| {
             for (index, Field { data_type, .. }) in columns.iter().enumerate() {

@@ -81,11 +81,7 @@ fn hash_rows<N: Primitive>(
     cut: fn(u64) -> N,
 ) -> Result<Expr> {
     call.arity(1..)?;
-    let types: Vec<_> = call
-        .args
-        .iter()
-        .map(|arg| arg.data_type().clone())
-        .collect();
+    let types = call.types();
     if !types.iter().all(T::is_orderable) {
         return Err(call.mismatch("cannot hash a map, since equal maps may differ in order"));
     }

@@ -5,26 +5,14 @@ use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER
 use tributary_plan::{DataType as T, IntervalUnit::*, *};
 
 use super::arithmetic::{Operator, Operator::*};
+use super::mixed_interval::{self, is_mixed};
 use crate::bind::{Call, Date, Raw, int};
 use crate::coerce;
 use crate::errors::{datetime_overflow, divide_by_zero, interval_overflow, overflow};
 use crate::kernels::{self, decimal};
 use crate::registry::Builtins;
 
-/// Spark's older interval, of months, days and time at once, is no type of ours. This function of
-/// that type is taken apart by the operator that adds it to a time, and refused anywhere else.
-const MAKE_INTERVAL: &str = "make_interval";
-
 pub(super) fn register(functions: &mut Builtins) {
-    functions.binder(MAKE_INTERVAL, |call| {
-        let mut call = call.defaults(0, [0; 7].map(int))?;
-        (0..6).try_for_each(|index| call.coerce(index, &T::Int))?;
-        call.coerce(6, &T::decimal(18, 6))?;
-        call.can_fail(true).propagates_nulls(false).kernel(T::Struct([].into()), |_, _| {
-            Err(Error::unsupported("`make_interval`, unless it is added to or subtracted from a date or a timestamp,")
-                .with_help("use `make_ym_interval` or `make_dt_interval`"))
-        })
-    });
     functions.binder("make_ym_interval", |call| {
         let call = call.defaults(0, [int(0), int(0)])?;
         let call = call.returning(T::YearMonthInterval(Year, Month));
@@ -61,21 +49,9 @@ fn amount(exact: Option<i128>, (least, greatest): (i64, i64)) -> Result<Raw<i64>
     Ok(Raw(fitting.ok_or_else(interval_overflow)? as i64))
 }
 
-fn is_interval(data_type: &T) -> bool {
-    matches!(data_type, T::YearMonthInterval(..) | T::DayTimeInterval(..))
-}
-
-fn is_time(data_type: &T) -> bool {
-    matches!(data_type, T::Date | T::Timestamp | T::TimestampNtz)
-}
-
 pub(super) fn is_involved(call: &Call) -> bool {
     let mut types = call.args.iter().map(Expr::data_type);
-    types.any(|data_type| is_interval(data_type) || is_time(data_type)) || is_made(&call.args[1])
-}
-
-fn is_made(interval: &Expr) -> bool {
-    matches!(interval.op(), Op::Call(function) if *function.name == *MAKE_INTERVAL)
+    types.any(|it| it.is_interval() || it.is_datetime()) || call.args.iter().any(is_mixed)
 }
 
 /// The zone whose clocks a value of the type is read on.
@@ -103,8 +79,9 @@ pub(super) fn shift(at: i64, months: i64, days: i64, micros: i64, zone: &TimeZon
 pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
     let (a, b) = (call.type_of(0).clone(), call.type_of(1).clone());
     let is_swapped = match operator {
-        Add => is_time(&b) && !is_time(&a) || is_interval(&a) && b == T::String,
-        Multiply => is_interval(&b) && !is_interval(&a),
+        Add if b.is_datetime() => !a.is_datetime(),
+        Add => b == T::String && (a.is_interval() || is_mixed(&call.args[0])),
+        Multiply => b.is_interval() && !a.is_interval(),
         _ => false,
     };
     if is_swapped {
@@ -116,27 +93,27 @@ pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
     let sign = if operator == Subtract { -1 } else { 1 };
 
     match (&a, operator, &b) {
-        (_, Add | Subtract, _) if is_made(&call.args[1]) && is_time(&a) => {
-            move_by_parts(call, sign)
+        (_, Add | Subtract, _) if is_mixed(&call.args[1]) && a.is_datetime() => {
+            mixed_interval::move_time(call, sign)
         }
         (T::String, Add | Subtract, _)
-            if matches!(b, T::DayTimeInterval(..)) || is_made(&call.args[1]) =>
+            if matches!(b, T::DayTimeInterval(..)) || is_mixed(&call.args[1]) =>
         {
             call.cast(0, &T::Timestamp)?;
             let settings = call.settings;
             coerce::implicit_cast(arithmetic(call, operator)?, &T::String, settings)
         }
-        (_, Add | Subtract, _) if is_time(&a) && is_interval(&b) => move_time(call, sign),
+        (_, Add | Subtract, _) if a.is_datetime() && b.is_interval() => move_time(call, sign),
         (T::Date, Add | Subtract, T::TinyInt | T::SmallInt | T::Int) => {
             let sign = sign as i32;
             call.apply(move |Date(day), days: i32| Date(day.wrapping_add(days.wrapping_mul(sign))))
         }
         (T::Date, Add, T::Void) => Ok(Expr::null(T::Timestamp)),
         (T::Timestamp | T::TimestampNtz, Add, T::Void) => Ok(Expr::null(a)),
-        (_, Subtract, _) if is_time(&a) || is_time(&b) => difference(call),
-        (_, Multiply | Divide, _) if is_interval(&a) => scale(call, operator),
+        (_, Subtract, _) if a.is_datetime() || b.is_datetime() => difference(call),
+        (_, Multiply | Divide, _) if a.is_interval() => scale(call, operator),
         (_, Add | Subtract | Quotient, _) => {
-            let common = coerce::wider_type(&a, &b, call.settings).filter(is_interval);
+            let common = coerce::wider_type(&a, &b, call.settings).filter(T::is_interval);
             let common = common.ok_or_else(|| inapplicable(&call))?;
             call.cast(0, &common)?;
             call.cast(1, &common)?;
@@ -200,53 +177,6 @@ fn move_time(mut call: Call, sign: i64) -> Result<Expr> {
         });
         moved.map(Raw).ok_or_else(datetime_overflow)
     })
-}
-
-/// A date or a timestamp, plus or minus a call of `make_interval`.
-fn move_by_parts(mut call: Call, sign: i64) -> Result<Expr> {
-    let (data_type, settings) = (call.type_of(0).clone(), call.settings);
-    let made = call.args.remove(1);
-    call.args.extend_from_slice(made.args());
-    call.name = if sign > 0 {
-        "add_interval"
-    } else {
-        "subtract_interval"
-    };
-    if data_type == T::Date {
-        call.cast(0, &T::TimestampNtz)?;
-    }
-    let zone = zone_of(&data_type, settings);
-    let refuses_time = data_type == T::Date && settings.ansi;
-    let moved_type = call.type_of(0).clone();
-    let call = call.written_as(Notation::Call).can_fail(true);
-    let moved = call.kernel(moved_type, move |args, rows| {
-        let (parts, nulls): (Vec<_>, _) = (
-            args.iter().map(|arg| arg.flat()).collect(),
-            kernels::any_null(args),
-        );
-        let mut moved = vec![0; rows];
-        for row in (0..rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
-            let [at, years, months, weeks, days, hours, minutes, micros] =
-                std::array::from_fn(|index| kernels::integer_at(&parts[index].values, row));
-            let micros = amount(
-                Some((hours * 60 + minutes) * i128::from(MICROS_PER_MINUTE) + micros),
-                (-i64::MAX, i64::MAX),
-            )?
-            .0;
-            if refuses_time && micros != 0 {
-                let message = "hours, minutes and seconds cannot be added to a date";
-                return Err(Error::new(
-                    "INVALID_INTERVAL_WITH_MICROSECONDS_ADDITION",
-                    message,
-                ));
-            }
-            let (months, days) = ((years * 12 + months) as i64, (weeks * 7 + days) as i64);
-            moved[row] = shift(at as i64, sign * months, sign * days, sign * micros, &zone)
-                .ok_or_else(datetime_overflow)?;
-        }
-        Ok(Flat::new(moved.into(), nulls).into())
-    })?;
-    coerce::implicit_cast(moved, &data_type, settings)
 }
 
 /// Two dates or timestamps, by what the clocks show.

@@ -89,6 +89,11 @@ fn with_constant(call: Call, pattern: Pattern) -> Result<Expr> {
     })
 }
 
+fn misplaced_escape(pattern: &str) -> Error {
+    let message = "in a LIKE pattern, the escape character must stand before %, _ or itself";
+    Error::new("INVALID_FORMAT", message).with_detail(format!("'{pattern}'"))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Token {
     Byte(u8),
@@ -112,12 +117,16 @@ impl Pattern {
         let (mut tokens, mut chars) = (Vec::new(), pattern.chars());
         while let Some(next) = chars.next() {
             let literal = match next {
-                _ if next == escape => chars.next().filter(|c| ['%', '_', escape].contains(c)).ok_or_else(|| {
-                    let message = "in a LIKE pattern, the escape character must stand before %, _ or itself";
-                    Error::new("INVALID_FORMAT", message).with_detail(format!("'{pattern}'"))
-                })?,
+                _ if next == escape => {
+                    let escaped = chars.next().filter(|c| ['%', '_', escape].contains(c));
+                    escaped.ok_or_else(|| misplaced_escape(pattern))?
+                }
                 '%' | '_' => {
-                    tokens.push(if next == '%' { Token::AnyRun } else { Token::AnyChar });
+                    tokens.push(if next == '%' {
+                        Token::AnyRun
+                    } else {
+                        Token::AnyChar
+                    });
                     continue;
                 }
                 _ => next,
@@ -125,12 +134,9 @@ impl Pattern {
             tokens.extend(literal.encode_utf8(&mut [0; 4]).bytes().map(Token::Byte));
         }
         let bytes = |piece: &[Token]| {
-            let byte = |token: &Token| {
-                if let Token::Byte(byte) = token {
-                    Some(*byte)
-                } else {
-                    None
-                }
+            let byte = |token: &Token| match token {
+                Token::Byte(byte) => Some(*byte),
+                _ => None,
             };
             piece.iter().map(byte).collect::<Option<Vec<u8>>>()
         };

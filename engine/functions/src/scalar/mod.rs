@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod hash;
 pub(crate) mod lambda;
+pub(crate) mod mixed_interval;
 pub(crate) mod split;
 
 mod arithmetic;
@@ -21,7 +22,7 @@ mod like;
 mod map;
 mod math;
 mod misc;
-mod number_format;
+
 mod random;
 mod regex;
 mod rounding;
@@ -62,7 +63,7 @@ pub(crate) fn register(functions: &mut Builtins) {
             "Patterns",
             &[like::register, regex::register, split::register],
         ),
-        ("Formatting", &[format::register, number_format::register]),
+        ("Formatting", &[format::register]),
         (
             "Dates and times",
             &[
@@ -70,6 +71,7 @@ pub(crate) fn register(functions: &mut Builtins) {
                 timestamp::register,
                 time_text::register,
                 interval::register,
+                mixed_interval::register,
             ],
         ),
         (

@@ -63,7 +63,10 @@ pub(super) fn register(functions: &mut Builtins) {
 
 /// The pattern in a call's second argument.
 #[derive(Clone)]
-struct Patterns(Compiled<JavaRegex>, String);
+struct Patterns {
+    compiled: Compiled<JavaRegex>,
+    function: String,
+}
 
 impl Patterns {
     /// `suits` says whether the other arguments are known to be right for a constant pattern.
@@ -73,21 +76,22 @@ impl Patterns {
         let is_safe = compiled
             .last()
             .is_none_or(|regex| !regex.can_fail() && suits(&call, regex));
+        let function = name.to_owned();
         Ok((
             call.can_fail(!is_constant || !is_safe),
-            Self(compiled, name.to_owned()),
+            Self { compiled, function },
         ))
     }
 
     fn get(&mut self, pattern: Text) -> Result<&JavaRegex> {
-        Ok(self
-            .0
-            .get(pattern, |pattern| JavaRegex::new(&self.1, pattern))?)
+        let compile = |pattern: &str| JavaRegex::new(&self.function, pattern);
+        Ok(self.compiled.get(pattern, compile)?)
     }
 }
 
 fn has_group(call: &Call, regex: &JavaRegex) -> bool {
-    matches!(call.known(2), Some(Value::Integer(group)) if (0..=regex.groups() as i64).contains(&group))
+    let group = call.known(2).and_then(|group| group.as_integer());
+    group.is_some_and(|group| (0..=regex.groups() as i64).contains(&group))
 }
 
 /// A group of the first match, or of `all`. One that took no part is empty.
@@ -156,7 +160,10 @@ impl<'a> Replacement<'a> {
 }
 
 fn regexp_replace(call: Call) -> Result<Expr> {
-    let is_valid = |call: &Call, regex: &JavaRegex| matches!(call.known(2), Some(Value::String(text)) if Replacement::parse(&text, regex).is_some());
+    let is_valid = |call: &Call, regex: &JavaRegex| match call.known(2) {
+        Some(Value::String(text)) => Replacement::parse(&text, regex).is_some(),
+        _ => false,
+    };
     let (call, mut patterns) = Patterns::bind(call.defaults(3, [int(1)])?, is_valid)?;
     if call
         .constant(3)?

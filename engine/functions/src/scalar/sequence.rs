@@ -33,10 +33,10 @@ fn sequence(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     let step_type = call.args.get(2).map(|step| step.data_type().clone());
     let in_months = matches!(step_type, Some(T::YearMonthInterval(..)));
-    let by_interval = in_months || matches!(step_type, Some(T::DayTimeInterval(..)));
+    let by_interval = step_type.as_ref().is_some_and(T::is_interval);
     let unified = if by_interval { 2 } else { call.args.len() };
     let element = coerce::unify("`sequence`", &mut call.args[..unified], call.settings)?;
-    let is_time = matches!(element, T::Date | T::Timestamp | T::TimestampNtz);
+    let is_time = element.is_datetime();
     if !(element.is_integer() && !by_interval || is_time && by_interval == step_type.is_some()) {
         return Err(call.mismatch("takes integers, or dates or timestamps with an interval"));
     }

@@ -41,20 +41,14 @@ impl Separator {
             .strip_suffix('+')
             .filter(|rest| !rest.ends_with('\\'));
         let runs = single.is_some();
-        Ok(
-            match (
-                single.unwrap_or(pattern),
-                literal(single.unwrap_or(pattern)).as_deref(),
-            ) {
-                (r"\s", _) => Self::Blank { runs },
-                (_, Some(&[byte])) => Self::Byte { byte, runs },
-                (_, Some([])) if !runs => Self::Nothing,
-                (_, Some(bytes)) if !runs => {
-                    Self::Literal(Box::new(Finder::new(bytes).into_owned()))
-                }
-                _ => Self::Regex(Box::new(JavaRegex::new("split", pattern)?)),
-            },
-        )
+        let repeated = single.unwrap_or(pattern);
+        Ok(match literal(repeated).as_deref() {
+            _ if repeated == r"\s" => Self::Blank { runs },
+            Some(&[byte]) => Self::Byte { byte, runs },
+            Some([]) if !runs => Self::Nothing,
+            Some(bytes) if !runs => Self::Literal(Box::new(Finder::new(bytes).into_owned())),
+            _ => Self::Regex(Box::new(JavaRegex::new("split", pattern)?)),
+        })
     }
 
     fn can_fail(&self) -> bool {

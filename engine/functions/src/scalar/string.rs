@@ -238,17 +238,12 @@ fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
             }));
         }
         Ok(parts_of(&args[1].flat(), args, |text, row| {
-            let (text, removed) = (
-                Text(text).as_str(),
-                Text(Cell::at(&args[0], row).bytes()).as_str(),
-            );
+            let removed = Text(Cell::at(&args[0], row).bytes()).as_str();
+            let text = Text(text).as_str();
             let rest = text.trim_start_matches(|c| left && removed.contains(c));
+            let kept = rest.trim_end_matches(|c| right && removed.contains(c));
             let start = text.len() - rest.len();
-            start
-                ..start
-                    + rest
-                        .trim_end_matches(|c| right && removed.contains(c))
-                        .len()
+            start..start + kept.len()
         }))
     })
 }

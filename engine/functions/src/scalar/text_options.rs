@@ -4,6 +4,7 @@ use jiff::tz::TimeZone;
 use tributary_plan::text::{self, DatetimePattern};
 use tributary_plan::{DataType as T, Error, Field, Result, Value, parse_data_type, parse_schema};
 
+use super::json::schema::parse_json_schema;
 use crate::bind::Call;
 
 const SHARED: [&str; 6] = [
@@ -13,6 +14,16 @@ const SHARED: [&str; 6] = [
     "dateformat",
     "timestampformat",
     "timestampntzformat",
+];
+
+/// Options for files or for inference, which Spark's functions pass over when they have a schema.
+pub(super) const WITHOUT_EFFECT: [&str; 6] = [
+    "header",
+    "inferschema",
+    "infertimestamp",
+    "multiline",
+    "prefersdecimal",
+    "primitivesasstring",
 ];
 
 #[derive(Clone)]
@@ -165,7 +176,7 @@ fn pairs(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
         .ok_or_else(invalid)
 }
 
-/// The type that the second argument names, as a type or as a list of columns.
+/// The type that the second argument names, as a type, as a list of columns or as JSON.
 pub(super) fn schema_argument(call: &Call) -> Result<T> {
     let Some(Value::String(ddl)) = call.known(1) else {
         return Err(Error::new(
@@ -173,6 +184,9 @@ pub(super) fn schema_argument(call: &Call) -> Result<T> {
             "the schema must be a constant string",
         ));
     };
+    if ddl.trim_start().starts_with('{') {
+        return parse_json_schema(&ddl);
+    }
     parse_data_type(&ddl).or_else(|_| parse_schema(&ddl).map(T::Struct))
 }
 

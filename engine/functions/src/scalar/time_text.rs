@@ -4,7 +4,6 @@ use tributary_plan::calendar::{self, MICROS_PER_SECOND};
 use tributary_plan::text::DatetimePattern;
 use tributary_plan::{DataType as T, Error, Expr, Result, Value};
 
-use super::interval::zone_of;
 use crate::bind::{Call, Raw, Text, Timestamp, string};
 use crate::coerce;
 use crate::errors::tolerate_with;
@@ -36,19 +35,15 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-pub(super) fn readable_pattern(pattern: &str) -> Result<DatetimePattern> {
+fn readable_pattern(pattern: &str) -> Result<DatetimePattern> {
     let pattern = DatetimePattern::new(pattern)?;
     pattern.check_readable().map(|()| pattern)
-}
-
-fn is_time(data_type: &T) -> bool {
-    matches!(data_type, T::Date | T::Timestamp | T::TimestampNtz)
 }
 
 /// A cast, unless there is a string and a pattern to read it by.
 fn convert(mut call: Call, data_type: T) -> Result<Expr> {
     call.arity(1..=2)?;
-    if call.args.len() == 2 && !is_time(call.type_of(0)) {
+    if call.args.len() == 2 && !call.type_of(0).is_datetime() {
         return parse(call, data_type);
     }
     if call.type_of(0).is_numeric() && data_type != T::Timestamp {
@@ -63,14 +58,7 @@ fn convert(mut call: Call, data_type: T) -> Result<Expr> {
 /// To a date, a timestamp, or a bigint of seconds.
 fn parse(mut call: Call, data_type: T) -> Result<Expr> {
     let (mut patterns, is_known) = call.compile(1, readable_pattern)?;
-    let zone = zone_of(
-        if data_type == T::TimestampNtz {
-            &data_type
-        } else {
-            &T::Timestamp
-        },
-        call.settings,
-    );
+    let zone = call.settings.time_zone.clone();
     let can_fail = call.is_strict() || !is_known;
     let is_strict = call.is_strict();
     let call = call.can_fail(can_fail).returning(data_type.clone());
@@ -100,7 +88,7 @@ fn parse(mut call: Call, data_type: T) -> Result<Expr> {
 }
 
 fn unix_timestamp(mut call: Call) -> Result<Expr> {
-    if !is_time(call.type_of(0)) {
+    if !call.type_of(0).is_datetime() {
         call.require(0, &T::String)?;
         return parse(call, T::BigInt);
     }

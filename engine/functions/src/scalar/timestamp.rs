@@ -251,22 +251,24 @@ fn difference(call: Call) -> Result<Expr> {
 
 /// Whole if the days of the month are the same, or both last. Otherwise a month has 31 days.
 fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
-    let [end, start] = [end, start].map(|at| {
+    let on_calendar = |at: i64| {
         let days = split_local(to_local(at, zone)).0;
         let (year, month, day) = civil_from_days(days);
-        let since_midnight = at.saturating_sub(from_local(join_local(days, 0).unwrap_or(at), zone));
-        let seconds = i64::from(day) * 86_400 + since_midnight / MICROS_PER_SECOND;
+        let midnight = from_local(join_local(days, 0).unwrap_or(at), zone);
+        let seconds = i64::from(day) * 86_400 + at.saturating_sub(midnight) / MICROS_PER_SECOND;
         (
             year * 12 + month as i32,
             day,
             day == days_in_month(year, month),
             seconds,
         )
-    });
-    let months = f64::from(end.0 - start.0);
-    match end.1 == start.1 || end.2 && start.2 {
+    };
+    let (end_month, end_day, ends_on_last, end_seconds) = on_calendar(end);
+    let (start_month, start_day, starts_on_last, start_seconds) = on_calendar(start);
+    let months = f64::from(end_month - start_month);
+    match end_day == start_day || ends_on_last && starts_on_last {
         true => months,
-        false => months + (end.3 - start.3) as f64 / (31.0 * 86_400.0),
+        false => months + (end_seconds - start_seconds) as f64 / (31.0 * 86_400.0),
     }
 }
 

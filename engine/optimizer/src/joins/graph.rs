@@ -243,13 +243,8 @@ impl Graph {
         let (right, right_set) = self.build(right_tree);
         let equality = |class: &Vec<(usize, Column)>| {
             let member = |set: Relations| {
-                Some(
-                    class
-                        .iter()
-                        .find(|(owner, _)| set >> owner & 1 == 1)?
-                        .1
-                        .expr(),
-                )
+                let (_, column) = class.iter().find(|(owner, _)| set >> owner & 1 == 1)?;
+                Some(column.expr())
             };
             Some(member(left_set)?.compare(Comparison::Equal, &member(right_set)?))
         };

@@ -171,12 +171,8 @@ impl<'a> Search<'a> {
     fn key_values(&self, left: &Part, right: &Part) -> f64 {
         let key = |class: &Vec<(usize, ColumnEstimate)>| {
             let member = |part: &Part| {
-                Some(
-                    class
-                        .iter()
-                        .find(|(owner, _)| part.relations >> owner & 1 == 1)?
-                        .1,
-                )
+                let is_inside = |(owner, _): &&(usize, _)| part.relations >> owner & 1 == 1;
+                class.iter().find(is_inside).map(|(_, estimate)| *estimate)
             };
             Some([member(left)?, member(right)?])
         };
@@ -194,15 +190,8 @@ impl<'a> Search<'a> {
                     .predicates_between(parts[a].relations, parts[b].relations)
                     .next()
                     .is_none();
-            Some((
-                (
-                    is_cross,
-                    (joined.cost - parts[a].cost - parts[b].cost) as u128,
-                ),
-                a,
-                b,
-                joined,
-            ))
+            let own_cost = (joined.cost - parts[a].cost - parts[b].cost) as u128;
+            Some(((is_cross, own_cost), a, b, joined))
         });
         let (_, a, b, joined) = joins
             .min_by_key(|(rank, ..)| *rank)

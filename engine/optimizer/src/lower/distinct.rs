@@ -15,7 +15,7 @@ pub(crate) fn distinct_aggregates(plan: &Plan, settings: &Settings) -> Result<Op
     if !aggregate.aggregates.iter().any(|call| call.value.distinct) {
         return Ok(None);
     }
-    let mut copies: Vec<Copy> = Vec::new();
+    let mut copies: Vec<RowCopy> = Vec::new();
     for call in &aggregate.aggregates {
         let is_distinct = call.value.distinct && !call.value.function.ignores_duplicates;
         let (inputs, value) = (
@@ -25,13 +25,13 @@ pub(crate) fn distinct_aggregates(plan: &Plan, settings: &Settings) -> Result<Op
                 ..call.value.clone()
             },
         );
-        let fits = |copy: &Copy| {
+        let fits = |copy: &RowCopy| {
             copy.is_distinct == is_distinct && (!is_distinct || copy.inputs == inputs)
         };
         let at = copies.iter().position(fits).unwrap_or_else(|| {
-            copies.push(Copy {
+            copies.push(RowCopy {
                 is_distinct,
-                ..Copy::default()
+                ..RowCopy::default()
             });
             copies.len() - 1
         });
@@ -55,7 +55,7 @@ pub(crate) fn distinct_aggregates(plan: &Plan, settings: &Settings) -> Result<Op
 
 /// Calls that read the same copy of each row.
 #[derive(Default)]
-struct Copy {
+struct RowCopy {
     is_distinct: bool,
     inputs: Vec<Expr>,
     calls: Vec<Named<AggregateCall>>,
@@ -77,7 +77,7 @@ fn inputs_of(call: &AggregateCall) -> Vec<Expr> {
     varying.map(|expr| guarded(call, expr)).collect()
 }
 
-impl Copy {
+impl RowCopy {
     fn add(&mut self, call: Named<AggregateCall>, inputs: Vec<Expr>) {
         self.calls.push(call);
         for input in inputs {
@@ -132,21 +132,21 @@ fn kept_keys(aggregate: &Aggregate) -> Vec<Named<Expr>> {
         .collect()
 }
 
-fn with_one_set(aggregate: &Aggregate, copy: &Copy) -> Plan {
+fn with_one_set(aggregate: &Aggregate, copy: &RowCopy) -> Plan {
     let columns = copy.new_columns();
     let outputs = [aggregate.keys.clone(), named(&columns, copy.inputs.clone())].concat();
     let distinct = aggregate.input.project(outputs).distinct();
     distinct.aggregate(kept_keys(aggregate), copy.calls_over(&columns, None))
 }
 
-fn with_copies(aggregate: &Aggregate, copies: &[Copy], settings: &Settings) -> Result<Plan> {
+fn with_copies(aggregate: &Aggregate, copies: &[RowCopy], settings: &Settings) -> Result<Plan> {
     let inner_keys: Vec<Column> = aggregate
         .keys
         .iter()
         .map(|key| key.column.fresh())
         .collect();
     let number = Column::new("copy", DataType::Int);
-    let inputs: Vec<Vec<Column>> = copies.iter().map(Copy::new_columns).collect();
+    let inputs: Vec<Vec<Column>> = copies.iter().map(RowCopy::new_columns).collect();
     let keys = aggregate
         .keys
         .iter()

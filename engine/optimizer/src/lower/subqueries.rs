@@ -119,11 +119,7 @@ impl<'a> Attached<'a> {
         rewrite_exprs(plan, &|expr| self.values.get(expr).cloned())
     }
 
-    fn attach_all(
-        &mut self,
-        expr: &Expr,
-        is_wanted: impl Fn(&Expr) -> bool + std::marker::Copy,
-    ) -> Result<()> {
+    fn attach_all(&mut self, expr: &Expr, is_wanted: impl Fn(&Expr) -> bool + Copy) -> Result<()> {
         if !expr.has_subquery() {
             return Ok(());
         }

@@ -23,7 +23,7 @@ pub(crate) use remove_empty_inputs::remove_empty_inputs;
 pub(crate) use share_subexpressions::share_subexpressions;
 pub(crate) use simplify::simplify;
 
-use tributary_plan::{Expr, Op};
+use tributary_plan::{Expr, Op, Value};
 
 /// Whether it costs nothing to have it twice.
 fn is_trivial(expr: &Expr) -> bool {
@@ -33,4 +33,11 @@ fn is_trivial(expr: &Expr) -> bool {
 /// Whether it may be evaluated on any rows, any number of times.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
     expr.is_deterministic() && !expr.can_fail()
+}
+
+fn is_never_true(predicate: &Expr) -> bool {
+    matches!(
+        predicate.as_literal(),
+        Some(Value::Null | Value::Boolean(false))
+    )
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tributary_plan::*;
 
 use super::filters_through_joins::{implied_for, push_through_join};
-use super::{fold_constants, is_harmless, simplify};
+use super::{fold_constants, is_harmless, is_never_true, simplify};
 use crate::job::{Job, ViewKey, view_columns};
 use crate::walk::{definitions, renaming};
 
@@ -87,10 +87,7 @@ pub(super) struct Pusher<'a> {
 impl Pusher<'_> {
     /// The plan's rows that pass the conjuncts, which guard each other in order.
     pub fn push(&self, plan: &Plan, mut conjuncts: Vec<Expr>) -> Plan {
-        if conjuncts
-            .iter()
-            .any(|term| matches!(term.as_literal(), Some(Value::Null | Value::Boolean(false))))
-        {
+        if conjuncts.iter().any(is_never_true) {
             return Plan::values(plan.columns().to_vec(), Vec::new());
         }
         let mut seen = HashSet::default();

@@ -2,15 +2,10 @@
 
 use tributary_plan::*;
 
+use super::is_never_true;
+
 fn is_empty(plan: &Plan) -> bool {
     matches!(plan.node(), Node::Values(values) if values.rows.is_empty())
-}
-
-fn is_never_true(predicate: &Expr) -> bool {
-    matches!(
-        predicate.as_literal(),
-        Some(Value::Null | Value::Boolean(false))
-    )
 }
 
 pub(crate) fn remove_empty_inputs(plan: &Plan) -> Option<Plan> {

@@ -357,15 +357,9 @@ impl Plan {
         node.rewrite_exprs(&mut |expr| {
             expr.transform(&mut |expr| match expr.op() {
                 Op::Column(column) => {
-                    let id = *renamed.get(&column.id)?;
-                    Some(
-                        Column {
-                            id,
-                            ..column.clone()
-                        }
-                        .expr()
-                        .at(expr.origin()),
-                    )
+                    let mut column = column.clone();
+                    column.id = *renamed.get(&column.id)?;
+                    Some(column.expr().at(expr.origin()))
                 }
                 Op::Subquery(_, plan) => Some(expr.with_subquery(plan.copy_renaming(renamed))),
                 _ => None,

@@ -107,6 +107,22 @@ pub fn parse_timestamp(text: &[u8], zone: &TimeZone) -> Option<i64> {
     })
 }
 
+/// A text such as `10:30` or `T10:30:00Z`, on the day that it is at the instant `now`.
+pub fn parse_time_of_day(text: &[u8], now: i64, zone: &TimeZone) -> Option<i64> {
+    let mut text = trim_blanks(text);
+    (take_byte(&mut text, b'T') || text.contains(&b':')).then_some(())?;
+    let time = take_time(&mut text)?;
+    let zone = match text {
+        [] => zone,
+        suffix => &parse_zone_suffix(suffix)?,
+    };
+    let (today, _) = calendar::split_local(calendar::to_local(now, zone));
+    Some(calendar::from_local(
+        calendar::join_local(today, time)?,
+        zone,
+    ))
+}
+
 /// A zone in the text must be valid, and is ignored.
 #[inline]
 pub fn parse_timestamp_ntz(text: &[u8]) -> Option<i64> {

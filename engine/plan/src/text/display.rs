@@ -2,10 +2,9 @@
 
 use jiff::tz::TimeZone;
 
-use super::datetime::write_fraction;
+use super::interval::write_interval;
 use super::*;
-use crate::calendar::{MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND};
-use crate::{DataType, IntervalUnit, Value};
+use crate::{DataType, Value};
 
 /// As `CAST(value AS STRING)` gives it, but `NULL` for null.
 pub fn format_value(value: &Value, data_type: &DataType, zone: &TimeZone) -> String {
@@ -73,100 +72,6 @@ fn write_list(
     out.push(*close);
 }
 
-/// How many months or microseconds make one of the unit.
-pub fn interval_unit_size(unit: IntervalUnit) -> i64 {
-    match unit {
-        IntervalUnit::Year => 12,
-        IntervalUnit::Month => 1,
-        IntervalUnit::Day => MICROS_PER_DAY,
-        IntervalUnit::Hour => MICROS_PER_HOUR,
-        IntervalUnit::Minute => MICROS_PER_MINUTE,
-        IntervalUnit::Second => MICROS_PER_SECOND,
-    }
-}
-
-/// The units from `first` to `last`, each with the character that stands before it.
-fn interval_units(
-    first: IntervalUnit,
-    last: IntervalUnit,
-) -> impl Iterator<Item = (IntervalUnit, u8)> {
-    use IntervalUnit::*;
-    let units = [Year, Month, Day, Hour, Minute, Second].into_iter();
-    let units = units.zip(*b" -  ::");
-    units.filter(move |(unit, _)| (first..=last).contains(unit))
-}
-
-fn interval_qualifier(first: IntervalUnit, last: IntervalUnit) -> String {
-    let name = DataType::DayTimeInterval(first, last).sql();
-    name.trim_start_matches("INTERVAL ").to_owned()
-}
-
-/// Such as `INTERVAL '1 02:03' DAY TO MINUTE`.
-fn write_interval(out: &mut Vec<u8>, amount: i64, first: IntervalUnit, last: IntervalUnit) {
-    out.extend(b"INTERVAL '");
-    if amount < 0 {
-        out.push(b'-');
-    }
-    let mut rest = amount.unsigned_abs();
-    for (unit, separator) in interval_units(first, last) {
-        if unit != first {
-            out.push(separator);
-        }
-        let size = interval_unit_size(unit) as u64;
-        write_padded(out, rest / size, 1 + usize::from(unit > IntervalUnit::Day));
-        rest %= size;
-    }
-    if last == IntervalUnit::Second {
-        write_fraction(out, rest);
-    }
-    out.extend(b"' ");
-    out.extend(interval_qualifier(first, last).as_bytes());
-}
-
-/// The months or microseconds of `1 02:03`, or of `INTERVAL '1 02:03' DAY TO MINUTE`.
-pub fn parse_interval(text: &[u8], first: IntervalUnit, last: IntervalUnit) -> Option<i64> {
-    let text = str::from_utf8(trim_blanks(text)).ok()?.to_uppercase();
-    if let Some(literal) = text.strip_prefix("INTERVAL") {
-        let (sign, rest) = literal.split_once('\'')?;
-        let (body, qualifier) = rest.split_once('\'')?;
-        let words: Vec<_> = qualifier.split_whitespace().collect();
-        (words.join(" ") == interval_qualifier(first, last)).then_some(())?;
-        let amount = parse_interval(body.as_bytes(), first, last)?;
-        return match sign.trim() {
-            "" | "+" => Some(amount),
-            "-" => amount.checked_neg(),
-            _ => None,
-        };
-    }
-    let mut rest = text.strip_prefix(['-', '+']).unwrap_or(&text);
-    let (mut amount, mut limit) = (0i128, i128::MAX);
-    for (unit, separator) in interval_units(first, last) {
-        if unit != first {
-            rest = rest.strip_prefix(char::from(separator))?;
-        }
-        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let count: i64 = rest[..rest.len() - after.len()].parse().ok()?;
-        let size = i128::from(interval_unit_size(unit));
-        amount += Some(i128::from(count) * size).filter(|part| *part < limit)?;
-        (rest, limit) = (after, size);
-    }
-    if let (Some(fraction), IntervalUnit::Second) = (rest.strip_prefix('.'), last) {
-        fraction.bytes().all(|b| b.is_ascii_digit()).then_some(())?;
-        amount += format!("{fraction:0<6.6}").parse::<i128>().ok()?;
-    } else if !rest.is_empty() {
-        return None;
-    }
-    let amount = if text.starts_with('-') {
-        -amount
-    } else {
-        amount
-    };
-    match first {
-        IntervalUnit::Year | IntervalUnit::Month => i32::try_from(amount).ok().map(i64::from),
-        _ => i64::try_from(amount).ok(),
-    }
-}
-
 /// As Spark writes a literal in SQL, such as `1.50BD` or `DATE '2024-01-01'`.
 pub fn sql_literal(value: &Value, data_type: &DataType, zone: &TimeZone) -> String {
     use DataType as T;
@@ -225,22 +130,6 @@ fn quote(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use IntervalUnit::*;
-
-    #[test]
-    fn intervals_read_back() {
-        for (text, first, last) in [
-            ("INTERVAL '-2-11' YEAR TO MONTH", Year, Month),
-            ("INTERVAL '3 04:05:06.07' DAY TO SECOND", Day, Second),
-            ("INTERVAL '100:09' HOUR TO MINUTE", Hour, Minute),
-        ] {
-            let amount = parse_interval(text.as_bytes(), first, last).unwrap();
-            let mut out = Vec::new();
-            write_interval(&mut out, amount, first, last);
-            assert_eq!(out, text.as_bytes());
-        }
-        assert_eq!(parse_interval(b"1-12", Year, Month), None);
-    }
 
     #[test]
     fn nested_values_as_text_and_as_sql() {

@@ -5,12 +5,14 @@
 
 mod datetime;
 mod display;
+mod interval;
 mod number;
 mod pattern;
 mod zone;
 
 pub use datetime::*;
 pub use display::*;
+pub use interval::*;
 pub use number::*;
 pub use pattern::{DAY_NAMES, DatetimePattern, MONTH_NAMES};
 pub use zone::parse_time_zone;

@@ -58,6 +58,13 @@ pub enum Kind {
         to: DataType,
         is_try: bool,
     },
+    /// `CAST(text AS INTERVAL)`, whose type is none of ours.
+    CastToInterval {
+        value: Expression,
+        is_try: bool,
+    },
+    /// `name => value`
+    NamedArgument(Name, Expression),
     Field(Expression, Name),
     Subscript(Expression, Expression),
     Lambda(Vec<Name>, Expression),
@@ -236,6 +243,8 @@ impl Kind {
             | Self::IsNull { value, .. }
             | Self::InQuery(value, _)
             | Self::Cast { value, .. }
+            | Self::CastToInterval { value, .. }
+            | Self::NamedArgument(_, value)
             | Self::Field(value, _)
             | Self::Lambda(_, value) => vec![value],
             Self::Compare(left, _, right) | Self::Subscript(left, right) => vec![left, right],

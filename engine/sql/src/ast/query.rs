@@ -55,6 +55,27 @@ pub enum Body {
     Nested(Box<Query>),
     /// Applied from left to right.
     Set(Box<Body>, Vec<SetStep>),
+    /// `query |> step |> ...`
+    Pipe(Box<Query>, Vec<(PipeStep, Origin)>),
+}
+
+#[derive(Clone, Debug)]
+pub enum PipeStep {
+    /// Also `EXTEND` and `DROP`, whose lists start with a star.
+    Select(Box<Select>),
+    /// `SET`, one column after the other.
+    Assign(Vec<(Name, Expression)>),
+    As(Name),
+    Where(Expression),
+    Aggregate {
+        keys: Vec<Expression>,
+        calls: Vec<Expression>,
+    },
+    Table(Box<TableStep>),
+    Set(SetStep),
+    Arrange(Arrangement),
+    /// The limit and the offset.
+    Limit(Option<Expression>, Option<Expression>),
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,7 @@
 //! Function calls: the plain form, those with keywords inside, and what may follow them.
 
 use tributary_plan::Result;
+use tributary_plan::text::parse_interval_unit;
 
 use super::Parser;
 use crate::ast::*;
@@ -26,12 +27,11 @@ impl Parser<'_> {
             return self.parenthesized(|parser| {
                 let value = parser.expression()?;
                 parser.expect("AS")?;
-                let (to, is_try) = (parser.data_type()?, name == "try_cast");
-                Ok(Kind::Cast { value, to, is_try })
+                parser.cast_target(value, name == "try_cast")
             });
         }
         if name == "identifier" {
-            return Err(self.unsupported("the IDENTIFIER clause"));
+            return Err(self.computed_identifier());
         }
         let mut call = Call {
             name,
@@ -55,6 +55,15 @@ impl Parser<'_> {
         Ok(Kind::Call(call))
     }
 
+    /// The type after `AS` or `::`.
+    pub(super) fn cast_target(&mut self, value: Expression, is_try: bool) -> Result<Kind> {
+        if parse_interval_unit(self.text_ahead(1)).is_none() && self.eat("INTERVAL") {
+            return Ok(Kind::CastToInterval { value, is_try });
+        }
+        let to = self.data_type()?;
+        Ok(Kind::Cast { value, to, is_try })
+    }
+
     fn arguments(&mut self, call: &mut Call) -> Result<()> {
         if self.at(")") {
             return Ok(());
@@ -69,10 +78,16 @@ impl Parser<'_> {
             | "date_diff" => self.arguments_with_unit(call)?,
             "position" => {
                 call.args.push(self.value()?);
+                if self.at("IN") {
+                    call.name = "locate".into();
+                }
                 self.more_arguments(call, &["IN"])?;
             }
             "substring" | "substr" => {
                 call.args.push(self.expression()?);
+                if self.at("FROM") {
+                    call.name = "substring".into();
+                }
                 self.more_arguments(call, &["FROM", "FOR"])?;
             }
             "overlay" => {
@@ -93,10 +108,13 @@ impl Parser<'_> {
     }
 
     pub(super) fn argument(&mut self) -> Result<Expression> {
-        if self.is_ahead(1, "=>") {
-            return Err(self.unsupported("a named argument"));
+        if !self.is_ahead(1, "=>") {
+            return self.expression();
         }
-        self.expression()
+        let (start, name) = (self.position, self.name()?);
+        self.advance();
+        let value = self.expression()?;
+        self.finish(start, Kind::NamedArgument(name, value))
     }
 
     /// Each comes after its keyword, or after a comma.
@@ -119,7 +137,8 @@ impl Parser<'_> {
 
     /// With three arguments the first is a unit; with two, `day` is a column like any other.
     fn arguments_with_unit(&mut self, call: &mut Call) -> Result<()> {
-        let unit = TIME_UNITS.iter().find(|unit| self.at_all(&[unit, ","]));
+        let is_unit = self.is_any_ahead(0, &TIME_UNITS) && self.is_ahead(1, ",");
+        let unit = is_unit.then(|| self.text_ahead(0));
         call.args = self.expressions()?;
         if let (Some(unit), [first, _, _]) = (unit, call.args.as_mut_slice()) {
             *first = Expression::new(Kind::string(unit), first.origin.clone());

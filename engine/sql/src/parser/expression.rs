@@ -224,8 +224,7 @@ impl Parser<'_> {
             } else if self.eat(".") {
                 Kind::Field(value, self.name()?)
             } else if self.eat("::") {
-                let (to, is_try) = (self.data_type()?, false);
-                Kind::Cast { value, to, is_try }
+                self.cast_target(value, false)?
             } else if self.at("COLLATE") && self.is_name_ahead(1) {
                 return Err(self.unsupported("COLLATE"));
             } else if self.at(":") {

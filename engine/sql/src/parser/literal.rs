@@ -1,6 +1,8 @@
 //! Numbers, strings, typed text and intervals.
 
-use tributary_plan::text::{interval_unit_size, parse_decimal, parse_interval};
+use tributary_plan::text::{
+    parse_decimal, parse_interval, parse_interval_part, parse_interval_parts, parse_interval_unit,
+};
 use tributary_plan::{DataType, Error, IntervalUnit, MAX_DECIMAL_PRECISION, Result, Value};
 
 use super::Parser;
@@ -67,7 +69,7 @@ impl Parser<'_> {
     fn is_amount_ahead(&self, ahead: usize) -> bool {
         let amount = ahead + usize::from(self.is_any_ahead(ahead, &["-", "+"]));
         (self.is_number_ahead(amount) || self.is_string_ahead(amount))
-            && unit(self.text_ahead(amount + 1)).is_some()
+            && parse_interval_unit(self.text_ahead(amount + 1)).is_some()
     }
 
     fn interval(&mut self) -> Result<Kind> {
@@ -89,9 +91,10 @@ impl Parser<'_> {
             if parts.is_empty() && self.eat("TO") {
                 return interval_between_units(&amount, first, self.advance());
             }
-            parts.push((amount, first));
+            let part = parse_interval_part(&amount, first);
+            parts.push(part.ok_or_else(|| invalid_interval(&format!("{amount} {first}")))?);
         }
-        interval_from_parts(parts.iter().map(|(amount, unit)| (amount.as_str(), *unit)))
+        interval_from_parts(&parts)
     }
 }
 
@@ -156,22 +159,6 @@ fn hexadecimal(text: &str) -> Result<Value> {
     Ok(Value::Binary(digits.rchunks(2).rev().map(byte).collect()))
 }
 
-/// The field of an interval type that a word belongs to, and its size in months or microseconds.
-fn unit(word: &str) -> Option<(IntervalUnit, i64)> {
-    use IntervalUnit::*;
-    let word = word.to_lowercase();
-    match word.strip_suffix('s').unwrap_or(&word) {
-        "week" => Some((Day, 7 * interval_unit_size(Day))),
-        "millisecond" => Some((Second, 1_000)),
-        "microsecond" => Some((Second, 1)),
-        word => {
-            let mut units = [Year, Month, Day, Hour, Minute, Second].into_iter();
-            let unit = units.find(|unit| unit.name() == word)?;
-            Some((unit, interval_unit_size(unit)))
-        }
-    }
-}
-
 fn invalid_interval(text: &str) -> Error {
     Error::new("INVALID_INTERVAL_FORMAT", "not a valid interval").with_detail(format!("'{text}'"))
 }
@@ -189,7 +176,7 @@ fn interval_type(first: IntervalUnit, last: IntervalUnit) -> Result<DataType> {
 
 /// `'1 02:03' DAY TO MINUTE`
 fn interval_between_units(text: &str, first: &str, last: &str) -> Result<Kind> {
-    let units = unit(first).zip(unit(last));
+    let units = parse_interval_unit(first).zip(parse_interval_unit(last));
     let units = units.filter(|((first, _), (last, _))| first < last);
     let ((first, _), (last, _)) = units.ok_or_else(|| invalid_interval(text))?;
     let data_type = interval_type(first, last)?;
@@ -200,41 +187,29 @@ fn interval_between_units(text: &str, first: &str, last: &str) -> Result<Kind> {
 
 /// `'1 day 2 hours'`
 fn interval_from_text(text: &str) -> Result<Kind> {
-    let words = text.split_whitespace();
-    let words = words.skip_while(|word| word.eq_ignore_ascii_case("interval"));
-    let words: Vec<_> = words.collect();
-    let invalid = || {
+    let parts = parse_interval_parts(text).ok_or_else(|| {
         let error = Error::new("INVALID_TYPED_LITERAL", "not a valid interval");
         error.with_detail(format!("'{text}'"))
-    };
-    match words.as_chunks() {
-        (pairs @ [_, ..], []) => {
-            let parts = pairs.iter().map(|[amount, unit]| (*amount, *unit));
-            interval_from_parts(parts).map_err(|error| error.class().map_or(error, |_| invalid()))
-        }
-        _ => Err(invalid()),
-    }
+    })?;
+    interval_from_parts(&parts)
 }
 
-fn interval_from_parts<'a>(parts: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Kind> {
+fn interval_from_parts(parts: &[(IntervalUnit, i64)]) -> Result<Kind> {
     let (mut first, mut last) = (IntervalUnit::Second, IntervalUnit::Year);
     let mut total = 0i64;
-    for (amount, word) in parts {
-        let invalid = || invalid_interval(&format!("{amount} {word}"));
-        let (field, size) = unit(word).ok_or_else(invalid)?;
-        let part = if size == interval_unit_size(IntervalUnit::Second) {
-            parse_interval(amount.as_bytes(), field, field)
-        } else {
-            let count = amount.parse::<i64>().ok();
-            count.and_then(|count| count.checked_mul(size))
-        };
-        let sum = part.and_then(|part| total.checked_add(part));
+    for &(field, amount) in parts {
         let fits = |sum: &i64| field > IntervalUnit::Month || i32::try_from(*sum).is_ok();
-        total = sum.filter(fits).ok_or_else(invalid)?;
+        let too_long = || Error::new("INVALID_INTERVAL_FORMAT", "the interval is too long");
+        total = total
+            .checked_add(amount)
+            .filter(fits)
+            .ok_or_else(too_long)?;
         (first, last) = (first.min(field), last.max(field));
     }
-    let data_type = interval_type(first, last)?;
-    Ok(Kind::Literal(Value::Integer(total), data_type))
+    Ok(Kind::Literal(
+        Value::Integer(total),
+        interval_type(first, last)?,
+    ))
 }
 
 /// The microseconds of a text such as `10 minutes`.

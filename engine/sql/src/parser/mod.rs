@@ -6,6 +6,7 @@
 mod call;
 mod expression;
 mod literal;
+mod pipe;
 mod query;
 mod statement;
 mod stored;
@@ -168,6 +169,14 @@ impl<'a> Parser<'a> {
         Error::unsupported(feature).at(&self.here())
     }
 
+    /// Refuses by name a clause of `statement` that starts with one of these words.
+    fn refuse_any(&self, words: &[&str], statement: &str) -> Result<()> {
+        match words.iter().find(|word| self.at(word)) {
+            Some(word) => Err(self.unsupported(&format!("{word} in {statement}"))),
+            None => Ok(()),
+        }
+    }
+
     fn here(&self) -> Origin {
         Origin::new(self.source, self.token().range.clone())
     }
@@ -257,7 +266,7 @@ impl<'a> Parser<'a> {
     fn name(&mut self) -> Result<Name> {
         let name = match &self.token().kind {
             TokenKind::Word => self.text_ahead(0).into(),
-            TokenKind::Quoted(name) => name.as_str().into(),
+            TokenKind::Quoted(parts) if parts.len() == 1 => parts[0].as_str().into(),
             TokenKind::String(_) => {
                 let help = "quotes make a string; put a name between `backticks`";
                 return Err(self.expected("a name").with_help(help));
@@ -269,12 +278,24 @@ impl<'a> Parser<'a> {
     }
 
     fn dotted_name(&mut self) -> Result<Vec<Name>> {
-        let mut parts = vec![self.name()?];
-        while self.at(".") && self.is_name_ahead(1) {
-            self.advance();
-            parts.push(self.name()?);
+        let mut parts = Vec::new();
+        loop {
+            if let TokenKind::Quoted(quoted) = &self.token().kind {
+                parts.extend(quoted.iter().map(|part| Name::from(part.as_str())));
+                self.advance();
+            } else {
+                parts.push(self.name()?);
+            }
+            if !(self.is_name_ahead(1) && self.eat(".")) {
+                return Ok(parts);
+            }
         }
-        Ok(parts)
+    }
+
+    /// For an `IDENTIFIER(...)` that the lexer could not make a name of.
+    fn computed_identifier(&self) -> Error {
+        self.unsupported("IDENTIFIER of anything but a name in strings")
+            .with_help("write IDENTIFIER('db.name'), or join strings with ||")
     }
 
     /// Strings that stand side by side are one.

@@ -5,7 +5,7 @@ use tributary_plan::{Result, SetKind};
 use super::Parser;
 use crate::ast::*;
 
-const SET_OPERATORS: [&str; 4] = ["UNION", "EXCEPT", "MINUS", "INTERSECT"];
+pub(super) const SET_OPERATORS: [&str; 4] = ["UNION", "EXCEPT", "MINUS", "INTERSECT"];
 
 impl Parser<'_> {
     pub(super) fn query(&mut self) -> Result<Query> {
@@ -19,39 +19,43 @@ impl Parser<'_> {
         let body = self.set_operations(&SET_OPERATORS[..3], |parser| {
             parser.set_operations(&SET_OPERATORS[3..], Self::query_term)
         })?;
+        let mut query = Query::from(body);
+        query.arrangement = self.arrangement()?;
+        if let Body::Select(select) = &mut query.body {
+            select.windows.extend(self.named_windows()?);
+        }
+        (query.limit, query.offset) = self.limit_and_offset()?;
+        let steps = self.pipe_steps()?;
+        if !steps.is_empty() {
+            query = Body::Pipe(Box::new(query), steps).into();
+        }
+        Ok(Query { with, ..query })
+    }
+
+    pub(super) fn arrangement(&mut self) -> Result<Arrangement> {
         let mut order_by = self.sort_keys_after("ORDER")?;
         order_by.extend(self.sort_keys_after("CLUSTER")?);
         let distribute_by = self.after(&["DISTRIBUTE", "BY"], Self::expressions)?;
         order_by.extend(self.sort_keys_after("SORT")?);
-        let mut query = Query {
-            leading_with: Default::default(),
-            with,
-            body,
-            arrangement: Arrangement {
-                order_by,
-                distribute_by: distribute_by.unwrap_or_default(),
-            },
-            limit: None,
-            offset: None,
+        Ok(Arrangement {
+            order_by,
+            distribute_by: distribute_by.unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn limit_and_offset(&mut self) -> Result<(Option<Expression>, Option<Expression>)> {
+        let limit = match self.eat_all(&["LIMIT", "ALL"]) {
+            true => None,
+            false => self.after(&["LIMIT"], Self::expression)?,
         };
-        if let Body::Select(select) = &mut query.body {
-            select.windows.extend(self.named_windows()?);
-        }
-        if !self.eat_all(&["LIMIT", "ALL"]) {
-            query.limit = self.after(&["LIMIT"], Self::expression)?;
-        }
-        query.offset = self.after(&["OFFSET"], Self::expression)?;
-        if self.at("|>") {
-            return Err(self.unsupported("the pipe operator `|>`"));
-        }
-        Ok(query)
+        Ok((limit, self.after(&["OFFSET"], Self::expression)?))
     }
 
     /// Whether a query, and nothing else, fills the parentheses that open just before `ahead`.
     pub(super) fn is_query_ahead(&self, ahead: usize) -> bool {
         if let Some(after) = self.past_parentheses(ahead) {
             let continues = self.is_any_ahead(after, &SET_OPERATORS)
-                || self.is_any_ahead(after, &[")", "ORDER", "SORT", "LIMIT", "OFFSET"]);
+                || self.is_any_ahead(after, &[")", "|>", "ORDER", "SORT", "LIMIT", "OFFSET"]);
             return continues && self.is_query_ahead(ahead + 1);
         }
         self.is_ahead(ahead, "SELECT")
@@ -90,25 +94,8 @@ impl Parser<'_> {
     ) -> Result<Body> {
         let first = term(self)?;
         let mut steps = Vec::new();
-        loop {
-            let start = self.position;
-            let Some(word) = self.eat_any(operators) else {
-                break;
-            };
-            let all = self.eat_any(&["ALL", "DISTINCT"]) == Some("ALL");
-            let operator = match (word, all) {
-                ("UNION", false) => SetOperator::UnionDistinct,
-                ("UNION", true) => SetOperator::Plain(SetKind::UnionAll),
-                ("INTERSECT", false) => SetOperator::Plain(SetKind::Intersect),
-                ("INTERSECT", true) => SetOperator::Plain(SetKind::IntersectAll),
-                (_, false) => SetOperator::Plain(SetKind::Except),
-                (_, true) => SetOperator::Plain(SetKind::ExceptAll),
-            };
-            steps.push(SetStep {
-                operator,
-                origin: self.since(start),
-                right: term(self)?,
-            });
+        while self.is_any_ahead(0, operators) {
+            steps.push(self.set_step(term)?);
         }
         Ok(match steps.is_empty() {
             true => first,
@@ -116,7 +103,27 @@ impl Parser<'_> {
         })
     }
 
-    fn query_term(&mut self) -> Result<Body> {
+    /// From one of the [`SET_OPERATORS`] on.
+    pub(super) fn set_step(&mut self, term: fn(&mut Self) -> Result<Body>) -> Result<SetStep> {
+        let start = self.position;
+        let word = self.eat_any(&SET_OPERATORS);
+        let all = self.eat_any(&["ALL", "DISTINCT"]) == Some("ALL");
+        let operator = match (word, all) {
+            (Some("UNION"), false) => SetOperator::UnionDistinct,
+            (Some("UNION"), true) => SetOperator::Plain(SetKind::UnionAll),
+            (Some("INTERSECT"), false) => SetOperator::Plain(SetKind::Intersect),
+            (Some("INTERSECT"), true) => SetOperator::Plain(SetKind::IntersectAll),
+            (_, false) => SetOperator::Plain(SetKind::Except),
+            (_, true) => SetOperator::Plain(SetKind::ExceptAll),
+        };
+        Ok(SetStep {
+            operator,
+            origin: self.since(start),
+            right: term(self)?,
+        })
+    }
+
+    pub(super) fn query_term(&mut self) -> Result<Body> {
         if self.at("(") {
             let query = self.parenthesized(Self::query)?;
             let is_bare = query.with.is_empty()
@@ -168,7 +175,7 @@ impl Parser<'_> {
         Ok(select)
     }
 
-    fn named_windows(&mut self) -> Result<Vec<(Name, Over)>> {
+    pub(super) fn named_windows(&mut self) -> Result<Vec<(Name, Over)>> {
         let definition = |parser: &mut Self| {
             let name = parser.name()?;
             parser.expect("AS")?;
@@ -269,7 +276,7 @@ impl Parser<'_> {
             "UNPIVOT",
             "TABLESAMPLE",
         ];
-        let is_last = self.is_any_ahead(1, &[",", ")", ";", "", "FROM"]);
+        let is_last = self.is_any_ahead(1, &[",", ")", ";", "", "|>", "FROM"]);
         let starts_clause = self.is_any_ahead(0, &NEVER)
             || self.is_any_ahead(0, &BEFORE_BY) && self.is_ahead(1, "BY")
             || self.is_any_ahead(0, &BEFORE_MORE) && !is_last;

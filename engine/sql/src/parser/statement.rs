@@ -23,18 +23,13 @@ impl Parser<'_> {
             "DROP" => self.drop()?,
             "SET" => Some(self.set()?),
             "RESET" => Some(StatementKind::Reset(self.raw_text_until(";"))),
-            "USE" => {
-                if self.is_name_ahead(1) {
-                    self.eat_any(&["DATABASE", "SCHEMA"]);
-                }
-                Some(StatementKind::Use(self.name()?))
-            }
+            "USE" => Some(self.use_database()?),
             "SHOW" => self.show()?,
             "DESCRIBE" | "DESC" => Some(self.describe()?),
             "EXPLAIN" => Some(self.explain()?),
             "CACHE" | "UNCACHE" => Some(self.cache()?),
             "CLEAR" => Some(self.expect("CACHE").map(|()| StatementKind::ClearCache)?),
-            "REFRESH" if self.eat("TABLE") => Some(StatementKind::Refresh(self.name()?)),
+            "REFRESH" if self.eat("TABLE") => Some(StatementKind::Refresh(self.table_name()?)),
             _ => {
                 self.position = start;
                 self.query_or_insert()?
@@ -129,10 +124,7 @@ impl Parser<'_> {
             return self.create_table(replace).map(Some);
         }
         if self.eat_any(&["DATABASE", "SCHEMA"]).is_some() {
-            return Ok(Some(StatementKind::CreateDatabase {
-                if_not_exists: self.eat_all(&["IF", "NOT", "EXISTS"]),
-                name: self.name()?,
-            }));
+            return self.create_database().map(Some);
         }
         if self.at("GLOBAL") {
             return Err(self.unsupported("a global temporary view"));
@@ -249,6 +241,7 @@ impl Parser<'_> {
 
     fn set(&mut self) -> Result<StatementKind> {
         if self.eat_all(&["TIME", "ZONE"]) {
+            self.refuse_any(&["LOCAL", "INTERVAL"], "SET TIME ZONE")?;
             let key = "spark.sql.session.timeZone".to_owned();
             return Ok(StatementKind::Set(key, self.string()?));
         }
@@ -259,7 +252,7 @@ impl Parser<'_> {
             Some(key) if self.eat("=") => {
                 StatementKind::Set(key, self.raw_text_until(";").unwrap_or_default())
             }
-            key => StatementKind::ShowSetting(key),
+            key => StatementKind::ShowSetting(key.filter(|key| key != "-v")),
         })
     }
 
@@ -290,6 +283,7 @@ impl Parser<'_> {
         } else {
             return Ok(None);
         };
+        self.refuse_any(&["IN", "FROM"], "SHOW")?;
         let has_pattern = self.eat("LIKE") || self.is_string_ahead(0);
         let pattern = has_pattern.then(|| self.string()).transpose()?;
         Ok(Some(StatementKind::Show(listing, pattern)))
@@ -306,7 +300,11 @@ impl Parser<'_> {
         }
         while self.is_name_ahead(1) && self.eat_any(&["TABLE", "EXTENDED", "FORMATTED"]).is_some() {
         }
-        Ok(StatementKind::Describe(self.whole_table()?))
+        let table = self.whole_table()?;
+        if self.is_name_ahead(0) {
+            return Err(self.unsupported("DESCRIBE of a column or a partition, or AS JSON,"));
+        }
+        Ok(StatementKind::Describe(table))
     }
 
     fn whole_table(&mut self) -> Result<Arc<Query>> {
@@ -331,7 +329,7 @@ impl Parser<'_> {
         self.eat("LAZY");
         self.expect("TABLE")?;
         let if_exists = self.eat_all(&["IF", "EXISTS"]);
-        let name = self.name()?;
+        let name = self.table_name()?;
         self.after(&["OPTIONS"], |parser| {
             parser.parenthesized_list(Self::option)
         })?;

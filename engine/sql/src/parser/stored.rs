@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{Field, Result};
+use tributary_plan::{DataType, Field, Result};
 
 use super::Parser;
 use crate::ast::*;
@@ -54,24 +54,67 @@ impl Parser<'_> {
         } else if self.eat("LOCATION") {
             table.files.options.push(("path".into(), self.string()?));
         } else if self.eat_all(&["PARTITIONED", "BY"]) {
-            for (name, data_type) in self.parenthesized_list(|parser| {
-                let name = parser.name()?;
-                let has_type = parser.is_name_ahead(0);
-                Ok((name, has_type.then(|| parser.data_type()).transpose()?))
-            })? {
+            for (name, data_type) in self.parenthesized_list(Self::partition_column)? {
                 table.partition_by.push(name.to_string());
                 let column = data_type.map(|data_type| Field::new(name, data_type));
                 table.columns.extend(column);
             }
         } else if self.eat("COMMENT") {
             self.string()?;
-        } else if self.is_any_ahead(0, &["CLUSTERED", "CLUSTER", "ROW", "LIKE"]) {
-            let clause = self.text_ahead(0).to_uppercase();
-            return Err(self.unsupported(&format!("{clause} in CREATE TABLE")));
         } else {
+            self.refuse_any(&["CLUSTERED", "CLUSTER", "ROW", "LIKE"], "CREATE TABLE")?;
             return Ok(false);
         }
         Ok(true)
+    }
+
+    /// With its type, unless it is among the table's columns.
+    fn partition_column(&mut self) -> Result<(Name, Option<DataType>)> {
+        if self.is_ahead(1, "(") {
+            return Err(self.unsupported("partitioning by a function of a column"));
+        }
+        let name = self.name()?;
+        let data_type = self
+            .is_name_ahead(0)
+            .then(|| self.data_type())
+            .transpose()?;
+        self.after(&["COMMENT"], Self::string)?;
+        Ok((name, data_type))
+    }
+
+    /// After `CREATE DATABASE`.
+    pub(super) fn create_database(&mut self) -> Result<StatementKind> {
+        let if_not_exists = self.eat_all(&["IF", "NOT", "EXISTS"]);
+        let name = self.database_name()?;
+        self.after(&["COMMENT"], Self::string)?;
+        self.refuse_any(&["LOCATION", "WITH"], "CREATE DATABASE")?;
+        Ok(StatementKind::CreateDatabase {
+            name,
+            if_not_exists,
+        })
+    }
+
+    /// After `USE`.
+    pub(super) fn use_database(&mut self) -> Result<StatementKind> {
+        if self.is_name_ahead(1) {
+            self.refuse_any(&["CATALOG"], "USE")?;
+            self.eat_any(&["DATABASE", "SCHEMA", "NAMESPACE"]);
+        }
+        Ok(StatementKind::Use(self.database_name()?))
+    }
+
+    fn database_name(&mut self) -> Result<Name> {
+        self.eat_all(&["spark_catalog", "."]);
+        self.name()
+    }
+
+    /// A view's name, or a table's with its database, as one text.
+    pub(super) fn table_name(&mut self) -> Result<Name> {
+        let quoted = |part: &Name| format!("`{}`", part.replace('`', "``"));
+        Ok(match &self.dotted_name()?[..] {
+            [name] => name.clone(),
+            parts => Vec::from_iter(parts.iter().map(quoted)).join(".").into(),
+        })
     }
 
     /// After `INSERT INTO` or `INSERT OVERWRITE`.
@@ -83,10 +126,7 @@ impl Parser<'_> {
                 Ok((parser.name()?, parser.after(&["="], Self::expression)?))
             })
         })?;
-        if self.is_any_ahead(0, &["IF", "REPLACE"]) {
-            let clause = self.text_ahead(0).to_uppercase();
-            return Err(self.unsupported(&format!("{clause} in INSERT")));
-        }
+        self.refuse_any(&["IF", "REPLACE"], "INSERT")?;
         let lists_columns = self.at("(") && self.is_any_ahead(2, &[",", ")"]);
         let columns = lists_columns.then(|| self.parenthesized_list(Self::name));
         let columns = columns.transpose()?.unwrap_or_default();

@@ -46,7 +46,7 @@ impl Parser<'_> {
         Table::new(kind, self.since(start))
     }
 
-    fn table_step(&mut self) -> Result<Option<TableStep>> {
+    pub(super) fn table_step(&mut self) -> Result<Option<TableStep>> {
         Ok(Some(if self.eat(",") {
             TableStep::Join(JoinKind::Inner, self.table()?, JoinCriteria::None)
         } else if self.eat_all(&["LATERAL", "VIEW"]) {
@@ -124,7 +124,7 @@ impl Parser<'_> {
             return Ok(TableKind::Values(self.list(Self::values_row)?));
         }
         if self.at_all(&["IDENTIFIER", "("]) {
-            return Err(self.unsupported("the IDENTIFIER clause"));
+            return Err(self.computed_identifier());
         }
         if self.is_ahead(1, "(") {
             let name = self.name()?.to_lowercase();
@@ -164,7 +164,7 @@ impl Parser<'_> {
     /// `(a, b)`, or one expression, which may itself start with a parenthesis.
     pub(super) fn row(&mut self) -> Result<Vec<Expression>> {
         let is_list = self.past_parentheses(0).is_some_and(|after| {
-            self.is_name_ahead(after) || self.is_any_ahead(after, &[",", ")", ";", ""])
+            self.is_name_ahead(after) || self.is_any_ahead(after, &[",", ")", ";", "", "|>"])
         });
         match is_list && !self.is_query_ahead(1) {
             true => self.parenthesized_list(Self::named_expression),
@@ -245,7 +245,7 @@ impl Parser<'_> {
         })
     }
 
-    fn sample(&mut self) -> Result<Sample> {
+    pub(super) fn sample(&mut self) -> Result<Sample> {
         let start = self.position;
         self.expect("(")?;
         let fraction = if self.eat("BUCKET") {

@@ -34,6 +34,10 @@ pub(super) struct Binder<'r, 'a> {
     pub in_window: bool,
     /// Whether an odd number of NOTs lies above, with only AND and OR in between.
     is_negated: bool,
+    /// Whether anything but AND, OR and NOT lies above, which may then tell null from false.
+    is_operand: bool,
+    /// The types of the operands of arithmetic on times, which Spark's names for it depend on.
+    pub time_operands: HashMap<*const Kind, (Expression, [DataType; 2])>,
 }
 
 /// Where an expression stands, which decides what it may hold and how it sees aliases.
@@ -100,6 +104,8 @@ impl<'r, 'a> Binder<'r, 'a> {
             in_aggregate: false,
             in_window: false,
             is_negated: false,
+            is_operand: false,
+            time_operands: HashMap::default(),
         }
     }
 
@@ -108,11 +114,14 @@ impl<'r, 'a> Binder<'r, 'a> {
     }
 
     pub fn bind(&mut self, expression: &Expression) -> Result<Expr> {
-        let was_negated = self.is_negated;
-        self.is_negated = match expression.kind() {
-            Kind::Not(_) => !was_negated,
-            Kind::And(_) | Kind::Or(_) | Kind::InQuery(..) => was_negated,
-            _ => false,
+        let (was_negated, was_operand) = (self.is_negated, self.is_operand);
+        (self.is_negated, self.is_operand) = match expression.kind() {
+            Kind::Not(_) => (!was_negated, was_operand),
+            Kind::Compare(_, Comparison::Equal, right) if is_false(right) => {
+                (!was_negated, was_operand)
+            }
+            Kind::And(_) | Kind::Or(_) | Kind::InQuery(..) => (was_negated, was_operand),
+            _ => (false, true),
         };
         self.resolver.depth += 1;
         let bound = match self.resolver.depth > MAX_EXPRESSION_DEPTH {
@@ -120,7 +129,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             false => self.bind_unplaced(expression),
         };
         self.resolver.depth -= 1;
-        self.is_negated = was_negated;
+        (self.is_negated, self.is_operand) = (was_negated, was_operand);
         match bound {
             // Lineage quotes an expression's text, of which its alias is no part.
             Ok(expr) if matches!(expression.kind(), Kind::Alias(..)) => Ok(expr),
@@ -160,6 +169,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             Kind::Call(call) => self.call(call, expression),
             Kind::Operator(name, args) => {
                 let args = self.bind_all(args)?;
+                self.note_operands(expression, &args);
                 self.resolver.call(name, args)
             }
             Kind::Compare(left, comparison, right) => {
@@ -173,8 +183,13 @@ impl<'r, 'a> Binder<'r, 'a> {
                 false => Ok(self.bind(value)?.is_null()),
             },
             Kind::Between(parts) => self.between(parts, &expression.origin),
-            Kind::InList(value, items) => self.in_list(value, items),
-            Kind::InQuery(value, query) => self.in_query(value, query, self.is_negated),
+            Kind::InList(value, items) => {
+                coerce::in_list(self.bind(value)?, self.bind_all(items)?, settings)
+            }
+            Kind::InQuery(value, query) => {
+                let found = self.in_query(value, query)?;
+                Ok(self.without_unknown(found))
+            }
             Kind::Exists(query) => self.exists(query),
             Kind::Subquery(query) => self.scalar_subquery(query),
             Kind::Case {
@@ -185,6 +200,13 @@ impl<'r, 'a> Binder<'r, 'a> {
                 true => coerce::try_cast(self.bind(value)?, to, settings),
                 false => coerce::cast(self.bind(value)?, to, settings),
             },
+            Kind::CastToInterval { value, .. } => {
+                coerce::cast_to_interval(self.bind(value)?, settings)
+            }
+            Kind::NamedArgument(..) => Err(Error::new(
+                "NAMED_PARAMETERS_NOT_SUPPORTED",
+                "this function takes no named arguments",
+            )),
             Kind::Field(value, name) => coerce::field(self.bind(value)?, name, settings),
             Kind::Subscript(value, index) => {
                 coerce::subscript(self.bind(value)?, self.bind(index)?, settings)
@@ -199,6 +221,24 @@ impl<'r, 'a> Binder<'r, 'a> {
             )),
             Kind::Ordered(..) => Err(Error::plain("only a sort key has a direction")),
             Kind::Invalid(error) => Err(error.clone()),
+        }
+    }
+
+    /// Where the standard says that `IN (subquery)` is unknown, Spark says false, for `NOT IN` too.
+    /// A filter drops the row either way, and is left as it is so that it can become a join.
+    fn without_unknown(&self, found: Expr) -> Expr {
+        let is_selected = matches!(
+            self.clause,
+            Clause::Select | Clause::GroupBy | Clause::OrderBy
+        );
+        if !is_selected && !self.is_operand {
+            return found;
+        }
+        let is_certain = found.compare(Comparison::NullSafeEqual, &Expr::boolean(!self.is_negated));
+        if self.is_negated {
+            is_certain.negated()
+        } else {
+            is_certain
         }
     }
 
@@ -227,23 +267,6 @@ impl<'r, 'a> Binder<'r, 'a> {
             Ok(Expr::all([above.at(origin), below.at(origin)]))
         };
         self.resolver.evaluating_once(value, test)
-    }
-
-    fn in_list(&mut self, value: &Expression, items: &[Expression]) -> Result<Expr> {
-        let (value, mut items) = (self.bind(value)?, self.bind_all(items)?);
-        // Rows such as `(a, b) IN ((1, 2))` match by position, whatever their fields are called.
-        for item in &mut items {
-            if let (DataType::Struct(wanted), DataType::Struct(fields)) =
-                (value.data_type(), item.data_type())
-                && wanted.len() == fields.len()
-            {
-                let fields = wanted.iter().zip(fields.iter());
-                let fields = fields.map(|(a, b)| Field::new(a.name.clone(), b.data_type.clone()));
-                let renamed = DataType::Struct(fields.collect());
-                *item = coerce::cast(item.clone(), &renamed, self.settings())?;
-            }
-        }
-        coerce::in_list(value, items, self.settings())
     }
 }
 
@@ -276,6 +299,10 @@ impl Resolver<'_> {
         self.functions
             .bind_higher_order("exists", one_item, &names, &mut body, self.settings)
     }
+}
+
+fn is_false(expression: &Expression) -> bool {
+    matches!(expression.kind(), Kind::Literal(Value::Boolean(false), _))
 }
 
 pub(super) fn sort_key(expr: Expr, direction: Direction) -> Result<SortKey> {

@@ -5,11 +5,15 @@ use tributary_plan::*;
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
-use super::string;
 use super::window::needs_window;
+use super::{string, wrong_argument_count};
 use crate::ast::*;
 
 const TAKE_IGNORE_NULLS: [&str; 5] = ["first", "first_value", "last", "last_value", "any_value"];
+
+pub(super) fn collects(function: &str) -> bool {
+    matches!(function, "collect_list" | "collect_set" | "array_agg")
+}
 
 impl Binder<'_, '_> {
     pub fn call(&mut self, call: &Call, whole: &Expression) -> Result<Expr> {
@@ -33,18 +37,14 @@ impl Binder<'_, '_> {
             check_modifiers(call, false)?;
         }
         if let Some(function) = user_function {
-            let args = self.bind_all(&call.args)?;
+            let args = self.arguments(name, &call.args)?;
             return self.resolver.call_scalar_function(&function, args);
         }
         match name {
             "struct" => self.struct_of(&call.args),
             "window_time" => match &self.bind_all(&call.args)?[..] {
                 [window] => self.resolver.window_time(window),
-                args => Err(super::wrong_argument_count(
-                    name,
-                    "one argument",
-                    args.len(),
-                )),
+                args => Err(wrong_argument_count(name, "one argument", args.len())),
             },
             "grouping" | "grouping_id" => self.grouping_flags(call, whole),
             _ if needs_window(name) => Err(Error::new(
@@ -58,24 +58,29 @@ impl Binder<'_, '_> {
             _ if kind.is_none() => Err(self.resolver.functions.unknown(name)),
             _ if self.resolver.functions.takes_lambdas(name) => self.higher_order_call(call),
             _ => {
-                let args = self.arguments(&call.args)?;
+                let args = self.arguments(name, &call.args)?;
                 self.resolver.call(name, args)
             }
         }
     }
 
-    pub fn arguments(&mut self, args: &[Expression]) -> Result<Vec<Expr>> {
-        let args = self.without_stars(args)?;
+    pub fn arguments(&mut self, function: &str, args: &[Expression]) -> Result<Vec<Expr>> {
+        let args = self.without_stars(&self.resolver.by_position(function, args)?)?;
         self.bind_all(&args)
     }
 
     fn struct_of(&mut self, fields: &[Expression]) -> Result<Expr> {
         let mut args = Vec::new();
         for (field, number) in self.without_stars(fields)?.iter().zip(1..) {
-            let name = self.own_name(field);
-            args.push(string(
-                &name.unwrap_or_else(|| format!("col{number}").into()),
-            ));
+            let name = match field.kind() {
+                Kind::Subscript(_, key) => match key.kind() {
+                    Kind::Literal(Value::String(key), _) => Some(key.clone()),
+                    _ => None,
+                },
+                _ => self.own_name(field),
+            };
+            let name = name.unwrap_or_else(|| format!("col{number}").into());
+            args.push(string(&name));
             args.push(self.bind(field)?);
         }
         self.resolver.call("named_struct", args)
@@ -117,22 +122,13 @@ impl Binder<'_, '_> {
             && matches!(&call.args[..], [only] if stands_for_any_row(only));
         let mut args = match counts_rows {
             true => Vec::new(),
-            false => self.arguments(&call.args)?,
+            false => self.arguments(&call.name, &call.args)?,
         };
-        if call.name == "count" && call.args.is_empty() {
-            return Err(super::wrong_argument_count(
-                "count",
-                "an argument or `*`",
-                0,
-            ));
+        if call.name == "count" && call.distinct {
+            let comparable = args.into_iter().map(|arg| self.resolver.comparable(arg));
+            args = comparable.collect::<Result<_>>()?;
         }
-        if let ("count", [only]) = (call.name.as_str(), &call.args[..])
-            && matches!(only.kind(), Kind::Star(star) if star.target.len() == 1 && !call.distinct)
-        {
-            let message = "`count(table.*)` is unclear: write `count(*)`, or name the columns";
-            let class = "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT";
-            return Err(Error::new(class, message));
-        }
+        check_arguments(call, args.len())?;
         if let (Some(ignore_nulls), [_]) = (call.ignore_nulls, &args[..]) {
             args.push(Expr::boolean(ignore_nulls));
         }
@@ -185,6 +181,22 @@ impl Binder<'_, '_> {
     }
 }
 
+/// Refuses what only the resolver may ask of an aggregate, such as a `count` of nothing.
+fn check_arguments(call: &Call, count: usize) -> Result<()> {
+    let name = call.name.as_str();
+    match (name, &call.args[..]) {
+        ("count", []) => Err(wrong_argument_count(name, "an argument or `*`", 0)),
+        ("count", [only]) if matches!(only.kind(), Kind::Star(star) if star.target.len() == 1 && !call.distinct) => {
+            Err(Error::new(
+                "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT",
+                "`count(table.*)` is unclear: write `count(*)`, or name the columns",
+            ))
+        }
+        _ if collects(name) && count != 1 => Err(wrong_argument_count(name, "one argument", count)),
+        _ => Ok(()),
+    }
+}
+
 /// `*`, or a literal that is not null.
 fn stands_for_any_row(arg: &Expression) -> bool {
     match arg.kind() {
@@ -197,6 +209,7 @@ fn stands_for_any_row(arg: &Expression) -> bool {
 /// Refuses the keywords around a call that its function has no use for.
 pub(super) fn check_modifiers(call: &Call, is_aggregate: bool) -> Result<()> {
     let takes_ignore_nulls = TAKE_IGNORE_NULLS.contains(&call.name.as_str())
+        || collects(&call.name)
         || matches!(call.name.as_str(), "lag" | "lead" | "nth_value");
     let modifier = if call.ignore_nulls == Some(true) && !takes_ignore_nulls {
         "IGNORE NULLS"

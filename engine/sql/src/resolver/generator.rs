@@ -154,11 +154,11 @@ impl Resolver<'_> {
             return Err(Error::new(class, message).suggesting(&view.function, GENERATORS));
         }
         let mut binder = Binder::new(self, input.attributes.clone(), Clause::Plain);
-        let args = binder.arguments(&view.args)?;
+        let args = binder.arguments(&view.function, &view.args)?;
         let mut generator = self.generator(&view.function, args, view.outer)?;
         generator.rename(&view.columns)?;
         let added = generator.columns().map(|column| Attribute {
-            qualifier: view.alias.clone(),
+            qualifier: view.alias.iter().cloned().collect(),
             ..Attribute::new(column)
         });
         let added: Vec<_> = added.collect();

@@ -4,7 +4,7 @@ use tributary_plan::*;
 
 use super::binder::{Binder, Clause};
 use super::spelling::{means_the_same, with_part_replaced};
-use super::{integer, wrong_argument_count};
+use super::{Resolver, integer, wrong_argument_count};
 use crate::ast::*;
 use crate::limits::{MAX_EXPRESSION_SIZE, MAX_GROUPING_SETS, exceeded};
 
@@ -130,8 +130,10 @@ impl Binder<'_, '_> {
 
 impl Groups {
     fn add(&mut self, key: Expr) -> Result<usize> {
-        if !key.data_type().is_orderable() {
-            return Err(Error::unsupported("grouping by a map").at(key.origin()));
+        let compared = key.data_type().item_type();
+        if !compared.as_ref().unwrap_or(key.data_type()).is_orderable() {
+            let error = Error::unsupported("grouping by a map inside another value");
+            return Err(error.at(key.origin()));
         }
         let known = self.keys.iter().position(|known| *known == key);
         Ok(known.unwrap_or_else(|| {
@@ -180,28 +182,36 @@ pub(super) struct Regrouping {
 }
 
 impl Regrouping {
-    pub fn new(input: &Plan, Groups { keys, sets }: Groups) -> Self {
-        let mut ungrouped = input.column_ids();
-        let name_key = |key: Expr| match key.as_column() {
-            Some(column) if sets.is_none() && ungrouped.remove(&column.id) => Named::kept(column),
-            Some(column) => Named::new(column.name.clone(), key),
-            None => Named::new("key", key),
-        };
-        let keys: Vec<_> = keys.into_iter().map(name_key).collect();
-        let replacements = keys
-            .iter()
-            .map(|key| (key.value.clone(), key.column.expr()));
-        let by_expression: HashMap<_, _> = replacements.collect();
+    pub fn new(input: &Plan, groups: Groups, resolver: &Resolver) -> Result<Self> {
+        let (mut ungrouped, sets) = (input.column_ids(), groups.sets);
+        let (mut keys, mut by_expression) = (Vec::new(), HashMap::new());
+        for written in groups.keys {
+            let is_map = matches!(written.data_type(), DataType::Map(..));
+            let key = match written.as_column() {
+                _ if is_map => Named::new("key", resolver.comparable(written.clone())?),
+                Some(column) if sets.is_none() && ungrouped.remove(&column.id) => {
+                    Named::kept(column)
+                }
+                Some(column) => Named::new(column.name.clone(), written.clone()),
+                None => Named::new("key", written.clone()),
+            };
+            let grouped = match is_map {
+                true => resolver.call("map_from_entries", vec![key.column.expr()])?,
+                false => key.column.expr(),
+            };
+            by_expression.insert(written, grouped);
+            keys.push(key);
+        }
         let by_column = by_expression
             .iter()
             .filter_map(|(key, new)| Some((key.as_column()?.id, new.clone())));
-        Self {
+        Ok(Self {
             by_column: by_column.collect(),
             by_expression,
             keys,
             sets,
             ungrouped,
-        }
+        })
     }
 
     pub fn plain_keys(&self) -> ColumnSet {

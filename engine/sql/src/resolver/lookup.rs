@@ -28,12 +28,11 @@ type Found<'n> = Option<(usize, &'n [Name])>;
 
 /// `table.column` wins over `column.field`, as in Spark.
 pub(super) fn find<'n>(attributes: &[Attribute], parts: &'n [Name]) -> Result<Found<'n>> {
-    if let [table, name, fields @ ..] = parts {
-        let matches = |attribute: &Attribute| {
-            same_name(&attribute.name, name) && is_in_table(attribute, table)
-        };
+    for length in (1..parts.len()).rev() {
+        let (table, name) = (&parts[..length], &parts[length]);
+        let matches = |a: &Attribute| same_name(&a.name, name) && a.is_in(table);
         if let Some(position) = only_match(attributes, parts, matches)? {
-            return Ok(Some((position, fields)));
+            return Ok(Some((position, &parts[length + 1..])));
         }
     }
     let matches = |a: &Attribute| !a.is_hidden && same_name(&a.name, &parts[0]);
@@ -41,9 +40,12 @@ pub(super) fn find<'n>(attributes: &[Attribute], parts: &'n [Name]) -> Result<Fo
     Ok(position.map(|position| (position, &parts[1..])))
 }
 
-pub(super) fn is_in_table(attribute: &Attribute, table: &str) -> bool {
-    let qualifier = attribute.qualifier.as_deref();
-    qualifier.is_some_and(|qualifier| same_name(qualifier, table))
+pub(super) fn visible_position(relation: &Relation, name: &Name) -> Result<usize> {
+    let parts = std::slice::from_ref(name);
+    match find(&relation.attributes, parts)? {
+        Some((position, _)) => Ok(position),
+        None => Err(unresolved_column(parts, relation.visible())),
+    }
 }
 
 fn only_match(

@@ -2,18 +2,22 @@
 //!
 //! - `query`, `set`, `table` and `join` put [`Relation`]s together.
 //! - `select` plans one `SELECT`, with `grouping`, `projection` and `time_window`.
-//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `window`, `generator`
-//!   and `subquery`.
-//! - `naming` gives Spark's names to columns that have no alias.
-//! - `pivot` and `sql_function` are rewrites onto the above.
+//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `arguments`, `window`,
+//!   `frame`, `generator` and `subquery`.
+//! - `naming` and `call_naming` give Spark's names to columns that have no alias.
+//! - `pipe`, `pivot` and `sql_function` are rewrites onto the above.
 
+mod arguments;
 mod binder;
 mod call;
+mod call_naming;
+mod frame;
 mod generator;
 mod grouping;
 mod join;
 mod lookup;
 mod naming;
+mod pipe;
 mod pivot;
 mod projection;
 mod query;
@@ -122,6 +126,16 @@ impl<'a> Resolver<'a> {
             self.catalog.note_clock_is_read();
         }
         self.functions.bind_scalar(name, args, self.settings)
+    }
+
+    /// A map as its sorted entries, since equal maps may list them in different orders.
+    fn comparable(&self, value: Expr) -> Result<Expr> {
+        match value.data_type() {
+            DataType::Map(..) => {
+                self.call("sort_array", vec![self.call("map_entries", vec![value])?])
+            }
+            _ => Ok(value),
+        }
     }
 
     fn cast(&self, value: Expr, to: &DataType) -> Result<Expr> {

@@ -1,44 +1,11 @@
 //! The names that Spark gives to columns without an alias, such as `(price * 2)`.
 
 use tributary_plan::text::{format_value, sql_literal};
-use tributary_plan::{Comparison, DataType, Value, parse_data_type};
+use tributary_plan::{Comparison, DataType, Expr, IntervalUnit, Value, parse_data_type};
 
 use super::binder::Binder;
 use super::lookup::find;
 use crate::ast::*;
-
-/// The arguments that Spark's name shows though they were left out, and how many come before them.
-const DEFAULT_ARGUMENTS: [(&str, usize, &[&str]); 24] = [
-    ("approx_percentile", 2, &["10000"]),
-    ("bround", 1, &["0"]),
-    ("from_unixtime", 1, &["yyyy-MM-dd HH:mm:ss"]),
-    ("lag", 1, &["1", "NULL"]),
-    ("lead", 1, &["1", "NULL"]),
-    ("listagg", 1, &["NULL"]),
-    ("locate", 2, &["1"]),
-    ("lpad", 2, &[" "]),
-    ("months_between", 2, &["true"]),
-    ("overlay", 3, &["-1"]),
-    ("percentile", 2, &["1"]),
-    ("percentile_approx", 2, &["10000"]),
-    ("position", 2, &["1"]),
-    ("regexp_extract", 2, &["1"]),
-    ("regexp_extract_all", 2, &["1"]),
-    ("regexp_replace", 3, &["1"]),
-    ("replace", 2, &[""]),
-    ("round", 1, &["0"]),
-    ("rpad", 2, &[" "]),
-    ("sort_array", 1, &["true"]),
-    ("split", 2, &["-1"]),
-    ("substr", 2, &["2147483647"]),
-    ("substring", 2, &["2147483647"]),
-    ("unix_timestamp", 1, &["yyyy-MM-dd HH:mm:ss"]),
-];
-
-/// Functions whose names Spark writes in capitals.
-const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot degrees \
-    dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians rank \
-    rlike signum sin sinh sqrt tan tanh";
 
 impl Binder<'_, '_> {
     pub fn column_name(&self, item: &Expression) -> Name {
@@ -51,9 +18,7 @@ impl Binder<'_, '_> {
             Kind::Cast { value, .. } if !matches!(value.kind(), Kind::Cast { .. }) => {
                 self.own_name(value)
             }
-            Kind::Call(call) if call.args.len() == 1 && parse_data_type(&call.name).is_ok() => {
-                Some(self.column_name(&call.args[0]))
-            }
+            Kind::Call(call) if is_conversion(call) => Some(self.column_name(&call.args[0])),
             Kind::Call(call) if super::time_window::is_time_window(call) => {
                 Some(call.name.as_str().into())
             }
@@ -100,12 +65,24 @@ impl Binder<'_, '_> {
             Kind::Star(_) => "*".to_owned(),
             Kind::Alias(value, names) => format!("{} AS {}", text(value), names.join(", ")),
             Kind::Ordered(..) => self.sort_keys_text(std::slice::from_ref(expression)),
+            Kind::Call(call) if is_conversion(call) => text(&call.args[0]),
             Kind::Call(call) => self.call_text(call),
             Kind::Operator(name, args) => match (*name, &args[..]) {
                 ("negative", [value]) => format!("(- {})", text(value)),
                 ("positive", [value]) => format!("(+ {})", text(value)),
                 (_, [value]) => format!("{name}{}", text(value)),
-                _ => format!("({})", self.joined(args, &format!(" {name} "))),
+                (_, [left, right]) => {
+                    let types = self
+                        .time_operands
+                        .get(&std::ptr::from_ref(expression.kind()));
+                    match types {
+                        Some((_, [a, b])) => {
+                            time_arithmetic_text((&text(left), a), name, (&text(right), b))
+                        }
+                        None => format!("({} {name} {})", text(left), text(right)),
+                    }
+                }
+                _ => format!("{name}({})", self.joined(args, ", ")),
             },
             Kind::Compare(a, Comparison::NotEqual, b) => {
                 format!("(NOT ({} = {}))", text(a), text(b))
@@ -136,10 +113,9 @@ impl Binder<'_, '_> {
                 let otherwise = otherwise.as_ref().map(|it| format!(" ELSE {}", text(it)));
                 format!("CASE{branches}{} END", otherwise.unwrap_or_default())
             }
-            Kind::Cast { value, to, is_try } => {
-                let prefix = if *is_try { "TRY_" } else { "" };
-                format!("{prefix}CAST({} AS {})", text(value), to.sql())
-            }
+            Kind::Cast { value, to, is_try } => cast_text(&text(value), &to.sql(), *is_try),
+            Kind::CastToInterval { value, is_try } => cast_text(&text(value), "INTERVAL", *is_try),
+            Kind::NamedArgument(name, value) => format!("{name} => {}", text(value)),
             Kind::Field(value, name) => format!("{}.{name}", text(value)),
             Kind::Subscript(value, index) => format!("{}[{}]", text(value), text(index)),
             Kind::Lambda(names, body) => lambda_text(names, &text(body)),
@@ -147,7 +123,19 @@ impl Binder<'_, '_> {
         }
     }
 
-    fn joined(&self, parts: &[Expression], separator: &str) -> String {
+    /// The expression is kept, so that no other gets its address.
+    pub fn note_operands(&mut self, operation: &Expression, args: &[Expr]) {
+        let is_time = |arg: &Expr| arg.data_type().is_datetime() || arg.data_type().is_interval();
+        if let [left, right] = args
+            && args.iter().any(is_time)
+        {
+            let types = [left, right].map(|arg| arg.data_type().clone());
+            self.time_operands
+                .insert(operation.kind(), (operation.clone(), types));
+        }
+    }
+
+    pub fn joined(&self, parts: &[Expression], separator: &str) -> String {
         let texts: Vec<_> = parts.iter().map(|part| self.text_of(part)).collect();
         texts.join(separator)
     }
@@ -165,7 +153,7 @@ impl Binder<'_, '_> {
     fn literal_text(&self, value: &Value, data_type: &DataType) -> String {
         let zone = &self.settings().time_zone;
         match data_type {
-            DataType::Binary | DataType::Date | DataType::Timestamp | DataType::TimestampNtz => {
+            _ if data_type.is_datetime() || *data_type == DataType::Binary => {
                 sql_literal(value, data_type, zone)
             }
             _ => format_value(value, data_type, zone),
@@ -182,110 +170,48 @@ impl Binder<'_, '_> {
             _ => parts.join("."),
         }
     }
+}
 
-    fn call_text(&self, call: &Call) -> String {
-        let mut name = call.name.clone();
-        let mut args: Vec<_> = call.args.iter().map(|arg| self.text_of(arg)).collect();
-        let defaults = DEFAULT_ARGUMENTS.iter().find(|(known, ..)| *known == name);
-        if let Some((_, required, defaults)) = defaults {
-            let left_out = defaults.iter().skip(args.len().saturating_sub(*required));
-            args.extend(left_out.map(ToString::to_string));
-        }
-        match (call.name.as_str(), &mut args[..]) {
-            ("like", [value, pattern]) => return format!("{value} LIKE {pattern}"),
-            ("like", [value, pattern, escape]) => {
-                return format!("{value} LIKE {pattern} ESCAPE '{escape}'");
-            }
-            ("if", _) => return format!("(IF({}))", args.join(", ")),
-            ("isnull", [value]) => return format!("({value} IS NULL)"),
-            ("isnotnull", [value]) => return format!("({value} IS NOT NULL)"),
-            ("log", [value]) => return format!("LOG(E(), {value})"),
-            ("extract", [field, source]) => return format!("extract({field} FROM {source})"),
-            ("trim", [cut, text]) => return format!("TRIM(BOTH {cut} FROM {text})"),
-            ("ltrim", [cut, text]) => return format!("TRIM(LEADING {cut} FROM {text})"),
-            ("rtrim", [cut, text]) => return format!("TRIM(TRAILING {cut} FROM {text})"),
-            ("count", [star]) if star == "*" => *star = "1".to_owned(),
-            ("first" | "last" | "any_value" | "from_json" | "from_csv" | "to_json", _) => {
-                args.truncate(1);
-            }
-            ("floor" | "ceil", [_, _]) => {}
-            _ if CAPITALIZED.split(' ').any(|known| known == name) => name.make_ascii_uppercase(),
-            _ => {}
-        }
-        let distinct = if call.distinct { "DISTINCT " } else { "" };
-        let mut text = format!("{name}({distinct}{})", args.join(", "));
-        if !call.within_group.is_empty() {
-            let keys = self.sort_keys_text(&call.within_group);
-            text += &format!(" WITHIN GROUP (ORDER BY {keys})");
-        }
-        if let Some(filter) = &call.filter {
-            text += &format!(" FILTER (WHERE {})", self.text_of(filter));
-        }
-        if let Some(Ok(spec)) = call.over.as_ref().map(|over| self.window_spec(over)) {
-            text += &format!(" OVER ({})", self.window_text(call, spec));
-        }
-        text
-    }
+/// Such as `string(id)`.
+fn is_conversion(call: &Call) -> bool {
+    call.args.len() == 1 && parse_data_type(&call.name).is_ok()
+}
 
-    fn sort_keys_text(&self, keys: &[Expression]) -> String {
-        let key_text = |key: &Expression| {
-            let (value, direction) = key.without_direction();
-            let order = if direction.descending { "DESC" } else { "ASC" };
-            let nulls = if direction.nulls_first {
-                "FIRST"
-            } else {
-                "LAST"
-            };
-            format!("{} {order} NULLS {nulls}", self.text_of(value))
-        };
-        keys.iter().map(key_text).collect::<Vec<_>>().join(", ")
+/// Spark names it after the function that it turns the operator into.
+fn time_arithmetic_text(
+    left: (&str, &DataType),
+    operator: &str,
+    right: (&str, &DataType),
+) -> String {
+    const DAYS: DataType = DataType::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Day);
+    let is_swapped = match operator {
+        "+" => right.1.is_datetime() || *right.1 == DataType::String,
+        "*" => right.1.is_interval(),
+        _ => false,
+    };
+    let ((a, a_type), (b, b_type)) = if is_swapped {
+        (right, left)
+    } else {
+        (left, right)
+    };
+    let is_point = |it: &DataType| it.is_datetime() || *it == DataType::String;
+    match (a_type, operator) {
+        (DataType::Date, "+") if b_type.is_integer() => format!("date_add({a}, {b})"),
+        (DataType::Date, "-") if b_type.is_integer() => format!("date_sub({a}, {b})"),
+        (DataType::Date, "+") if *b_type == DAYS => {
+            format!("date_add({a}, extractansiintervaldays({b}))")
+        }
+        (DataType::Date, "-") if *b_type == DAYS => {
+            format!("date_add({a}, (- extractansiintervaldays({b})))")
+        }
+        _ if is_point(a_type) && !is_point(b_type) => format!("{a} {operator} {b}"),
+        _ => format!("({a} {operator} {b})"),
     }
+}
 
-    fn window_text(&self, call: &Call, spec: &WindowSpec) -> String {
-        let mut parts = Vec::new();
-        if !spec.partition_by.is_empty() {
-            parts.push(format!(
-                "PARTITION BY {}",
-                self.joined(&spec.partition_by, ", ")
-            ));
-        }
-        if !spec.order_by.is_empty() {
-            parts.push(format!("ORDER BY {}", self.sort_keys_text(&spec.order_by)));
-        }
-        let bound = |bound: &Bound| match bound {
-            Bound::UnboundedPreceding => "UNBOUNDED PRECEDING".to_owned(),
-            Bound::Preceding(distance) => format!("{} PRECEDING", self.text_of(distance)),
-            Bound::CurrentRow => "CURRENT ROW".to_owned(),
-            Bound::Following(distance) => format!("{} FOLLOWING", self.text_of(distance)),
-            Bound::UnboundedFollowing => "UNBOUNDED FOLLOWING".to_owned(),
-        };
-        let function = call.name.as_str();
-        if matches!(function, "lag" | "lead") {
-            let sign = if function == "lag" { "-" } else { "" };
-            let rows = call.args.get(1).map_or("1".into(), |it| self.text_of(it));
-            parts.push(format!(
-                "ROWS BETWEEN {sign}{rows} FOLLOWING AND {sign}{rows} FOLLOWING"
-            ));
-            return parts.join(" ");
-        }
-        let is_ranking = super::window::needs_window(function) && function != "cume_dist";
-        let (is_range, start, end) = match &spec.frame {
-            Some(frame) => (frame.is_range, &frame.start, &frame.end),
-            None if spec.order_by.is_empty() => (
-                false,
-                &Bound::UnboundedPreceding,
-                &Bound::UnboundedFollowing,
-            ),
-            None => (!is_ranking, &Bound::UnboundedPreceding, &Bound::CurrentRow),
-        };
-        let unit = if is_range { "RANGE" } else { "ROWS" };
-        parts.push(format!(
-            "{unit} BETWEEN {} AND {}",
-            bound(start),
-            bound(end)
-        ));
-        parts.join(" ")
-    }
+fn cast_text(value: &str, to: &str, is_try: bool) -> String {
+    let prefix = if is_try { "TRY_" } else { "" };
+    format!("{prefix}CAST({value} AS {to})")
 }
 
 fn is_literal(expression: &Expression) -> bool {
@@ -293,7 +219,7 @@ fn is_literal(expression: &Expression) -> bool {
 }
 
 /// Spark does not show the names of parameters.
-fn lambda_text(names: &[Name], body: &str) -> String {
+pub(super) fn lambda_text(names: &[Name], body: &str) -> String {
     const PARAMETER: &str = "namedlambdavariable()";
     let words = body.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');
     let anonymous = words.map(|word| {

@@ -38,7 +38,7 @@ impl Resolver<'_> {
         binder.clause = Clause::Select;
         binder.select_list(&keys)?;
         let groups = binder.groups(Some(&GroupBy::Keys(keys)))?;
-        let regrouping = Regrouping::new(&input.plan, groups);
+        let regrouping = Regrouping::new(&input.plan, groups, binder.resolver)?;
 
         // Spark leaves a cell without rows null, even for `count`, if all results are plain numbers.
         let is_plain =

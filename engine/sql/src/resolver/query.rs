@@ -36,23 +36,28 @@ impl Resolver<'_> {
             let defined = self.define(table, outer_tables);
             defined.map_err(|error| error.at(&table.origin))?;
         }
-        let mut relation = match &query.body {
+        let relation = match &query.body {
             Body::Select(select) => self.select(select, &query.arrangement)?,
             body => {
                 let relation = self.body(body)?;
                 self.arrange(&relation, &query.arrangement)?
             }
         };
-        if let Some(written) = query.limit.as_ref().or(query.offset.as_ref()) {
-            let mut rows = |count: &Option<Expression>| {
-                let count = count.as_ref().map(|count| self.row_count(count));
-                count.transpose()
-            };
-            let offset = rows(&query.offset)?.unwrap_or(0);
-            relation = relation.limit(offset, rows(&query.limit)?);
-            relation = relation.at(&written.origin);
-        }
-        Ok(relation)
+        self.limited(relation, query.limit.as_ref(), query.offset.as_ref())
+    }
+
+    pub(super) fn limited(
+        &mut self,
+        input: Relation,
+        limit: Option<&Expression>,
+        offset: Option<&Expression>,
+    ) -> Result<Relation> {
+        let Some(written) = limit.or(offset) else {
+            return Ok(input);
+        };
+        let mut rows = |count: Option<_>| count.map(|count| self.row_count(count)).transpose();
+        let skipped = rows(offset)?.unwrap_or(0);
+        Ok(input.limit(skipped, rows(limit)?).at(&written.origin))
     }
 
     pub(super) fn body(&mut self, body: &Body) -> Result<Relation> {
@@ -61,6 +66,7 @@ impl Resolver<'_> {
             Body::Table(table) => self.table(table),
             Body::Nested(query) => self.query(query),
             Body::Set(first, steps) => self.set_operations(first, steps),
+            Body::Pipe(first, steps) => self.pipe(first, steps),
         }
     }
 

@@ -18,7 +18,8 @@ pub struct Relation {
 #[derive(Clone, Debug)]
 pub(super) struct Attribute {
     pub name: Name,
-    pub qualifier: Option<Name>,
+    /// The table's name, after any database and catalog that it was written with.
+    pub qualifier: Arc<[Name]>,
     pub column: Column,
     /// A side's own key after a `USING` join, which only a qualified name or a mark reaches.
     pub is_hidden: bool,
@@ -36,7 +37,7 @@ impl Attribute {
     pub fn new(column: &Column) -> Self {
         Self {
             name: column.name.clone(),
-            qualifier: None,
+            qualifier: Arc::default(),
             column: column.clone(),
             is_hidden: false,
             marks: None,
@@ -44,10 +45,14 @@ impl Attribute {
     }
 
     pub fn full_name(&self) -> String {
-        match &self.qualifier {
-            Some(qualifier) => format!("{qualifier}.{}", self.name),
-            None => self.name.to_string(),
-        }
+        let parts = self.qualifier.iter().chain([&self.name]);
+        parts.cloned().collect::<Vec<_>>().join(".")
+    }
+
+    /// Whether `table` is its table's name, with or without the database.
+    pub fn is_in(&self, table: &[Name]) -> bool {
+        let mut pairs = self.qualifier.iter().rev().zip(table.iter().rev());
+        table.len() <= self.qualifier.len() && pairs.all(|(own, given)| same_name(own, given))
     }
 
     pub fn latest_mark(&self) -> Option<Mark> {
@@ -103,7 +108,7 @@ impl Relation {
 
     /// The same rows under a table name.
     pub fn named(&self, name: &str) -> Self {
-        self.qualified(Some(name.into()))
+        self.qualified(&[name.into()])
     }
 
     pub fn limit(&self, offset: usize, count: Option<usize>) -> Self {
@@ -237,7 +242,8 @@ impl Relation {
         Self { plan, attributes }
     }
 
-    pub(super) fn qualified(&self, qualifier: Option<Name>) -> Self {
+    pub(super) fn qualified(&self, qualifier: &[Name]) -> Self {
+        let qualifier = Arc::<[Name]>::from(qualifier);
         let qualify = |attribute: &Attribute| Attribute {
             qualifier: qualifier.clone(),
             ..attribute.clone()

@@ -57,7 +57,7 @@ impl Resolver<'_> {
         binder.named_windows = &select.windows;
         let generators = binder.select_list(&select.items)?;
         let groups = binder.groups(select.group_by.as_ref())?;
-        let regrouping = Regrouping::new(&input.plan, groups);
+        let regrouping = Regrouping::new(&input.plan, groups, binder.resolver)?;
         let having = select.having.as_ref();
         let having = having.map(|having| binder.having(having, &regrouping));
         let having = having.transpose()?;
@@ -154,7 +154,7 @@ impl Binder<'_, '_> {
         let column = Column::new(self.column_name(item), value.data_type().clone());
         let source = self.position_of(item).map(|at| &self.input[at]);
         let attribute = Attribute {
-            qualifier: source.and_then(|source| source.qualifier.clone()),
+            qualifier: source.map(|it| it.qualifier.clone()).unwrap_or_default(),
             marks: source.and_then(|source| source.marks.clone()),
             ..Attribute::new(&column)
         };
@@ -165,7 +165,7 @@ impl Binder<'_, '_> {
 
     fn generator_item(&mut self, call: &Call, names: &[Name]) -> Result<Generator> {
         super::call::check_modifiers(call, false)?;
-        let args = self.arguments(&call.args)?;
+        let args = self.arguments(&call.name, &call.args)?;
         let args = args.iter().map(|arg| self.written_out(arg)).collect();
         let mut generator = self.resolver.generator(&call.name, args, false)?;
         generator.rename(names)?;

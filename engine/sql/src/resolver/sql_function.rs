@@ -123,7 +123,7 @@ impl<'a> Resolver<'a> {
             let column = Column::new(parameter.name.clone(), parameter.data_type.clone());
             arguments.insert(column.id, self.cast(value, &parameter.data_type)?);
             scope.push(Attribute {
-                qualifier: Some(function.name.clone()),
+                qualifier: [function.name.clone()].into(),
                 ..Attribute::new(&column)
             });
         }

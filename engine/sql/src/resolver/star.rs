@@ -3,7 +3,7 @@
 use tributary_plan::{DataType, Error, Origin, Result};
 
 use super::binder::Binder;
-use super::lookup::{find, is_in_table};
+use super::lookup::find;
 use crate::ast::*;
 
 /// One column that a star stands for.
@@ -64,8 +64,7 @@ impl Binder<'_, '_> {
         let attributes = self.input.iter().enumerate();
         let columns = attributes.filter(|(_, attribute)| match target {
             [] => !attribute.is_hidden,
-            [table] => is_in_table(attribute, table),
-            _ => false,
+            table => attribute.is_in(table),
         });
         let mut columns: Vec<_> = columns.collect();
         columns.sort_by_key(|(_, attribute)| !attribute.is_hidden);
@@ -83,7 +82,7 @@ impl Binder<'_, '_> {
         let name = target.join(".");
         let value = Expression::new(Kind::Name(target.to_vec()), origin.clone());
         let Ok(bound) = self.bind(&value) else {
-            let tables = self.input.iter().filter_map(|a| a.qualifier.as_ref());
+            let tables = self.input.iter().filter_map(|a| a.qualifier.last());
             let message = format!("there is no table or struct `{name}`");
             return Err(Error::new("CANNOT_RESOLVE_STAR_EXPAND", message).suggesting(&name, tables));
         };
@@ -96,20 +95,16 @@ impl Binder<'_, '_> {
 
     /// The columns of a table of an outer query, as in a lateral join.
     fn outer_members(&self, target: &[Name], origin: &Origin) -> Option<Vec<Member>> {
-        let [table] = target else { return None };
         let mut scopes = self.resolver.outer_scopes.iter().rev();
-        let scope = scopes.find(|scope| scope.iter().any(|it| is_in_table(it, table)))?;
-        let members = scope
-            .iter()
-            .filter(|it| is_in_table(it, table))
-            .map(|attribute| {
-                let name = Kind::Name(vec![table.clone(), attribute.name.clone()]);
-                Member {
-                    name: attribute.name.clone(),
-                    value: Expression::new(name, origin.clone()),
-                    data_type: attribute.column.data_type.clone(),
-                }
-            });
+        let scope = scopes.find(|scope| scope.iter().any(|it| it.is_in(target)))?;
+        let members = scope.iter().filter(|it| it.is_in(target)).map(|attribute| {
+            let name = Kind::Name([target, std::slice::from_ref(&attribute.name)].concat());
+            Member {
+                name: attribute.name.clone(),
+                value: Expression::new(name, origin.clone()),
+                data_type: attribute.column.data_type.clone(),
+            }
+        });
         Some(members.collect())
     }
 }

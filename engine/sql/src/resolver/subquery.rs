@@ -3,7 +3,7 @@
 use tributary_plan::*;
 
 use super::Resolver;
-use super::binder::{Binder, Clause};
+use super::binder::Binder;
 use crate::ast::{Expression, Query};
 
 impl Binder<'_, '_> {
@@ -31,12 +31,7 @@ impl Binder<'_, '_> {
         Ok(self.resolver.inside(self.input.clone(), resolve)?.plan())
     }
 
-    pub fn in_query(
-        &mut self,
-        value: &Expression,
-        query: &Query,
-        is_negated: bool,
-    ) -> Result<Expr> {
+    pub fn in_query(&mut self, value: &Expression, query: &Query) -> Result<Expr> {
         let plan = self.subquery(query)?;
         let width = plan.columns().len();
         let values = match value.as_call() {
@@ -62,19 +57,6 @@ impl Binder<'_, '_> {
         }
         let plan = self.resolver.cast_columns(&plan, &types)?;
         let op = Op::Subquery(SubqueryKind::In, plan);
-        let found = Expr::new(op, args, DataType::Boolean);
-        if !matches!(
-            self.clause,
-            Clause::Select | Clause::GroupBy | Clause::OrderBy
-        ) {
-            return Ok(found);
-        }
-        // Where the standard says unknown, Spark selects false, for IN and for NOT IN alike.
-        let is_certain = found.compare(Comparison::NullSafeEqual, &Expr::boolean(!is_negated));
-        Ok(if is_negated {
-            is_certain.negated()
-        } else {
-            is_certain
-        })
+        Ok(Expr::new(op, args, DataType::Boolean))
     }
 }

@@ -24,11 +24,9 @@ impl Resolver<'_> {
             TableKind::Named(parts) => self.named_table(parts)?.at(&table.origin),
             TableKind::AsOf(parts, option, point) => {
                 let scan = Plan::scan(self.catalog.table_as_of(parts, option, point)?);
-                Relation::from(scan)
-                    .named(&parts[parts.len() - 1])
-                    .at(&table.origin)
+                Relation::from(scan).qualified(parts).at(&table.origin)
             }
-            TableKind::Query(query) => self.query(query)?.qualified(None),
+            TableKind::Query(query) => self.query(query)?.qualified(&[]),
             TableKind::Frame(relation, view) => relation.through(view),
             TableKind::Values(rows) => self.values(rows)?.at(&table.origin),
             TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
@@ -43,7 +41,12 @@ impl Resolver<'_> {
         })
     }
 
-    fn table_step(&mut self, left: &Relation, step: &TableStep, at: &Origin) -> Result<Relation> {
+    pub(super) fn table_step(
+        &mut self,
+        left: &Relation,
+        step: &TableStep,
+        at: &Origin,
+    ) -> Result<Relation> {
         match step {
             TableStep::Join(kind, table, criteria) if table.is_lateral => {
                 self.lateral_join(left, kind, table, criteria, at)
@@ -68,10 +71,8 @@ impl Resolver<'_> {
                 return Ok(Relation::from(Plan::reference(&view)).named(name));
             }
         }
-        if let [.., name] = parts
-            && let Some(source) = self.catalog.table(parts)?
-        {
-            return Ok(Relation::from(Plan::scan(source)).named(name));
+        if let Some(source) = self.catalog.table(parts)? {
+            return Ok(Relation::from(Plan::scan(source)).qualified(parts));
         }
         if let [format, path] = parts
             && let Some(source) = self.catalog.files(format, path)?
@@ -120,6 +121,7 @@ impl Resolver<'_> {
     }
 
     pub fn table_function(&mut self, name: &str, args: &[Expression]) -> Result<Relation> {
+        let args = self.by_position(name, args)?;
         let args = args.iter().map(|arg| self.standalone(arg));
         let args = args.collect::<Result<Vec<_>>>()?;
         if let Some(function) = self.catalog.function(name) {

@@ -48,6 +48,7 @@ impl Parser {
             allows_leading_zeros,
         }
     }
+
     pub fn parse<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         self.tokens.clear();
         self.value(text, 0, 0)?;

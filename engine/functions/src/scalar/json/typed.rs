@@ -11,7 +11,7 @@ use crate::bind::{Call, Text, string};
 use crate::kernels::{self, Cell};
 use crate::scalar::encoding::unbase64;
 use crate::scalar::text_options::{
-    TextOptions, fitting_integer, malformed_record, schema_argument, schema_text,
+    TextOptions, WITHOUT_EFFECT, fitting_integer, malformed_record, schema_argument, schema_text,
 };
 
 const LEADING_ZEROS: &str = "allownumericleadingzeros";
@@ -21,7 +21,7 @@ pub(super) fn from_json(mut call: Call) -> Result<Expr> {
     call.coerce(0, &T::String)?;
     let (data_type, options) = (
         schema_argument(&call)?,
-        TextOptions::of(&call, 2, &[LEADING_ZEROS])?,
+        TextOptions::of(&call, 2, &[&[LEADING_ZEROS][..], &WITHOUT_EFFECT].concat())?,
     );
     if !data_type.is_nested() || !has_string_keys(&data_type) {
         return Err(

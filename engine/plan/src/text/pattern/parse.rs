@@ -138,14 +138,8 @@ impl Fields {
         let within = |least, greatest| (least..=greatest).contains(&number).then_some(number);
         match letter {
             b'y' if count == 2 => set(&mut self.year, 2000 + number as i32),
-            b'y' => set(
-                &mut self.year,
-                if is_negative {
-                    -(number as i32)
-                } else {
-                    number as i32
-                },
-            ),
+            b'y' if is_negative => set(&mut self.year, -(number as i32)),
+            b'y' => set(&mut self.year, number as i32),
             b'M' | b'L' => set(&mut self.month, number),
             b'd' => set(&mut self.day, number),
             b'D' => set(&mut self.day_of_year, within(1, 366)?),
@@ -198,14 +192,10 @@ impl Fields {
             return calendar::days_from_civil(year, self.month.unwrap_or(1), self.day.unwrap_or(1));
         };
         let days = calendar::days_from_civil(year, 1, 1)?.checked_add(day_of_year as i32 - 1)?;
-        let date = calendar::civil_from_days(days);
-        (date
-            == (
-                year,
-                self.month.unwrap_or(date.1),
-                self.day.unwrap_or(date.2),
-            ))
-            .then_some(days)
+
+        let (found_year, month, day) = calendar::civil_from_days(days);
+        let agrees = |given: Option<u32>, found| given.is_none_or(|given| given == found);
+        (found_year == year && agrees(self.month, month) && agrees(self.day, day)).then_some(days)
     }
 
     fn local(&self) -> Option<i64> {

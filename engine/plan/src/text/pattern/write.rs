@@ -82,16 +82,8 @@ fn write_field(out: &mut Vec<u8>, letter: u8, count: usize, moment: &Moment) {
         (b'M' | b'L', 3..) => return out.extend(name(MONTH_NAMES[month as usize - 1])),
         (b'E', _) => return out.extend(name(DAY_NAMES[calendar::weekday(moment.days) as usize])),
         (b'a', _) => return out.extend(if hour < 12 { b"AM" } else { b"PM" }),
-        (b'G', 4) => {
-            return out.extend(
-                if year < 1 {
-                    "Before Christ"
-                } else {
-                    "Anno Domini"
-                }
-                .bytes(),
-            );
-        }
+        (b'G', 4) if year < 1 => return out.extend(b"Before Christ"),
+        (b'G', 4) => return out.extend(b"Anno Domini"),
         (b'G', _) => return out.extend(if year < 1 { b"BC" } else { b"AD" }),
         (b'Q' | b'q', 3) => return out.extend([b'Q', b'0' + quarter as u8]),
         (b'Q' | b'q', 4) => {

@@ -2,16 +2,10 @@
 
 use tributary_plan::{DataType as T, Error, Expr, Result, Value, text};
 
-use super::arithmetic::decimal_for;
 use crate::bind::{Call, Raw, Text, string};
 use crate::errors::{invalid_parameter, tolerate_with};
 use crate::kernels::decimal;
-use crate::registry::Builtins;
-
-pub(super) fn register(functions: &mut Builtins) {
-    functions.binder("to_number try_to_number", to_number);
-    functions.binder("to_char to_varchar", to_char);
-}
+use crate::scalar::arithmetic::decimal_for;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sign {
@@ -213,7 +207,7 @@ fn format_argument(call: &mut Call) -> Result<Option<NumberFormat>> {
     NumberFormat::parse(&format).ok_or_else(invalid).map(Some)
 }
 
-fn to_number(mut call: Call) -> Result<Expr> {
+pub(super) fn to_number(mut call: Call) -> Result<Expr> {
     call.arity(2..=2)?;
     let Some(format) = format_argument(&mut call)? else {
         return Ok(Expr::null(T::decimal(10, 0)));
@@ -236,7 +230,7 @@ fn to_number(mut call: Call) -> Result<Expr> {
         })
 }
 
-fn to_char(mut call: Call) -> Result<Expr> {
+pub(super) fn to_char(mut call: Call) -> Result<Expr> {
     call.arity(2..=2)?;
     let value = call.args[0].clone();
     match value.data_type() {

@@ -1,0 +1,231 @@
+//! The names that Spark gives to calls without an alias, such as `round(price, 0)`.
+
+use super::binder::Binder;
+use super::naming::lambda_text;
+use crate::ast::*;
+
+/// The arguments that Spark's name shows though they were left out, and how many come before them.
+const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
+    ("approx_percentile", 2, &["10000"]),
+    ("bround", 1, &["0"]),
+    ("from_unixtime", 1, &["yyyy-MM-dd HH:mm:ss"]),
+    ("hmac", 2, &["SHA-256"]),
+    ("lag", 1, &["1", "NULL"]),
+    ("lead", 1, &["1", "NULL"]),
+    ("listagg", 1, &["NULL"]),
+    ("locate", 2, &["1"]),
+    ("lpad", 2, &[" "]),
+    ("make_dt_interval", 0, &["0", "0", "0", "0.000000"]),
+    (
+        "make_interval",
+        0,
+        &["0", "0", "0", "0", "0", "0", "0.000000"],
+    ),
+    ("make_ym_interval", 0, &["0", "0"]),
+    ("mask", 1, &["X", "x", "n", "NULL"]),
+    ("months_between", 2, &["true"]),
+    ("overlay", 3, &["-1"]),
+    ("percentile", 2, &["1"]),
+    ("percentile_approx", 2, &["10000"]),
+    ("position", 2, &["1"]),
+    ("regexp_extract", 2, &["1"]),
+    ("regexp_extract_all", 2, &["1"]),
+    ("regexp_instr", 2, &["0"]),
+    ("regexp_replace", 3, &["1"]),
+    ("replace", 2, &[""]),
+    ("round", 1, &["0"]),
+    ("rpad", 2, &[" "]),
+    ("sort_array", 1, &["true"]),
+    ("split", 2, &["-1"]),
+    ("str_to_map", 1, &[",", ":"]),
+    ("string_agg", 1, &["NULL"]),
+    ("substr", 2, &["2147483647"]),
+    ("substring", 2, &["2147483647"]),
+    ("unix_timestamp", 1, &["yyyy-MM-dd HH:mm:ss"]),
+];
+
+/// Functions whose names Spark writes in capitals.
+const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc \
+    degrees dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians \
+    rank regexp regexp_like rlike sec signum sin sinh spark_partition_id sqrt tan tanh";
+
+/// How many of the first arguments are shown, where the others are options.
+fn shown_arguments(function: &str) -> usize {
+    match function {
+        "rank" | "dense_rank" | "percent_rank" => 0,
+        "first"
+        | "first_value"
+        | "last"
+        | "last_value"
+        | "any_value"
+        | "approx_count_distinct"
+        | "from_json"
+        | "from_csv"
+        | "to_json"
+        | "to_csv"
+        | "schema_of_json"
+        | "schema_of_csv" => 1,
+        "ilike" | "nth_value" => 2,
+        "lag" | "lead" => 3,
+        _ => usize::MAX,
+    }
+}
+
+fn shown_name(call: &Call) -> String {
+    match call.name.as_str() {
+        "array_agg" => "collect_list".into(),
+        "dateadd" => "date_add".into(),
+        "to_varchar" => "to_char".into(),
+        "string_agg" if !call.within_group.is_empty() => "listagg".into(),
+        "floor" | "ceil" if call.args.len() == 2 => call.name.clone(),
+        name if CAPITALIZED.split(' ').any(|known| known == name) => name.to_uppercase(),
+        name => name.into(),
+    }
+}
+
+/// For the calls that are not written as `name(arguments)`.
+fn special_text(function: &str, args: &[String]) -> Option<String> {
+    Some(match (function, args) {
+        ("like", [value, pattern]) => format!("{value} LIKE {pattern}"),
+        ("like", [value, pattern, escape]) => format!("{value} LIKE {pattern} ESCAPE '{escape}'"),
+        ("if", _) => format!("(IF({}))", args.join(", ")),
+        ("isnull", [value]) => format!("({value} IS NULL)"),
+        ("isnotnull", [value]) => format!("({value} IS NOT NULL)"),
+        ("positive", [value]) => format!("(+ {value})"),
+        ("log", [value]) => format!("LOG(E(), {value})"),
+        ("extract" | "datepart", [field, source]) => format!("{function}({field} FROM {source})"),
+        ("trim", [cut, text]) => format!("TRIM(BOTH {cut} FROM {text})"),
+        ("ltrim", [cut, text]) => format!("TRIM(LEADING {cut} FROM {text})"),
+        ("rtrim", [cut, text]) => format!("TRIM(TRAILING {cut} FROM {text})"),
+        _ => return None,
+    })
+}
+
+impl Binder<'_, '_> {
+    pub fn call_text(&self, call: &Call) -> String {
+        let args = self.argument_texts(call);
+        if let Some(text) = special_text(&call.name, &args) {
+            return text;
+        }
+        let distinct = if call.distinct { "DISTINCT " } else { "" };
+        let mut text = format!("{}({distinct}{})", shown_name(call), args.join(", "));
+        if !call.within_group.is_empty() {
+            text += &format!(" WITHIN GROUP (ORDER BY {})", self.group_order_text(call));
+        }
+        if call.ignore_nulls == Some(false) && super::call::collects(&call.name) {
+            text += " RESPECT NULLS";
+        }
+        if let Some(filter) = &call.filter {
+            text += &format!(" FILTER (WHERE {})", self.text_of(filter));
+        }
+        if let Some(Ok(spec)) = call.over.as_ref().map(|over| self.window_spec(over)) {
+            text += &format!(" OVER ({})", self.window_text(call, spec));
+        }
+        text
+    }
+
+    fn argument_texts(&self, call: &Call) -> Vec<String> {
+        let function = call.name.as_str();
+        let args = self
+            .resolver
+            .by_position(function, &call.args)
+            .unwrap_or_default();
+        let shown = args.iter().take(shown_arguments(function));
+        let mut args: Vec<_> = shown.map(|arg| self.text_of(arg)).collect();
+        let defaults = DEFAULT_ARGUMENTS
+            .iter()
+            .find(|(known, ..)| *known == function);
+        if let Some((_, required, defaults)) = defaults {
+            let left_out = defaults.iter().skip(args.len().saturating_sub(*required));
+            args.extend(left_out.map(ToString::to_string));
+        }
+        match (function, &mut args[..]) {
+            ("count", [star]) if star == "*" && call.distinct => {
+                let visible = self.input.iter().filter(|column| !column.is_hidden);
+                args = visible.map(|column| column.name.to_string()).collect();
+            }
+            ("count", [star]) if star == "*" => *star = "1".to_owned(),
+            ("aggregate" | "reduce", [_, _, _]) => args.push(lambda_text(&["x".into()], "x")),
+            ("convert_timezone", [_, _]) => args.insert(0, "current_timezone()".into()),
+            _ => {}
+        }
+        args
+    }
+
+    /// Spark shows the order of a `mode` the wrong way round.
+    fn group_order_text(&self, call: &Call) -> String {
+        match (call.name.as_str(), &call.within_group[..]) {
+            ("mode" | "percentile_cont" | "percentile_disc", [key]) => {
+                let (value, direction) = key.without_direction();
+                let shows_descending = direction.descending != (call.name == "mode");
+                self.text_of(value) + if shows_descending { " DESC" } else { "" }
+            }
+            (_, keys) => self.sort_keys_text(keys),
+        }
+    }
+
+    pub fn sort_keys_text(&self, keys: &[Expression]) -> String {
+        let key_text = |key: &Expression| {
+            let (value, direction) = key.without_direction();
+            let order = if direction.descending { "DESC" } else { "ASC" };
+            let nulls = if direction.nulls_first {
+                "FIRST"
+            } else {
+                "LAST"
+            };
+            format!("{} {order} NULLS {nulls}", self.text_of(value))
+        };
+        keys.iter().map(key_text).collect::<Vec<_>>().join(", ")
+    }
+
+    fn window_text(&self, call: &Call, spec: &WindowSpec) -> String {
+        let mut parts = Vec::new();
+        if !spec.partition_by.is_empty() {
+            parts.push(format!(
+                "PARTITION BY {}",
+                self.joined(&spec.partition_by, ", ")
+            ));
+        }
+        if !spec.order_by.is_empty() {
+            parts.push(format!("ORDER BY {}", self.sort_keys_text(&spec.order_by)));
+        }
+        let bound = |bound: &Bound| match bound {
+            Bound::UnboundedPreceding => "UNBOUNDED PRECEDING".to_owned(),
+            Bound::Preceding(distance) => format!("{} PRECEDING", self.text_of(distance)),
+            Bound::CurrentRow => "CURRENT ROW".to_owned(),
+            Bound::Following(distance) => format!("{} FOLLOWING", self.text_of(distance)),
+            Bound::UnboundedFollowing => "UNBOUNDED FOLLOWING".to_owned(),
+        };
+        let function = call.name.as_str();
+        if matches!(function, "lag" | "lead") {
+            let rows = call.args.get(1).map_or("1".into(), |it| self.text_of(it));
+            let offset = match rows.strip_prefix('-') {
+                _ if function == "lead" || rows == "0" => rows,
+                Some(ahead) => ahead.to_owned(),
+                None => format!("-{rows}"),
+            };
+            parts.push(format!(
+                "ROWS BETWEEN {offset} FOLLOWING AND {offset} FOLLOWING"
+            ));
+            return parts.join(" ");
+        }
+        let is_ranking =
+            super::window::needs_window(function) && !matches!(function, "cume_dist" | "nth_value");
+        let (is_range, start, end) = match &spec.frame {
+            Some(frame) => (frame.is_range, &frame.start, &frame.end),
+            None if spec.order_by.is_empty() => (
+                false,
+                &Bound::UnboundedPreceding,
+                &Bound::UnboundedFollowing,
+            ),
+            None => (!is_ranking, &Bound::UnboundedPreceding, &Bound::CurrentRow),
+        };
+        let unit = if is_range { "RANGE" } else { "ROWS" };
+        parts.push(format!(
+            "{unit} BETWEEN {} AND {}",
+            bound(start),
+            bound(end)
+        ));
+        parts.join(" ")
+    }
+}
