@@ -35,7 +35,9 @@ def make_events(folder: Path, form: str, files: int, rows: int) -> None:
     subprocess.run([ETL, "sql", query], cwd=folder, capture_output=True, check=True)
 
 
-def write_job(folder: Path, form: str, query: str, files_a_batch: int | None) -> None:
+def write_job(
+    folder: Path, form: str, query: str, files_a_batch: int | None, cleaning: str = "off"
+) -> None:
     """A batch job where `files_a_batch` is None. JSON is YAML too."""
     source: dict[str, Any] = {"id": "events", "format": form, "schema": "event"}
     sink: dict[str, Any] = {"id": "result", "format": "parquet"}
@@ -43,7 +45,7 @@ def write_job(folder: Path, form: str, query: str, files_a_batch: int | None) ->
     if files_a_batch:
         source |= {"kind": "stream", "watermark": {"eventTime": "ts", "delayThreshold": "1 minute"}}
         sink |= {"kind": "stream", "trigger": "availableNow"}
-        source["options"]["maxFilesPerTrigger"] = files_a_batch
+        source["options"] |= {"maxFilesPerTrigger": files_a_batch, "cleanSource": cleaning}
         sink["options"]["checkpointLocation"] = "checkpoint"
     job = {
         "schemas": [{"id": "event", "options": {"value": SCHEMA}}],
@@ -92,22 +94,25 @@ def batches_done(folder: Path) -> int:
     return json.loads(record.read_text())["stream"]["done"]["batches"] if record.exists() else 0
 
 
-def endurance(folder: Path) -> None:
-    print("\n| batches | ms a batch | memory, MiB | state, KiB | names of files read, KiB |")
+def endurance(folder: Path, cleaning: str) -> None:
+    """A checkpoint's size is the largest that was seen in its stretch."""
+    print(f"\ncleanSource: {cleaning}\n")
+    print("| batches | ms a batch | memory, MiB | state, KiB | names of files read, KiB |")
     print("| --: | --: | --: | --: | --: |")
     make_events(folder, "json", BATCHES + BATCHES // STRETCHES, ROWS_A_BATCH)
-    write_job(folder, "json", QUERIES["windows"], 1)
+    write_job(folder, "json", QUERIES["windows"], 1, cleaning)
     with subprocess.Popen([ETL, "run", "job.yaml"], cwd=folder, stderr=subprocess.DEVNULL) as run:
         done, start = 0, time.perf_counter()
         for goal in range(BATCHES // STRETCHES, BATCHES + 1, BATCHES // STRETCHES):
+            state = names = 0
             while (reached := batches_done(folder)) < goal:
                 if run.poll() is not None:
                     raise RuntimeError("the stream ended early")
+                state = max(state, size(folder / "checkpoint" / "state"))
+                names = max(names, size(folder / "checkpoint" / "inputs"))
                 time.sleep(0.02)
             now = time.perf_counter()
             pages = int(Path(f"/proc/{run.pid}/statm").read_text().split()[1])
-            names = size(folder / "checkpoint" / "inputs")
-            state = size(folder / "checkpoint") - names
             each = (now - start) * 1000 / (reached - done)
             print(f"| {goal} | {each:.1f} | {pages / 256:.0f} | {state >> 10} | {names >> 10} |")
             done, start = reached, now
@@ -117,4 +122,5 @@ def endurance(folder: Path) -> None:
 def time_streams(runs: int) -> None:
     with tempfile.TemporaryDirectory(dir=TARGET) as name:
         throughput(Path(name), runs)
-        endurance(Path(name))
+        for cleaning in ("delete", "off"):
+            endurance(Path(name), cleaning)

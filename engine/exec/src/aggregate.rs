@@ -20,6 +20,11 @@ const MOST_GROUPS_IN_BATCHES: usize = 32;
 /// A first level is worth its cost if it makes at least this many rows into one.
 const LEAST_ROWS_A_GROUP: f64 = 1.5;
 
+/// So few for each thread would end before a full table could show that it merges little. A table
+/// is then judged once when it has [`FEW_GROUPS_IN_BATCHES`] too.
+const FEW_MORSELS: usize = 4;
+const FEW_GROUPS_IN_BATCHES: usize = 4;
+
 /// The input's first columns are the keys.
 pub(crate) struct Aggregate {
     pub keys: usize,
@@ -71,13 +76,15 @@ impl Operation for Aggregate {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let mut row_types = node.inputs[0].types();
         let key_types = row_types[..self.keys].to_vec();
+        let input = node.inputs[0].open(context)?;
         let first_level = FirstLevel {
+            is_short: input.morsels() <= FEW_MORSELS * context.runtime.threads(),
             aggregate: self,
             key_types: &key_types,
             keeper: Keeper::new(context, &node.metrics),
         };
         let (mut states, mut rows) = (Rows::default(), Rows::default());
-        for mut local in node.inputs[0].open(context)?.run(context, &first_level)? {
+        for mut local in input.run(context, &first_level)? {
             node.metrics
                 .timed(|| first_level.set_states_aside(&mut local))?;
             states.chunks.append(&mut local.states.chunks);
@@ -145,12 +152,15 @@ struct FirstLevel<'a, 'k> {
     aggregate: &'a Aggregate,
     key_types: &'k [DataType],
     keeper: Keeper<'a>,
+    is_short: bool,
 }
 
 struct Local<'a> {
     table: Table<'a>,
     rows_in_table: usize,
-    skips_table: bool,
+    /// How many more go past the table.
+    rows_to_skip: usize,
+    is_judged_early: bool,
     states: Rows,
     rows: Rows,
     positions: Positions,
@@ -159,7 +169,8 @@ struct Local<'a> {
 impl<'a> FirstLevel<'a, '_> {
     fn add(&self, local: &mut Local<'a>, batch: Batch) -> Result<()> {
         let takes_states = self.aggregate.takes_states;
-        if local.skips_table {
+        if local.rows_to_skip > 0 {
+            local.rows_to_skip = local.rows_to_skip.saturating_sub(batch.rows);
             let aside = if takes_states {
                 &mut local.states
             } else {
@@ -177,11 +188,17 @@ impl<'a> FirstLevel<'a, '_> {
         let (groups, context) = (local.table.groups(), self.keeper.context);
         let bytes = local.table.bytes();
         self.keeper.metrics.note_memory(bytes);
-        if groups > MOST_GROUPS_IN_BATCHES * context.batch_rows()
-            || bytes > context.worker_bytes() / 2
-        {
-            local.skips_table = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_A_GROUP;
+        let merges_little = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_A_GROUP;
+        let most_groups = MOST_GROUPS_IN_BATCHES * context.batch_rows();
+        if groups > most_groups || bytes > context.worker_bytes() / 2 {
+            local.rows_to_skip = if merges_little { usize::MAX } else { 0 };
             self.set_states_aside(local)?;
+        } else if groups > FEW_GROUPS_IN_BATCHES * context.batch_rows()
+            && std::mem::take(&mut local.is_judged_early)
+            && merges_little
+        {
+            // If the morsels turn out to be large, the table gets another chance.
+            local.rows_to_skip = 2 * most_groups;
         }
         Ok(())
     }
@@ -208,7 +225,8 @@ impl<'a> Collector for FirstLevel<'a, '_> {
         Local {
             table: Table::new(self.aggregate, self.key_types),
             rows_in_table: 0,
-            skips_table: false,
+            rows_to_skip: 0,
+            is_judged_early: self.is_short,
             states: Rows::default(),
             rows: Rows::default(),
             positions: Positions::default(),

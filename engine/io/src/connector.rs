@@ -77,6 +77,22 @@ pub trait StreamSource: Send {
     /// The rows between two offsets, which differ. To have lost any of them is an error.
     fn batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>>;
 
+    /// Returns once all that it has written to its own folder is on the disk. No offset is stored
+    /// before that.
+    fn persist(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// No run will ask again for what lies before `done`.
+    fn release(&mut self, _done: &Offset) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether [`StreamSource::release`] takes data away from the dataset's other readers.
+    fn removes_what_it_reads(&self) -> bool {
+        false
+    }
+
     /// How many records, files or versions were last seen waiting beyond `end`.
     fn lag(&self, end: &Offset) -> u64;
 }

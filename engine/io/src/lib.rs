@@ -43,7 +43,7 @@ pub use files::{Location, dataset_at, is_delta_table};
 use format::Format;
 pub use not_null::NotNull;
 pub use options::{OptionReader, Options};
-pub use output::{Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
+pub use output::{EarlySync, Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
 use scan::{FileSource, Table};
 #[cfg(feature = "cloud")]
 pub use store::runtime_handle;

@@ -6,24 +6,27 @@
 //! inputs/N/      whatever an input keeps for itself
 //! ```
 //!
-//! Just before a batch's output is committed, the record gains the position that follows it as
+//! Before a batch's output is committed, the record gains the position that follows it as
 //! `pending`. After a crash, the output says whether it has that batch, and so which of the two
 //! positions holds. No batch is ever computed twice for an output that already has it, so a query
-//! need not be deterministic.
+//! need not be deterministic. That position then becomes `done`, while the next batch is under way.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tributary_io::Offset;
 use tributary_plan::{Error, Result};
 
-use super::state::SegmentFile;
+use super::segment::SegmentFile;
 
-const VERSION: u32 = 1;
+/// Version 1 differs only in that its segments end with a column that is no longer read.
+const VERSION: u32 = 2;
 /// The file that tells a checkpoint of ours from one of Spark's.
 pub const RECORD: &str = "stream.json";
 const NEXT_RECORD: &str = "stream.json.next";
@@ -37,7 +40,7 @@ struct Envelope {
     stream: Box<RawValue>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Record {
     /// What outputs know the stream by.
     pub id: String,
@@ -79,6 +82,13 @@ pub(super) struct InputPosition {
     pub latest: Option<i64>,
 }
 
+impl Position {
+    fn names(&self, segment: &OsStr) -> bool {
+        let mut named = self.states.iter().flatten();
+        named.any(|file| segment == &*file.name)
+    }
+}
+
 impl InputName {
     pub fn is(&self, other: &Self) -> bool {
         self.format == other.format
@@ -96,6 +106,8 @@ impl Display for InputName {
 
 pub(super) struct Checkpoint {
     folder: PathBuf,
+    /// The thread that records the last batch as done.
+    settling: Option<JoinHandle<Result<()>>>,
     /// The system lets go of it however the process ends.
     _lock: File,
     _temporary: Option<tempfile::TempDir>,
@@ -106,6 +118,10 @@ pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
     Error::plain(message).with_help(
         "restore the folder, or give a new `checkpointLocation` and a new output to start again",
     )
+}
+
+pub(super) fn panicked() -> Error {
+    Error::internal("writing a stream's checkpoint met a fault")
 }
 
 fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
@@ -122,18 +138,37 @@ fn sync_folder(folder: &Path) -> Result<()> {
     synced.map_err(cannot_write(folder))
 }
 
-fn write_synced(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = File::create(path).and_then(|mut file| {
-        file.write_all(bytes)?;
-        file.sync_data()
+/// `write` fills the file, whose name is not yet sure to last.
+fn write_synced<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
+    let written = File::create(path).and_then(|file| {
+        let outcome = write(&file)?;
+        file.sync_data().map(|()| outcome)
     });
     written.map_err(cannot_write(path))
 }
 
 /// For a file that nothing names yet.
-pub(super) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
-    write_synced(path, bytes)?;
-    path.parent().map_or(Ok(()), sync_folder)
+pub(super) fn write_durably<T>(
+    path: &Path,
+    write: impl FnOnce(&File) -> io::Result<T>,
+) -> Result<T> {
+    let outcome = write_synced(path, write)?;
+    path.parent().map_or(Ok(()), sync_folder)?;
+    Ok(outcome)
+}
+
+fn write_record(folder: &Path, record: &Record) -> Result<()> {
+    let stream = serde_json::value::to_raw_value(record).map_err(Error::internal)?;
+    let envelope = Envelope {
+        version: VERSION,
+        crc32: crc32fast::hash(stream.get().as_bytes()),
+        stream,
+    };
+    let text = serde_json::to_vec(&envelope).map_err(Error::internal)?;
+    let (next, path) = (folder.join(NEXT_RECORD), folder.join(RECORD));
+    write_synced(&next, |mut file| file.write_all(&text))?;
+    fs::rename(&next, &path).map_err(cannot_write(&path))?;
+    sync_folder(folder)
 }
 
 impl Checkpoint {
@@ -162,6 +197,7 @@ impl Checkpoint {
         })?;
         Ok(Self {
             folder,
+            settling: None,
             _lock: lock,
             _temporary: temporary,
         })
@@ -189,11 +225,11 @@ impl Checkpoint {
         }
         let invalid = |error| damaged(&path, error);
         let Versioned { version } = serde_json::from_slice(&bytes).map_err(invalid)?;
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let folder = self.folder.display();
             return Err(Error::plain(format!(
                 "the checkpoint {folder} has format version {version}, and this release reads \
-                 version {VERSION}"
+                 versions up to {VERSION}"
             )));
         }
         let Envelope { crc32, stream, .. } = serde_json::from_slice(&bytes).map_err(invalid)?;
@@ -205,20 +241,28 @@ impl Checkpoint {
             .map_err(invalid)
     }
 
+    /// It must follow [`Checkpoint::finish_settling`].
     pub fn write(&self, record: &Record) -> Result<()> {
-        let stream = serde_json::value::to_raw_value(record).map_err(Error::internal)?;
-        let envelope = Envelope {
-            version: VERSION,
-            crc32: crc32fast::hash(stream.get().as_bytes()),
-            stream,
-        };
-        let (next, path) = (self.folder.join(NEXT_RECORD), self.folder.join(RECORD));
-        write_synced(
-            &next,
-            &serde_json::to_vec(&envelope).map_err(Error::internal)?,
-        )?;
-        fs::rename(&next, &path).map_err(cannot_write(&path))?;
-        sync_folder(&self.folder)
+        write_record(&self.folder, record)
+    }
+
+    /// On a thread of its own, writes the record and removes the segments that only `before` names.
+    pub fn start_settling(&mut self, record: Record, before: Position) -> Result<()> {
+        let (folder, segments) = (self.folder.clone(), self.state_folder()?);
+        self.settling = Some(std::thread::spawn(move || {
+            write_record(&folder, &record)?;
+            let old = before.states.iter().flatten();
+            let mut unused = old.filter(|file| !record.done.names(file.name.as_ref()));
+            unused.try_for_each(|file| {
+                fs::remove_file(segments.join(&file.name)).map_err(cannot_write(&segments))
+            })
+        }));
+        Ok(())
+    }
+
+    pub fn finish_settling(&mut self) -> Result<()> {
+        let outcome = self.settling.take().map(JoinHandle::join);
+        outcome.map_or(Ok(()), |it| it.unwrap_or_else(|_| Err(panicked())))
     }
 
     pub fn state_folder(&self) -> Result<PathBuf> {
@@ -236,17 +280,24 @@ impl Checkpoint {
         Ok(folder)
     }
 
-    /// Removes the segments that a position no longer names.
+    /// Removes the segments that a cut run left behind.
     pub fn sweep(&self, position: &Position) -> Result<()> {
         let folder = self.state_folder()?;
         for entry in fs::read_dir(&folder).map_err(cannot_write(&folder))? {
             let entry = entry.map_err(cannot_write(&folder))?;
-            let mut named = position.states.iter().flatten();
-            if !named.any(|file| entry.file_name() == *file.name) {
+            if !position.names(&entry.file_name()) {
                 fs::remove_file(entry.path()).map_err(cannot_write(&folder))?;
             }
         }
         Ok(())
+    }
+}
+
+/// The lock must outlast the last write.
+impl Drop for Checkpoint {
+    fn drop(&mut self) {
+        // The batch stays pending, for the next run to settle.
+        let _ = self.finish_settling();
     }
 }
 
@@ -257,7 +308,7 @@ fn check_is_ours(folder: &Path) -> Result<()> {
     }
     let entries = fs::read_dir(folder).map_err(cannot_write(folder))?;
     let mut names = entries.flatten().map(|entry| entry.file_name());
-    let is_visible = |name: &std::ffi::OsString| !name.as_encoded_bytes().starts_with(b".");
+    let is_visible = |name: &OsString| !name.as_encoded_bytes().starts_with(b".");
     let Some(name) = names.find(is_visible) else {
         return Ok(());
     };

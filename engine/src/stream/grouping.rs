@@ -52,7 +52,8 @@ pub(super) struct Grouping {
     written: Plan,
     emission: Emission,
     pub moment: Moment,
-    pub has_watermark: bool,
+    /// The kind and position of the key that the watermark closes.
+    time: Option<(Time, usize)>,
     /// In the order of the state's columns, which does not follow the select list.
     keys: Vec<Column>,
     calls: Vec<Named<AggregateCall>>,
@@ -76,11 +77,12 @@ impl Grouping {
             let parts: Vec<_> = call.value.exprs().map(Expr::to_string).collect();
             (&meanings[&call.column.id], parts)
         });
-        let closing = match time {
-            None => bigint(NEVER),
-            Some((time, at)) => closing_time(time, &over_batch.keys[at].column)?,
-        };
+        let time = time.and_then(|(time, at)| {
+            let is_it = |key: &Named<Expr>| key.column == over_batch.keys[at].column;
+            Some((time, keys.iter().position(is_it)?))
+        });
         let mut fresh = partial_states(&over_batch.input, &keys, &calls, moment.first_row)?;
+        let closing = closing_time(time, &fresh)?;
         let mut outputs: Vec<_> = fresh.columns().iter().map(Named::kept).collect();
         outputs.insert(outputs.len() - 1, Named::new("closes", closing));
         fresh = fresh.project(outputs).fresh_copy();
@@ -88,7 +90,7 @@ impl Grouping {
             written: written.clone(),
             emission,
             moment,
-            has_watermark: time.is_some(),
+            time,
             keys: keys.into_iter().map(|key| key.column).collect(),
             calls,
             fresh: Arc::new(View {
@@ -96,6 +98,10 @@ impl Grouping {
                 plan: fresh,
             }),
         })
+    }
+
+    pub fn has_watermark(&self) -> bool {
+        self.time.is_some()
     }
 
     /// What the state means. A checkpoint's state fits a query only if this is the same.
@@ -121,6 +127,21 @@ impl Grouping {
             |(at, column): (usize, &Column)| Field::new(format!("_{at}"), column.data_type.clone());
         let stored = columns[..columns.len() - 1].iter();
         stored.enumerate().map(field).collect()
+    }
+
+    /// Without the closing times, which follow from the keys.
+    pub fn stored_schema(&self) -> Schema {
+        let schema = self.state_schema();
+        schema[..schema.len() - 1].into()
+    }
+
+    /// The rows of state, from what was stored of them.
+    pub fn restored(&self, stored: Vec<Batch>) -> Result<Plan> {
+        let source = MemorySource::of_batches(self.stored_schema(), stored);
+        let stored = Plan::scan(Arc::new(source));
+        let closes = Named::new("closes", closing_time(self.time, &stored)?);
+        let kept = stored.columns().iter().map(Named::kept);
+        Ok(stored.project(kept.chain([closes]).collect()))
     }
 
     /// The batch's rows of state, late ones too, with one more column that counts their rows.
@@ -231,10 +252,12 @@ fn partial_states(
     Ok(input.aggregate(keys.to_vec(), partials))
 }
 
-fn closing_time(time: Time, key: &Column) -> Result<Expr> {
+/// `rows` begin with the keys.
+fn closing_time(time: Option<(Time, usize)>, rows: &Plan) -> Result<Expr> {
     let time = match time {
-        Time::Window => key.expr().field(1),
-        Time::Instant => key.expr(),
+        None => return Ok(bigint(NEVER)),
+        Some((Time::Window, key)) => rows.columns()[key].expr().field(1),
+        Some((Time::Instant, key)) => rows.columns()[key].expr(),
     };
     let micros = call("unix_micros", vec![time])?;
     Ok(Expr::new(

@@ -2,12 +2,14 @@
 //! executor.
 //!
 //! - `open` holds a query against its `checkpoint`, and settles what a crash left open.
-//! - `batch` plans, computes and commits one batch, at the times that the `trigger` sets.
+//! - `batch` cuts and plans one batch, at the times that the `trigger` sets, and `commit` runs it.
 //! - `incremental` makes a batch's plan, with `event_time` for watermarks and `grouping` for
-//!   aggregates, whose `partial` results are the `state`, and `meanings` its description.
+//!   aggregates, whose `partial` results are the `state`, and `meanings` its description. A
+//!   `segment` is a piece of that state on disk.
 
 mod batch;
 mod checkpoint;
+mod commit;
 mod event_time;
 mod grouping;
 mod incremental;
@@ -15,6 +17,7 @@ mod input;
 mod meanings;
 mod open;
 mod partial;
+mod segment;
 mod state;
 mod trigger;
 
@@ -184,9 +187,19 @@ impl Stream {
                 }
             }
             pause = trigger.pause(began, found_data);
+            if pause != Some(Duration::ZERO) {
+                self.settle()?;
+            }
             recorder.tick(&self.progress, pause.unwrap_or_default());
         }
-        Ok(())
+        self.settle()
+    }
+
+    /// Waits until the checkpoint has the last batch as done, and lets the inputs forget it.
+    fn settle(&mut self) -> Result<()> {
+        self.checkpoint.finish_settling()?;
+        let mut inputs = self.setup.inputs.iter_mut().zip(&self.record.done.inputs);
+        inputs.try_for_each(|(input, done)| input.source.release(&done.offset))
     }
 }
 

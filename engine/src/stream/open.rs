@@ -16,9 +16,31 @@ use crate::{DataFrameWriter, Output};
 impl StreamSetup {
     /// The stream's output, for a look at its plan or its lineage. It fails, with nothing changed,
     /// where [`Stream::open`] would refuse the query whatever the checkpoint holds.
+    #[doc(hidden)]
     pub fn rehearse(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
         self.first_plan(&writer)?;
         self.output(writer, "rehearsal")
+    }
+
+    /// Refuses streams of which one would take away files that another has yet to read.
+    pub fn check_side_by_side<'a>(setups: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let inputs = setups.into_iter().flat_map(|setup| &setup.inputs);
+        let read = inputs.filter_map(|it| Some((it.source.dataset()?, &it.source)));
+        let read: Vec<_> = read.collect();
+        for (cleaned, _) in read.iter().filter(|(_, it)| it.removes_what_it_reads()) {
+            let overlaps = |other| is_inside(other, cleaned) || is_inside(cleaned, other);
+            if read.iter().filter(|(other, _)| overlaps(other)).count() > 1 {
+                let message = format!(
+                    "`cleanSource` would take files from {} that another stream has yet to read",
+                    cleaned.name
+                );
+                return Err(Error::plain(message).with_help(
+                    "each stream output reads its inputs for itself: let one copy the rows, and \
+                     the others read its output",
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn first_plan(&self, writer: &DataFrameWriter) -> Result<Incremental> {
@@ -52,10 +74,6 @@ impl StreamSetup {
     fn check_places(&self, output: &Output) -> Result<()> {
         let (inputs, written) = (self.inputs.iter(), output.dataset());
         let read: Vec<_> = inputs.filter_map(|input| input.source.dataset()).collect();
-        let is_inside = |inner: &DatasetName, outer: &DatasetName| {
-            inner.namespace == outer.namespace
-                && is_listed(inner.name.as_ref(), outer.name.as_ref())
-        };
         if let Some(written) = &written
             && let Some(input) = read.iter().find(|input| is_inside(written, input))
         {
@@ -79,6 +97,10 @@ impl StreamSetup {
     }
 }
 
+fn is_inside(inner: &DatasetName, outer: &DatasetName) -> bool {
+    inner.namespace == outer.namespace && is_listed(inner.name.as_ref(), outer.name.as_ref())
+}
+
 /// Whether a listing of `folder` would come to `path`.
 fn is_listed(path: &Path, folder: &Path) -> bool {
     let is_hidden =
@@ -92,6 +114,7 @@ impl Stream {
     /// says where its rows go.
     pub fn open(mut setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
         let session = writer.frame().session().clone();
+        StreamSetup::check_side_by_side([&setup])?;
         let groupings = setup.first_plan(&writer)?.groupings;
         let checkpoint = Checkpoint::open(setup.checkpoint.as_deref())?;
         let mut record = checkpoint.read()?.unwrap_or_else(|| Record {
@@ -112,20 +135,22 @@ impl Stream {
             let outputs = [output];
             session.check(&outputs, protected, |sink| sink.recover())
         })?;
-        settle(&mut record, &*sink, &checkpoint)?;
+        decide_pending(&mut record, &*sink, &checkpoint)?;
         fit_state(&mut record, &groupings, &checkpoint)?;
         resume_inputs(&mut setup.inputs, &mut record, &checkpoint)?;
         checkpoint.sweep(&record.done)?;
         let folder = checkpoint.state_folder()?;
-        let states = record.done.states.iter();
-        let states = states.map(|files| State::load(&folder, files));
+        let states = groupings.iter().zip(&record.done.states);
+        let states =
+            states.map(|(grouping, files)| State::load(&session, grouping, &folder, files));
+        let states = session.runtime().install(|| states.collect())?;
         let progress = setup.inputs.iter().map(|input| StreamedInput {
             name: input.name.to_string(),
             ..StreamedInput::default()
         });
         let mut stream = Self {
-            states: states.collect::<Result<_>>()?,
-            has_timed_state: groupings.iter().any(|it| it.has_watermark),
+            states,
+            has_timed_state: groupings.iter().any(Grouping::has_watermark),
             progress: StreamProgress {
                 id: record.id.clone(),
                 inputs: progress.collect(),
@@ -175,7 +200,7 @@ fn fit_state(record: &mut Record, groupings: &[Grouping], checkpoint: &Checkpoin
 }
 
 /// Decides the batch that was being committed when the last run ended.
-fn settle(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
+fn decide_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
     let committed = sink.committed_epoch()?.map_or(0, |epoch| epoch + 1);
     if let Some(pending) = record.pending.take().filter(|it| it.batches == committed) {
         record.done = pending;

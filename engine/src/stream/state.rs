@@ -3,30 +3,18 @@
 //! A batch adds one segment, so it writes what it changed and not all that is held. The new segment
 //! swallows those before it that are not much larger, which keeps their number logarithmic.
 
-use std::io::Cursor;
 use std::path::Path;
 
-use arrow_buffer::ScalarBuffer;
-use arrow_ipc::reader::StreamReader;
-use arrow_ipc::writer::StreamWriter;
-use serde::{Deserialize, Serialize};
+use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use tributary_plan::*;
 
-use super::checkpoint::{damaged, write_durably};
 use super::grouping::Grouping;
+use super::segment::SegmentFile;
 use crate::Session;
-use crate::memory::batch_of;
 use crate::provenance::Run;
 
 /// A segment this small is always swallowed.
 const FEW_ROWS: usize = 4096;
-
-/// A segment as a checkpoint lists it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct SegmentFile {
-    pub name: String,
-    crc32: u32,
-}
 
 #[derive(Clone)]
 struct Segment {
@@ -42,7 +30,7 @@ struct Segment {
 pub(super) struct State(Vec<Segment>);
 
 pub(super) struct Advanced {
-    pub state: State,
+    state: State,
     /// How many rows the batch gave the grouping, and how many of those came too late.
     pub rows: i64,
     pub late_rows: u64,
@@ -51,20 +39,45 @@ pub(super) struct Advanced {
 }
 
 impl Advanced {
-    pub fn store(mut self, file: &Path, schema: &Schema) -> Result<Self> {
-        let added = std::mem::take(&mut self.added);
-        if !added.is_empty() {
-            self.state.0.push(Segment::write(file, schema, &added)?);
+    pub fn store(mut self, path: &Path, grouping: &Grouping) -> Result<State> {
+        if !self.added.is_empty() {
+            let schema = grouping.state_schema();
+            let added = self.added.drain(..).map(|it| cut_loose(it, &schema));
+            let added: Vec<_> = added.collect();
+            let file = SegmentFile::write(path, &grouping.stored_schema(), &added)?;
+            self.state.0.push(Segment::new(file, added));
         }
-        Ok(self)
+        Ok(self.state)
     }
 }
 
-fn integers(column: &Vector) -> ScalarBuffer<i64> {
-    match &column.flat().values {
+/// A copy holds only its own strings, and not the buffers that they were cut from.
+fn cut_loose(batch: Batch, schema: &Schema) -> Batch {
+    let own = |(column, field): (Vector, &Field)| match column.base().values {
+        Values::Bytes(_) | Values::List(_) | Values::Struct { .. } => {
+            let mut builder = FlatBuilder::new(&field.data_type);
+            builder.extend(&column);
+            builder.finish().into()
+        }
+        _ => column.into_flat().into(),
+    };
+    let columns = batch.columns.into_iter().zip(schema.iter()).map(own);
+    Batch::new(columns.collect(), batch.rows)
+}
+
+/// The closing times, or the counts where those follow them.
+fn last_column(batch: &Batch) -> ScalarBuffer<i64> {
+    match &batch.columns[batch.columns.len() - 1].flat().values {
         Values::I64(numbers) => numbers.clone(),
         _ => unreachable!("closing times and counts are bigints"),
     }
+}
+
+fn still_open(batch: Batch, watermark: i64) -> Batch {
+    let closes = last_column(&batch);
+    batch.filter(&BooleanBuffer::collect_bool(closes.len(), |row| {
+        closes[row] > watermark
+    }))
 }
 
 fn count_rows(batches: &[Batch]) -> usize {
@@ -72,53 +85,28 @@ fn count_rows(batches: &[Batch]) -> usize {
 }
 
 impl Segment {
-    /// The rows in memory always come from the file's bytes, so a restart changes nothing.
-    fn decode(file: SegmentFile, bytes: &[u8]) -> Result<Self> {
-        let reader = StreamReader::try_new(Cursor::new(bytes), None)?;
-        let batches: Vec<_> = reader.map(|it| batch_of(&it?)).collect::<Result<_>>()?;
-        let times = batches.iter().filter_map(|batch| batch.columns.last());
-        Ok(Self {
+    fn new(file: SegmentFile, batches: Vec<Batch>) -> Self {
+        let latest = |batch| last_column(batch).iter().copied().max();
+        Self {
             file,
             rows: count_rows(&batches),
-            closes: times
-                .filter_map(|it| integers(it).iter().copied().max())
-                .max()
-                .unwrap_or(i64::MIN),
+            closes: batches.iter().filter_map(latest).max().unwrap_or(i64::MIN),
             batches,
-        })
-    }
-
-    fn write(path: &Path, schema: &Schema, batches: &[Batch]) -> Result<Self> {
-        let arrow_schema = arrow_schema(schema);
-        let mut writer = StreamWriter::try_new(Vec::new(), &arrow_schema)?;
-        for batch in batches {
-            // A copy holds only its own strings, and not the buffers that they were cut from.
-            let copy = |(column, field): (&Vector, &Field)| {
-                let mut builder = FlatBuilder::new(&field.data_type);
-                builder.extend(column);
-                builder.finish().into()
-            };
-            let columns = batch.columns.iter().zip(schema.iter()).map(copy).collect();
-            let batch = Batch::new(columns, batch.rows);
-            writer.write(&to_record_batch(&batch, &arrow_schema)?)?;
         }
-        let bytes = writer.into_inner()?;
-        write_durably(path, &bytes)?;
-        let name = path.file_name().unwrap_or_default().display().to_string();
-        let crc32 = crc32fast::hash(&bytes);
-        Self::decode(SegmentFile { name, crc32 }, &bytes)
     }
 }
 
 impl State {
-    pub fn load(folder: &Path, files: &[SegmentFile]) -> Result<Self> {
+    pub fn load(
+        session: &Session,
+        grouping: &Grouping,
+        folder: &Path,
+        files: &[SegmentFile],
+    ) -> Result<Self> {
         let load = |file: &SegmentFile| {
-            let path = folder.join(&file.name);
-            let bytes = std::fs::read(&path).map_err(|error| damaged(&path, error))?;
-            if crc32fast::hash(&bytes) != file.crc32 {
-                return Err(damaged(&path, "its checksum is wrong"));
-            }
-            Segment::decode(file.clone(), &bytes).map_err(|error| damaged(&path, error))
+            let stored = file.read(folder, &grouping.stored_schema())?;
+            let rows = Run::new(session, &[grouping.restored(stored)?])?.batches(0)?;
+            Ok(Segment::new(file.clone(), rows))
         };
         files.iter().map(load).collect::<Result<_>>().map(Self)
     }
@@ -156,14 +144,18 @@ impl State {
             added: Vec::new(),
         };
         for mut batch in fresh {
-            let counts = integers(&batch.columns.remove(batch.columns.len() - 1));
-            let closes = integers(&batch.columns[batch.columns.len() - 1]);
-            let groups = closes.iter().zip(&counts);
-            let late = groups.clone().filter(|(at, _)| **at <= moment.closed);
-            next.late_rows += late.map(|(_, rows)| *rows as u64).sum::<u64>();
-            next.rows += counts.iter().sum::<i64>();
-            let is_kept = groups.map(|(at, rows)| *at > moment.watermark && *rows > 0);
-            added.push(batch.filter(&is_kept.collect()));
+            let counts = last_column(&batch);
+            batch.columns.pop();
+            let closes = last_column(&batch);
+            let late = closes.iter().zip(&counts);
+            let late = late.map(|(at, rows)| if *at <= moment.closed { *rows } else { 0 });
+            next.late_rows += late.sum::<i64>() as u64;
+            let rows = counts.iter().sum::<i64>();
+            next.rows += rows;
+            // Without keys there is a group even of no rows.
+            if rows > 0 {
+                added.push(still_open(batch, moment.watermark));
+            }
         }
         added.retain(|batch| batch.rows > 0);
         let segments = &mut next.state.0;
@@ -174,9 +166,7 @@ impl State {
         let (own_rows, mut rows) = (count_rows(&added), count_rows(&added));
         while let Some(last) = segments.pop_if(|last| last.rows <= FEW_ROWS.max(2 * rows)) {
             for batch in last.batches {
-                let closes = integers(&batch.columns[batch.columns.len() - 1]);
-                let is_open = closes.iter().map(|at| *at > moment.watermark);
-                rows += added.push_mut(batch.filter(&is_open.collect())).rows;
+                rows += added.push_mut(still_open(batch, moment.watermark)).rows;
             }
         }
         added.retain(|batch| batch.rows > 0);

@@ -55,6 +55,7 @@ impl Job {
             let message = "a `show` or `dq` reads streams that no one stream output reads";
             return Err(Error::plain(message));
         }
+        StreamSetup::check_side_by_side(planned.iter().map(|(_, setup, _)| setup))?;
         Ok(planned)
     }
 

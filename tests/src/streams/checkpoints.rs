@@ -113,8 +113,8 @@ fn damage_to_any_file_is_found() {
     project.run().unwrap();
     project
         .folder
-        .write("checkpoint/stream.json", r#"{"version": 2}"#);
-    assert!(project.refusal().contains("format version 2"));
+        .write("checkpoint/stream.json", r#"{"version": 3}"#);
+    assert!(project.refusal().contains("format version 3"));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Stream jobs, through the library.
 
 mod checkpoints;
+mod cleaning;
 mod cuts;
 mod queries;
 

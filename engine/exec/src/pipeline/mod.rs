@@ -64,6 +64,10 @@ impl<'a> Pipeline<'a> {
         }
     }
 
+    pub fn morsels(&self) -> usize {
+        self.segments.iter().map(|it| it.source.morsels()).sum()
+    }
+
     /// A morsel for each part, whose memory is free as soon as it has been read.
     pub fn of_parts<T: Send + 'a>(
         parts: impl IntoIterator<Item = T>,

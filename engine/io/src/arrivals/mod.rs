@@ -1,5 +1,6 @@
 //! A folder that files arrive in, as a stream. Each file is read once, oldest first.
 
+mod cleaning;
 mod taken;
 
 use std::collections::VecDeque;
@@ -7,12 +8,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use tributary_plan::{DatasetName, Error, HashSet, Result, Schema, Settings, Source};
+use tributary_plan::{DatasetName, Error, HashMap, HashSet, Result, Schema, Settings, Source};
 
 use crate::files::{self, DataFile, FolderValues, Listing, ListingOptions};
 use crate::format::Format;
 use crate::options::invalid;
 use crate::{Location, Offset, OptionReader, Options, SourceRequest, StreamSource};
+use cleaning::Cleaning;
 use taken::{Mark, Seen, Taken};
 
 /// Spark's default for `maxFileAge`: a week.
@@ -41,9 +43,11 @@ pub fn open_arrivals(
              the columns of those that are there",
         ));
     }
+    let root = Location::parse(path, settings)?;
     let mut arrivals = Arrivals {
         format,
-        root: Location::parse(path, settings)?,
+        own: StreamOptions::read(&mut OptionReader::new(&request.options), &root, settings)?,
+        root,
         options: request.options.clone(),
         declared: request.schema.clone(),
         settings: settings.clone(),
@@ -51,9 +55,10 @@ pub fn open_arrivals(
         taken: Taken::default(),
         waiting: VecDeque::new(),
         in_hand: Vec::new(),
+        to_clean: HashMap::default(),
         is_frozen: false,
     };
-    let mut listing = arrivals.list(path.contains(['*', '?', '[', '{']))?;
+    let mut listing = arrivals.list(is_pattern(path))?;
     if request.schema.is_some() {
         // One file's folders tell the partition columns.
         listing.files.truncate(1);
@@ -64,10 +69,16 @@ pub fn open_arrivals(
     Ok(Box::new(arrivals))
 }
 
+fn is_pattern(path: &str) -> bool {
+    path.contains(['*', '?', '[', '{'])
+}
+
 struct Arrivals {
     format: Format,
     root: Location,
+    /// The format's and the stream's own together.
     options: Options,
+    own: StreamOptions,
     declared: Option<Schema>,
     settings: Settings,
     schema: Schema,
@@ -76,6 +87,8 @@ struct Arrivals {
     waiting: VecDeque<(DataFile, FolderValues)>,
     /// Taken for the next batch.
     in_hand: Vec<(DataFile, FolderValues)>,
+    /// By name, each with the [`Mark::files`] that must be committed before it may go.
+    to_clean: HashMap<String, (DataFile, u64)>,
     is_frozen: bool,
 }
 
@@ -85,13 +98,13 @@ struct StreamOptions {
     most_bytes: u64,
     is_latest_first: bool,
     ignores_changes: bool,
+    cleaning: Option<Cleaning>,
     /// How long the name of a file that has gone is still known.
     seconds_remembered: i64,
 }
 
 impl StreamOptions {
-    fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
-        options.only("cleanSource", "off")?;
+    fn read(options: &mut OptionReader, root: &Location, settings: &Settings) -> Result<Self> {
         options.only("fileNameOnly", "false")?;
         options.accept(&["maxCachedFiles", "discardCachedInputRatio"]);
         let age = options.text("maxFileAge").map(|text| {
@@ -108,9 +121,10 @@ impl StreamOptions {
         Ok(Self {
             listing: ListingOptions::read(options, settings)?,
             most_files: most_files.unwrap_or(usize::MAX),
-            most_bytes: options.number("maxBytesPerTrigger")?.unwrap_or(u64::MAX),
+            most_bytes: options.size("maxBytesPerTrigger")?.unwrap_or(u64::MAX),
             is_latest_first: options.is_on("latestFirst")?,
             ignores_changes: options.is_on("ignoreChanges")?,
+            cleaning: Cleaning::read(options, root, settings)?,
             seconds_remembered: age
                 .transpose()?
                 .map_or(SECONDS_REMEMBERED, |it| it.as_secs()),
@@ -123,13 +137,8 @@ fn mark_of(offset: &Offset) -> Result<Mark> {
 }
 
 impl Arrivals {
-    fn stream_options(&self) -> Result<StreamOptions> {
-        StreamOptions::read(&mut OptionReader::new(&self.options), &self.settings)
-    }
-
     fn list(&self, may_be_missing: bool) -> Result<Listing> {
-        let options = self.stream_options()?.listing;
-        let list = || Listing::new(std::slice::from_ref(&self.root), &options);
+        let list = || Listing::new(std::slice::from_ref(&self.root), &self.own.listing);
         match (1..LISTING_ATTEMPTS).fold(list(), |listed, _| listed.or_else(|_| list())) {
             Err(error) if may_be_missing && error.class() == Some("PATH_NOT_FOUND") => {
                 Ok(Listing::default())
@@ -140,7 +149,7 @@ impl Arrivals {
 
     fn open(&self, listing: Listing) -> Result<Arc<dyn Source>> {
         let mut options = OptionReader::new(&self.options);
-        StreamOptions::read(&mut options, &self.settings)?;
+        StreamOptions::read(&mut options, &self.root, &self.settings)?;
         let (roots, declared) = (std::slice::from_ref(&self.root), self.declared.clone());
         crate::open(
             self.format,
@@ -160,24 +169,75 @@ impl Arrivals {
         below.to_string_lossy().into_owned()
     }
 
+    /// A file that an earlier run read and did not take away is noted for cleaning.
+    fn is_new(&mut self, name: &str, file: &DataFile) -> Result<bool> {
+        let Some(seen) = self.taken.files.get_mut(name) else {
+            return Ok(true);
+        };
+        if self.own.cleaning.is_none() {
+            if !self.own.ignores_changes {
+                check_is_unchanged(file, seen)?;
+            }
+            return Ok(false);
+        }
+        if self.to_clean.contains_key(name) {
+            return Ok(false);
+        }
+        let mark = self.taken.mark;
+        if (seen.bytes, seen.modified) == (file.bytes, file.modified) {
+            self.to_clean
+                .insert(name.into(), (file.clone(), mark.files));
+            return Ok(false);
+        }
+        // Only if the earlier one was taken away can this be known for another.
+        match mark.is_cleaned {
+            true => Ok(true),
+            false => Err(cleaning::changed(file)),
+        }
+    }
+
+    fn take(&mut self, count: usize) -> Result<()> {
+        let now = jiff::Timestamp::now().as_second();
+        let new: Vec<_> = self.waiting.drain(..count).collect();
+        let names: Vec<_> = new.iter().map(|(file, _)| self.name_of(file)).collect();
+        let files = || names.iter().cloned().zip(new.iter().map(|(file, _)| file));
+        let seen = files().map(|(name, file)| {
+            (
+                name,
+                Seen {
+                    bytes: file.bytes,
+                    modified: file.modified,
+                    taken: now,
+                },
+            )
+        });
+        self.taken.add(seen)?;
+        self.taken.mark.is_cleaned = self.own.cleaning.is_some();
+        if self.taken.mark.is_cleaned {
+            let due = self.taken.mark.files;
+            let to_clean = files().map(|(name, file)| (name, (file.clone(), due)));
+            self.to_clean.extend(to_clean);
+        }
+        self.in_hand.extend(new);
+        Ok(())
+    }
+
     fn look_for_new_files(&mut self) -> Result<()> {
-        let (options, listing) = (self.stream_options()?, self.list(true)?);
+        let listing = self.list(true)?;
         let (mut present, mut new) = (HashSet::default(), Vec::new());
         for (file, folders) in listing.files.into_iter().zip(listing.folders) {
             let name = self.name_of(&file);
-            match self.taken.files.get_mut(&name) {
-                None => new.push((file, folders)),
-                Some(_) if options.ignores_changes => {}
-                Some(seen) => check_is_unchanged(&file, seen)?,
+            if self.is_new(&name, &file)? {
+                new.push((file, folders));
             }
             present.insert(name);
         }
-        let oldest = jiff::Timestamp::now().as_second() - options.seconds_remembered;
+        let oldest = jiff::Timestamp::now().as_second() - self.own.seconds_remembered;
         let is_remembered =
-            |name: &String, seen: &mut Seen| seen.2 > oldest || present.contains(name);
+            |name: &String, seen: &mut Seen| seen.taken > oldest || present.contains(name);
         self.taken.files.retain(is_remembered);
         new.sort_by_key(|(file, _)| file.modified);
-        if options.is_latest_first {
+        if self.own.is_latest_first {
             new.reverse();
         }
         self.waiting = new.into();
@@ -186,7 +246,10 @@ impl Arrivals {
 }
 
 /// Spark passes over the rows that were added to a file after it was read.
-fn check_is_unchanged(file: &DataFile, Seen(bytes, modified, _): &mut Seen) -> Result<()> {
+fn check_is_unchanged(file: &DataFile, seen: &mut Seen) -> Result<()> {
+    let Seen {
+        bytes, modified, ..
+    } = seen;
     if file.bytes != *bytes {
         let message = format!(
             "{file} had {bytes} bytes when the stream read it, and now has {}",
@@ -231,28 +294,42 @@ impl StreamSource for Arrivals {
         if self.waiting.is_empty() && !self.is_frozen {
             self.look_for_new_files()?;
         }
-        let (options, mut bytes) = (self.stream_options()?, 0);
+        let (options, mut bytes) = (&self.own, 0);
         let fits = |(at, (file, _)): &(usize, &(DataFile, FolderValues))| {
             bytes += file.bytes;
             *at == 0 || *at < options.most_files && bytes <= options.most_bytes
         };
         let count = self.waiting.iter().enumerate().take_while(fits).count();
         if count > 0 {
-            let now = jiff::Timestamp::now().as_second();
-            let new: Vec<_> = self.waiting.drain(..count).collect();
-            let seen = |(file, _): &(DataFile, _)| {
-                (self.name_of(file), Seen(file.bytes, file.modified, now))
-            };
-            self.taken.add(new.iter().map(seen).collect::<Vec<_>>())?;
-            self.in_hand.extend(new);
+            self.take(count)?;
         }
         serde_json::to_value(self.taken.mark).map_err(Error::internal)
     }
 
-    fn batch(&mut self, from: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
-        self.taken.drop_log_before(mark_of(from)?);
+    fn batch(&mut self, _: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
         let (files, folders) = self.in_hand.drain(..).unzip();
         self.open(Listing { files, folders })
+    }
+
+    fn persist(&mut self) -> Result<()> {
+        self.taken.sync()
+    }
+
+    fn removes_what_it_reads(&self) -> bool {
+        self.own.cleaning.is_some()
+    }
+
+    fn release(&mut self, done: &Offset) -> Result<()> {
+        let done = mark_of(done)?;
+        self.taken.drop_log_before(done);
+        let Some(cleaning) = &self.own.cleaning else {
+            return Ok(());
+        };
+        for (name, (file, _)) in self.to_clean.extract_if(|_, (_, due)| *due <= done.files) {
+            cleaning.take_away(&file)?;
+            self.taken.files.remove(&name);
+        }
+        Ok(())
     }
 
     fn lag(&self, _: &Offset) -> u64 {

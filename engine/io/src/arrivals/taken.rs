@@ -3,7 +3,7 @@
 //! An offset holds the log's length, so what a cut run appended beyond it is dropped again.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -12,22 +12,32 @@ use tributary_plan::{Error, HashMap, Result};
 use crate::files::cannot;
 
 /// A log is not worth rewriting to lose fewer lines.
-const FEW_LINES: usize = 1000;
+const FEW_LINES: usize = 100;
 
 /// The stream's offset.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Mark {
     /// How many have been taken, ever.
     pub files: u64,
+    /// Whether the last were taken under `cleanSource`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_cleaned: bool,
     /// The log's name, length and checksum.
     log: u64,
     bytes: u64,
     crc32: u32,
 }
 
-/// Its size, when it was modified in nanoseconds since 1970, and when it was taken in seconds.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Seen(pub u64, pub i64, pub i64);
+/// A file as it was when the stream took it.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    pub bytes: u64,
+    /// In nanoseconds since 1970.
+    pub modified: i64,
+    /// In seconds since 1970.
+    pub taken: i64,
+}
 
 #[derive(Default)]
 pub(super) struct Taken {
@@ -36,10 +46,12 @@ pub(super) struct Taken {
     pub files: HashMap<String, Seen>,
     pub mark: Mark,
     lines: usize,
+    unsynced: Option<File>,
 }
 
 fn line(name: &str, seen: &Seen, out: &mut Vec<u8>) -> Result<()> {
-    serde_json::to_writer(&mut *out, &(name, seen)).map_err(Error::internal)?;
+    let entry = (name, (seen.bytes, seen.modified, seen.taken));
+    serde_json::to_writer(&mut *out, &entry).map_err(Error::internal)?;
     out.push(b'\n');
     Ok(())
 }
@@ -63,8 +75,15 @@ impl Taken {
             return Err(Error::plain(message));
         }
         for entry in serde_json::Deserializer::from_slice(&bytes).into_iter() {
-            let (name, seen) = entry.map_err(Error::internal)?;
-            taken.files.insert(name, seen);
+            let (name, (bytes, modified, at)) = entry.map_err(Error::internal)?;
+            taken.files.insert(
+                name,
+                Seen {
+                    bytes,
+                    modified,
+                    taken: at,
+                },
+            );
             taken.lines += 1;
         }
         Ok(taken)
@@ -74,7 +93,6 @@ impl Taken {
         self.folder.join(format!("files-{log}.jsonl"))
     }
 
-    /// They are on disk when this returns.
     pub fn add(&mut self, new: impl IntoIterator<Item = (String, Seen)>) -> Result<()> {
         let mut text = Vec::new();
         if self.lines > 2 * self.files.len() + FEW_LINES {
@@ -102,17 +120,22 @@ impl Taken {
         Ok(())
     }
 
-    fn append(&self, path: &Path, text: &[u8]) -> std::io::Result<()> {
+    fn append(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
         let mut file = File::options().create(true).append(true).open(path)?;
         file.set_len(self.mark.bytes)?;
         file.write_all(text)?;
-        file.sync_data()?;
         if self.mark.bytes == 0 {
             for folder in self.folder.ancestors().take(2) {
                 File::open(folder)?.sync_all()?;
             }
         }
+        self.unsynced = Some(file);
         Ok(())
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        let synced = self.unsynced.take().map_or(Ok(()), |log| log.sync_data());
+        synced.map_err(cannot("write", &self.path(self.mark.log)))
     }
 
     /// Once `committed` is, no run will read the log that came before its own.

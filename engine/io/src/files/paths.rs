@@ -28,6 +28,9 @@ pub(crate) fn absolute(path: &Path) -> PathBuf {
 /// Where a path really leads, through any links. It need not exist.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
     let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    if let Ok(real) = whole.canonicalize() {
+        return real;
+    }
     let mut real = PathBuf::new();
     for component in whole.components() {
         match component {

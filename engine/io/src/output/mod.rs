@@ -5,6 +5,7 @@
 //! target's place. For a store they are sent by [`upload`], and made to appear by [`commit`].
 
 mod commit;
+mod early_sync;
 mod encoder;
 mod guard;
 mod journal;
@@ -25,6 +26,7 @@ use tributary_plan::{
 
 use self::commit::Target;
 pub(crate) use self::commit::{WORK_FOLDER, settled_files};
+pub use self::early_sync::EarlySync;
 pub use self::encoder::TextEncoder;
 pub(crate) use self::encoder::{Encoded, Encoder, RowWriter, cannot_hold};
 pub use self::guard::check_overwrites;
@@ -239,7 +241,9 @@ impl Sink for FileSink {
             false => 0,
         };
         let mut staged = self.start((splitter, options), keep, first_number, settings)?;
-        staged.notes.push((SUCCESS.into(), String::new()));
+        if keep != Keep::InPlace || !self.place.join(SUCCESS).exists()? {
+            staged.notes.push((SUCCESS.into(), String::new()));
+        }
         Ok(Some(Box::new(staged)))
     }
 }

@@ -19,8 +19,8 @@ fn arriving_path(target: &Path) -> PathBuf {
     target.with_file_name(format!("{ARRIVING}{name}"))
 }
 
+/// All of `staging` must be on the disk.
 pub(super) fn commit(staging: &Path, target: &Path, parent: &File) -> io::Result<()> {
-    File::open(staging)?.sync_all()?;
     fs::rename(staging, arriving_path(target))?;
     parent.sync_all()?;
     finish(target)

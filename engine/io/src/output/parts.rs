@@ -4,21 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::thread::JoinHandle;
 
 use parquet::file::metadata::RowGroupMetaData;
 use tributary_plan::{ColumnStatistics, Error, FileIdentity, Result, WriteFacts};
 
-use super::{Encoded, Encoder, SinkRequest};
+use super::{EarlySync, Encoded, Encoder, SinkRequest};
 use crate::OptionReader;
 use crate::files::{self, DataFile, Listing, Location};
 
 /// A file is closed once it is this large, unless that would make more files than were asked for.
 const FULL_FILE: u64 = 512 << 20;
-/// So many bytes are sent to the disk while more are encoded.
-const BYTES_BETWEEN_SYNCS: u64 = 8 << 20;
 /// Syncs wait for the disk, which serves many at once.
 const SYNC_THREADS: usize = 16;
+/// The first of so few mostly takes the others along, and threads would only cost time.
+const FEW_SYNCS: usize = 3;
 /// Past this, numbers have more digits, and are spelled so that they still sort.
 const LAST_SHORT_NUMBER: u64 = 99_999;
 
@@ -64,8 +63,7 @@ pub(super) struct Parts {
     folders: BTreeMap<PathBuf, Vec<Part>>,
     /// The files that were closed since anyone last asked, with their sizes.
     closed: Vec<(PathBuf, u64)>,
-    unsynced_bytes: u64,
-    early_sync: Option<JoinHandle<io::Result<()>>>,
+    early_sync: EarlySync,
     is_finished: bool,
 }
 
@@ -94,8 +92,7 @@ impl Parts {
             limits,
             folders: BTreeMap::new(),
             closed: Vec::new(),
-            unsynced_bytes: 0,
-            early_sync: None,
+            early_sync: EarlySync::default(),
             is_finished: false,
         }
     }
@@ -118,7 +115,10 @@ impl Parts {
             .extend(piece.group.map(|group| (part.bytes, group)));
         part.rows += piece.rows;
         let file = part.write(&self.staging, &piece.bytes);
-        let written = file.and_then(|file| self.sync_early(file, piece.bytes.len()));
+        let written = file.and_then(|file| match self.place.store {
+            None => self.early_sync.note_write(&file, piece.bytes.len()),
+            Some(_) => Ok(()),
+        });
         written.map_err(self.place.cannot("write"))
     }
 
@@ -160,26 +160,6 @@ impl Parts {
         Ok(())
     }
 
-    /// Leaves little for [`Parts::finish`] to wait for.
-    fn sync_early(&mut self, file: File, new_bytes: usize) -> io::Result<()> {
-        self.unsynced_bytes += new_bytes as u64;
-        let is_idle = self.early_sync.as_ref().is_none_or(JoinHandle::is_finished);
-        if self.unsynced_bytes >= BYTES_BETWEEN_SYNCS && is_idle && self.place.store.is_none() {
-            self.await_early_sync()?;
-            self.unsynced_bytes = 0;
-            self.early_sync = std::thread::Builder::new()
-                .spawn(move || file.sync_data())
-                .ok();
-        }
-        Ok(())
-    }
-
-    /// The system reports a failed write to one sync only, so each one's result counts.
-    fn await_early_sync(&mut self) -> io::Result<()> {
-        let outcome = self.early_sync.take().map(JoinHandle::join);
-        outcome.and_then(Result::ok).unwrap_or(Ok(()))
-    }
-
     /// Closes all files. With `needs_a_file`, a dataset without rows gets one that tells its columns.
     pub fn finish(&mut self, encoder: &dyn Encoder, needs_a_file: bool) -> Result<WriteFacts> {
         if !self.is_finished {
@@ -217,19 +197,20 @@ impl Parts {
         self.first_number + self.folders.values().map(Vec::len).max().unwrap_or(0) as u64
     }
 
-    /// Waits until the files and their folders are on the disk.
-    pub fn sync(&mut self) -> Result<()> {
+    /// Waits until the files, these `notes` and their folders are on the disk.
+    pub fn sync(&mut self, notes: &[&str]) -> Result<()> {
         let files = self
             .folders
             .values()
             .flatten()
             .map(|part| part.path.as_path());
         let paths: BTreeSet<&Path> = files
+            .chain(notes.iter().map(Path::new))
             .flat_map(Path::ancestors)
             .chain([Path::new("")])
             .collect();
-        let paths = Vec::from_iter(paths.into_iter().map(|it| self.staging.join(it)));
-        let synced = sync_all(&paths).and_then(|()| self.await_early_sync());
+        let paths = Vec::from_iter(paths.into_iter().rev().map(|it| self.staging.join(it)));
+        let synced = sync_all(&paths).and_then(|()| self.early_sync.finish());
         synced.map_err(self.place.cannot("write"))
     }
 
@@ -276,7 +257,7 @@ pub(super) fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
             .iter()
             .try_for_each(|path| File::open(path)?.sync_all())
     };
-    if paths.len() < 2 {
+    if paths.len() <= FEW_SYNCS {
         return sync(paths);
     }
     std::thread::scope(|scope| {

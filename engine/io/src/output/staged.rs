@@ -8,7 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tributary_plan::{Batch, Chunk, Error, Result, Settings, Staged, WriteFacts};
 
 use super::journal::Entry;
-use super::parts::{Parts, sync_all};
+use super::parts::Parts;
 use super::progress::Progress;
 use super::split::{self, Splitter};
 use super::staging::{Keep, Staging};
@@ -82,17 +82,13 @@ impl StagedFiles {
         Ok(replaced)
     }
 
-    fn write_notes(&self, staging: &Staging, notes: &[(String, String)]) -> Result<()> {
-        let write = |(name, text): &(String, String)| {
-            let file = staging.path().join(name);
-            fs::write(&file, text)?;
-            match text.is_empty() {
-                true => Ok(()),
-                false => sync_all(&[file]),
-            }
-        };
+    /// Adds the hidden files to a local dataset, and waits until all of it is on the disk.
+    fn seal(&self, staging: &Staging, parts: &mut Parts, notes: &[(String, String)]) -> Result<()> {
+        let write = |(name, text): &(String, String)| fs::write(staging.path().join(name), text);
         let written = notes.iter().try_for_each(write);
-        written.map_err(self.place.cannot("write to"))
+        written.map_err(self.place.cannot("write to"))?;
+        let filled = notes.iter().filter(|(_, text)| !text.is_empty());
+        parts.sync(&Vec::from_iter(filled.map(|(name, _)| name.as_str())))
     }
 }
 
@@ -122,10 +118,9 @@ impl Staged for StagedFiles {
         let facts = written.parts.finish(&*self.encoder, self.needs_a_file)?;
         written.hand_over_whole_files()?;
         match &mut written.destination {
-            Destination::Local(staging) => {
-                self.write_notes(staging, &self.notes)?;
-                written.parts.sync()?;
-            }
+            // A stream's last note is known only at the commit, and one sync then serves all.
+            Destination::Local(_) if self.stream.is_some() => {}
+            Destination::Local(staging) => self.seal(staging, &mut written.parts, &self.notes)?,
             Destination::Store(upload) => upload.flush()?,
         }
         Ok(facts)
@@ -155,15 +150,15 @@ impl Staged for StagedFiles {
         let progress = Progress::new(epoch, written.parts.next_number(), &names);
         let progress = self.stream.iter().map(|stream| progress.note(stream));
         let progress = progress.collect::<Result<Vec<_>, Error>>()?;
+        let notes = [&progress[..], &self.notes].concat();
         match &mut written.destination {
             Destination::Local(staging) => {
-                self.write_notes(staging, &progress)?;
+                if self.stream.is_some() {
+                    self.seal(staging, &mut written.parts, &notes)?;
+                }
                 staging.commit(&replaced)
             }
-            Destination::Store(upload) => {
-                let notes = [&progress[..], &self.notes].concat();
-                upload.commit(replaced, notes)
-            }
+            Destination::Store(upload) => upload.commit(replaced, notes),
         }
     }
 }

@@ -212,8 +212,6 @@ impl Staging {
         put_back_replaced(&self.target).map_err(&failed)?;
         moving::finish(&self.target).map_err(&failed)?;
         let changed = match (self.target.exists(), self.keep) {
-            (false, Keep::InPlace) => sync_all(std::slice::from_ref(&self.path))
-                .and_then(|()| fs::rename(&self.path, &self.target)),
             (false, _) => fs::rename(&self.path, &self.target),
             (true, Keep::NothingIsThere) => return Err(already_exists(self.target.display())),
             (true, Keep::InPlace) => {

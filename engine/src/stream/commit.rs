@@ -1,0 +1,202 @@
+//! Computes a batch, and commits its output together with the checkpoint.
+//!
+//! The disk is kept busy beside the processor: the new state and the pending position are written
+//! while the output is computed, and the position is recorded as done while the next batch is.
+
+use std::mem::{replace, take};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tributary_plan::*;
+
+use super::checkpoint::{InputPosition, Position, panicked};
+use super::incremental::InputView;
+use super::state::{Advanced, State};
+use super::{MicroBatch, PlannedBatch};
+use crate::Output;
+use crate::provenance::aggregate;
+use crate::run::{Prepared, Target};
+
+/// What the batch's plan gives besides its output.
+struct Findings {
+    /// For each grouping, the batch's rows of state.
+    fresh: Vec<Mutex<Vec<Batch>>>,
+    /// For each input, the batch's latest event time.
+    latest: Mutex<Vec<Option<i64>>>,
+}
+
+/// Where the stream will stand after the batch, as the checkpoint has it pending.
+struct Next {
+    position: Position,
+    states: Vec<State>,
+    late_rows: u64,
+}
+
+impl PlannedBatch<'_> {
+    /// Computes the `checks`, as by [`PlannedBatch::rows_of`], and then the batch. If any fails,
+    /// the output does not change and the stream stays where it was.
+    pub fn commit(&mut self, checks: Vec<Output>) -> Result<()> {
+        let session = self.batch.session().clone();
+        session.runtime().install(|| {
+            let (prepared, next) = self.prepare(checks)?;
+            self.batch.advance(prepared, next)
+        })
+    }
+
+    fn prepare(&mut self, checks: Vec<Output>) -> Result<(Prepared, Next)> {
+        let groupings = self.incremental.groupings.iter();
+        let findings = Findings {
+            fresh: groupings.map(|_| Mutex::default()).collect(),
+            latest: Mutex::new(vec![None; self.batch.views.len()]),
+        };
+        let mut outputs = self.outputs(checks, &findings)?;
+        let session = self.batch.session().clone();
+        let this = Mutex::new(self);
+        std::thread::scope(|threads| {
+            let mut storing = None;
+            let prepared = session.prepare(&mut outputs, &mut || {
+                let advanced = this.lock().advanced(&findings)?;
+                let (this, latest) = (&this, take(&mut *findings.latest.lock()));
+                storing = Some(threads.spawn(move || this.lock().store(advanced, &latest)));
+                Ok(())
+            });
+            let stored = storing.and_then(|thread| thread.join().ok());
+            Ok((prepared?, stored.ok_or_else(panicked)??))
+        })
+    }
+
+    /// The checks, the findings, and last the sink.
+    fn outputs<'o>(
+        &self,
+        checks: Vec<Output<'o>>,
+        findings: &'o Findings,
+    ) -> Result<Vec<Output<'o>>> {
+        let (Self { batch, incremental }, mut outputs) = (self, checks);
+        for check in &mut outputs {
+            check.plan = incremental.over_batch(&check.plan);
+        }
+        for (grouping, fresh) in incremental.groupings.iter().zip(&findings.fresh) {
+            outputs.push(Output::of_plan(grouping.fresh(), move |rows| {
+                fresh.lock().push(rows);
+                Ok(Flow::Continue)
+            }));
+        }
+        let inputs = batch.views.iter().zip(&incremental.counted).enumerate();
+        for (input, (InputView { view, time }, counted)) in inputs {
+            let Some(time) = time.filter(|_| batch.stream.has_timed_state) else {
+                continue;
+            };
+            let own = view.plan.columns();
+            let rows = Plan::reference(view).renamed(own);
+            let max = aggregate("max", vec![own[time].expr()])?;
+            let max = rows
+                .filter(Expr::any(counted.clone()))
+                .aggregate(Vec::new(), vec![max]);
+            outputs.push(Output::of_plan(max.fresh_copy(), move |row| {
+                let latest = row.columns[0].value(0, &DataType::Timestamp);
+                findings.latest.lock()[input] = latest.as_integer();
+                Ok(Flow::Continue)
+            }));
+        }
+        let sink = Target::Sink(batch.stream.sink.clone());
+        let written = Output::new(incremental.plan.clone(), sink);
+        outputs.push(written.at(&batch.stream.setup.origin));
+        Ok(outputs)
+    }
+
+    fn advanced(&self, findings: &Findings) -> Result<Vec<Advanced>> {
+        let Self { batch, incremental } = self;
+        let groupings = incremental.groupings.iter().zip(&batch.stream.states);
+        let each = groupings.zip(&findings.fresh);
+        each.map(|((grouping, state), fresh)| {
+            state.after(batch.session(), grouping, take(&mut *fresh.lock()))
+        })
+        .collect()
+    }
+
+    /// Writes the new state, and the position that names it as pending.
+    fn store(&mut self, advanced: Vec<Advanced>, latest: &[Option<i64>]) -> Result<Next> {
+        let Self { batch, incremental } = self;
+        let (epoch, folder) = (batch.epoch(), batch.stream.checkpoint.state_folder()?);
+        let rows_grouped = advanced.iter().map(|it| it.rows).max().unwrap_or(0);
+        let late_rows = advanced.iter().map(|it| it.late_rows).sum();
+        let mut states = Vec::new();
+        for (number, (state, grouping)) in
+            advanced.into_iter().zip(&incremental.groupings).enumerate()
+        {
+            let path = folder.join(format!("{number}-{epoch}.arrow"));
+            states.push(state.store(&path, grouping)?);
+        }
+        let stream = &mut *batch.stream;
+        let inputs = stream.record.done.inputs.iter().zip(&batch.ends);
+        let inputs = inputs
+            .zip(latest)
+            .map(|((old, end), latest)| InputPosition {
+                offset: end.clone(),
+                latest: old.latest.max(*latest),
+                ..*old
+            });
+        let position = Position {
+            batches: epoch + 1,
+            inputs: inputs.collect(),
+            closed: Some(batch.moment.watermark).filter(|it| *it != i64::MIN),
+            rows_grouped: batch.moment.first_row + rows_grouped,
+            states: states.iter().map(State::files).collect(),
+        };
+        stream.settle()?;
+        let mut inputs = stream.setup.inputs.iter_mut();
+        inputs.try_for_each(|input| input.source.persist())?;
+        stream.record.pending = Some(position.clone());
+        stream.checkpoint.write(&stream.record)?;
+        Ok(Next {
+            position,
+            states,
+            late_rows,
+        })
+    }
+}
+
+impl MicroBatch<'_> {
+    fn advance(&mut self, prepared: Prepared, next: Next) -> Result<()> {
+        let written = prepared.reports.last().and_then(|it| it.written.as_ref());
+        let (rows, bytes) = written.map_or((0, 0), |facts| (facts.rows, facts.bytes));
+        let read = |source: &Option<_>| {
+            let source = source.as_ref();
+            source.map_or(0, |it| rows_read(it, &prepared.reads))
+        };
+        let read: Vec<_> = self.sources.iter().map(read).collect();
+        prepared.commit(&self.stream.session, self.epoch())?;
+
+        let stream = &mut *self.stream;
+        let before = replace(&mut stream.record.done, next.position);
+        (stream.record.pending, stream.states) = (None, next.states);
+        stream
+            .checkpoint
+            .start_settling(stream.record.clone(), before)?;
+
+        let progress = &mut stream.progress;
+        if progress.late_rows == 0 && next.late_rows > 0 {
+            let output = stream.sink.describe();
+            log::warn!("rows for {output} came after the watermark had closed their groups");
+        }
+        progress.batches += 1;
+        progress.late_rows += next.late_rows;
+        progress.rows_written += rows;
+        progress.bytes_written += bytes;
+        for (input, rows) in progress.inputs.iter_mut().zip(read) {
+            input.rows += rows;
+        }
+        stream.note_position();
+        Ok(())
+    }
+}
+
+/// By its fullest scan. A source that lineage cannot name is one that knows its size.
+fn rows_read(source: &Arc<dyn Source>, reads: &[(Arc<dyn Source>, ReadFacts)]) -> u64 {
+    let Some(dataset) = source.dataset() else {
+        return source.estimated_rows() as u64;
+    };
+    let scans = reads.iter();
+    let own = scans.filter(|(scanned, _)| scanned.dataset().as_ref() == Some(&dataset));
+    own.map(|(_, facts)| facts.rows).max().unwrap_or(0)
+}
