@@ -7,6 +7,7 @@ mod delta;
 mod delta_logs;
 mod delta_streams;
 mod hdfs;
+mod mini_program;
 mod objects;
 mod scenarios;
 mod seaweed;

@@ -1,5 +1,4 @@
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Command, Stdio};
+use std::io::Write;
 use std::time::Duration;
 
 use hdfs_mini::MiniCluster;
@@ -141,38 +140,21 @@ fn a_silent_writer_loses_its_lease() {
 }
 
 #[test]
-fn the_program_keeps_its_files_when_it_is_killed() {
+fn a_folder_keeps_the_files_for_the_next_cluster() {
     let dir = tempfile::tempdir().unwrap();
-    let command = |arguments: &[&str]| {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hdfs-mini"));
-        command.args(["--port", "0", "--block-size", "1024", "--dir"]);
-        command.arg(dir.path()).args(arguments);
-        command
+    let run = |work: &dyn Fn(&Client)| {
+        let builder = MiniCluster::builder().block_size(1024).dir(dir.path());
+        let cluster = builder.start().unwrap();
+        work(&connect(&cluster.url()));
     };
-    let refusal =
-        |arguments| String::from_utf8(command(arguments).output().unwrap().stderr).unwrap();
-    let run = |arguments, work: &dyn Fn(&Client)| {
-        let mut program = command(arguments).stdout(Stdio::piped()).spawn().unwrap();
-        let mut url = String::new();
-        BufReader::new(program.stdout.take().unwrap())
-            .read_line(&mut url)
-            .unwrap();
-        let outcome =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&connect(url.trim()))));
-        program.kill().unwrap();
-        program.wait().unwrap();
-        outcome.unwrap();
-    };
-    run(&["--datanodes", "2"][..], &|client| {
+    run(&|client| {
         put(client, "/a/kept", &noise(5000));
         put(client, "/a/gone", b"gone");
         client.delete("/a/gone", false).unwrap();
         client.rename("/a", "/b", false).unwrap();
-        assert!(refusal(&[][..]).contains("another cluster is using"));
     });
-    assert!(refusal(&["--datanodes", "1"]).contains("the blocks of 2 DataNodes"));
-    run(&[], &|client| append(client, "/b/kept", b"more"));
-    run(&[], &|client| {
+    run(&|client| append(client, "/b/kept", b"more"));
+    run(&|client| {
         assert_eq!(tree(client), ["/b", "/b/kept"]);
         assert_eq!(client.get_file_info("/b/kept").unwrap().owner, "ada");
         assert!(get(client, "/b/kept").unwrap() == [&noise(5000)[..], b"more"].concat());

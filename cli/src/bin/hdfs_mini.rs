@@ -1,4 +1,4 @@
-//! The cluster as a program.
+//! The test cluster of the crate `hdfs-mini`, as a program.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -8,7 +8,7 @@ use hdfs_mini::MiniCluster;
 
 /// Runs an HDFS cluster on 127.0.0.1 until it is ended, and prints its URL once it is ready
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "hdfs-mini", version)]
 struct Arguments {
     /// The NameNode's port; 0 takes a free one
     #[arg(long, default_value_t = 8020)]
