@@ -322,6 +322,7 @@ impl<'a> Generator<'a> {
     }
 
     fn with_subquery(&mut self, input: Query, depth: usize) -> Query {
+        const IN: usize = 1;
         let failing = std::mem::replace(&mut self.failing, Failing::Never);
         let outer = if self.choices.one_in(4) {
             &[][..]
@@ -335,9 +336,10 @@ impl<'a> Generator<'a> {
         let from_inner = format!("FROM ({})", inner.sql);
         let tested = self.choices.pick(&inner.columns);
         let not = self.choices.pick(&["", "NOT "]);
-        let (value, data_type) = match self.choices.below(4) {
+        let form = self.choices.below(4);
+        let (value, data_type) = match form {
             0 => (format!("{not}EXISTS ({})", inner.sql), Type::Boolean),
-            1 => {
+            IN => {
                 let value = self.atom(tested.data_type, &input.columns);
                 (
                     format!("{value} {not}IN (SELECT {} {from_inner})", tested.name),
@@ -362,6 +364,11 @@ impl<'a> Generator<'a> {
         };
         self.failing = failing;
         if self.choices.one_in(2) {
+            // In Spark an unknown IN is null if its optimizer finds the value null, and else false.
+            let value = match form {
+                IN => format!("coalesce({value}, false)"),
+                _ => value,
+            };
             let items = [kept(&input.columns), vec![(value, data_type)]].concat();
             return self.select(items, &format!("FROM ({})", input.sql));
         }

@@ -103,6 +103,7 @@ pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {
             let settings = call.settings;
             coerce::implicit_cast(arithmetic(call, operator)?, &T::String, settings)
         }
+        _ if call.args.iter().any(is_mixed) => Err(mixed_interval::unsupported()),
         (_, Add | Subtract, _) if a.is_datetime() && b.is_interval() => move_time(call, sign),
         (T::Date, Add | Subtract, T::TinyInt | T::SmallInt | T::Int) => {
             let sign = sign as i32;

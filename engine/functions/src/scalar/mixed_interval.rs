@@ -76,11 +76,13 @@ pub(crate) fn cast(text: Expr, settings: &Settings) -> Result<Expr> {
 fn wrapped(amounts: Expr, settings: &Settings) -> Result<Expr> {
     let call = Call::new(WRAPPER, vec![amounts], settings);
     let call = call.can_fail(true).propagates_nulls(false);
-    call.kernel(T::Struct([].into()), |_, _| {
-        let feature = "an INTERVAL without units, unless it is added to or subtracted from a time,";
-        let help = "use a type such as INTERVAL DAY, `make_ym_interval` or `make_dt_interval`";
-        Err(Error::unsupported(feature).with_help(help))
-    })
+    call.kernel(T::Struct([].into()), |_, _| Err(unsupported()))
+}
+
+pub(super) fn unsupported() -> Error {
+    let feature = "an INTERVAL without units, unless it is added to or subtracted from a time,";
+    let help = "use a type such as INTERVAL DAY, `make_ym_interval` or `make_dt_interval`";
+    Error::unsupported(feature).with_help(help)
 }
 
 pub(super) fn is_mixed(interval: &Expr) -> bool {

@@ -5,6 +5,7 @@ use tributary_plan::calendar::{self, MICROS_PER_DAY};
 use tributary_plan::{DataType as T, Error, Expr, Result};
 
 use super::interval::{shift, zone_of};
+use super::mixed_interval::{self, is_mixed};
 use crate::bind::{Call, Raw};
 use crate::coerce;
 use crate::errors::{check_list_size, datetime_overflow};
@@ -31,6 +32,9 @@ fn count_steps(start: i64, stop: i64, step: i64) -> Result<i64> {
 
 fn sequence(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
+    if call.args.iter().any(is_mixed) {
+        return Err(mixed_interval::unsupported());
+    }
     let step_type = call.args.get(2).map(|step| step.data_type().clone());
     let in_months = matches!(step_type, Some(T::YearMonthInterval(..)));
     let by_interval = step_type.as_ref().is_some_and(T::is_interval);

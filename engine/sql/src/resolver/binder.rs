@@ -226,12 +226,13 @@ impl<'r, 'a> Binder<'r, 'a> {
 
     /// Where the standard says that `IN (subquery)` is unknown, Spark says false, for `NOT IN` too.
     /// A filter drops the row either way, and is left as it is so that it can become a join.
+    /// Spark keeps to the standard for a constant null in a subquery that is not correlated.
     fn without_unknown(&self, found: Expr) -> Expr {
         let is_selected = matches!(
             self.clause,
             Clause::Select | Clause::GroupBy | Clause::OrderBy
         );
-        if !is_selected && !self.is_operand {
+        if !is_selected && !self.is_operand || self.seeks_constant_null(&found) {
             return found;
         }
         let is_certain = found.compare(Comparison::NullSafeEqual, &Expr::boolean(!self.is_negated));

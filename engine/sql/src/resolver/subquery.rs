@@ -1,5 +1,6 @@
 //! Subqueries in expressions. Their plans may read outer columns; the optimizer makes them joins.
 
+use tributary_functions::evaluate_constant;
 use tributary_plan::*;
 
 use super::Resolver;
@@ -58,5 +59,15 @@ impl Binder<'_, '_> {
         let plan = self.resolver.cast_columns(&plan, &types)?;
         let op = Op::Subquery(SubqueryKind::In, plan);
         Ok(Expr::new(op, args, DataType::Boolean))
+    }
+
+    /// Whether this is `NULL IN (subquery)`, of a subquery that reads no outer column.
+    pub fn seeks_constant_null(&self, found: &Expr) -> bool {
+        let (Op::Subquery(_, plan), [value]) = (found.op(), found.args()) else {
+            return false;
+        };
+        plan.outer_columns().is_empty()
+            && value.is_constant()
+            && evaluate_constant(value, self.settings()).is_ok_and(|value| value.is_null())
     }
 }
