@@ -11,14 +11,17 @@ use crate::{Options, SinkRequest};
 /// Opening may ask a server for a schema, but changes nothing. An option that the format does not
 /// know is an error, which [`crate::OptionReader`] gives.
 pub trait Connector: Send + Sync {
+    /// Opens a dataset for reading.
     fn source(&self, request: &SourceRequest, _settings: &Settings) -> Result<Arc<dyn Source>> {
         Err(Error::unsupported(format!("reading {}", request.format)))
     }
 
+    /// Opens a dataset for writing. Nothing is written until the sink is staged.
     fn sink(&self, request: SinkRequest, _settings: &Settings) -> Result<Arc<dyn Sink>> {
         Err(Error::unsupported(format!("writing {}", request.format)))
     }
 
+    /// Opens a dataset whose rows keep arriving.
     fn stream(
         &self,
         request: &SourceRequest,
@@ -29,11 +32,14 @@ pub trait Connector: Send + Sync {
     }
 }
 
+/// What a job, a view or a DataFrame reader asks to read.
 #[derive(Clone, Debug, Default)]
 pub struct SourceRequest {
+    /// The format's name.
     pub format: String,
     /// Besides the option `path`.
     pub paths: Vec<String>,
+    /// All that the user set.
     pub options: Options,
     /// The columns, if the user declared them.
     pub schema: Option<Schema>,
@@ -54,8 +60,10 @@ pub type Offset = serde_json::Value;
 /// Rows that keep arriving. A batch is what lies between two offsets. One that was not committed is
 /// not asked for again: the next run cuts its own, from the last committed offset.
 pub trait StreamSource: Send {
+    /// The columns of every batch.
     fn schema(&self) -> &Schema;
 
+    /// Its name in lineage.
     fn dataset(&self) -> Option<DatasetName>;
 
     /// Called once, before all else that follows. `folder` is this source's own part of the

@@ -9,6 +9,7 @@ use tributary_plan::{Error, Result};
 pub struct Options(Vec<(String, String)>);
 
 impl Options {
+    /// Replaces any earlier value of that name.
     pub fn set(&mut self, key: impl Into<String>, value: impl Into<String>) {
         let key = key.into();
         self.0
@@ -16,12 +17,14 @@ impl Options {
         self.0.push((key, value.into()));
     }
 
+    /// The value of that name, in any letter case.
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut pairs = self.iter();
         let found = pairs.find(|(known, _)| known.eq_ignore_ascii_case(key));
         found.map(|(_, value)| value)
     }
 
+    /// The names, as they were spelled, and their values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }
@@ -38,12 +41,25 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Options {
 }
 
 /// Hands out options and remembers which were asked for, so that any other can be refused.
+///
+/// ```
+/// # use tributary_io::{OptionReader, Options};
+/// let given = Options::from_iter([("PAGESIZE", "50"), ("verbos", "true")]);
+/// let mut options = OptionReader::new(&given);
+/// assert_eq!(options.number("pageSize")?, Some(50));
+/// assert!(!options.is_on("verbose")?);
+///
+/// let error = options.finish("reading logs").unwrap_err();
+/// assert!(error.to_string().contains("did you mean `verbose`"));
+/// # Ok::<(), tributary_plan::Error>(())
+/// ```
 pub struct OptionReader<'a> {
     options: &'a Options,
     known: Vec<&'static str>,
 }
 
 impl<'a> OptionReader<'a> {
+    /// It knows `path` from the start.
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
@@ -51,6 +67,7 @@ impl<'a> OptionReader<'a> {
         }
     }
 
+    /// An option as it was written.
     pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
         self.known.push(name);
         self.options.get(name)
@@ -61,14 +78,17 @@ impl<'a> OptionReader<'a> {
         self.text(name).or(self.text(alias))
     }
 
+    /// `true` or `false`, in any letter case.
     pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {
         self.choice(name, &[("true", true), ("false", false)])
     }
 
+    /// A flag whose default is false.
     pub fn is_on(&mut self, name: &'static str) -> Result<bool> {
         Ok(self.flag(name)?.unwrap_or(false))
     }
 
+    /// A whole number within the range of `T`.
     pub fn number<T: FromStr>(&mut self, name: &'static str) -> Result<Option<T>> {
         let parse = |text: &str| {
             let number = text.trim().parse();
@@ -84,6 +104,7 @@ impl<'a> OptionReader<'a> {
         self.text(name).map(parse).transpose()
     }
 
+    /// The meaning of one of these words, in any letter case.
     pub fn choice<T: Copy>(
         &mut self,
         name: &'static str,
