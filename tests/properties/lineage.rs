@@ -37,7 +37,9 @@ proptest! {
             let has_edge = |edges: &Edges| {
                 edges.keys().any(|it| lineage.inputs[it.input].0.name == table_name && *it.column == name)
             };
-            if has_edge(&lineage.rows) {
+            // A generator also repeats rows, which its own columns' edges are taken to say.
+            let may_repeat = case.query.contains("explode") && lineage.columns.iter().any(has_edge);
+            if may_repeat || has_edge(&lineage.rows) {
                 continue;
             }
             let (mut changed, mut values) = (case.clone(), Choices::new(numbers.clone()));

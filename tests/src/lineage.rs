@@ -160,6 +160,19 @@ fn edges_follow_the_rules() {
             "SELECT transform(array(a), x -> if(c = '', x, b)) AS n FROM t",
             "n: t.a TRANSFORMATION, n: t.b TRANSFORMATION, n: t.c CONDITIONAL",
         ),
+        (
+            "SELECT a FROM t LATERAL VIEW explode(split(c, 'x')) parts AS part",
+            "a: t.a IDENTITY, *: t.c JOIN",
+        ),
+        (
+            "SELECT part FROM t LATERAL VIEW explode(split(c, 'x')) parts AS part",
+            "part: t.c TRANSFORMATION",
+        ),
+        (
+            "SELECT k FROM t LATERAL VIEW stack(2, c, a, 'b', b) pairs AS k, v \
+             LATERAL VIEW explode(array(a, b)) items AS item",
+            "k: t.c TRANSFORMATION",
+        ),
         ("SELECT twice(b) AS n FROM t", "n: t.b TRANSFORMATION"),
     ];
     let fixture = Fixture::new();

@@ -79,6 +79,8 @@ pub struct Edge {
     /// Where it lies in a struct that the query built, as positions from the outside in, so that
     /// a field taken out again has its own edges alone. Arrays around the struct do not count.
     within: Vec<usize>,
+    /// It says that a generator repeats rows, and is given only if no other edge names its column.
+    is_reserve: bool,
 }
 
 /// Each edge, and whether all its paths pass through a hash, a mask or a count.
@@ -111,9 +113,14 @@ impl ColumnLineage {
             }
             own
         };
+        let columns: Vec<_> = columns.into_iter().map(split).collect();
+        let all = columns.iter().chain([&rows]).flat_map(Edges::keys);
+        let named = all.filter(|edge| !edge.is_reserve);
+        let named: HashSet<_> = named.map(|it| (it.input, it.column.clone())).collect();
+        rows.retain(|it, _| !it.is_reserve || !named.contains(&(it.input, it.column.clone())));
         Self {
             inputs: tracer.inputs,
-            columns: columns.into_iter().map(split).collect(),
+            columns,
             rows,
         }
     }
@@ -262,7 +269,7 @@ impl Tracer {
                 }
             }
             Node::Window(window) => self.window(window),
-            Node::Generate(generate) => self.generate(generate),
+            Node::Generate(generate) => self.generate(generate, rows),
             Node::SetOperation(set) => self.set_operation(set, rows),
             Node::Recursion(recursion) => self.recursion(recursion, rows),
             Node::PreviousRound(round) => {
@@ -293,6 +300,7 @@ impl Tracer {
                 path: Vec::new(),
                 kind: EdgeKind::Identity,
                 within: Vec::new(),
+                is_reserve: false,
             };
             self.columns
                 .insert(column.id, Rc::new([(edge, false)].into()));
@@ -312,9 +320,22 @@ impl Tracer {
         }
     }
 
-    fn generate(&mut self, generate: &Generate) {
+    fn generate(&mut self, generate: &Generate, rows: &mut Edges) {
         let mut list = Edges::new();
         self.follow(&generate.list, Steps::NONE.below_choice(), &mut list);
+        // What lies in a struct that the query built, or in a list that it spelled out, sets no length.
+        let is_spelled_out = matches!(generate.list.op(), Op::Call(it) if &*it.name == "array");
+        for edge in list
+            .keys()
+            .filter(|it| !is_spelled_out && it.within.is_empty())
+        {
+            let repeats = Edge {
+                kind: EdgeKind::Join,
+                is_reserve: true,
+                ..edge.clone()
+            };
+            add(rows, repeats, false);
+        }
         for (position, column) in generate.items.iter().enumerate() {
             let edges = match generate.unpack {
                 true => in_field(&list, position),
