@@ -84,6 +84,8 @@ impl Resolver<'_> {
         Relation { plan, attributes }.within_limits()
     }
 
+    /// With no condition, Spark takes a join with a generator for a `LATERAL VIEW`. So even a left
+    /// join drops the rows whose list is empty.
     pub(super) fn lateral_join(
         &mut self,
         left: &Relation,
@@ -102,7 +104,7 @@ impl Resolver<'_> {
         {
             let alias = table.alias.as_ref();
             let view = LateralView {
-                outer: *kind == JoinKind::Left,
+                outer: false,
                 function: name.clone(),
                 args: args.clone(),
                 alias: alias.map(|alias| alias.name.clone()),
@@ -111,7 +113,20 @@ impl Resolver<'_> {
             return self.lateral_view(left, &view, origin);
         }
         let right = self.inside(left.attributes.clone(), |resolver| resolver.table(table))?;
+        let is_view = matches!(criteria, JoinCriteria::None) && is_bare_generator(&right.plan);
+        let kind = if is_view { &JoinKind::Inner } else { kind };
         self.join(left, kind, &right, criteria, origin)
+    }
+}
+
+/// Whether it only selects from a generator, as `SELECT explode(list)` does.
+fn is_bare_generator(plan: &Plan) -> bool {
+    match plan.node() {
+        Node::Project(project) => is_bare_generator(&project.input),
+        Node::Generate(generate) => {
+            matches!(generate.input.node(), Node::Values(values) if values.columns.is_empty())
+        }
+        _ => false,
     }
 }
 

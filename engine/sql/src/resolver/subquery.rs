@@ -66,8 +66,17 @@ impl Binder<'_, '_> {
         let (Op::Subquery(_, plan), [value]) = (found.op(), found.args()) else {
             return false;
         };
-        plan.outer_columns().is_empty()
-            && value.is_constant()
-            && evaluate_constant(value, self.settings()).is_ok_and(|value| value.is_null())
+        plan.outer_columns().is_empty() && self.is_always_null(value)
+    }
+
+    fn is_always_null(&self, value: &Expr) -> bool {
+        if value.is_constant() {
+            return evaluate_constant(value, self.settings()).is_ok_and(|value| value.is_null());
+        }
+        let propagates_nulls = match value.op() {
+            Op::Call(function) => function.propagates_nulls,
+            op => matches!(op, Op::Cast(_)),
+        };
+        propagates_nulls && value.args().iter().any(|arg| self.is_always_null(arg))
     }
 }
