@@ -145,6 +145,10 @@ struct Translator<'a> {
     /// The flags outside each open group.
     outer: Vec<Flags>,
     class_depth: usize,
+    /// Where the outermost open class starts in `out`.
+    class_start: usize,
+    /// Whether that class names a letter whose case must be kept.
+    class_keeps_case: bool,
     end_of_text: &'a str,
     has_end: bool,
     backtracks: bool,
@@ -158,6 +162,8 @@ impl<'a> Translator<'a> {
             flags: Flags::default(),
             outer: Vec::new(),
             class_depth: 0,
+            class_start: 0,
+            class_keeps_case: false,
             end_of_text,
             has_end: false,
             backtracks: false,
@@ -172,6 +178,9 @@ impl<'a> Translator<'a> {
         match next {
             '\\' => self.escape(),
             '[' => {
+                if self.class_depth == 0 {
+                    self.class_start = self.out.len();
+                }
                 self.class_depth += 1;
                 self.out.push('[');
                 self.out.extend(self.rest.next_if_eq(&'^'));
@@ -185,6 +194,11 @@ impl<'a> Translator<'a> {
             ']' if self.class_depth > 0 => {
                 self.class_depth -= 1;
                 self.out.push(']');
+                if self.class_depth == 0 && std::mem::take(&mut self.class_keeps_case) {
+                    let class = self.out.split_off(self.class_start);
+                    let (ascii, others) = (r"[\x00-\x7f]", r"[^\x00-\x7f]");
+                    self.out += &format!("(?:[{class}&&{ascii}]|(?-i:[{class}&&{others}]))");
+                }
             }
             '-' if self.class_depth > 0 && self.out.ends_with('-') => self.literal('-'),
             '-' | '&' if self.class_depth > 0 => self.out.push(next),
@@ -216,6 +230,7 @@ impl<'a> Translator<'a> {
         let code = format!(r"\x{{{:x}}}", u32::from(literal));
         // Unless told otherwise, Java ignores the case of ASCII letters alone.
         let keeps_case = self.flags.ignores_case && !self.flags.unicode_case && !literal.is_ascii();
+        self.class_keeps_case |= keeps_case && self.class_depth > 0;
         match keeps_case && self.class_depth == 0 {
             true => self.out += &format!("(?-i:{code})"),
             false => self.out += &code,
