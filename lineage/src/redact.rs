@@ -61,6 +61,13 @@ static URL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// The start of a call that takes a key, and what tells where that call ends.
+static CIPHER: LazyLock<Regex> = LazyLock::new(|| {
+    let call = r"(?<call>(?i-u:aes_(?:en|de)crypt)\s*\()";
+    let pattern = format!(r"{call}|(?<value>{QUOTED})|[()]|`[^`]*`|--[^\n]*|/\*(?s:.)*?\*/");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
 /// Knows which names suggest a secret.
 #[derive(Clone, Debug, Default)]
 pub struct Redactor {
@@ -79,7 +86,7 @@ impl Redactor {
         has_secret_word(name) || self.more_names.as_ref().is_some_and(|it| it.is_match(name))
     }
 
-    /// Without the value that follows a secret's name, and a URL's credentials and parameters.
+    /// Without the value that follows a secret's name, a cipher's key, and a URL's credentials and parameters.
     pub fn redact(&self, text: &str) -> String {
         let mut text = Cow::Borrowed(text);
         // Most runs have nothing to hide, and need not pay for compiling a pattern.
@@ -90,6 +97,9 @@ impl Redactor {
                 .replace_all(&redacted, setting)
                 .into_owned()
                 .into();
+        }
+        if text.to_ascii_lowercase().contains("aes_") {
+            text = without_cipher_keys(&text).into();
         }
         match text.contains("://") {
             true => URL.replace_all(&text, "$1$3").into_owned(),
@@ -132,6 +142,25 @@ impl Redactor {
         let name = name.trim_matches(|c: char| !c.is_alphanumeric());
         self.suggests_secret(name) && !is_placeholder(value)
     }
+}
+
+/// Any string in a call of `aes_encrypt` or `aes_decrypt` may be its key, or a part of it.
+fn without_cipher_keys(text: &str) -> String {
+    let mut depth = 0;
+    let hide = |found: &Captures| {
+        match &found[0] {
+            _ if found.name("call").is_some() => depth += 1,
+            _ if depth == 0 => {}
+            "(" => depth += 1,
+            ")" => depth -= 1,
+            value if found.name("value").is_some() && !is_placeholder(value) => {
+                return format!("'{REDACTED}'");
+            }
+            _ => {}
+        }
+        found[0].to_owned()
+    };
+    CIPHER.replace_all(text, hide).into_owned()
 }
 
 fn has_secret_word(text: &str) -> bool {
@@ -180,6 +209,10 @@ mod tests {
             (
                 "OPTIONS (port 1, passwd 4711) WHERE tokens = 2, token#3 = 't'",
                 "OPTIONS (port 1, passwd '#') WHERE tokens = 2, token#3 = '#'",
+            ),
+            (
+                "-- it's\nAES_Encrypt(trim(a), unhex('0f)'), '${K}') = 'x', aes_decrypt(b, 'k')",
+                "-- it's\nAES_Encrypt(trim(a), unhex('#'), '${K}') = 'x', aes_decrypt(b, '#')",
             ),
             ("SET my.secret=a b; SET n=1", "SET my.secret='#'; SET n=1"),
             (
