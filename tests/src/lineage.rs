@@ -173,6 +173,11 @@ fn edges_follow_the_rules() {
              LATERAL VIEW explode(array(a, b)) items AS item",
             "k: t.c TRANSFORMATION",
         ),
+        (
+            "SELECT pair.x FROM (SELECT array(a) AS x, split(c, 'x') AS y FROM t) \
+             LATERAL VIEW explode(arrays_zip(x, y)) pairs AS pair",
+            "x: t.a TRANSFORMATION, *: t.c JOIN",
+        ),
         ("SELECT twice(b) AS n FROM t", "n: t.b TRANSFORMATION"),
     ];
     let fixture = Fixture::new();

@@ -1,6 +1,6 @@
 //! The edges of an expression, from those of the columns that it reads.
 
-use super::{Steps, Tracer, add, in_field};
+use super::{LENGTH, Steps, Tracer, add, in_field};
 use crate::*;
 
 impl Tracer {
@@ -80,7 +80,13 @@ impl Tracer {
                 let values = args.iter().skip(1).step_by(2);
                 chosen.extend(edges, &self.built_struct(values.enumerate()));
             }
-            ("arrays_zip", _) => chosen.extend(edges, &self.built_struct(args.iter().enumerate())),
+            ("arrays_zip", _) => {
+                let lengths = args.iter().map(|list| (LENGTH, list));
+                chosen.extend(
+                    edges,
+                    &self.built_struct(args.iter().enumerate().chain(lengths)),
+                );
+            }
             // A map's entries are structs of a key and a value.
             ("map", _) => chosen.extend(
                 edges,

@@ -83,6 +83,9 @@ pub struct Edge {
     is_reserve: bool,
 }
 
+/// In place of a field's position, for what sets the length of an array of structs.
+const LENGTH: usize = usize::MAX;
+
 /// Each edge, and whether all its paths pass through a hash, a mask or a count.
 pub type Edges = BTreeMap<Edge, bool>;
 
@@ -325,10 +328,8 @@ impl Tracer {
         self.follow(&generate.list, Steps::NONE.below_choice(), &mut list);
         // What lies in a struct that the query built, or in a list that it spelled out, sets no length.
         let is_spelled_out = matches!(generate.list.op(), Op::Call(it) if &*it.name == "array");
-        for edge in list
-            .keys()
-            .filter(|it| !is_spelled_out && it.within.is_empty())
-        {
+        let sets_length = |edge: &&Edge| matches!(edge.within[..], [] | [LENGTH]);
+        for edge in list.keys().filter(|it| !is_spelled_out && sets_length(it)) {
             let repeats = Edge {
                 kind: EdgeKind::Join,
                 is_reserve: true,
