@@ -4,7 +4,7 @@ use tributary_plan::{Result, Settings};
 
 use super::dialect::Dialect;
 use super::record::{Parsed, Record};
-use super::spelling::Sample;
+use super::spelling::{Row, Sample};
 use crate::files::DataFile;
 use crate::text::{Excerpt, TextFile};
 use crate::{OptionReader, Options};
@@ -38,6 +38,10 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
         let sample = Sample::new(file, header, rows.collect(), settings);
         sample.guess_spellings(separator, &mut options)?;
         sample.warn_of_doubtful_rows(&options)?;
+        let tail = text.tail(SAMPLE_BYTES)?;
+        if let Some(last) = tail.and_then(|tail| records(&tail, &dialect).last()) {
+            sample.warn_of_totals(&last);
+        }
     }
     Ok(options)
 }
@@ -57,7 +61,7 @@ fn set_trimming(head: &Excerpt, separator: u8, options: &mut Options) {
 }
 
 /// The fields of each whole record.
-fn records(head: &Excerpt, dialect: &Dialect) -> impl Iterator<Item = Vec<Vec<u8>>> {
+fn records(head: &Excerpt, dialect: &Dialect) -> impl Iterator<Item = Row> {
     let (mut record, mut at) = (Record::default(), 0);
     std::iter::from_fn(move || {
         while at < head.len {

@@ -26,7 +26,10 @@ const DATE_FORMATS: [Spelling; 8] = [
     ("d MMM yyyy", b' '),
 ];
 
-type Row = Vec<Vec<u8>>;
+/// What spreadsheets call a row of totals.
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
+
+pub(super) type Row = Vec<Vec<u8>>;
 
 /// The first rows of a file.
 pub(super) struct Sample<'a> {
@@ -115,7 +118,42 @@ impl<'a> Sample<'a> {
                  a view or a job can set `header` to false"
             );
         }
+        if self.has_second_header(&format) {
+            log::warn!(
+                "{file}: the line below the header looks like more of it, such as units, \
+                 but is read as a row, so every column is a STRING"
+            );
+        }
         Ok(())
+    }
+
+    /// Whether the first row alone keeps every column that could have a type from having one.
+    fn has_second_header(&self, format: &ValueFormat) -> bool {
+        let [_, below @ ..] = &self.rows[..] else {
+            return false;
+        };
+        let has_types = |rows| {
+            (0..self.header.len()).any(|at| shape(rows, at, format).data_type() != DataType::String)
+        };
+        below.len() > 1 && has_types(below) && !has_types(&self.rows)
+    }
+
+    /// For the file's last row, if it alone has a label such as `Total`.
+    pub fn warn_of_totals(&self, last: &Row) {
+        let is_label = |cell: &Vec<u8>| {
+            let cell = cell.strip_suffix(b":").unwrap_or(cell).trim_ascii();
+            TOTALS
+                .iter()
+                .any(|it| it.as_bytes().eq_ignore_ascii_case(cell))
+        };
+        let mut others = self.rows.iter().filter(|row| *row != last);
+        if last.len() > 1
+            && last.iter().any(is_label)
+            && !others.any(|row| row.iter().any(is_label))
+        {
+            let file = self.file;
+            log::warn!("{file}: the last line looks like totals, but is read as a row");
+        }
     }
 
     /// Whether all these columns are also numbers if `1,234` is above a thousand.
@@ -154,17 +192,20 @@ impl<'a> Sample<'a> {
     }
 
     fn shape(&self, column: usize, format: &ValueFormat) -> Shape {
-        let mut shape = Shape::default();
-        let mut values = self
-            .rows
-            .iter()
-            .map(|row| &row[column])
-            .filter(|it| !it.is_empty());
-        while let Some(value) = values.next().filter(|_| !shape.is_text()) {
-            shape.observe(value, format);
-        }
-        shape
+        shape(&self.rows, column, format)
     }
+}
+
+fn shape(rows: &[Row], column: usize, format: &ValueFormat) -> Shape {
+    let mut shape = Shape::default();
+    let mut values = rows
+        .iter()
+        .map(|row| &row[column])
+        .filter(|it| !it.is_empty());
+    while let Some(value) = values.next().filter(|_| !shape.is_text()) {
+        shape.observe(value, format);
+    }
+    shape
 }
 
 impl Reading {

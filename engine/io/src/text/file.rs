@@ -198,6 +198,16 @@ impl TextFile {
         self.input(offset)?.excerpt(self, offset, bytes)
     }
 
+    /// The last bytes, which may start inside a record. `None` if more would have to be read.
+    pub fn tail(&self, bytes: usize) -> Result<Option<Excerpt>> {
+        let offset = match self.is_plain() {
+            true => self.file.bytes.saturating_sub(bytes as u64),
+            false => 0,
+        };
+        let excerpt = self.excerpt(offset.max(self.start), bytes + 1)?;
+        Ok(excerpt.is_last.then_some(excerpt))
+    }
+
     /// Hands `read` the text of the records that start in `range`, and gives where they end.
     ///
     /// `read` says how many bytes of whole records it took. If none, it gets a longer excerpt.
