@@ -48,6 +48,18 @@ struct AvroFile {
     first_sync: u64,
 }
 
+/// With `ignoreExtension` false, Spark leaves out the files that are not named `.avro`.
+fn check_extensions(files: &[DataFile]) -> Result<()> {
+    let is_avro = |file: &DataFile| file.path().extension().is_some_and(|it| it == "avro");
+    match files.iter().find(|file| !is_avro(file)) {
+        Some(file) => Err(
+            Error::unsupported(format!("leaving out {file} by `ignoreExtension`"))
+                .with_help("set `pathGlobFilter` to `*.avro`"),
+        ),
+        None => Ok(()),
+    }
+}
+
 impl AvroTable {
     pub fn open(mut opening: Opening) -> Result<Self> {
         let (options, settings) = (&mut opening.options, opening.settings);
@@ -55,7 +67,9 @@ impl AvroTable {
         let reader = options.text("avroSchema").map(Node::parse).transpose()?;
         options.only("positionalFieldMatching", "false")?;
         options.only("enableStableIdentifiersForUnionType", "false")?;
-        options.accept(&["ignoreExtension"]);
+        if options.flag("ignoreExtension")? == Some(false) {
+            check_extensions(&opening.files)?;
+        }
         opening.finish_options(Format::Avro)?;
         let (files, mut declared) = (opening.files, opening.declared);
         if let Some(reader) = &reader {

@@ -91,6 +91,17 @@ fn a_file_that_is_cut_short_is_an_error() {
 }
 
 #[test]
+fn a_file_that_its_extension_would_leave_out_is_not_read() {
+    let (folder, schema) = (Folder::new(), parse_schema("a INT").unwrap());
+    let chunks = [vec![batch(&schema, &[vec![Value::Integer(1)]])]];
+    let facts = write(folder.request("avro", "t", &[]), &schema, &chunks).unwrap();
+    let read = || folder.show(folder.open("avro", "t", &[("ignoreExtension", "false")], ""));
+    assert_eq!(read(), "a int\n1");
+    folder.put("t/copy.bak", std::fs::read(&facts.files[0].path).unwrap());
+    assert_says(&read(), &["copy.bak", "ignoreExtension"]);
+}
+
+#[test]
 fn a_readers_schema_gives_defaults_and_new_names() {
     let (folder, schema) = (
         Folder::new(),
