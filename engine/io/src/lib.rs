@@ -45,6 +45,7 @@ pub use not_null::NotNull;
 pub use options::{OptionReader, Options};
 pub use output::{EarlySync, Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
 use scan::{FileSource, Table};
+pub use spark::{type_json, type_name};
 #[cfg(feature = "cloud")]
 pub use store::runtime_handle;
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
+use tributary_io::type_json;
 use tributary_lineage::{Redactor, RunEvent};
 use tributary_plan::*;
 
-use super::spark_types::{capitalized, class_name, type_json};
+use super::spark_types::{capitalized, class_name};
 use crate::Output;
 
 pub(super) const TARGET: &str = "tributary::lineage";

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
-use tributary_io::logged::{type_json, widens};
+use tributary_io::logged::widens;
+use tributary_io::type_json;
 use tributary_plan::{DataType, Error, Field, HashSet, Result, Schema};
 
 use super::actions::Metadata;

@@ -9,7 +9,6 @@ use tributary_plan::{ColumnStatistics, Result, Schema, Settings, Source, Value};
 
 pub use crate::output::{NewFile, NewFiles, check_holds_no_other_data};
 pub use crate::scan::widens;
-pub use crate::spark::type_json;
 
 use crate::Location;
 use crate::files::{DataFile, Partitions};

@@ -28,19 +28,14 @@ pub fn check_overwrites(
     let outputs: Vec<_> = outputs
         .map(|(path, mode)| (resolve(&path), path, mode))
         .collect();
-    for (index, (target, shown, mode)) in outputs.iter().enumerate() {
-        for (other_index, (other, other_shown, other_mode)) in outputs.iter().enumerate() {
-            let both_append = (*mode, *other_mode) == (SaveMode::Append, SaveMode::Append);
-            if other_index != index
-                && other.starts_with(target)
-                && !(other == target && both_append)
-            {
-                return Err(holds(
-                    shown.display(),
-                    format!("another output, {}", other_shown.display()),
-                ));
-            }
-        }
+    let places = outputs
+        .iter()
+        .map(|(target, _, mode)| (target.clone(), *mode));
+    if let Some((outer, inner)) = find_nested(&Vec::from_iter(places)) {
+        let other = format!("another output, {}", outputs[inner].1.display());
+        return Err(holds(outputs[outer].1.display(), other));
+    }
+    for (target, shown, mode) in &outputs {
         if *mode != SaveMode::Overwrite {
             continue;
         }
@@ -70,25 +65,31 @@ fn check_overwrites_in_stores(sinks: &[Arc<dyn Sink>], inputs: &[DatasetName]) -
     let path = |dataset: &DatasetName| Path::new("/").join(&dataset.name);
     let outputs = sinks.iter().map(|sink| (sink.dataset(), sink.mode()));
     let outputs = Vec::from_iter(outputs.filter(|(it, _)| is_store(&it.namespace)));
-    for (index, (output, mode)) in outputs.iter().enumerate() {
-        let (target, is_beside) = (path(output), |it: &DatasetName| {
-            it.namespace == output.namespace
-        });
-        for (other_index, (other, other_mode)) in outputs.iter().enumerate() {
-            let both_append = (*mode, *other_mode) == (SaveMode::Append, SaveMode::Append);
-            let is_inside = is_beside(other) && path(other).starts_with(&target);
-            if other_index != index && is_inside && !(path(other) == target && both_append) {
-                let other = format!("another output, {}", other.url());
-                return Err(holds(output.url(), other));
-            }
-        }
-        for input in inputs.iter().filter(|_| *mode == SaveMode::Overwrite) {
-            if is_beside(input) && may_lie_below(&path(input), &target)? {
+    let place = |it: &DatasetName| Path::new(&it.namespace).join(it.name.trim_start_matches('/'));
+    let places = outputs.iter().map(|(output, mode)| (place(output), *mode));
+    if let Some((outer, inner)) = find_nested(&Vec::from_iter(places)) {
+        let other = format!("another output, {}", outputs[inner].0.url());
+        return Err(holds(outputs[outer].0.url(), other));
+    }
+    for (output, _) in outputs.iter().filter(|it| it.1 == SaveMode::Overwrite) {
+        for input in inputs.iter().filter(|it| it.namespace == output.namespace) {
+            if may_lie_below(&path(input), &path(output))? {
                 return Err(holds(output.url(), format!("the input {}", input.url())));
             }
         }
     }
     Ok(())
+}
+
+/// The positions of an output, and of another that lies in it. Two may append to one folder.
+fn find_nested(outputs: &[(PathBuf, SaveMode)]) -> Option<(usize, usize)> {
+    let all = 0..outputs.len();
+    let mut pairs = all.clone().flat_map(|a| all.clone().map(move |b| (a, b)));
+    pairs.find(|&(a, b)| {
+        let ((outer, outer_mode), (inner, inner_mode)) = (&outputs[a], &outputs[b]);
+        let both_append = [*outer_mode, *inner_mode] == [SaveMode::Append; 2];
+        a != b && inner.starts_with(outer) && !(inner == outer && both_append)
+    })
 }
 
 /// Whether a file, or the link that it is, would go with the folder.

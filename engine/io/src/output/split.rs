@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use jiff::tz::TimeZone;
 use tributary_plan::text::format_value;
-use tributary_plan::{Batch, DataType, Error, HashMap, Result, Schema, Settings, Value, Vector};
+use tributary_plan::{
+    Batch, DataType, Error, Field, HashMap, Result, Schema, Settings, Value, Vector,
+};
 
 use super::cannot_hold;
 use crate::files::partition_folder;
@@ -59,7 +61,7 @@ impl Splitter {
 
     /// The folder for these values of the first keys.
     pub fn folder_of(&self, values: &[Value]) -> PathBuf {
-        let column = |(position, field): (usize, &tributary_plan::Field)| {
+        let column = |(position, field): (usize, &Field)| {
             let mut given = self.keys.iter().zip(values);
             let value = given.find(|(key, _)| **key == position);
             Vector::constant(value.map_or(&Value::Null, |it| it.1), &field.data_type, 1)
@@ -93,34 +95,11 @@ impl Splitter {
         if !self.is_partitioned() {
             return vec![(PathBuf::new(), batches.to_vec())];
         }
-        // Folders form a tree, numbered from the root's 0. A row goes down it, a column at a time.
-        let mut folders = vec![(PathBuf::new(), Vec::new())];
-        let mut children: HashMap<(usize, Value), usize> = HashMap::default();
+        let mut tree = FolderTree::new(&self.zone);
         for batch in batches {
-            let mut homes = vec![0; batch.rows];
+            let mut homes = vec![FolderTree::ROOT; batch.rows];
             for &key in &self.keys {
-                let (column, field) = (&batch.columns[key], &self.schema[key]);
-                let mut known: HashMap<(usize, u128), usize> = HashMap::default();
-                for (row, home) in homes.iter_mut().enumerate() {
-                    let parent = *home;
-                    *home = *known
-                        .entry((parent, identity(column, row)))
-                        .or_insert_with(|| {
-                            let value = match column.value(row, &field.data_type) {
-                                Value::String(text) if text.is_empty() => Value::Null,
-                                value => value,
-                            };
-                            *children
-                                .entry((parent, value))
-                                .or_insert_with_key(|(_, value)| {
-                                    let text = (!value.is_null())
-                                        .then(|| format_value(value, &field.data_type, &self.zone));
-                                    let name = partition_folder(&field.name, text.as_deref());
-                                    folders.push((folders[parent].0.join(name), Vec::new()));
-                                    folders.len() - 1
-                                })
-                        });
-                }
+                tree.descend(&mut homes, &batch.columns[key], &self.schema[key]);
             }
             let mut rows: HashMap<usize, Vec<u32>> = HashMap::default();
             for (row, home) in homes.into_iter().enumerate() {
@@ -128,11 +107,56 @@ impl Splitter {
             }
             let stored = batch.project(&self.stored);
             for (home, rows) in rows {
-                folders[home].1.push(stored.select(&rows.into()));
+                tree.folders[home].1.push(stored.select(&rows.into()));
             }
         }
-        folders.retain(|(_, batches)| !batches.is_empty());
-        folders
+        tree.folders.retain(|(_, batches)| !batches.is_empty());
+        tree.folders
+    }
+}
+
+/// Partition folders, numbered as they are met. A row goes down the tree, a column at a time.
+struct FolderTree<'a> {
+    folders: Vec<(PathBuf, Vec<Batch>)>,
+    children: HashMap<(usize, Value), usize>,
+    zone: &'a TimeZone,
+}
+
+impl<'a> FolderTree<'a> {
+    const ROOT: usize = 0;
+
+    fn new(zone: &'a TimeZone) -> Self {
+        Self {
+            folders: vec![(PathBuf::new(), Vec::new())],
+            children: HashMap::default(),
+            zone,
+        }
+    }
+
+    /// Moves each row from its folder into the one for its value in the column.
+    fn descend(&mut self, homes: &mut [usize], column: &Vector, field: &Field) {
+        let mut known: HashMap<(usize, u128), usize> = HashMap::default();
+        for (row, home) in homes.iter_mut().enumerate() {
+            let find = || self.child(*home, column.value(row, &field.data_type), field);
+            *home = *known
+                .entry((*home, identity(column, row)))
+                .or_insert_with(find);
+        }
+    }
+
+    fn child(&mut self, parent: usize, value: Value, field: &Field) -> usize {
+        let value = match value {
+            Value::String(text) if text.is_empty() => Value::Null,
+            value => value,
+        };
+        let child = self.children.entry((parent, value));
+        *child.or_insert_with_key(|(_, value)| {
+            let text = (!value.is_null()).then(|| format_value(value, &field.data_type, self.zone));
+            let name = partition_folder(&field.name, text.as_deref());
+            let path = self.folders[parent].0.join(name);
+            self.folders.push((path, Vec::new()));
+            self.folders.len() - 1
+        })
     }
 }
 
