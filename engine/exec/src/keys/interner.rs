@@ -8,6 +8,9 @@ use super::ABSENT;
 use super::hash::hash_string;
 use super::slots::Slots;
 
+/// Fewer stay in the caches by themselves.
+const LEAST_BYTES_TO_WARM: usize = 4 << 20;
+
 #[derive(Default)]
 pub(super) struct Interner {
     slots: Slots,
@@ -32,7 +35,7 @@ impl Interner {
         let mut numbers = Vec::with_capacity(rows.len());
         for_each_stride(source, rows, |rows, hashes| {
             self.slots.reserve(self.len() + rows.len());
-            self.slots.warm(hashes);
+            self.warm(hashes);
             for (&row, &hash) in rows.iter().zip(hashes) {
                 let (view, next) = (&source.views[row as usize], self.len() as u32);
                 let is_key = |known| self.strings.equals(known, source, view);
@@ -50,7 +53,7 @@ impl Interner {
     pub fn find(&self, source: &Strings, rows: &[u32]) -> Vec<u32> {
         let mut numbers = Vec::with_capacity(rows.len());
         for_each_stride(source, rows, |rows, hashes| {
-            self.slots.warm(hashes);
+            self.warm(hashes);
             numbers.extend(rows.iter().zip(hashes).map(|(&row, &hash)| {
                 let view = &source.views[row as usize];
                 self.slots
@@ -58,6 +61,16 @@ impl Interner {
             }));
         });
         numbers
+    }
+
+    /// A lookup reads a slot, a view and a string, each found through the one before.
+    fn warm(&self, hashes: &[u64]) {
+        self.slots.warm(hashes);
+        if self.strings.bytes() >= LEAST_BYTES_TO_WARM {
+            let likely = hashes.iter().map(|hash| self.slots.find(*hash, |_| true));
+            self.strings
+                .warm(&Vec::from_iter(likely.filter(|it| *it != ABSENT)));
+        }
     }
 }
 
@@ -125,5 +138,34 @@ impl Memo {
             self.numbers[code as usize] = number;
         }
         recall(&self.numbers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_too_many_for_the_caches_keep_their_numbers() {
+        const KNOWN: u32 = 100_000;
+        let mut strings = StringsBuilder::default();
+        for number in 0..2 * KNOWN as usize {
+            let width = number % 80;
+            strings.push(format!("{number:width$}").as_bytes());
+        }
+        let (strings, rows) = (strings.finish(), Vec::from_iter(0..2 * KNOWN));
+        let (known, unknown) = rows.split_at(KNOWN as usize);
+        let mut interner = Interner::default();
+        for _ in 0..2 {
+            assert_eq!(interner.add(&strings, known), known);
+        }
+        assert!(interner.strings.bytes() >= LEAST_BYTES_TO_WARM);
+        assert_eq!(interner.find(&strings, known), known);
+        assert!(
+            interner
+                .find(&strings, unknown)
+                .iter()
+                .all(|it| *it == ABSENT)
+        );
     }
 }

@@ -188,9 +188,24 @@ impl StringsBuilder {
         if len <= StringView::MAX_INLINE || own as u64 != *view as u64 {
             return own == *view;
         }
-        let buffer = self.full.get((own >> 64) as u32 as usize);
+        self.stored(own) == source.resolve(view)
+    }
+
+    /// Touches the rows' views and then their bytes, so that the cache misses of each overlap.
+    pub fn warm(&self, rows: &[u32]) {
+        let views: Vec<u128> = rows.iter().map(|row| self.views[*row as usize]).collect();
+        let is_long = |view: &u128| StringView::len(*view) > StringView::MAX_INLINE;
+        let values = views.into_iter().filter(is_long).map(|it| self.stored(it));
+        let ends = values.map(|value| value[0] ^ value[value.len() - 1]);
+        std::hint::black_box(ends.fold(0, u8::wrapping_add));
+    }
+
+    /// The value of one of its own views that is not inline.
+    #[inline(always)]
+    fn stored(&self, view: u128) -> &[u8] {
+        let buffer = self.full.get((view >> 64) as u32 as usize);
         let buffer = buffer.map_or(&self.current[..], Buffer::as_slice);
-        buffer[(own >> 96) as usize..][..len] == *source.resolve(view)
+        &buffer[(view >> 96) as usize..][..StringView::len(view)]
     }
 
     #[inline]
