@@ -242,6 +242,7 @@ impl<'a> Generator<'a> {
         let keys: Vec<_> = keys.into_iter().map(|key| key.name).collect();
         let group_by = match (keys.join(", "), self.choices.below(6)) {
             (keys, _) if keys.is_empty() => String::new(),
+            (keys, 4) => format!("GROUP BY GROUPING SETS ({keys})"),
             (keys, 5) => format!("GROUP BY ROLLUP({keys})"),
             (keys, _) => format!("GROUP BY {keys}"),
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Column, DataType, Expr, Flat, Result, Vector};
+use crate::{Column, DataType, Expr, Flat, Result, Value, Vector};
 
 /// A scalar function bound to its argument types.
 pub struct ScalarFunction {
@@ -91,6 +91,15 @@ pub struct AggregateFunction {
     pub ignores_duplicates: bool,
     pub can_fail: bool,
     pub accumulator: Box<dyn Fn() -> Box<dyn Accumulator> + Send + Sync>,
+}
+
+impl AggregateFunction {
+    /// What it gives for no rows.
+    pub fn empty_result(&self) -> Result<Value> {
+        let mut accumulator = (self.accumulator)();
+        accumulator.resize(1);
+        Ok(accumulator.finish()?.value(0, &self.data_type))
+    }
 }
 
 /// The group that each row of a batch belongs to.

@@ -4,9 +4,13 @@
 //! grows too large. A thread whose table merged little sets its rows aside as they come instead.
 //! All that was set aside is then partitioned by hash, and each partition is finished in cache.
 
+mod copies;
+
 use std::sync::Arc;
 
 use tributary_plan::*;
+
+pub(crate) use copies::{Copies, Output, RowCopy};
 
 use crate::keys::{KeyTable, by_runs, hash_rows};
 use crate::physical::{Context, Operation, Physical};
@@ -74,72 +78,16 @@ impl Call {
 
 impl Operation for Aggregate {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
-        let mut row_types = node.inputs[0].types();
-        let key_types = row_types[..self.keys].to_vec();
-        let input = node.inputs[0].open(context)?;
-        let first_level = FirstLevel {
-            is_short: input.morsels() <= FEW_MORSELS * context.runtime.threads(),
-            aggregate: self,
-            key_types: &key_types,
-            keeper: Keeper::new(context, &node.metrics),
-        };
-        let (mut states, mut rows) = (Rows::default(), Rows::default());
-        for mut local in input.run(context, &first_level)? {
-            node.metrics
-                .timed(|| first_level.set_states_aside(&mut local))?;
-            states.chunks.append(&mut local.states.chunks);
-            rows.chunks.append(&mut local.rows.chunks);
-        }
-
-        let count = match self.keys {
-            0 => 1,
-            // A table takes more room than its rows did.
-            _ => partition_count(
-                states.count() + rows.count(),
-                2 * (states.bytes() + rows.bytes()),
-                context,
-            ),
-        };
-        row_types.extend(self.needs_positions().then_some(DataType::BigInt));
-        let state_types = self
-            .calls
-            .iter()
-            .flat_map(|call| &call.function.state_types);
-        let state_types: Vec<DataType> = key_types.iter().chain(state_types).cloned().collect();
-        let keys = Vec::from_iter(0..self.keys);
-        let states = first_level
-            .keeper
-            .partition_by_hash(states, &state_types, &keys, count)?;
-        let rows = first_level
-            .keeper
-            .partition_by_hash(rows, &row_types, &keys, count)?;
-
-        let partitions = states.into_iter().zip(rows);
-        Ok(Pipeline::of_parts(
-            partitions,
-            &node.metrics,
-            move |(states, rows), emit| {
-                let mut table = Table::new(self, &key_types);
-                table.keys.expect(states.count() + rows.count());
-                for chunk in states.chunks {
-                    table.merge(&chunk.load()?)?;
-                }
-                for chunk in rows.chunks {
-                    table.update(&chunk.load()?)?;
-                }
-                let groups = if self.gives_states {
-                    table.into_states()
-                } else {
-                    table.finish()?
-                };
-                emit_in_chunks(&groups, context.batch_rows(), emit)
-            },
-        ))
+        let (input, types) = (node.inputs[0].open(context)?, node.inputs[0].types());
+        let keeper = Keeper::new(context, &node.metrics);
+        let first_level = FirstLevel::new(self, types, keeper, input.morsels());
+        let locals = input.run(context, &first_level)?;
+        first_level.finish(locals, |groups| groups)
     }
 }
 
 impl Aggregate {
-    fn needs_positions(&self) -> bool {
+    pub fn needs_positions(&self) -> bool {
         !self.takes_states
             && self
                 .calls
@@ -148,11 +96,14 @@ impl Aggregate {
     }
 }
 
-struct FirstLevel<'a, 'k> {
+struct FirstLevel<'a> {
     aggregate: &'a Aggregate,
-    key_types: &'k [DataType],
+    /// Of the input's columns.
+    types: Vec<DataType>,
     keeper: Keeper<'a>,
     is_short: bool,
+    /// What one thread's table may take.
+    most_bytes: usize,
 }
 
 struct Local<'a> {
@@ -166,7 +117,83 @@ struct Local<'a> {
     positions: Positions,
 }
 
-impl<'a> FirstLevel<'a, '_> {
+impl<'a> FirstLevel<'a> {
+    fn new(
+        aggregate: &'a Aggregate,
+        types: Vec<DataType>,
+        keeper: Keeper<'a>,
+        morsels: usize,
+    ) -> Self {
+        Self {
+            aggregate,
+            types,
+            is_short: morsels <= FEW_MORSELS * keeper.context.runtime.threads(),
+            most_bytes: keeper.context.worker_bytes() / 2,
+            keeper,
+        }
+    }
+
+    fn new_table(&self) -> Table<'a> {
+        Table::new(self.aggregate, &self.types[..self.aggregate.keys])
+    }
+
+    /// The second level: a morsel for each partition, whose groups pass through `shape`.
+    fn finish(
+        self,
+        locals: Vec<Local<'a>>,
+        shape: impl Fn(Batch) -> Batch + Send + Sync + 'a,
+    ) -> Result<Pipeline<'a>> {
+        let partitions = self.partitions(locals)?;
+        let (context, metrics) = (self.keeper.context, self.keeper.metrics);
+        let (aggregate, types) = (self.aggregate, self.types);
+        let finish = move |(states, rows): (Rows, Rows), emit: Emit| {
+            let mut table = Table::new(aggregate, &types[..aggregate.keys]);
+            table.keys.expect(states.count() + rows.count());
+            for chunk in states.chunks {
+                table.merge(&chunk.load()?)?;
+            }
+            for chunk in rows.chunks {
+                table.update(&chunk.load()?)?;
+            }
+            let groups = match aggregate.gives_states {
+                true => table.into_states(),
+                false => table.finish()?,
+            };
+            emit_in_chunks(&shape(groups), context.batch_rows(), emit)
+        };
+        Ok(Pipeline::of_parts(partitions, metrics, finish))
+    }
+
+    /// The states and the rows of each partition.
+    fn partitions(&self, locals: Vec<Local<'a>>) -> Result<Vec<(Rows, Rows)>> {
+        let (aggregate, keeper) = (self.aggregate, &self.keeper);
+        let (mut states, mut rows) = (Rows::default(), Rows::default());
+        for mut local in locals {
+            keeper.metrics.timed(|| self.set_states_aside(&mut local))?;
+            states.chunks.append(&mut local.states.chunks);
+            rows.chunks.append(&mut local.rows.chunks);
+        }
+        let count = match aggregate.keys {
+            0 => 1,
+            // A table takes more room than its rows did.
+            _ => partition_count(
+                states.count() + rows.count(),
+                2 * (states.bytes() + rows.bytes()),
+                keeper.context,
+            ),
+        };
+        let mut row_types = self.types.clone();
+        row_types.extend(aggregate.needs_positions().then_some(DataType::BigInt));
+        let mut state_types = self.types[..aggregate.keys].to_vec();
+        for call in &aggregate.calls {
+            state_types.extend_from_slice(&call.function.state_types);
+        }
+        let keys = Vec::from_iter(0..aggregate.keys);
+        let states = keeper.partition_by_hash(states, &state_types, &keys, count)?;
+        let rows = keeper.partition_by_hash(rows, &row_types, &keys, count)?;
+        Ok(states.into_iter().zip(rows).collect())
+    }
+
     fn add(&self, local: &mut Local<'a>, batch: Batch) -> Result<()> {
         let takes_states = self.aggregate.takes_states;
         if local.rows_to_skip > 0 {
@@ -190,7 +217,7 @@ impl<'a> FirstLevel<'a, '_> {
         self.keeper.metrics.note_memory(bytes);
         let merges_little = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_A_GROUP;
         let most_groups = MOST_GROUPS_IN_BATCHES * context.batch_rows();
-        if groups > most_groups || bytes > context.worker_bytes() / 2 {
+        if groups > most_groups || bytes > self.most_bytes {
             local.rows_to_skip = if merges_little { usize::MAX } else { 0 };
             self.set_states_aside(local)?;
         } else if groups > FEW_GROUPS_IN_BATCHES * context.batch_rows()
@@ -205,8 +232,7 @@ impl<'a> FirstLevel<'a, '_> {
 
     fn set_states_aside(&self, local: &mut Local<'a>) -> Result<()> {
         if std::mem::take(&mut local.rows_in_table) > 0 {
-            let table =
-                std::mem::replace(&mut local.table, Table::new(self.aggregate, self.key_types));
+            let table = std::mem::replace(&mut local.table, self.new_table());
             for states in table
                 .into_states()
                 .chunks(self.keeper.context.morsel_rows())
@@ -218,12 +244,12 @@ impl<'a> FirstLevel<'a, '_> {
     }
 }
 
-impl<'a> Collector for FirstLevel<'a, '_> {
+impl<'a> Collector for FirstLevel<'a> {
     type Local = Local<'a>;
 
     fn local(&self) -> Local<'a> {
         Local {
-            table: Table::new(self.aggregate, self.key_types),
+            table: self.new_table(),
             rows_in_table: 0,
             rows_to_skip: 0,
             is_judged_early: self.is_short,

@@ -1,8 +1,9 @@
-//! Plans an aggregate. Grouping sets are computed from the states of their finest grouping, so
+//! Plans an aggregate. A rollup or a cube is computed from the states of its finest grouping, so
 //! that each input row is looked at once rather than once for each set.
 
 use tributary_plan::*;
 
+use super::copies::NumberedCopies;
 use super::{Arguments, Planner, Wants, guarded, physical};
 use crate::aggregate::{self, Call};
 use crate::operators::Projections;
@@ -15,16 +16,15 @@ impl Planner {
         aggregate: &Aggregate,
         wants: Wants,
     ) -> Result<Physical> {
-        match GroupingSets::of(aggregate) {
-            Some(sets) => self.grouping_sets(plan, aggregate, sets, wants.order),
-            None => {
+        match (GroupingSets::of(aggregate), NumberedCopies::of(aggregate)) {
+            (Some(sets), copies) if copies.is_none() || sets.includes_finest() => {
+                self.grouping_sets(plan, aggregate, sets, wants.order)
+            }
+            (_, Some(copies)) => self.copies(plan, copies, wants.order),
+            (_, None) => {
                 let (operation, input) = self.over_rows(aggregate, wants)?;
-                Ok(physical(
-                    plan,
-                    operation,
-                    vec![input],
-                    plan.columns().to_vec(),
-                ))
+                let columns = plan.columns().to_vec();
+                Ok(physical(plan, operation, vec![input], columns))
             }
         }
     }
@@ -34,47 +34,14 @@ impl Planner {
         aggregate: &Aggregate,
         wants: Wants,
     ) -> Result<(aggregate::Aggregate, Physical)> {
-        let mut arguments = Arguments::default();
-        for key in &aggregate.keys {
-            arguments.append(&key.value);
-        }
-        let mut calls = Vec::new();
-        for Named { value: call, .. } in &aggregate.aggregates {
-            if call.distinct {
-                return Err(Error::internal(
-                    "a DISTINCT aggregate was left for the executor",
-                ));
-            }
-            let call = guarded(call);
-            calls.push(Call {
-                args: call
-                    .args
-                    .iter()
-                    .map(|arg| arguments.position(arg))
-                    .collect(),
-                filter: call
-                    .filter
-                    .as_ref()
-                    .map(|filter| arguments.position(filter)),
-                function: call.function,
-            });
-        }
+        let (operation, arguments) = over_arguments(aggregate, wants.order)?;
         let below = Wants {
-            order: calls.iter().any(|call| call.function.is_order_sensitive),
+            order: operation.needs_positions(),
             hints: wants.hints_below(aggregate.keys.iter().map(|key| (&key.column, &key.value))),
             ..Wants::default()
         };
-        let operation = aggregate::Aggregate {
-            keys: aggregate.keys.len(),
-            calls,
-            is_order_seen: wants.order,
-            takes_states: false,
-            gives_states: false,
-        };
-        Ok((
-            operation,
-            self.laid_out(&aggregate.input, arguments, below)?,
-        ))
+        let input = self.laid_out(&aggregate.input, arguments, below)?;
+        Ok((operation, input))
     }
 
     fn grouping_sets(
@@ -131,6 +98,46 @@ impl Planner {
     }
 }
 
+/// The operation, and how its input must be laid out.
+pub(super) fn over_arguments(
+    aggregate: &Aggregate,
+    is_order_seen: bool,
+) -> Result<(aggregate::Aggregate, Arguments)> {
+    let mut arguments = Arguments::default();
+    for key in &aggregate.keys {
+        arguments.append(&key.value);
+    }
+    let mut calls = Vec::new();
+    for Named { value: call, .. } in &aggregate.aggregates {
+        if call.distinct {
+            return Err(Error::internal(
+                "a DISTINCT aggregate was left for the executor",
+            ));
+        }
+        let call = guarded(call);
+        calls.push(Call {
+            args: call
+                .args
+                .iter()
+                .map(|arg| arguments.position(arg))
+                .collect(),
+            filter: call
+                .filter
+                .as_ref()
+                .map(|filter| arguments.position(filter)),
+            function: call.function,
+        });
+    }
+    let operation = aggregate::Aggregate {
+        keys: aggregate.keys.len(),
+        calls,
+        is_order_seen,
+        takes_states: false,
+        gives_states: false,
+    };
+    Ok((operation, arguments))
+}
+
 struct GroupingSets {
     /// By every expression that is a key of any set.
     finest: Aggregate,
@@ -139,6 +146,12 @@ struct GroupingSets {
 }
 
 impl GroupingSets {
+    /// If not, the finest grouping may have far more groups than all the sets together.
+    fn includes_finest(&self) -> bool {
+        let has_all = |set: &Vec<Expr>| self.finest.keys.iter().all(|key| set.contains(&key.value));
+        self.keys.iter().any(has_all)
+    }
+
     /// `None` unless the input gives each row several times, with the same arguments each time.
     fn of(aggregate: &Aggregate) -> Option<Self> {
         let Node::Expand(expand) = aggregate.input.node() else {

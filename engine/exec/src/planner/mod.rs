@@ -4,6 +4,7 @@
 //! operators know only positions. What a parent [`Wants`] travels down as the tree is built.
 
 mod aggregate;
+mod copies;
 mod join;
 mod wants;
 

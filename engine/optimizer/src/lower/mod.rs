@@ -33,10 +33,8 @@ fn int(value: usize) -> Expr {
 
 /// `column`, or where it is null what the aggregate gives for no rows, such as a count's 0.
 fn or_empty_result(column: &Column, call: &AggregateCall) -> Result<Expr> {
-    let mut accumulator = (call.function.accumulator)();
-    accumulator.resize(1);
     let data_type = &column.data_type;
-    Ok(match accumulator.finish()?.value(0, data_type) {
+    Ok(match call.function.empty_result()? {
         Value::Null => column.expr(),
         empty => {
             let args = vec![column.expr(), Expr::literal(empty, data_type.clone())];

@@ -1,0 +1,136 @@
+//! Plans an aggregate over numbered copies of each row as one aggregate for each copy.
+
+use tributary_plan::*;
+
+use super::aggregate::over_arguments;
+use super::{Arguments, Planner, Wants, physical};
+use crate::aggregate::{Copies, Output, RowCopy};
+use crate::operators::Projections;
+use crate::physical::Physical;
+
+/// The copies share a thread's memory, and with more each would have too little.
+const MOST_COPIES: usize = 32;
+
+pub(super) struct NumberedCopies<'a> {
+    aggregate: &'a Aggregate,
+    expand: &'a Expand,
+    /// A key that is another integer in each copy.
+    number: &'a Column,
+}
+
+impl<'a> NumberedCopies<'a> {
+    pub fn of(aggregate: &'a Aggregate) -> Option<Self> {
+        let Node::Expand(expand) = aggregate.input.node() else {
+            return None;
+        };
+        let copies = &expand.projections;
+        if copies.len() > MOST_COPIES || !copies.iter().flatten().all(Expr::is_deterministic) {
+            return None;
+        }
+        let is_number = |(at, column): &(usize, &Column)| {
+            let numbers = copies
+                .iter()
+                .filter_map(|it| it[*at].as_literal()?.as_integer());
+            HashSet::from_iter(numbers).len() == copies.len()
+                && aggregate
+                    .keys
+                    .iter()
+                    .any(|key| key.value.as_column() == Some(column))
+        };
+        let (_, number) = expand.columns.iter().enumerate().find(is_number)?;
+        Some(Self {
+            aggregate,
+            expand,
+            number,
+        })
+    }
+
+    /// What is left of the aggregate for one copy, and where the whole one's columns come from.
+    fn for_copy(&self, cells: &[Expr]) -> Result<(Aggregate, Vec<Output>)> {
+        let ids = self.expand.columns.iter().map(|column| column.id);
+        let cells: HashMap<ColumnId, Expr> = ids.zip(cells.iter().cloned()).collect();
+        let (mut keys, mut aggregates, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
+        for key in &self.aggregate.keys {
+            let value = key.value.substitute(&cells);
+            outputs.push(match value.as_literal() {
+                Some(constant) => Output::Constant(constant.clone()),
+                None => Output::Own(keys.len()),
+            });
+            keys.extend(value.as_literal().is_none().then(|| Named::new("", value)));
+        }
+        let number = &cells[&self.number.id];
+        if keys.is_empty() {
+            // Without a key there would be a group even for no rows.
+            keys.push(Named::new("", number.clone()));
+        }
+        for Named { column, value } in &self.aggregate.aggregates {
+            let Some(call) = self.for_number(value, number) else {
+                outputs.push(Output::Constant(value.function.empty_result()?));
+                continue;
+            };
+            outputs.push(Output::Own(keys.len() + aggregates.len()));
+            aggregates.push(Named {
+                column: column.fresh(),
+                value: call.map_exprs(&mut |expr| expr.substitute(&cells)),
+            });
+        }
+        let input = self.expand.input.clone();
+        let aggregate = Aggregate {
+            input,
+            keys,
+            aggregates,
+        };
+        Ok((aggregate, outputs))
+    }
+
+    /// The call without its filter's test of the number. `None` if that asks for another copy.
+    fn for_number(&self, call: &AggregateCall, number: &Expr) -> Option<AggregateCall> {
+        let mut others = Vec::new();
+        for term in call.filter.iter().flat_map(Expr::conjuncts) {
+            match term.as_comparison() {
+                Some((tested, Comparison::Equal, wanted))
+                    if tested.as_column() == Some(self.number) && wanted.as_literal().is_some() =>
+                {
+                    if wanted.as_literal() != number.as_literal() {
+                        return None;
+                    }
+                }
+                _ => others.push(term.clone()),
+            }
+        }
+        Some(AggregateCall {
+            filter: (!others.is_empty()).then(|| Expr::all(others)),
+            ..call.clone()
+        })
+    }
+}
+
+impl Planner {
+    pub(super) fn copies(
+        &mut self,
+        plan: &Plan,
+        numbered: NumberedCopies,
+        is_order_seen: bool,
+    ) -> Result<Physical> {
+        let (mut shared, mut below, mut copies) =
+            (Arguments::default(), Wants::default(), Vec::new());
+        for cells in &numbered.expand.projections {
+            let (aggregate, outputs) = numbered.for_copy(cells)?;
+            let (aggregate, arguments) = over_arguments(&aggregate, is_order_seen)?;
+            below.order |= aggregate.needs_positions();
+            let inputs = arguments.outputs.iter();
+            copies.push(RowCopy {
+                inputs: inputs.map(|it| shared.position(&it.value)).collect(),
+                aggregate,
+                outputs,
+            });
+        }
+        let input = self.laid_out(&numbered.expand.input, shared, below)?;
+        // It copies nothing, and stands in the tree so that `explain` shows the copies.
+        let columns = input.columns.clone();
+        let unchanged = Projections(vec![columns.iter().map(Column::expr).collect()]);
+        let input = physical(&numbered.aggregate.input, unchanged, vec![input], columns);
+        let columns = plan.columns().to_vec();
+        Ok(physical(plan, Copies(copies), vec![input], columns))
+    }
+}
