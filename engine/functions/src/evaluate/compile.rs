@@ -80,6 +80,10 @@ impl Compiler<'_> {
             return self.plain(expr);
         }
         let (kind, is_costly) = match reads(expr) {
+            // As a test, `NULL AND x` leaves `x` alone. As a value it would compute it, and may fail.
+            Reads::Nothing if matches!(expr.op(), Op::And | Op::Or | Op::Not) => {
+                return self.plain(expr);
+            }
             Reads::Nothing => (Kind::Deferred(Box::new(under(Within::Constant)?)), false),
             Reads::OneColumn { id, times } if self.within == Within::Nothing => {
                 let body = under(Within::OneColumn)?;
