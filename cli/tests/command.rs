@@ -437,6 +437,8 @@ fn a_line_that_may_not_be_data_is_read_with_a_warning() {
     for (text, words) in [
         (format!("name,weight\n{rows}"), ""),
         (format!("name,weight\n,kg\n{rows}"), "such as units"),
+        ("id,price\n,$\n1,2\n3,4\n".to_owned(), "such as units"),
+        ("id,price\n0,none\n1,2\n3,4\n".to_owned(), ""),
         (format!("name,weight\n{rows}Total:,3\n\n"), "like totals"),
         (format!("name,weight\n{many_rows}TOTAL,3"), "like totals"),
         (format!("name,weight\ntotal,0\n{rows}total,3\n"), ""),

@@ -121,21 +121,21 @@ impl<'a> Sample<'a> {
         if self.has_second_header(&format) {
             log::warn!(
                 "{file}: the line below the header looks like more of it, such as units, \
-                 but is read as a row, so every column is a STRING"
+                 but is read as a row, so the numbers below it are strings"
             );
         }
         Ok(())
     }
 
-    /// Whether the first row alone keeps every column that could have a type from having one.
+    /// Whether the first row has text, and nothing else, above the numbers and dates.
     fn has_second_header(&self, format: &ValueFormat) -> bool {
-        let [_, below @ ..] = &self.rows[..] else {
+        let [first, below @ ..] = &self.rows[..] else {
             return false;
         };
-        let has_types = |rows| {
-            (0..self.header.len()).any(|at| shape(rows, at, format).data_type() != DataType::String)
-        };
-        below.len() > 1 && has_types(below) && !has_types(&self.rows)
+        let is_typed = |rows, at| shape(rows, at, format).data_type() != DataType::String;
+        let filled = (0..first.len()).filter(|&at| !first[at].is_empty());
+        let mut typed = filled.filter(|&at| is_typed(below, at)).peekable();
+        below.len() > 1 && typed.peek().is_some() && typed.all(|at| !is_typed(&self.rows, at))
     }
 
     /// For the file's last row, if it alone has a label such as `Total`.
