@@ -36,6 +36,24 @@ fn a_row_is_followed_through_steps_that_each_use_the_last_twice() -> Result<()> 
 }
 
 #[test]
+fn a_semi_joins_condition_is_not_tried_on_rows_without_a_partner() -> Result<()> {
+    let (session, _folder) = shop()?;
+    // The order with the amount 3 has no buyer among the people.
+    let buyers = session.sql(
+        "SELECT name FROM people SEMI JOIN orders ON buyer = person AND 10 div (amount - 3) > 4",
+    )?;
+    let rows = buyers.why()?;
+    let places = rows.iter().map(|it| (&*it.input, it.row));
+    assert_eq!(Vec::from_iter(places), [("people", 1), ("orders", 1)]);
+    let fates = buyers.why_not(&session.table("people")?)?;
+    assert_eq!(
+        Vec::from_iter(fates.iter().map(|it| it.reached)),
+        [true, false]
+    );
+    Ok(())
+}
+
+#[test]
 fn a_drop_names_its_conjunct_and_what_it_saw() -> Result<()> {
     let (session, _folder) = shop()?;
     for (query, id, expected) in [

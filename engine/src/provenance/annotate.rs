@@ -358,10 +358,8 @@ impl Annotator {
             .plan
             .join(join.kind.clone(), &join.right, join.condition.clone());
         if join.kind == JoinKind::Semi {
-            left.link_to(
-                self.trace(&join.right.filter(join.condition.clone()))?,
-                Vec::new(),
-            );
+            let (condition, parameters) = only_on_pairs(&join.condition, &join.right);
+            left.link_to(self.trace(&join.right.filter(condition))?, parameters);
         }
         Ok(left)
     }
@@ -485,4 +483,23 @@ impl Annotator {
         }
         Ok(traced)
     }
+}
+
+/// In a lookup, a term that reads only `right` is tried on all of its rows, and may fail on one that
+/// the join pairs with none. So such a term is made to read a parameter, which is always true.
+fn only_on_pairs(condition: &Expr, right: &Plan) -> (Expr, Vec<Named<Expr>>) {
+    let (is_paired, own) = (
+        Named::new("paired", Expr::boolean(true)),
+        right.column_ids(),
+    );
+    let is_risky = |term: &Expr| term.can_fail() && term.reads_only(&own);
+    if !condition.conjuncts().iter().any(is_risky) {
+        return (condition.clone(), Vec::new());
+    }
+    let guarded = |term: &Expr| match is_risky(term) {
+        true => (is_paired.column.expr()).choose(term.clone(), Expr::boolean(false)),
+        false => term.clone(),
+    };
+    let condition = Expr::all(condition.conjuncts().iter().map(guarded));
+    (condition, vec![is_paired])
 }
