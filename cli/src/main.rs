@@ -62,7 +62,12 @@ fn fail(error: &tributary::Error, redactor: &Redactor) -> ! {
 }
 
 fn start_session(common: &Common, command: &Command) -> Result<Session> {
-    let mut builder = Session::builder();
+    let is_remote = match command {
+        Command::Run(job) => job.compare.is_none() && job.place.address().is_some(),
+        Command::Sql(sql) => sql.place.address().is_some(),
+        _ => false,
+    };
+    let mut builder = Session::builder().remote(is_remote);
     if let Some(threads) = common.threads {
         builder = builder.threads(threads.into());
     }

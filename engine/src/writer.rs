@@ -151,9 +151,6 @@ impl DataFrameWriter {
                 .set("partitionOverwriteMode", "dynamic");
         }
         let format = self.request.format.clone();
-        if format.eq_ignore_ascii_case("parquet") {
-            self.default_from_session("compression", "parquet.compression.codec");
-        }
         let merges = (self.frame.session()).get("spark.databricks.delta.schema.autoMerge.enabled");
         if is_delta(&format) && self.request.options.get("mergeSchema").is_none() {
             merges
@@ -180,13 +177,5 @@ impl DataFrameWriter {
                 .get("spark.sql.sources.partitionOverwriteMode")
         });
         mode.is_some_and(|mode| mode.eq_ignore_ascii_case("dynamic"))
-    }
-
-    fn default_from_session(&mut self, option: &str, key: &str) {
-        if self.request.options.get(option).is_none()
-            && let Some(value) = self.frame.session().get(&format!("spark.sql.{key}"))
-        {
-            self.request.options.set(option, value);
-        }
     }
 }

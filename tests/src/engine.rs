@@ -11,6 +11,7 @@ mod lineage;
 mod payloads;
 mod rows;
 mod rules;
+mod settings;
 mod sql_files;
 mod streams;
 mod support;

@@ -100,6 +100,28 @@ fn the_cluster_may_be_named_by_hadoops_files() {
 }
 
 #[test]
+fn new_files_and_folders_follow_the_site_files_umask() {
+    let (cluster, place) = cluster();
+    let umask = "<property><name>fs.permissions.umask-mode</name><value>027</value></property>";
+    place.job(
+        "core-site.xml",
+        &format!("<configuration>{umask}</configuration>"),
+    );
+    let mut command =
+        place.command(&["sql", "INSERT OVERWRITE DIRECTORY '~/t' USING csv SELECT 1"]);
+    assert!(outcome(command.env("HADOOP_CONF_DIR", place.work.path())).0);
+    let file = format!("/a b/t/{}", place.names("t").pop().unwrap());
+    let permissions = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let client = hdfs_native::ClientBuilder::new().with_url(cluster.url());
+        let client = client.build().unwrap();
+        let folder = client.get_file_info("/a b/t").await.unwrap();
+        let file = client.get_file_info(&file).await.unwrap();
+        [folder.permission, file.permission]
+    });
+    assert_eq!(permissions, [0o750, 0o640]);
+}
+
+#[test]
 fn a_cluster_that_is_not_there_is_an_error() {
     let place = Place::new(&format!("hdfs://127.0.0.1:{}", free_port()), &[]);
     assert_says(

@@ -225,3 +225,33 @@ fn the_library_can_be_called_inside_an_async_runtime() {
     let script = "SET spark.sql.warehouse.dir=~/w; CREATE TABLE t (n INT) USING delta; INSERT INTO t VALUES (7); TABLE t";
     assert_eq!(runtime.block_on(async { place.sql(script) }), "7");
 }
+
+#[test]
+fn a_site_file_may_include_others_and_what_protects_data_there_is_not_ignored() {
+    let store = StandIn::start();
+    let place = store.s3();
+    place.put("t.txt", "found");
+    place.job(
+        "core-site.xml",
+        r#"<configuration xmlns:xi="http://www.w3.org/2001/XInclude">
+             <property><name>hadoop.http.filter.initializers</name><value>Daemon</value></property>
+             <xi:include href="absent.xml"><xi:fallback/></xi:include>
+             <xi:include href="more.xml"/>
+           </configuration>"#,
+    );
+    let read = |place: &Place, key: &str| {
+        let property = format!("<property><name>{key}</name><value>Private</value></property>");
+        place.job(
+            "more.xml",
+            &format!("<configuration>{property}</configuration>"),
+        );
+        let mut command = place.command(&["sql", "SELECT * FROM text.`~/t.txt`"]);
+        outcome(command.env("HADOOP_CONF_DIR", place.work.path())).1
+    };
+    assert_says(&read(&place, "fs.gs.encryption.key"), &["found"]);
+    assert_says(&read(&place, "fs.s3a.bucket.other.acl.default"), &["found"]);
+    assert_says(
+        &read(&place, "fs.s3a.bucket.lake.acl.default"),
+        &["more.xml", "acl.default", "not supported"],
+    );
+}

@@ -65,3 +65,21 @@ fn a_file_is_read_by_ranges_or_downloaded_once() {
     let writer = place.writer("SELECT 1", "csv", SaveMode::Overwrite);
     assert_says(&place.save(writer, "out"), &["web server"]);
 }
+
+#[test]
+fn a_range_that_comes_in_part_is_asked_for_again() {
+    let text = "n\n".to_owned() + &"1\n".repeat(1000);
+    let url = serve(move |request| {
+        let range = request
+            .header("range")
+            .unwrap()
+            .trim_start_matches("bytes=");
+        let (start, last) = range.split_once('-').unwrap();
+        let (start, last): (usize, usize) = (start.parse().unwrap(), last.parse().unwrap());
+        let last = last.min(start + 299).min(text.len() - 1);
+        let sent = format!("bytes {start}-{last}/{}", text.len());
+        Response::new(206, &text[start..=last]).with("Content-Range", sent)
+    });
+    let query = ["sql", "--table", "t=~/t.csv", "SELECT sum(n) FROM t"];
+    assert_says(&Place::new(&url, &[]).etl(&query).1, &["1000"]);
+}

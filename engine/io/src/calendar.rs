@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use tributary_plan::calendar::{MICROS_PER_DAY, days_from_civil, fixed_offset, split_local};
+use tributary_plan::settings::RebaseMode;
 use tributary_plan::{DataType, Error, Flat, List, Result, Settings, Value, Values};
 
 use crate::options::OptionReader;
@@ -24,13 +25,6 @@ pub(crate) enum Calendar {
     Unknown,
 }
 
-#[derive(Clone, Copy)]
-enum RebaseMode {
-    Corrected,
-    Legacy,
-    Exception,
-}
-
 /// For files that do not tell their calendar.
 pub(crate) struct RebaseOptions {
     datetime: Option<RebaseMode>,
@@ -47,24 +41,33 @@ fn names_utc(zone: &str) -> bool {
 }
 
 impl RebaseOptions {
+    /// What the session says of Parquet files.
     pub fn unset(settings: &Settings) -> Self {
         Self {
-            datetime: None,
-            int96: None,
+            datetime: settings.rebase_modes.parquet,
+            int96: settings.rebase_modes.parquet_int96,
             is_utc: is_utc(&settings.time_zone),
         }
     }
 
     pub fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
-        let modes = [
-            ("CORRECTED", RebaseMode::Corrected),
-            ("LEGACY", RebaseMode::Legacy),
-            ("EXCEPTION", RebaseMode::Exception),
-        ];
-        Ok(Self {
-            datetime: options.choice("datetimeRebaseMode", &modes)?,
-            int96: options.choice("int96RebaseMode", &modes)?,
+        Self::unset(settings).with_options(options)
+    }
+
+    pub fn read_for_avro(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
+        let defaults = Self {
+            datetime: settings.rebase_modes.avro,
             ..Self::unset(settings)
+        };
+        defaults.with_options(options)
+    }
+
+    fn with_options(self, options: &mut OptionReader) -> Result<Self> {
+        let mut mode = |name| options.choice(name, &RebaseMode::NAMES);
+        Ok(Self {
+            datetime: mode("datetimeRebaseMode")?.or(self.datetime),
+            int96: mode("int96RebaseMode")?.or(self.int96),
+            ..self
         })
     }
 

@@ -5,6 +5,7 @@
 //! - [`Source`], [`Sink`], [`Kernel`] and [`Accumulator`] are where formats and functions plug in.
 
 pub mod calendar;
+pub mod settings;
 pub mod text;
 
 mod batch;
@@ -19,7 +20,6 @@ mod plan;
 mod predicate;
 mod random;
 mod selector;
-mod settings;
 mod sink;
 mod source;
 mod types;

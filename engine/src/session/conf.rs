@@ -1,91 +1,31 @@
-//! Spark's configuration keys: those we honour, those we can ignore, and those we must refuse.
+//! A session's configuration: the keys that were set, and the [`Settings`] that they amount to.
+//!
+//! The table in [`tributary_plan::settings`] decides which keys are taken.
 
 use std::collections::BTreeMap;
 
-use tributary_plan::text::{parse_boolean, parse_time_zone, parse_timestamp};
+use tributary_io::Options;
+use tributary_plan::settings::{
+    RebaseMode, canonical_key, check_setting, default_value, hadoop_key,
+};
+use tributary_plan::text::{parse_time_zone, parse_timestamp};
 use tributary_plan::{Error, Result, Settings};
 
-/// Each with its default, where it has one to show.
-const HONOURED: [(&str, Option<&str>); 11] = [
-    ("spark.sql.ansi.enabled", Some("true")),
-    ("spark.sql.session.timeZone", Some("UTC")),
-    ("spark.sql.cteRecursionLevelLimit", Some("100")),
-    ("spark.sql.optimizer.excludedRules", None),
-    ("spark.sql.parquet.compression.codec", Some("snappy")),
-    ("spark.sql.sources.partitionOverwriteMode", Some("STATIC")),
-    ("spark.sql.streaming.checkpointLocation", None),
-    ("spark.sql.streaming.schemaInference", Some("false")),
-    ("spark.sql.warehouse.dir", Some("spark-warehouse")),
-    ("spark.tributary.batchRows", None),
-    ("spark.tributary.morselBytes", None),
-];
+const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
-/// Keys that change results, with the one value under which Spark does what we do.
-const FIXED: [(&str, &str); 14] = [
-    ("spark.sql.caseSensitive", "false"),
-    ("spark.sql.crossJoin.enabled", "true"),
-    ("spark.sql.decimalOperations.allowPrecisionLoss", "true"),
-    ("spark.sql.files.ignoreCorruptFiles", "false"),
-    ("spark.sql.files.ignoreMissingFiles", "false"),
-    ("spark.sql.groupByAliases", "true"),
-    ("spark.sql.groupByOrdinal", "true"),
-    ("spark.sql.legacy.timeParserPolicy", "CORRECTED"),
-    ("spark.sql.mapKeyDedupPolicy", "EXCEPTION"),
-    ("spark.sql.orderByOrdinal", "true"),
-    ("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MICROS"),
-    ("spark.sql.parser.escapedStringLiterals", "false"),
-    ("spark.sql.storeAssignmentPolicy", "ANSI"),
-    ("spark.sql.timestampType", "TIMESTAMP_LTZ"),
-];
-
-/// Keys that plug into Spark what is built in here, with how the class's name starts.
-const BUILT_IN: [(&str, &str); 4] = [
-    (
-        "spark.sql.catalog.spark_catalog",
-        "org.apache.spark.sql.delta.",
-    ),
-    ("spark.sql.extensions", "io.delta.sql."),
-    ("spark.sql.parquet.output.committer.class", "org.apache."),
-    ("spark.sql.sources.commitProtocolClass", "org.apache."),
-];
-
-/// What follows `spark.sql.` in keys that only tune a cluster.
-const TUNING: [&str; 28] = [
-    "adaptive.",
-    "autoBroadcastJoinThreshold",
-    "broadcastTimeout",
-    "catalogImplementation",
-    "cbo.",
-    "codegen.",
-    "debug.",
-    "exchange.",
-    "execution.",
-    "files.maxPartitionBytes",
-    "files.minPartitionNum",
-    "files.openCostInBytes",
-    "hive.",
-    "inMemoryColumnarStorage.",
-    "join.",
-    "optimizer.",
-    "parquet.enableVectorizedReader",
-    "parquet.filterPushdown",
-    "parquet.mergeSchema",
-    "shuffle.",
-    "sources.parallelPartitionDiscovery.",
-    "statistics.",
-    "streaming.forceDeleteTempCheckpointLocation",
-    "streaming.metricsEnabled",
-    "streaming.minBatchesToRetain",
-    "streaming.pollingDelay",
-    "streaming.stateStore.",
-    "ui.",
-];
+/// A key as it was spelled, and its value.
+#[derive(Clone)]
+struct Setting {
+    key: String,
+    value: String,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Conf {
-    values: BTreeMap<String, String>,
+    /// By their canonical keys.
+    values: BTreeMap<String, Setting>,
     /// Those that the session started with, which `RESET` goes back to.
-    initial: BTreeMap<String, String>,
+    initial: BTreeMap<String, Setting>,
     settings: Settings,
     /// How many callers want the clock to stand still.
     clock_stops: usize,
@@ -94,25 +34,35 @@ pub(super) struct Conf {
 }
 
 impl Conf {
-    pub fn new(values: &[(String, String)]) -> Result<Self> {
+    pub fn new(values: &[(String, String)], is_remote: bool) -> Result<Self> {
         let mut conf = Self::default();
         for (key, value) in values {
-            conf.set(key, value)?;
+            conf.set(key, value, is_remote)?;
         }
         conf.initial = conf.values.clone();
         Ok(conf)
     }
 
-    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+    /// Where the job runs on Spark, Spark honours the keys. We then check only those that our own
+    /// planner, which still gives the lineage, would have to follow.
+    pub fn set(&mut self, key: &str, value: &str, is_remote: bool) -> Result<()> {
         let (key, value) = (crate::substitution::unscoped(key.trim()), value.trim());
-        apply(&mut self.settings, key, value)?;
-        self.values.insert(key.to_owned(), value.to_owned());
-        Ok(())
+        if !is_remote || key.starts_with("spark.sql.") || key.starts_with("spark.tributary.") {
+            check_setting(key, value)?;
+        }
+        let name = canonical_key(key);
+        apply(&mut self.settings, name, value)?;
+        let setting = Setting {
+            key: key.to_owned(),
+            value: value.to_owned(),
+        };
+        self.values.insert(name.to_owned(), setting);
+        self.apply_java_time_zone()
     }
 
     /// Without a key, all of them.
     pub fn reset(&mut self, key: Option<&str>) -> Result<()> {
-        let is_reset = |known: &str| key.is_none_or(|key| key == known);
+        let is_reset = |known: &str| key.is_none_or(|key| canonical_key(key) == known);
         self.values.retain(|known, _| !is_reset(known));
         let initial = self.initial.clone().into_iter();
         self.values
@@ -122,20 +72,73 @@ impl Conf {
             seeds: self.settings.seeds.clone(),
             ..Settings::default()
         };
-        let mut values = self.values.iter();
-        values.try_for_each(|(key, value)| apply(&mut self.settings, key, value))
+        for (key, setting) in &self.values {
+            apply(&mut self.settings, key, &setting.value)?;
+        }
+        self.apply_java_time_zone()
+    }
+
+    fn apply_java_time_zone(&mut self) -> Result<()> {
+        match java_time_zone(&self.values) {
+            Some(zone) if !self.values.contains_key(TIME_ZONE) => {
+                apply(&mut self.settings, TIME_ZONE, zone)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The value that was set, under any spelling of the key.
+    pub fn given(&self, key: &str) -> Option<&str> {
+        Some(&self.values.get(canonical_key(key))?.value)
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
-        let fixed = FIXED.into_iter().map(|(key, value)| (key, Some(value)));
-        let default = || HONOURED.into_iter().chain(fixed).find(|it| it.0 == key)?.1;
-        let value = self.values.get(key).map(String::as_str).or_else(default);
-        value.map(str::to_owned)
+        let implied = || match key {
+            TIME_ZONE => java_time_zone(&self.values),
+            "spark.sql.warehouse.dir" => self.given("hive.metastore.warehouse.dir"),
+            _ => None,
+        };
+        let value = self.given(key).or_else(implied);
+        value.or_else(|| default_value(key)).map(str::to_owned)
     }
 
-    /// The keys that have been set.
+    /// The keys that have been set, as they were spelled.
     pub fn keys(&self) -> Vec<String> {
-        self.values.keys().cloned().collect()
+        self.values.values().map(|it| it.key.clone()).collect()
+    }
+
+    /// Gives a writer the options that it leaves to the session.
+    pub fn add_write_defaults(&self, format: &str, options: &mut Options) {
+        let first_of = |keys: [&str; 2]| keys.into_iter().find_map(|key| self.given(key));
+        let format = format.to_lowercase();
+        let codec = match format.trim_start_matches("com.databricks.spark.") {
+            "parquet" | "delta" => {
+                first_of(["spark.sql.parquet.compression.codec", "parquet.compression"])
+            }
+            "avro" => first_of(["spark.sql.avro.compression.codec", "avro.output.codec"]),
+            "csv" | "json" | "text" => first_of([
+                "mapreduce.output.fileoutputformat.compress",
+                "mapred.output.compress",
+            ])
+            .filter(|it| it.eq_ignore_ascii_case("true"))
+            .map(|_| {
+                codec_name(first_of([
+                    "mapreduce.output.fileoutputformat.compress.codec",
+                    "mapred.output.compression.codec",
+                ]))
+            }),
+            _ => return,
+        };
+        let mut set_default = |names: &[&str], value: Option<&str>| {
+            if let Some(value) = value
+                && names.iter().all(|name| options.get(name).is_none())
+            {
+                options.set(names[0], value);
+            }
+        };
+        set_default(&["compression", "parquet.compression", "codec"], codec);
+        let most_rows = self.given("spark.sql.files.maxRecordsPerFile");
+        set_default(&["maxRecordsPerFile"], most_rows);
     }
 
     pub fn stop_clock(&mut self) {
@@ -175,31 +178,50 @@ impl Conf {
     }
 }
 
+/// The value of `compression` for one of Hadoop's codec classes.
+fn codec_name(class: Option<&str>) -> &str {
+    match class.and_then(|it| it.rsplit('.').next()) {
+        None | Some("DefaultCodec" | "DeflateCodec") => "deflate",
+        Some("ZStandardCodec") => "zstd",
+        Some(name) => name.trim_end_matches("Codec"),
+    }
+}
+
+/// Spark's default time zone is that of the driver's JVM, which jobs set with `-Duser.timezone`.
+fn java_time_zone(values: &BTreeMap<String, Setting>) -> Option<&str> {
+    let keys = [
+        "spark.driver.defaultJavaOptions",
+        "spark.driver.extraJavaOptions",
+    ];
+    let settings = keys.into_iter().filter_map(|key| values.get(key));
+    let options = settings.flat_map(|it| it.value.split([' ', '"', '\'']));
+    let mut zones = options.filter_map(|it| it.strip_prefix("-Duser.timezone="));
+    zones.next_back()
+}
+
+/// Gives effect to a canonical key, if it is one that [`Settings`] holds.
 fn apply(settings: &mut Settings, key: &str, value: &str) -> Result<()> {
     let invalid = |wanted: &str| {
         let error = Error::new("INVALID_CONF_VALUE", format!("`{key}` must be {wanted}"));
         error.with_detail(format!("it is '{value}'"))
     };
     let count = || {
-        let count = value
-            .parse::<usize>()
-            .ok()
-            .filter(|it| (1..=1 << 30).contains(it));
+        let count = value.parse::<usize>().ok();
+        let count = count.filter(|it| (1..=1 << 30).contains(it));
         count.ok_or_else(|| invalid("a whole number from 1 to 2^30"))
     };
-    let one_of = |words: [&str; 2]| match words.iter().any(|it| it.eq_ignore_ascii_case(value)) {
-        true => Ok(()),
-        false => Err(invalid(&words.join(" or "))),
+    let rebase_mode = || {
+        let mut modes = RebaseMode::NAMES.into_iter();
+        let found = modes.find(|(name, _)| name.eq_ignore_ascii_case(value));
+        let (_, mode) = found.ok_or_else(|| invalid("CORRECTED, LEGACY or EXCEPTION"))?;
+        Ok::<_, Error>(Some(mode))
     };
-    match key {
-        // A typo must not pass for `static`, which drops the partitions that `dynamic` keeps.
-        "spark.sql.sources.partitionOverwriteMode" => one_of(["static", "dynamic"])?,
-        "spark.sql.streaming.schemaInference" => one_of(["true", "false"])?,
-        "spark.sql.ansi.enabled" => {
-            settings.ansi =
-                parse_boolean(value.as_bytes()).ok_or_else(|| invalid("true or false"))?;
-        }
-        "spark.sql.session.timeZone" => {
+    let is_true = value.eq_ignore_ascii_case("true");
+    // The rebase modes had `legacy.` in their names until Spark 3.2.
+    match key.replacen("spark.sql.legacy.", "spark.sql.", 1).as_str() {
+        "spark.sql.ansi.enabled" => settings.ansi = is_true,
+        "spark.sql.jsonGenerator.ignoreNullFields" => settings.json_omits_nulls = is_true,
+        TIME_ZONE => {
             settings.time_zone = parse_time_zone(value).map_err(|_| invalid("a time zone"))?;
         }
         "spark.sql.cteRecursionLevelLimit" if value == "-1" => {
@@ -207,15 +229,32 @@ fn apply(settings: &mut Settings, key: &str, value: &str) -> Result<()> {
         }
         "spark.sql.cteRecursionLevelLimit" => settings.max_recursion_rounds = count()?,
         "spark.sql.optimizer.excludedRules" => settings.excluded_rules = rule_names(value)?,
+        "spark.sql.parquet.datetimeRebaseModeInRead" => {
+            settings.rebase_modes.parquet = rebase_mode()?;
+        }
+        "spark.sql.parquet.int96RebaseModeInRead" => {
+            settings.rebase_modes.parquet_int96 = rebase_mode()?;
+        }
+        "spark.sql.avro.datetimeRebaseModeInRead" => settings.rebase_modes.avro = rebase_mode()?,
+        "spark.sql.files.maxRecordsPerFile" if value.parse::<i64>().is_err() => {
+            return Err(invalid("a whole number"));
+        }
+        "hive.exec.dynamic.partition.mode"
+            if !matches!(value.to_lowercase().as_str(), "strict" | "nonstrict") =>
+        {
+            return Err(invalid("strict or nonstrict"));
+        }
         "spark.tributary.batchRows" => settings.batch_rows = count()?,
         "spark.tributary.morselBytes" => settings.morsel_bytes = count()?,
         "spark.local.dir" => {
             settings.spill_folder = value.split(',').next().unwrap_or(value).into();
         }
-        _ => match key.strip_prefix("spark.hadoop.") {
-            Some(key) => settings.hadoop.set(key, value),
-            None => check_is_harmless(key, value)?,
-        },
+        // The user's own keys go to Hadoop too, since its values may refer to them.
+        _ => {
+            if let Some(key) = hadoop_key(key).or(key.strip_prefix("spark.hadoop.")) {
+                settings.hadoop.set(key, value);
+            }
+        }
     }
     Ok(())
 }
@@ -230,34 +269,4 @@ fn rule_names(list: &str) -> Result<Vec<String>> {
         false => Err(Error::plain(format!("there is no rule `{name}`")).suggesting(name, &known)),
     };
     ours.map(check).collect()
-}
-
-fn check_is_harmless(key: &str, value: &str) -> Result<()> {
-    if let Some((_, only)) = FIXED.iter().find(|(known, _)| *known == key) {
-        return match only.eq_ignore_ascii_case(value) {
-            true => Ok(()),
-            false => Err(Error::unsupported(format!("`{key}` other than {only}"))),
-        };
-    }
-    let is_harmless = match key.strip_prefix("spark.sql.") {
-        Some(rest) => TUNING.iter().any(|prefix| rest.starts_with(prefix)),
-        None => !key.starts_with("spark.tributary."),
-    };
-    let honoured = HONOURED.map(|(key, _)| key);
-    let is_built_in = |(known, start): &(&str, &str)| {
-        *known == key
-            && value
-                .split(',')
-                .all(|class| class.trim().starts_with(start))
-    };
-    if is_harmless || honoured.contains(&key) || BUILT_IN.iter().any(is_built_in) {
-        return Ok(());
-    }
-    let error = Error::unsupported(format!("the setting `{key}`"));
-    let short = |key: &'static str| key.rsplit_once("sql.").map_or(key, |(_, rest)| rest);
-    let meant = tributary_plan::nearest(key.trim_start_matches("spark.sql."), honoured.map(short));
-    match honoured.iter().find(|key| Some(short(key)) == meant) {
-        Some(meant) => Err(error.with_help(format!("did you mean `{meant}`?"))),
-        None => Err(error),
-    }
 }

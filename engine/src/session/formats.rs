@@ -96,6 +96,7 @@ impl Session {
 
     pub(crate) fn open_sink(&self, mut request: SinkRequest) -> Result<Arc<dyn Sink>> {
         self.add_defaults(&request.format, &mut request.options);
+        (self.0.conf.read()).add_write_defaults(&request.format, &mut request.options);
         match self.connector(&request.format)? {
             Some(connector) => connector.sink(request, &self.settings()),
             None => tributary_io::open_sink(request, &self.settings()),

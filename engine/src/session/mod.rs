@@ -53,6 +53,7 @@ pub struct SessionBuilder {
     threads: Option<usize>,
     memory_limit: Option<usize>,
     conf: Vec<(String, String)>,
+    is_remote: bool,
 }
 
 impl SessionBuilder {
@@ -79,9 +80,15 @@ impl SessionBuilder {
         self
     }
 
+    /// Says that the session's jobs will run on Spark, which honours keys that we would refuse.
+    pub fn remote(mut self, is_remote: bool) -> Self {
+        self.is_remote = is_remote;
+        self
+    }
+
     /// Starts the threads. It fails on a key that [`Session::set`] would refuse.
     pub fn build(self) -> Result<Session> {
-        let conf = Conf::new(&self.conf)?;
+        let conf = Conf::new(&self.conf, self.is_remote)?;
         Ok(Session(Arc::new(Shared {
             runtime: Runtime::new(self.threads, self.memory_limit)?,
             conf: RwLock::new(conf),
@@ -115,19 +122,19 @@ impl Session {
         SessionBuilder::default()
     }
 
-    /// Sets one of Spark's keys. One that would change results and that we do not honour is
-    /// refused; one that only tunes a cluster is accepted.
+    /// Sets a key. One of Spark, Hadoop, Hive, Delta or Parquet is refused unless we honour it or
+    /// know it to be harmless; `docs/settings.md` lists those. The program's own keys are free.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
-        self.0.conf.write().set(key, value)
+        self.0.conf.write().set(key, value, self.has_backend())
     }
 
     /// As [`Session::set`], unless the key has been set already.
     #[doc(hidden)]
     pub fn set_if_unset(&self, key: &str, value: &str) -> Result<()> {
         let mut conf = self.0.conf.write();
-        match conf.keys().iter().any(|known| known == key) {
-            true => Ok(()),
-            false => conf.set(key, value),
+        match conf.given(key) {
+            Some(_) => Ok(()),
+            None => conf.set(key, value, self.has_backend()),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tributary::Session;
+use tributary::plan::settings::hadoop_key;
 
 use super::Defaults;
 
@@ -63,7 +64,7 @@ pub(super) fn wanted(session: &Session, defaults: Defaults) -> BTreeMap<String, 
     }
     for (key, value) in session.configuration() {
         // Spark hands a session's keys on to Hadoop as they are.
-        if let Some(key) = key.strip_prefix("spark.hadoop.") {
+        if let Some(key) = hadoop_key(&key).or(key.strip_prefix("spark.hadoop.")) {
             wanted.insert(key.to_owned(), value);
         } else if key.starts_with("spark.") && !OURS_ALONE.iter().any(|it| key.starts_with(it)) {
             wanted.insert(key, value);

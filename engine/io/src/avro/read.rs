@@ -63,7 +63,7 @@ fn check_extensions(files: &[DataFile]) -> Result<()> {
 impl AvroTable {
     pub fn open(mut opening: Opening) -> Result<Self> {
         let (options, settings) = (&mut opening.options, opening.settings);
-        let rebase = RebaseOptions::read(options, settings)?;
+        let rebase = RebaseOptions::read_for_avro(options, settings)?;
         let reader = options.text("avroSchema").map(Node::parse).transpose()?;
         options.only("positionalFieldMatching", "false")?;
         options.only("enableStableIdentifiersForUnionType", "false")?;

@@ -28,7 +28,9 @@ impl JsonWriter {
         Ok(Self {
             schema: schema.clone(),
             keys: schema.iter().map(key).collect(),
-            leaves_out_nulls: options.flag("ignoreNullFields")?.unwrap_or(true),
+            leaves_out_nulls: options
+                .flag("ignoreNullFields")?
+                .unwrap_or(settings.json_omits_nulls),
             line_end: text::read_line_end(options)?,
             values: ValueFormat::for_writing(options, settings)?,
         })

@@ -163,7 +163,7 @@ pub(super) fn to_json(call: Call) -> Result<Expr> {
     let options = TextOptions::of(&call, 1, &["ignorenullfields", "sortkeys"])?;
     let writer = Writer {
         sorts_keys: options.flag("sortkeys", false),
-        skips_nulls: options.flag("ignorenullfields", true),
+        skips_nulls: options.flag("ignorenullfields", call.settings.json_omits_nulls),
         options,
     };
     call.kernel(T::String, move |args, rows| {

@@ -21,7 +21,8 @@ use crate::options::parse_size;
 use crate::store::{Awaited, Entry, Store, Ticket};
 
 const DEFAULT_PORT: u16 = 8020;
-const FOLDER_PERMISSION: u32 = 0o755;
+const UMASK: &str = "fs.permissions.umask-mode";
+const DEFAULT_UMASK: u32 = 0o022;
 const CALLS_AT_ONCE: usize = 16;
 const WRITE_BYTES: u64 = 4 << 20;
 /// For any one call. The client itself would wait for a silent server without end.
@@ -34,10 +35,14 @@ struct Hdfs {
     client: Client,
     url: String,
     options: WriteOptions,
+    umask: u32,
 }
 
 pub(super) fn open(scheme: &str, authority: &str, conf: &Configuration) -> Result<Arc<dyn Store>> {
-    let default = conf.get("fs.defaultFS").unwrap_or_default();
+    let default = conf
+        .get("fs.defaultFS")
+        .or_else(|| conf.get("fs.default.name"));
+    let default = default.unwrap_or_default();
     let authority = match (authority, default.strip_prefix(&format!("{scheme}://"))) {
         ("", Some(default)) => default.trim_end_matches('/'),
         ("", None) => {
@@ -61,7 +66,13 @@ pub(super) fn open(scheme: &str, authority: &str, conf: &Configuration) -> Resul
         .with_io_runtime(super::runtime_handle()?)
         .build()
         .map_err(|error| Error::plain(error.to_string()))?;
+    let umask = conf
+        .get(UMASK)
+        .map_or(Some(DEFAULT_UMASK), |it| parse_umask(&it));
+    let umask = umask
+        .ok_or_else(|| Error::plain(format!("`{UMASK}` must be such as 027 or u=rwx,g=rx,o=")))?;
     let options = WriteOptions {
+        permission: 0o666 & !umask,
         block_size: size(conf, "dfs.blocksize")?,
         replication: size(conf, "dfs.replication")?.map(|it| it as u32),
         ..WriteOptions::default()
@@ -70,7 +81,25 @@ pub(super) fn open(scheme: &str, authority: &str, conf: &Configuration) -> Resul
         client,
         url,
         options,
+        umask,
     }))
+}
+
+/// The bits that new files lack. They are given in octal, or as those that are allowed: `u=rwx,o=`.
+fn parse_umask(text: &str) -> Option<u32> {
+    if let Ok(umask) = u32::from_str_radix(text, 8) {
+        return (umask <= 0o777).then_some(umask);
+    }
+    let mut allowed = 0;
+    for clause in text.split(',') {
+        let (classes, rights) = clause.trim().split_once(['=', '+'])?;
+        for class in classes.replace('a', "ugo").chars() {
+            for right in rights.chars() {
+                allowed |= 1 << (3 * "ogu".find(class)? + "xwr".find(right)?);
+            }
+        }
+    }
+    Some(!allowed & 0o777)
 }
 
 /// A number, which Hadoop lets end in `k`, `m` or `g`.
@@ -156,8 +185,15 @@ async fn read_whole(client: &Client, path: &str) -> io::Result<Option<Bytes>> {
 
 impl Hdfs {
     fn write(&self, path: &Path, mut contents: impl Read) -> io::Result<()> {
+        let (folder, umask) = (text(path.parent().unwrap_or(path)), self.umask);
         let (client, path, options) = (self.client.clone(), text(path), self.options.clone());
-        let mut writer = run(async move { call(client.create(&path, options)).await })?;
+        let mut writer = run(async move {
+            // The folders that `create` makes by itself take their parent's permission.
+            if umask != DEFAULT_UMASK {
+                call(client.mkdirs(&folder, 0o777 & !umask, true)).await?;
+            }
+            call(client.create(&path, options)).await
+        })?;
         loop {
             let mut piece = Vec::new();
             let mut next_bytes = contents.by_ref().take(WRITE_BYTES);
@@ -172,7 +208,7 @@ impl Hdfs {
     }
 
     fn rename(&self, from: &Path, to: &Path, replaces: bool) -> io::Result<()> {
-        let folder = text(to.parent().unwrap_or(to));
+        let (folder, umask) = (text(to.parent().unwrap_or(to)), self.umask);
         let (client, from, to) = (self.client.clone(), text(from), text(to));
         run(async move {
             if call(client.rename(&from, &to, replaces)).await.is_ok() {
@@ -180,7 +216,7 @@ impl Hdfs {
             }
             // The folder is made only for a file that is there to be moved.
             call(client.get_file_info(&from)).await?;
-            call(client.mkdirs(&folder, FOLDER_PERMISSION, true)).await?;
+            call(client.mkdirs(&folder, 0o777 & !umask, true)).await?;
             call(client.rename(&from, &to, replaces)).await
         })
     }
@@ -284,5 +320,18 @@ impl Store for Hdfs {
 
     fn object_store(&self) -> Option<Arc<dyn ObjectStore>> {
         Some(Arc::new(HdfsObjectStore::new(self.client.clone())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_umask;
+
+    #[test]
+    fn a_umask_is_octal_or_symbolic() {
+        assert_eq!(parse_umask("0027"), Some(0o027));
+        assert_eq!(parse_umask("u=rwx,g=rx,o="), Some(0o027));
+        assert_eq!(parse_umask("a=rx,u+w"), Some(0o022));
+        assert_eq!(parse_umask("089"), None);
     }
 }

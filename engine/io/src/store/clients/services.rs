@@ -23,6 +23,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const RETRY_TIME: Duration = Duration::from_secs(30);
 /// A transfer may take any time, as long as it moves.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// The packages of the credentials providers that come with Hadoop and the AWS libraries.
+const STOCK_PROVIDERS: [&str; 3] = [
+    "org.apache.hadoop.fs.s3a.",
+    "com.amazonaws.",
+    "software.amazon.awssdk.",
+];
 
 /// A client's options, by the names of its environment variables in lower case.
 struct ClientKeys(BTreeMap<String, String>);
@@ -129,21 +135,48 @@ fn retries(most: usize) -> RetryConfig {
 }
 
 pub(super) fn s3(scheme: &str, bucket: &str, conf: &Configuration) -> Result<Arc<dyn Store>> {
-    let get = |key: &str| {
-        let own = conf.get(&format!("fs.s3a.bucket.{bucket}.{key}"));
-        own.or_else(|| conf.get(&format!("fs.s3a.{key}")))
+    let own_prefix = format!("fs.s3a.bucket.{bucket}.");
+    conf.check_site_files(|key| match key.starts_with("fs.s3a.bucket.") {
+        true => key.starts_with(&own_prefix),
+        false => key.starts_with("fs.s3"),
+    })?;
+    // Either name of a key for this bucket wins over either name of it for all buckets.
+    let get_either = |new: &str, old: &str| {
+        let prefixes = [own_prefix.as_str(), "fs.s3a."];
+        let keys = prefixes.map(|prefix| [new, old].map(|key| format!("{prefix}{key}")));
+        keys.as_flattened().iter().find_map(|key| conf.get(key))
+    };
+    let get = |key: &str| get_either(key, key);
+    // EMR's client and Hadoop's first two have names of their own for the keys.
+    let older = |key: &str| {
+        let mut schemes = [scheme, "s3", "s3n"].into_iter();
+        schemes.find_map(|scheme| conf.get(&format!("fs.{scheme}.{key}")))
     };
     let is = |key: &str, value: &str| get(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
     let mut keys = ClientKeys::from_environment("AWS_");
-    if get("access.key").or(get("secret.key")).is_some() {
+    let (access_key, secret_key) = match (get("access.key"), get("secret.key")) {
+        (None, None) => (older("awsAccessKeyId"), older("awsSecretAccessKey")),
+        given => given,
+    };
+    let has_keys = access_key.is_some() || secret_key.is_some();
+    if has_keys {
         keys.forget(&["access_key", "token"]);
     }
-    keys.set("aws_access_key_id", get("access.key"));
-    keys.set("aws_secret_access_key", get("secret.key"));
+    keys.set("aws_access_key_id", access_key);
+    keys.set("aws_secret_access_key", secret_key);
     keys.set("aws_session_token", get("session.token"));
     let providers = get("aws.credentials.provider").unwrap_or_default();
     if providers.contains("AssumedRole") {
         return Err(Error::unsupported("assuming `fs.s3a.assumed.role.arn`"));
+    }
+    let first_provider = providers.split(',').next().unwrap_or_default().trim();
+    let is_stock = STOCK_PROVIDERS
+        .iter()
+        .any(|it| first_provider.starts_with(it));
+    if !first_provider.is_empty() && !is_stock && !has_keys {
+        // To go on would be to act as the machine, and not as whom that class signs in.
+        let error = Error::unsupported(format!("the credentials provider `{first_provider}`"));
+        return Err(error.with_help("set `fs.s3a.access.key` and `fs.s3a.secret.key`"));
     }
     if providers.contains("Anonymous") && !keys.0.contains_key("aws_access_key_id") {
         keys.set("aws_skip_signature", Some("true".into()));
@@ -170,9 +203,14 @@ pub(super) fn s3(scheme: &str, bucket: &str, conf: &Configuration) -> Result<Arc
     }
     keys.set("aws_region", get("endpoint.region"));
     keys.set("aws_request_payer", get("requester.pays.enabled"));
-    let encryption = |new: &str, old: &str| get(new).or_else(|| get(old));
-    let key = encryption("encryption.key", "server-side-encryption.key");
-    if let Some(method) = encryption("encryption.algorithm", "server-side-encryption-algorithm") {
+    let mut key = get_either("encryption.key", "server-side-encryption.key");
+    let mut method = get_either("encryption.algorithm", "server-side-encryption-algorithm");
+    let emr_encrypts = older("enableServerSideEncryption");
+    if method.is_none() && emr_encrypts.is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+        key = older("serverSideEncryption.kms.keyId");
+        method = Some(if key.is_some() { "SSE-KMS" } else { "SSE-S3" }.into());
+    }
+    if let Some(method) = method {
         let (name, key_name) = match method.as_str() {
             "AES256" | "SSE-S3" => ("AES256", ""),
             "SSE-KMS" => ("aws:kms", "aws_sse_kms_key_id"),
@@ -203,6 +241,7 @@ fn region_of(host: &str) -> Option<String> {
 }
 
 pub(super) fn google(scheme: &str, bucket: &str, conf: &Configuration) -> Result<Arc<dyn Store>> {
+    conf.check_site_files(|key| key.starts_with("fs.gs.") || key.starts_with("google.cloud."))?;
     let get = |key: &str| {
         let own = conf.get(&format!("fs.gs.{key}"));
         own.or_else(|| conf.get(&format!("google.cloud.{key}")))
@@ -214,9 +253,6 @@ pub(super) fn google(scheme: &str, bucket: &str, conf: &Configuration) -> Result
     }
     if get("auth.type").is_some_and(|it| it == "UNAUTHENTICATED") {
         keys.set("google_skip_signature", Some("true".into()));
-    }
-    if get("auth.impersonation.service.account").is_some() {
-        return Err(Error::unsupported("impersonating a service account"));
     }
     let root = get("storage.root.url").map(|it| it.trim_end_matches('/').to_owned());
     keys.set("google_base_url", root);
@@ -232,6 +268,10 @@ pub(super) fn google(scheme: &str, bucket: &str, conf: &Configuration) -> Result
 
 pub(super) fn azure(scheme: &str, authority: &str, conf: &Configuration) -> Result<Arc<dyn Store>> {
     let (container, host) = authority.split_once('@').unwrap_or((authority, ""));
+    conf.check_site_files(|key| {
+        let is_for_another_account = key.contains(".core.") && !key.ends_with(host);
+        key.starts_with("fs.azure.") && !is_for_another_account
+    })?;
     let get = |key: &str| {
         let own = conf.get(&format!("fs.azure.{key}.{host}"));
         own.or_else(|| conf.get(&format!("fs.azure.{key}")))

@@ -10,7 +10,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED, RANGE};
+use reqwest::header::{
+    ACCEPT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, LAST_MODIFIED, RANGE, RETRY_AFTER,
+};
 use reqwest::{Client, Response, StatusCode, Url};
 use tributary_plan::{Error, Result};
 
@@ -19,6 +21,8 @@ use crate::store::{Awaited, Entry, Store, Ticket};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// A server that asks for a longer pause gets this one.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
@@ -79,15 +83,22 @@ impl Shared {
         loop {
             let request = self.client.get(self.whole_url.clone());
             let request = request.header(RANGE, format!("bytes={}-{}", range.start, range.end - 1));
-            let answer = request.send().await;
+            // Without this a server may compress the body, and a range would be of those bytes.
+            let answer = request.header(ACCEPT_ENCODING, "identity").send().await;
             let may_pass = match &answer {
-                Ok(it) => it.status().is_server_error() || it.status().as_u16() == 429,
+                Ok(it) => matches!(it.status().as_u16(), 408 | 429 | 500..),
                 Err(error) => !error.is_timeout(),
             };
             if !may_pass || attempt == RETRIES {
                 return answer.map_err(failure);
             }
-            pause(attempt).await;
+            let asked = answer
+                .ok()
+                .and_then(|it| header(&it, RETRY_AFTER)?.parse().ok());
+            match asked.map(Duration::from_secs) {
+                Some(asked) => tokio::time::sleep(asked.min(LONGEST_PAUSE)).await,
+                None => pause(attempt).await,
+            }
             attempt += 1;
         }
     }
@@ -124,6 +135,9 @@ impl Shared {
                 entry.bytes = file.metadata()?.len();
                 Ok(Some(self.copy.get_or_init(|| (file, entry)).1.clone()))
             }
+            StatusCode::PARTIAL_CONTENT => Err(io::Error::other(
+                "the server sends a range without the file's size",
+            )),
             other => Err(refusal(other)),
         }
     }
@@ -134,6 +148,23 @@ impl Shared {
             file.read_exact_at(&mut bytes, range.start)?;
             return Ok(bytes.into());
         }
+        // A server may send less than it was asked for, and the rest must then be asked for again.
+        let (mut pieces, mut start) = (Vec::new(), range.start);
+        while start < range.end {
+            let piece = self.fetch_start_of(&then, start..range.end).await?;
+            if piece.is_empty() || piece.len() as u64 > range.end - start {
+                return Err(io::Error::other("the server sends another range"));
+            }
+            start += piece.len() as u64;
+            pieces.push(piece);
+        }
+        Ok(match <[Bytes; 1]>::try_from(pieces) {
+            Ok([whole]) => whole,
+            Err(pieces) => pieces.concat().into(),
+        })
+    }
+
+    async fn fetch_start_of(&self, then: &Entry, range: Range<u64>) -> io::Result<Bytes> {
         let mut attempt = 0;
         loop {
             let response = self.ask(range.clone()).await?;

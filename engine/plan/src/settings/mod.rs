@@ -1,4 +1,10 @@
 //! What a session's configuration means to planning and execution.
+//!
+//! [`Settings`] holds the meaning. `table` says which keys are honoured, harmless or refused, and
+//! `keys` checks a key against that table.
+
+mod keys;
+mod table;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,6 +12,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
+
+pub use keys::{
+    Group, Treatment, canonical_key, check_setting, check_site_setting, default_value, hadoop_key,
+};
+pub use table::GROUPS;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -28,6 +39,36 @@ pub struct Settings {
     pub spill_folder: PathBuf,
     /// `spark.hadoop.*`, without that prefix: how to reach object stores and HDFS.
     pub hadoop: HadoopConf,
+    /// `spark.sql.jsonGenerator.ignoreNullFields`.
+    pub json_omits_nulls: bool,
+    pub rebase_modes: RebaseModes,
+}
+
+/// Which calendar the old dates are in, in a file that does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RebaseMode {
+    /// The proleptic Gregorian calendar, which is ours.
+    Corrected,
+    /// The Julian calendar until 1582, as Spark 2 and Hive wrote.
+    Legacy,
+    /// A value on which the two differ is an error.
+    Exception,
+}
+
+impl RebaseMode {
+    pub const NAMES: [(&str, Self); 3] = [
+        ("CORRECTED", Self::Corrected),
+        ("LEGACY", Self::Legacy),
+        ("EXCEPTION", Self::Exception),
+    ];
+}
+
+/// `spark.sql.*RebaseModeInRead`: the defaults of the readers' options.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RebaseModes {
+    pub parquet: Option<RebaseMode>,
+    pub parquet_int96: Option<RebaseMode>,
+    pub avro: Option<RebaseMode>,
 }
 
 /// Its values may be secrets, so only its keys are ever shown.
@@ -67,6 +108,8 @@ impl Default for Settings {
             max_recursion_rounds: 100,
             spill_folder: std::env::temp_dir(),
             hadoop: HadoopConf::default(),
+            json_omits_nulls: true,
+            rebase_modes: RebaseModes::default(),
         }
     }
 }
