@@ -50,6 +50,10 @@ impl Sink for HookedSink {
         self.sink.committed_epoch()
     }
 
+    fn stream_ids(&self) -> Result<Vec<String>> {
+        self.sink.stream_ids()
+    }
+
     fn note_version_read(&self, version: u64) -> Result<()> {
         self.sink.note_version_read(version)
     }

@@ -149,6 +149,8 @@ pub struct Streaming {
     pub trigger: Trigger,
     pub checkpoint: Option<String>,
     pub query_name: Option<String>,
+    /// Whether a new checkpoint may add to an output that has this stream's earlier rows.
+    pub allows_new_checkpoint: bool,
     /// A folder for the file whose deletion ends the stream, and how often to look for it.
     pub shutdown: Option<(String, Duration)>,
 }
@@ -169,9 +171,14 @@ impl Streaming {
             delay.ok_or_else(|| Error::plain("`gracefulShutdownDelay` must be some seconds"))
         });
         let delay = delay.transpose()?.unwrap_or(SHUTDOWN_DELAY);
+        let allows_new_checkpoint = take("allowNewCheckpoint").map_or(Ok(false), |text| {
+            let flag = text.trim().to_lowercase().parse();
+            flag.map_err(|_| Error::plain("`allowNewCheckpoint` must be true or false"))
+        })?;
         Ok(Self {
             mode,
             trigger,
+            allows_new_checkpoint,
             checkpoint: take("checkpointLocation"),
             query_name: take("queryName"),
             shutdown: take("gracefulShutdownPath").map(|path| (path, delay)),

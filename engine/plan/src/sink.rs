@@ -58,6 +58,11 @@ pub trait Sink: Send + Sync {
         Ok(None)
     }
 
+    /// The ids of all the streams whose rows the dataset has. A sink that cannot tell gives none.
+    fn stream_ids(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Says that the rows are made from this version of the sink's own dataset, so that an overwrite
     /// can refuse to drop what was committed later.
     fn note_version_read(&self, _version: u64) -> Result<()> {

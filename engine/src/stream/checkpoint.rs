@@ -23,6 +23,7 @@ use serde_json::value::RawValue;
 use tributary_io::Offset;
 use tributary_plan::{Error, Result};
 
+use super::fingerprint::Fingerprints;
 use super::segment::SegmentFile;
 
 /// Version 1 differs only in that its segments end with a column that is no longer read.
@@ -47,6 +48,9 @@ pub(super) struct Record {
     pub inputs: Vec<InputName>,
     /// What each grouping's state means.
     pub groupings: Vec<Vec<String>>,
+    /// The formulas behind each grouping's state. Release 0.1.0 stored none.
+    #[serde(default)]
+    pub formulas: Vec<Fingerprints>,
     pub done: Position,
     pub pending: Option<Position>,
 }

@@ -10,6 +10,7 @@ use tributary_functions::Registry;
 use tributary_plan::*;
 
 use super::event_time::Time;
+use super::fingerprint::Fingerprints;
 use super::meanings::meanings;
 use super::partial::{Stage, adapted, state_type};
 use super::state::State;
@@ -113,12 +114,20 @@ impl Grouping {
             Emission::All => "groups in the mode complete",
         };
         let meanings = meanings(&self.written);
-        let columns = self
-            .keys
-            .iter()
-            .chain(self.calls.iter().map(|it| &it.column));
+        let columns = self.columns().into_iter();
         let parts = columns.map(|column| meanings[&column.id].clone());
         [kind.to_owned()].into_iter().chain(parts).collect()
+    }
+
+    /// The aggregate's columns, in the order in which the state has them.
+    pub fn columns(&self) -> Vec<&Column> {
+        let calls = self.calls.iter().map(|it| &it.column);
+        self.keys.iter().chain(calls).collect()
+    }
+
+    /// The formulas of [`Grouping::columns`].
+    pub fn fingerprints(&self) -> Fingerprints {
+        Fingerprints::of(&self.written, &self.columns())
     }
 
     pub fn state_schema(&self) -> Schema {

@@ -11,7 +11,9 @@ mod batch;
 mod checkpoint;
 mod commit;
 mod event_time;
+mod fingerprint;
 mod grouping;
+mod identity;
 mod incremental;
 mod input;
 mod meanings;
@@ -90,6 +92,11 @@ pub struct StreamSetup {
     pub trigger: Trigger,
     /// Without one, each run starts from the beginning.
     pub checkpoint: Option<PathBuf>,
+    /// With the inputs, it tells an output whether a stream with a new checkpoint has written to it
+    /// before. A stream without a name is known by its query.
+    pub name: Option<String>,
+    /// Whether a new checkpoint may add to an output that has this stream's earlier rows.
+    pub allows_new_checkpoint: bool,
     /// As [`Output::requiring`].
     pub required: Vec<String>,
     /// Where the output was asked for, which is where its errors point.

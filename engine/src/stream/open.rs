@@ -8,9 +8,10 @@ use tributary_plan::*;
 
 use super::checkpoint::{Checkpoint, InputPosition, Record};
 use super::grouping::{Grouping, Moment};
+use super::identity::{Identity, checkpoint_id};
 use super::incremental::Incremental;
 use super::state::State;
-use super::{StopSignal, Stream, StreamInput, StreamSetup};
+use super::{OutputMode, StopSignal, Stream, StreamInput, StreamSetup};
 use crate::{DataFrameWriter, Output};
 
 impl StreamSetup {
@@ -70,10 +71,14 @@ impl StreamSetup {
         })
     }
 
+    fn input_datasets(&self) -> Vec<DatasetName> {
+        let inputs = self.inputs.iter();
+        inputs.filter_map(|input| input.source.dataset()).collect()
+    }
+
     /// A stream must not take its own output, or its checkpoint, for data.
     fn check_places(&self, output: &Output) -> Result<()> {
-        let (inputs, written) = (self.inputs.iter(), output.dataset());
-        let read: Vec<_> = inputs.filter_map(|input| input.source.dataset()).collect();
+        let (read, written) = (self.input_datasets(), output.dataset());
         if let Some(written) = &written
             && let Some(input) = read.iter().find(|input| is_inside(written, input))
         {
@@ -117,8 +122,13 @@ impl Stream {
         StreamSetup::check_side_by_side([&setup])?;
         let groupings = setup.first_plan(&writer)?.groupings;
         let checkpoint = Checkpoint::open(setup.checkpoint.as_deref())?;
-        let mut record = checkpoint.read()?.unwrap_or_else(|| Record {
-            id: uuid::Uuid::new_v4().to_string(),
+        let (query, read) = (writer.frame().plan(), setup.input_datasets());
+        let identity = || Identity::new(setup.name.as_deref(), &query, &read);
+        let identity = session.runtime().install(|| Ok(identity()))?;
+        let stored = checkpoint.read()?;
+        let starts_anew = stored.is_none();
+        let mut record = stored.unwrap_or_else(|| Record {
+            id: identity.new_id(),
             ..Record::default()
         });
         if writer.request.companion.is_some() && record.pending.is_none() {
@@ -135,8 +145,15 @@ impl Stream {
             let outputs = [output];
             session.check(&outputs, protected, |sink| sink.recover())
         })?;
+        // In the mode `complete`, the first batch replaces all that the output has.
+        if starts_anew && setup.mode != OutputMode::Complete && !setup.allows_new_checkpoint {
+            identity.check_is_new_to(&*sink)?;
+        }
         decide_pending(&mut record, &*sink, &checkpoint)?;
         fit_state(&mut record, &groupings, &checkpoint)?;
+        session
+            .runtime()
+            .install(|| fit_formulas(&mut record, &groupings, &checkpoint))?;
         resume_inputs(&mut setup.inputs, &mut record, &checkpoint)?;
         checkpoint.sweep(&record.done)?;
         let folder = checkpoint.state_folder()?;
@@ -152,7 +169,7 @@ impl Stream {
             states,
             has_timed_state: groupings.iter().any(Grouping::has_watermark),
             progress: StreamProgress {
-                id: record.id.clone(),
+                id: checkpoint_id(&record.id).to_owned(),
                 inputs: progress.collect(),
                 ..StreamProgress::default()
             },
@@ -197,6 +214,27 @@ fn fit_state(record: &mut Record, groupings: &[Grouping], checkpoint: &Checkpoin
     });
     let why = format!("it holds: {held}\nthe query needs: {needed}");
     Err(does_not_fit(checkpoint, why))
+}
+
+/// Refuses a formula that is not the one that the state was computed with. A checkpoint that has no
+/// formulas yet takes the present ones.
+fn fit_formulas(
+    record: &mut Record,
+    groupings: &[Grouping],
+    checkpoint: &Checkpoint,
+) -> Result<()> {
+    let present: Vec<_> = groupings.iter().map(Grouping::fingerprints).collect();
+    let stored = record.formulas.iter().filter(|_| record.done.batches > 0);
+    for ((stored, present), grouping) in stored.zip(&present).zip(groupings) {
+        if let Some(at) = present.first_change_since(stored) {
+            // The signature's first entry is the kind of grouping, and its columns follow.
+            let column = &grouping.signature()[at + 1];
+            let why = format!("it holds {column}, computed by another formula than the query's");
+            return Err(does_not_fit(checkpoint, why));
+        }
+    }
+    record.formulas = present;
+    Ok(())
 }
 
 /// Decides the batch that was being committed when the last run ended.

@@ -160,7 +160,10 @@ impl<'a> Query<'a> {
         let frames = views.defined.iter().map(|(_, frame)| frame).collect();
         let mut read = views.inputs_of(&frame);
         read.extend(chosen(frames, &duties.tracked).flat_map(|it| views.inputs_of(it)));
+        let name = streaming.query_name.as_ref().unwrap_or(&output.id);
         let mut setup = StreamSetup {
+            name: Some(format!("{}/{name}", job.name)),
+            allows_new_checkpoint: streaming.allows_new_checkpoint,
             action,
             inputs: Vec::new(),
             mode: streaming.mode,

@@ -17,7 +17,7 @@ fn started() -> Project {
     project
 }
 
-fn copy(from: &Path, to: &Path) {
+pub(super) fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         match entry.path().is_dir() {
@@ -69,6 +69,48 @@ fn a_query_whose_state_means_something_else_is_refused() {
             .contains("has been reading json")
     );
     project.run().unwrap();
+}
+
+#[test]
+fn a_changed_formula_is_refused_wherever_it_stands() {
+    let query = "SELECT upper(k), sum(m * 2), count(*) FILTER (WHERE n > 5), \
+        max(transform(array(n), x -> x + 1)[0]) \
+        FROM (SELECT k, n, n + 1 AS m FROM events) GROUP BY 1";
+    let mut project = Project::new(query, "complete");
+    project.arrive(&[event(0, "a", 6)]);
+    project.run().unwrap();
+    for (old, new) in [
+        ("m * 2", "m * 200"),
+        ("m * 2", "m + 2"),
+        ("n + 1", "n - 1"),
+        ("n > 5", "n > 6"),
+        ("upper", "lower"),
+        ("x + 1", "x + 2"),
+    ] {
+        project.query = query.replace(old, new);
+        let refusal = project.refusal();
+        assert!(refusal.contains("another formula"), "{new}: {refusal}");
+    }
+    project.query = query.replace("m * 2", "(M*2)").replace("x -> x", "y -> y");
+    project.arrive(&[event(0, "a", 1)]);
+    project.run().unwrap();
+    assert_eq!(project.memory.batches(), [["A 14 1 7"], ["A 18 1 7"]]);
+}
+
+#[test]
+fn a_clock_a_seed_and_a_wider_json_schema_change_no_formula() {
+    let query = "SELECT count(*) FILTER (WHERE ts < current_timestamp AND rand() < 2), \
+        max(least(n, unix_timestamp(), datediff(current_date, ts) + 9999)), \
+        sum(from_json(concat('{\"a\":', n, '}'), 'a INT').a) FROM events";
+    let mut project = Project::new(query, "complete");
+    for day in ["2027-01-01", "2027-02-02"] {
+        project.arrive(&[event(0, "a", 3)]);
+        let session = session();
+        session.set_wall_clock(day).unwrap();
+        project.run_in(&session, &project.job()).unwrap();
+        project.query = query.replace("'a INT'", "'b STRING, a INT'");
+    }
+    assert_eq!(project.memory.batches(), [["1 3 3"], ["2 3 6"]]);
 }
 
 #[test]
@@ -139,6 +181,21 @@ fn a_file_that_grows_after_it_was_read_is_an_error() {
         .job()
         .replace("maxFilesPerTrigger: 1", "ignoreChanges: true");
     assert_eq!(project.run_in(&session(), &job).unwrap()[0].batches, 0);
+}
+
+#[test]
+fn a_file_that_is_replaced_by_one_of_its_size_is_an_error() {
+    let project = started();
+    let rewrite = |last_number| {
+        let events = [event(0, "a", 1), event(1, "a", last_number)];
+        let path = project.folder.write("in/0000.json", &events.concat());
+        let file = fs::File::open(path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+    };
+    rewrite(2);
+    assert_eq!(project.run().unwrap().batches, 0);
+    rewrite(9);
+    assert!(project.refusal().contains("has been replaced"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod checkpoints;
 mod cleaning;
 mod cuts;
 mod queries;
+mod restarts;
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};

@@ -4,6 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use delta_kernel::actions::LOG_TXN_SCHEMA;
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use delta_kernel::arrow::json::{WriterBuilder, writer::LineDelimited};
 use delta_kernel::engine::arrow_data::ArrowEngineData;
@@ -153,6 +154,25 @@ impl Log {
     pub fn epoch_of(&self, version: &Version, stream: &str) -> Result<Option<u64>> {
         let epoch = self.kernel(|engine| version.snapshot.get_app_id_version(stream, engine))?;
         Ok(epoch.and_then(|it| it.try_into().ok()))
+    }
+
+    /// The `appId` of every stream or other application that has committed with one.
+    pub fn application_ids(&self, version: &Version) -> Result<Vec<String>> {
+        let mut ids = std::collections::BTreeSet::new();
+        self.kernel(|engine| {
+            let segment = version.snapshot.log_segment();
+            for batch in segment.read_actions(engine, LOG_TXN_SCHEMA.clone())? {
+                let mut writer = WriterBuilder::new().build::<_, LineDelimited>(Vec::new());
+                writer
+                    .write(ArrowEngineData::try_from_engine_data(batch?.actions)?.record_batch())?;
+                let text = writer.into_inner();
+                for action in serde_json::Deserializer::from_slice(&text).into_iter::<Json>() {
+                    ids.extend(action?["txn"]["appId"].as_str().map(String::from));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(ids.into_iter().collect())
     }
 
     /// In the order in which they were written, which is the same for every reader.

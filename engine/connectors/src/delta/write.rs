@@ -195,6 +195,11 @@ impl Sink for DeltaSink {
         stream.map_or(Ok(None), |stream| self.0.epoch_of(stream))
     }
 
+    fn stream_ids(&self) -> Result<Vec<String>> {
+        let latest = self.0.log.latest()?;
+        latest.map_or(Ok(Vec::new()), |it| self.0.log.application_ids(&it))
+    }
+
     fn note_version_read(&self, version: u64) -> Result<()> {
         let is_later = |head: Head| head.version > version;
         if self.mode() == SaveMode::Overwrite && self.0.head()?.is_some_and(is_later) {

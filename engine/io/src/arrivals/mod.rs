@@ -1,6 +1,7 @@
 //! A folder that files arrive in, as a stream. Each file is read once, oldest first.
 
 mod cleaning;
+mod replacement;
 mod taken;
 
 use std::collections::VecDeque;
@@ -176,7 +177,7 @@ impl Arrivals {
         };
         if self.own.cleaning.is_none() {
             if !self.own.ignores_changes {
-                check_is_unchanged(file, seen)?;
+                replacement::check_is_unchanged(file, seen)?;
             }
             return Ok(false);
         }
@@ -208,6 +209,7 @@ impl Arrivals {
                     bytes: file.bytes,
                     modified: file.modified,
                     taken: now,
+                    checksum: replacement::checksum(file),
                 },
             )
         });
@@ -243,27 +245,6 @@ impl Arrivals {
         self.waiting = new.into();
         Ok(())
     }
-}
-
-/// Spark passes over the rows that were added to a file after it was read.
-fn check_is_unchanged(file: &DataFile, seen: &mut Seen) -> Result<()> {
-    let Seen {
-        bytes, modified, ..
-    } = seen;
-    if file.bytes != *bytes {
-        let message = format!(
-            "{file} had {bytes} bytes when the stream read it, and now has {}",
-            file.bytes
-        );
-        return Err(Error::plain(message).with_help(
-            "files must arrive whole, under new names: write each elsewhere and move it in. \
-             Move this one away, or set `ignoreChanges` to pass over what has changed",
-        ));
-    }
-    if std::mem::replace(modified, file.modified) != file.modified {
-        log::warn!("{file} was touched after the stream read it, and is not read again");
-    }
-    Ok(())
 }
 
 impl StreamSource for Arrivals {

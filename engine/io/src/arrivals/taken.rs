@@ -37,7 +37,13 @@ pub(super) struct Seen {
     pub modified: i64,
     /// In seconds since 1970.
     pub taken: i64,
+    /// It tells a file that was replaced from one that was only touched. Release 0.1.0 stored none.
+    pub checksum: Option<u32>,
 }
+
+/// A file's size, modification time, time of reading and checksum, as a line of the log has them.
+#[derive(Serialize, Deserialize)]
+struct Entry(u64, i64, i64, #[serde(default)] Option<u32>);
 
 #[derive(Default)]
 pub(super) struct Taken {
@@ -50,7 +56,10 @@ pub(super) struct Taken {
 }
 
 fn line(name: &str, seen: &Seen, out: &mut Vec<u8>) -> Result<()> {
-    let entry = (name, (seen.bytes, seen.modified, seen.taken));
+    let entry = (
+        name,
+        Entry(seen.bytes, seen.modified, seen.taken, seen.checksum),
+    );
     serde_json::to_writer(&mut *out, &entry).map_err(Error::internal)?;
     out.push(b'\n');
     Ok(())
@@ -75,13 +84,14 @@ impl Taken {
             return Err(Error::plain(message));
         }
         for entry in serde_json::Deserializer::from_slice(&bytes).into_iter() {
-            let (name, (bytes, modified, at)) = entry.map_err(Error::internal)?;
+            let (name, Entry(bytes, modified, at, checksum)) = entry.map_err(Error::internal)?;
             taken.files.insert(
                 name,
                 Seen {
                     bytes,
                     modified,
                     taken: at,
+                    checksum,
                 },
             );
             taken.lines += 1;

@@ -222,6 +222,10 @@ impl Sink for FileSink {
         Ok(self.progress()?.map(|progress| progress.epoch))
     }
 
+    fn stream_ids(&self) -> Result<Vec<String>> {
+        progress::stream_ids(&self.place)
+    }
+
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         let (splitter, options) = self.plan(schema, settings)?;
         self.recover()?;

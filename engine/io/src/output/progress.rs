@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tributary_plan::{Error, Result};
 
-use crate::files::{Location, escape};
+use crate::files::{Location, escape, is_hidden};
 
 pub(super) const PROGRESS: &str = ".tributary-stream-";
 const VERSION: u32 = 1;
@@ -21,6 +21,16 @@ pub(super) struct Progress {
 
 fn file_name(stream: &str) -> String {
     format!("{PROGRESS}{}", escape(stream))
+}
+
+/// The streams that have written to a dataset. One whose files have all been removed has none.
+pub(super) fn stream_ids(dataset: &Location) -> Result<Vec<String>> {
+    let names = dataset.names()?;
+    if names.iter().all(|name| is_hidden(name)) {
+        return Ok(Vec::new());
+    }
+    let ids = names.iter().filter_map(|name| name.strip_prefix(PROGRESS));
+    Ok(ids.map(String::from).collect())
 }
 
 impl Progress {
