@@ -261,6 +261,56 @@ fn transaction_markers_are_no_loss() {
         cluster.values(&[topic, unchecked, start, end]).unwrap(),
         "b"
     );
+    // The last offset of the partition is a marker, which is never handed to us.
+    let start = ("startingOffsets", r#"{"t": {"0": 5}}"#);
+    assert_eq!(cluster.values(&[topic, unchecked, start]).unwrap(), "");
+}
+
+#[test]
+fn a_follower_that_lags_does_not_end_the_partition() {
+    let cluster = Cluster::with(&[]);
+    cluster.mock.create_topic("t", 1, 2).unwrap();
+    cluster.mock.partition_leader("t", 0, Some(1)).unwrap();
+    for value in ["a", "b", "c"] {
+        let query = format!("SELECT '{value}' AS value");
+        cluster.write(&query, &[("topic", "t")]).unwrap();
+    }
+    cluster.mock.partition_follower("t", 0, 2).unwrap();
+    let read = |follower_end, level| {
+        let mock = &cluster.mock;
+        mock.follower_watermarks("t", 0, Some(0), Some(follower_end))
+            .unwrap();
+        cluster.values(&[
+            ("subscribe", "t"),
+            ("kafka.client.rack", "near"),
+            ("kafka.isolation.level", level),
+            ("kafkaConsumer.pollTimeoutMs", "1500"),
+        ])
+    };
+    // This follower never catches up, so the read can only fail.
+    assert_fails(read(1, "read_uncommitted"), "reading partition 0 of `t`");
+    assert_eq!(read(3, "read_committed").unwrap(), "a b c");
+}
+
+#[test]
+fn a_pattern_leaves_out_only_the_brokers_own_topics() {
+    let topics = [
+        "__consumer_offsets",
+        "__heartbeat",
+        "__transaction_state",
+        "orders",
+    ];
+    let cluster = Cluster::with(&topics.map(|topic| (topic, 1)));
+    for topic in topics {
+        cluster
+            .write(&format!("SELECT '{topic}' AS value"), &[("topic", topic)])
+            .unwrap();
+    }
+    let values = |pattern| cluster.values(&[("subscribePattern", pattern)]).unwrap();
+    assert_eq!(values(".*"), "__heartbeat orders");
+    let denied = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    cluster.mock.topic_error("__heartbeat", denied).unwrap();
+    assert_eq!(values("o.*"), "orders");
 }
 
 #[test]

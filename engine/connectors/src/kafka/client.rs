@@ -27,6 +27,8 @@ struct Seen {
     is_hopeless: bool,
     last_trouble: Option<String>,
     undelivered: Option<KafkaError>,
+    /// The offset at which a broker last said that it has no more of a partition.
+    partition_end: Option<i64>,
 }
 
 impl ClientContext for Observer {
@@ -38,13 +40,20 @@ impl ClientContext for Observer {
         use RDKafkaErrorCode::*;
         let mut seen = self.0.lock();
         match error.rdkafka_error_code() {
-            Some(PartitionEOF) => return,
+            Some(PartitionEOF) => return seen.partition_end = offset_of_partition_end(reason),
             Some(AllBrokersDown) => return seen.is_hopeless |= !seen.has_answered,
             Some(Authentication | SSL) => seen.is_hopeless = !seen.has_answered,
             _ => {}
         }
         seen.last_trouble = Some(reason.to_owned());
     }
+}
+
+/// The Rust binding drops the offset of librdkafka's end-of-partition event, but passes on its text:
+/// "Fetch from broker 2 reached end of partition at offset 7 (HighwaterMark 7)".
+fn offset_of_partition_end(reason: &str) -> Option<i64> {
+    let (_, rest) = reason.split_once("at offset ")?;
+    rest.split(' ').next()?.parse().ok()
 }
 
 impl ConsumerContext for Observer {}
@@ -60,6 +69,10 @@ impl ProducerContext for Observer {
 }
 
 impl Observer {
+    pub fn take_partition_end(&self) -> Option<i64> {
+        self.0.lock().partition_end.take()
+    }
+
     pub fn take_undelivered(&self) -> Option<KafkaError> {
         self.0.lock().undelivered.take()
     }

@@ -94,9 +94,10 @@ const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "5"),
     ("queued.max.messages.kbytes", "16384"),
-    // The Java client's defaults.
+    // The Java client's default.
     ("check.crcs", "true"),
-    ("isolation.level", "read_uncommitted"),
+    // Spark reads the messages of aborted transactions, which their producer has taken back.
+    ("isolation.level", "read_committed"),
     // librdkafka assigns partitions only to a consumer that names a group.
     ("group.id", "tributary"),
 ];
@@ -305,6 +306,19 @@ fn unescaped(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_committed_messages_are_read_unless_the_user_says_otherwise() {
+        let mut options = Options::from_iter([("kafka.bootstrap.servers", "127.0.0.1:1")]);
+        let level = |options: &Options| {
+            let config = translate(options, Role::Consumer).unwrap();
+            let native = config.create_native_config().unwrap();
+            native.get("isolation.level").unwrap()
+        };
+        assert_eq!(level(&options), "read_committed");
+        options.set("kafka.isolation.level", "read_uncommitted");
+        assert_eq!(level(&options), "read_uncommitted");
+    }
 
     #[test]
     fn translates_the_java_clients_security_keys() {

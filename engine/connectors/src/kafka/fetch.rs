@@ -23,7 +23,7 @@ pub(super) struct Fetch<'a> {
     consumer: &'a Consumer,
     partition: &'a Partition,
     left: Range<i64>,
-    /// The broker said, before this attempt began, that it has all that is left.
+    /// Whether the partition's leader has said that it has all the offsets that are left.
     is_known_whole: bool,
 }
 
@@ -65,11 +65,10 @@ impl<'a> Fetch<'a> {
                     }
                     continue;
                 }
-                Some(Err(KafkaError::PartitionEOF(_)))
-                    if self.is_known_whole || self.has_passed_end() =>
-                {
-                    break;
-                }
+                Some(Err(KafkaError::PartitionEOF(_))) if self.has_passed_end() => break,
+                // With `client.rack` we read from a follower, which may lag behind the leader. Its end
+                // is not the partition's, so we wait for the rest.
+                Some(Err(KafkaError::PartitionEOF(_))) if self.is_known_whole => {}
                 Some(Err(
                     KafkaError::PartitionEOF(_)
                     | KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset),
@@ -80,7 +79,14 @@ impl<'a> Fetch<'a> {
             }
             if quiet_since.get_or_insert_with(Instant::now).elapsed() > self.topics.cluster.timeout
             {
-                return Err(self.failed(&KafkaError::Global(RDKafkaErrorCode::OperationTimedOut)));
+                let error = self.failed(&KafkaError::Global(RDKafkaErrorCode::OperationTimedOut));
+                return Err(match self.is_known_whole {
+                    true => error.with_help(
+                        "the leader has more messages than were sent; if a follower lags, read \
+                         without `kafka.client.rack`",
+                    ),
+                    false => error,
+                });
             }
         }
         Ok(Flow::Continue)
@@ -93,11 +99,10 @@ impl<'a> Fetch<'a> {
             .map_err(|error| self.failed(&error))
     }
 
-    /// The position also moves over a transaction's markers, which are never handed to us.
+    /// Whether the broker, which has just reported its end, has sent all that there is of the range.
     fn has_passed_end(&self) -> bool {
-        let has_passed = |offset: Offset| offset.to_raw().is_some_and(|it| it >= self.left.end);
-        let positions = self.consumer.position();
-        positions.is_ok_and(|list| list.elements().iter().any(|it| has_passed(it.offset())))
+        let end = self.consumer.context().take_partition_end();
+        end.is_some_and(|it| it >= self.left.end)
     }
 
     /// Finds out why the range ended early, and starts again on what there is of it.

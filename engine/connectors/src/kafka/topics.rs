@@ -16,6 +16,13 @@ use crate::naming::comma_list;
 const COLUMNS: &str = "key BINARY, value BINARY, topic STRING, partition INT, offset BIGINT, \
     timestamp TIMESTAMP, timestampType INT";
 const HEADERS: &str = ", headers ARRAY<STRUCT<key: STRING, value: BINARY>>";
+/// The brokers' own topics, which the Java client leaves out of a pattern. Other topics may start
+/// with two underscores as well, such as Debezium's.
+const INTERNAL_TOPICS: &[&str] = &[
+    "__consumer_offsets",
+    "__share_group_state",
+    "__transaction_state",
+];
 /// These tune Spark's tasks and its client.
 const TUNING_OPTIONS: &[&str] = &[
     "fetchOffset.numRetries",
@@ -80,14 +87,14 @@ impl Topics {
             Subscription::Topics(names) => names.iter().collect(),
             Subscription::Partitions(assigned) => assigned.keys().collect(),
             Subscription::Pattern(pattern) => {
-                let mut all = self.existing(None)?;
-                all.retain(|it| pattern.is_match(&it.topic) && !it.topic.starts_with("__"));
-                return Ok(all);
+                let is_wanted =
+                    |name: &str| pattern.is_match(name) && !INTERNAL_TOPICS.contains(&name);
+                return self.existing(None, is_wanted);
             }
         };
         let mut partitions = BTreeSet::new();
         for name in names {
-            let mut found = self.existing(Some(name))?;
+            let mut found = self.existing(Some(name), |_| true)?;
             let mut missing = found.is_empty().then(|| format!("topic `{name}`"));
             if let Subscription::Partitions(assigned) = &self.subscription {
                 found.retain(|it| assigned[name].contains(&it.number));
@@ -108,10 +115,16 @@ impl Topics {
         Ok(partitions)
     }
 
-    fn existing(&self, topic: Option<&str>) -> Result<BTreeSet<Partition>> {
+    /// The partitions of one topic or of all. Trouble with a topic that is not wanted is no error.
+    fn existing(
+        &self,
+        topic: Option<&str>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<BTreeSet<Partition>> {
         self.cluster.ask(|consumer, timeout| {
             let mut partitions = BTreeSet::new();
-            for topic in consumer.fetch_metadata(topic, timeout)?.topics() {
+            let metadata = consumer.fetch_metadata(topic, timeout)?;
+            for topic in metadata.topics().iter().filter(|it| is_wanted(it.name())) {
                 match topic.error().map(RDKafkaErrorCode::from) {
                     None | Some(RDKafkaErrorCode::UnknownTopicOrPartition) => {}
                     Some(code) => return Err(KafkaError::MetadataFetch(code)),
