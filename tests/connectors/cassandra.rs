@@ -138,7 +138,9 @@ fn save_modes_and_writes_that_fail() {
                 .unwrap(),
         )
     };
-    cluster.write(&row("1", "5"), ErrorIfExists, &[]).unwrap();
+    cluster
+        .write(&row("1.00", "5"), ErrorIfExists, &[])
+        .unwrap();
     cluster.write(&row("2", "6"), Ignore, &[]).unwrap();
     cluster
         .write(
@@ -158,6 +160,7 @@ fn save_modes_and_writes_that_fail() {
     for (query, words) in [
         (row("NULL", "6"), "in the primary key"),
         (row("5000000000", "6"), "`n` does not fit"),
+        (row("2.5", "6"), "`n` does not fit"),
         (row("2", "'six'"), "cannot take string"),
         ("SELECT 'a' AS city".into(), "lacks `n`"),
     ] {
@@ -165,7 +168,7 @@ fn save_modes_and_writes_that_fail() {
     }
     assert_eq!(rows(), ["1:5"]);
     cluster
-        .write(&row("3", "7"), Overwrite, &confirmed)
+        .write(&row("3.0D", "7"), Overwrite, &confirmed)
         .unwrap();
     assert_eq!(rows(), ["3:7"]);
 }

@@ -13,6 +13,9 @@ pub fn check_all(server: &Server) {
     values_come_back_as_they_were_written(server);
     save_modes(server);
     a_failed_write_leaves_the_old_table(server);
+    only_whole_numbers_go_into_integer_columns(server);
+    a_char_column_is_padded_and_so_is_what_it_is_compared_with(server);
+    a_query_has_edges_to_the_columns_that_it_copies(server);
     outputs_share_a_transaction(server);
     partitions_cover_every_row_once(server);
     a_lost_connection_is_never_a_short_result(server);
@@ -30,7 +33,7 @@ fn values_come_back_as_they_were_written(server: &Server) {
     let query = r#"VALUES
         (true, -32768S, -2147483648, 9223372036854775807L, 3.4028235E38F, 0.1D, 12345678901234567890.123456789012345678BD,
          'it''s \\ "q" \t\n\r \\N 😀', X'00FF5C27', DATE '1000-01-01', TIMESTAMP '2026-11-01 04:00:00.000001Z', TIMESTAMP_NTZ '2026-03-08 02:30:00.5'),
-        (false, 0S, 0, 0L, 1.2345678F, 4.9E-324D, -0.000000000000000001BD, '', X'', DATE '9999-12-31', TIMESTAMP '2026-11-01 05:00:00Z', NULL),
+        (false, 0S, 0, 0L, 1.2345678F, 4.9E-324D, -0.000000000000000001BD, '', X'', DATE '9999-12-31', TIMESTAMP '2026-11-01 06:00:00Z', NULL),
         (NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
         AS t(`select`, `a "b"`, `c``d`, l, f, d, n, s, bytes, day, at, wall)"#;
     server
@@ -76,7 +79,11 @@ fn save_modes(server: &Server) {
         write("SELECT * FROM modes", Append, false),
         "breaks a constraint",
     );
-    write("SELECT sum(id) AS total FROM modes", Overwrite, false).unwrap();
+    let total = "SELECT sum(id) AS total FROM modes";
+    assert_fails(write(total, Overwrite, false), "drop the column `id`");
+    server.sql("CREATE TABLE bare AS SELECT id + 0 AS id, name FROM modes; DROP TABLE modes");
+    server.sql("ALTER TABLE bare RENAME TO modes");
+    write(total, Overwrite, false).unwrap();
     assert_eq!(rows(), "8");
 
     let typed = session
@@ -115,6 +122,100 @@ fn a_failed_write_leaves_the_old_table(server: &Server) {
     assert_eq!(server.sql(litter), "0");
 }
 
+/// The answers are those of Spark over the same table.
+fn a_char_column_is_padded_and_so_is_what_it_is_compared_with(server: &Server) {
+    server.sql(
+        "CREATE TABLE codes (c CHAR(5), d CHAR(3), v VARCHAR(5));
+         INSERT INTO codes VALUES ('ab', 'ab', 'ab'), ('abc', NULL, 'ab '), ('AB', 'é', 'AB')",
+    );
+    for more in ["", ", pushDownPredicate false"] {
+        let session = session();
+        server.view(&session, "codes", more);
+        let count = |from: &str| {
+            let counted = session.sql(&format!("SELECT count(*) FROM {from}"));
+            lines(&counted.unwrap()).concat()
+        };
+        for (from, wanted) in [
+            ("codes WHERE length(c) = 5", "3"),
+            ("codes WHERE c = 'ab'", "1"),
+            ("codes WHERE 'ab       ' = c", "1"),
+            ("codes WHERE c <> 'ab'", "2"),
+            ("codes WHERE c <=> concat('a', 'b')", "1"),
+            ("codes WHERE c IN ('ab', 'abcdef', 'AB ')", "2"),
+            ("codes WHERE c > 'ab'", "1"),
+            ("codes WHERE d = 'é'", "1"),
+            ("codes WHERE c = d", "1"),
+            ("codes WHERE c = v", "0"),
+            ("codes WHERE c LIKE 'ab'", "0"),
+            ("codes WHERE c LIKE 'ab %'", "1"),
+            ("codes WHERE upper(c) = 'AB'", "0"),
+            ("(SELECT c AS x FROM codes GROUP BY c) WHERE x = 'ab'", "1"),
+            (
+                "(SELECT c FROM codes UNION ALL SELECT c FROM codes) WHERE c = 'ab'",
+                "2",
+            ),
+            ("(SELECT max(c) AS x FROM codes) WHERE x = 'abc'", "0"),
+            (
+                "(SELECT c AS x FROM codes) JOIN (SELECT d AS x FROM codes) USING (x)",
+                "1",
+            ),
+        ] {
+            assert_eq!(count(from), wanted, "{from}{more}");
+        }
+    }
+}
+
+fn only_whole_numbers_go_into_integer_columns(server: &Server) {
+    server.sql("CREATE TABLE stock (boxes INT, units BIGINT, pallets SMALLINT)");
+    let write = |row: &str| {
+        let query = format!("VALUES ({row}) AS t(boxes, units, pallets)");
+        server.write(&session(), &query, "stock", Append, false)
+    };
+    write("1.0D, 2.00, -3.0F").unwrap();
+    write("20.0, 1E18D, double(NULL)").unwrap();
+    for row in ["1.5D, 0, 0", "0, 2.50, 0", "3E9D, 0, 0", "0, 1E300D, 0"] {
+        assert_fails(write(row), "does not fit");
+    }
+    assert_eq!(
+        server.sql("SELECT boxes, units, coalesce(pallets, 0) FROM stock ORDER BY 1"),
+        "1|2|-3\n20|1000000000000000000|0"
+    );
+}
+
+fn a_query_has_edges_to_the_columns_that_it_copies(server: &Server) {
+    server.sql("CREATE TABLE people (id INT, email TEXT); CREATE TABLE towns (id INT, town TEXT)");
+    // Each of the output's columns, with the table and the column that its edge leads to.
+    let edges = |option: &str, query: &str| {
+        let (session, folder, listener) = (session(), Folder::new(), MemoryListener::default());
+        session.add_listener(listener.clone());
+        let frame = server.reader(&session).option(option, query);
+        let frame = frame.load_all([]).unwrap();
+        frame.write().parquet(&folder.path("out")).unwrap();
+        let event = serde_json::to_value(listener.events().pop().unwrap()).unwrap();
+        let fields = &event["outputs"][0]["facets"]["columnLineage"]["fields"];
+        let edge = |field: &tributary::Field| {
+            let edge = &fields[&*field.name]["inputFields"][0];
+            let table = edge["name"].as_str().unwrap().rsplit('.').next().unwrap();
+            let table = table.split('_').next().unwrap();
+            format!("{} {table}.{}", field.name, edge["field"].as_str().unwrap())
+        };
+        frame.schema().iter().map(edge).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        edges("query", "SELECT id AS email, email AS contact FROM people"),
+        ["email people.id", "contact people.email"]
+    );
+    assert_eq!(
+        edges("dbtable", "(SELECT email AS contact FROM people) AS towns"),
+        ["contact people.email"]
+    );
+    let join = "SELECT email, town AS home, upper(town) AS loud FROM people JOIN towns USING (id)";
+    assert_eq!(
+        edges("query", join),
+        ["email people.email", "home towns.town", "loud query.loud"]
+    );
+}
+
 fn outputs_share_a_transaction(server: &Server) {
     server.sql(
         "CREATE TABLE parent (id INT PRIMARY KEY);
@@ -149,11 +250,20 @@ fn partitions_cover_every_row_once(server: &Server) {
     session
         .set("spark.sql.session.timeZone", "Europe/Oslo")
         .unwrap();
+    // MySQL is sent local times, so the hour that comes twice needs a connection in UTC.
+    let in_utc = if server.is_postgres() {
+        ""
+    } else {
+        ", connectionTimeZone 'UTC'"
+    };
     let query = "SELECT nullif(id, 7) - 100 AS id, date_add(DATE '2026-01-01', int(id)) AS day,
         timestamp_seconds(1792886400 + id * 10) AS at FROM range(1000)";
+    let no_rows = format!("{query} LIMIT 0");
     server
-        .write(&session, query, "parts", Overwrite, false)
+        .write(&session, &no_rows, "parts", Overwrite, false)
         .unwrap();
+    server.view(&session, "parts", in_utc);
+    session.sql(&format!("INSERT INTO parts {query}")).unwrap();
     let all = sorted_lines(&session.sql(query).unwrap());
     for (column, lower, upper) in [
         ("ID", "0", "500"),
@@ -163,7 +273,7 @@ fn partitions_cover_every_row_once(server: &Server) {
         ("at", "2026-10-25 01:50:00", "2026-10-25 03:10:00"),
     ] {
         let more = format!(
-            ", partitionColumn '{column}', lowerBound '{lower}', upperBound '{upper}', numPartitions 7"
+            ", partitionColumn '{column}', lowerBound '{lower}', upperBound '{upper}', numPartitions 7{in_utc}"
         );
         server.view(&session, "parts", &more);
         assert_eq!(
@@ -331,6 +441,8 @@ pub fn check_tls(server: &Server, [issuer, full]: [&str; 2]) {
     assert_eq!(read("127.0.0.1", issuer, "ca.crt").unwrap(), 1);
     assert_fails(read("127.0.0.1", full, "ca.crt"), "not valid for name");
     assert_fails(read("localhost", issuer, "other.crt"), "UnknownIssuer");
+    // An issuer that is named without a mode is checked too.
+    assert_fails(read("localhost", "", "other.crt"), "UnknownIssuer");
 }
 
 #[test]

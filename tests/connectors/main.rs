@@ -5,6 +5,7 @@ mod cql_server;
 mod databases;
 mod kafka;
 mod mariadb;
+mod overwrites;
 mod postgres;
 mod servers;
 #[path = "../src/support.rs"]

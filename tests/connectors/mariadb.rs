@@ -2,10 +2,10 @@
 
 use tributary::SaveMode::*;
 
-use crate::assert_fails;
 use crate::databases::{check_all, check_pushdown, check_tls};
 use crate::servers::Server;
 use crate::support::{lines, session};
+use crate::{assert_fails, received};
 
 #[test]
 #[ignore = "needs MariaDB and openssl"]
@@ -21,6 +21,100 @@ fn types_filters_and_tls() {
     filters_keep_sparks_meaning(&server);
     what_cannot_be_undone_is_not_begun(&server);
     check_tls(&server, ["sslMode=VERIFY_CA", "sslMode=VERIFY_IDENTITY"]);
+    use_ssl_means_what_each_driver_means(&server);
+    times_are_read_in_the_connections_zone(&server);
+    a_session_statement_cannot_undo_what_we_rely_on(&server);
+}
+
+fn use_ssl_means_what_each_driver_means(server: &Server) {
+    let roots = format!("serverSslCert={}", server.folder.path("ca.crt"));
+    let read = |scheme: &str, host: &str, more: &str| {
+        let url = server.url_at(&format!("{host}:{}", server.port));
+        let url = format!("{}&useSsl=true&{more}", url.replace("mysql", scheme));
+        let cipher = "(SELECT variable_value <> '' AS is_encrypted, seq FROM seq_1_to_50000, \
+            information_schema.session_status WHERE variable_name = 'Ssl_cipher') t";
+        let frame = session().read().jdbc(&url, cipher)?;
+        frame
+            .filter(tributary::functions::expr("is_encrypted = 1"))?
+            .count()
+    };
+    for (scheme, host, more) in [
+        ("mysql", "127.0.0.1", ""),
+        ("mariadb", "localhost", &roots),
+        ("mariadb", "127.0.0.1", "trustServerCertificate=true"),
+        (
+            "mariadb",
+            "127.0.0.1",
+            &format!("{roots}&disableSslHostnameVerification=true"),
+        ),
+    ] {
+        assert_eq!(read(scheme, host, more).unwrap(), 50_000, "{more}");
+    }
+    assert_fails(read("mariadb", "localhost", ""), "UnknownIssuer");
+    let driver = "driver=org.mariadb.jdbc.Driver";
+    assert_fails(read("mysql", "localhost", driver), "UnknownIssuer");
+    assert_fails(read("mariadb", "127.0.0.1", &roots), "not valid for name");
+    let wrong = format!("{roots}&password=wrong");
+    assert_fails(
+        read("mariadb", "localhost", &wrong),
+        "the login was refused",
+    );
+}
+
+/// The server's own zone is +05:00, and Spark's session is in UTC.
+fn times_are_read_in_the_connections_zone(server: &Server) {
+    server.sql("CREATE TABLE times (at TIMESTAMP NULL, wall DATETIME)");
+    let forced = "&connectionTimeZone=UTC&forceConnectionTimeZoneToSession=true";
+    for (more, stored) in [
+        ("", "12:00:00|12:00:00"),
+        ("&connectionTimeZone=SERVER", "17:00:00|17:00:00"),
+        ("&serverTimezone=Asia/Tokyo", "21:00:00|21:00:00"),
+        (forced, "17:00:00|12:00:00"),
+        ("&timezone=auto", "17:00:00|12:00:00"),
+    ] {
+        let (session, url) = (session(), server.url() + more);
+        let noon = "SELECT TIMESTAMP '2026-01-01 12:00:00' AS at, at AS wall";
+        let noon = session.sql(noon).unwrap();
+        noon.write().mode(Append).jdbc(&url, "times").unwrap();
+        let read = session.read().jdbc(&url, "times").unwrap();
+        assert_eq!(lines(&read), lines(&noon), "{more}");
+        let found = server.sql("SELECT time(at), time(wall) FROM times; DELETE FROM times");
+        assert_eq!(found, stored, "{more}");
+    }
+
+    // In the server's zone, the second row is later than the first but shows an earlier time.
+    server.sql(
+        "INSERT INTO mysql.time_zone VALUES (1, 'N'); INSERT INTO mysql.time_zone_name VALUES ('Test/Fall', 1);
+         INSERT INTO mysql.time_zone_transition_type VALUES (1, 0, 7200, 1, 'S'), (1, 1, 3600, 0, 'W');
+         INSERT INTO mysql.time_zone_transition VALUES (1, 1774746000, 0), (1, 1792890000, 1);
+         SET time_zone = '+00:00'; ALTER TABLE times ADD KEY (at);
+         INSERT INTO times (at) VALUES ('2026-10-25 00:50:00'), ('2026-10-25 01:10:00'), ('2026-12-01')",
+    );
+    let session = session();
+    let zone = r#", sessionInitStatement "SET time_zone = 'Test/Fall'""#;
+    server.view(&session, "times", zone);
+    let early = "SELECT at FROM times WHERE at < TIMESTAMP '2026-10-25 02:30:00'";
+    assert_eq!(
+        received(&session, early),
+        (2, vec!["2026-10-25 02:10:00".to_owned()])
+    );
+}
+
+fn a_session_statement_cannot_undo_what_we_rely_on(server: &Server) {
+    server.sql("CREATE TABLE paths (path VARCHAR(4))");
+    let session = session();
+    let with = |statement: &str| {
+        let reader = server.reader(&session).option("dbtable", "paths");
+        reader
+            .option("sessionInitStatement", statement)
+            .load_all([])
+    };
+    assert_fails(with("DO 1; DO nothing()"), "nothing");
+    let lax = r#", sessionInitStatement "SET sql_mode = 'NO_BACKSLASH_ESCAPES', NAMES latin1""#;
+    server.view(&session, "paths", lax);
+    session.sql(r"INSERT INTO paths VALUES ('é\\a')").unwrap();
+    assert_fails(session.sql("INSERT INTO paths VALUES ('too long')"), "fit");
+    assert_eq!(server.sql("SELECT * FROM paths"), r"é\a");
 }
 
 fn types_are_sparks(server: &Server) {
@@ -47,7 +141,7 @@ fn types_are_sparks(server: &Server) {
         (
             "TIMESTAMP NULL",
             "'2026-01-01 05:00:00'",
-            "timestamp 2026-01-01 00:00:00",
+            "timestamp 2026-01-01 05:00:00",
         ),
         (
             "DATETIME",
@@ -55,6 +149,8 @@ fn types_are_sparks(server: &Server) {
             "timestamp 2026-01-01 05:00:00",
         ),
         ("ENUM('b', 'a')", "'a'", "string a"),
+        ("CHAR(3) CHARACTER SET latin1", "'é'", "string é  "),
+        ("INET6", "'::1'", "string ::1"),
         ("JSON", "'[1]'", "string [1]"),
         (
             "VARCHAR(3) CHARACTER SET latin1 COLLATE latin1_bin",
@@ -128,7 +224,7 @@ fn filters_keep_sparks_meaning(server: &Server) {
         ("e < 'm'", 2),
         ("NOT ok", 1),
         ("x = 0.1F", 4),
-        ("at > TIMESTAMP '2026-01-01 01:00:00'", 1),
+        ("at > TIMESTAMP '2026-01-01 05:00:00'", 1),
         (
             "at > TIMESTAMP '1900-01-01 00:00:00' AND at < TIMESTAMP '2500-01-01 00:00:00'",
             2,

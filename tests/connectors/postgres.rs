@@ -22,6 +22,8 @@ fn types_filters_and_tls() {
     truncate_empties_partitions_but_not_heirs(&server);
     filters_keep_sparks_meaning(&server);
     check_tls(&server, ["sslmode=verify-ca", "ssl=true"]);
+    let no_issuer = server.url() + "&sslmode=verify-ca";
+    assert_fails(session().read().jdbc(&no_issuer, "f"), "`sslrootcert`");
     let own = "(SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()) t";
     for (more, is_encrypted) in [("", "true"), ("&sslmode=disable", "false")] {
         assert_eq!(
@@ -100,12 +102,8 @@ fn odd_values_are_written(server: &Server) {
 
     server.sql("CREATE TABLE typed (id uuid, doc jsonb, wall timestamp); CREATE VIEW over_it AS TABLE typed");
     let query = "SELECT uuid() AS id, '[1]' AS doc, TIMESTAMP '2026-07-01 12:00:00' AS wall";
-    assert_fails(
-        server.write(&session, query, "typed", Overwrite, false),
-        "`truncate`",
-    );
     server
-        .write(&session, query, "typed", Overwrite, true)
+        .write(&session, query, "typed", Overwrite, false)
         .unwrap();
     assert_eq!(
         server.sql("SELECT doc, wall FROM over_it"),
@@ -155,7 +153,8 @@ fn filters_keep_sparks_meaning(server: &Server) {
         ("s LIKE 'a%'", 1),
         ("s = chr(0)", 4),
         ("m < 'm' OR m = 'none'", 1),
-        ("c = 'a '", 4),
+        ("c = 'a '", 1),
+        ("c < 'b '", 4),
         ("p >= 1.5 AND p < 2", 1),
         ("free = 1", 4),
         ("d > 0.05", 2),

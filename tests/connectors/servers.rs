@@ -129,7 +129,7 @@ impl Server {
                 .arg("--skip-test-db"),
         );
         let setup = format!(
-            "CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO etl@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n"
+            "CREATE DATABASE shop CHARACTER SET utf8mb4;\nGRANT ALL ON *.* TO etl@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;\n"
         );
         let settings = format!(
             "--port={port} --bind-address=127.0.0.1 --socket={folder}/socket --skip-name-resolve \
@@ -197,6 +197,11 @@ impl Server {
     /// It holds the login, and more parameters may follow an `&`.
     pub fn url(&self) -> String {
         self.url_at(&format!("127.0.0.1:{}", self.port))
+    }
+
+    /// The URL for another login with the same password.
+    pub fn url_as(&self, user: &str) -> String {
+        self.url().replacen("etl", user, 1)
     }
 
     pub fn reader(&self, session: &Session) -> DataFrameReader {

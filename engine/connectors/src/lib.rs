@@ -9,6 +9,8 @@ mod jdbc;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod naming;
+#[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]
+mod numbers;
 #[cfg(any(
     feature = "cassandra",
     feature = "kafka",
@@ -16,11 +18,11 @@ mod naming;
     feature = "postgres"
 ))]
 mod rows;
-#[cfg(any(feature = "cassandra", feature = "postgres"))]
+#[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]
 mod runtime;
 #[cfg(any(feature = "cassandra", feature = "kafka"))]
 mod spool;
-#[cfg(any(feature = "cassandra", feature = "postgres"))]
+#[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]
 mod tls;
 
 use std::sync::Arc;

@@ -16,7 +16,7 @@ use tributary_plan::{Error, Result};
 pub(crate) struct Tls<'a> {
     pub checks_issuer: bool,
     pub checks_name: bool,
-    /// The system's are trusted if there are none.
+    /// The only issuers that are trusted. Without this file, those of the system are.
     pub roots: Option<&'a str>,
     /// The client's certificate and its key.
     pub identity: Option<(&'a str, &'a str)>,
@@ -56,13 +56,18 @@ impl Tls<'_> {
     }
 }
 
+/// The certificates of a PEM file, or the one certificate of a DER file.
 fn certificates(path: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let found =
-        CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    match found.map_err(|error| unusable(path, error))? {
-        none if none.is_empty() => Err(unusable(path, "it holds no PEM certificate")),
-        found => Ok(found),
+    let bytes = std::fs::read(path).map_err(|error| unusable(path, error))?;
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&bytes).collect();
+    let mut found = found.map_err(|error| unusable(path, error))?;
+    if found.is_empty() {
+        let whole = CertificateDer::from(bytes);
+        ParsedCertificate::try_from(&whole)
+            .map_err(|_| unusable(path, "it holds no certificate"))?;
+        found.push(whole);
     }
+    Ok(found)
 }
 
 fn unusable(path: &str, why: impl Display) -> Error {
@@ -90,9 +95,9 @@ impl ServerCertVerifier for Verifier {
             let parsed = ParsedCertificate::try_from(certificate)?;
             let algorithms = self.algorithms.all;
             verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms)?;
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
+        }
+        if self.checks_name {
+            verify_server_name(&ParsedCertificate::try_from(certificate)?, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }

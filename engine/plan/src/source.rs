@@ -32,11 +32,22 @@ impl DatasetName {
 pub trait Source: Send + Sync {
     fn schema(&self) -> &Schema;
 
+    /// The `n` of a column that is a `CHAR(n)`. A scan gives its values padded with blanks to `n`.
+    fn char_length(&self, _column: usize) -> Option<u32> {
+        None
+    }
+
     /// How `explain` names it, such as `parquet data/orders`.
     fn describe(&self) -> String;
 
     /// `None` for rows that a program made, which lineage cannot name.
     fn dataset(&self) -> Option<DatasetName>;
+
+    /// The dataset and the column that a column is a plain copy of, if that is not the column of the
+    /// same name in [`Source::dataset`]. A database's query may rename columns and join tables.
+    fn column_origin(&self, _column: usize) -> Option<(DatasetName, Arc<str>)> {
+        None
+    }
 
     /// Which version of the dataset this is, if it numbers them.
     fn version(&self) -> Option<u64> {

@@ -1,5 +1,6 @@
 //! The options, a session with the cluster, and what it says of a table.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,6 +35,7 @@ const TUNING_OPTIONS: &[&str] = &[
     "spark.cassandra.output.batch.size.rows",
     "spark.cassandra.query.retry.count",
 ];
+const LOCAL_DATACENTER: &str = "spark.cassandra.connection.localDC";
 const CONSISTENCIES: &[(&str, Consistency)] = &[
     ("ALL", Consistency::All),
     ("ANY", Consistency::Any),
@@ -117,14 +119,24 @@ impl Table {
         options.accept(TUNING_OPTIONS);
         options.finish("Cassandra")?;
         wait(async {
-            let builder = builder.known_nodes(cassandra_nodes(given));
+            let nodes = cassandra_nodes(given);
+            let builder = builder.known_nodes(&nodes);
             let unreachable = |why: String| {
                 Error::plain(format!("cannot connect to {}", dataset.namespace)).with_detail(why)
             };
-            let session = tokio::time::timeout(timeout * 2, builder.build()).await;
-            let session = session.map_err(|_| unreachable("there was no answer".into()))?;
+            let connect = async |builder: &SessionBuilder| {
+                let session = tokio::time::timeout(timeout * 2, builder.build()).await;
+                let session = session.map_err(|_| unreachable("there was no answer".into()))?;
+                session.map_err(|error| unreachable(error.to_string()))
+            };
+            let mut session = connect(&builder).await?;
+            if given.get(LOCAL_DATACENTER).is_none()
+                && let Some(datacenter) = local_datacenter(&session, &nodes).await?
+            {
+                session = connect(&builder.prefer_datacenter(datacenter)).await?;
+            }
             let mut table = Self {
-                session: session.map_err(|error| unreachable(error.to_string()))?,
+                session,
                 manner,
                 dataset,
                 cql: format!("{}.{}", quote(keyspace), quote(name)),
@@ -222,6 +234,33 @@ impl Table {
     }
 }
 
+/// The datacenter of the nodes that the user named, if the cluster has several. Spark's connector
+/// stays within it. The driver would use them all, and a read at `LOCAL_ONE` in one datacenter can
+/// miss what was just written at `LOCAL_QUORUM` in another.
+async fn local_datacenter(session: &Session, named: &[String]) -> Result<Option<String>> {
+    let cluster = session.get_cluster_state();
+    let nodes = cluster.get_nodes_info();
+    if nodes.iter().all(|it| it.datacenter == nodes[0].datacenter) {
+        return Ok(None);
+    }
+    let mut addresses = BTreeSet::new();
+    for node in named {
+        let found = tokio::net::lookup_host(node).await.into_iter().flatten();
+        addresses.extend(found.map(|it| it.ip()));
+    }
+    let named = nodes
+        .iter()
+        .filter(|it| addresses.contains(&it.address.ip()));
+    let mut datacenters: BTreeSet<_> = named.filter_map(|it| it.datacenter.clone()).collect();
+    match datacenters.len() {
+        1 => Ok(datacenters.pop_first()),
+        _ => Err(Error::plain(
+            "the cluster has several datacenters, and the hosts do not pick one",
+        )
+        .with_help(format!("name it in `{LOCAL_DATACENTER}`"))),
+    }
+}
+
 /// With the time that a connection may take.
 fn session_builder(options: &mut OptionReader) -> Result<(SessionBuilder, Duration)> {
     options.accept(&[
@@ -249,7 +288,7 @@ fn session_builder(options: &mut OptionReader) -> Result<(SessionBuilder, Durati
     if let Some(user) = options.text("spark.cassandra.auth.username") {
         builder = builder.user(user, password);
     }
-    if let Some(datacenter) = options.text("spark.cassandra.connection.localDC") {
+    if let Some(datacenter) = options.text(LOCAL_DATACENTER) {
         builder = builder.prefer_datacenter(datacenter.to_owned());
     }
     let roots = options.text("spark.cassandra.connection.ssl.trustStore.path");

@@ -1,9 +1,13 @@
 //! CQL's types and values as Spark's connector maps them.
 
+use std::net::IpAddr;
+
 use scylla::frame::response::result::{CollectionType, ColumnType, NativeType};
 use scylla::value::{CqlDate, CqlDecimal, CqlTime, CqlTimestamp, CqlValue, CqlVarint};
 use tributary_plan::text::parse_decimal;
 use tributary_plan::{DataType, Error, Field, Result, Value};
+
+use crate::numbers::whole_number;
 
 /// A CQL date counts days so that 1970 lies in the middle of 32 bits.
 const EPOCH_DAY: i64 = 1 << 31;
@@ -89,6 +93,11 @@ pub(super) fn from_cql(value: Option<CqlValue>, data_type: &DataType) -> Option<
         (CqlValue::Ascii(text) | CqlValue::Text(text), _) => Value::String(text.into()),
         (CqlValue::Uuid(id), _) => Value::String(id.to_string().into()),
         (CqlValue::Timeuuid(id), _) => Value::String(id.to_string().into()),
+        // Java spells out all eight groups of an IPv6 address.
+        (CqlValue::Inet(IpAddr::V6(address)), _) => {
+            let groups = address.segments().map(|group| format!("{group:x}"));
+            Value::String(groups.join(":").into())
+        }
         (CqlValue::Inet(address), _) => Value::String(address.to_string().into()),
         (span @ CqlValue::Duration(_), _) => Value::String(span.to_string().into()),
         (CqlValue::Boolean(truth), _) => Value::Boolean(truth),
@@ -184,9 +193,9 @@ pub(super) fn can_hold(own: &ColumnType, given: &DataType) -> bool {
             ),
             _,
         ) if given.is_integer() => true,
+        (ColumnType::Native(TinyInt | SmallInt | Int | BigInt | Varint), _) => given.is_numeric(),
         (ColumnType::Native(Float | Double), DataType::Float | DataType::Double)
-        | (ColumnType::Native(Decimal), DataType::Decimal { .. })
-        | (ColumnType::Native(Varint), DataType::Decimal { scale: 0, .. }) => true,
+        | (ColumnType::Native(Decimal), DataType::Decimal { .. }) => true,
         _ => spark_type(own).is_ok_and(|it| it == *given),
     }
 }
@@ -302,8 +311,13 @@ fn to_native(value: &Value, given: &DataType, own: &NativeType) -> Option<CqlVal
             CqlValue::Float(number as f32)
         }
         (&Value::Double(number), Double) => CqlValue::Double(number),
-        (&Value::Decimal(digits), Varint) => {
-            CqlValue::Varint(CqlVarint::from_signed_bytes_be(shortest(digits)))
+        (Value::Double(_) | Value::Decimal(_), TinyInt | SmallInt | Int | BigInt) => {
+            let number = whole_number(value, given)?.try_into().ok()?;
+            to_native(&Value::Integer(number), given, own)?
+        }
+        (Value::Double(_) | Value::Decimal(_), Varint) => {
+            let bytes = shortest(whole_number(value, given)?);
+            CqlValue::Varint(CqlVarint::from_signed_bytes_be(bytes))
         }
         (&Value::Decimal(digits), Decimal) => CqlValue::Decimal(
             CqlDecimal::from_signed_be_bytes_and_exponent(shortest(digits), scale),

@@ -23,8 +23,11 @@ pub(super) struct RemoteColumn {
     pub zone: Option<TimeZone>,
     /// What names that zone in a literal, where the server needs to be told.
     pub zone_suffix: &'static str,
-    /// The server holds a wall clock's time, and not an instant.
-    pub is_wall_clock: bool,
+    /// The length of a `CHAR(n)` column, whose values are read padded with blanks to that length.
+    pub char_length: Option<u32>,
+    /// Whether the server compares instants but sends local times, in a zone whose clocks change.
+    /// Near such a change the two orders differ, so a filter that we send needs a margin.
+    pub is_sent_in_local_time: bool,
     pub parse: Parse,
 }
 
@@ -37,7 +40,8 @@ impl RemoteColumn {
             selected: quoted,
             zone: None,
             zone_suffix: "",
-            is_wall_clock: false,
+            char_length: None,
+            is_sent_in_local_time: false,
             parse,
         }
     }
@@ -58,6 +62,7 @@ impl RemoteColumn {
     pub fn retype(&mut self, data_type: &DataType) {
         if *data_type != self.data_type {
             (self.data_type, self.compared) = (data_type.clone(), None);
+            self.char_length = None;
         }
     }
 
@@ -80,6 +85,33 @@ impl RemoteColumn {
         .with_detail(format!("it is '{shown}'"))
         .with_help("give the column another type, such as STRING, in the option `customSchema`")
     }
+}
+
+/// The position of the column of this name, or else of this name in another letter case.
+pub(super) fn find_column(columns: &[RemoteColumn], name: &str) -> Option<usize> {
+    let names = || columns.iter().map(|it| &it.name);
+    let exact = names().position(|it| it == name);
+    exact.or_else(|| names().position(|it| it.to_lowercase() == name.to_lowercase()))
+}
+
+/// As [`find_column`], with an error that says who asked for the column, such as "the schema".
+pub(super) fn position(columns: &[RemoteColumn], name: &str, asker: &str) -> Result<usize> {
+    find_column(columns, name).ok_or_else(|| {
+        let message = format!("{asker} names the column `{name}`, which the table does not have");
+        Error::new("COLUMN_NOT_DEFINED_IN_TABLE", message)
+            .suggesting(name, columns.iter().map(|it| &it.name))
+    })
+}
+
+/// A double or a decimal as the value of the integer column `column`. One with a fraction is an
+/// error, since the server would round it without a word.
+pub(super) fn whole_number(value: &Value, data_type: &DataType, column: &str) -> Result<i128> {
+    crate::numbers::whole_number(value, data_type).ok_or_else(|| {
+        Error::plain(format!(
+            "a value does not fit the integer column `{column}`: it has a fraction or is too large"
+        ))
+        .with_help("round it first, with round() or a CAST")
+    })
 }
 
 /// Spark's type for a database's decimal, and whether it holds every digit after the point.

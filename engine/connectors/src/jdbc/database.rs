@@ -90,6 +90,13 @@ pub(super) fn server_error(state: &str, message: String) -> Error {
     Error::plain(format!("{cause} (SQLSTATE {state})")).with_detail(message)
 }
 
+/// `referrer` says whose foreign key it is, such as "`orders`".
+pub(super) fn is_referenced(referrer: &str) -> Error {
+    Error::plain(format!(
+        "it cannot be overwritten, since a foreign key of {referrer} refers to it"
+    ))
+}
+
 /// The cells of a row as text; `None` is null.
 pub(super) type TakeRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<Flow>;
 
@@ -100,10 +107,13 @@ pub(super) trait Connection: Send {
     fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow>;
 
     /// A query's columns. It is not run.
-    fn describe(&mut self, query: &str) -> Result<Description>;
+    fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>>;
 
-    /// Adds rows from [`Database::encode`]. `target` is a table with its list of columns.
-    fn load(&mut self, target: &str, rows: Vec<u8>) -> Result<()>;
+    /// For each of a query's columns, the stored column that it is a plain copy of, if there is one.
+    fn origins(&mut self, query: &str) -> Result<Vec<Option<StoredColumn>>>;
+
+    /// Adds rows that [`Database::encode`] has encoded for the same destination.
+    fn load(&mut self, destination: &Destination, rows: Vec<u8>) -> Result<()>;
 
     /// A small result, with nulls as empty text.
     fn texts(&mut self, query: &str) -> Result<Vec<Vec<String>>> {
@@ -123,7 +133,7 @@ pub(super) trait Connection: Send {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct TableName {
     /// In MySQL, the database.
     pub schema: String,
@@ -140,10 +150,40 @@ impl TableName {
     }
 }
 
-pub(super) struct Description {
-    pub columns: Vec<RemoteColumn>,
-    /// The table of which every column is a column of the same name, if there is one.
-    pub table: Option<TableName>,
+/// A column of a table or a view.
+#[derive(Clone)]
+pub(super) struct StoredColumn {
+    pub table: TableName,
+    pub name: String,
+}
+
+/// The table and the columns that an output's rows are loaded into.
+pub(super) struct Destination {
+    /// The table with its list of columns, as it follows `INSERT INTO`.
+    pub target: String,
+    /// The type of each of the output's columns, and the table's column that it goes into.
+    pub columns: Vec<(DataType, RemoteColumn)>,
+    /// Whether the database's bulk load would store something other than an `INSERT` does.
+    pub needs_insert: bool,
+}
+
+/// What a table has besides its columns and rows, all of which would be lost if it were dropped.
+pub(super) struct Attachments {
+    /// Such as indexes, constraints, defaults, grants, policies, triggers and dependent views.
+    pub has_objects: bool,
+    pub has_comment: bool,
+    /// Whether it has storage options, of the kind that `createTableOptions` gives.
+    pub has_options: bool,
+    /// The columns that one of those objects depends on.
+    pub pinned_columns: Vec<String>,
+}
+
+/// A change to one of a table's columns. `sql_type` is in the database's own words.
+#[derive(Clone, PartialEq)]
+pub(super) enum Alteration {
+    Add { name: String, sql_type: String },
+    Retype { name: String, sql_type: String },
+    Drop { name: String },
 }
 
 /// What the catalog says of a table or view.
@@ -154,13 +194,26 @@ pub(super) struct TableFacts {
     pub has_transactions: bool,
 }
 
-/// A table that is made anew. It is filled under another name, and then takes its own.
+/// A table whose rows are first loaded into a staging table, and put in place at the commit.
 pub(super) struct NewTable<'a> {
     pub name: &'a TableName,
-    /// The columns in brackets, and the user's options.
-    pub definition: String,
-    pub comment: Option<&'a str>,
-    pub replaces: bool,
+    pub definition: Definition<'a>,
+}
+
+pub(super) enum Definition<'a> {
+    /// The table is created from the output's columns.
+    Fresh {
+        /// The columns in brackets, and the user's options.
+        sql: String,
+        comment: Option<&'a str>,
+        replaces: bool,
+    },
+    /// The table keeps its present definition, apart from these alterations.
+    Kept {
+        /// The columns that the output fills, by their names in the altered table.
+        columns: Vec<String>,
+        alterations: Vec<Alteration>,
+    },
 }
 
 /// The table in which a [`NewTable`] is filled. Dropping it before the swap leaves no trace, once
@@ -217,12 +270,20 @@ pub(super) trait Database: Send + Sync {
         table: &TableName,
     ) -> Result<Option<TableFacts>>;
 
-    /// Another table with a foreign key to this one.
-    fn referrer(
-        &self,
-        connection: &mut dyn Connection,
-        table: &TableName,
-    ) -> Result<Option<String>>;
+    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments>;
+
+    /// Refuses a table that another's foreign key refers to. To empty it would leave those keys
+    /// dangling, or would take the other table's rows with it.
+    fn check_unreferenced(&self, server: &mut dyn Connection, table: &TableName) -> Result<()>;
+
+    /// Whether [`Database::delete_rows`] would do just what Spark's `TRUNCATE` does: remove every
+    /// row, and fire no trigger or rule for it.
+    fn can_delete_rows(&self, server: &mut dyn Connection, table: &TableName) -> Result<bool>;
+
+    /// Refuses a table that would lose something if it were staged as a [`Definition::Kept`].
+    fn check_can_keep(&self, _: &mut dyn Connection, _table: &TableName) -> Result<()> {
+        Ok(())
+    }
 
     /// Removes a table's rows. TRUNCATE would block readers in PostgreSQL, and could not be undone in
     /// MySQL.
@@ -231,8 +292,16 @@ pub(super) trait Database: Send + Sync {
     /// The type of a new column; `None` if the database has none for it.
     fn column_type(&self, data_type: &DataType) -> Option<String>;
 
-    /// Rows for [`Connection::load`]. Each column comes with its type and the column it goes into.
-    fn encode(&self, batches: &[Batch], columns: &[(DataType, RemoteColumn)]) -> Result<Vec<u8>>;
+    /// Decides [`Destination::needs_insert`].
+    fn needs_insert(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+        columns: &[(DataType, RemoteColumn)],
+    ) -> Result<bool>;
+
+    /// Encodes rows for [`Connection::load`].
+    fn encode(&self, batches: &[Batch], destination: &Destination) -> Result<Vec<u8>>;
 
     fn draft(&self, transaction: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>>;
 

@@ -27,6 +27,12 @@ impl FilterWriter<'_> {
         let sql = match predicate {
             Predicate::IsNull(at) => format!("{} IS NULL", compared(at)?),
             Predicate::IsNotNull(at) => format!("{} IS NOT NULL", compared(at)?),
+            Predicate::In(at, _) if self.columns[*at].is_sent_in_local_time => return None,
+            Predicate::Compare(at, comparison, value)
+                if self.columns[*at].is_sent_in_local_time =>
+            {
+                self.with_margin(&self.columns[*at], *comparison, value)?
+            }
             Predicate::In(at, values) => self.among(&self.columns[*at], values)?,
             Predicate::Compare(at, Comparison::Equal, value) => {
                 self.among(&self.columns[*at], std::slice::from_ref(value))?
@@ -56,6 +62,27 @@ impl FilterWriter<'_> {
         (sql.len() <= MOST_BYTES).then_some(sql)
     }
 
+    /// Compares a timestamp with a bound that is wider by the most that any clock change moves it.
+    fn with_margin(
+        &self,
+        column: &RemoteColumn,
+        comparison: Comparison,
+        value: &Value,
+    ) -> Option<String> {
+        let bound = |symbol: &str, margin: i64| {
+            let moved = Value::Integer(value.as_integer()?.checked_add(margin)?);
+            let (left, right) = self.operands(column, &moved)?;
+            Some(format!("{left} {symbol} {right}"))
+        };
+        let (lower, upper) = (bound(">=", -MICROS_PER_DAY), bound("<=", MICROS_PER_DAY));
+        match comparison {
+            Comparison::Greater | Comparison::GreaterOrEqual => lower,
+            Comparison::Less | Comparison::LessOrEqual => upper,
+            Comparison::Equal => Some(format!("({} AND {})", lower?, upper?)),
+            Comparison::NotEqual | Comparison::NullSafeEqual => None,
+        }
+    }
+
     /// Equal bytes are equal under any collation, so the column's own may be used, and its index.
     /// That needs a constant that every character set can hold.
     fn among(&self, column: &RemoteColumn, values: &[Value]) -> Option<String> {
@@ -67,6 +94,8 @@ impl FilterWriter<'_> {
             value
                 .as_str()
                 .filter(is_plain)
+                // The server compares a `CHAR(n)` value without its padding.
+                .map(|it| column.char_length.map_or(it, |_| it.trim_end_matches(' ')))
                 .map(|it| self.database.string(it))
         };
         let (left, items): (String, Vec<String>) = match values.iter().map(plain).collect() {
@@ -83,7 +112,7 @@ impl FilterWriter<'_> {
     fn operands(&self, column: &RemoteColumn, value: &Value) -> Option<(String, String)> {
         let compared = column.compared.as_deref()?;
         match value.as_str() {
-            Some(text) if text.contains('\0') => None,
+            Some(text) if text.contains('\0') || column.char_length.is_some() => None,
             Some(text) => Some(self.database.bytewise(compared, text)),
             None => Some((compared.to_owned(), self.constant(column, value)?)),
         }

@@ -8,6 +8,7 @@ mod database;
 mod filter;
 #[cfg(feature = "mysql")]
 mod mysql;
+mod overwrite;
 mod partitions;
 mod pool;
 #[cfg(feature = "postgres")]

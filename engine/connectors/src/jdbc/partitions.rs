@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use tributary_io::OptionReader;
 use tributary_plan::{DataType, Error, Result, Value};
 
-use super::column::{RemoteColumn, parse_plain};
+use super::column::{RemoteColumn, parse_plain, position};
 use super::filter::literal;
 use crate::naming::identifier::take_identifier;
 
@@ -72,7 +72,7 @@ impl<'a> Partitioning<'a> {
     fn find<'c>(&self, columns: &'c [RemoteColumn]) -> Result<&'c RemoteColumn> {
         let unquoted = take_identifier(self.column).filter(|(_, rest)| rest.is_empty());
         let name = unquoted.map_or(self.column.to_owned(), |(it, _)| it.text);
-        let column = &columns[super::source::position(columns, &name, "`partitionColumn`")?];
+        let column = &columns[position(columns, &name, "`partitionColumn`")?];
         match &column.data_type {
             DataType::Date | DataType::Timestamp | DataType::TimestampNtz => Ok(column),
             number if number.is_numeric() => Ok(column),

@@ -5,12 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tributary_io::{OptionReader, SinkRequest};
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Chunk, DataType, DatasetName, DdlReader, Error, Field, Result, SaveMode, Schema,
+    Settings, Sink, Staged, WriteFacts,
+};
 
-use super::column::RemoteColumn;
-use super::database::{Connection, Database, NewTable, TableName};
+use super::column::{RemoteColumn, find_column, position};
+use super::database::{
+    Alteration, Connection, Database, Definition, Destination, NewTable, TableFacts, TableName,
+};
+use super::overwrite::{self, OutputColumn};
 use super::pool::Pool;
-use super::source::position;
 use super::transaction::Transaction;
 use crate::naming::identifier::{parse_dotted, take_identifier};
 
@@ -21,20 +26,20 @@ pub(super) struct JdbcSink {
     table: TableName,
     mode: SaveMode,
     truncates: bool,
-    /// From `createTableColumnTypes`: names, and the database's types for them.
-    column_types: Vec<(String, String)>,
+    /// The types that `createTableColumnTypes` chooses for some of the columns.
+    column_types: Vec<OutputColumn>,
     table_options: String,
     comment: Option<String>,
 }
 
 /// What a write does to its table.
-#[derive(Clone, Copy, PartialEq)]
-enum Change {
+enum Change<'a> {
     Nothing,
-    Create,
-    Replace,
-    Refill,
     Append,
+    /// Deletes the rows, and adds the new ones.
+    Refill,
+    /// Loads a staging table, whose rows take the place of the old ones at the commit.
+    Stage(Definition<'a>),
 }
 
 pub(super) fn open(
@@ -74,7 +79,7 @@ pub(super) fn open(
 }
 
 /// Such as `name VARCHAR(64), price DECIMAL(9, 2)`, in Spark's types.
-fn parse_column_types(text: &str, database: &dyn Database) -> Result<Vec<(String, String)>> {
+fn parse_column_types(text: &str, database: &dyn Database) -> Result<Vec<OutputColumn>> {
     let invalid = || Error::plain("`createTableColumnTypes` must be a list of names and types");
     let (mut types, mut rest) = (Vec::new(), text.trim());
     while !rest.is_empty() {
@@ -84,11 +89,15 @@ fn parse_column_types(text: &str, database: &dyn Database) -> Result<Vec<(String
         let (written, after) = after.split_at(reader.position());
         let written = written.trim().to_uppercase();
         // The engine has no strings of a limited length, and so no type that says it.
-        let sql = match written.starts_with("CHAR") || written.starts_with("VARCHAR") {
+        let sql_type = match written.starts_with("CHAR") || written.starts_with("VARCHAR") {
             true => written,
             false => column_type(database, &name.text, &data_type)?,
         };
-        types.push((name.text, sql));
+        types.push(OutputColumn {
+            name: name.text,
+            data_type,
+            sql_type,
+        });
         rest = match after.trim_start() {
             "" => "",
             more => more.strip_prefix(',').ok_or_else(invalid)?.trim_start(),
@@ -114,45 +123,81 @@ impl JdbcSink {
         result.map_err(|error| error.context(format!("writing {}", self.describe())))
     }
 
-    fn change(&self, server: &mut dyn Connection) -> Result<Change> {
+    fn change(&self, server: &mut dyn Connection, schema: &Schema) -> Result<Change<'_>> {
+        let output = self.output_columns(schema)?;
         let Some(facts) = self.database().facts(server, &self.table)? else {
-            return Ok(Change::Create);
+            return Ok(Change::Stage(self.fresh_definition(&output, false)));
         };
-        let change = match self.mode {
-            SaveMode::Ignore => return Ok(Change::Nothing),
-            SaveMode::ErrorIfExists => {
-                return Err(
-                    Error::new("TABLE_OR_VIEW_ALREADY_EXISTS", "the table already exists")
-                        .with_help("set the mode to overwrite, append or ignore"),
-                );
-            }
-            SaveMode::Append => Change::Append,
+        match self.mode {
+            SaveMode::Ignore => Ok(Change::Nothing),
+            SaveMode::ErrorIfExists => Err(Error::new(
+                "TABLE_OR_VIEW_ALREADY_EXISTS",
+                "the table already exists",
+            )
+            .with_help("set the mode to overwrite, append or ignore")),
             SaveMode::Overwrite if facts.is_view => {
-                return Err(Error::plain("it is a view, which cannot be overwritten"));
+                Err(Error::plain("it is a view, which cannot be overwritten"))
             }
-            SaveMode::Overwrite if self.truncates => Change::Refill,
-            SaveMode::Overwrite => Change::Replace,
-        };
-        if change != Change::Replace && !facts.has_transactions {
-            return Err(
-                Error::plain("its storage engine cannot undo a write that fails")
-                    .with_help("ALTER TABLE ... ENGINE = InnoDB"),
-            );
+            _ if !facts.has_transactions && (self.truncates || self.mode == SaveMode::Append) => {
+                Err(
+                    Error::plain("its storage engine cannot undo a write that fails")
+                        .with_help("ALTER TABLE ... ENGINE = InnoDB"),
+                )
+            }
+            SaveMode::Append => {
+                self.match_columns(server, &self.table, schema)?;
+                Ok(Change::Append)
+            }
+            SaveMode::Overwrite => self.overwrite(server, &facts, &output),
         }
-        // The keys would be left dangling, or would take the other table's rows with them.
-        if change != Change::Append
-            && let Some(other) = self.database().referrer(server, &self.table)?
-        {
-            return Err(Error::plain(format!(
-                "it cannot be overwritten, since a foreign key of `{other}` refers to it"
-            )));
-        }
-        Ok(change)
     }
 
-    fn definition(&self, schema: &Schema) -> Result<String> {
+    /// How to overwrite a table so that no other table changes, and this one loses only its rows.
+    fn overwrite(
+        &self,
+        server: &mut dyn Connection,
+        facts: &TableFacts,
+        output: &[OutputColumn],
+    ) -> Result<Change<'_>> {
+        let (database, table) = (self.database(), &self.table);
+        database.check_unreferenced(server, table)?;
+        let existing = self.columns_of(server, table)?;
+        let mut alterations: Vec<Alteration> = Vec::new();
+        if self.truncates {
+            for column in output {
+                position(&existing, &column.name, "the output")?;
+            }
+        } else {
+            let attached = database.attachments(server, table)?;
+            // A comment or options that the job itself gives are not lost with the old table.
+            let has_more = attached.has_objects
+                || attached.has_comment && self.comment.is_none()
+                || attached.has_options && self.table_options.is_empty();
+            if !has_more {
+                return Ok(Change::Stage(self.fresh_definition(output, true)));
+            }
+            alterations = overwrite::alterations(&existing, &attached.pinned_columns, output)?;
+        }
+        if alterations.is_empty()
+            && facts.has_transactions
+            && database.can_delete_rows(server, table)?
+        {
+            return Ok(Change::Refill);
+        }
+        database.check_can_keep(server, table)?;
+        let stored_name = |column: &OutputColumn| match find_column(&existing, &column.name) {
+            Some(at) => existing[at].name.clone(),
+            None => column.name.clone(),
+        };
+        Ok(Change::Stage(Definition::Kept {
+            columns: output.iter().map(stored_name).collect(),
+            alterations,
+        }))
+    }
+
+    fn output_columns(&self, schema: &Schema) -> Result<Vec<OutputColumn>> {
         let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
-        for (name, _) in &self.column_types {
+        for OutputColumn { name, .. } in &self.column_types {
             if !schema.iter().any(|it| is_same(&it.name, name)) {
                 let message = format!("`createTableColumnTypes` names no column with `{name}`");
                 return Err(
@@ -161,17 +206,41 @@ impl JdbcSink {
             }
         }
         let mut columns = Vec::new();
-        for (at, Field { name, data_type }) in schema.iter().enumerate() {
+        for (at, field) in schema.iter().enumerate() {
+            let (name, data_type) = (&field.name, &field.data_type);
             if schema[..at].iter().any(|it| is_same(&it.name, name)) {
                 let message = format!("there are two columns named `{name}`");
                 return Err(Error::new("COLUMN_ALREADY_EXISTS", message));
             }
             let usual = column_type(self.database(), name, data_type)?;
-            let chosen = self.column_types.iter().find(|(it, _)| is_same(it, name));
-            let sql = chosen.map_or(&usual, |(_, sql)| sql);
-            columns.push(format!("{} {sql}", self.database().quote(name)));
+            let chosen = self.column_types.iter().find(|it| is_same(&it.name, name));
+            columns.push(OutputColumn {
+                name: name.to_string(),
+                data_type: chosen.map_or(data_type, |it| &it.data_type).clone(),
+                sql_type: chosen.map_or(usual, |it| it.sql_type.clone()),
+            });
         }
-        Ok(format!("({}) {}\n", columns.join(", "), self.table_options))
+        Ok(columns)
+    }
+
+    fn fresh_definition(&self, output: &[OutputColumn], replaces: bool) -> Definition<'_> {
+        let columns: Vec<_> = output
+            .iter()
+            .map(|it| format!("{} {}", self.database().quote(&it.name), it.sql_type))
+            .collect();
+        Definition::Fresh {
+            sql: format!("({}) {}\n", columns.join(", "), self.table_options),
+            comment: self.comment.as_deref(),
+            replaces,
+        }
+    }
+
+    fn columns_of(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<Vec<RemoteColumn>> {
+        server.describe(&format!("SELECT * FROM {}", table.sql(self.database())))
     }
 
     /// Each column's type, with the table's column of its name.
@@ -181,8 +250,7 @@ impl JdbcSink {
         table: &TableName,
         schema: &Schema,
     ) -> Result<Vec<(DataType, RemoteColumn)>> {
-        let all = format!("SELECT * FROM {}", table.sql(self.database()));
-        let columns = server.describe(&all)?.columns;
+        let columns = self.columns_of(server, table)?;
         let matched = |field: &Field| {
             let at = position(&columns, &field.name, "the output")?;
             Ok((field.data_type.clone(), columns[at].clone()))
@@ -195,7 +263,7 @@ impl JdbcSink {
         if let Some(target) = transaction.claimed(&self.table, self.mode)? {
             return Ok(Some(target));
         }
-        let change = transaction.with(|server| self.change(server))?;
+        let change = transaction.with(|server| self.change(server, schema))?;
         let new = match change {
             Change::Nothing => return Ok(None),
             Change::Append => None,
@@ -203,11 +271,9 @@ impl JdbcSink {
                 transaction.with(|server| self.database().delete_rows(server, &self.table))?;
                 None
             }
-            Change::Create | Change::Replace => Some(NewTable {
+            Change::Stage(definition) => Some(NewTable {
                 name: &self.table,
-                definition: self.definition(schema)?,
-                comment: self.comment.as_deref(),
-                replaces: change == Change::Replace,
+                definition,
             }),
         };
         transaction.claim(&self.table, new).map(Some)
@@ -223,13 +289,18 @@ impl JdbcSink {
             .iter()
             .map(|(_, it)| self.database().quote(&it.name))
             .collect();
+        let needs_insert =
+            transaction.with(|server| self.database().needs_insert(server, &table, &columns))?;
         Ok(Some(Box::new(Load {
             place: format!("writing {}", self.describe()),
             database: self.pool.database.clone(),
-            target: format!("{} ({})", table.sql(self.database()), names.join(", ")),
+            destination: Destination {
+                target: format!("{} ({})", table.sql(self.database()), names.join(", ")),
+                columns,
+                needs_insert,
+            },
             transaction,
             table,
-            columns,
             rows: AtomicU64::new(0),
             bytes: AtomicU64::new(0),
         })))
@@ -251,13 +322,10 @@ impl Sink for JdbcSink {
     }
 
     fn check(&self, schema: &Schema) -> Result<()> {
-        self.writing(self.definition(schema))?;
-        self.writing(self.pool.with(|server| match self.change(server)? {
-            Change::Append | Change::Refill => {
-                self.match_columns(server, &self.table, schema).map(drop)
-            }
-            Change::Nothing | Change::Create | Change::Replace => Ok(()),
-        }))
+        self.writing(
+            self.pool
+                .with(|server| self.change(server, schema).map(drop)),
+        )
     }
 
     fn recover(&self) -> Result<()> {
@@ -278,8 +346,7 @@ struct Load {
     database: Arc<dyn Database>,
     transaction: Arc<Transaction>,
     table: TableName,
-    target: String,
-    columns: Vec<(DataType, RemoteColumn)>,
+    destination: Destination,
     rows: AtomicU64,
     bytes: AtomicU64,
 }
@@ -290,7 +357,7 @@ impl Staged for Load {
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
-        let encoded = self.database.encode(batches, &self.columns);
+        let encoded = self.database.encode(batches, &self.destination);
         let encoded = encoded.map_err(|error| error.context(&self.place))?;
         let rows: usize = batches.iter().map(|it| it.rows).sum();
         self.rows.fetch_add(rows as u64, Ordering::Relaxed);
@@ -329,7 +396,7 @@ impl Chunk for Rows<'_> {
         let Self { load, encoded } = *self;
         let loaded = load
             .transaction
-            .with(|server| server.load(&load.target, encoded));
+            .with(|server| server.load(&load.destination, encoded));
         loaded.map_err(|error| error.context(&load.place))
     }
 }

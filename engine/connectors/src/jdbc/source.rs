@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tributary_io::OptionReader;
-use tributary_plan::*;
+use tributary_plan::{
+    DatasetName, Emit, Error, Field, Flow, MorselReader, ReadFacts, Result, Scan, ScanRequest,
+    Schema, Settings, Source, parse_schema,
+};
 
-use super::column::RemoteColumn;
-use super::database::{Connection, Database};
+use super::column::{RemoteColumn, position};
+use super::database::{Connection, Database, StoredColumn};
 use super::filter::FilterWriter;
 use super::partitions::Partitioning;
 use super::pool::Pool;
@@ -30,6 +33,8 @@ pub(super) struct JdbcSource {
     /// What follows `FROM`.
     from: String,
     columns: Arc<[RemoteColumn]>,
+    /// For each column of a query, the stored column that it copies. It is empty for a table.
+    origins: Arc<[Option<StoredColumn>]>,
     schema: Schema,
     partitions: Arc<[String]>,
     pushes_filters: bool,
@@ -72,7 +77,7 @@ pub(super) fn open(
         found.columns[at].retype(&field.data_type);
     }
     if let Some(declared) = declared {
-        found.columns = as_declared(&found.columns, declared)?;
+        found.pick_declared(declared)?;
     }
     let field = |it: &RemoteColumn| Field::new(it.name.as_str(), it.data_type.clone());
     Ok(JdbcSource {
@@ -83,6 +88,7 @@ pub(super) fn open(
         from: found.from,
         schema: found.columns.iter().map(field).collect(),
         columns: found.columns.into(),
+        origins: found.origins.into(),
         partitions: partitions.transpose()?.unwrap_or_default().into(),
         pushes_filters,
         estimated_rows: found.estimated_rows.unwrap_or(GUESSED_ROWS),
@@ -100,7 +106,25 @@ struct Found {
     dataset: DatasetName,
     from: String,
     columns: Vec<RemoteColumn>,
+    origins: Vec<Option<StoredColumn>>,
     estimated_rows: Option<f64>,
+}
+
+impl Found {
+    /// Keeps the columns that a declared schema names, in its order and with its types.
+    fn pick_declared(&mut self, declared: &Schema) -> Result<()> {
+        let (mut columns, mut origins) = (Vec::new(), Vec::new());
+        for field in declared.iter() {
+            let at = position(&self.columns, &field.name, "the schema")?;
+            let mut column = self.columns[at].clone();
+            column.retype(&field.data_type);
+            column.name = field.name.to_string();
+            columns.push(column);
+            origins.extend(self.origins.get(at).cloned());
+        }
+        (self.columns, self.origins) = (columns, origins);
+        Ok(())
+    }
 }
 
 impl Relation<'_> {
@@ -131,65 +155,58 @@ impl Relation<'_> {
             Self::Derived(text) => text.to_owned(),
             Self::Query(text) => format!("({text}\n) AS tributary_query"),
         };
-        let described = server.describe(&format!("{prefix}SELECT * FROM {from}\n"))?;
-        for (at, column) in described.columns.iter().enumerate() {
-            if described.columns[..at]
-                .iter()
-                .any(|it| it.name == column.name)
-            {
+        let select_all = format!("{prefix}SELECT * FROM {from}\n");
+        let columns = server.describe(&select_all)?;
+        for (at, column) in columns.iter().enumerate() {
+            if columns[..at].iter().any(|it| it.name == column.name) {
                 let message = format!("the query gives two columns named `{}`", column.name);
                 return Err(Error::new("COLUMN_ALREADY_EXISTS", message));
             }
         }
-        let dataset = match (table, self) {
-            (Some(table), _) => database.dataset(&table),
+        let (dataset, origins) = match (table, self) {
+            (Some(table), _) => (database.dataset(&table), Vec::new()),
             (None, Self::Table(text) | Self::Derived(text) | Self::Query(text)) => {
-                let table = match self {
-                    Self::Query(_) => server.describe(&format!("{prefix}{text}"))?.table,
-                    _ => described.table,
+                // MySQL does not look into a derived table, so we ask about the bare query if we can.
+                let bare = self.bare_query();
+                let origins = bare.and_then(|it| server.origins(&format!("{prefix}{it}")).ok());
+                let origins = match origins.filter(|it| it.len() == columns.len()) {
+                    Some(origins) => origins,
+                    None => server.origins(&select_all)?,
                 };
-                // MySQL tells of a derived table as if it were a stored one.
-                match table {
-                    Some(table) if database.facts(server, &table)?.is_some() => {
-                        database.dataset(&table)
-                    }
-                    _ => query_dataset(&database.login().address, text),
+                let mut tables = origins.iter().map(|it| Some(&it.as_ref()?.table));
+                let first = tables.next().flatten();
+                match first.filter(|_| tables.all(|it| it == first)) {
+                    Some(table) => (database.dataset(table), origins),
+                    None => (query_dataset(&database.login().address, text), origins),
                 }
             }
         };
         Ok(Found {
             dataset,
             from,
-            columns: described.columns,
+            columns,
+            origins,
             estimated_rows,
         })
     }
-}
 
-/// The column of this name, or else of this name in another letter case.
-pub(super) fn position(columns: &[RemoteColumn], name: &str, asker: &str) -> Result<usize> {
-    let names = || columns.iter().map(|it| &it.name);
-    let exact = names().position(|it| it == name);
-    let found = exact.or_else(|| names().position(|it| it.to_lowercase() == name.to_lowercase()));
-    found.ok_or_else(|| {
-        let message = format!("{asker} names the column `{name}`, which the table does not have");
-        Error::new("COLUMN_NOT_DEFINED_IN_TABLE", message).suggesting(name, names())
-    })
-}
-
-fn as_declared(columns: &[RemoteColumn], declared: &Schema) -> Result<Vec<RemoteColumn>> {
-    let column = |field: &Field| {
-        let mut column = columns[position(columns, &field.name, "the schema")?].clone();
-        column.retype(&field.data_type);
-        column.name = field.name.to_string();
-        Ok(column)
-    };
-    declared.iter().map(column).collect()
+    /// The query without the brackets and the alias around it.
+    fn bare_query(&self) -> Option<&str> {
+        match *self {
+            Self::Table(_) => None,
+            Self::Derived(text) => text.get(1..text.rfind(')')?),
+            Self::Query(text) => Some(text),
+        }
+    }
 }
 
 impl Source for JdbcSource {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn char_length(&self, column: usize) -> Option<u32> {
+        self.columns[column].char_length
     }
 
     fn describe(&self) -> String {
@@ -198,6 +215,11 @@ impl Source for JdbcSource {
 
     fn dataset(&self) -> Option<DatasetName> {
         Some(self.dataset.clone())
+    }
+
+    fn column_origin(&self, column: usize) -> Option<(DatasetName, Arc<str>)> {
+        let StoredColumn { table, name } = self.origins.get(column)?.as_ref()?;
+        Some((self.pool.database.dataset(table), name.as_str().into()))
     }
 
     fn estimated_rows(&self) -> f64 {

@@ -16,6 +16,9 @@ pub(crate) struct Address {
     /// Tried in order. There is at least one.
     pub hosts: Vec<(String, u16)>,
     pub database: Option<String>,
+    /// Whether the URL starts with `jdbc:mariadb:`. MariaDB's driver gives some of Connector/J's
+    /// properties another meaning.
+    pub is_mariadb_url: bool,
 }
 
 impl Address {
@@ -72,6 +75,7 @@ impl Address {
             product,
             hosts: hosts.collect::<Result<_>>()?,
             database: Some(decoded(database)?).filter(|it| !it.is_empty()),
+            is_mariadb_url: url.trim().to_lowercase().starts_with("jdbc:mariadb:"),
         };
         Ok((address, options))
     }

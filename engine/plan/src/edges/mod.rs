@@ -287,19 +287,45 @@ impl Tracer {
         self.columns.extend(ids.zip(edges));
     }
 
+    /// The position of a dataset among the inputs. Its schema gains those of `fields` that it lacks,
+    /// since two queries may read different columns of one table.
+    fn add_input(
+        &mut self,
+        dataset: DatasetName,
+        fields: impl IntoIterator<Item = crate::Field>,
+    ) -> usize {
+        let Some(input) = self.inputs.iter().position(|(name, _)| *name == dataset) else {
+            self.inputs.push((dataset, fields.into_iter().collect()));
+            return self.inputs.len() - 1;
+        };
+        let schema = &mut self.inputs[input].1;
+        let known: std::collections::HashSet<_> = schema.iter().map(|it| it.name.clone()).collect();
+        let added = fields.into_iter().filter(|it| !known.contains(&it.name));
+        *schema = schema.iter().cloned().chain(added).collect();
+        input
+    }
+
     fn scan(&mut self, scan: &TableScan) {
         let Some(dataset) = scan.source.dataset() else {
             return;
         };
-        let known = self.inputs.iter().position(|(name, _)| *name == dataset);
-        let input = known.unwrap_or_else(|| {
-            self.inputs.push((dataset, scan.source.schema().clone()));
-            self.inputs.len() - 1
-        });
-        for column in scan.columns.iter() {
+        let schema = scan.source.schema();
+        let origins: Vec<_> = (0..schema.len())
+            .map(|at| scan.source.column_origin(at))
+            .collect();
+        let own = schema.iter().zip(&origins).filter(|(_, it)| it.is_none());
+        let own_input = self.add_input(dataset, own.map(|(field, _)| field.clone()));
+        for (column, origin) in scan.columns.iter().zip(origins) {
+            let (input, name) = match origin {
+                Some((dataset, name)) => {
+                    let field = crate::Field::new(name.clone(), column.data_type.clone());
+                    (self.add_input(dataset, [field]), name)
+                }
+                None => (own_input, column.name.clone()),
+            };
             let edge = Edge {
                 input,
-                column: column.name.clone(),
+                column: name,
                 path: Vec::new(),
                 kind: EdgeKind::Identity,
                 within: Vec::new(),

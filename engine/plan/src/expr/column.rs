@@ -18,6 +18,8 @@ pub struct Column {
     pub id: ColumnId,
     pub name: Arc<str>,
     pub data_type: DataType,
+    /// Set if the column is a `CHAR(n)` or a plain copy of one, which comparisons pad with blanks.
+    pub char_length: Option<u32>,
 }
 
 impl Column {
@@ -28,12 +30,24 @@ impl Column {
             id: ColumnId(NEXT.fetch_add(1, Ordering::Relaxed)),
             name: name.into(),
             data_type,
+            char_length: None,
+        }
+    }
+
+    /// A column with a new id, for the values of an expression.
+    pub fn of(name: impl Into<Arc<str>>, value: &Expr) -> Self {
+        Self {
+            char_length: value.as_column().and_then(|it| it.char_length),
+            ..Self::new(name, value.data_type().clone())
         }
     }
 
     /// A column with the same name and type, and a new id.
     pub fn fresh(&self) -> Self {
-        Self::new(self.name.clone(), self.data_type.clone())
+        Self {
+            char_length: self.char_length,
+            ..Self::new(self.name.clone(), self.data_type.clone())
+        }
     }
 
     pub fn expr(&self) -> Expr {

@@ -8,9 +8,12 @@ use crate::{AggregateCall, DataType, Expr, Source};
 impl Plan {
     /// Reads all of a source, under new column ids.
     pub fn scan(source: Arc<dyn Source>) -> Self {
-        let fields = source.schema().iter();
+        let fields = source.schema().iter().enumerate();
         let columns: Arc<[Column]> = fields
-            .map(|field| Column::new(field.name.clone(), field.data_type.clone()))
+            .map(|(at, field)| Column {
+                char_length: source.char_length(at),
+                ..Column::new(field.name.clone(), field.data_type.clone())
+            })
             .collect();
         Self::new(Node::Scan(TableScan {
             projection: (0..columns.len()).collect(),

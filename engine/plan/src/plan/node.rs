@@ -34,7 +34,7 @@ impl Named<Expr> {
     /// A new column.
     pub fn new(name: impl Into<Arc<str>>, value: Expr) -> Self {
         Self {
-            column: Column::new(name, value.data_type().clone()),
+            column: Column::of(name, &value),
             value,
         }
     }

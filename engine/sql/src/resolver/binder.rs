@@ -173,7 +173,8 @@ impl<'r, 'a> Binder<'r, 'a> {
                 self.resolver.call(name, args)
             }
             Kind::Compare(left, comparison, right) => {
-                coerce::compare(self.bind(left)?, *comparison, self.bind(right)?, settings)
+                let (left, right) = (self.bind(left)?, self.bind(right)?);
+                self.resolver.compare(left, *comparison, right)
             }
             Kind::And(terms) => Ok(Expr::all(self.conditions(terms)?)),
             Kind::Or(terms) => Ok(Expr::any(self.conditions(terms)?)),
@@ -184,7 +185,8 @@ impl<'r, 'a> Binder<'r, 'a> {
             },
             Kind::Between(parts) => self.between(parts, &expression.origin),
             Kind::InList(value, items) => {
-                coerce::in_list(self.bind(value)?, self.bind_all(items)?, settings)
+                let (value, items) = (self.bind(value)?, self.bind_all(items)?);
+                self.resolver.in_list(value, items)
             }
             Kind::InQuery(value, query) => {
                 let found = self.in_query(value, query)?;

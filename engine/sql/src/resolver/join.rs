@@ -1,6 +1,5 @@
 //! Joins, and the columns that each kind leaves in sight.
 
-use tributary_functions::coerce;
 use tributary_plan::*;
 
 use super::binder::{Binder, Clause};
@@ -57,7 +56,7 @@ impl Resolver<'_> {
             let left_at = key_position(&lefts, name, "left")?;
             let right_at = key_position(&rights, name, "right")?;
             let (a, b) = (lefts[left_at].column.expr(), rights[right_at].column.expr());
-            let equal = coerce::compare(a.clone(), Comparison::Equal, b.clone(), self.settings)?;
+            let equal = self.compare(a.clone(), Comparison::Equal, b.clone())?;
             conjuncts.push(equal.at(origin));
             (lefts[left_at].is_hidden, rights[right_at].is_hidden) = (true, true);
             let key = match kind {

@@ -11,6 +11,7 @@ mod arguments;
 mod binder;
 mod call;
 mod call_naming;
+mod char_padding;
 mod frame;
 mod generator;
 mod grouping;

@@ -151,7 +151,7 @@ impl Binder<'_, '_> {
 
     fn plain_item(&mut self, item: &Expression) -> Result<()> {
         let value = self.bind(item)?;
-        let column = Column::new(self.column_name(item), value.data_type().clone());
+        let column = Column::of(self.column_name(item), &value);
         let source = self.position_of(item).map(|at| &self.input[at]);
         let attribute = Attribute {
             qualifier: source.map(|it| it.qualifier.clone()).unwrap_or_default(),

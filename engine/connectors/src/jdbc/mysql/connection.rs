@@ -1,16 +1,24 @@
 //! Connecting with the Java drivers' properties, and what a connection does.
 
-use std::path::PathBuf;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use mysql::prelude::Queryable;
-use mysql::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value};
+use mysql::{Conn, DriverError, OptsBuilder, Value};
 use tributary_io::OptionReader;
 use tributary_plan::{Error, Flow, Result};
 
-use super::insert;
+use super::security::Encryption;
+use super::sql::is_table;
+use super::tunnel::Tunnel;
 use super::types::Mapping;
-use crate::jdbc::database::*;
+use super::zone::{ZoneOptions, Zones};
+use super::{catalog, insert};
+use crate::jdbc::column::RemoteColumn;
+use crate::jdbc::database::{
+    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, StoredColumn, TableName, TakeRow,
+    no_answer, server_error,
+};
 
 /// These tune a Java driver, or choose among ways to lose a time's zone or a character.
 const TUNING_PROPERTIES: &[&str] = &[
@@ -35,18 +43,22 @@ const TUNING_PROPERTIES: &[&str] = &[
     "useUnicode",
 ];
 
-/// A TIMESTAMP travels in UTC. A value that does not fit is an error, and is not cut short. A reader
-/// may pause for as long as the rest of its pipeline needs, and its next query sees a new snapshot.
-const SETUP: &str = "SET NAMES utf8mb4, time_zone = '+00:00', net_write_timeout = 86400, \
-    autocommit = 1, \
+/// A reader may pause for as long as the rest of its pipeline needs, and no default limit of the
+/// server cuts its result short.
+const SESSION_DEFAULTS: &str =
+    "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select_limit = 18446744073709551615";
+/// What we rely on, and so set after the user's `sessionInitStatement`. Each query sees a new
+/// snapshot, a backslash escapes, and a value that does not fit is an error instead of being cut.
+const SESSION_RULES: &str = "SET NAMES utf8mb4, autocommit = 1, sql_quote_show_create = 1, \
     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', \
     'STRICT_ALL_TABLES'), 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')";
 
 pub(super) struct Dialer {
     options: OptsBuilder,
-    may_be_plain: bool,
+    encryption: Encryption,
     timeout: Duration,
     mapping: Mapping,
+    zones: ZoneOptions,
 }
 
 impl Dialer {
@@ -54,10 +66,6 @@ impl Dialer {
         options.accept(TUNING_PROPERTIES);
         let millis = options.number("connectTimeout")?.filter(|&it| it > 0);
         let timeout = millis.map_or(CONNECT_TIMEOUT, Duration::from_millis);
-        let security = read_security(options)?;
-        let tls = read_tls(options, security)?;
-        // The client takes the process's provider. One that is there already serves as well.
-        let _ = crate::crypto_provider().install_default();
         let builder = OptsBuilder::new()
             .user(login.user.clone())
             .pass(login.password.clone())
@@ -67,13 +75,13 @@ impl Dialer {
             .tcp_connect_timeout(Some(timeout))
             .tcp_keepalive_time_ms(Some(KEEPALIVE.as_millis() as u32))
             .tcp_keepalive_probe_interval_secs(Some(KEEPALIVE.as_secs() as u32))
-            .tcp_keepalive_probe_count(Some(3))
-            .ssl_opts((security != Security::Disable).then_some(tls));
+            .tcp_keepalive_probe_count(Some(3));
         Ok(Self {
             options: builder,
-            may_be_plain: security == Security::Prefer,
+            encryption: Encryption::read(login, options)?,
             timeout,
             mapping: Mapping::read(login, options)?,
+            zones: ZoneOptions::read(login, options)?,
         })
     }
 
@@ -85,91 +93,69 @@ impl Dialer {
         let mut connection = MySqlConnection {
             server: connected?,
             mapping: self.mapping.clone(),
+            zones: Zones {
+                connection_zone: login.zone.clone(),
+                server_clocks_change: true,
+            },
         };
-        connection.execute(SETUP)?;
+        connection.execute(SESSION_DEFAULTS)?;
+        self.zones.set_session_zone(&mut connection)?;
         if let Some(seconds) = login.query_timeout {
-            let version = connection.text("SELECT VERSION()")?.unwrap_or_default();
-            connection.execute(&match version.contains("MariaDB") {
+            let limit = match catalog::is_mariadb(&mut connection)? {
                 true => format!("SET max_statement_time = {seconds}"),
                 false => format!("SET max_execution_time = {seconds}000"),
-            })?;
+            };
+            connection.execute(&limit)?;
         }
         if let Some(statement) = &login.init_statement {
             connection.execute(statement)?;
         }
+        connection.execute(SESSION_RULES)?;
+        connection.zones = self.zones.resolve(&mut connection)?;
         Ok(connection)
     }
 
-    /// On a thread of its own, since the client's timeout does not cover the handshake.
+    /// Logs in on a thread of its own, since the client's timeout does not cover the handshake.
     fn connect_to(&self, host: &str, port: u16) -> Result<Conn> {
-        let options = self
+        let direct = self
             .options
             .clone()
             .ip_or_hostname(Some(host))
             .tcp_port(port);
-        let may_be_plain = self.may_be_plain;
+        let (mut tunnel, mut fallback) = (None, None);
+        let options = match &self.encryption {
+            Encryption::None => direct,
+            Encryption::Unverified {
+                options,
+                is_required,
+            } => {
+                fallback = (!is_required).then(|| direct.clone());
+                direct.ssl_opts(options.clone())
+            }
+            Encryption::Verified(tls) => {
+                let (tunnel, _) = tunnel.insert((Tunnel::listen()?, tls.clone()));
+                direct.socket(Some(tunnel.path().display().to_string()))
+            }
+        };
         let (sender, receiver) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
-            let _ = sender.send(match Conn::new(options.clone()) {
-                Err(mysql::Error::DriverError(DriverError::TlsNotSupported)) if may_be_plain => {
-                    Conn::new(options.ssl_opts(None))
+            let _ = sender.send(match (Conn::new(options), fallback) {
+                (Err(mysql::Error::DriverError(DriverError::TlsNotSupported)), Some(plain)) => {
+                    Conn::new(plain)
                 }
-                outcome => outcome,
+                (outcome, _) => outcome,
             });
         });
+        if let Some((tunnel, tls)) = tunnel {
+            tunnel.connect((host, port), tls, self.timeout)?;
+        }
         let outcome = receiver.recv_timeout(self.timeout);
         outcome.map_err(|_| no_answer(self.timeout))?.map_err(error)
     }
 }
 
-fn read_security(options: &mut OptionReader) -> Result<Security> {
-    // Connector/J's words, then MariaDB's.
-    let modes = [
-        ("DISABLED", Security::Disable),
-        ("PREFERRED", Security::Prefer),
-        ("REQUIRED", Security::Require),
-        ("VERIFY_CA", Security::VerifyIssuer),
-        ("VERIFY_IDENTITY", Security::VerifyFull),
-        ("disable", Security::Disable),
-        ("trust", Security::Require),
-        ("verify-ca", Security::VerifyIssuer),
-        ("verify-full", Security::VerifyFull),
-    ];
-    let (is_used, is_required) = (options.flag("useSSL")?, options.is_on("requireSSL")?);
-    let by_flags = match (is_used, options.is_on("verifyServerCertificate")?) {
-        (Some(false), _) => Security::Disable,
-        (_, true) => Security::VerifyIssuer,
-        _ if is_required || is_used.is_some() => Security::Require,
-        _ => Security::Prefer,
-    };
-    Ok(options.choice("sslMode", &modes)?.unwrap_or(by_flags))
-}
-
-fn read_tls(options: &mut OptionReader, security: Security) -> Result<SslOpts> {
-    for store in [
-        "trustCertificateKeyStoreUrl",
-        "clientCertificateKeyStoreUrl",
-    ] {
-        if options.text(store).is_some() {
-            return Err(
-                Error::unsupported(format!("a Java key store, as `{store}` names,"))
-                    .with_help("give PEM files in `sslrootcert`, `sslcert` and `sslkey`"),
-            );
-        }
-    }
-    let identity = client_identity(options)?.map(|(certificate, key)| {
-        ClientIdentity::new(PathBuf::from(certificate), PathBuf::from(key))
-    });
-    let roots = options.either("sslrootcert", "serverSslCert");
-    Ok(SslOpts::default()
-        .with_root_cert_path(roots.map(PathBuf::from))
-        .with_client_identity(identity)
-        .with_danger_accept_invalid_certs(security < Security::VerifyIssuer)
-        .with_danger_skip_domain_validation(security < Security::VerifyFull))
-}
-
 fn error(error: mysql::Error) -> Error {
-    use mysql::Error::*;
+    use mysql::Error::{CodecError, DriverError, IoError, MySqlError, TlsError};
     Error::plain(match error {
         MySqlError(said) => return server_error(&said.state, said.message),
         DriverError(mysql::DriverError::CouldNotConnect(Some((_, cause, _)))) => cause,
@@ -184,11 +170,26 @@ fn error(error: mysql::Error) -> Error {
 pub(super) struct MySqlConnection {
     server: Conn,
     mapping: Mapping,
+    zones: Zones,
+}
+
+impl MySqlConnection {
+    fn result_columns(&mut self, query: &str) -> Result<Vec<mysql::Column>> {
+        let statement = self.server.prep(query).map_err(error)?;
+        let columns = statement.columns().to_vec();
+        self.server.close(statement).map_err(error)?;
+        Ok(columns)
+    }
 }
 
 impl Connection for MySqlConnection {
     fn execute(&mut self, sql: &str) -> Result<()> {
-        self.server.query_drop(sql).map_err(error)
+        // Dropping the results unread would hide the failure of any statement after the first.
+        let mut results = self.server.query_iter(sql).map_err(error)?;
+        while let Some(mut rows) = results.iter() {
+            rows.try_for_each(|row| row.map(drop)).map_err(error)?;
+        }
+        Ok(())
     }
 
     fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow> {
@@ -209,27 +210,38 @@ impl Connection for MySqlConnection {
         Ok(Flow::Continue)
     }
 
-    fn describe(&mut self, query: &str) -> Result<Description> {
-        let statement = self.server.prep(query).map_err(error)?;
-        let described = statement.columns();
-        self.server.close(statement).map_err(error)?;
-        let table_of = |column: &mysql::Column| {
-            (column.org_name_ref() == column.name_ref()).then(|| TableName {
-                schema: column.schema_str().into_owned(),
-                name: column.org_table_str().into_owned(),
-            })
-        };
-        let mut tables = described.iter().map(table_of);
-        Ok(Description {
-            columns: described.iter().map(|it| self.mapping.column(it)).collect(),
-            table: tables
-                .next()
-                .flatten()
-                .filter(|first| tables.all(|it| it.as_ref() == Some(first))),
-        })
+    fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>> {
+        let columns = self.result_columns(query)?;
+        let mapped = columns
+            .iter()
+            .map(|it| self.mapping.column(it, &self.zones));
+        Ok(mapped.collect())
     }
 
-    fn load(&mut self, target: &str, rows: Vec<u8>) -> Result<()> {
+    fn origins(&mut self, query: &str) -> Result<Vec<Option<StoredColumn>>> {
+        let (mut origins, mut stored_names) = (Vec::new(), HashMap::new());
+        for column in self.result_columns(query)? {
+            let table = TableName {
+                schema: column.schema_str().into_owned(),
+                name: column.org_table_str().into_owned(),
+            };
+            // The server reports a derived table as if it were a stored one, so we ask the catalog.
+            if !stored_names.contains_key(&table) {
+                let names = self.texts(&format!(
+                    "SELECT column_name FROM information_schema.columns WHERE {}",
+                    is_table(&table)
+                ))?;
+                stored_names.insert(table.clone(), names.concat());
+            }
+            let name = column.org_name_str().into_owned();
+            let is_stored = stored_names[&table].contains(&name);
+            origins.push(is_stored.then_some(StoredColumn { table, name }));
+        }
+        Ok(origins)
+    }
+
+    fn load(&mut self, destination: &Destination, rows: Vec<u8>) -> Result<()> {
+        let target = &destination.target;
         for values in insert::statements(&rows) {
             let values =
                 str::from_utf8(values).map_err(|_| Error::plain("a string is not UTF-8"))?;

@@ -3,11 +3,11 @@
 
 use data_encoding::HEXUPPER;
 use jiff::tz::TimeZone;
-use tributary_plan::calendar::from_local;
 use tributary_plan::text::{write_timestamp, write_value};
 use tributary_plan::{Batch, DataType, Error, Result, Value, Values};
 
-use crate::jdbc::column::RemoteColumn;
+use super::sql::write_string;
+use crate::jdbc::column::{RemoteColumn, whole_number};
 
 /// Well below any usual `max_allowed_packet`.
 const STATEMENT_BYTES: usize = 512 << 10;
@@ -57,18 +57,6 @@ pub(super) fn encode(
     Ok(out)
 }
 
-pub(super) fn write_string(out: &mut Vec<u8>, text: &[u8]) {
-    out.push(b'\'');
-    for &byte in text {
-        match byte {
-            b'\'' | b'\\' => out.extend([byte, byte]),
-            0 => out.extend_from_slice(b"\\0"),
-            _ => out.push(byte),
-        }
-    }
-    out.push(b'\'');
-}
-
 fn write_literal(
     out: &mut Vec<u8>,
     value: Value,
@@ -86,6 +74,10 @@ fn write_literal(
             );
             return Err(Error::plain(problem));
         }
+        (Value::Double(_) | Value::Decimal(_), _) if target.data_type.is_integer() => {
+            let number = whole_number(&value, data_type, &target.name)?;
+            out.extend(number.to_string().bytes());
+        }
         // The shortest digits of the greatest float lie above it, and would be refused.
         (Value::Double(_), _) if target.data_type == DataType::Float => {
             write_value(out, &value, &DataType::Double, zone);
@@ -97,9 +89,6 @@ fn write_literal(
             out.push(b'\'');
             match (data_type, &target.zone) {
                 (DataType::Timestamp, Some(own)) => write_timestamp(out, micros, own),
-                (DataType::TimestampNtz, Some(own)) if !target.is_wall_clock => {
-                    write_timestamp(out, from_local(micros, zone), own);
-                }
                 _ => write_value(out, &value, data_type, zone),
             }
             out.push(b'\'');

@@ -1,18 +1,27 @@
 //! MySQL and MariaDB. Their transactions cover rows but not tables, so a new table is made on a
 //! second connection, and renamed into place after the commit.
 
+mod catalog;
 mod connection;
 mod insert;
+mod security;
+mod sql;
+mod staging;
+mod tunnel;
 mod types;
+mod zone;
 
 use data_encoding::HEXUPPER;
 use tributary_io::OptionReader;
 use tributary_plan::{Batch, DataType, DatasetName, Error, Result};
 
 use self::connection::Dialer;
+use self::sql::{is_table, quote, string, table_sql};
+use self::staging::MySqlDraft;
 use super::column::RemoteColumn;
-use super::database::*;
-use crate::naming::digest;
+use super::database::{
+    Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts, TableName,
+};
 use crate::naming::identifier::Identifier;
 
 pub(super) struct MySql {
@@ -25,21 +34,6 @@ impl MySql {
         let dialer = Dialer::new(&login, options)?;
         Ok(Self { login, dialer })
     }
-}
-
-fn quote(identifier: &str) -> String {
-    format!("`{}`", identifier.replace('`', "``"))
-}
-
-/// For a session as [`Dialer`] sets it up, in which a backslash escapes.
-fn string(text: &str) -> String {
-    let mut literal = Vec::new();
-    insert::write_string(&mut literal, text.as_bytes());
-    String::from_utf8(literal).expect("only ASCII was added")
-}
-
-fn draft_prefix(table: &TableName) -> String {
-    format!("_tributary_{}_", digest(&table.name))
 }
 
 impl Database for MySql {
@@ -87,10 +81,8 @@ impl Database for MySql {
     fn facts(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<TableFacts>> {
         let rows = server.texts(&format!(
             "SELECT table_rows, table_type, transactions FROM information_schema.tables \
-             LEFT JOIN information_schema.engines USING (engine) \
-             WHERE table_schema = {} AND table_name = {}",
-            string(&table.schema),
-            string(&table.name)
+             LEFT JOIN information_schema.engines USING (engine) WHERE {}",
+            is_table(table)
         ))?;
         Ok(rows.first().map(|row| TableFacts {
             estimated_rows: row[0].parse().ok().filter(|&rows| rows > 0.0),
@@ -99,103 +91,58 @@ impl Database for MySql {
         }))
     }
 
-    fn referrer(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<String>> {
-        server.text(&format!(
-            "SELECT table_name FROM information_schema.referential_constraints \
-             WHERE unique_constraint_schema = {} AND referenced_table_name = {} \
-             AND (constraint_schema, table_name) <> (unique_constraint_schema, referenced_table_name)",
-            string(&table.schema),
-            string(&table.name)
-        ))
+    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
+        catalog::attachments(server, table)
+    }
+
+    fn check_unreferenced(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
+        catalog::check_unreferenced(server, table)
+    }
+
+    fn can_delete_rows(&self, server: &mut dyn Connection, table: &TableName) -> Result<bool> {
+        Ok(catalog::trigger(server, table, "DELETE")?.is_none())
+    }
+
+    fn check_can_keep(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
+        catalog::check_can_copy(server, table)
     }
 
     fn delete_rows(&self, transaction: &mut dyn Connection, table: &TableName) -> Result<()> {
-        transaction.execute(&format!("DELETE FROM {}", table.sql(self)))
+        let delete = format!("DELETE FROM {}", table_sql(table));
+        if catalog::is_mariadb(transaction)? {
+            return transaction.execute(&delete);
+        }
+        // MySQL gives no sign of a foreign key that its catalog hides. A trial lets such a key refuse
+        // the DELETE. The real one then runs with the checks off, and so cascades nowhere.
+        transaction.execute(&format!(
+            "SAVEPOINT dry_run; {delete}; ROLLBACK TO dry_run; \
+             SET @tributary_checks = @@foreign_key_checks, foreign_key_checks = 0; {delete}; \
+             SET foreign_key_checks = @tributary_checks"
+        ))
     }
 
     fn column_type(&self, data_type: &DataType) -> Option<String> {
         types::column_type(data_type)
     }
 
-    fn encode(&self, batches: &[Batch], columns: &[(DataType, RemoteColumn)]) -> Result<Vec<u8>> {
-        insert::encode(batches, columns, &self.login.zone)
+    fn needs_insert(
+        &self,
+        _: &mut dyn Connection,
+        _: &TableName,
+        _: &[(DataType, RemoteColumn)],
+    ) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn encode(&self, batches: &[Batch], destination: &Destination) -> Result<Vec<u8>> {
+        insert::encode(batches, &destination.columns, &self.login.zone)
     }
 
     fn draft(&self, _: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>> {
-        let mut owner = self.connect()?;
-        let id = owner.text("SELECT CONNECTION_ID()")?.unwrap_or_default();
-        let beside = |suffix: &str| TableName {
-            schema: table.name.schema.clone(),
-            name: format!("{}{id}{suffix}", draft_prefix(table.name)),
-        };
-        let name = beside("");
-        let (own, new, old) = (
-            table.name.sql(self),
-            name.sql(self),
-            beside("_old").sql(self),
-        );
-        // The lock ends with the connection, and so tells a live draft from an abandoned one.
-        owner.execute(&format!("DO GET_LOCK({}, 0)", string(&name.name)))?;
-        owner.execute(&format!("SET lock_wait_timeout = {SWAP_WAIT_SECONDS}"))?;
-        let mut draft = MySqlDraft {
-            owner,
-            name,
-            swap: match table.replaces {
-                true => format!("RENAME TABLE {own} TO {old}, {new} TO {own}"),
-                false => format!("RENAME TABLE {new} TO {own}"),
-            },
-            clean_up: format!("DROP TABLE IF EXISTS {new}, {old}"),
-        };
-        draft
-            .owner
-            .execute(&format!("CREATE TABLE {new} {}", table.definition))?;
-        if let Some(comment) = table.comment {
-            draft
-                .owner
-                .execute(&format!("ALTER TABLE {new} COMMENT = {}", string(comment)))?;
-        }
-        Ok(Box::new(draft))
+        Ok(Box::new(MySqlDraft::create(self.connect()?, table)?))
     }
 
     fn drop_abandoned_drafts(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
-        let abandoned = server.texts(&format!(
-            "SELECT table_name FROM information_schema.tables WHERE table_schema = {} \
-             AND INSTR(table_name, '{}') = 1 AND IS_FREE_LOCK(REPLACE(table_name, '_old', ''))",
-            string(&table.schema),
-            draft_prefix(table)
-        ))?;
-        for name in abandoned.concat() {
-            let (schema, name) = (quote(&table.schema), quote(&name));
-            server.execute(&format!("DROP TABLE IF EXISTS {schema}.{name}"))?;
-        }
-        Ok(())
-    }
-}
-
-struct MySqlDraft {
-    owner: Box<dyn Connection>,
-    name: TableName,
-    swap: String,
-    clean_up: String,
-}
-
-impl Draft for MySqlDraft {
-    fn name(&self) -> &TableName {
-        &self.name
-    }
-
-    fn rehearse(&mut self, _: &mut dyn Connection) -> Result<()> {
-        self.owner.execute("DO 1")
-    }
-
-    fn after_commit(&mut self) -> Result<()> {
-        self.owner.execute(&self.swap)
-    }
-}
-
-impl Drop for MySqlDraft {
-    fn drop(&mut self) {
-        // If this fails, the next write of the table cleans up.
-        let _ = self.owner.execute(&self.clean_up);
+        staging::drop_abandoned(server, table)
     }
 }

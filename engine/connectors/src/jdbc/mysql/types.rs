@@ -1,24 +1,23 @@
 //! MySQL's types as Spark maps them.
 
-use jiff::tz::TimeZone;
 use mysql::Column;
 use mysql::consts::{ColumnFlags, ColumnType};
 use tributary_io::OptionReader;
-use tributary_plan::text::parse_time_zone;
 use tributary_plan::{DataType, Result};
 
-use super::quote;
+use super::sql::quote;
+use super::zone::Zones;
 use crate::jdbc::column::{RemoteColumn, bounded_decimal, parse_plain};
 use crate::jdbc::database::Login;
 
 const BINARY_CHARACTER_SET: u16 = 63;
+/// The server gives a text column's length in bytes of the session's character set, utf8mb4.
+const BYTES_PER_CHARACTER: u32 = 4;
 
 /// The driver's properties that bear on types.
 #[derive(Clone)]
 pub(super) struct Mapping {
     wall_clock_type: DataType,
-    /// The zone of a DATETIME's wall clock, if it is not the session's.
-    wall_clock_zone: Option<TimeZone>,
     tiny_is_boolean: bool,
     year_is_date: bool,
     zero_date_is_null: bool,
@@ -26,8 +25,6 @@ pub(super) struct Mapping {
 
 impl Mapping {
     pub fn read(login: &Login, options: &mut OptionReader) -> Result<Self> {
-        let zone = options.either("connectionTimeZone", "serverTimezone");
-        let zone = zone.filter(|it| !it.eq_ignore_ascii_case("LOCAL"));
         let zero_dates = [
             ("exception", false),
             ("convertToNull", true),
@@ -35,17 +32,28 @@ impl Mapping {
         ];
         Ok(Self {
             wall_clock_type: login.wall_clock_type(),
-            wall_clock_zone: zone.map(parse_time_zone).transpose()?,
             tiny_is_boolean: options.flag("tinyInt1isBit")?.unwrap_or(true),
             year_is_date: options.flag("yearIsDateType")?.unwrap_or(true),
             zero_date_is_null: options.choice("zeroDateTimeBehavior", &zero_dates)? == Some(true),
         })
     }
 
-    pub fn column(&self, described: &Column) -> RemoteColumn {
-        use ColumnType::*;
+    pub fn column(&self, described: &Column, zones: &Zones) -> RemoteColumn {
+        use ColumnType::{
+            MYSQL_TYPE_BIT, MYSQL_TYPE_DATE, MYSQL_TYPE_DATETIME, MYSQL_TYPE_DATETIME2,
+            MYSQL_TYPE_DECIMAL, MYSQL_TYPE_DOUBLE, MYSQL_TYPE_FLOAT, MYSQL_TYPE_GEOMETRY,
+            MYSQL_TYPE_INT24, MYSQL_TYPE_JSON, MYSQL_TYPE_LONG, MYSQL_TYPE_LONGLONG,
+            MYSQL_TYPE_NEWDATE, MYSQL_TYPE_NEWDECIMAL, MYSQL_TYPE_NULL, MYSQL_TYPE_SHORT,
+            MYSQL_TYPE_STRING, MYSQL_TYPE_TIME, MYSQL_TYPE_TIME2, MYSQL_TYPE_TIMESTAMP,
+            MYSQL_TYPE_TIMESTAMP2, MYSQL_TYPE_TINY, MYSQL_TYPE_YEAR,
+        };
         let (name, length) = (quote(&described.name_str()), described.column_length());
         let is_unsigned = described.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+        // An ENUM or a SET has the protocol's type of a CHAR. So have MariaDB's UUID and INET6, which
+        // it marks as unsigned.
+        let other_kinds =
+            ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG | ColumnFlags::UNSIGNED_FLAG;
+        let is_char = length > 0 && !described.flags().intersects(other_kinds);
         let of = |data_type| {
             RemoteColumn::new(&described.name_str(), name.clone(), data_type, parse_plain)
         };
@@ -81,13 +89,18 @@ impl Mapping {
             // A constant below 100 would be taken for a year of two digits.
             MYSQL_TYPE_YEAR => of(DataType::SmallInt).comparing(None),
             MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => dated(DataType::Date),
-            MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => RemoteColumn {
-                zone: Some(TimeZone::UTC),
-                ..dated(DataType::Timestamp)
-            },
+            MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => {
+                let mut column = dated(DataType::Timestamp);
+                column.zone = Some(zones.connection_zone.clone());
+                if zones.server_clocks_change {
+                    // The ranges of a partitioned read must compare the local times that we read.
+                    column.selected = format!("CAST({} AS DATETIME(6))", column.selected);
+                    column.is_sent_in_local_time = true;
+                }
+                column
+            }
             MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => RemoteColumn {
-                zone: self.wall_clock_zone.clone(),
-                is_wall_clock: true,
+                zone: Some(zones.connection_zone.clone()),
                 ..dated(self.wall_clock_type.clone())
             },
             MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => of(self.wall_clock_type.clone())
@@ -96,6 +109,15 @@ impl Mapping {
             MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(DataType::String).comparing(None),
             MYSQL_TYPE_BIT | MYSQL_TYPE_GEOMETRY => of(DataType::Binary),
             _ if described.character_set() == BINARY_CHARACTER_SET => of(DataType::Binary),
+            // The server strips the padding of a `CHAR(n)`, and Spark puts it back.
+            MYSQL_TYPE_STRING if is_char => {
+                let char_length = length / BYTES_PER_CHARACTER;
+                RemoteColumn {
+                    selected: format!("RPAD({name}, {char_length}, ' ')"),
+                    char_length: Some(char_length),
+                    ..of(DataType::String)
+                }
+            }
             _ => of(DataType::String),
         }
     }

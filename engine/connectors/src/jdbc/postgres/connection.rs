@@ -1,5 +1,6 @@
 //! Connecting with the Java driver's properties, and what a connection does.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -7,14 +8,19 @@ use bytes::Bytes;
 use futures::{SinkExt, StreamExt};
 use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
-use tokio_postgres::{Client, Config, Statement};
+use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use tributary_io::OptionReader;
 use tributary_plan::calendar::offset_at;
 use tributary_plan::{Error, Flow, Result};
 
-use super::{copy, string, types};
-use crate::jdbc::database::*;
+use super::sql::string;
+use super::{copy, types};
+use crate::jdbc::column::RemoteColumn;
+use crate::jdbc::database::{
+    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, Security, StoredColumn, TableName,
+    TakeRow, client_identity, no_answer, server_error,
+};
 use crate::runtime::wait;
 use crate::tls::Tls;
 
@@ -28,6 +34,10 @@ const TUNING_PROPERTIES: &[&str] = &[
     "stringtype",
     "tcpKeepAlive",
 ];
+/// Fixes how values are spelled. It runs after the user's `sessionInitStatement`, which could
+/// otherwise make us misread them.
+const VALUE_FORMATS: &str = "SET DateStyle = ISO; SET extra_float_digits = 3; \
+    SET bytea_output = hex; SET client_encoding = UTF8";
 /// How many rows are taken from the connection's task at a time, if it has them.
 const ROWS_AT_ONCE: usize = 1024;
 
@@ -101,8 +111,17 @@ impl Dialer {
         for statement in [&self.setup].into_iter().chain(&login.init_statement) {
             connection.execute(statement)?;
         }
+        connection.execute(VALUE_FORMATS)?;
         Ok(connection)
     }
+}
+
+/// Which issuers the Java driver's `sslfactory` trusts.
+#[derive(Clone, Copy, PartialEq)]
+enum Trust {
+    RootFile,
+    System,
+    Anyone,
 }
 
 fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustlsConnect> {
@@ -115,40 +134,51 @@ fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustl
         ("verify-full", Security::VerifyFull),
     ];
     let factories = [
-        ("org.postgresql.ssl.LibPQFactory", true),
-        ("org.postgresql.ssl.DefaultJavaSSLFactory", true),
-        ("org.postgresql.ssl.NonValidatingFactory", false),
+        ("org.postgresql.ssl.LibPQFactory", Trust::RootFile),
+        ("org.postgresql.ssl.DefaultJavaSSLFactory", Trust::System),
+        ("org.postgresql.ssl.NonValidatingFactory", Trust::Anyone),
     ];
-    let validates = options.choice("sslfactory", &factories)?.unwrap_or(true);
-    let default = match options.is_on("ssl")? {
-        true => Security::VerifyFull,
-        false => Security::Prefer,
+    let trust = options.choice("sslfactory", &factories)?;
+    let trust = trust.unwrap_or(Trust::RootFile);
+    let given_roots = options.text("sslrootcert");
+    let default = match (options.flag("ssl")?, given_roots) {
+        (Some(true), _) => Security::VerifyFull,
+        // Whoever names an issuer and no mode expects that issuer to be checked.
+        (None, Some(_)) => Security::VerifyIssuer,
+        _ => Security::Prefer,
     };
     let security = options.choice("sslmode", &modes)?.unwrap_or(default);
+    let usual_roots = std::env::home_dir().map(|home| home.join(".postgresql/root.crt"));
+    let usual_roots = usual_roots.filter(|it| trust == Trust::RootFile && it.exists());
+    let roots = given_roots.or(usual_roots.as_deref().and_then(|it| it.to_str()));
+    if security == Security::VerifyIssuer && trust == Trust::RootFile && roots.is_none() {
+        // Without a check of the name, a public issuer would vouch for any server at all.
+        return Err(
+            Error::plain("`sslmode=verify-ca` needs the issuer's certificate")
+                .with_help("name its file in `sslrootcert`, or use `sslmode=verify-full`"),
+        );
+    }
     config.ssl_mode(match security {
         Security::Disable => SslMode::Disable,
         Security::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
     });
     let tls = Tls {
-        checks_issuer: validates && security >= Security::VerifyIssuer,
+        checks_issuer: trust != Trust::Anyone && security >= Security::VerifyIssuer,
         checks_name: security == Security::VerifyFull,
-        roots: options.text("sslrootcert"),
+        roots,
         identity: client_identity(options)?,
     };
     Ok(MakeRustlsConnect::new(tls.config()?))
 }
 
-/// Fixes how values are spelled, whatever the server's own settings.
+/// The statements that give a session its time zone, time limit and search path.
 fn setup(login: &Login, search_path: Option<&str>) -> String {
     let zone = match login.zone.iana_name() {
         Some(name) => string(name),
         None => format!("{}", f64::from(offset_at(0, &login.zone)) / 3600.0),
     };
-    let mut sql = format!(
-        "SET DateStyle = ISO; SET extra_float_digits = 3; SET bytea_output = hex; \
-         SET TIME ZONE {zone}"
-    );
+    let mut sql = format!("SET TIME ZONE {zone}");
     if let Some(seconds) = login.query_timeout {
         sql += &format!("; SET statement_timeout = '{seconds}s'");
     }
@@ -188,28 +218,6 @@ impl Drop for PostgresConnection {
     }
 }
 
-impl PostgresConnection {
-    fn common_table(&mut self, statement: &Statement) -> Result<Option<TableName>> {
-        let columns = statement.columns();
-        let table = columns.first().and_then(|it| it.table_oid());
-        let Some(oid) = table.filter(|_| columns.iter().all(|it| it.table_oid() == table)) else {
-            return Ok(None);
-        };
-        let own = self.texts(&format!(
-            "SELECT nspname, relname, attname, attnum FROM pg_attribute, pg_class c, pg_namespace n \
-             WHERE attrelid = {oid} AND c.oid = attrelid AND n.oid = relnamespace"
-        ))?;
-        let keeps_name = |column: &tokio_postgres::Column| {
-            own.iter()
-                .any(|it| it[2] == column.name() && it[3].parse().ok() == column.column_id())
-        };
-        Ok(columns.iter().all(keeps_name).then(|| TableName {
-            schema: own[0][0].clone(),
-            name: own[0][1].clone(),
-        }))
-    }
-}
-
 impl Connection for PostgresConnection {
     fn execute(&mut self, sql: &str) -> Result<()> {
         wait(async { self.client.batch_execute(sql).await.map_err(error) })
@@ -230,18 +238,43 @@ impl Connection for PostgresConnection {
         Ok(Flow::Continue)
     }
 
-    fn describe(&mut self, query: &str) -> Result<Description> {
+    fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>> {
         let statement = wait(async { self.client.prepare(query).await.map_err(error) })?;
         let columns = statement.columns().iter();
-        Ok(Description {
-            columns: columns
-                .map(|it| types::column(it, &self.login, self.is_utf8))
-                .collect(),
-            table: self.common_table(&statement)?,
-        })
+        Ok(columns
+            .map(|it| types::column(it, &self.login, self.is_utf8))
+            .collect())
     }
 
-    fn load(&mut self, target: &str, rows: Vec<u8>) -> Result<()> {
+    fn origins(&mut self, query: &str) -> Result<Vec<Option<StoredColumn>>> {
+        let statement = wait(async { self.client.prepare(query).await.map_err(error) })?;
+        let columns = statement.columns();
+        let tables = columns.iter().filter_map(|it| it.table_oid());
+        let tables: Vec<_> = tables.map(|oid| oid.to_string()).collect();
+        let rows = self.texts(&format!(
+            "SELECT attrelid || '.' || attnum, nspname, relname, attname \
+             FROM pg_attribute, pg_class c, pg_namespace n \
+             WHERE attrelid = ANY ('{{{}}}') AND c.oid = attrelid AND n.oid = relnamespace",
+            tables.join(",")
+        ))?;
+        let by_id: HashMap<_, _> = rows.iter().map(|row| (&row[0], row)).collect();
+        let origin = |column: &tokio_postgres::Column| {
+            let row = by_id.get(&format!("{}.{}", column.table_oid()?, column.column_id()?))?;
+            let (schema, name) = (row[1].clone(), row[2].clone());
+            Some(StoredColumn {
+                table: TableName { schema, name },
+                name: row[3].clone(),
+            })
+        };
+        Ok(columns.iter().map(origin).collect())
+    }
+
+    fn load(&mut self, destination: &Destination, rows: Vec<u8>) -> Result<()> {
+        if destination.needs_insert {
+            let mut statements = copy::as_inserts(&rows, destination)?;
+            return statements.try_for_each(|statement| self.execute(&statement));
+        }
+        let target = &destination.target;
         let load = async {
             let mut sink = pin!(
                 self.client

@@ -8,10 +8,13 @@ use tributary_plan::calendar::{MICROS_PER_DAY, MICROS_PER_SECOND, civil_from_day
 use tributary_plan::text::{write_timestamp_ntz, write_value};
 use tributary_plan::{Batch, DataType, Error, Flow, Result, Value, Values};
 
-use crate::jdbc::column::RemoteColumn;
-use crate::jdbc::database::TakeRow;
+use super::types::column_type;
+use crate::jdbc::column::{RemoteColumn, whole_number};
+use crate::jdbc::database::{Destination, TakeRow};
 
 const NULL: &[u8] = b"\\N";
+/// An `INSERT` ends after the row that takes it past this size, since the server parses it whole.
+const INSERT_BYTES: usize = 256 << 10;
 
 /// Hands over the cells of one line.
 pub(super) fn split(line: &[u8], take: TakeRow) -> Result<Flow> {
@@ -58,7 +61,9 @@ pub(super) fn encode(
                     (Values::Bytes(strings), DataType::String) => Some(strings.get(at)),
                     _ => {
                         cell.clear();
-                        write_text(&mut cell, &values.value(at, data_type), data_type, zone);
+                        let value = values.value(at, data_type);
+                        let stored = &target.data_type;
+                        write_text(&mut cell, &value, [data_type, stored], &target.name, zone)?;
                         Some(&cell[..])
                     }
                 };
@@ -73,6 +78,48 @@ pub(super) fn encode(
         }
     }
     Ok(out)
+}
+
+/// Whether the server's cast from `given` to `stored` has another result than the text of the value,
+/// read as `stored`. The double 1.0 is cast to the text `1`, for example.
+pub(super) fn needs_cast(given: &DataType, stored: &DataType) -> bool {
+    match (given, stored) {
+        (DataType::Float, DataType::Double)
+        | (DataType::Float | DataType::Double, DataType::String) => true,
+        (DataType::Array(given), DataType::Array(stored)) => needs_cast(given, stored),
+        _ => false,
+    }
+}
+
+/// The rows that [`encode`] gave, as `INSERT` statements. A string constant that starts with `E`
+/// has the same backslash escapes as a cell of `COPY`.
+pub(super) fn as_inserts<'a>(
+    rows: &'a [u8],
+    destination: &'a Destination,
+) -> Result<impl Iterator<Item = String> + 'a> {
+    let rows = str::from_utf8(rows).map_err(|_| Error::plain("a string is not UTF-8"))?;
+    let cast = |(given, stored): &(DataType, RemoteColumn)| {
+        let sql_type = column_type(given).filter(|_| needs_cast(given, &stored.data_type));
+        sql_type.map_or(String::new(), |it| format!("::{it}"))
+    };
+    let casts: Vec<_> = destination.columns.iter().map(cast).collect();
+    let mut lines = rows.split_terminator('\n');
+    Ok(std::iter::from_fn(move || {
+        let (mut tuples, mut bytes) = (Vec::new(), 0);
+        while bytes < INSERT_BYTES
+            && let Some(line) = lines.next()
+        {
+            let constant = |(cell, cast): (&str, &String)| match cell.as_bytes() {
+                NULL => "NULL".to_owned(),
+                _ => format!("E'{}'{cast}", cell.replace('\'', "''")),
+            };
+            let constants: Vec<_> = line.split('\t').zip(&casts).map(constant).collect();
+            tuples.push(format!("({})", constants.join(",")));
+            bytes += line.len() + 1;
+        }
+        let target = &destination.target;
+        (!tuples.is_empty()).then(|| format!("INSERT INTO {target} VALUES {}", tuples.join(",")))
+    }))
 }
 
 fn escape(out: &mut Vec<u8>, text: &[u8], column: &str) -> Result<()> {
@@ -93,9 +140,22 @@ fn escape(out: &mut Vec<u8>, text: &[u8], column: &str) -> Result<()> {
     Ok(())
 }
 
-/// A value as the server's input function for its type reads it.
-fn write_text(out: &mut Vec<u8>, value: &Value, data_type: &DataType, zone: &TimeZone) {
+/// Writes a value of the type `data_type` as the text that a column of the type `stored` reads.
+fn write_text(
+    out: &mut Vec<u8>,
+    value: &Value,
+    [data_type, stored]: [&DataType; 2],
+    column: &str,
+    zone: &TimeZone,
+) -> Result<()> {
     match (value, data_type) {
+        (Value::Double(_) | Value::Decimal(_), _) if stored.is_integer() => {
+            let number = whole_number(value, data_type, column)?;
+            write!(out, "{number}").expect("memory takes any bytes");
+        }
+        (Value::Boolean(_), _) if *stored == DataType::String => {
+            write_value(out, value, data_type, zone);
+        }
         (Value::Binary(bytes), _) => {
             out.extend_from_slice(b"\\x");
             out.extend_from_slice(data_encoding::HEXLOWER.encode(bytes).as_bytes());
@@ -111,10 +171,15 @@ fn write_text(out: &mut Vec<u8>, value: &Value, data_type: &DataType, zone: &Tim
             write_time(out, local.div_euclid(MICROS_PER_DAY), Some(time), offset);
         }
         (Value::List(items), DataType::Array(item_type)) => {
-            write_array(out, items, item_type, zone)
+            let stored_item = match stored {
+                DataType::Array(item) => item,
+                _ => item_type,
+            };
+            write_array(out, items, [item_type, stored_item], column, zone)?;
         }
         _ => write_value(out, value, data_type, zone),
     }
+    Ok(())
 }
 
 fn write_time(out: &mut Vec<u8>, days: i64, time: Option<i64>, offset: Option<i32>) {
@@ -129,23 +194,36 @@ fn write_time(out: &mut Vec<u8>, days: i64, time: Option<i64>, offset: Option<i3
     if let Some(offset) = offset {
         let (sign, size) = (if offset < 0 { '-' } else { '+' }, offset.abs());
         let (hours, minutes, seconds) = (size / 3600, size / 60 % 60, size % 60);
-        write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}").expect("memory takes any bytes");
+        // The Java driver leaves out what is zero, and a text column keeps that spelling.
+        let written = match (minutes, seconds) {
+            (0, 0) => write!(out, "{sign}{hours:02}"),
+            (_, 0) => write!(out, "{sign}{hours:02}:{minutes:02}"),
+            _ => write!(out, "{sign}{hours:02}:{minutes:02}:{seconds:02}"),
+        };
+        written.expect("memory takes any bytes");
     }
     if year <= 0 {
         out.extend_from_slice(b" BC");
     }
 }
 
-fn write_array(out: &mut Vec<u8>, items: &[Value], item_type: &DataType, zone: &TimeZone) {
+/// `types` are the type of the items, and the type that the column stores them as.
+fn write_array(
+    out: &mut Vec<u8>,
+    items: &[Value],
+    types: [&DataType; 2],
+    column: &str,
+    zone: &TimeZone,
+) -> Result<()> {
     out.push(b'{');
     for (at, item) in items.iter().enumerate() {
         out.extend((at > 0).then_some(b','));
         match item {
             Value::Null => out.extend_from_slice(b"NULL"),
-            Value::List(_) => write_text(out, item, item_type, zone),
+            Value::List(_) => write_text(out, item, types, column, zone)?,
             _ => {
                 let mut text = Vec::new();
-                write_text(&mut text, item, item_type, zone);
+                write_text(&mut text, item, types, column, zone)?;
                 out.push(b'"');
                 for byte in text {
                     out.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
@@ -156,4 +234,5 @@ fn write_array(out: &mut Vec<u8>, items: &[Value], item_type: &DataType, zone: &
         }
     }
     out.push(b'}');
+    Ok(())
 }

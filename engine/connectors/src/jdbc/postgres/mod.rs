@@ -1,16 +1,23 @@
 //! PostgreSQL. Rows go both ways by `COPY`, and a transaction covers all that a write does.
 
+mod catalog;
 mod connection;
 mod copy;
+mod sql;
+mod staging;
 mod types;
 
 use tributary_io::OptionReader;
 use tributary_plan::{Batch, DataType, DatasetName, Error, Result};
 
 use self::connection::Dialer;
+use self::sql::{oid, quote, string};
+use self::staging::{PostgresDraft, own_rows};
 use super::column::RemoteColumn;
-use super::database::*;
-use crate::naming::digest;
+use super::database::{
+    Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts, TableName,
+    is_referenced,
+};
 use crate::naming::identifier::Identifier;
 
 pub(super) struct Postgres {
@@ -30,18 +37,6 @@ impl Postgres {
     fn database(&self) -> &str {
         self.login.address.database.as_deref().unwrap_or_default()
     }
-
-    fn oid(&self, table: &TableName) -> String {
-        format!("to_regclass({})", string(&table.sql(self)))
-    }
-}
-
-fn quote(identifier: &str) -> String {
-    format!("\"{}\"", identifier.replace('"', "\"\""))
-}
-
-fn string(text: &str) -> String {
-    format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
 impl Database for Postgres {
@@ -100,7 +95,7 @@ impl Database for Postgres {
     fn facts(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<TableFacts>> {
         let query = format!(
             "SELECT reltuples, relkind FROM pg_class WHERE oid = {}",
-            self.oid(table)
+            oid(table)
         );
         Ok(server.texts(&query)?.first().map(|row| TableFacts {
             estimated_rows: row[0].parse().ok().filter(|&rows| rows > 0.0),
@@ -109,85 +104,61 @@ impl Database for Postgres {
         }))
     }
 
-    fn referrer(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<String>> {
-        server.text(&format!(
-            "SELECT conrelid::regclass FROM pg_constraint WHERE confrelid = {} AND conrelid <> confrelid",
-            self.oid(table)
-        ))
+    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
+        catalog::attachments(server, table)
     }
 
-    /// Partitions hold the table's own rows. Tables that inherit from it do not, and keep theirs.
+    fn check_unreferenced(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
+        match catalog::referrer(server, table)? {
+            Some(other) => Err(is_referenced(&format!("`{other}`"))),
+            None => Ok(()),
+        }
+    }
+
+    fn can_delete_rows(&self, server: &mut dyn Connection, table: &TableName) -> Result<bool> {
+        catalog::can_delete_rows(server, table)
+    }
+
     fn delete_rows(&self, transaction: &mut dyn Connection, table: &TableName) -> Result<()> {
-        let kind = format!(
-            "SELECT relkind FROM pg_class WHERE oid = {}",
-            self.oid(table)
+        let rows = own_rows(transaction, table)?;
+        let is_foreign = format!(
+            "SELECT 1 FROM pg_foreign_table WHERE ftrelid = {}",
+            oid(table)
         );
-        let is_partitioned = transaction.text(&kind)?.is_some_and(|it| it == "p");
-        let only = if is_partitioned { "" } else { "ONLY " };
-        transaction.execute(&format!("DELETE FROM {only}{}", table.sql(self)))
+        // The lock stops other writers but no reader. Without it, two overwrites at the same time
+        // would not see each other's rows, and the table would keep both. A foreign table has none.
+        if transaction.text(&is_foreign)?.is_none() {
+            transaction.execute(&format!("LOCK TABLE {rows} IN SHARE ROW EXCLUSIVE MODE"))?;
+        }
+        transaction.execute(&format!("DELETE FROM {rows}"))
     }
 
     fn column_type(&self, data_type: &DataType) -> Option<String> {
         types::column_type(data_type)
     }
 
-    fn encode(&self, batches: &[Batch], columns: &[(DataType, RemoteColumn)]) -> Result<Vec<u8>> {
-        copy::encode(batches, columns, &self.login.zone)
+    fn needs_insert(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+        columns: &[(DataType, RemoteColumn)],
+    ) -> Result<bool> {
+        let needs_cast =
+            |(given, stored): &(DataType, RemoteColumn)| copy::needs_cast(given, &stored.data_type);
+        let names = columns.iter().map(|(_, it)| it.name.as_str());
+        Ok(columns.iter().any(needs_cast)
+            || catalog::copy_differs_from_insert(server, table, names)?)
+    }
+
+    fn encode(&self, batches: &[Batch], destination: &Destination) -> Result<Vec<u8>> {
+        copy::encode(batches, &destination.columns, &self.login.zone)
     }
 
     fn draft(&self, transaction: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>> {
-        let mut name = table.name.clone();
-        let mut swap = None;
-        // A table that is new to the database is hidden by the transaction alone.
-        if table.replaces {
-            name.name = format!("_tributary_{}", digest(&table.name.name));
-            let (old, draft, own) = (
-                table.name.sql(self),
-                name.sql(self),
-                quote(&table.name.name),
-            );
-            swap = Some(format!(
-                "SET LOCAL lock_timeout = '{SWAP_WAIT_SECONDS}s'; DROP TABLE {old}; \
-                 ALTER TABLE {draft} RENAME TO {own}"
-            ));
-        }
-        let draft = name.sql(self);
-        transaction.execute(&format!("CREATE TABLE {draft} {}", table.definition))?;
-        if let Some(comment) = table.comment {
-            transaction.execute(&format!("COMMENT ON TABLE {draft} IS {}", string(comment)))?;
-        }
-        Ok(Box::new(PostgresDraft { name, swap }))
+        Ok(Box::new(PostgresDraft::create(transaction, table)?))
     }
 
     fn check_deferred(&self, transaction: &mut dyn Connection) -> Result<()> {
         transaction.execute("SET CONSTRAINTS ALL IMMEDIATE")
-    }
-}
-
-struct PostgresDraft {
-    name: TableName,
-    swap: Option<String>,
-}
-
-impl Draft for PostgresDraft {
-    fn name(&self) -> &TableName {
-        &self.name
-    }
-
-    /// The rollback also gives up the locks, since a later output may still read the old table.
-    fn rehearse(&mut self, transaction: &mut dyn Connection) -> Result<()> {
-        let Some(swap) = &self.swap else {
-            return Ok(());
-        };
-        let rehearsal = format!("SAVEPOINT rehearsal; {swap}; ROLLBACK TO rehearsal");
-        transaction.execute(&rehearsal).map_err(|error| {
-            error.with_help("with the option `truncate`, the table stays and only its rows change")
-        })
-    }
-
-    fn before_commit(&mut self, transaction: &mut dyn Connection) -> Result<()> {
-        self.swap
-            .iter()
-            .try_for_each(|swap| transaction.execute(swap))
     }
 }

@@ -5,15 +5,14 @@ use tokio_postgres::Column;
 use tokio_postgres::types::{Kind, Type};
 use tributary_plan::{DataType, Value};
 
-use super::quote;
+use super::sql::quote;
 use crate::jdbc::column::{RemoteColumn, bounded_decimal, parse_plain};
 use crate::jdbc::database::Login;
 
 pub(super) fn column(described: &Column, login: &Login, is_utf8: bool) -> RemoteColumn {
     let (name, own) = (quote(described.name()), described.type_());
     let (data_type, is_exact) = spark_type(own, described.type_modifier(), login);
-    let mut column = RemoteColumn::new(described.name(), name.clone(), data_type, parse);
-    column.is_wall_clock = *own == Type::TIMESTAMP;
+    let column = RemoteColumn::new(described.name(), name.clone(), data_type, parse);
     match *own {
         Type::TIME | Type::TIMETZ => column.selecting(format!("(DATE '1970-01-01' + {name})")),
         Type::BIT if column.data_type == DataType::Boolean => {
@@ -27,6 +26,11 @@ pub(super) fn column(described: &Column, login: &Login, is_utf8: bool) -> Remote
         Type::OID => column.selecting(format!("{name}::int8")),
         // In another encoding the bytes have another order, and a constant may have none.
         Type::TEXT | Type::VARCHAR => column.comparing(is_utf8.then_some(name)),
+        // The modifier is the length, after 4 for a header. An expression has none.
+        Type::BPCHAR if described.type_modifier() > 4 => RemoteColumn {
+            char_length: Some(described.type_modifier() as u32 - 4),
+            ..column
+        },
         _ if *own == Type::UUID || matches!(own.kind(), Kind::Enum(_)) => {
             column.comparing(is_utf8.then(|| format!("{name}::text")))
         }

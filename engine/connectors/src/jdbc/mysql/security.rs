@@ -1,0 +1,108 @@
+//! The TLS properties of Connector/J and of MariaDB's driver.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use mysql::{ClientIdentity, SslOpts};
+use rustls::ClientConfig;
+use tributary_io::OptionReader;
+use tributary_plan::{Error, Result};
+
+use crate::jdbc::database::{Login, Security, client_identity};
+use crate::tls::Tls;
+
+/// How a connection is encrypted.
+#[derive(Clone)]
+pub(super) enum Encryption {
+    None,
+    /// By the client library, which does not check the server's certificate.
+    Unverified {
+        options: SslOpts,
+        is_required: bool,
+    },
+    /// By our own tunnel, which checks the certificate as this configuration says.
+    Verified(Arc<ClientConfig>),
+}
+
+impl Encryption {
+    pub fn read(login: &Login, options: &mut OptionReader) -> Result<Self> {
+        for store in [
+            "trustCertificateKeyStoreUrl",
+            "clientCertificateKeyStoreUrl",
+            "trustStore",
+            "keyStore",
+        ] {
+            if options.text(store).is_some() {
+                return Err(
+                    Error::unsupported(format!("a Java key store, as `{store}` names,"))
+                        .with_help("give PEM files in `sslrootcert`, `sslcert` and `sslkey`"),
+                );
+            }
+        }
+        let roots = options.either("sslrootcert", "serverSslCert");
+        let identity = client_identity(options)?;
+        let security = read_security(login, options, roots.is_some())?;
+        if security == Security::Disable {
+            return Ok(Self::None);
+        }
+        if security >= Security::VerifyIssuer {
+            let tls = Tls {
+                checks_issuer: true,
+                checks_name: security == Security::VerifyFull,
+                roots,
+                identity,
+            };
+            return Ok(Self::Verified(Arc::new(tls.config()?)));
+        }
+        // The client library takes the process's provider. One that is there already serves as well.
+        let _ = crate::crypto_provider().install_default();
+        let identity = identity.map(|(certificate, key)| {
+            ClientIdentity::new(PathBuf::from(certificate), PathBuf::from(key))
+        });
+        Ok(Self::Unverified {
+            options: SslOpts::default()
+                .with_client_identity(identity)
+                .with_danger_accept_invalid_certs(true),
+            is_required: security == Security::Require,
+        })
+    }
+}
+
+fn read_security(login: &Login, options: &mut OptionReader, has_roots: bool) -> Result<Security> {
+    // Connector/J's words, then MariaDB's.
+    let modes = [
+        ("DISABLED", Security::Disable),
+        ("PREFERRED", Security::Prefer),
+        ("REQUIRED", Security::Require),
+        ("VERIFY_CA", Security::VerifyIssuer),
+        ("VERIFY_IDENTITY", Security::VerifyFull),
+        ("disable", Security::Disable),
+        ("trust", Security::Require),
+        ("verify-ca", Security::VerifyIssuer),
+        ("verify-full", Security::VerifyFull),
+    ];
+    let (is_used, is_required) = (options.flag("useSSL")?, options.is_on("requireSSL")?);
+    let is_verified = options.flag("verifyServerCertificate")?;
+    let trusts_anyone = options.flag("trustServerCertificate")?;
+    let skips_name = options.flag("disableSslHostnameVerification")?;
+    let driver = options.text("driver").unwrap_or_default();
+    // MariaDB's driver also takes `jdbc:mysql:`, and then shows by its class or its own properties.
+    let is_mariadb_driver = login.address.is_mariadb_url
+        || driver.starts_with("org.mariadb.")
+        || options.text("permitMysqlScheme").is_some()
+        || options.text("serverSslCert").is_some()
+        || trusts_anyone.or(skips_name).is_some();
+    let by_flags = match is_used {
+        Some(false) => Security::Disable,
+        Some(true) if is_mariadb_driver => match (trusts_anyone, skips_name) {
+            (Some(true), _) => Security::Require,
+            (_, Some(true)) => Security::VerifyIssuer,
+            _ => Security::VerifyFull,
+        },
+        // Whoever names an issuer and no mode expects that issuer to be checked.
+        _ if is_verified.unwrap_or(has_roots) => Security::VerifyIssuer,
+        _ if is_required || is_used.is_some() => Security::Require,
+        _ => Security::Prefer,
+    };
+    Ok(options.choice("sslMode", &modes)?.unwrap_or(by_flags))
+}
