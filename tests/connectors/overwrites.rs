@@ -107,7 +107,9 @@ fn each_kind_of_attachment_keeps_a_postgres_table(server: &Server) {
         let is_kept = if attachment.is_empty() { "f" } else { "t" };
         assert_eq!(found, format!("3|t|{is_kept}"), "{attachment}");
     }
-    server.sql("DROP PUBLICATION all_tables");
+    server.sql("DROP PUBLICATION all_tables; CREATE TABLE heir () INHERITS (t)");
+    overwrite(server, "t", "SELECT 4 AS id, true AS added").unwrap();
+    assert_fails(overwrite(server, "t", "SELECT 5 AS id"), "those of `heir`");
 }
 
 fn a_key_to_a_partition_is_seen(server: &Server) {

@@ -280,10 +280,14 @@ pub(super) trait Database: Send + Sync {
     /// row, and fire no trigger or rule for it.
     fn can_delete_rows(&self, server: &mut dyn Connection, table: &TableName) -> Result<bool>;
 
-    /// Refuses a table that would lose something if it were staged as a [`Definition::Kept`].
-    fn check_can_keep(&self, _: &mut dyn Connection, _table: &TableName) -> Result<()> {
-        Ok(())
-    }
+    /// Refuses to stage a table as a [`Definition::Kept`] with these alterations, if the table would
+    /// lose something or another would change.
+    fn check_can_keep(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+        alterations: &[Alteration],
+    ) -> Result<()>;
 
     /// Removes a table's rows. TRUNCATE would block readers in PostgreSQL, and could not be undone in
     /// MySQL.

@@ -184,7 +184,7 @@ impl JdbcSink {
         {
             return Ok(Change::Refill);
         }
-        database.check_can_keep(server, table)?;
+        database.check_can_keep(server, table, &alterations)?;
         let stored_name = |column: &OutputColumn| match find_column(&existing, &column.name) {
             Some(at) => existing[at].name.clone(),
             None => column.name.clone(),

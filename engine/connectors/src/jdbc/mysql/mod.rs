@@ -20,7 +20,8 @@ use self::sql::{is_table, quote, string, table_sql};
 use self::staging::MySqlDraft;
 use super::column::RemoteColumn;
 use super::database::{
-    Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts, TableName,
+    Alteration, Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts,
+    TableName,
 };
 use crate::naming::identifier::Identifier;
 
@@ -103,7 +104,12 @@ impl Database for MySql {
         Ok(catalog::trigger(server, table, "DELETE")?.is_none())
     }
 
-    fn check_can_keep(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
+    fn check_can_keep(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+        _: &[Alteration],
+    ) -> Result<()> {
         catalog::check_can_copy(server, table)
     }
 

@@ -40,6 +40,18 @@ pub(super) fn referrer(server: &mut dyn Connection, table: &TableName) -> Result
     ))
 }
 
+/// A table that inherits from this one without being its partition.
+pub(super) fn inheriting_table(
+    server: &mut dyn Connection,
+    table: &TableName,
+) -> Result<Option<String>> {
+    server.text(&format!(
+        "SELECT inhrelid::regclass FROM pg_inherits, pg_class parent \
+         WHERE inhparent = {} AND parent.oid = inhparent AND relkind <> 'p'",
+        oid(table)
+    ))
+}
+
 pub(super) fn attachments(server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
     // `pg_depend` lists every index, constraint, default, trigger, rule, policy, view and child
     // table. Only the table's row type and its TOAST table are internal (`i`) to a bare table.

@@ -15,8 +15,8 @@ use self::sql::{oid, quote, string};
 use self::staging::{PostgresDraft, own_rows};
 use super::column::RemoteColumn;
 use super::database::{
-    Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts, TableName,
-    is_referenced,
+    Alteration, Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts,
+    TableName, is_referenced,
 };
 use crate::naming::identifier::Identifier;
 
@@ -117,6 +117,21 @@ impl Database for Postgres {
 
     fn can_delete_rows(&self, server: &mut dyn Connection, table: &TableName) -> Result<bool> {
         catalog::can_delete_rows(server, table)
+    }
+
+    fn check_can_keep(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+        alterations: &[Alteration],
+    ) -> Result<()> {
+        match catalog::inheriting_table(server, table)? {
+            Some(other) if !alterations.is_empty() => Err(Error::plain(format!(
+                "the overwrite would change its columns, and so those of `{other}`, which inherits them"
+            ))
+            .with_help("alter the table yourself, so that it has the output's columns")),
+            _ => Ok(()),
+        }
     }
 
     fn delete_rows(&self, transaction: &mut dyn Connection, table: &TableName) -> Result<()> {
