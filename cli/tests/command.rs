@@ -429,30 +429,3 @@ mod shell {
         assert!(!history.contains("hunter2"), "{history}");
     }
 }
-
-#[test]
-fn a_line_that_may_not_be_data_is_read_with_a_warning() {
-    let rows = "a,1\nb,2\n";
-    let many_rows = rows.repeat(20_000);
-    for (text, words) in [
-        (format!("name,weight\n{rows}"), ""),
-        (format!("name,weight\n,kg\n{rows}"), "such as units"),
-        ("id,price\n,$\n1,2\n3,4\n".to_owned(), "such as units"),
-        ("id,price\n0,none\n1,2\n3,4\n".to_owned(), ""),
-        (format!("name,weight\n{rows}Total:,3\n\n"), "like totals"),
-        (format!("name,weight\n{many_rows}TOTAL,3"), "like totals"),
-        (format!("name,weight\ntotal,0\n{rows}total,3\n"), ""),
-    ] {
-        let folder = folder_with(&[("t.csv", &text)]);
-        let args = [
-            "sql",
-            "--format=csv",
-            "--table=t=t.csv",
-            "SELECT count(*) n FROM t",
-        ];
-        let (_, count, warning) = etl(folder.path(), &args);
-        assert_eq!(count, format!("n\n{}\n", text.trim().lines().count() - 1));
-        assert!(warning.contains(words), "{warning}");
-        assert_eq!(warning.is_empty(), words.is_empty(), "{warning}");
-    }
-}

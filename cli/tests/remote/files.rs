@@ -27,6 +27,11 @@ pub fn text_is_read_as_it_is_here(work: &Work) {
         ["", ""],
         ["\"\"", "3"],
         ["1e999", "1"],
+        ["12E45", "10234"],
+        ["90071992547409.93", "0.5"],
+        ["1234567.1000000001", "0.30000000000000004"],
+        ["1.234", "950"],
+        ["\"9,99\"", "2"],
         ["2024", "2025"],
     ];
     work.write(
@@ -46,8 +51,8 @@ pub fn text_is_read_as_it_is_here(work: &Work) {
     );
     work.here(&[
         "sql",
-        "INSERT OVERWRITE DIRECTORY 'merged/p=1' USING parquet SELECT 1 AS a;
-        INSERT OVERWRITE DIRECTORY 'merged/p=2' USING parquet SELECT 2 AS a, 'x' AS b",
+        "INSERT OVERWRITE DIRECTORY 'merged/p=007' USING parquet SELECT 1 AS a;
+        INSERT OVERWRITE DIRECTORY 'merged/p=7' USING parquet SELECT 2 AS a, 'x' AS b",
     ]);
     let views = [
         "USING csv OPTIONS (path 'types.csv', inferSchema true)",
@@ -67,6 +72,11 @@ pub fn what_spark_would_lose_is_an_error(work: &Work) {
     work.write("open.csv", "1,\"2\n3,4\n");
     work.write("latin.csv", b"caf\xe9\n");
     work.write("comma.csv", "\"1,5\"\n");
+    work.write("drifted.csv", "id,qty,amount_eur\n1,2,3\n");
+    work.write("totals.csv", "shop,n\na,1\nb,2\nTotal,3\n\n");
+    work.write("units.csv", "shop,n\n,kg\na,1\nb,2\n");
+    work.write("backslashes.csv", r#"1,"c:\\a, b""#);
+    work.write("offset.csv", "2024-01-01T10:00:00+02:00\n");
     work.write("headers/1.csv", "a,b\n1,2\n");
     work.write("headers/2.csv", "b,a\n1,2\n");
     work.write("nested/1.json", "{}");
@@ -82,6 +92,27 @@ pub fn what_spark_would_lose_is_an_error(work: &Work) {
             "PARSING] a value of `n` in comma.csv is not of type DECIMAL(4,1): '1,5'",
         ),
         ("USING csv OPTIONS (path 'headers', header true)", "header"),
+        (
+            "(x INT, y INT) USING csv OPTIONS (path 'headers', header true)",
+            "header",
+        ),
+        (
+            "(id INT, amount INT, qty INT) USING csv OPTIONS (path 'drifted.csv', header true)",
+            "`qty`",
+        ),
+        (
+            "USING csv OPTIONS (path 'totals.csv', header true)",
+            "`skipFooter`",
+        ),
+        (
+            "USING csv OPTIONS (path 'units.csv', header true)",
+            "`skipRowsAfterHeader`",
+        ),
+        ("USING csv OPTIONS (path 'backslashes.csv')", "`escape`"),
+        (
+            "(t TIMESTAMP_NTZ) USING csv OPTIONS (path 'offset.csv')",
+            "TIMESTAMP_NTZ",
+        ),
         (
             "USING csv OPTIONS (path 'extra.csv', skipRows 1)",
             "`skipRows` cannot run on Spark",

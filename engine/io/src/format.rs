@@ -1,6 +1,7 @@
 //! The file formats, by name and by extension.
 
 use std::fmt;
+use std::path::Path;
 
 use tributary_plan::{Error, Result};
 
@@ -11,24 +12,39 @@ use crate::text::Compression;
 pub(crate) enum Format {
     Avro,
     Csv,
+    Excel,
     Json,
     Orc,
     Parquet,
     Text,
 }
 
-const NAMES: [(&str, Format); 6] = [
+const NAMES: [(&str, Format); 8] = [
     ("avro", Format::Avro),
     ("csv", Format::Csv),
+    ("excel", Format::Excel),
     ("json", Format::Json),
     ("orc", Format::Orc),
     ("parquet", Format::Parquet),
     ("text", Format::Text),
+    ("xlsx", Format::Excel),
 ];
+
+/// The names of the formats that both we and Spark read.
+pub const FILE_FORMATS: [&str; 6] = ["avro", "csv", "json", "orc", "parquet", "text"];
+
+/// The name of the format that a file's name stands for, if any.
+pub fn format_of_name(name: &str) -> Result<Option<String>> {
+    let format = Format::of_extension(Path::new(name))?;
+    format.map_or(Ok(()), Format::check_is_readable)?;
+    Ok(format.map(|it| it.to_string()))
+}
 
 impl Format {
     pub fn named(name: &str) -> Result<Self> {
-        let name = name.strip_prefix("com.databricks.spark.").unwrap_or(name);
+        let packages = ["com.databricks.spark.", "com.crealytics.spark."];
+        let short = packages.iter().find_map(|it| name.strip_prefix(it));
+        let name = short.unwrap_or(name);
         let is_it = |(known, _): &(&str, Self)| known.eq_ignore_ascii_case(name);
         let found = NAMES.into_iter().find(is_it);
         found.map(|(_, format)| format).ok_or_else(|| {
@@ -37,6 +53,13 @@ impl Format {
                 .with_help(format!("the file formats are {}", names.join(", ")))
                 .suggesting(name, names)
         })
+    }
+
+    pub fn check_is_readable(self) -> Result<()> {
+        match self {
+            Self::Excel => Err(cannot_read_excel()),
+            _ => Ok(()),
+        }
     }
 
     /// The format that all the files have.
@@ -56,21 +79,31 @@ impl Format {
         Ok(Some(format))
     }
 
-    fn of_file(file: &DataFile) -> Result<Self> {
-        let path = match Compression::of(file.path())? {
-            Compression::None => file.path().to_owned(),
-            _ => file.path().with_extension(""),
+    /// The format that a file's extension stands for, looking through that of any compression.
+    fn of_extension(path: &Path) -> Result<Option<Self>> {
+        let path = match Compression::of(path)? {
+            Compression::None => path.to_owned(),
+            _ => path.with_extension(""),
         };
         let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
-        match extension.as_encoded_bytes() {
-            b"csv" | b"tsv" | b"psv" => Ok(Self::Csv),
-            b"json" | b"jsonl" | b"ndjson" => Ok(Self::Json),
-            b"avro" => Ok(Self::Avro),
-            b"orc" => Ok(Self::Orc),
-            b"parquet" => Ok(Self::Parquet),
-            b"txt" | b"text" | b"log" => Ok(Self::Text),
+        Ok(Some(match extension.as_encoded_bytes() {
+            b"csv" | b"tsv" | b"psv" => Self::Csv,
+            b"json" | b"jsonl" | b"ndjson" => Self::Json,
+            b"avro" => Self::Avro,
+            b"xlsx" | b"xlsm" | b"xlsb" | b"xls" => Self::Excel,
+            b"orc" => Self::Orc,
+            b"parquet" => Self::Parquet,
+            b"txt" | b"text" | b"log" => Self::Text,
+            _ => return Ok(None),
+        }))
+    }
+
+    fn of_file(file: &DataFile) -> Result<Self> {
+        match Self::of_extension(file.path())? {
+            Some(Self::Excel) => Err(cannot_read_excel().context(file)),
+            Some(format) => Ok(format),
             // Hive and Impala give their files no extension, or one of their own.
-            _ => match &file.open()?.read(0..file.bytes.min(4))?[..] {
+            None => match &file.open()?.read(0..file.bytes.min(4))?[..] {
                 b"PAR1" => Ok(Self::Parquet),
                 b"Obj\x01" => Ok(Self::Avro),
                 [b'O', b'R', b'C', _] => Ok(Self::Orc),
@@ -83,6 +116,10 @@ impl Format {
             },
         }
     }
+}
+
+pub(crate) fn cannot_read_excel() -> Error {
+    Error::unsupported("reading Excel").with_help("save the sheet as CSV")
 }
 
 impl fmt::Display for Format {

@@ -3,7 +3,7 @@
 //! - `files` finds a dataset's files and partitions, on the local disk or in a `store`.
 //! - `scan` turns any format into a source, and filters rows while they are decoded.
 //! - `parquet`, `avro`, `orc`, `csv`, `json` and `text` are the formats. The last also holds what
-//!   all text shares.
+//!   all text shares. `excel` is only written.
 //! - `output` stages a dataset and commits it whole.
 //! - `logged` does both for tables whose files a log names.
 //!
@@ -14,6 +14,7 @@ mod avro;
 mod calendar;
 mod connector;
 mod csv;
+mod excel;
 mod files;
 mod format;
 mod json;
@@ -23,12 +24,14 @@ mod options;
 mod orc;
 mod output;
 mod parquet;
+pub mod rules;
 mod scan;
 mod simd;
 mod spark;
 mod store;
 mod text;
 mod varint;
+mod zstd_frame;
 
 use std::sync::Arc;
 
@@ -58,6 +61,7 @@ pub fn open_source(
     settings: &Settings,
 ) -> Result<Arc<dyn Source>> {
     let format = Format::named(format)?;
+    format.check_is_readable()?;
     if paths.is_empty() {
         return Err(Error::plain(format!("reading {format} needs a `path`")));
     }
@@ -168,6 +172,7 @@ fn open_files(format: Format, opening: Opening) -> Result<Arc<dyn Table>> {
         Format::Avro => Arc::new(avro::AvroTable::open(opening)?),
         Format::Orc => Arc::new(orc::OrcTable::open(opening)?),
         Format::Csv => Arc::new(csv::CsvTable::open(opening)?),
+        Format::Excel => return Err(format::cannot_read_excel()),
         Format::Json => Arc::new(json::JsonTable::open(opening)?),
         Format::Parquet => Arc::new(parquet::ParquetTable::open(opening)?),
         Format::Text => Arc::new(text::LinesTable::open(opening)?),

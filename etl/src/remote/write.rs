@@ -8,6 +8,7 @@ use std::sync::Arc;
 use tributary::backend::{TableWrite, Write};
 use tributary::plan::{Batch, Chunk, DatasetName, Settings, Sink, Staged, WriteFacts};
 use tributary::{Error, Result, SaveMode, Schema, SinkRequest};
+use tributary_io::rules::{SPARK_METADATA, spark_stream_output};
 
 use super::errors::cannot_run;
 use super::link::{Link, column, renamed, sql};
@@ -306,6 +307,9 @@ impl Sink for RemoteSink {
                     Error::new(class, format!("{} already exists", self.describe()))
                         .with_help("set the mode to overwrite, append or ignore"),
                 )
+            }
+            (_, Some(url)) if self.link.exists(&format!("{url}/{SPARK_METADATA}"))? => {
+                Err(spark_stream_output(url))
             }
             (_, Some(url)) => self.check_layout(url),
             (SaveMode::Overwrite, None) => Err(cannot_run("a dynamic overwrite of a table")

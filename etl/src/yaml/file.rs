@@ -122,7 +122,7 @@ pub struct OutputEntry {
     pub kind: Option<Text>,
     #[schemars(extend("examples" = super::SUBTYPES))]
     pub subtype: Option<Text>,
-    #[schemars(extend("examples" = ["parquet", "csv", "json", "avro", "text"]))]
+    #[schemars(extend("examples" = ["parquet", "csv", "json", "avro", "text", "excel"]))]
     pub format: Option<Text>,
     #[schemars(extend("examples" = ["error", "overwrite", "append", "ignore", "update", "complete"]))]
     pub mode: Option<Text>,

@@ -73,7 +73,7 @@ impl Codec {
                 stored.extend(crc32fast::hash(plain).to_be_bytes());
                 Ok(stored)
             }
-            Self::Zstandard => zstd::bulk::compress(plain, 0),
+            Self::Zstandard => crate::zstd_frame::compress(plain),
             Self::Bzip2 => {
                 let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), Default::default());
                 encoder.write_all(plain)?;

@@ -9,6 +9,9 @@ use crate::varint::{take_zigzag, write_zigzag};
 /// Nulls and empty records take no bytes, so the input does not limit their number.
 const MOST_EMPTY_ITEMS: usize = 1 << 16;
 
+/// The values of a recursive type nest as deeply as the data says, but the stack is limited.
+const DEEPEST_VALUE: usize = 1000;
+
 /// A length, and that many bytes.
 pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = usize::try_from(take_zigzag(input)?).ok()?;
@@ -59,6 +62,7 @@ impl Node {
         Some(match &self.encoding {
             Encoding::Null => Value::Null,
             Encoding::Constant(value) => value.clone(),
+            Encoding::Unsupported { .. } => self.skip(input).map(|()| Value::Null)?,
             Encoding::Boolean => {
                 Value::Boolean(*input.split_off_first().filter(|it| **it < 2)? == 1)
             }
@@ -140,18 +144,27 @@ impl Node {
         }
     }
 
+    #[inline]
     pub fn skip(&self, input: &mut &[u8]) -> Option<()> {
+        self.skip_at(0, input)
+    }
+
+    /// Skips a value that lies `depth` levels deep in the one being skipped.
+    fn skip_at(&self, depth: usize, input: &mut &[u8]) -> Option<()> {
+        let skip = |inner: &Self, input: &mut &[u8]| inner.skip_at(depth + 1, input);
         match &self.encoding {
             Encoding::Bytes => take_bytes(input).map(drop),
             Encoding::Fixed(size) => input.split_off(..*size).map(drop),
-            Encoding::Array(item) => take_items(input, |input| item.skip(input)),
+            Encoding::Array(item) => take_items(input, |input| skip(item, input)),
             Encoding::Map(value) => take_items(input, |input| {
-                take_bytes(input).and_then(|_| value.skip(input))
+                take_bytes(input).and_then(|_| skip(value, input))
             }),
-            Encoding::Record(fields) => fields.iter().try_for_each(|field| field.skip(input)),
+            Encoding::Record(fields) => fields.iter().try_for_each(|field| skip(field, input)),
             Encoding::Union(branches) | Encoding::Members(branches) => {
-                branches[take_index(input, branches.len())?].skip(input)
+                skip(&branches[take_index(input, branches.len())?], input)
             }
+            Encoding::Unsupported { .. } if depth > DEEPEST_VALUE => None,
+            Encoding::Unsupported { stored, .. } => skip(stored.upgrade()?.get()?, input),
             _ => self.take(input).map(drop),
         }
     }

@@ -9,12 +9,12 @@ use tributary_plan::{
 
 use super::codec::Codec;
 use super::datum::{take_bytes, take_items};
-use super::schema::{Encoding, Node};
+use super::schema::{Definitions, Encoding, Node};
 use super::{MAGIC, SYNC_BYTES};
 use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::{DataFile, OpenFile};
 use crate::format::Format;
-use crate::scan::{Decoded, Mapping, Table, Take, conform};
+use crate::scan::{Decoded, Mapping, Table, Take, conform, unreadable_column};
 use crate::varint::take_zigzag;
 use crate::{Opening, map_in_parallel};
 
@@ -41,6 +41,7 @@ struct AvroFile {
     file: DataFile,
     schema: Schema,
     fields: Vec<Node>,
+    _definitions: Definitions,
     codec: Codec,
     calendar: Calendar,
     sync: Vec<u8>,
@@ -79,8 +80,16 @@ impl AvroTable {
             AvroFile::open(file, reader.as_ref(), &rebase).map_err(|it| it.context(file))
         })?;
         let stored: Vec<Schema> = opened.iter().map(|it| it.schema.clone()).collect();
+        let mapping = Mapping::new(&files, &stored, declared)?;
+        for (file, positions) in opened.iter().zip(&mapping.positions) {
+            for (field, position) in mapping.schema.iter().zip(positions) {
+                let Some(position) = *position else { continue };
+                let checked = file.fields[position].check_is_supported(&field.data_type);
+                checked.map_err(|it| unreadable_column(&field.name, it).context(&file.file))?;
+            }
+        }
         Ok(Self {
-            mapping: Mapping::new(&files, &stored, declared)?,
+            mapping,
             files: opened,
             part_bytes: settings.morsel_bytes.max(1) as u64,
             batch_rows: settings.batch_rows,
@@ -199,7 +208,8 @@ impl AvroFile {
             }
         };
         let note = |key: &str| notes.get(key).map(String::as_str);
-        let mut writer = Node::parse(note("avro.schema").unwrap_or(""))?;
+        let (mut writer, definitions) =
+            Node::parse_with_unsupported(note("avro.schema").unwrap_or(""))?;
         if let Some(reader) = reader {
             writer.adapt_to(reader);
         }
@@ -210,6 +220,7 @@ impl AvroFile {
             file: file.clone(),
             schema,
             fields,
+            _definitions: definitions,
             codec: Codec::named(codec_name).ok_or_else(unknown)?,
             calendar: rebase.calendar(&note, false),
             sync,

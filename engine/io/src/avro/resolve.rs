@@ -226,6 +226,7 @@ fn member(value: Value, at: usize, members: usize) -> Value {
 pub(super) fn default_value(node: &Node, json: &Json) -> Option<Value> {
     Some(match &node.encoding {
         Encoding::Constant(value) => value.clone(),
+        Encoding::Unsupported { .. } => return None,
         Encoding::Null => json.is_null().then_some(Value::Null)?,
         Encoding::Boolean => Value::Boolean(json.as_bool()?),
         Encoding::Integer(factor) => Value::Integer(json.as_i64()?.checked_mul(*factor)?),

@@ -1,10 +1,11 @@
 //! Avro's schemas, and the types that Spark gives them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use serde_json::{Value as Json, json};
 use tributary_plan::{DataType, Error, Field, HashMap, MAX_DECIMAL_PRECISION, Result, Value};
 
+use crate::scan::find_field;
 use crate::spark;
 
 /// A name can be used many times, so a short schema can stand for a vast type.
@@ -40,7 +41,16 @@ pub(super) enum Encoding {
     Members(Vec<Node>),
     /// The default of a field that was not written.
     Constant(Value),
+    /// A type that we lack. Its values can only be skipped, by way of the node in `stored`.
+    Unsupported {
+        error: Error,
+        stored: Weak<OnceLock<Node>>,
+    },
 }
+
+/// Owns the nodes that [`Encoding::Unsupported`] refers to. Those references are weak because a
+/// recursive type refers to itself, and would otherwise never be freed.
+pub(super) type Definitions = Vec<Arc<OnceLock<Node>>>;
 
 fn invalid(problem: impl std::fmt::Display) -> Error {
     Error::plain(format!("invalid Avro schema: {problem}"))
@@ -48,8 +58,38 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
 
 impl Node {
     pub fn parse(text: &str) -> Result<Self> {
+        let (node, _) = Self::parse_with_unsupported(text)?;
+        node.check_is_supported(&node.data_type)?;
+        Ok(node)
+    }
+
+    /// For a file, which may have columns of types that we lack as long as they are not read.
+    pub fn parse_with_unsupported(text: &str) -> Result<(Self, Definitions)> {
         let json = serde_json::from_str(text).map_err(invalid)?;
-        Parser::default().node(&json, "")
+        let mut parser = Parser::default();
+        let node = parser.node(&json, "")?;
+        Ok((node, parser.definitions))
+    }
+
+    /// Refuses a type that we lack, unless it lies in a field that `wanted` leaves out.
+    pub fn check_is_supported(&self, wanted: &DataType) -> Result<()> {
+        match (&self.encoding, wanted) {
+            (Encoding::Unsupported { error, .. }, _) => Err(error.clone()),
+            (Encoding::Array(inner), DataType::Array(wanted))
+            | (Encoding::Map(inner), DataType::Map(_, wanted)) => inner.check_is_supported(wanted),
+            (Encoding::Union(branches), _) => {
+                (branches.iter()).try_for_each(|branch| branch.check_is_supported(wanted))
+            }
+            (Encoding::Members(branches), _) => (branches.iter())
+                .try_for_each(|branch| branch.check_is_supported(&branch.data_type)),
+            (Encoding::Record(nodes), DataType::Struct(wanted)) => {
+                wanted.iter().try_for_each(|field| {
+                    let position = find_field(fields(&self.data_type), &field.name);
+                    position.map_or(Ok(()), |at| nodes[at].check_is_supported(&field.data_type))
+                })
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -78,8 +118,9 @@ pub(super) fn fields(data_type: &DataType) -> &[Field] {
 
 #[derive(Default)]
 struct Parser {
-    /// By full name, with how many types each holds. `None` while it is being defined.
-    named: HashMap<String, Option<(Node, usize)>>,
+    /// The named types by their full names, with how many types each holds.
+    named: HashMap<String, (Node, usize)>,
+    definitions: Definitions,
     types: usize,
 }
 
@@ -89,6 +130,14 @@ fn node(encoding: Encoding, data_type: DataType) -> Node {
         data_type,
         notes: Arc::default(),
     }
+}
+
+fn unsupported(what: String, stored: &Arc<OnceLock<Node>>) -> Node {
+    let encoding = Encoding::Unsupported {
+        error: Error::unsupported(what),
+        stored: Arc::downgrade(stored),
+    };
+    node(encoding, DataType::Void)
 }
 
 /// A definition without the types of its fields, which have notes of their own.
@@ -144,7 +193,7 @@ impl Parser {
             (Json::Object(_), _) => self.node(&json["type"], namespace)?,
             _ => return Err(invalid("a type is missing")),
         };
-        with_logical_type(plain, json)
+        Ok(with_logical_type(plain, json, &mut self.definitions))
     }
 
     fn by_name(&mut self, name: &str, namespace: &str) -> Result<Node> {
@@ -162,14 +211,9 @@ impl Parser {
                 .get(&full_name(name, namespace))
                 .or(self.named.get(name))
             {
-                Some(Some((known, types))) => {
+                Some((known, types)) => {
                     self.types += types;
                     known.clone()
-                }
-                Some(None) => {
-                    return Err(Error::unsupported(format!(
-                        "the recursive Avro type `{name}`"
-                    )));
                 }
                 None => return Err(invalid(format!("unknown type `{name}`"))),
             },
@@ -187,7 +231,10 @@ impl Parser {
                 .ok_or_else(|| invalid(format!("`{name}` has no {key}")))
         };
         let types_before = self.types;
-        self.named.insert(name.clone(), None);
+        // Until the definition ends, a use of its name is a recursive one.
+        let definition = Arc::default();
+        let recursive = unsupported(format!("the recursive Avro type `{name}`"), &definition);
+        self.named.insert(name.clone(), (recursive, 0));
         let mut defined = match json["type"].as_str() {
             Some("enum") => {
                 let symbols = list("symbols")?
@@ -199,7 +246,8 @@ impl Parser {
                 let size = json["size"]
                     .as_u64()
                     .ok_or_else(|| invalid(format!("`{name}` has no size")))?;
-                with_logical_type(node(Encoding::Fixed(size as usize), DataType::Binary), json)?
+                let plain = node(Encoding::Fixed(size as usize), DataType::Binary);
+                with_logical_type(plain, json, &mut self.definitions)
             }
             _ => {
                 let inner_namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
@@ -217,15 +265,19 @@ impl Parser {
         };
         defined.notes = Arc::new(notes(json));
         self.named
-            .insert(name, Some((defined.clone(), self.types - types_before)));
+            .insert(name, (defined.clone(), self.types - types_before));
+        if Arc::weak_count(&definition) > 0 {
+            definition.get_or_init(|| defined.clone());
+            self.definitions.push(definition);
+        }
         Ok(defined)
     }
 }
 
 /// As Avro asks, a logical type that is unknown, or not for this type, is passed over.
-fn with_logical_type(plain: Node, json: &Json) -> Result<Node> {
+fn with_logical_type(plain: Node, json: &Json, definitions: &mut Definitions) -> Node {
     let integer = |factor, data_type| node(Encoding::Integer(factor), data_type);
-    Ok(match (json["logicalType"].as_str(), &plain.data_type) {
+    match (json["logicalType"].as_str(), &plain.data_type) {
         (Some("date"), DataType::Int) => integer(1, DataType::Date),
         (Some("timestamp-millis"), DataType::BigInt) => integer(1000, DataType::Timestamp),
         (Some("timestamp-micros"), DataType::BigInt) => integer(1, DataType::Timestamp),
@@ -235,9 +287,9 @@ fn with_logical_type(plain: Node, json: &Json) -> Result<Node> {
             let number = |key: &str| json[key].as_u64().unwrap_or(0);
             let (precision, scale) = (number("precision"), number("scale"));
             if precision > MAX_DECIMAL_PRECISION.into() {
-                return Err(Error::unsupported(format!(
-                    "a decimal of {precision} digits"
-                )));
+                let stored = Arc::new(OnceLock::from(plain));
+                definitions.push(stored.clone());
+                return unsupported(format!("a decimal of {precision} digits"), &stored);
             }
             match precision > 0 && scale <= precision {
                 true => node(
@@ -254,7 +306,7 @@ fn with_logical_type(plain: Node, json: &Json) -> Result<Node> {
             Some(data_type) => node(plain.encoding, data_type),
             None => plain,
         },
-    })
+    }
 }
 
 fn union(branches: Vec<Node>) -> Node {

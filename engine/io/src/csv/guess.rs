@@ -3,14 +3,13 @@
 use tributary_plan::{Result, Settings};
 
 use super::dialect::Dialect;
-use super::record::{Parsed, Record};
-use super::spelling::{Row, Sample};
+use super::sample::{Row, SAMPLE_BYTES, cell, is_typed, rows};
+use super::spelling::Sample;
 use crate::files::DataFile;
-use crate::text::{Excerpt, TextFile};
+use crate::text::{Excerpt, TextFile, ValueFormat};
 use crate::{OptionReader, Options};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-const SAMPLE_BYTES: usize = 64 << 10;
 const RECORDS_FOR_A_SEPARATOR: usize = 50;
 
 pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Options> {
@@ -23,25 +22,18 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
             options.set("skipRows", "1");
             (separator, 1)
         }
-        _ => {
-            let candidates = SEPARATORS.into_iter().rev();
-            let best = candidates.max_by_key(|&it| fitness(&head, it));
-            (best.unwrap_or(b','), 0)
-        }
+        _ => (guess_separator(&head, settings), 0),
     };
     options.set("sep", char::from(separator));
     set_trimming(&head, separator, &mut options);
 
     let dialect = Dialect::read(&mut OptionReader::new(&options))?;
-    let mut rows = records(&head, &dialect).skip(skipped_rows);
+    let mut rows = rows(&head, 0, &dialect).skip(skipped_rows);
     if let Some(header) = rows.next() {
         let sample = Sample::new(file, header, rows.collect(), settings);
         sample.guess_spellings(separator, &mut options)?;
-        sample.warn_of_doubtful_rows(&options)?;
-        let tail = text.tail(SAMPLE_BYTES)?;
-        if let Some(last) = tail.and_then(|tail| records(&tail, &dialect).last()) {
-            sample.warn_of_totals(&last);
-        }
+        sample.check_has_header(&options)?;
+        sample.warn_of_empty_rows();
     }
     Ok(options)
 }
@@ -60,32 +52,48 @@ fn set_trimming(head: &Excerpt, separator: u8, options: &mut Options) {
     }
 }
 
-/// The fields of each whole record.
-fn records(head: &Excerpt, dialect: &Dialect) -> impl Iterator<Item = Row> {
-    let (mut record, mut at) = (Record::default(), 0);
-    std::iter::from_fn(move || {
-        while at < head.len {
-            match record.parse(head, at, dialect, None) {
-                Parsed::Fields { end } => {
-                    at = end;
-                    return Some(record.fields(dialect.quote).map(Vec::from).collect());
-                }
-                Parsed::Nothing { end } => at = end,
-                Parsed::Incomplete | Parsed::OpenQuote { .. } => break,
-            }
-        }
-        None
-    })
+fn guess_separator(head: &Excerpt, settings: &Settings) -> u8 {
+    let candidates = SEPARATORS.into_iter().rev();
+    let best = candidates.max_by_key(|&separator| fitness(&split_by(head, separator)));
+    let best = best.unwrap_or(b',');
+    let rows = split_by(head, best);
+    let splits_first_line = rows.first().is_some_and(|first| first.len() > 1);
+    match splits_first_line || is_table_below_title(&rows, best, settings) {
+        true => best,
+        false => b',',
+    }
 }
 
-/// Greater for a separator that splits the header, and that gives many records one width.
-fn fitness(head: &Excerpt, separator: u8) -> (bool, usize, usize) {
+/// Whether lines that a separator splits are a table below a title. Otherwise they are the values
+/// of one column, such as `Drama|Crime`, and the first line is its name.
+fn is_table_below_title(rows: &[Row], separator: u8, settings: &Settings) -> bool {
+    let title_lines = rows.iter().take_while(|row| row.len() == 1).count();
+    let [header, body @ ..] = &rows[title_lines..] else {
+        return false;
+    };
+    let format = ValueFormat::plain(settings);
+    let names_typed_column = |column| {
+        let mut values = body.iter().map(|row| cell(row, column));
+        !is_typed(cell(header, column), &format) && values.any(|it| is_typed(it, &format))
+    };
+    let is_sentence = rows[0][0].contains(&b' ') && separator != b'|';
+    let is_regular = body.iter().all(|row| row.len() == header.len());
+    separator == b'\t' || (0..header.len()).any(names_typed_column) || is_sentence && is_regular
+}
+
+fn split_by(head: &Excerpt, separator: u8) -> Vec<Row> {
     let dialect = Dialect {
         separator: vec![separator],
         ..Dialect::default()
     };
-    let records = records(head, &dialect).take(RECORDS_FOR_A_SEPARATOR);
-    let widths: Vec<usize> = records.map(|fields| fields.len()).collect();
+    rows(head, 0, &dialect)
+        .take(RECORDS_FOR_A_SEPARATOR)
+        .collect()
+}
+
+/// Greater for a separator that splits the header, and that gives many records one width.
+fn fitness(rows: &[Row]) -> (bool, usize, usize) {
+    let widths: Vec<usize> = rows.iter().map(Vec::len).collect();
     let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
     if let Some(&header @ 2..) = widths.first() {
         return (true, count(header), header);

@@ -5,19 +5,27 @@ use tributary_plan::{Error, Flow, HashMap, HashSet, Result};
 use super::ReadOptions;
 use super::index::open_quote;
 use super::record::{Parsed, Record};
-use crate::text::{LONGEST_RECORD, Mode, TextFile, quoted_sample};
+use super::sample::{Row, records, rows};
+use super::units::{is_line_of_units, line_of_units};
+use crate::text::{Excerpt, Fault, LONGEST_RECORD, Mode, TextFile, quoted_sample};
+
+/// This many rows show what the file's rows are like.
+const SAMPLED_ROWS: usize = 50;
 
 pub(super) struct Top {
     /// The fields of the first record, be it a header or not. There are none in a blank file.
     pub first_record: Vec<String>,
     /// Where the data starts.
     pub data_start: u64,
+    /// If the first rows end in a separator, how many fields they have before it.
+    pub width_before_separator: Option<usize>,
 }
 
 impl Top {
     pub fn read(file: &TextFile, options: &ReadOptions) -> Result<Self> {
         let (mut lines_to_skip, mut record) = (options.skipped_lines, Record::default());
         let mut first_record = Vec::new();
+        let mut width_before_separator = None;
         let dialect = &options.dialect;
         let read = file.read(file.start..u64::MAX, LONGEST_RECORD, |excerpt| {
             let mut at = 0;
@@ -47,12 +55,23 @@ impl Top {
                 first_record = fields
                     .map(|it| String::from_utf8_lossy(it).into_owned())
                     .collect();
-                if !options.has_header {
-                    return Ok((at, Flow::Stop));
+                let mut data_start = at;
+                if options.has_header {
+                    let Some(below) = skip_below_header(file, &excerpt, end, options)? else {
+                        break;
+                    };
+                    data_start = below;
+                    let first_row = rows(&excerpt, below, dialect).next();
+                    if first_row.is_some_and(|row| row.len() + 1 == first_record.len()) {
+                        // Only the header ends in a separator.
+                        first_record.pop_if(|name| name.trim().is_empty());
+                    }
+                    check_header(&first_record, &excerpt.text[at..end])
+                        .map_err(|it| excerpt.fault(at, it))?;
                 }
-                check_header(&first_record, &excerpt.text[at..end])
-                    .map_err(|it| excerpt.fault(at, it))?;
-                return Ok((end, Flow::Stop));
+                width_before_separator =
+                    width_before_last_separator(rows(&excerpt, data_start, dialect));
+                return Ok((data_start, Flow::Stop));
             }
             Ok((at, Flow::Continue))
         });
@@ -60,6 +79,7 @@ impl Top {
         Ok(Self {
             first_record,
             data_start,
+            width_before_separator,
         })
     }
 
@@ -91,6 +111,79 @@ impl Top {
         };
         written.map(name).collect()
     }
+}
+
+/// Where the rows start, given where the header ends. `None` if the excerpt is too short to tell.
+fn skip_below_header(
+    file: &TextFile,
+    excerpt: &Excerpt,
+    header_end: usize,
+    options: &ReadOptions,
+) -> Result<Option<usize>, Fault> {
+    let mut below = records(excerpt, header_end, &options.dialect);
+    match options.skipped_below_header {
+        Some(0) => Ok(Some(header_end)),
+        Some(count) => {
+            let end = below.nth(count - 1).map(|last_skipped| last_skipped.end);
+            Ok(end.or(excerpt.is_last.then_some(excerpt.len)))
+        }
+        None if is_part_file(file) => Ok(Some(header_end)),
+        None => {
+            let first = below.next();
+            let others = below.take(SAMPLED_ROWS).map(|record| record.fields);
+            match first.filter(|first| is_line_of_units(&first.fields, others, options)) {
+                Some(units) => {
+                    let line = quoted_sample(&excerpt.text[units.start..units.end]);
+                    Err(excerpt.fault(units.start, line_of_units().with_detail(line)))
+                }
+                None => Ok(Some(header_end)),
+            }
+        }
+    }
+}
+
+/// Whether Spark or we wrote the file. Nobody has then added units or totals to its rows.
+pub(super) fn is_part_file(file: &TextFile) -> bool {
+    file.file.location.name().starts_with("part-")
+}
+
+/// See [`Top::width_before_separator`]. One row among others that has a field too many, of which
+/// the last is empty, is more likely to have a separator inside a value.
+fn width_before_last_separator(mut rows: impl Iterator<Item = Row>) -> Option<usize> {
+    let width = |row: Row| Some(row.len() - 1).filter(|_| row.last().is_some_and(Vec::is_empty));
+    let first = width(rows.next()?)?;
+    let others = Vec::from_iter(rows.take(SAMPLED_ROWS).map(width));
+    let alike = others.iter().filter(|other| **other == Some(first)).count();
+    (2 * (alike + 1) > others.len() + 1).then_some(first)
+}
+
+/// Fails if one of the `expected` names stands at another position in a `header` that is read by
+/// position, since its values would go to another column.
+pub fn check_header_positions(expected: &[&str], header: &[&str]) -> Result<()> {
+    // `Unit Price` is the same name as `unit_price`.
+    let letters = |name: &&str| {
+        name.to_lowercase()
+            .replace(|it: char| !it.is_alphanumeric(), "")
+    };
+    let header = Vec::from_iter(header.iter().map(letters));
+    for (position, name) in expected.iter().enumerate() {
+        let wanted = letters(name);
+        if wanted.is_empty() || header.get(position) == Some(&wanted) {
+            continue;
+        }
+        if let Some(found) = header.iter().position(|it| *it == wanted) {
+            let problem = format!(
+                "the header has `{name}` as column {}, but it is expected as column {}",
+                found + 1,
+                position + 1
+            );
+            return Err(Error::plain(problem).with_help(
+                "give the schema all the header's names, to read by name; \
+                 or set `enforceSchema` to true, to read by position",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// A spreadsheet pads a title, or an empty row, with separators up to the table's width.

@@ -8,14 +8,17 @@ use std::ops::Range;
 use multiversion::multiversion;
 use tributary_plan::Error;
 
+use super::CsvFile;
+use super::backslash::{Evidence, ambiguous_backslashes, evidence_in};
 use super::dialect::{Dialect, Escape};
 use super::record::{Parsed, Record};
 use crate::files::PADDING;
 use crate::simd::Window;
 use crate::text::{Excerpt, Fault, Mode, after_line_end, malformed, quoted_sample};
 
-/// A wrong number of fields this near the top may be the fault of a title above the header.
-const NEAR_THE_TOP: u64 = 4096;
+/// A wrong number of fields this near the top may be the fault of a title above the header, and
+/// this near the end that of a footer.
+const NEAR_AN_END: u64 = 4096;
 
 #[derive(Default)]
 pub(super) struct Index {
@@ -70,9 +73,10 @@ impl Index {
     pub fn fill(
         &mut self,
         excerpt: &mut Excerpt,
-        dialect: &Dialect,
+        file: &CsvFile,
         mode: Mode,
     ) -> Result<usize, Fault> {
+        let dialect = &file.dialect;
         self.starts.clear();
         self.moved.clear();
         self.malformed.clear();
@@ -88,7 +92,7 @@ impl Index {
             if at >= excerpt.owned {
                 break;
             }
-            match self.index_unusual(excerpt, at, dialect, mode)? {
+            match self.index_unusual(excerpt, at, file, mode)? {
                 Some(end) => at = end,
                 None => break,
             }
@@ -101,17 +105,45 @@ impl Index {
         Ok(at)
     }
 
+    /// Parses a record, and undoes its doubled backslashes if the file shows that Spark wrote them.
+    fn parse(&mut self, excerpt: &Excerpt, start: usize, file: &CsvFile) -> Result<Parsed, Fault> {
+        let (dialect, columns) = (&file.dialect, Some(self.columns));
+        let parsed = self.record.parse(excerpt, start, dialect, columns);
+        let (Parsed::Fields { end }, Escape::Unstated) = (parsed, dialect.escape) else {
+            return Ok(parsed);
+        };
+        let text = &excerpt.text[start..end];
+        if self.record.needed_backslash_escapes
+            || memchr::memchr(b'\\', text).is_none()
+            || evidence_in(text, dialect) != Evidence::Ambiguous
+        {
+            return Ok(parsed);
+        }
+        match file.escape()? {
+            Some(escape @ Escape::Character(_)) => {
+                let sparks = Dialect {
+                    escape,
+                    ..dialect.clone()
+                };
+                Ok(self.record.parse(excerpt, start, &sparks, columns))
+            }
+            Some(_) => Ok(parsed),
+            None => {
+                let error = ambiguous_backslashes().with_detail(quoted_sample(text));
+                Err(excerpt.fault(start, error))
+            }
+        }
+    }
+
     fn index_unusual(
         &mut self,
         excerpt: &Excerpt,
         start: usize,
-        dialect: &Dialect,
+        file: &CsvFile,
         mode: Mode,
     ) -> Result<Option<usize>, Fault> {
-        let (end, is_whole) = match self
-            .record
-            .parse(excerpt, start, dialect, Some(self.columns))
-        {
+        let dialect = &file.dialect;
+        let (end, is_whole) = match self.parse(excerpt, start, file)? {
             Parsed::Incomplete => return Ok(None),
             Parsed::Nothing { end } => return Ok(Some(end)),
             Parsed::Fields { end } => (end, self.record.ends.len() == self.columns),
@@ -161,12 +193,16 @@ impl Index {
     fn wrong_count(&self, excerpt: &Excerpt, row: Range<usize>) -> Fault {
         let (found, expected) = (self.record.ends.len(), self.columns);
         let plural = if found == 1 { "" } else { "s" };
-        let mut error = malformed(format!("the row has {found} field{plural}, not {expected}"))
+        let error = malformed(format!("the row has {found} field{plural}, not {expected}"))
             .with_detail(quoted_sample(&excerpt.text[row.clone()]));
-        if excerpt.offset + (row.start as u64) < NEAR_THE_TOP {
-            let causes = "check `sep`, and set `skipRows` if a title stands above the header";
-            error = error.with_help(format!("{causes}; {}", Mode::HELP));
+        let mut help = String::new();
+        if excerpt.offset + (row.start as u64) < NEAR_AN_END {
+            help += "check `sep`, and set `skipRows` if a title stands above the header; ";
         }
+        if excerpt.is_last && ((excerpt.len - row.start) as u64) < NEAR_AN_END {
+            help += "set `skipFooter` if totals or notes stand below the rows; ";
+        }
+        let error = error.with_help(help + Mode::HELP);
         excerpt.fault(row.start, error)
     }
 }
@@ -215,7 +251,10 @@ fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: 
             unusual |= match dialect.escape {
                 Escape::Doubled => 0,
                 Escape::Character(escape) => window.find(escape) & quoted,
-                Escape::Unstated => window.find(b'\\') & quoted & (quotes >> 1 | 1 << 63),
+                Escape::Unstated => {
+                    let backslashes = window.find(b'\\');
+                    backslashes & quoted & ((quotes | backslashes) >> 1 | 1 << 63)
+                }
             };
             (were_quoted, were_closing) = (quoted, closing);
         }

@@ -1,13 +1,18 @@
 //! CSV. An excerpt's fields are indexed first; then each wanted column is converted in its own loop.
 
+mod backslash;
 mod convert;
 mod dialect;
+mod grouping;
 mod guess;
 mod header;
 mod index;
 mod read;
 mod record;
+mod sample;
 mod spelling;
+mod totals;
+mod units;
 mod write;
 
 use std::ops::Range;
@@ -15,10 +20,14 @@ use std::sync::OnceLock;
 
 use tributary_plan::{DataType, Error, Field, Flow, Result, Schema, Settings};
 
-use self::dialect::Dialect;
+pub use self::backslash::ambiguous_backslashes;
+use self::dialect::{Dialect, Escape};
+pub use self::grouping::{PointEvidence, columns_with_ambiguous_points};
 pub(crate) use self::guess::guess_options;
-use self::header::Top;
+pub use self::header::check_header_positions;
+use self::header::{Top, is_part_file};
 use self::read::Survey;
+pub use self::totals::TOTAL_WORDS;
 pub(crate) use self::write::CsvWriter;
 use crate::options::OptionReader;
 use crate::scan::{Table, Take, find_field};
@@ -44,6 +53,11 @@ struct ReadOptions {
     encoding: Option<&'static encoding_rs::Encoding>,
     has_header: bool,
     skipped_lines: usize,
+    /// `skipRowsAfterHeader`. If it is not set, a line of units is an error.
+    skipped_below_header: Option<usize>,
+    /// `skipFooter`. If it is not set, a line of totals is an error.
+    skipped_footer: Option<usize>,
+    has_locale: bool,
     infers_types: bool,
     /// `enforceSchema`: whether a declared schema applies by position, whatever the header says.
     enforces_schema: Option<bool>,
@@ -65,6 +79,9 @@ impl ReadOptions {
             encoding: text::read_encoding(&mut options)?,
             has_header: options.is_on("header")?,
             skipped_lines: options.number("skipRows")?.unwrap_or(0),
+            skipped_below_header: options.number("skipRowsAfterHeader")?,
+            skipped_footer: options.number("skipFooter")?,
+            has_locale: options.text("locale").is_some(),
             infers_types: options.is_on("inferSchema")?,
             enforces_schema: options.flag("enforceSchema")?,
             has_usual_values: values.is_usual() && !null_value.contains(char::is_numeric),
@@ -73,6 +90,10 @@ impl ReadOptions {
             mode,
             corrupt_name,
         };
+        if !read.has_header && read.skipped_below_header > Some(0) {
+            let error = Error::plain("the option `skipRowsAfterHeader` needs `header`");
+            return Err(error.with_help("`skipRows` skips lines at the top of a file without one"));
+        }
         text::read_line_end(&mut options)?;
         options.only("emptyValue", "")?;
         options.only("unescapedQuoteHandling", "STOP_AT_DELIMITER")?;
@@ -97,8 +118,22 @@ struct CsvFile {
     data_start: u64,
     /// How many fields a record has.
     width: usize,
+    /// Whether the last of those is only the nothing after a separator that ends each row.
+    rows_end_in_separator: bool,
+    may_have_totals: bool,
+    /// What the file shows of how it escapes, once a record has needed to know.
+    found_escape: OnceLock<Result<Option<Escape>>>,
     /// For each of the table's columns, which field holds it.
     positions: Vec<Option<usize>>,
+}
+
+impl CsvFile {
+    fn escape(&self) -> Result<Option<Escape>> {
+        let found = self
+            .found_escape
+            .get_or_init(|| backslash::find_escape(self));
+        found.clone()
+    }
 }
 
 impl CsvTable {
@@ -106,7 +141,8 @@ impl CsvTable {
         let (declared, settings) = (opening.declared, opening.settings);
         let options = ReadOptions::read(opening.options, settings)?;
         let tops = map_in_parallel(&opening.files, |file| {
-            let text = TextFile::new(file, options.encoding, settings)?;
+            let mut text = TextFile::new(file, options.encoding, settings)?;
+            text.skip_last_lines(options.skipped_footer.unwrap_or(0))?;
             let top = Top::read(&text, &options)?;
             Ok((text, top))
         })?;
@@ -123,10 +159,10 @@ impl CsvTable {
             files: Vec::new(),
             rows: OnceLock::new(),
         };
+        let mut first_header = None;
         for (text, top) in tops {
-            table
-                .files
-                .push(table.describe_file(text, &top, is_declared)?);
+            let file = table.describe_file(text, &top, is_declared, &mut first_header)?;
+            table.files.push(file);
         }
         if table.options.infers_types && !is_declared {
             table.infer_types()?;
@@ -134,7 +170,14 @@ impl CsvTable {
         Ok(table)
     }
 
-    fn describe_file(&self, text: TextFile, top: &Top, is_declared: bool) -> Result<CsvFile> {
+    /// `first_header` is that of the first file that is read by position, with which others must agree.
+    fn describe_file(
+        &self,
+        text: TextFile,
+        top: &Top,
+        is_declared: bool,
+        first_header: &mut Option<Vec<String>>,
+    ) -> Result<CsvFile> {
         let names = top.names(self.options.has_header);
         let header: Vec<Field> = names.iter().map(|name| string_field(name)).collect();
         let stored = || (0..self.schema.len()).filter(|&it| Some(it) != self.corrupt_column);
@@ -154,6 +197,14 @@ impl CsvTable {
                 "the header does not have the schema's names, and `enforceSchema` is false";
             return Err(Error::plain(problem).context(&text.file));
         }
+        if self.options.has_header && !goes_by_name && self.options.enforces_schema.is_none() {
+            let own = Vec::from_iter(top.first_record.iter().map(String::as_str));
+            let declared = Vec::from_iter(stored().map(|column| &*self.schema[column].name));
+            let first = first_header.get_or_insert_with(|| top.first_record.clone());
+            for expected in [declared, first.iter().map(String::as_str).collect()] {
+                check_header_positions(&expected, &own).map_err(|it| it.context(&text.file))?;
+            }
+        }
         let (width, positions) = if goes_by_name {
             (header.len(), by_name)
         } else {
@@ -164,8 +215,8 @@ impl CsvTable {
             (stored().count(), positions)
         };
         // A lone null is written as a blank line, in files that nobody has typed.
-        let name = text.file.path().file_name().unwrap_or_default();
-        let keeps_blank_lines = width == 1 && name.as_encoded_bytes().starts_with(b"part-");
+        let keeps_blank_lines = width == 1 && is_part_file(&text);
+        let rows_end_in_separator = width > 0 && top.width_before_separator == Some(width);
         let starts_with_data = !self.options.has_header && self.options.skipped_lines == 0;
         Ok(CsvFile {
             dialect: Dialect {
@@ -176,8 +227,11 @@ impl CsvTable {
                 true => text.start,
                 false => top.data_start,
             },
+            may_have_totals: self.options.skipped_footer.is_none() && !is_part_file(&text),
             text,
-            width: width.max(1),
+            width: width.max(1) + usize::from(rows_end_in_separator),
+            rows_end_in_separator,
+            found_escape: OnceLock::new(),
             positions,
         })
     }
@@ -191,6 +245,17 @@ impl CsvTable {
             rows += found.rows;
             for (shape, position) in shapes.iter_mut().zip(&file.positions) {
                 shape.merge(position.map(|at| found.shapes[at]).unwrap_or_default());
+            }
+        }
+        if !self.options.has_locale {
+            for column in grouping::ambiguous_columns(&self.files, &shapes)? {
+                shapes[column].observe_text();
+                log::warn!(
+                    "{}: `{}` is read as STRING, since its points may stand between thousands; \
+                     a view or a job can set `locale` to de-DE or en-US",
+                    self.files[0].text.file,
+                    self.schema[column].name
+                );
             }
         }
         let typed =

@@ -6,6 +6,7 @@ use tributary_plan::{Batch, Flow, Result, Value, Vector};
 use super::convert::Fields;
 use super::index::Index;
 use super::record::{Parsed, Record};
+use super::totals::{LAST_ROWS, check_has_no_totals};
 use super::{CsvFile, CsvTable, ReadOptions};
 use crate::scan::{Decoded, Take};
 use crate::text::{self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, Shape, ValueFormat};
@@ -97,7 +98,7 @@ impl Records for Survey<'_> {
         let (mut index, mut found) = (Index::new(self.file.width), self.nothing());
         let (file, options) = (self.file, self.options);
         let (end, _) = file.text.read(from.offset..until, longest, |mut excerpt| {
-            let taken = index.fill(&mut excerpt, &file.dialect, options.mode)?;
+            let taken = index.fill(&mut excerpt, file, options.mode)?;
             found.rows += index.rows() as u64;
             let (text, index) = (&excerpt.text.into(), &index);
             for (column, shape) in found.shapes.iter_mut().enumerate() {
@@ -131,8 +132,12 @@ pub(super) fn read_part(
     let mut index = Index::new(file.width);
     let range = start..file.text.part(part).end;
     let (_, flow) = file.text.read(range, LONGEST_RECORD, |mut excerpt| {
-        let taken = index.fill(&mut excerpt, &file.dialect, mode)?;
+        let taken = index.fill(&mut excerpt, file, mode)?;
         excerpt.check_encoding(0..taken)?;
+        if excerpt.is_last && file.may_have_totals && index.rows() > 0 {
+            let first = index.source(index.rows().saturating_sub(LAST_ROWS)).start;
+            check_has_no_totals(file, &table.options, &excerpt, first..taken)?;
+        }
         let batch = convert(table, file, &index, excerpt, columns)?;
         let flow = take(&mut Decoded::new(columns, batch, taken as u64))?;
         Ok((taken, flow))
@@ -150,6 +155,19 @@ fn convert(
     let (options, rows) = (&table.options, index.rows());
     let text = &Buffer::from(std::mem::take(&mut excerpt.text));
     let mut bad_rows = index.malformed.clone();
+    if file.rows_end_in_separator {
+        let after_separator = index.fields(file.width - 1).enumerate();
+        for (row, _) in after_separator.filter(|(_, (_, len))| *len > 0) {
+            if options.mode == Mode::FailFast {
+                let (found, source) = (file.width, index.source(row));
+                let error =
+                    text::malformed(format!("the row has {found} fields, not {}", found - 1));
+                let error = error.with_detail(text::quoted_sample(&text[source.clone()]));
+                return Err(excerpt.fault(source.start, error));
+            }
+            bad_rows.push(row);
+        }
+    }
     let mut vectors = Vec::with_capacity(columns.len());
     for &column in columns {
         let field = &table.schema[column];

@@ -26,6 +26,8 @@ pub(super) struct Record {
     pub ends: Vec<usize>,
     /// Some field has text after its closing quote, and was taken as it stands.
     is_irregular: bool,
+    /// The record made sense only with Spark's backslash before a quote.
+    pub needed_backslash_escapes: bool,
 }
 
 impl Record {
@@ -68,6 +70,7 @@ impl Record {
         let sparks = escaped.split(excerpt, start, dialect, Some(b'\\'));
         if escaped.is_sound(sparks, columns) || sparks == Parsed::Incomplete {
             *self = escaped;
+            self.needed_backslash_escapes = true;
             return sparks;
         }
         standard
@@ -94,6 +97,7 @@ impl Record {
         self.text.clear();
         self.ends.clear();
         self.is_irregular = false;
+        self.needed_backslash_escapes = false;
     }
 
     fn end_field(&mut self) {

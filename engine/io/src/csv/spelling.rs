@@ -3,8 +3,10 @@
 //! A spelling is taken only if the first rows leave no doubt of it. Inference then holds every
 //! value to it, so a column that breaks it further down stays a string.
 
-use tributary_plan::{DataType, Result, Settings};
+use tributary_plan::text::parse_integer;
+use tributary_plan::{DataType, Error, Result, Settings};
 
+use super::sample::Row;
 use crate::files::DataFile;
 use crate::text::{Shape, ValueFormat};
 use crate::{OptionReader, Options};
@@ -26,10 +28,8 @@ const DATE_FORMATS: [Spelling; 8] = [
     ("d MMM yyyy", b' '),
 ];
 
-/// What spreadsheets call a row of totals.
-const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
-
-pub(super) type Row = Vec<Vec<u8>>;
+/// Numbers in this range are usual as the names of columns.
+const YEARS: std::ops::RangeInclusive<i64> = 1900..=2100;
 
 /// The first rows of a file.
 pub(super) struct Sample<'a> {
@@ -53,10 +53,17 @@ struct Reading {
 impl<'a> Sample<'a> {
     pub fn new(
         file: &'a DataFile,
-        header: Row,
+        mut header: Row,
         mut rows: Vec<Row>,
         settings: &'a Settings,
     ) -> Self {
+        // A separator may end only the header, or only the rows.
+        if rows.first().is_some_and(|row| row.len() < header.len()) {
+            header.pop_if(|name| name.is_empty());
+        }
+        for row in rows.iter_mut().filter(|row| row.len() > header.len()) {
+            row.pop_if(|field| field.is_empty());
+        }
         rows.retain(|row| row.len() == header.len());
         let mut sample = Self {
             file,
@@ -96,70 +103,54 @@ impl<'a> Sample<'a> {
         Ok(())
     }
 
-    /// Rows that may or may not be data are read as Spark reads them.
-    pub fn warn_of_doubtful_rows(&self, options: &Options) -> Result<()> {
-        let (file, format) = (self.file, self.format(options)?);
+    /// Spark reads such a line as a row of nulls, and so do we.
+    pub fn warn_of_empty_rows(&self) {
         if self.header.len() > 1 && self.rows.iter().any(|row| row.iter().all(Vec::is_empty)) {
+            let file = self.file;
             log::warn!(
                 "{file} has rows of nothing but separators, which are read as rows of nulls"
             );
         }
+    }
+
+    /// Fails if the first line has a number or a date above every column of those. It is then a
+    /// row, which would be lost if it were taken for the header.
+    pub fn check_has_header(&self, options: &Options) -> Result<()> {
+        let format = self.format(options)?;
         let is_typed = |shape: &Shape| shape.data_type() != DataType::String;
-        let columns = self.header.iter().enumerate();
-        let columns = columns.map(|(at, name)| (self.shape(at, &format), name));
-        let mut typed = columns.filter(|(shape, _)| is_typed(shape)).peekable();
-        let name_fits = |(mut shape, name): (Shape, &Vec<u8>)| {
-            shape.observe(name, &format);
-            is_typed(&shape)
-        };
-        if typed.peek().is_some() && typed.all(name_fits) {
-            log::warn!(
-                "{file}: the first line looks like data, but is read as the header; \
-                 a view or a job can set `header` to false"
-            );
+        let mut names = Vec::new();
+        for (column, name) in self.header.iter().enumerate() {
+            let mut shape = self.shape(column, &format);
+            if is_typed(&shape) && !name.is_empty() {
+                shape.observe(name, &format);
+                if !is_typed(&shape) {
+                    return Ok(());
+                }
+                names.push(parse_integer(name));
+            }
         }
-        if self.has_second_header(&format) {
-            log::warn!(
-                "{file}: the line below the header looks like more of it, such as units, \
-                 but is read as a row, so the numbers below it are strings"
-            );
+        // Wide tables name their columns by years, or count them: pandas from 0, and months from 1.
+        let are_years = names
+            .iter()
+            .all(|it| it.is_some_and(|year| YEARS.contains(&year)));
+        let count_from = |first: i64| (first..).zip(&names).all(|(it, name)| *name == Some(it));
+        let has_text = names.len() < self.header.len();
+        if are_years || names.len() > 1 && (count_from(0) || has_text && count_from(1)) {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    /// Whether the first row has text, and nothing else, above the numbers and dates.
-    fn has_second_header(&self, format: &ValueFormat) -> bool {
-        let [first, below @ ..] = &self.rows[..] else {
-            return false;
-        };
-        let is_typed = |rows, at| shape(rows, at, format).data_type() != DataType::String;
-        let filled = (0..first.len()).filter(|&at| !first[at].is_empty());
-        let mut typed = filled.filter(|&at| is_typed(below, at)).peekable();
-        below.len() > 1 && typed.peek().is_some() && typed.all(|at| !is_typed(&self.rows, at))
-    }
-
-    /// For the file's last row, if it alone has a label such as `Total`.
-    pub fn warn_of_totals(&self, last: &Row) {
-        let is_label = |cell: &Vec<u8>| {
-            let cell = cell.strip_suffix(b":").unwrap_or(cell).trim_ascii();
-            TOTALS
-                .iter()
-                .any(|it| it.as_bytes().eq_ignore_ascii_case(cell))
-        };
-        let mut others = self.rows.iter().filter(|row| *row != last);
-        if last.len() > 1
-            && last.iter().any(is_label)
-            && !others.any(|row| row.iter().any(is_label))
-        {
-            let file = self.file;
-            log::warn!("{file}: the last line looks like totals, but is read as a row");
-        }
+        let error = Error::plain("the first line looks like a row, and not like a header");
+        Err(error.context(self.file).with_help(
+            "in the options of a view or a job, set `header` to false to read it as a row, \
+             or to true to take it for the names of the columns",
+        ))
     }
 
     /// Whether all these columns are also numbers if `1,234` is above a thousand.
     fn may_group_thousands(&self, columns: &[usize]) -> Result<bool> {
         let format = self.format(&Options::from_iter([("locale", "en-US")]))?;
-        Ok(columns.iter().all(|&at| !self.shape(at, &format).is_text()))
+        Ok(columns
+            .iter()
+            .all(|&at| self.shape(at, &format).data_type() != DataType::String))
     }
 
     /// Those that explain any column.
@@ -176,7 +167,12 @@ impl<'a> Sample<'a> {
             let (explained, others): (Vec<_>, Vec<_>) =
                 (0..self.types.len()).partition(is_explained);
             if !explained.is_empty() {
-                let has_side_effects = others.iter().any(is_changed);
+                // Beside decimal commas, `1.234` is a whole number.
+                let is_grouped = |&at: &usize| {
+                    self.types[at] == DataType::Double
+                        && self.shape(at, &format).data_type().is_integer()
+                };
+                let has_side_effects = others.iter().any(|at| is_changed(at) && !is_grouped(at));
                 readings.push(Reading {
                     spelling,
                     explained,

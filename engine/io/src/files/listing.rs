@@ -1,10 +1,12 @@
 //! Finds the data files under paths, in the order of their names.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use tributary_plan::{Error, Result, Settings, text};
 
 use super::paths::expand_remote;
+use super::spark_metadata::{SinkLog, find_logged_folder};
 use super::walk::Walk;
 use super::{DataFile, Location, absolute, check_is_outside_delta, expand, parse_folder};
 use crate::options::{OptionReader, invalid};
@@ -120,15 +122,27 @@ impl Listing {
         if roots.is_empty() {
             return Err(not_found(place));
         }
-        let mut checked = None;
+        let (mut checked, mut log_above) = (None, None);
+        let takes_delta = options.takes_delta;
         for (root, remote) in roots {
-            let (mut files, takes_delta) = (Vec::new(), options.takes_delta);
-            let out = &mut files;
-            let mut walk = Walk { takes_delta, out };
-            match remote {
-                None => walk.local(root.clone(), 0)?,
-                Some((store, entry)) => walk.remote(&**store, place, entry)?,
-            }
+            let walk = || {
+                let mut files = Vec::new();
+                let mut walk = Walk {
+                    takes_delta,
+                    out: &mut files,
+                    stream_outputs: BTreeSet::new(),
+                };
+                match remote.clone() {
+                    None => walk.local(root.clone(), 0)?,
+                    Some((store, entry)) => walk.remote(&**store, place, entry)?,
+                }
+                let stream_outputs = walk.stream_outputs;
+                Ok((files, stream_outputs))
+            };
+            let mut files = match takes_delta {
+                true => walk()?.0,
+                false => committed_files(place, walk)?,
+            };
             // To name one file of a table is to know what it is. A pattern or a partition is not.
             let root = place.at(root);
             let is_file = files.first().is_some_and(|it| it.path() == root.path);
@@ -140,7 +154,12 @@ impl Listing {
             if may_be_in_table && !takes_delta && parent != checked {
                 let check = |folder| check_is_outside_delta(&place.at(folder));
                 parent.iter().try_for_each(check)?;
+                let logged = find_logged_folder(&root.parent())?;
+                log_above = logged.map(SinkLog::read).transpose()?;
                 checked = parent;
+            }
+            if let Some(log) = log_above.as_ref().filter(|_| may_be_in_table) {
+                log.keep_committed(&mut files);
             }
             self.add(&root, files, options)?;
         }
@@ -166,6 +185,14 @@ impl Listing {
             let mut folders = folders_between(root, file.path());
             folders.any(|name| parse_folder(&name).is_none())
         };
+        let is_in_acid_folder = |file: &&DataFile| {
+            let folder = file.path().parent().filter(|folder| folder != root);
+            let name = folder.and_then(|it| it.file_name()?.to_str());
+            options.recursive.is_none() && name.is_some_and(is_hive_acid_folder)
+        };
+        if let Some(file) = files.iter().find(is_in_acid_folder) {
+            return Err(hive_acid_table().context(file));
+        }
         match (options.recursive, files.iter().find(|file| is_stray(file))) {
             (Some(false), _) => files.retain(|file| !is_stray(file)),
             (None, Some(stray)) if !files.iter().all(is_stray) => {
@@ -192,6 +219,44 @@ impl Listing {
         }
         Ok(())
     }
+}
+
+/// The files that `walk` finds, without those that a Spark stream never committed. `walk` also
+/// gives the folders that hold the log of such a stream.
+fn committed_files(
+    place: &Location,
+    walk: impl Fn() -> Result<(Vec<DataFile>, BTreeSet<PathBuf>)>,
+) -> Result<Vec<DataFile>> {
+    let (files, stream_outputs) = walk()?;
+    if stream_outputs.is_empty() {
+        return Ok(files);
+    }
+    let logs = stream_outputs.iter().map(|it| SinkLog::read(place.at(it)));
+    let logs: Vec<SinkLog> = logs.collect::<Result<_>>()?;
+    // The stream may be running. A file is whole before the log names it, so a listing that is
+    // taken after the log was read has every committed file, at its full size.
+    let (mut files, _) = walk()?;
+    for log in logs {
+        log.check_none_is_missing(&files)?;
+        log.keep_committed(&mut files);
+    }
+    Ok(files)
+}
+
+/// Such as `base_0000005`, `delta_0000006_0000006_0000` or `delete_delta_0000007_0000007`.
+fn is_hive_acid_folder(name: &str) -> bool {
+    const DIGITS_OF_A_WRITE_ID: usize = 7;
+    let prefixes = ["base_", "delta_", "delete_delta_"];
+    let ids = prefixes.iter().find_map(|it| name.strip_prefix(it));
+    ids.and_then(|ids| ids.split('_').next()).is_some_and(|id| {
+        id.len() == DIGITS_OF_A_WRITE_ID && id.bytes().all(|byte| byte.is_ascii_digit())
+    })
+}
+
+/// Which of such a table's rows are current is known only to Hive's metastore.
+pub(crate) fn hive_acid_table() -> Error {
+    Error::unsupported("reading a transactional (ACID) table of Hive")
+        .with_help("have Hive copy it to a table that is not transactional")
 }
 
 fn folders_between<'a>(root: &Path, file: &'a Path) -> impl Iterator<Item = String> + use<'a> {

@@ -4,6 +4,7 @@ mod listing;
 mod location;
 mod partitions;
 mod paths;
+mod spark_metadata;
 mod walk;
 
 use std::fs::{File, Metadata};
@@ -18,11 +19,14 @@ use tributary_plan::{Error, FileIdentity, Result};
 
 use crate::store::{Download, Entry, RemoteFile, RemoteReader};
 
-pub(crate) use listing::{FolderValues, Listing, ListingOptions, is_hidden};
+pub(crate) use listing::{FolderValues, Listing, ListingOptions, hive_acid_table, is_hidden};
 pub use location::{Location, dataset_at};
 pub(crate) use location::{prune_above, stays_inside};
-pub(crate) use partitions::{Partitions, escape, parse_folder, partition_folder};
+pub(crate) use partitions::{Partitions, escape, partition_folder};
+pub use partitions::{infer_partition_type, parse_folder};
 pub(crate) use paths::{absolute, dataset_name, expand, may_lie_below, resolve};
+pub(crate) use spark_metadata::check_is_outside_spark_stream;
+pub use spark_metadata::{SPARK_METADATA, spark_stream_output};
 pub(crate) use walk::check_is_outside_delta;
 pub use walk::is_delta_table;
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use percent_encoding::percent_decode_str;
+use tributary_plan::text::format_value;
 use tributary_plan::{DataType, Error, Field, Result, Settings, Value};
 
 use super::Listing;
@@ -31,7 +32,11 @@ impl Partitions {
             let is_it = |field: &&Field| field.name.eq_ignore_ascii_case(name);
             let field = match declared.iter().find(is_it) {
                 Some(field) => field.clone(),
-                None => Field::new(name, infer_type(texts().flatten(), &format)),
+                None => {
+                    let mut distinct = Vec::from_iter(texts().flatten());
+                    distinct.dedup();
+                    Field::new(name, infer_partition_type(name, &distinct, settings))
+                }
             };
             for (file, text) in texts().enumerate() {
                 let parse = |text: &str| format.parse(text.as_bytes(), &field.data_type);
@@ -67,34 +72,59 @@ fn column_names(listing: &Listing) -> Result<Vec<&str>> {
     }
 }
 
-fn infer_type<'a>(texts: impl Iterator<Item = &'a str>, format: &ValueFormat) -> DataType {
-    let mut shape = Shape::default();
+/// The type of a partition column that has these values in its folders' names.
+///
+/// It is a string unless each value would be written back as the same text. Otherwise `007` and
+/// `7`, or `1.10` and `1.1`, would become one partition.
+pub fn infer_partition_type(name: &str, texts: &[&str], settings: &Settings) -> DataType {
+    let is_two_digits = |text: &&str| matches!(text.as_bytes(), [b'0'..=b'9', b'0'..=b'9']);
+    if is_calendar_field(name) && !texts.is_empty() && texts.iter().all(is_two_digits) {
+        return DataType::Int;
+    }
+    let (format, mut shape) = (ValueFormat::plain(settings), Shape::default());
     for text in texts {
-        // Unlike a value in a file, `month=02` is a number.
-        let mut text = text.as_bytes();
-        if text.iter().all(u8::is_ascii_digit) {
-            while let [b'0', rest @ ..] = text
-                && !rest.is_empty()
-            {
-                text = rest;
-            }
-        }
-        shape.observe(text, format);
+        shape.observe(text.as_bytes(), &format);
     }
-    match shape.data_type() {
-        DataType::Boolean => DataType::String,
-        other => other,
-    }
+    let keeps_all = |data_type: &DataType| {
+        texts.iter().all(|text| {
+            let value = format.parse(text.as_bytes(), data_type);
+            value.is_some_and(|it| format_value(&it, data_type, &settings.time_zone) == *text)
+        })
+    };
+    // As in Spark, `true` and `false` are strings here.
+    let inferred = Some(shape.data_type()).filter(|it| *it != DataType::Boolean);
+    let mut candidates = inferred.into_iter().chain(shape.decimal_type());
+    candidates.find(keeps_all).unwrap_or(DataType::String)
 }
 
-pub(crate) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
+/// Whether a column is named as a month, day or time of day is. These are padded to two digits so
+/// that their folders sort, and `month=02` is the number 2. In `state=02`, the zero is part of a code.
+fn is_calendar_field(name: &str) -> bool {
+    const WORDS: [&str; 7] = [
+        "month", "day", "hour", "minute", "second", "week", "quarter",
+    ];
+    const ABBREVIATIONS: [&str; 16] = [
+        "m", "mm", "mo", "mon", "mth", "mnth", "d", "dd", "dy", "h", "hh", "hr", "mi", "min", "w",
+        "wk",
+    ];
+    let name = name.to_lowercase();
+    WORDS.iter().any(|word| name.contains(word))
+        || name.split('_').any(|part| ABBREVIATIONS.contains(&part))
+}
+
+/// The column and the value that a folder `column=value` stands for. `None` is the null partition.
+pub fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
     let (column, value) = name.split_once('=')?;
     let is_null = value.is_empty() || value == NULL_PARTITION;
     (!column.is_empty()).then(|| (unescape(column), (!is_null).then(|| unescape(value))))
 }
 
+/// Arrow escapes the bytes of UTF-8. For Hive and Spark, each escape is a character of Latin-1.
 fn unescape(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
+    match percent_decode_str(text).decode_utf8() {
+        Ok(decoded) => decoded.into_owned(),
+        Err(_) => percent_decode_str(text).map(char::from).collect(),
+    }
 }
 
 /// The folder for rows with `value`. As in Spark, an empty string goes with the nulls.

@@ -1,11 +1,13 @@
 //! The files under one root, in the order of their names.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tributary_plan::{Error, Result};
 
+use super::spark_metadata::SPARK_METADATA;
 use super::{DataFile, Location, absolute, cannot, is_hidden, parse_folder};
 use crate::output::{WORK_FOLDER, settled_files};
 use crate::store::{Entry, Store};
@@ -15,7 +17,12 @@ const DEEPEST_FOLDER: usize = 32;
 const DELTA_LOG: &str = "_delta_log";
 
 pub fn is_delta_table(folder: &Location) -> Result<bool> {
-    let log = folder.path.join(DELTA_LOG);
+    has_entry(folder, DELTA_LOG)
+}
+
+/// Whether a folder holds the folder of a log with this name.
+pub(super) fn has_entry(folder: &Location, name: &str) -> Result<bool> {
+    let log = folder.path.join(name);
     match &folder.store {
         None => Ok(log.is_dir()),
         Some(store) if !store.has_folders() => Ok(false),
@@ -51,6 +58,8 @@ pub(super) struct Walk<'a> {
     /// Whether the files of a Delta table are taken like any others.
     pub takes_delta: bool,
     pub out: &'a mut Vec<DataFile>,
+    /// The folders that were found to hold the log of a Spark stream.
+    pub stream_outputs: BTreeSet<PathBuf>,
 }
 
 impl Walk<'_> {
@@ -77,6 +86,9 @@ impl Walk<'_> {
         if !self.takes_delta && names.iter().any(|name| name == DELTA_LOG) {
             return Err(delta_as_files(&Location::local(path)));
         }
+        if names.iter().any(|name| name == SPARK_METADATA) {
+            self.stream_outputs.insert(path.clone());
+        }
         names.retain(|name| !is_hidden(&name.to_string_lossy()));
         names.sort();
         names
@@ -89,7 +101,9 @@ impl Walk<'_> {
             self.out.push(DataFile::of_entry(place, root));
             return Ok(());
         }
-        let enters = |name: &str| !is_hidden(name) || name == DELTA_LOG || name == WORK_FOLDER;
+        let enters = |name: &str| {
+            !is_hidden(name) || [DELTA_LOG, SPARK_METADATA, WORK_FOLDER].contains(&name)
+        };
         let mut files = settled_files(store, &place.at(&root.path), enters)?;
         let is_log = |path: &&Path| path.file_name() == Some(OsStr::new(DELTA_LOG));
         let mut above = files.iter().flat_map(|file| file.path.ancestors());
@@ -97,6 +111,10 @@ impl Walk<'_> {
         if let Some(table) = table.filter(|it| !self.takes_delta && it.starts_with(&root.path)) {
             return Err(delta_as_files(&place.at(table)));
         }
+        let folders = files.iter().filter_map(|file| file.path.parent());
+        let logs = folders.filter(|folder| folder.ends_with(SPARK_METADATA));
+        self.stream_outputs
+            .extend(logs.filter_map(Path::parent).map(PathBuf::from));
         files.retain(|file| {
             let mut below = file.path.iter().skip(root.path.iter().count());
             !below.any(|name| is_hidden(&name.to_string_lossy()))

@@ -10,6 +10,7 @@ use tributary_plan::{DataType, Flat, List, Primitive, StringView, Strings, Value
 
 use super::footer::{Codec, Column, Stripe};
 use super::streams::{Numbers, Scheme, Stream};
+use crate::calendar::is_utc;
 use crate::files::OpenFile;
 
 // The kinds of stream.
@@ -27,7 +28,6 @@ pub(super) struct Input<'a> {
     pub file: &'a OpenFile,
     pub codec: Codec,
     pub stripe: &'a Stripe,
-    pub session_zone: &'a TimeZone,
     pub bytes_read: u64,
 }
 
@@ -57,7 +57,7 @@ impl Input<'_> {
 }
 
 pub(super) struct ColumnReader<'a> {
-    data_type: &'a DataType,
+    column: &'a Column,
     present: Option<Numbers>,
     content: Content<'a>,
 }
@@ -69,11 +69,11 @@ enum Content<'a> {
         digits: Stream,
         scales: Numbers,
     },
-    /// With the writer's zone and ours, if a time keeps its wall clock from one to the other.
     Timestamps {
         seconds: Numbers,
         nanos: Numbers,
-        zones: Option<(&'a TimeZone, &'a TimeZone)>,
+        /// The zone on whose clock the times were stored. `None` for UTC, and for instants.
+        writer_zone: Option<&'a TimeZone>,
     },
     Strings {
         lengths: Numbers,
@@ -111,10 +111,8 @@ impl<'a> ColumnReader<'a> {
             DataType::Timestamp => Content::Timestamps {
                 seconds: input.integers(column, DATA, true)?,
                 nanos: input.integers(column, SECONDARY, false)?,
-                zones: column.is_local_time.then(|| {
-                    let session = input.session_zone;
-                    (stripe.writer_zone.as_ref().unwrap_or(session), session)
-                }),
+                writer_zone: (stripe.writer_zone.as_ref())
+                    .filter(|zone| column.is_local_time && !is_utc(zone)),
             },
             DataType::String | DataType::Binary if encoding.has_dictionary() => {
                 let entries = encoding.dictionary_entries as usize;
@@ -123,7 +121,7 @@ impl<'a> ColumnReader<'a> {
                     entries: strings(
                         &lengths,
                         &mut input.stream(column, DICTIONARY_DATA)?,
-                        &column.data_type,
+                        column,
                     )?,
                     codes: input.integers(column, DATA, false)?,
                 }
@@ -146,7 +144,7 @@ impl<'a> ColumnReader<'a> {
             _ => None,
         };
         Some(Self {
-            data_type: &column.data_type,
+            column,
             present,
             content,
         })
@@ -161,7 +159,7 @@ impl<'a> ColumnReader<'a> {
             return self.read_present(rows).map(Flat::from);
         };
         if nulls.null_count() == rows {
-            return Some(Flat::null(self.data_type, rows));
+            return Some(Flat::null(&self.column.data_type, rows));
         }
         let present = self.read_present(rows - nulls.null_count())?;
         // For each row, how many present rows have ended with it.
@@ -187,7 +185,7 @@ impl<'a> ColumnReader<'a> {
     }
 
     fn read_present(&mut self, rows: usize) -> Option<Values> {
-        Some(match (&mut self.content, self.data_type) {
+        Some(match (&mut self.content, &self.column.data_type) {
             (Content::Integers(bits), DataType::Boolean) => Values::Bool(bits.take_bits(rows)?),
             (Content::Integers(numbers), DataType::TinyInt) => narrow::<i8>(numbers.take(rows)?)?,
             (Content::Integers(numbers), DataType::SmallInt) => narrow::<i16>(numbers.take(rows)?)?,
@@ -211,18 +209,18 @@ impl<'a> ColumnReader<'a> {
                 Content::Timestamps {
                     seconds,
                     nanos,
-                    zones,
+                    writer_zone,
                 },
                 _,
             ) => {
                 let parts = seconds.take(rows)?.into_iter().zip(nanos.take(rows)?);
                 parts
-                    .map(|(seconds, nanos)| timestamp(seconds, nanos, *zones))
+                    .map(|(seconds, nanos)| timestamp(seconds, nanos, *writer_zone))
                     .collect::<Option<Vec<i64>>>()?
                     .into()
             }
-            (Content::Strings { lengths, bytes }, data_type) => {
-                Values::Bytes(strings(&lengths.take(rows)?, bytes, data_type)?)
+            (Content::Strings { lengths, bytes }, _) => {
+                Values::Bytes(strings(&lengths.take(rows)?, bytes, self.column)?)
             }
             (Content::Dictionary { codes, entries }, _) => {
                 let views = codes
@@ -280,18 +278,23 @@ fn offsets(lengths: &[i64]) -> Option<Vec<i32>> {
     [0].iter().chain(lengths).map(add).collect()
 }
 
-fn strings(lengths: &[i64], bytes: &mut Stream, data_type: &DataType) -> Option<Strings> {
+fn strings(lengths: &[i64], bytes: &mut Stream, column: &Column) -> Option<Strings> {
     let offsets = offsets(lengths)?;
     let text: Buffer = bytes.take(offsets[lengths.len()] as usize)?;
-    if *data_type == DataType::String {
+    if column.data_type == DataType::String {
         let text = simdutf8::basic::from_utf8(&text).ok()?;
         offsets
             .iter()
             .all(|&at| text.is_char_boundary(at as usize))
             .then_some(())?;
     }
-    let view =
-        |ends: &[i32]| StringView::new(&text, 0, ends[0] as usize, (ends[1] - ends[0]) as usize);
+    let view = |ends: &[i32]| {
+        let (start, mut end) = (ends[0] as usize, ends[1] as usize);
+        while column.is_padded && text[start..end].ends_with(b" ") {
+            end -= 1;
+        }
+        StringView::new(&text, 0, start, end - start)
+    };
     Some(Strings {
         views: offsets.windows(2).map(view).collect(),
         buffers: Arc::new([text]),
@@ -318,21 +321,18 @@ fn decimal(input: &mut &[u8], own_scale: i64, data_type: &DataType) -> Option<i1
     (digits.checked_abs()? < POWERS_OF_TEN[usize::from(precision)]).then_some(digits)
 }
 
-fn timestamp(seconds: i64, nanos: i64, zones: Option<(&TimeZone, &TimeZone)>) -> Option<i64> {
+/// ORC keeps the time on its writer's clock. Spark takes that for a time in its JVM's zone, whatever
+/// the session's zone is. We take it for UTC, the zone in which our sessions start.
+fn timestamp(seconds: i64, nanos: i64, writer_zone: Option<&TimeZone>) -> Option<i64> {
     // The low bits count trailing zeros, less one.
     let nanos = match nanos & 7 {
         0 => nanos >> 3,
         zeros => (nanos >> 3).checked_mul(10i64.pow(zeros as u32 + 1))?,
     };
-    let epoch = zones.map_or(EPOCH, |(writer, _)| from_local(EPOCH, writer));
+    let epoch = writer_zone.map_or(EPOCH, |zone| from_local(EPOCH, zone));
     let whole = seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(epoch)?;
     // Writers round a time before 1970 towards it, if it has a millisecond or more.
     let rounding = i64::from(whole < 0 && nanos > 999_999) * MICROS_PER_SECOND;
     let instant = whole.checked_add(nanos.div_euclid(1000) - rounding)?;
-    Some(match zones {
-        Some((writer, session)) if writer != session => {
-            from_local(to_local(instant, writer), session)
-        }
-        _ => instant,
-    })
+    Some(writer_zone.map_or(instant, |zone| to_local(instant, zone)))
 }

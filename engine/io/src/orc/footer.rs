@@ -12,9 +12,19 @@ use super::messages::{
     Calendar, ColumnEncoding, Compression, FileFooter, JAVA_WRITER, Kind, Postscript, StripeFooter,
     StripeInformation, Type,
 };
-use crate::files::OpenFile;
+use crate::files::{OpenFile, hive_acid_table};
 use crate::spark;
 
+const MAGIC: &str = "ORC";
+/// The columns in which Hive's transactional tables wrap each insert, update and delete.
+const ACID_COLUMNS: [&str; 6] = [
+    "operation",
+    "originalTransaction",
+    "bucket",
+    "rowId",
+    "currentTransaction",
+    "row",
+];
 const DEEPEST_NESTING: usize = 100;
 /// A chunk's header has 23 bits for its length.
 const LARGEST_CHUNK: usize = 1 << 23;
@@ -86,7 +96,11 @@ pub(super) struct Column {
     pub data_type: DataType,
     /// A timestamp that is stored as a time on its writer's clock.
     pub is_local_time: bool,
+    /// A CHAR, which is stored with spaces up to its length.
+    pub is_padded: bool,
     pub children: Vec<Column>,
+    /// The error for reading it, if it is or holds a type that we lack.
+    pub unsupported: Option<Error>,
 }
 
 pub(super) struct StripePlace {
@@ -127,9 +141,18 @@ impl Footer {
         let postscript_bytes = u64::from(file.read(last..file.bytes)?[0]);
         let end = last.checked_sub(postscript_bytes).ok_or_else(unreadable)?;
         let postscript = Postscript::decode(&*file.read(end..last)?).ok();
-        let postscript = postscript
-            .filter(|it| it.magic == "ORC")
-            .ok_or_else(unreadable)?;
+        let postscript = postscript.ok_or_else(unreadable)?;
+        // Hive 0.11 wrote the magic word only at the start of the file.
+        let is_orc = postscript.magic == MAGIC
+            || postscript.footer_bytes > 0 && file.read(0..file.bytes.min(3))? == MAGIC.as_bytes();
+        if !is_orc {
+            return Err(unreadable());
+        }
+        if let [major, minor, ..] = postscript.version[..]
+            && major > 0
+        {
+            return Err(Error::unsupported(format!("ORC version {major}.{minor}")));
+        }
         let codec = Codec::new(&postscript)?;
         let start = end.checked_sub(postscript.footer_bytes);
         let footer: FileFooter = codec.read(file, start.ok_or_else(unreadable)?..end)?;
@@ -145,6 +168,9 @@ impl Footer {
                 "an ORC file of values that are not structs",
             ));
         };
+        if fields.iter().map(|it| &*it.name).eq(ACID_COLUMNS) {
+            return Err(hive_acid_table());
+        }
         Ok(Self {
             codec,
             fields: fields.to_vec(),
@@ -170,7 +196,10 @@ fn describe(types: &[Type], next: &mut usize, depth: usize) -> Result<Column> {
         .iter()
         .map(|_| describe(types, next, depth + 1));
     let children: Vec<Column> = children.collect::<Result<_>>()?;
-    let plain = data_type(stored, &children)?;
+    let (plain, unsupported) = match data_type(stored, &children) {
+        Ok(plain) => (plain, children.iter().find_map(|it| it.unsupported.clone())),
+        Err(error) => (DataType::Void, Some(error)),
+    };
     let sparks = stored
         .attributes
         .iter()
@@ -180,7 +209,9 @@ fn describe(types: &[Type], next: &mut usize, depth: usize) -> Result<Column> {
         number: number as u64,
         data_type: sparks.unwrap_or(plain),
         is_local_time: stored.kind == Kind::Timestamp as i32,
+        is_padded: stored.kind == Kind::Char as i32,
         children,
+        unsupported,
     })
 }
 

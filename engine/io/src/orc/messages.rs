@@ -11,6 +11,9 @@ pub(super) struct Postscript {
     pub compression: i32,
     #[prost(uint64, tag = "3")]
     pub chunk_bytes: u64,
+    /// The major and the minor version of the format. The oldest files have none.
+    #[prost(uint32, repeated, tag = "4")]
+    pub version: Vec<u32>,
     #[prost(string, tag = "8000")]
     pub magic: String,
 }

@@ -5,7 +5,6 @@ mod footer;
 mod messages;
 mod streams;
 
-use jiff::tz::TimeZone;
 use tributary_plan::{Batch, Error, Field, Flow, Result, Schema, Value, Vector};
 
 use self::column::{ColumnReader, Input};
@@ -13,7 +12,7 @@ use self::footer::{Footer, Stripe};
 use crate::calendar::{Calendar, is_utc};
 use crate::files::DataFile;
 use crate::format::Format;
-use crate::scan::{Decoded, Mapping, Table, Take, conform};
+use crate::scan::{Decoded, Mapping, Table, Take, conform, unreadable_column};
 use crate::{Opening, map_in_parallel};
 
 fn damaged(problem: impl std::fmt::Display) -> Error {
@@ -23,7 +22,6 @@ fn damaged(problem: impl std::fmt::Display) -> Error {
 pub(crate) struct OrcTable {
     mapping: Mapping,
     files: Vec<(DataFile, Footer)>,
-    zone: TimeZone,
     batch_rows: usize,
 }
 
@@ -37,13 +35,26 @@ impl OrcTable {
         let named =
             |footer: &Footer| with_names(&footer.fields, declared.as_deref().unwrap_or(&[]));
         let stored: Vec<Schema> = footers.iter().map(named).collect();
+        let mapping = Mapping::new(&files, &stored, declared)?;
+        for ((file, footer), positions) in files.iter().zip(&footers).zip(&mapping.positions) {
+            check_types(footer, positions).map_err(|error| error.context(file))?;
+        }
         Ok(Self {
-            mapping: Mapping::new(&files, &stored, declared)?,
+            mapping,
             files: files.iter().cloned().zip(footers).collect(),
-            zone: settings.time_zone.clone(),
             batch_rows: settings.batch_rows,
         })
     }
+}
+
+/// A column of a type that we lack is an error only if the table has it.
+fn check_types(footer: &Footer, positions: &[Option<usize>]) -> Result<()> {
+    for &position in positions.iter().flatten() {
+        if let Some(error) = footer.columns[position].unsupported.clone() {
+            return Err(unreadable_column(&footer.fields[position].name, error));
+        }
+    }
+    Ok(())
 }
 
 /// Old Hive names columns `_col0` and on, which then take the declared names by position.
@@ -78,7 +89,7 @@ impl Table for OrcTable {
         let stripe = Stripe::read(&open, footer.codec, place).map_err(|it| it.context(file))?;
         let calendar = match footer.is_hybrid {
             true => Calendar::Hybrid {
-                is_utc: is_utc(&self.zone) && stripe.writer_zone.as_ref().is_none_or(is_utc),
+                is_utc: stripe.writer_zone.as_ref().is_none_or(is_utc),
             },
             false => Calendar::Gregorian,
         };
@@ -86,7 +97,6 @@ impl Table for OrcTable {
             file: &open,
             codec: footer.codec,
             stripe: &stripe,
-            session_zone: &self.zone,
             bytes_read: 0,
         };
         let failed = |field: &Field| {

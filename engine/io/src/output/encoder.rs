@@ -1,11 +1,14 @@
 //! Rows as the bytes of a format.
 
+use std::path::Path;
+
 use parquet::file::metadata::RowGroupMetaData;
 use tributary_plan::{Batch, ColumnStatistics, DataType, Error, Field, Result, Schema, Settings};
 
 use crate::Options;
 use crate::avro::AvroEncoder;
 use crate::csv::CsvWriter;
+use crate::excel::ExcelEncoder;
 use crate::format::Format;
 use crate::json::JsonWriter;
 use crate::options::OptionReader;
@@ -33,6 +36,16 @@ pub(crate) trait Encoder: Send + Sync {
     /// Given the file's row groups, and the offset of each.
     fn footer(&self, _groups: Vec<(u64, RowGroupMetaData)>) -> Result<Vec<u8>> {
         Ok(Vec::new())
+    }
+
+    /// Refuses a file of this many rows, if the format cannot hold them.
+    fn check_rows(&self, _rows: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives a file its final form once all is written, for a format that cannot be made in pieces.
+    fn finish_file(&self, _path: &Path) -> std::io::Result<()> {
+        Ok(())
     }
 }
 
@@ -67,6 +80,7 @@ pub(super) fn open(
     let (rows, extension): (Box<dyn RowWriter>, _) = match format {
         Format::Parquet => return Ok(Box::new(ParquetEncoder::new(schema, options)?)),
         Format::Avro => return Ok(Box::new(AvroEncoder::new(schema, options)?)),
+        Format::Excel => return Ok(Box::new(ExcelEncoder::new(schema, options, settings)?)),
         Format::Orc => return Err(Error::unsupported("writing ORC")),
         Format::Csv => {
             let is_text = |it: &DataType| !it.is_nested() && *it != DataType::Binary;

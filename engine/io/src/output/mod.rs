@@ -140,6 +140,8 @@ impl FileSink {
         }
         let splitter = Splitter::new(schema, &self.request.partition_by, settings)?;
         let options = self.read_options(&splitter.stored_schema(), settings)?;
+        let keeps_files = self.request.mode == SaveMode::Append || options.is_dynamic;
+        files::check_is_outside_spark_stream(&self.place, keeps_files)?;
         Ok((splitter, options))
     }
 

@@ -114,6 +114,7 @@ impl Parts {
         part.groups
             .extend(piece.group.map(|group| (part.bytes, group)));
         part.rows += piece.rows;
+        encoder.check_rows(part.rows)?;
         let file = part.write(&self.staging, &piece.bytes);
         let written = file.and_then(|file| match self.place.store {
             None => self.early_sync.note_write(&file, piece.bytes.len()),
@@ -244,8 +245,11 @@ impl Part {
     ) -> Result<(PathBuf, u64)> {
         self.statistics = encoder.statistics(&self.groups)?;
         let footer = encoder.footer(std::mem::take(&mut self.groups))?;
-        let metadata = self.write(staging, &footer).and_then(|it| it.metadata());
-        self.modified = files::modified(&metadata.map_err(place.cannot("write"))?);
+        let (path, failed) = (staging.join(&self.path), place.cannot("write"));
+        self.write(staging, &footer).map_err(&failed)?;
+        encoder.finish_file(&path).map_err(&failed)?;
+        let metadata = fs::metadata(&path).map_err(&failed)?;
+        (self.bytes, self.modified) = (metadata.len(), files::modified(&metadata));
         Ok((self.path.clone(), self.bytes))
     }
 }

@@ -85,7 +85,7 @@ impl Codec {
                 encoder.write_all(plain)?;
                 *scratch = encoder.finish()?;
             }
-            Self::Zstd => *scratch = zstd::bulk::compress(plain, 0)?,
+            Self::Zstd => *scratch = crate::zstd_frame::compress(plain)?,
         }
         Ok(scratch)
     }

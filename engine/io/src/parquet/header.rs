@@ -1,6 +1,7 @@
 //! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own private.
 
-use crate::varint::{take_varint, take_zigzag, write_zigzag};
+use super::thrift::{FALSE, I32, STRUCT, Thrift};
+use crate::varint::write_zigzag;
 
 pub(super) const PLAIN: i64 = 0;
 pub(super) const PLAIN_DICTIONARY: i64 = 2;
@@ -11,27 +12,13 @@ pub(super) const DATA_PAGE: i64 = 0;
 pub(super) const DICTIONARY_PAGE: i64 = 2;
 pub(super) const DATA_PAGE_V2: i64 = 3;
 
-// Thrift's types of field.
-const TRUE: u8 = 1;
-const FALSE: u8 = 2;
-const BYTE: u8 = 3;
-const I16: u8 = 4;
-const I32: u8 = 5;
-const I64: u8 = 6;
-const DOUBLE: u8 = 7;
-const BINARY: u8 = 8;
-const LIST: u8 = 9;
-const SET: u8 = 10;
-const STRUCT: u8 = 12;
-
-/// Page headers nest three deep.
-const DEEPEST_STRUCT: usize = 16;
-
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct PageHeader {
     pub kind: i64,
     pub plain_bytes: usize,
     pub stored_bytes: usize,
+    /// The CRC-32 of the page as it is stored, without this header.
+    pub checksum: Option<u32>,
     /// With the nulls.
     pub values: usize,
     pub encoding: i64,
@@ -53,6 +40,7 @@ impl PageHeader {
                 (1, I32) => header.kind = input.integer()?,
                 (2, I32) => header.plain_bytes = input.size()?,
                 (3, I32) => header.stored_bytes = input.size()?,
+                (4, I32) => header.checksum = Some(input.integer()? as u32),
                 (5 | 7 | 8, STRUCT) => header.parse_details(&mut input, id == 8)?,
                 _ => input.skip(kind, 0)?,
             }
@@ -85,8 +73,13 @@ impl PageHeader {
         next_field(out, self.kind);
         next_field(out, self.plain_bytes as i64);
         next_field(out, self.stored_bytes as i64);
-        let fields_on = if self.kind == DATA_PAGE { 2 } else { 4 };
-        out.push(fields_on << 4 | STRUCT);
+        let mut last_id = 3;
+        if let Some(checksum) = self.checksum {
+            next_field(out, (checksum as i32).into());
+            last_id += 1;
+        }
+        let details_id = if self.kind == DATA_PAGE { 5 } else { 7 };
+        out.push((details_id - last_id) << 4 | STRUCT);
         next_field(out, self.values as i64);
         next_field(out, self.encoding);
         if self.kind == DATA_PAGE {
@@ -94,57 +87,5 @@ impl PageHeader {
             next_field(out, RLE);
         }
         out.extend([0, 0]);
-    }
-}
-
-struct Thrift<'a>(&'a [u8]);
-
-impl Thrift<'_> {
-    fn integer(&mut self) -> Option<i64> {
-        take_zigzag(&mut self.0)
-    }
-
-    fn size(&mut self) -> Option<usize> {
-        i32::try_from(self.integer()?).ok()?.try_into().ok()
-    }
-
-    /// Moves `id` on to the next field, and gives its type. The inner `None` ends the struct.
-    fn field(&mut self, id: &mut i64) -> Option<Option<u8>> {
-        let byte = *self.0.split_off_first()?;
-        match byte >> 4 {
-            _ if byte == 0 => return Some(None),
-            0 => *id = self.integer()?,
-            step => *id = id.checked_add(step.into())?,
-        }
-        Some(Some(byte & 0xf))
-    }
-
-    fn skip(&mut self, kind: u8, depth: usize) -> Option<()> {
-        let bytes = match kind {
-            _ if depth > DEEPEST_STRUCT => return None,
-            TRUE | FALSE => 0,
-            BYTE => 1,
-            DOUBLE => 8,
-            I16 | I32 | I64 => self.integer().map(|_| 0)?,
-            BINARY => take_varint(&mut self.0)?,
-            LIST | SET => {
-                let byte = *self.0.split_off_first()?;
-                let items = match byte >> 4 {
-                    0xf => take_varint(&mut self.0)?,
-                    few => few.into(),
-                };
-                // In a list, a boolean takes a byte.
-                let item = (byte & 0xf).max(BYTE);
-                return (0..items).try_for_each(|_| self.skip(item, depth + 1));
-            }
-            STRUCT => {
-                while let Some(kind) = self.field(&mut 0)? {
-                    self.skip(kind, depth + 1)?;
-                }
-                0
-            }
-            _ => return None,
-        };
-        self.0.split_off(..bytes as usize).map(drop)
     }
 }

@@ -2,9 +2,11 @@
 
 mod bits;
 mod codec;
+mod footer_bytes;
 mod header;
 mod read;
 mod snappy;
+mod thrift;
 mod write;
 
 use tributary_plan::Error;

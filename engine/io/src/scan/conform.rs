@@ -51,6 +51,13 @@ fn positions(stored: &[Field], wanted: &[Field]) -> Result<Vec<Option<usize>>> {
     wanted.iter().enumerate().map(position).collect()
 }
 
+/// Names the column in the `error` about a type that we lack, and the way to read the others.
+pub(crate) fn unreadable_column(name: &str, error: Error) -> Error {
+    error
+        .context(format!("column `{name}`"))
+        .with_help("declare a schema without it to read the other columns")
+}
+
 /// The field of exactly that name, or else of that name in another letter case.
 pub(crate) fn find_field(fields: &[Field], name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| &*field.name == name);

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector};
 
 pub use conform::widens;
-pub(crate) use conform::{Mapping, can_conform, conform, find_field};
+pub(crate) use conform::{Mapping, can_conform, conform, find_field, unreadable_column};
 pub(crate) use source::FileSource;
 
 /// The files of one dataset, opened by their format. Files are numbered as they were listed.

@@ -84,7 +84,7 @@ impl Compression {
                 encoder.write_all(&text)?;
                 encoder.finish()
             }
-            Self::Zstd => zstd::bulk::compress(&text, 0),
+            Self::Zstd => crate::zstd_frame::compress(&text),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! Offsets count the bytes of the text. For plain UTF-8 they are the file's own, and any part can
 //! be read alone. A file that is compressed, or in another encoding, is read from its start.
 
+use std::collections::VecDeque;
 use std::io::Read;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -104,6 +105,8 @@ pub(crate) struct TextFile {
     encoding: Option<&'static Encoding>,
     /// The offset after any byte-order mark.
     pub start: u64,
+    /// The offset of a footer that is skipped, or else `u64::MAX`.
+    end: u64,
     part_bytes: u64,
     /// Where each part's first record starts, once the file has been surveyed.
     pub(super) cuts: OnceLock<Vec<Cut>>,
@@ -126,6 +129,7 @@ impl TextFile {
             compression,
             encoding,
             start,
+            end: u64::MAX,
             part_bytes: settings.morsel_bytes.max(1) as u64,
             cuts: OnceLock::new(),
         })
@@ -137,7 +141,11 @@ impl TextFile {
 
     pub fn parts(&self) -> usize {
         match self.is_plain() {
-            true => self.file.bytes.div_ceil(self.part_bytes) as usize,
+            true => self
+                .file
+                .bytes
+                .min(self.end.max(1))
+                .div_ceil(self.part_bytes) as usize,
             false => 1,
         }
     }
@@ -198,14 +206,47 @@ impl TextFile {
         self.input(offset)?.excerpt(self, offset, bytes)
     }
 
-    /// The last bytes, which may start inside a record. `None` if more would have to be read.
-    pub fn tail(&self, bytes: usize) -> Result<Option<Excerpt>> {
-        let offset = match self.is_plain() {
-            true => self.file.bytes.saturating_sub(bytes as u64),
-            false => 0,
+    /// Makes the text end before its last `count` lines. Blank lines are not counted.
+    pub fn skip_last_lines(&mut self, count: usize) -> Result<()> {
+        if count == 0 {
+            return Ok(());
+        }
+        // A plain file's last lines can be found without reading all of it.
+        let mut tail_bytes = if self.is_plain() {
+            4 * OVERHANG
+        } else {
+            u64::MAX
         };
-        let excerpt = self.excerpt(offset.max(self.start), bytes + 1)?;
-        Ok(excerpt.is_last.then_some(excerpt))
+        loop {
+            let from = self.file.bytes.saturating_sub(tail_bytes).max(self.start);
+            let starts = self.last_line_starts(from, count.saturating_add(1))?;
+            // The first line that is found in a tail may have begun before it.
+            if starts.len() > count || from == self.start {
+                let first_skipped = starts.get(starts.len().saturating_sub(count));
+                self.end = first_skipped.copied().unwrap_or(self.start);
+                return Ok(());
+            }
+            tail_bytes = tail_bytes.saturating_mul(8);
+        }
+    }
+
+    /// Where the last `count` lines after `from` start, without the blank ones.
+    fn last_line_starts(&self, from: u64, count: usize) -> Result<VecDeque<u64>> {
+        let mut starts = VecDeque::new();
+        let read = self.read(from..u64::MAX, LONGEST_RECORD, |excerpt| {
+            let mut at = 0;
+            while let Some((end, next)) = excerpt.line_end(at).filter(|_| at < excerpt.len) {
+                if excerpt.text[at..end].iter().any(|&byte| byte > b' ') {
+                    if starts.len() == count {
+                        starts.pop_front();
+                    }
+                    starts.push_back(excerpt.offset + at as u64);
+                }
+                at = next;
+            }
+            Ok((at, Flow::Continue))
+        });
+        read.map(|_| starts).map_err(|fault| self.locate(fault))
     }
 
     /// Hands `read` the text of the records that start in `range`, and gives where they end.
@@ -321,6 +362,7 @@ impl Input {
                 text.extend_from_slice(&waiting[..bytes.min(waiting.len())]);
             }
         }
+        text.truncate(usize::try_from(file.end.saturating_sub(offset)).unwrap_or(usize::MAX));
         let is_last = text.len() < bytes;
         text.pop_if(|last| !is_last && *last == b'\r');
         let len = text.len();

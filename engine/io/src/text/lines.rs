@@ -19,6 +19,8 @@ pub(crate) struct LinesTable {
     files: Vec<TextFile>,
     /// `wholetext`: a row for each file.
     is_whole: bool,
+    /// `lineSep`, if it is set.
+    line_end: Option<&'static [u8]>,
     estimated_rows: OnceLock<f64>,
 }
 
@@ -36,7 +38,7 @@ impl LinesTable {
     pub fn open(mut opening: Opening) -> Result<Self> {
         let options = &mut opening.options;
         let (encoding, is_whole) = (read_encoding(options)?, options.is_on("wholetext")?);
-        read_line_end(options)?;
+        let line_end = options.text("lineSep").and(Some(read_line_end(options)?));
         options.accept(&["compression"]);
         options.finish("reading text")?;
         let usual = || Schema::from([Field::new("value", DataType::String)]);
@@ -48,6 +50,7 @@ impl LinesTable {
                 TextFile::new(file, encoding, opening.settings)
             })?,
             is_whole,
+            line_end: line_end.filter(|_| !is_whole),
             estimated_rows: OnceLock::new(),
         })
     }
@@ -83,6 +86,9 @@ impl LinesTable {
                 (false, _) => split_lines(&excerpt, start),
             };
             excerpt.check_encoding(start..end)?;
+            if let Some(line_end) = self.line_end {
+                check_line_ends(&excerpt, start..end, line_end)?;
+            }
             let rows = views.len();
             let strings = Strings {
                 views: views.into(),
@@ -94,6 +100,19 @@ impl LinesTable {
         })?;
         Ok(flow)
     }
+}
+
+/// We split lines at any line end. With `lineSep`, Spark takes another one for part of its line.
+fn check_line_ends(excerpt: &Excerpt, lines: Range<usize>, line_end: &[u8]) -> Result<(), Fault> {
+    let mut at = lines.start;
+    while let Some((end, next)) = excerpt.line_end(at).filter(|_| at < lines.end) {
+        if next == end + 1 && excerpt.text[end..next] != *line_end {
+            let error = Error::unsupported("a line end other than `lineSep` inside a line");
+            return Err(excerpt.fault(end, error));
+        }
+        at = next;
+    }
+    Ok(())
 }
 
 /// The whole lines from `start` that the excerpt owns, and where they end.

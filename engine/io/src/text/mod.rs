@@ -2,6 +2,7 @@
 
 mod compression;
 mod cuts;
+pub mod features;
 mod file;
 mod lines;
 mod numbers;
@@ -20,7 +21,7 @@ pub(crate) use file::{
 };
 pub(crate) use lines::{LinesTable, LinesWriter};
 pub(crate) use numbers::{quick_date, quick_decimal, quick_double, quick_integer};
-pub(crate) use shape::Shape;
+pub use shape::Shape;
 pub(crate) use values::ValueFormat;
 
 use crate::options::{OptionReader, invalid};

@@ -3,32 +3,18 @@
 use tributary_plan::text::{parse_double, parse_integer, trim_blanks};
 use tributary_plan::{DataType, MAX_DECIMAL_PRECISION};
 
+use super::features::{
+    AMOUNT_PLACES, BARE_EXPONENT, BOOLEAN, COMMA_NUMBER, DATE, DECIMAL_COMMA, DOUBLE_DIGITS,
+    EXACT_DIGITS, EXPONENT, KINDS, LAST_DIGIT_CHANGES, NUMBER, PAST_BIGINT, PAST_DOUBLE, PAST_INT,
+    POINT, TELEPHONE_DIGITS, TEXT, TIMESTAMP,
+};
 use super::numbers::{is_short_integer, quick_outline};
 use super::{ValueFormat, quick_date};
 use crate::simd::Lane;
 
-const BOOLEAN: u16 = 1;
-const NUMBER: u16 = 1 << 1;
-const DATE: u16 = 1 << 2;
-const TIMESTAMP: u16 = 1 << 3;
-const TEXT: u16 = 1 << 4;
-const KINDS: u16 = (1 << 5) - 1;
-
-// What some number has.
-const PAST_INT: u16 = 1 << 5;
-const PAST_BIGINT: u16 = 1 << 6;
-const POINT: u16 = 1 << 7;
-const EXPONENT: u16 = 1 << 8;
-/// More digits than a double keeps.
-const PAST_DOUBLE: u16 = 1 << 9;
-
-/// Programs print a double with up to this many digits.
-const DOUBLE_DIGITS: usize = 17;
-/// A plus before this many digits is taken for part of a telephone number.
-const TELEPHONE_DIGITS: usize = 8;
-
+/// A summary of the values that a column has had so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Shape {
+pub struct Shape {
     seen: u16,
     /// The most digits that a number has had before its point, and after it.
     whole: u32,
@@ -36,26 +22,46 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
+    /// From the [`super::features`] that some value had, and the most digits before and after a point.
+    pub fn new(seen: u16, whole: u32, places: u32) -> Self {
+        Self {
+            seen,
+            whole,
+            places,
+        }
+    }
+
+    /// The type that holds all the values.
+    pub fn data_type(&self) -> DataType {
+        match self.seen & KINDS {
+            BOOLEAN => DataType::Boolean,
+            NUMBER => self.number_type(),
+            DATE => DataType::Date,
+            kinds if kinds | DATE == DATE | TIMESTAMP => DataType::Timestamp,
+            _ => DataType::String,
+        }
+    }
+
     /// No further value can change the type.
-    pub fn is_text(&self) -> bool {
+    pub(crate) fn is_text(&self) -> bool {
         self.seen & TEXT != 0
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.seen == 0
     }
 
-    pub fn observe_text(&mut self) {
+    pub(crate) fn observe_text(&mut self) {
         self.seen |= TEXT;
     }
 
-    pub fn observe_boolean(&mut self) {
+    pub(crate) fn observe_boolean(&mut self) {
         self.seen |= BOOLEAN;
     }
 
     /// Observes the first `len` bytes of padded text if they are a short, plain number.
     #[inline(always)]
-    pub fn observe_short_number(&mut self, text: &[u8], len: usize) -> bool {
+    pub(crate) fn observe_short_number(&mut self, text: &[u8], len: usize) -> bool {
         if len > 15 {
             return false;
         }
@@ -80,7 +86,7 @@ impl Shape {
     /// Passes over fields of padded text, given by start and length, while they would change
     /// nothing. Gives the first one that might.
     #[inline(always)]
-    pub fn skip_known(
+    pub(crate) fn skip_known(
         &self,
         text: &[u8],
         fields: &mut impl Iterator<Item = (usize, usize)>,
@@ -118,7 +124,7 @@ impl Shape {
     /// Observes the first `len` bytes of padded text if they are of the kind seen so far, and in its
     /// usual spelling.
     #[inline(always)]
-    pub fn observe_usual(&mut self, text: &[u8], len: usize) -> bool {
+    pub(crate) fn observe_usual(&mut self, text: &[u8], len: usize) -> bool {
         match self.seen & KINDS {
             NUMBER => self.observe_short_number(text, len),
             DATE => quick_date(text, len).is_some(),
@@ -126,7 +132,7 @@ impl Shape {
         }
     }
 
-    pub fn observe(&mut self, text: &[u8], format: &ValueFormat) {
+    pub(crate) fn observe(&mut self, text: &[u8], format: &ValueFormat) {
         let word = trim_blanks(text);
         if word.eq_ignore_ascii_case(b"true") || word.eq_ignore_ascii_case(b"false") {
             self.seen |= BOOLEAN;
@@ -138,18 +144,40 @@ impl Shape {
             self.seen |= NUMBER | EXPONENT;
         } else {
             match format.plain_number(word) {
+                Some(number) if has_bare_exponent(&number) => self.observe_bare_exponent(&number),
                 Some(number) => self.observe_number(&number),
                 None => self.seen |= TEXT,
             }
         }
     }
 
-    pub fn observe_timestamp(&mut self) {
+    fn observe_bare_exponent(&mut self, text: &[u8]) {
+        let had_exponent = self.seen & EXPONENT;
+        self.observe_number(text);
+        self.seen = self.seen & !EXPONENT | had_exponent | BARE_EXPONENT;
+    }
+
+    /// Whether the values are numbers, some of them with a comma.
+    pub(crate) fn has_comma_numbers(&self) -> bool {
+        self.seen & KINDS & !NUMBER == COMMA_NUMBER
+    }
+
+    /// As [`Shape::has_comma_numbers`], where some comma can only be a decimal one.
+    pub(crate) fn has_decimal_commas(&self) -> bool {
+        self.has_comma_numbers() && self.seen & DECIMAL_COMMA != 0
+    }
+
+    /// Whether the numbers have no more digits than `123.456`, whose point may mark thousands.
+    pub(crate) fn may_have_grouping_points(&self) -> bool {
+        self.data_type() == DataType::Double && self.whole <= 3 && self.places == 3
+    }
+
+    pub(crate) fn observe_timestamp(&mut self) {
         self.seen |= TIMESTAMP;
     }
 
     /// Observes text if it is no number, or if a number would lose part of it.
-    pub fn observe_number(&mut self, text: &[u8]) {
+    pub(crate) fn observe_number(&mut self, text: &[u8]) {
         let unsigned = text
             .strip_prefix(b"-")
             .or(text.strip_prefix(b"+"))
@@ -160,8 +188,11 @@ impl Shape {
             .map_or((&[][..], rest), split_digits);
         let is_number = match exponent {
             [] => whole.len() + fraction.len() > 0,
-            [b'e' | b'E', .., b'0'..=b'9'] => parse_double(text).is_some_and(f64::is_finite),
-            _ => false,
+            [b'e' | b'E', .., b'0'..=b'9'] => {
+                let is_zero = || whole.iter().chain(fraction).all(|&digit| digit == b'0');
+                parse_double(text).is_some_and(|it| it.is_finite() && (it != 0.0 || is_zero()))
+            }
+            _ => return self.observe_other(unsigned),
         };
         let is_code = whole.len() > 1 && whole[0] == b'0'
             || rest.is_empty() && text.starts_with(b"+") && whole.len() >= TELEPHONE_DIGITS;
@@ -185,46 +216,104 @@ impl Shape {
             let is_zero = |digit: &&u8| **digit == b'0';
             let from_first = digits().skip_while(is_zero).count();
             let trailing_zeros = fraction.iter().rev().take_while(is_zero).count();
-            match from_first.saturating_sub(trailing_zeros) > DOUBLE_DIGITS {
-                true => POINT | PAST_DOUBLE,
-                false => POINT,
+            let places = fraction.len() - trailing_zeros;
+            let change = match places <= AMOUNT_PLACES {
+                true => PAST_DOUBLE,
+                false => LAST_DIGIT_CHANGES,
+            };
+            // Printing a double takes time, so it is not done where it cannot change the type.
+            let is_settled = self.seen & change != 0
+                || change == LAST_DIGIT_CHANGES && self.seen & EXPONENT != 0;
+            match from_first.saturating_sub(trailing_zeros) {
+                ..=EXACT_DIGITS => POINT,
+                ..=DOUBLE_DIGITS if is_settled || double_gives_back(unsigned) => POINT,
+                ..=DOUBLE_DIGITS => POINT | change,
+                _ => POINT | PAST_DOUBLE,
             }
         };
     }
 
-    pub fn merge(&mut self, other: Self) {
+    /// Observes a value, without its sign, that is no number as Java spells them.
+    fn observe_other(&mut self, text: &[u8]) {
+        let is_whole_part = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+        let (whole, rest) = text.split_at(text.iter().take_while(|it| is_whole_part(it)).count());
+        self.seen |= match rest.strip_prefix(b",").map(split_digits) {
+            _ if whole.is_empty() => TEXT,
+            Some(([_, _, _], [])) if whole.len() <= 3 && whole[0] != b'0' => COMMA_NUMBER,
+            Some(([_, ..], [])) => COMMA_NUMBER | DECIMAL_COMMA,
+            _ => TEXT,
+        };
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
         self.seen |= other.seen;
         self.whole = self.whole.max(other.whole);
         self.places = self.places.max(other.places);
     }
 
-    pub fn data_type(&self) -> DataType {
-        match self.seen & KINDS {
-            BOOLEAN => DataType::Boolean,
-            NUMBER => self.number_type(),
-            DATE => DataType::Date,
-            kinds if kinds | DATE == DATE | TIMESTAMP => DataType::Timestamp,
-            _ => DataType::String,
-        }
+    /// The decimal that holds all the values, if they are numbers and one does.
+    pub(crate) fn decimal_type(&self) -> Option<DataType> {
+        let precision = self.whole.saturating_add(self.places);
+        let fits = self.seen & (KINDS | EXPONENT | BARE_EXPONENT) == NUMBER
+            && precision <= MAX_DECIMAL_PRECISION.into();
+        fits.then(|| DataType::decimal(precision as u8, self.places as u8))
     }
 
     fn number_type(&self) -> DataType {
         let has = |features: u16| self.seen & features != 0;
-        let precision = self.whole.saturating_add(self.places);
-        if !has(POINT | EXPONENT | PAST_BIGINT) {
-            if has(PAST_INT) {
-                DataType::BigInt
-            } else {
-                DataType::Int
-            }
-        } else if !has(PAST_DOUBLE) {
-            DataType::Double
-        } else if !has(EXPONENT) && precision <= MAX_DECIMAL_PRECISION.into() {
-            DataType::decimal(precision as u8, self.places as u8)
-        } else {
+        let (whole, places) = (self.whole as usize, self.places as usize);
+        let is_long_amount = places <= AMOUNT_PLACES && whole + places > EXACT_DIGITS;
+        let needs_decimal = has(PAST_DOUBLE)
+            || !has(EXPONENT | BARE_EXPONENT) && (has(LAST_DIGIT_CHANGES) || is_long_amount);
+        if has(BARE_EXPONENT) && !has(POINT | EXPONENT) {
             DataType::String
+        } else if !has(POINT | EXPONENT | PAST_BIGINT | PAST_INT) {
+            DataType::Int
+        } else if !has(POINT | EXPONENT | PAST_BIGINT) {
+            DataType::BigInt
+        } else if needs_decimal {
+            self.decimal_type().unwrap_or(DataType::String)
+        } else {
+            DataType::Double
         }
     }
+}
+
+fn has_bare_exponent(text: &[u8]) -> bool {
+    // The end of a number rules out most of them, without a look at all its digits.
+    let digits = text
+        .iter()
+        .rev()
+        .take(5)
+        .take_while(|it| it.is_ascii_digit())
+        .count();
+    match &text[..text.len() - digits] {
+        [mantissa @ .., b'e' | b'E'] => mantissa.iter().all(u8::is_ascii_digit),
+        _ => false,
+    }
+}
+
+/// Whether the double that is nearest to an unsigned number is printed with the same digits.
+fn double_gives_back(text: &[u8]) -> bool {
+    fn significant_digits(text: &[u8]) -> u64 {
+        let mantissa = text.iter().take_while(|&&byte| byte != b'e');
+        let (mut number, mut zeros) = (0u64, 0);
+        for &byte in mantissa {
+            match byte {
+                b'0' => zeros += usize::from(number > 0),
+                b'1'..=b'9' => {
+                    let shifted = (0..=zeros).fold(number, |it, _| it.wrapping_mul(10));
+                    (number, zeros) = (shifted.wrapping_add((byte - b'0').into()), 0);
+                }
+                _ => {}
+            }
+        }
+        number
+    }
+    parse_double(text).is_some_and(|double| {
+        let mut buffer = ryu::Buffer::new();
+        significant_digits(buffer.format(double).as_bytes()) == significant_digits(text)
+    })
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
@@ -245,6 +334,18 @@ mod tests {
             ("1 2147483648", "bigint"),
             ("1 12345678901", "bigint"),
             ("1 0.5 1e3 NaN 0.30000000000000004", "double"),
+            ("0.5 90071992547409.93", "decimal(16,2)"),
+            ("999999999999999.99", "decimal(17,2)"),
+            ("12345678901234.5 0.25", "decimal(16,2)"),
+            ("NaN 90071992547409.93", "string"),
+            ("0.5 1234567.1000000001", "decimal(17,10)"),
+            ("0.9999999999999999 1234.5678901234567", "double"),
+            ("1e-05 0.10000000000000001 1234567890123.4568", "double"),
+            ("10234 12E45", "string"),
+            ("1e5", "string"),
+            ("1 1e-05 1e+16", "double"),
+            ("0.5 1e-400", "string"),
+            ("1 9,99", "string"),
             ("1 00420", "string"),
             ("1 +4712345678", "string"),
             ("1 1.2.3", "string"),

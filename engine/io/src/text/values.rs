@@ -190,8 +190,8 @@ impl ValueFormat {
                     .map(Value::Integer)
             }
             DataType::TimestampNtz => match &self.timestamp_ntz {
-                Some(pattern) => pattern.parse_timestamp_ntz(text),
-                None if is_serial_number(text) => None,
+                Some(pattern) => parse_without_zone(pattern, text),
+                None if is_serial_number(text) || has_zone(text) => None,
                 None => text::parse_timestamp_ntz(text),
             }
             .map(Value::Integer),
@@ -216,6 +216,10 @@ impl ValueFormat {
             }
             DataType::Date => "if dates are spelled another way, set `dateFormat`; ",
             DataType::Timestamp => "if it is spelled another way, set `timestampFormat`; ",
+            DataType::TimestampNtz if has_zone(text) => {
+                "a time with a zone or an offset is a TIMESTAMP; \
+                 if it is spelled another way, set `timestampNTZFormat`; "
+            }
             DataType::TimestampNtz => "if it is spelled another way, set `timestampNTZFormat`; ",
             _ if data_type.is_numeric() && text.contains(&b',') => {
                 "for a decimal comma or grouped thousands, set `locale`, such as de-DE or en-US; "
@@ -263,6 +267,23 @@ impl ValueFormat {
 
 fn starts_with_date(text: &[u8]) -> bool {
     matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..])
+}
+
+/// Whether anything follows the time in an ISO timestamp.
+fn has_zone(text: &[u8]) -> bool {
+    let mut from_time = text
+        .trim_ascii()
+        .iter()
+        .skip_while(|it| !matches!(it, b' ' | b'T'));
+    from_time.next();
+    from_time.any(|byte| !matches!(byte, b'0'..=b'9' | b':' | b'.'))
+}
+
+/// A time that names its own zone is the same instant in any default zone, and is refused.
+fn parse_without_zone(pattern: &DatetimePattern, text: &[u8]) -> Option<i64> {
+    let in_utc = pattern.parse_timestamp(text, &TimeZone::UTC)?;
+    let elsewhere = pattern.parse_timestamp(text, &TimeZone::fixed(jiff::tz::offset(1)))?;
+    (in_utc != elsewhere).then_some(in_utc)
 }
 
 /// Such as a spreadsheet's 46037 for a day in 2026, or 260115, which a cast would take for a year.

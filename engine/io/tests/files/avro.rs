@@ -136,3 +136,34 @@ fn a_readers_schema_gives_defaults_and_new_names() {
         "id int, point struct<east:int>\n1|{2}\n3|NULL"
     );
 }
+
+#[test]
+fn a_column_of_a_type_that_we_lack_can_be_left_out() {
+    let schema = r#"{"type": "record", "name": "Row", "fields": [
+        {"name": "next", "type": ["null", "Row"]},
+        {"name": "s", "type": {"type": "record", "name": "S", "fields": [
+            {"name": "rate", "type": {"type": "bytes", "logicalType": "decimal", "precision": 77}},
+            {"name": "n", "type": "int"}]}},
+        {"name": "id", "type": "int"}]}"#;
+    let length = [(schema.len() << 1) as u8 | 0x80, (schema.len() >> 6) as u8];
+    // One row, which has another in `next`.
+    let block = b"\x02\x14\x02\x00\x02\x07\x04\x06\x02\x07\x08\x0a";
+    let file: [&[u8]; 7] = [
+        b"Obj\x01\x02\x16avro.schema",
+        &length,
+        schema.as_bytes(),
+        &[0],
+        &[9; 16],
+        block,
+        &[9; 16],
+    ];
+    let folder = Folder::new();
+    folder.put("t.avro", file.concat());
+    let read = |declared| folder.show(folder.open("avro", "t.avro", &[], declared));
+    assert_eq!(
+        read("id INT, s STRUCT<n: INT>"),
+        "id int, s struct<n:int>\n5|{4}"
+    );
+    assert_says(&read(""), &["t.avro", "`next`", "recursive"]);
+    assert_says(&read("s STRUCT<rate: BINARY>"), &["`s`", "77 digits"]);
+}

@@ -149,7 +149,7 @@ fn a_spelling_that_is_in_doubt_stays_text() {
             "a;b\n1,5;192.168.100.200\n",
             "a string, b string\n1,5|192.168.100.200",
         ),
-        ("a;b\n1,5;2.125\n", "a string, b double\n1,5|2.125"),
+        ("a;b\n1,5;2.25\n", "a string, b double\n1,5|2.25"),
         ("a\tb\n3,4\t1\n", "a string, b int\n3,4|1"),
     ] {
         assert_eq!(table(content), read);
@@ -255,5 +255,251 @@ fn an_unknown_option_gets_the_nearest_name() {
     assert_says(
         &view("1\n", &[("delimeter", ";")], ""),
         &["`delimeter`", "`delimiter`"],
+    );
+}
+
+const HEADER: (&str, &str) = ("header", "true");
+const INFERRED: (&str, &str) = ("inferSchema", "true");
+
+#[test]
+fn a_header_that_drifted_swaps_no_values() {
+    let schema = "id INT, amount INT, qty INT";
+    for header in ["id,qty,amount_eur", "id, Qty, Amount", "key,QTY,amount"] {
+        let content = format!("{header}\n2,3,500\n");
+        assert_says(
+            &view(&content, &[HEADER], schema),
+            &["t.csv", "as column 2"],
+        );
+        let by_position = view(&content, &[HEADER, ("enforceSchema", "true")], schema);
+        assert_says(&by_position, &["\n2|3|500"]);
+    }
+    assert_says(
+        &view("id,eur,qty\n2,500,3\n", &[HEADER], schema),
+        &["\n2|500|3"],
+    );
+
+    let folder = Folder::new();
+    folder
+        .put("t/1.csv", "x,y\n1,2\n")
+        .put("t/2.csv", "y,x\n2,1\n");
+    let read = folder.show(folder.open("csv", "t", &[HEADER], "a INT, b INT"));
+    assert_says(&read, &["2.csv", "`x`"]);
+}
+
+#[test]
+fn a_line_of_totals_is_an_error_until_it_is_skipped_or_kept() {
+    let rows = "shop,amount\nOslo,10\nLima,20\nRiga,30\n";
+    for (footer, lines) in [
+        ("Total,60\n", "1"),
+        ("\nsumme,60\r\n\r\n", "1"),
+        ("Grand Total,59", "1"),
+        ("TOTAL,7", "1"),
+        ("Total sales,60\n", "1"),
+        (",60\n", "1"),
+        ("Total,60\n\nAverage,20\n", "2"),
+    ] {
+        let content = format!("{rows}{footer}");
+        let advice = format!("`skipFooter` to {lines}");
+        assert_says(&table(&content), &["t.csv, line", &advice]);
+        assert_says(
+            &view(&content, &[HEADER], "shop STRING, amount INT"),
+            &[&advice],
+        );
+        assert_eq!(
+            view(&content, &[HEADER, INFERRED, ("skipFooter", lines)], ""),
+            "shop string, amount int\nOslo|10\nLima|20\nRiga|30"
+        );
+        let kept = view(&content, &[HEADER, ("skipFooter", "0")], "");
+        assert_eq!(kept.lines().count(), 4 + lines.parse::<usize>().unwrap());
+    }
+    for content in [
+        "day;sum\n2024-01-01;1.000,50\n2024-01-02;2,25\nGesamt;1.002,75\n",
+        "id,shop,n\n1,a,5\n2,b,7\nTotal,,3\n",
+        "a,b,c\n1,2,3\n4,5,6\n2 rows\n",
+    ] {
+        assert_says(&table(content), &["`skipFooter`"]);
+    }
+}
+
+#[test]
+fn a_footer_is_found_and_skipped_in_a_long_or_compressed_file() {
+    let content = format!("shop,n\n{}Total,100000\n", "Oslo,1\n".repeat(100_000));
+    let folder = Folder::new();
+    folder.put("t.csv", &content);
+    folder.put(
+        "t.csv.zst",
+        zstd::encode_all(content.as_bytes(), 1).unwrap(),
+    );
+    for name in ["t.csv", "t.csv.zst"] {
+        assert_says(
+            &folder.show(folder.table(name)),
+            &["line 100002", "`skipFooter`"],
+        );
+        for (lines, rows) in [("1", 100_000), ("9001", 91_000), ("100001", 0)] {
+            let source = folder.open("csv", name, &[HEADER, ("skipFooter", lines)], "");
+            assert_eq!(folder.rows(&*source.unwrap()).unwrap().len(), rows);
+        }
+    }
+}
+
+#[test]
+fn a_line_of_units_is_an_error_until_it_is_skipped_or_kept() {
+    for units in [
+        ",kg,EUR",
+        "text,[kg],",
+        ",-,-",
+        "first,weight,price",
+        "-,%,€",
+    ] {
+        let content = format!("name,a,b\n{units}\nx,1,2\ny,3,4\n");
+        assert_says(
+            &table(&content),
+            &["t.csv, line 2", "`skipRowsAfterHeader`"],
+        );
+        assert_says(&view(&content, &[HEADER], ""), &["`skipRowsAfterHeader`"]);
+        let read = |rows| {
+            view(
+                &content,
+                &[HEADER, INFERRED, ("skipRowsAfterHeader", rows)],
+                "",
+            )
+        };
+        assert_eq!(read("1"), "name string, a int, b int\nx|1|2\ny|3|4");
+        assert_eq!(read("0").lines().count(), 4);
+    }
+}
+
+#[test]
+fn ordinary_rows_are_taken_for_neither_totals_nor_units() {
+    for content in [
+        "company,sales\nShell,10\nBP,20\nTotal,35\n",
+        "id,company,sales\n1,Shell,10\n2,BP,20\n3,Total,35\n",
+        "film,gross\nAlien,10\nBrazil,20\nTotal Recall,31\n",
+        "sex,n\nmale,1\ntotal,1\nfemale,2\ntotal,4\n",
+        "name,n\na,1\nb,2\nc,3\n",
+        "name,n\na,1\nb,2\n,3\n",
+        "name,age,height\nAl,n/a,unknown\nBo,30,180\nCy,40,170\n",
+        "name,room\nAl,hall\nBo,12\nCy,14\n",
+        "item,size\nshirt,M\nshoe,42\nboot,43\n",
+        "name,a,b\nAl,absent,absent\nBo,1,2\nCy,3,4\n",
+        "country,2023,2024\nNO,1,2\nSE,3,4\n",
+    ] {
+        assert_eq!(
+            table(content).lines().count(),
+            content.lines().count(),
+            "{content}"
+        );
+        assert!(!table(content).contains("t.csv"), "{content}");
+    }
+    let folder = Folder::new();
+    folder.put("part-0.csv", "shop,n\na,1\nb,2\nTotal,3\n");
+    assert_says(&folder.show(folder.table("part-0.csv")), &["\nTotal|3"]);
+}
+
+#[test]
+fn a_table_loses_no_first_row_to_its_header() {
+    assert_says(&table("Oslo,10\nLima,20\n"), &["t.csv", "`header`"]);
+}
+
+#[test]
+fn a_point_beside_decimal_commas_is_no_decimal_point() {
+    let content = "units;price\n1.234;9,99\n950;2,25\n";
+    assert_eq!(
+        table(content),
+        "units int, price double\n1234|9.99\n950|2.25"
+    );
+    assert_eq!(
+        view(content, &[HEADER, INFERRED, ("sep", ";")], ""),
+        "units string, price string\n1.234|9,99\n950|2,25"
+    );
+    for (content, types) in [
+        ("a,b\n1.234,\"9,99\"\n", "a string, b string\n"),
+        ("a;b\n1.234;1,234\n", "a string, b string\n"),
+        ("a;b\n1.234;x\n950;y\n", "a string, b string\n"),
+        ("a;b\n1.234;0.5\n950;1\n", "a double, b double\n"),
+        ("a,b\n1.234,\"1,234\"\n", "a double, b string\n"),
+    ] {
+        assert_says(&table(content), &[types]);
+    }
+    let folder = Folder::new();
+    folder.put(
+        "t.csv",
+        format!("a;b\n{}1.234;9,99\n", "1.234;5\n".repeat(20_000)),
+    );
+    assert_says(
+        &folder.show(folder.table("t.csv")),
+        &["a string, b string\n"],
+    );
+}
+
+#[test]
+fn inference_keeps_long_amounts_and_codes() {
+    assert_eq!(
+        table("total,code\n90071992547409.93,10234\n999999999999999.99,12E45\n"),
+        "total decimal(17,2), code string\n90071992547409.93|10234\n999999999999999.99|12E45"
+    );
+}
+
+#[test]
+fn doubled_backslashes_are_undone_where_the_file_tells() {
+    let doubled = r#"1,"c:\\a, b""#;
+    let read =
+        |other: &str, options| view(format!("{doubled}\n{other}\n"), options, "n INT, s STRING");
+    assert_says(&read(r#"2,"5\" nail""#, &[]), &[r"1|c:\a, b", "2|5\" nail"]);
+    for other in [r#"2,"5"" nail""#, r#"2,"d:\e""#] {
+        assert_says(&read(other, &[]), &[r"1|c:\\a, b"]);
+    }
+    assert_says(&read(r"2,d:\e", &[]), &["t.csv, line 1", "`escape`"]);
+    assert_says(&read("", &[("escape", "\\")]), &[r"1|c:\a, b"]);
+    assert_says(&read("", &[("escape", "\"")]), &[r"1|c:\\a, b"]);
+    assert_says(&view(r"\\server\share", &[], ""), &[r"\\server\share"]);
+}
+
+#[test]
+fn a_separator_may_end_only_the_header_or_only_the_rows() {
+    for content in ["tool,n\nsaw,1,\nawl,2,\n", "tool;n;\nsaw;1\nawl;2\n"] {
+        assert_eq!(table(content), "tool string, n int\nsaw|1\nawl|2");
+    }
+    assert_eq!(
+        view("1|a|\n2||\n", &[("sep", "|")], "n INT, s STRING"),
+        "n int, s string\n1|a\n2|NULL"
+    );
+    for content in [
+        "tool,n\nsaw,1,\nawl,2,\naxe,3,4\n",
+        "tool,n\nsaw,1\nawl,2\naxe, big,\n",
+    ] {
+        assert_says(&table(content), &["line 4", "3 fields, not 2"]);
+    }
+}
+
+#[test]
+fn the_values_of_one_column_may_hold_other_separators() {
+    for values in ["Drama|Crime\nComedy|Family", "a;b\nc;d\ne", "1|2\n3|4"] {
+        assert_eq!(
+            table(format!("genres\n{values}\n")),
+            format!("genres string\n{values}")
+        );
+    }
+    assert_says(&table("Rain\nstation|mm\nHill|80\n"), &["skipRows"]);
+}
+
+#[test]
+fn a_time_without_a_zone_drops_no_offset() {
+    let schema = "t TIMESTAMP_NTZ";
+    for time in [
+        "2024-01-01T10:00:00+02:00",
+        "2024-01-01 10:00:00Z",
+        "2024-01-01 10:00:00 UTC",
+    ] {
+        assert_says(&view(time, &[], schema), &["line 1", "an offset"]);
+    }
+    let pattern = [("timestampNTZFormat", "yyyy-MM-dd HH:mm[XXX]")];
+    assert_says(
+        &view("2024-01-01 10:00+01:00", &pattern, schema),
+        &["line 1"],
+    );
+    assert_says(
+        &view("2024-01-01 10:00", &pattern, schema),
+        &["\n2024-01-01 10:00:00"],
     );
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{Value, parse_schema};
+use tributary_plan::{SaveMode, Value, parse_schema};
 
 use crate::support::*;
 
@@ -72,7 +72,7 @@ fn partitions_are_typed_columns_and_are_pruned() {
     );
 
     let source = folder
-        .put("t/month=1/shop=a/a.txt", b"\xff")
+        .put("t/month=01/shop=a/a.txt", b"\xff")
         .table("t")
         .unwrap();
     let filter = Arc::new(AtLeast::new(source.schema(), 1, Value::Integer(3)));
@@ -132,4 +132,126 @@ fn a_narrowed_source_leaves_out_fields() {
             &["\n{1}|[{2}]\nNULL|[null]"],
         );
     }
+}
+
+#[test]
+fn partition_values_read_back_as_they_were_written() {
+    for (name, values, data_type) in [
+        ("k", "007 7", "string"),
+        ("k", "00420", "string"),
+        ("state", "02 11", "string"),
+        ("month", "02 2", "string"),
+        ("k", "1 1e5", "string"),
+        ("k", "1.1 1.10", "string"),
+        ("k", "1 1.5", "string"),
+        ("k", "+47", "string"),
+        ("k", "-0 0", "string"),
+        ("k", "2024-01-05T08:00:00Z", "string"),
+        ("k", "2024-01-05 2024-1-5", "string"),
+        ("k", "-3 20240105", "int"),
+        ("k", "0.25 1.0E10", "double"),
+        ("k", "1.10 2.25", "decimal(3,2)"),
+        ("k", "89470000123456789012", "decimal(20,0)"),
+        ("k", "2024-01-05", "date"),
+    ] {
+        let (folder, mut expected) = (Folder::new(), format!("value string, {name} {data_type}"));
+        for value in values.split(' ') {
+            folder.put(&format!("t/{name}={value}/a.txt"), "x");
+            expected += &format!("\nx|{value}");
+        }
+        assert_eq!(folder.show(folder.table("t")), expected);
+    }
+}
+
+/// A batch of the log of a Spark stream, which wrote to a folder that has since been moved.
+fn batch_of_log(entries: &[(&str, &str)]) -> String {
+    let line = |(action, path): &(&str, &str)| {
+        format!("\n{{\"path\":\"hdfs://old:8020/day=1/{path}\",\"action\":\"{action}\"}}")
+    };
+    format!("v1{}", String::from_iter(entries.iter().map(line)))
+}
+
+#[test]
+fn only_the_files_that_sparks_stream_committed_are_read() {
+    let folder = Folder::new();
+    for name in [
+        "k=a b/0",
+        "k=a b/1",
+        "k=a b/orphan",
+        "k=c/0",
+        "k=c/2",
+        "k=c/expired",
+    ] {
+        folder.put(&format!("all/t/{name}.txt"), name);
+    }
+    let log = |name: &str, entries: &[(&str, &str)]| {
+        folder.put(
+            &format!("all/t/_spark_metadata/{name}"),
+            batch_of_log(entries),
+        );
+    };
+    log("0", &[("add", "k=c/expired.txt")]);
+    log(
+        "9.compact",
+        &[("add", "k=a%20b/0.txt"), ("add", "k=a%20b/1.txt")],
+    );
+    log("10", &[("add", "k=c/2.txt"), ("delete", "k=a%20b/1.txt")]);
+    log(".11.unfinished.tmp", &[("add", "k=c/0.txt")]);
+    let read = |path| folder.show(folder.table(path));
+    for path in ["all/t", "all"] {
+        assert_eq!(read(path), "value string, k string\nk=a b/0|a b\nk=c/2|c");
+    }
+    for path in ["all/t/*", "all/t/*/*.txt"] {
+        assert_eq!(read(path), "value string\nk=a b/0\nk=c/2");
+    }
+    assert_eq!(read("all/t/k=c"), "value string\nk=c/2");
+
+    log("12", &[]);
+    assert_says(&read("all/t"), &["_spark_metadata", "batch 11 is missing"]);
+    log("11", &[("add", "k=c/lost.txt")]);
+    assert_says(&read("all/t"), &["lost.txt", "committed"]);
+}
+
+#[test]
+fn the_output_of_sparks_stream_takes_no_files_until_it_is_overwritten() {
+    let (folder, schema) = (Folder::new(), parse_schema("value STRING").unwrap());
+    folder
+        .put("t/0.txt", "old")
+        .put("t/_spark_metadata/0", batch_of_log(&[("add", "0.txt")]));
+    let save = |name, mode| {
+        let mut request = folder.request("text", name, &[]);
+        request.mode = mode;
+        write(
+            request,
+            &schema,
+            &[vec![batch(&schema, &[vec!["new".into()]])]],
+        )
+    };
+    for (name, mode) in [("t", SaveMode::Append), ("t/k=1", SaveMode::Overwrite)] {
+        assert_says(
+            &save(name, mode).unwrap_err().to_string(),
+            &["_spark_metadata", "convert"],
+        );
+    }
+    save("t", SaveMode::Overwrite).unwrap();
+    save("t", SaveMode::Append).unwrap();
+    assert_eq!(folder.show(folder.table("t")), "value string\nnew\nnew");
+}
+
+#[test]
+fn a_transactional_table_of_hive_is_refused() {
+    let folder = Folder::new();
+    folder
+        .put("t/base_0000002/a.txt", "new")
+        .put("t/delta_0000001_0000001_0000/a.txt", "old");
+    assert_says(&folder.show(folder.table("t")), &["ACID"]);
+}
+
+#[test]
+fn a_line_end_other_than_the_stated_one_makes_no_row() {
+    let folder = Folder::new();
+    folder.put("t.txt", "a\r\nb\nc\r\n");
+    let read = |end| folder.show(folder.open("text", "t.txt", &[("lineSep", end)], ""));
+    assert_says(&read("\r\n"), &["line 2", "`lineSep`"]);
+    assert_eq!(read("\n"), "value string\na\nb\nc");
 }

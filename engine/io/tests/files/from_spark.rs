@@ -1,8 +1,10 @@
 //! Files that Spark wrote, beside the JSON that it wrote of the same rows. See `data/README.md`.
 
+use tributary_plan::text::parse_time_zone;
+
 use crate::support::*;
 
-fn data(name: &str) -> Vec<u8> {
+pub fn data(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
@@ -51,4 +53,62 @@ fn a_damaged_byte_of_orc_is_never_a_panic() {
         }
     }
     assert!(errors > 20);
+}
+
+#[test]
+fn orc_timestamps_do_not_move_with_the_session() {
+    let mut folder = Folder::new();
+    folder.put("t.orc", data("los_angeles.orc"));
+    for zone in ["UTC", "Europe/Berlin", "America/Los_Angeles"] {
+        folder.settings.time_zone = parse_time_zone(zone).unwrap();
+        let row = &folder.rows(&*folder.table("t.orc").unwrap()).unwrap()[0];
+        let seconds = Vec::from_iter(row.iter().map(|it| it.as_integer().unwrap() / 1_000_000));
+        assert_eq!(seconds, [1_719_810_000, 1_719_835_200]);
+    }
+}
+
+#[test]
+fn orc_char_loses_its_padding_and_varchar_keeps_its_spaces() {
+    let folder = Folder::new();
+    folder.put("t.orc", data("char.orc"));
+    assert_eq!(
+        folder.show(folder.open("orc", "t.orc", &[], "c STRING, v STRING")),
+        "c string, v string\nab|ab \nabcde|abcde\n a| a \n| "
+    );
+}
+
+#[test]
+fn orc_needs_no_magic_word_at_its_end() {
+    let (folder, whole) = (Folder::new(), data("rows_0.11.orc"));
+    let (postscript_len, rest) = whole.split_last().unwrap();
+    let early = [
+        rest.strip_suffix(b"\x82\xf4\x03\x03ORC").unwrap(),
+        &[postscript_len - 7],
+    ]
+    .concat();
+    folder.put("early.orc", early).put("t.orc", &whole);
+    assert_eq!(
+        folder.show(folder.table("early.orc")),
+        folder.show(folder.table("t.orc"))
+    );
+}
+
+#[test]
+fn orc_that_we_cannot_read_is_refused_by_name() {
+    let folder = Folder::new();
+    folder
+        .put("union.orc", data("union.orc"))
+        .put("acid.orc", data("acid.orc"));
+    assert_says(
+        &folder.show(folder.table("acid.orc")),
+        &["acid.orc", "ACID"],
+    );
+    assert_says(
+        &folder.show(folder.table("union.orc")),
+        &["`either`", "union type"],
+    );
+    assert_eq!(
+        folder.show(folder.open("orc", "union.orc", &[], "id BIGINT")),
+        "id bigint\n1\n2"
+    );
 }

@@ -108,3 +108,24 @@ fn a_key_in_another_letter_case_does_not_replace_the_right_one() {
     let content = r#"{"id": 1, "ID": 9} {"ID": 9, "id": 2} {"ID": 3}"#;
     assert_eq!(view(content, &[], "id INT"), "id int\n1\n2\n3");
 }
+
+#[test]
+fn long_amounts_keep_their_cents() {
+    assert_eq!(
+        view(
+            r#"{"a": 90071992547409.93, "b": 1e5} {"a": 0.5, "b": 0.30000000000000004}"#,
+            &[],
+            ""
+        ),
+        "a decimal(16,2), b double\n90071992547409.93|100000.0\n0.50|0.30000000000000004"
+    );
+}
+
+#[test]
+fn a_time_without_a_zone_drops_no_offset() {
+    let content = r#"{"t": "2024-01-01T10:00:00+02:00"}"#;
+    assert_says(
+        &view(content, &[], "t TIMESTAMP_NTZ"),
+        &["line 1", "an offset"],
+    );
+}

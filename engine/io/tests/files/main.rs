@@ -2,6 +2,7 @@
 
 mod avro;
 mod csv;
+mod excel;
 mod folders;
 mod from_spark;
 mod json;

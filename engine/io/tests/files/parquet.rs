@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, RecordBatch, TimestampMillisecondArray, UInt32Array};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::basic::Compression;
+use parquet::basic::{ColumnOrder, Compression};
 use parquet::data_type::{Int96, Int96Type};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{WriterProperties, WriterVersion};
@@ -354,5 +354,98 @@ fn files_whose_columns_differ_are_merged() {
     assert_says(
         &folder.show(folder.table("t")),
         &["c.parquet", "`note` is INT here"],
+    );
+}
+
+/// The file that we write of one row, without compression.
+fn written(folder: &Folder, ddl: &str, row: Row) -> Vec<u8> {
+    let schema = parse_schema(ddl).unwrap();
+    let request = folder.request("parquet", "written", &[("compression", "none")]);
+    let facts = write(request, &schema, &[vec![batch(&schema, &[row])]]).unwrap();
+    fs::read(&facts.files[0].path).unwrap()
+}
+
+/// The file with the first `old` in its footer replaced.
+fn with_footer_edit(file: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let (rest, end) = file.split_at(file.len() - 8);
+    let length = u32::from_le_bytes(end[..4].try_into().unwrap()) as usize;
+    let start = rest.len() - length;
+    let at = start + memchr::memmem::find(&rest[start..], old).unwrap();
+    let length = ((length + new.len() - old.len()) as u32).to_le_bytes();
+    [&rest[..at], new, &rest[at + old.len()..], &length, b"PAR1"].concat()
+}
+
+#[test]
+fn floats_are_declared_in_the_order_that_all_readers_know() {
+    let row = vec![Value::Double(1.5), "a".into(), Value::Double(2.5)];
+    let file = bytes::Bytes::from(written(&Folder::new(), "d DOUBLE, s STRING, f FLOAT", row));
+    let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+    let orders = reader.metadata().file_metadata().column_orders().unwrap();
+    assert!(matches!(
+        orders[..],
+        [
+            ColumnOrder::TYPE_DEFINED_ORDER(_),
+            ColumnOrder::TYPE_DEFINED_ORDER(_),
+            ColumnOrder::TYPE_DEFINED_ORDER(_)
+        ]
+    ));
+}
+
+#[test]
+fn a_flipped_bit_in_a_page_is_an_error() {
+    let (folder, number) = (Folder::new(), 0x0102_0304_0506_0708);
+    let nested = Value::List([Value::Integer(number)].into());
+    for (ddl, value) in [
+        ("n BIGINT", Value::Integer(number)),
+        ("n ARRAY<BIGINT>", nested),
+    ] {
+        let mut file = written(&folder, ddl, vec![value]);
+        let at = memchr::memmem::find(&file, &number.to_le_bytes()).unwrap();
+        file[at] ^= 1;
+        let read = folder
+            .put("t.parquet", file)
+            .show(folder.table("t.parquet"));
+        assert_says(&read, &["t.parquet", "checksum"]);
+    }
+}
+
+#[test]
+fn a_footer_may_count_no_rows_or_have_a_field_of_another_type() {
+    let folder = Folder::new();
+    let file = written(
+        &folder,
+        "n ARRAY<INT>",
+        vec![Value::List([Value::Integer(7)].into())],
+    );
+    // The file's count of rows stands before its list of one row group.
+    let uncounted = with_footer_edit(&file, b"\x16\x02\x19\x1c", b"\x16\x00\x19\x1c");
+    // After the column's statistics comes field 15, as a list of one struct.
+    let foreign = with_footer_edit(
+        &file,
+        b"\x07\x00\x00\x00\x11\x11\x00",
+        b"\x07\x00\x00\x00\x11\x11\x00\x39\x1c\x1c\x15\x00\x00\x00",
+    );
+    for edited in [uncounted, foreign] {
+        let read = folder
+            .put("t.parquet", edited)
+            .show(folder.table("t.parquet"));
+        assert_eq!(read, "n array<int>\n[7]");
+    }
+}
+
+#[test]
+fn an_encrypted_column_is_refused_by_name() {
+    let folder = Folder::new();
+    folder.put(
+        "t.parquet",
+        crate::from_spark::data("encrypted_column.parquet"),
+    );
+    assert_says(
+        &folder.show(folder.table("t.parquet")),
+        &["`secret`", "encrypted"],
+    );
+    assert_eq!(
+        folder.show(folder.open("parquet", "t.parquet", &[], "id BIGINT")),
+        "id bigint\n1\n2"
     );
 }

@@ -128,3 +128,22 @@ fn records_longer_than_an_excerpt() {
         );
     }
 }
+
+#[test]
+fn all_zstd_that_we_write_has_a_checksum() {
+    const MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    const HAS_CHECKSUM: u8 = 1 << 2;
+    let (schema, folder) = (parse_schema("s STRING").unwrap(), Folder::new());
+    for format in ["avro", "csv", "json", "parquet", "text"] {
+        let request = folder.request(format, "t", &[("compression", "zstd")]);
+        let facts = write(
+            request,
+            &schema,
+            &[vec![batch(&schema, &[vec!["a".into()]])]],
+        )
+        .unwrap();
+        let file = std::fs::read(&facts.files[0].path).unwrap();
+        let frame = memchr::memmem::rfind(&file, &MAGIC).unwrap();
+        assert_ne!(file[frame + MAGIC.len()] & HAS_CHECKSUM, 0, "{format}");
+    }
+}

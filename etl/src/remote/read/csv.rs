@@ -1,7 +1,8 @@
 //! CSV on Spark. It reads every field as text, in the file's order, and a query on top puts the columns in their
 //! places and converts them: its own reader goes by position, and takes `1,5` for 15.
 
-use tributary::{DataType, Error, Field, Options, Result, ddl};
+use tributary::{DataType, Error, Field, Result, ddl};
+use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
 
 use super::{Files, set_defaults};
 use crate::remote::errors::{MALFORMED, cannot_run};
@@ -24,30 +25,6 @@ const RFC_4180: [(&str, &str); 5] = [
 /// With any of these, Spark's own reader has to convert the values.
 const READERS_OWN: [&str; 4] = ["nanValue", "positiveInf", "negativeInf", "timeZone"];
 
-const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
-
-/// The options for a file that comes with none, given its first line.
-pub(super) fn guess_options(header: &str) -> Options {
-    let bare: String = header.split('"').step_by(2).collect();
-    let count = |separator: &char| bare.matches(*separator).count();
-    let separator = SEPARATORS
-        .into_iter()
-        .rev()
-        .max_by_key(count)
-        .unwrap_or(',');
-    let mut options = Options::from_iter([("header", "true"), ("inferSchema", "true")]);
-    options.set("sep", separator);
-    for (option, padded) in [
-        ("ignoreLeadingWhiteSpace", format!("{separator} ")),
-        ("ignoreTrailingWhiteSpace", format!(" {separator}")),
-    ] {
-        if count(&separator) > 0 && bare.matches(&padded).count() == count(&separator) {
-            options.set(option, "true");
-        }
-    }
-    options
-}
-
 fn position(fields: &[Field], name: &str) -> Option<usize> {
     fields
         .iter()
@@ -64,6 +41,15 @@ fn as_text(fields: &[Field]) -> Vec<Field> {
 impl Link {
     pub(super) fn read_csv(&self, mut files: Files) -> Result<Relation> {
         files.refuse_options(&["locale", "skipRows"])?;
+        self.check_has_no_units(&files)?;
+        let may_have_totals = files.option("skipfooter").is_none();
+        let states_escape = files.option("escape").is_some();
+        for name in ["skipFooter", "skipRowsAfterHeader"] {
+            let lines = files.source.options.remove(&name.to_lowercase());
+            if lines.is_some_and(|lines| lines.trim() != "0") {
+                return Err(cannot_run(format!("the option `{name}` above 0")));
+            }
+        }
         let infers = files.declared.is_none() && files.is_on("inferschema");
         if infers {
             files.refuse_options(&READERS_OWN[..3])?;
@@ -83,8 +69,9 @@ impl Link {
         }
         set_defaults(&mut files.source.options, &RFC_4180);
 
-        let with_odd_quotes = self.survey_quotes(&files)?;
+        let with_odd_quotes = self.check_lines(&files, may_have_totals, states_escape)?;
         let mut partitions = self.partitions_of(&files.source)?;
+        self.correct_partition_types(&files, &mut partitions);
         let header = self.header(&files, partitions.len())?;
         let corrupt_name = files
             .option("columnnameofcorruptrecord")
@@ -119,8 +106,16 @@ impl Link {
             )
             .context(&files.shown));
         }
+        let is_renamed = has_header && !by_name && enforces.is_none();
+        if is_renamed {
+            let [declared, written] =
+                [&named, &header].map(|it| Vec::from_iter(it.iter().map(|it| &*it.name)));
+            check_header_positions(&declared, &written).map_err(|it| it.context(&files.shown))?;
+        }
         // Spark cannot merge files by name. This has it fail at one whose header is not the first's.
-        if by_name && (files.listed.len() > 1 || files.is_streaming) {
+        let compares_headers =
+            (by_name || is_renamed) && (files.listed.len() > 1 || files.is_streaming);
+        if compares_headers {
             files
                 .source
                 .options
@@ -133,7 +128,12 @@ impl Link {
         let width = fields.len();
         fields.extend(corrupt.map(|at| stored[at].clone()));
         let pin = |fields: &[Field]| {
-            let all = [fields, &partitions].concat();
+            let mut all = [fields, &partitions].concat();
+            if compares_headers {
+                for (field, written) in all[..width].iter_mut().zip(&header) {
+                    field.name = written.name.clone();
+                }
+            }
             let source = DataSource {
                 schema: Some(schema_ddl(&all)),
                 ..files.source.clone()
@@ -192,8 +192,14 @@ impl Link {
         Ok(renamed(sql(select(items, &view)), names))
     }
 
-    /// A file whose quotes do not pair up, where that matters.
-    fn survey_quotes(&self, files: &Files) -> Result<Option<String>> {
+    /// Refuses a line of totals, and backslashes that may have been doubled. Gives a file whose
+    /// quotes do not pair up, where that matters.
+    fn check_lines(
+        &self,
+        files: &Files,
+        may_have_totals: bool,
+        states_escape: bool,
+    ) -> Result<Option<String>> {
         if !files.can_be_surveyed() {
             return Ok(None);
         }
@@ -202,10 +208,43 @@ impl Link {
             "octet_length(c0) - octet_length(replace(c0, {}))",
             string(quote)
         );
-        let [file] = self.survey(
-            &self.text_of(files, false)?,
-            [format!("sum({quotes}) % 2 = 1")],
-        )?;
+        let matches = |pattern: String| format!("c0 RLIKE {}", string(&pattern));
+        let (separator, mark) = (
+            format!(r"\Q{}\E", files.separator()),
+            format!(r"\Q{quote}\E"),
+        );
+        let label = format!(r"(grand )?({}):?", TOTAL_WORDS.join("|"));
+        let has_label = matches(format!(
+            r"(?iu)^(?=.*\d)(.*{separator})?\s*({mark})?{label}({mark})?\s*({separator}|$)"
+        ));
+        let ends_in_totals = format!(
+            "{may_have_totals} AND file NOT RLIKE '/part-[^/]*$' AND count(*) > 2 AND \
+             max_by({has_label}, place) FILTER (WHERE trim(c0) <> '')"
+        );
+        // From the start of a quoted field, over ordinary characters and pairs of backslashes.
+        let in_quotes = format!(r"(^|{separator}){mark}(?:[^{mark}\\]|\\\\)*");
+        let has_doubled_backslashes = match states_escape || quote.is_empty() {
+            true => "false".into(),
+            false => format!(
+                "any({}) AND NOT any({})",
+                matches(format!(r"(^|{separator}){mark}[^{mark}\\]*+\\\\")),
+                matches(format!(r"{in_quotes}+(\\(?!{mark})|{mark}{mark})")),
+            ),
+        };
+        let tests = [
+            format!("sum({quotes}) % 2 = 1"),
+            ends_in_totals,
+            has_doubled_backslashes,
+        ];
+        let [file, with_totals, with_backslashes] =
+            self.survey(&self.text_of(files, false)?, tests)?;
+        if let Some(file) = with_totals {
+            let error = Error::plain("the last line has a label such as `Total`").context(file);
+            return Err(error.with_help("set `skipFooter` to 0 if it is a row like the others"));
+        }
+        if let Some(file) = with_backslashes {
+            return Err(ambiguous_backslashes().context(file));
+        }
         Ok(file.filter(|_| {
             files.fails_fast() && files.is_on("multiline") && files.option("escape") == Some(quote)
         }))
@@ -254,6 +293,11 @@ impl Link {
 }
 
 impl Files<'_> {
+    pub(super) fn separator(&self) -> String {
+        let written = self.option("sep").or(self.option("delimiter"));
+        written.unwrap_or(",").replace("\\t", "\t")
+    }
+
     /// SQL for the value of `text` as `data_type`, or null if it has none.
     pub(super) fn parsed(&self, text: &str, data_type: &DataType) -> String {
         let by_pattern = |option: &str| {
@@ -273,7 +317,14 @@ impl Files<'_> {
             }
             DataType::TimestampNtz => match self.option("timestampntzformat") {
                 Some(pattern) => format!("to_timestamp_ntz({text}, {})", string(pattern)),
-                None => cast(text),
+                // A cast would drop a zone that follows the time.
+                None => {
+                    let has_zone = string(r"^[^ T]+[ T].*[^\d:.]");
+                    format!(
+                        "CASE WHEN trim({text}) NOT RLIKE {has_zone} THEN {} END",
+                        cast(text)
+                    )
+                }
             },
             _ => cast(text),
         }

@@ -1,39 +1,32 @@
 //! Our inference of a CSV column's type, as one aggregation on Spark. Its own would take `00420` for 420.
 //!
-//! The rules are those of `tributary_io`'s `Shape`, and a test holds the two to the same answers.
+//! Spark only notes the features of each value. [`Shape`] turns them into a type, as it does here.
 
 use tributary::{DataType, Result};
+use tributary_io::rules::features::{
+    AMOUNT_PLACES, BARE_EXPONENT, BOOLEAN, COMMA_NUMBER, DATE, DECIMAL_COMMA, DOUBLE_DIGITS,
+    EXACT_DIGITS, EXPONENT, LAST_DIGIT_CHANGES, NUMBER, PAST_BIGINT, PAST_DOUBLE, PAST_INT, POINT,
+    TELEPHONE_DIGITS, TEXT, TIMESTAMP,
+};
+use tributary_io::rules::{PointEvidence, Shape, columns_with_ambiguous_points};
 
 use super::Files;
 use crate::remote::link::{Link, column, sql};
 use crate::remote::plans::select;
 use crate::sql::string;
 
-const BOOLEAN: i64 = 1;
-const NUMBER: i64 = 1 << 1;
-const DATE: i64 = 1 << 2;
-const TIMESTAMP: i64 = 1 << 3;
-const TEXT: i64 = 1 << 4;
-const KINDS: i64 = (1 << 5) - 1;
-
-// What some number has.
-const PAST_INT: i64 = 1 << 5;
-const PAST_BIGINT: i64 = 1 << 6;
-const POINT: i64 = 1 << 7;
-const EXPONENT: i64 = 1 << 8;
-const PAST_DOUBLE: i64 = 1 << 9;
-
 const A_NUMBER: &str = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$";
-/// With a leading zero, or a plus as a telephone number has.
-const A_CODE: &str = r"^([-+]?0\d|\+\d{8,}$)";
+const A_COMMA_NUMBER: &str = r"^[-+]?[\d.]+,\d+$";
+/// Its comma may stand between thousands.
+const A_GROUPED_NUMBER: &str = r"^[-+]?[1-9][\d.]{0,2},\d{3}$";
+/// Such as `1.5` or `0.125`, but not `1.234`.
+const A_DECIMAL_POINT: &str = r"^(?!-?[1-9]\d*\.\d{3}$).*\.";
 const A_MOMENT: &str = r"^\d{4}-\d\d-\d\d($|.\d\d:)";
 const WHOLE_DIGITS: &str = r"^[-+]?(\d*)";
 const PLACES: &str = r"\.(\d*)";
 const DIGITS_THAT_DO_NOT_COUNT: &str = r"^[-+0.]+|0+$|\.";
 
-const DOUBLE_DIGITS: usize = 17;
 const EXACT_IN_A_DOUBLE: i64 = 1 << 53;
-const MOST_DECIMAL_DIGITS: i64 = 38;
 
 impl Link {
     /// `texts` are expressions over `view`.
@@ -47,11 +40,14 @@ impl Link {
         let survey = |at| {
             let text = column(at);
             let longest = |part| format!("max(length(regexp_extract({text}, {})))", string(part));
+            let count = |pattern| format!("count_if({text} RLIKE {})", string(pattern));
             format!(
-                "bit_or({}), {}, {}",
+                "bit_or({}), {}, {}, {}, {}",
                 files.features(&text),
                 longest(WHOLE_DIGITS),
-                longest(PLACES)
+                longest(PLACES),
+                count(A_DECIMAL_POINT),
+                count(r"^-?\d+$")
             )
         };
         let surveys = Vec::from_iter((0..texts.len()).map(survey)).join(", ");
@@ -60,16 +56,28 @@ impl Link {
             .concat();
         let numbers = Vec::from_iter(found.iter().map(|it| it.as_integer().unwrap_or(0)));
         let (columns, _) = numbers.as_chunks();
-        Ok(columns
-            .iter()
-            .map(|&[seen, whole, places]| data_type(seen, whole, places))
-            .collect())
+        let shape = |&[seen, whole, places, ..]: &[i64; 5]| {
+            Shape::new(seen as u16, whole as u32, places as u32)
+        };
+        let shapes = Vec::from_iter(columns.iter().map(shape));
+        let evidence = |column: usize| {
+            let [.., decimal_points, plain_integers] = columns[column];
+            Ok(PointEvidence {
+                has_decimal_point: decimal_points > 0,
+                has_plain_integer: plain_integers > 0,
+            })
+        };
+        let mut types = Vec::from_iter(shapes.iter().map(Shape::data_type));
+        for column in columns_with_ambiguous_points(&shapes, files.separator() == ";", evidence)? {
+            types[column] = DataType::String;
+        }
+        Ok(types)
     }
 }
 
 impl Files<'_> {
     fn features(&self, text: &str) -> String {
-        let matches = |pattern| format!("{text} RLIKE {}", string(pattern));
+        let matches = |pattern: &str| format!("{text} RLIKE {}", string(pattern));
         let fits = |data_type| format!("try_cast({text} AS {data_type}) IS NOT NULL");
         let is_moment = format!("{} IS NOT NULL", self.parsed(text, &DataType::Timestamp));
         let is_moment = match self.option("timestampformat") {
@@ -80,28 +88,40 @@ impl Files<'_> {
             "length(regexp_replace({text}, {}, ''))",
             string(DIGITS_THAT_DO_NOT_COUNT)
         );
+        // A leading zero makes a number a code, and so does a plus as a telephone number has it.
+        let is_code = matches(&format!(r"^([-+]?0\d|\+\d{{{TELEPHONE_DIGITS},}}$)"));
+        let is_rounded = format!(
+            "contains({text}, '.') AND {digits} > {EXACT_DIGITS} AND \
+             try_cast(double({text}) AS DECIMAL(38, 22)) <> try_cast({text} AS DECIMAL(38, 22))"
+        );
+        let is_amount = matches(&format!(r"\.\d{{0,{AMOUNT_PLACES}}}0*$"));
         let cases = [
             (format!("{text} IS NULL OR {text} = ''"), 0),
             (format!("lower({text}) IN ('true', 'false')"), BOOLEAN),
             (self.is_date(text), DATE),
             (is_moment, TIMESTAMP),
             (matches("^(NaN|-?Inf|[-+]?Infinity)$"), NUMBER | EXPONENT),
-            (
-                format!("NOT {} OR {}", matches(A_NUMBER), matches(A_CODE)),
-                TEXT,
-            ),
+            (matches(A_GROUPED_NUMBER), COMMA_NUMBER),
+            (matches(A_COMMA_NUMBER), COMMA_NUMBER | DECIMAL_COMMA),
+            (format!("NOT {} OR {is_code}", matches(A_NUMBER)), TEXT),
             (
                 format!(
-                    "{} AND abs(double({text})) = double('inf')",
-                    matches("[eE]")
+                    "{} AND abs(double({text})) IN (0, double('inf'))",
+                    matches("[1-9].*[eE]")
                 ),
                 TEXT,
             ),
+            (matches(r"^\d+[eE]\d+$"), NUMBER | BARE_EXPONENT),
             (matches("[eE]"), NUMBER | EXPONENT),
             (
                 format!("contains({text}, '.') AND {digits} > {DOUBLE_DIGITS}"),
                 NUMBER | POINT | PAST_DOUBLE,
             ),
+            (
+                format!("{is_rounded} AND {is_amount}"),
+                NUMBER | POINT | PAST_DOUBLE,
+            ),
+            (is_rounded, NUMBER | POINT | LAST_DIGIT_CHANGES),
             (format!("contains({text}, '.')"), NUMBER | POINT),
             (fits("INT"), NUMBER),
             (
@@ -118,21 +138,5 @@ impl Files<'_> {
             cases.join(" "),
             NUMBER | PAST_BIGINT | PAST_DOUBLE
         )
-    }
-}
-
-fn data_type(seen: i64, whole: i64, places: i64) -> DataType {
-    let has = |features: i64| seen & features != 0;
-    match seen & KINDS {
-        BOOLEAN => DataType::Boolean,
-        DATE => DataType::Date,
-        kinds if kinds | DATE == DATE | TIMESTAMP => DataType::Timestamp,
-        NUMBER if !has(POINT | EXPONENT | PAST_BIGINT | PAST_INT) => DataType::Int,
-        NUMBER if !has(POINT | EXPONENT | PAST_BIGINT) => DataType::BigInt,
-        NUMBER if !has(PAST_DOUBLE) => DataType::Double,
-        NUMBER if !has(EXPONENT) && whole + places <= MOST_DECIMAL_DIGITS => {
-            DataType::decimal((whole + places) as u8, places as u8)
-        }
-        _ => DataType::String,
     }
 }

@@ -15,8 +15,12 @@ const IS_NOT_ONE_VALUE: &str = "coalesce(size(from_json('[' || ltrim('\u{feff}',
 /// Where one record ends and the next begins. Only a line that has this needs to be parsed.
 const SECOND_VALUE: &str = r"[}\]]\s*[{\[]";
 
-/// A bare number with a point and 18 digits that count, which is more than a double keeps.
-const LONG_NUMBER: &str = r"[:,\[]\s*-?(0\.0*[1-9]\d{16,}[1-9]|(?=[1-9][\d.]{17,}[1-9])\d+\.\d)";
+/// A bare number with a point that we would not infer as a double: one with 18 digits that count,
+/// or an amount with 16 digits, of which at most 4 stand after the point.
+const LONG_NUMBER: &str = concat!(
+    r"[:,\[]\s*-?(0\.0*[1-9]\d{16,}[1-9]|(?=[1-9][\d.]{17,}[1-9])\d+\.\d",
+    r"|(?=[\d.]{17})\d+\.\d{1,4}(?![\deE]))"
+);
 
 impl Link {
     pub(super) fn read_json(&self, mut files: Files) -> Result<Relation> {
@@ -66,6 +70,7 @@ impl Link {
             }
             // Otherwise Spark would infer it again at each mention.
             files.source.schema = Some(schema_ddl(&schema)).filter(|it| !it.is_empty());
+            self.declare_partition_types(&mut files)?;
         }
         Ok(files.relation())
     }

@@ -3,11 +3,16 @@
 mod csv;
 mod inference;
 mod json;
+mod sample;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
 use tributary::plan::{DatasetName, Plan, Scan, ScanRequest, Source};
 use tributary::{DataType, Error, Field, Options, Result, Schema, SourceRequest, Value};
+pub(super) use tributary_io::rules::FILE_FORMATS;
+use tributary_io::rules::{format_of_name, infer_partition_type, parse_folder};
 
 use super::Defaults;
 use super::errors::cannot_run;
@@ -16,10 +21,6 @@ use super::paths::{self, SparkOptions};
 use super::plans::select;
 use super::proto::{DataSource, Relation};
 use super::types::schema_ddl;
-
-pub(super) const FILE_FORMATS: [&str; 6] = ["avro", "csv", "json", "orc", "parquet", "text"];
-
-const COMPRESSED: [&str; 4] = [".gz", ".zst", ".bz2", ".deflate"];
 
 /// What our planner knows of rows that only Spark can read.
 #[derive(Clone)]
@@ -210,7 +211,7 @@ impl Link {
         if !is_streaming {
             self.check_options(request)?;
         }
-        let files = Files {
+        let mut files = Files {
             listed: self.files_of(&source)?,
             source,
             declared: request.schema.as_deref(),
@@ -218,6 +219,9 @@ impl Link {
             is_streaming,
         };
         self.check_no_folder_is_skipped(&files)?;
+        if !matches!(files.source.format.as_deref(), Some("csv" | "json")) {
+            self.declare_partition_types(&mut files)?;
+        }
         match files.source.format.as_deref() {
             Some("csv") => self.read_csv(files),
             Some("json") => self.read_json(files),
@@ -294,16 +298,46 @@ impl Link {
         self.pin(relation, columns)
     }
 
-    fn first_line(&self, text: &str) -> Result<String> {
-        let query = format!("SELECT left(c0, 1000000) FROM {text} WHERE trim(c0) <> '' LIMIT 1");
-        Ok(match self.values(sql(query))?.concat().pop() {
-            Some(Value::String(line)) => line.to_string(),
-            _ => String::new(),
-        })
+    /// Gives partition columns the types that we infer. Spark would take `007` for 7.
+    fn correct_partition_types(&self, files: &Files, partitions: &mut [Field]) {
+        let folders = files.listed.iter().flat_map(|url| url.rsplit('/').skip(1));
+        // A folder's name has escapes of its own, and is escaped once more in the URL.
+        let decoded = BTreeSet::from_iter(folders)
+            .into_iter()
+            .map(|it| percent_decode_str(it).decode_utf8_lossy());
+        let values = Vec::from_iter(decoded.filter_map(|name| parse_folder(&name)));
+        for field in partitions {
+            let own = values
+                .iter()
+                .filter(|(name, _)| name.eq_ignore_ascii_case(&field.name));
+            let texts = Vec::from_iter(own.filter_map(|(_, value)| value.as_deref()));
+            field.data_type = infer_partition_type(&field.name, &texts, &self.session.settings());
+        }
+    }
+
+    /// Declares the schema that Spark infers, but with our types for its partition columns.
+    fn declare_partition_types(&self, files: &mut Files) -> Result<()> {
+        if files.declared.is_some() || !files.listed.iter().any(|url| url.contains('=')) {
+            return Ok(());
+        }
+        let sparks = self.partitions_of(&files.source)?;
+        let mut ours = sparks.clone();
+        self.correct_partition_types(files, &mut ours);
+        if ours != sparks {
+            let corrected = |field: &Field| {
+                let partition = ours
+                    .iter()
+                    .find(|it| it.name.eq_ignore_ascii_case(&field.name));
+                partition.unwrap_or(field).clone()
+            };
+            let schema = Vec::from_iter(self.schema(&files.relation())?.iter().map(corrected));
+            files.source.schema = Some(schema_ddl(&schema));
+        }
+        Ok(())
     }
 
     /// Reads the files' lines once, since Spark would mend bytes that are not UTF-8 in silence. For each of the `tests`,
-    /// aggregates over one file's lines in `c0`, it also gives a file for which that holds.
+    /// aggregates over one file's lines in `c0`, in the order of `place`, it also gives a file for which that holds.
     fn survey<const N: usize>(
         &self,
         lines: &str,
@@ -312,7 +346,10 @@ impl Link {
         let tests = ["any(NOT is_valid_utf8(c0))".to_owned()]
             .into_iter()
             .chain(tests);
-        let files = format!("(SELECT input_file_name() AS file, c0 FROM {lines}) GROUP BY file");
+        let place = "struct(input_file_block_start(), monotonically_increasing_id())";
+        let files = format!(
+            "(SELECT input_file_name() AS file, {place} AS place, c0 FROM {lines}) GROUP BY file"
+        );
         let files = select(tests.map(|test| format!("if({test}, file, NULL)")), &files);
         let query = select(
             (0..=N).map(|at| format!("min({})", column(at))),
@@ -354,15 +391,15 @@ impl Link {
         }
         let source = paths::at(paths::pattern(path)?);
         let listed = self.files_of(&source)?;
-        let formats =
-            std::collections::BTreeSet::from_iter(listed.iter().map(|it| format_by_extension(it)));
-        let (Some(&Some(format)), 1) = (formats.first(), formats.len()) else {
+        let formats = listed.iter().map(|url| format_of_name(url));
+        let formats: BTreeSet<_> = formats.collect::<Result<_>>()?;
+        let (Some(Some(format)), 1) = (formats.first(), formats.len()) else {
             return Err(Error::plain(format!(
                 "the names of the files in {path} do not tell one format"
             ))
             .with_help("name it: CREATE TEMP VIEW t USING csv OPTIONS (path '...')"));
         };
-        request.format = format.into();
+        request.format = format.clone();
         if format == "csv" {
             let files = Files {
                 source,
@@ -371,7 +408,7 @@ impl Link {
                 shown: path.into(),
                 is_streaming: false,
             };
-            request.options = csv::guess_options(&self.first_line(&self.text_of(&files, false)?)?);
+            request.options = self.guess_csv_options(&files)?;
         }
         Ok(request)
     }
@@ -397,19 +434,5 @@ impl Link {
             ..SourceRequest::default()
         };
         self.read(&request, false).map(Some)
-    }
-}
-
-fn format_by_extension(url: &str) -> Option<&'static str> {
-    let url = url.to_lowercase();
-    let name = COMPRESSED
-        .iter()
-        .find_map(|it| url.strip_suffix(it))
-        .unwrap_or(&url);
-    match name.rsplit_once('.')?.1 {
-        "csv" | "tsv" | "psv" => Some("csv"),
-        "json" | "jsonl" | "ndjson" => Some("json"),
-        "txt" | "text" | "log" => Some("text"),
-        other => FILE_FORMATS.into_iter().find(|it| *it == other),
     }
 }

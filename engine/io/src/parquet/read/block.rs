@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tributary_plan::{
-    ColumnStatistics, Field, Flat, Result, Value, Vector, from_arrow, from_arrow_type,
+    ColumnStatistics, Error, Field, Flat, Result, Value, Vector, from_arrow, from_arrow_type,
 };
 
 use super::column::ChunkReader;
@@ -55,13 +55,16 @@ impl<'a> GroupBlock<'a> {
 
     fn start_reading(&self, stored: &'a StoredColumn, field: &'a Field) -> Result<Reader<'a>> {
         let (footer, wanted) = (&self.file.footer, &field.data_type);
+        let leaves = fallback::needed_leaves(stored, wanted);
+        if leaves.iter().any(|it| footer.encrypted_leaves.contains(it)) {
+            return Err(Error::unsupported("an encrypted Parquet column"));
+        }
         let ours = footer
             .chunk(self.group, stored)
             .and_then(|chunk| ChunkReader::new(self.open, stored, chunk, wanted, self.rows.start));
         if let Some(reader) = ours {
             return Ok(Reader::Ours(Box::new(reader)));
         }
-        let leaves = fallback::needed_leaves(stored, wanted);
         let group = footer.metadata.row_group(self.group);
         let bytes: f64 = leaves
             .iter()

@@ -5,23 +5,25 @@ use std::sync::{Arc, OnceLock};
 use arrow_schema::{DataType as ArrowType, FieldRef, TimeUnit};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::{ConvertedType, Type as Physical};
+use parquet::basic::{ColumnOrder, ConvertedType, Type as Physical};
 use parquet::file::metadata::{
-    ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy,
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions,
+    ParquetMetaDataReader, ParquetStatisticsPolicy, RowGroupMetaData,
 };
 use parquet::schema::types::ColumnDescPtr;
 use tributary_plan::{DataType, Error, Field, Flat, Result, from_arrow_type};
 
 use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::OpenFile;
+use crate::parquet::footer_bytes::{encrypted_leaves, without_foreign_fields};
 use crate::parquet::{WRITER, damaged};
-use crate::scan::{conform, find_field};
+use crate::scan::{conform, find_field, unreadable_column};
 use crate::spark;
 
 pub(super) struct Footer {
     pub metadata: Arc<ParquetMetaData>,
     pub columns: Vec<StoredColumn>,
+    pub encrypted_leaves: Vec<usize>,
     arrow_schema: arrow_schema::SchemaRef,
     arrow_reader: OnceLock<Result<ArrowReaderMetadata>>,
 }
@@ -33,6 +35,8 @@ pub(super) struct StoredColumn {
     /// The position of its first leaf among a row group's chunks.
     pub first_leaf: usize,
     pub calendar: Calendar,
+    /// False if its statistics are in an order that is newer than this reader.
+    pub has_known_order: bool,
 }
 
 impl StoredColumn {
@@ -49,7 +53,11 @@ impl Footer {
         declared: Option<&[Field]>,
         rebase: &RebaseOptions,
     ) -> Result<Self> {
-        Self::new(read_metadata(file)?, declared, rebase)
+        let bytes = read_bytes(file)?;
+        Ok(Self {
+            encrypted_leaves: encrypted_leaves(&bytes),
+            ..Self::new(with_row_count(decode(&bytes)?), declared, rebase)?
+        })
     }
 
     pub fn new(
@@ -87,15 +95,15 @@ impl Footer {
             if declared.is_some_and(|fields| find_field(fields, field.name()).is_none()) {
                 continue;
             }
-            let data_type = from_arrow_type(field.data_type()).map_err(|error| {
-                let error = error.context(format!("column `{}`", field.name()));
-                error.with_help("declare a schema without it to read the other columns")
-            })?;
+            let data_type = from_arrow_type(field.data_type())
+                .map_err(|error| unreadable_column(field.name(), error))?;
             let own_leaves = first_leaf..descriptor.num_columns() - leaves.len();
             let is_int96 = |leaf: &ColumnDescPtr| leaf.physical_type() == Physical::INT96;
             let has_int96 = descriptor.columns()[own_leaves].iter().any(is_int96);
             columns.push(StoredColumn {
                 first_leaf,
+                has_known_order: first_leaf < descriptor.num_columns()
+                    && about.column_order(first_leaf) != ColumnOrder::UNKNOWN,
                 calendar: rebase.calendar(&note, has_int96),
                 field: spark::field_with_intervals(
                     &Field::new(field.name().as_str(), data_type),
@@ -107,6 +115,7 @@ impl Footer {
         Ok(Self {
             metadata: Arc::new(metadata),
             columns,
+            encrypted_leaves: Vec::new(),
             arrow_schema: Arc::new(arrow_schema::Schema::new(arrow_fields)),
             arrow_reader: OnceLock::new(),
         })
@@ -134,7 +143,7 @@ impl Footer {
     }
 }
 
-fn read_metadata(file: &OpenFile) -> Result<ParquetMetaData> {
+fn read_bytes(file: &OpenFile) -> Result<Vec<u8>> {
     let end = file.bytes.saturating_sub(8);
     let length = match *file.read(end..file.bytes)? {
         [a, b, c, d, b'P', b'A', b'R', b'1'] => u64::from(u32::from_le_bytes([a, b, c, d])),
@@ -145,12 +154,37 @@ fn read_metadata(file: &OpenFile) -> Result<ParquetMetaData> {
         }
     };
     let start = end.checked_sub(length);
-    let footer =
-        file.read(start.ok_or_else(|| damaged("the footer is longer than the file"))?..end)?;
+    file.read(start.ok_or_else(|| damaged("the footer is longer than the file"))?..end)
+}
+
+fn decode(footer: &[u8]) -> Result<ParquetMetaData> {
     let options = ParquetMetaDataOptions::new()
         .with_encoding_stats_as_mask(true)
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)).map_err(damaged)
+    let decode =
+        |bytes: &[u8]| ParquetMetaDataReader::decode_metadata_with_options(bytes, Some(&options));
+    let decoded =
+        decode(footer).or_else(|error| decode(&without_foreign_fields(footer).ok_or(error)?));
+    decoded.map_err(damaged)
+}
+
+/// Early writers left the file's count of rows at 0, and the Arrow reader reads no more than that.
+fn with_row_count(metadata: ParquetMetaData) -> ParquetMetaData {
+    let (about, groups) = (metadata.file_metadata(), metadata.row_groups());
+    let rows = groups.iter().map(RowGroupMetaData::num_rows);
+    let rows = rows.fold(0, i64::saturating_add);
+    if rows == about.num_rows() {
+        return metadata;
+    }
+    let about = FileMetaData::new(
+        about.version(),
+        rows,
+        about.created_by().map(str::to_owned),
+        about.key_value_metadata().cloned(),
+        about.schema_descr_ptr(),
+        about.column_orders().cloned(),
+    );
+    ParquetMetaData::new(about, groups.to_vec())
 }
 
 /// The field as the Arrow reader should give it. Takes its own off the front of `leaves`.

@@ -102,6 +102,9 @@ impl<'a> Pages<'a> {
     pub fn decompress(&mut self, page: &StoredPage, codec: Codec) -> Result<Buffer> {
         let (header, content) = (&page.header, self.content);
         let stored = self.bytes(page.body, header.stored_bytes as u64)?;
+        if (header.checksum).is_some_and(|written| written != crc32fast::hash(stored)) {
+            return Err(damaged("a page does not match its checksum"));
+        }
         let level_bytes = header.repetition_bytes + header.definition_bytes;
         if level_bytes > stored.len().min(header.plain_bytes) {
             return Err(damaged("a page is shorter than its levels"));

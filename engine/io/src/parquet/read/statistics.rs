@@ -96,6 +96,7 @@ fn range(
     physical: Physical,
     column: &StoredColumn,
 ) -> Option<(Value, Value)> {
+    column.has_known_order.then_some(())?;
     let least = bound(least, physical, &column.arrow_type)?;
     let mut greatest = bound(greatest, physical, &column.arrow_type)?;
     if let Value::Double(double) = least {

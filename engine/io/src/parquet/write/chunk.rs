@@ -173,6 +173,7 @@ impl<'a> ChunkWriter<'a> {
             kind,
             plain_bytes,
             stored_bytes,
+            checksum: Some(crc32fast::hash(stored)),
             values,
             encoding,
             ..PageHeader::default()

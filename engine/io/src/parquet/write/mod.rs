@@ -23,6 +23,7 @@ pub(crate) use self::schema::named_fields;
 use self::shred::{Leaf, shred};
 use super::WRITER;
 use super::codec::Codec;
+use super::footer_bytes::use_type_defined_order;
 use crate::options::OptionReader;
 use crate::output::{Encoded, Encoder};
 use crate::spark;
@@ -113,6 +114,8 @@ impl ParquetEncoder {
         let file = FileMetaData::new(1, rows, Some(writer), notes, self.descriptor.clone(), None);
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
+        use_type_defined_order(&mut footer, self.descriptor.num_columns())
+            .ok_or_else(|| ParquetError::General("the footer has no column orders".into()))?;
         Ok(footer)
     }
 }
