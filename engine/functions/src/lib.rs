@@ -23,4 +23,5 @@ mod tests;
 
 pub use bind::{Argument, Date, Function, Local, Output, Timestamp};
 pub use evaluate::{Evaluator, evaluate_constant};
+pub use kernels::without_negative_zeros;
 pub use registry::{FunctionKind, Registry};

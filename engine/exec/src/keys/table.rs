@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
+use tributary_functions::without_negative_zeros;
 use tributary_plan::*;
 
 use super::hash::{hash_integer, mix};
@@ -336,7 +337,7 @@ impl KeyColumn {
         nulls: Option<NullBuffer>,
     ) -> Vector {
         let values = match (self.nested, &self.data_type) {
-            (Some(nested), _) => nested.finish(),
+            (Some(nested), _) => without_negative_zeros(nested.finish()),
             (_, DataType::String | DataType::Binary) => {
                 Values::Bytes(self.interner.into_strings()).into()
             }

@@ -75,7 +75,9 @@ fn set(call: Call, spreads: bool) -> Result<AggregateCall> {
         is_set: true,
         required: required_argument(&call),
         spreads,
-        ..Recipe::sorted(false, lists)
+        ..Recipe::sorted(false, |offsets, columns| {
+            lists(offsets, columns).map(kernels::without_negative_zeros)
+        })
     }
     .bind(call, T::array(element))
 }
@@ -136,7 +138,7 @@ fn mode(call: Call, descending: bool) -> Result<AggregateCall> {
                 None => modes.push_null(),
             }
         }
-        Ok(modes.finish())
+        Ok(kernels::without_negative_zeros(modes.finish()))
     });
     recipe.bind(call, result_type)
 }

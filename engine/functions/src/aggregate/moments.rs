@@ -33,7 +33,11 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("covar_samp", |call| {
         of_two(call, |[n, .., xy]| (n > 1.0).then(|| xy / (n - 1.0)))
     });
-    functions.aggregate("corr", |call| correlating(call, correlation));
+    functions.aggregate("corr", |call| {
+        correlating(call, |state @ [n, ..]| {
+            correlation(state).filter(|_| n > 1.0)
+        })
+    });
     functions.aggregate("regr_syy", |call| of_two(call, |[.., yy, _, _]| Some(yy)));
     functions.aggregate("regr_sxx", |call| of_two(call, |[.., xx, _]| Some(xx)));
     functions.aggregate("regr_sxy", |call| of_two(call, |[.., xy]| Some(xy)));

@@ -340,6 +340,31 @@ impl<'a> Call<'a> {
         Expr::new(Op::Call(Arc::new(function)), self.args, data_type)
     }
 
+    /// A bound call whose results then pass through `step`.
+    pub fn followed_by(
+        bound: Expr,
+        can_fail: bool,
+        step: impl Fn(Flat) -> Result<Vector> + Clone + Send + Sync + 'static,
+    ) -> Expr {
+        let Op::Call(inner) = bound.op() else {
+            return bound;
+        };
+        let first = inner.clone();
+        let make_kernel = move || -> Box<dyn Kernel> {
+            let (mut kernel, step) = ((first.kernel)(), step.clone());
+            Box::new(move |args: &[Vector], rows| step(kernel.call(args, rows)?.into_flat()))
+        };
+        let function = ScalarFunction {
+            name: inner.name.clone(),
+            can_fail: inner.can_fail || can_fail,
+            lambdas: inner.lambdas.clone(),
+            kernel: Box::new(make_kernel),
+            ..**inner
+        };
+        let (args, data_type) = (bound.args().to_vec(), bound.data_type().clone());
+        Expr::new(Op::Call(Arc::new(function)), args, data_type)
+    }
+
     /// Binds another built-in function, for one that is defined in its terms.
     pub fn other(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
         crate::Registry::builtin().bind_scalar(name, args, self.settings)

@@ -57,16 +57,20 @@ impl Caster {
         if *from == T::Binary && kernels::strings(flat).iter().all(is_utf8) {
             return Ok(flat.clone());
         }
+        let write_decimal = match self.is_legacy() {
+            true => text::write_decimal_scientific,
+            false => text::write_decimal,
+        };
         write_rows(rows, nulls, |out, row| {
             let cell = Cell::new(flat, row);
             match *from {
                 T::Int | T::BigInt => text::write_integer(out, cell.integer() as i64),
                 T::Date => text::write_date(out, cell.integer() as i32),
-                T::Decimal { scale, .. } if self.is_legacy() => {
-                    text::write_decimal_scientific(out, cell.integer(), scale)
-                }
+                T::Decimal { scale, .. } => write_decimal(out, cell.integer(), scale),
                 T::Binary | T::Array(_) | T::Map(..) | T::Struct(_) => {
-                    out.extend(text::format_value(&cell.value(from), from, &self.zone).as_bytes());
+                    let (mut bytes, value) = (Vec::new(), cell.value(from));
+                    text::write_value_with(&mut bytes, &value, from, &self.zone, write_decimal);
+                    out.extend(String::from_utf8_lossy(&bytes).as_bytes());
                 }
                 _ => text::write_value(out, &cell.value(from), from, &self.zone),
             }

@@ -122,6 +122,25 @@ pub(crate) fn narrowest_decimals(wide: impl Into<Flat>) -> Flat {
     flat
 }
 
+/// The same column with `0.0` for each `-0.0`, at any depth, as Spark keeps the members of a set.
+pub fn without_negative_zeros(mut flat: Flat) -> Flat {
+    // The sum of the two zeros is the positive one, and any other number stays as it is.
+    flat.values = match flat.values {
+        Values::F32(numbers) => map_numbers(&numbers, |number| number + 0.0).into(),
+        Values::F64(numbers) => map_numbers(&numbers, |number| number + 0.0).into(),
+        Values::List(List { offsets, items }) => Values::List(List {
+            offsets,
+            items: Arc::new(without_negative_zeros(Arc::unwrap_or_clone(items))),
+        }),
+        Values::Struct { fields, rows } => Values::Struct {
+            fields: fields.iter().cloned().map(without_negative_zeros).collect(),
+            rows,
+        },
+        other => other,
+    };
+    flat
+}
+
 /// The same column, null also at `rows`.
 pub(crate) fn null_at(flat: Flat, rows: &[u32]) -> Flat {
     if rows.is_empty() {

@@ -42,10 +42,16 @@ pub(super) fn register(functions: &mut Builtins) {
     });
     functions.binder("array_insert", |call| with_element(call, 2)?.apply(insert));
     functions.binder("array_compact", |call| same_type(call)?.apply(compact));
-    functions.binder("array_distinct", |call| ordered(call)?.apply(distinct));
-    functions.binder("array_union", |call| of_two(call)?.apply(union));
-    functions.binder("array_intersect", |call| of_two(call)?.apply(intersect));
-    functions.binder("array_except", |call| of_two(call)?.apply(except));
+    functions.binder("array_distinct", |call| {
+        ordered(call)?.apply(distinct).map(as_set)
+    });
+    functions.binder("array_union", |call| of_two(call)?.apply(union).map(as_set));
+    functions.binder("array_intersect", |call| {
+        of_two(call)?.apply(intersect).map(as_set)
+    });
+    functions.binder("array_except", |call| {
+        of_two(call)?.apply(except).map(as_set)
+    });
     functions.binder("arrays_overlap", |call| {
         of_two(call)?.returning(T::Boolean).apply(overlap)
     });
@@ -197,6 +203,13 @@ fn insert<'a>(items: Items<'a>, position: i32, element: Cell<'a>) -> Result<Vec<
 
 fn compact(items: Items) -> Vec<Cell> {
     items.filter_map(Cell::non_null).collect()
+}
+
+/// A bound call whose arrays are sets, which hold no `-0.0`.
+fn as_set(bound: Expr) -> Expr {
+    Call::followed_by(bound, false, |sets| {
+        Ok(kernels::without_negative_zeros(sets).into())
+    })
 }
 
 /// The first of each value, in order.

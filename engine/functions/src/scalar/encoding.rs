@@ -94,16 +94,37 @@ fn is_base64_digit(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/".contains(byte)
 }
 
-/// Whatever is outside the alphabet is passed over, and padding may be left out.
+/// As Java's MIME decoder: whatever is outside the alphabet is passed over, and padding may be left
+/// out, but padding that is there must be whole and must end the digits.
 pub(super) fn unbase64(text: &[u8]) -> Option<Vec<u8>> {
-    let mut digits: Vec<u8> = text
-        .iter()
-        .copied()
-        .take_while(|byte| *byte != b'=')
-        .filter(is_base64_digit)
-        .collect();
+    let (body, padding) = text.split_at(memchr::memchr(b'=', text).unwrap_or(text.len()));
+    let mut digits: Vec<u8> = body.iter().copied().filter(is_base64_digit).collect();
+    let is_padded_well = match digits.len() % 4 {
+        _ if padding.is_empty() => true,
+        2 => padding.starts_with(b"=="),
+        rest => rest == 3,
+    };
+    if !is_padded_well || padding.iter().any(is_base64_digit) {
+        return None;
+    }
     digits.resize(digits.len().next_multiple_of(4), b'=');
     BASE64_MIME_PERMISSIVE.decode(&digits).ok()
+}
+
+/// `to_binary` passes over white space alone, and takes nothing after the padding.
+fn strict_unbase64(text: &[u8]) -> Option<Vec<u8>> {
+    // Java's white space has the four separators below the space, and no no-break space.
+    let is_space = |c: char| match c {
+        '\u{1c}'..='\u{1f}' => true,
+        '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}' => false,
+        _ => c.is_whitespace(),
+    };
+    let body = Text(text).as_str().trim_end_matches('=');
+    let is_digit = |c: char| u8::try_from(c).is_ok_and(|byte| is_base64_digit(&byte));
+    let (digits, padding) = (body.matches(is_digit).count(), text.len() - body.len());
+    let is_valid = body.chars().all(|c| is_digit(c) || is_space(c))
+        && (padding == 0 || padding <= 2 && (digits + padding).is_multiple_of(4));
+    unbase64(text).filter(|_| is_valid)
 }
 
 fn to_binary(call: Call) -> Result<Expr> {
@@ -112,12 +133,7 @@ fn to_binary(call: Call) -> Result<Expr> {
     let decode: fn(&[u8]) -> Option<Vec<u8>> = match format.as_str() {
         "hex" => unhex,
         "utf-8" | "utf8" => |text| Some(text.into()),
-        "base64" => |text| {
-            let is_clean = text
-                .iter()
-                .all(|byte| is_base64_digit(byte) || b"= \t\r\n".contains(byte));
-            unbase64(text).filter(|_| is_clean)
-        },
+        "base64" => strict_unbase64,
         _ if call.is_try() => |_| None,
         _ => return Err(call.mismatch("takes the format 'hex', 'utf-8' or 'base64'")),
     };

@@ -10,6 +10,7 @@ use std::str::Chars;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 use tributary_plan::{Error, Result};
 
+use super::regex_classes::class_members;
 use crate::errors::invalid_parameter;
 
 /// How many times one search may backtrack.
@@ -20,9 +21,11 @@ const LINE_END_CLASS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 #[derive(Clone)]
 pub(super) struct JavaRegex {
     regex: Regex,
-    /// Java's `$` also matches before a last line break, which takes look-ahead. So a pattern that
-    /// has one gets this second form, for the few texts that end so.
-    before_line_end: Option<Regex>,
+    /// Java's `^` and `$` differ from Rust's around a last line break, and at the line breaks beyond
+    /// ASCII. That takes look-around, so a pattern with such an anchor gets this second and slower
+    /// form, for the few texts that need it.
+    with_exact_anchors: Option<Regex>,
+    has_line_anchors: bool,
     backtracks: bool,
 }
 
@@ -34,8 +37,8 @@ fn runaway(_: fancy_regex::Error) -> Error {
 
 impl JavaRegex {
     pub fn new(function: &str, pattern: &str) -> Result<Self> {
-        let compile = |end_of_text| {
-            let translation = Translator::run(pattern, end_of_text);
+        let compile = |has_exact_anchors| {
+            let translation = Translator::run(pattern, has_exact_anchors);
             let mut builder = RegexBuilder::new(&translation.out);
             let regex = builder
                 .backtrack_limit(BACKTRACK_LIMIT)
@@ -46,14 +49,14 @@ impl JavaRegex {
                 });
             regex.map(|regex| (regex, translation))
         };
-        let (regex, translation) = compile(r"\z")?;
-        let exact_end = format!(r"(?=(?:\r\n|[{LINE_END_CLASS}])?\z)");
+        let (regex, translation) = compile(false)?;
         Ok(Self {
             regex,
-            before_line_end: match translation.has_end {
-                true => Some(compile(&exact_end)?.0),
+            with_exact_anchors: match translation.has_end || translation.has_line_anchors {
+                true => Some(compile(true)?.0),
                 false => None,
             },
+            has_line_anchors: translation.has_line_anchors,
             backtracks: translation.backtracks,
         })
     }
@@ -72,10 +75,10 @@ impl JavaRegex {
     }
 
     fn regex_for(&self, text: &str) -> &Regex {
-        let exact = self
-            .before_line_end
-            .as_ref()
-            .filter(|_| text.ends_with(LINE_ENDS));
+        let exact = self.with_exact_anchors.as_ref().filter(|_| {
+            text.ends_with(LINE_ENDS)
+                || self.has_line_anchors && (text.is_empty() || text.contains(&LINE_ENDS[2..]))
+        });
         exact.unwrap_or(&self.regex)
     }
 
@@ -136,6 +139,9 @@ struct Flags {
     unicode_classes: bool,
     dot_matches_all: bool,
     multiline: bool,
+    /// Only `\n` ends a line.
+    unix_lines: bool,
+    ignores_blanks: bool,
 }
 
 struct Translator<'a> {
@@ -149,13 +155,14 @@ struct Translator<'a> {
     class_start: usize,
     /// Whether that class names a letter whose case must be kept.
     class_keeps_case: bool,
-    end_of_text: &'a str,
+    has_exact_anchors: bool,
     has_end: bool,
+    has_line_anchors: bool,
     backtracks: bool,
 }
 
 impl<'a> Translator<'a> {
-    fn run(pattern: &'a str, end_of_text: &'a str) -> Self {
+    fn run(pattern: &'a str, has_exact_anchors: bool) -> Self {
         let mut this = Self {
             rest: pattern.chars().peekable(),
             out: String::new(),
@@ -164,8 +171,9 @@ impl<'a> Translator<'a> {
             class_depth: 0,
             class_start: 0,
             class_keeps_case: false,
-            end_of_text,
+            has_exact_anchors,
             has_end: false,
+            has_line_anchors: false,
             backtracks: false,
         };
         while let Some(next) = this.rest.next() {
@@ -177,6 +185,8 @@ impl<'a> Translator<'a> {
     fn step(&mut self, next: char) {
         match next {
             '\\' => self.escape(),
+            ' ' | '\t'..='\r' if self.flags.ignores_blanks => {}
+            '#' if self.flags.ignores_blanks => _ = self.rest.find(|c| LINE_ENDS.contains(c)),
             '[' => {
                 if self.class_depth == 0 {
                     self.class_start = self.out.len();
@@ -203,8 +213,11 @@ impl<'a> Translator<'a> {
             '-' if self.class_depth > 0 && self.out.ends_with('-') => self.literal('-'),
             '-' | '&' if self.class_depth > 0 => self.out.push(next),
             _ if self.class_depth > 0 => self.literal(next),
-            '.' if !self.flags.dot_matches_all => self.out += &format!("[^{LINE_END_CLASS}]"),
-            '$' if self.flags.multiline => self.out += "(?R:$)",
+            '.' if !self.flags.dot_matches_all && !self.flags.unix_lines => {
+                self.out += &format!("[^{LINE_END_CLASS}]")
+            }
+            '^' if self.flags.multiline => self.start_of_line(),
+            '$' if self.flags.multiline => self.end_of_line(),
             '$' => self.end(),
             '(' => self.group(),
             '{' if !self.rest.peek().is_some_and(char::is_ascii_digit) => self.refuse(),
@@ -223,7 +236,31 @@ impl<'a> Translator<'a> {
 
     fn end(&mut self) {
         self.has_end = true;
-        self.out += self.end_of_text;
+        self.out += match (self.has_exact_anchors, self.flags.unix_lines) {
+            (false, _) => r"\z",
+            (true, true) => r"(?=\n?\z)",
+            (true, false) => r"(?=(?:\r\n|(?<!\r)\n|[\r\x{85}\x{2028}\x{2029}])?\z)",
+        };
+    }
+
+    /// In Java no line starts at the end of the text, even of an empty one.
+    fn start_of_line(&mut self) {
+        self.has_line_anchors = true;
+        self.out += match (self.has_exact_anchors, self.flags.unix_lines) {
+            (false, true) => "^",
+            (false, false) => "(?R:^)",
+            (true, true) => r"(?:^(?!\z))",
+            (true, false) => r"(?:(?:(?R:^)|(?<=[\x{85}\x{2028}\x{2029}]))(?!\z))",
+        };
+    }
+
+    fn end_of_line(&mut self) {
+        self.has_line_anchors = true;
+        self.out += match (self.has_exact_anchors, self.flags.unix_lines) {
+            (_, true) => "$",
+            (false, false) => "(?R:$)",
+            (true, false) => r"(?:(?R:$)|(?=[\x{85}\x{2028}\x{2029}]))",
+        };
     }
 
     fn literal(&mut self, literal: char) {
@@ -249,11 +286,13 @@ impl<'a> Translator<'a> {
                 'i' => self.flags.ignores_case = is_on,
                 's' => self.flags.dot_matches_all = is_on,
                 'm' => self.flags.multiline = is_on,
+                'd' => self.flags.unix_lines = is_on,
+                'x' => self.flags.ignores_blanks = is_on,
                 'u' => self.flags.unicode_case = is_on,
                 'U' => (self.flags.unicode_classes, self.flags.unicode_case) = (is_on, is_on),
                 _ => {}
             }
-            kept.extend("imsx-".contains(flag).then_some(flag));
+            kept.extend("ims-".contains(flag).then_some(flag));
         }
         let kept = kept.trim_end_matches('-');
         if self.rest.next_if_eq(&')').is_some() {
@@ -353,40 +392,9 @@ impl<'a> Translator<'a> {
             Some(_) => self.rest.by_ref().take_while(|c| *c != '}').collect(),
             None => self.rest.next().into_iter().collect(),
         };
-        let members = match name.as_str() {
-            "Lower" | "Upper" | "ASCII" | "Alpha" | "Digit" | "Alnum" | "Punct" | "Graph"
-            | "Print" | "Blank" | "Cntrl" | "XDigit" | "Space" => posix_class(&name).to_owned(),
-            "javaLowerCase" => r"\p{Lowercase}".to_owned(),
-            "javaUpperCase" => r"\p{Uppercase}".to_owned(),
-            "InBasicLatin" => r"\x00-\x7f".to_owned(),
-            "InGreek" => r"\x{370}-\x{3ff}".to_owned(),
-            "InCyrillic" => r"\x{400}-\x{4ff}".to_owned(),
-            "InArabic" => r"\x{600}-\x{6ff}".to_owned(),
-            "InHiragana" => r"\x{3040}-\x{309f}".to_owned(),
-            "InKatakana" => r"\x{30a0}-\x{30ff}".to_owned(),
-            "InCJKUnifiedIdeographs" => r"\x{4e00}-\x{9fff}".to_owned(),
-            "InCombiningDiacriticalMarks" => r"\x{300}-\x{36f}".to_owned(),
-            _ => format!(r"\p{{{}}}", name.strip_prefix("Is").unwrap_or(&name)),
-        };
-        self.class(&members, is_negated);
-    }
-}
-
-/// These hold ASCII alone.
-fn posix_class(name: &str) -> &'static str {
-    match name {
-        "Lower" => "a-z",
-        "Upper" => "A-Z",
-        "Alpha" => "A-Za-z",
-        "Digit" => "0-9",
-        "Alnum" => "0-9A-Za-z",
-        "XDigit" => "0-9A-Fa-f",
-        "Punct" => r"\x21-\x2f\x3a-\x40\x5b-\x60\x7b-\x7e",
-        "Graph" => r"\x21-\x7e",
-        "Print" => r"\x20-\x7e",
-        "Blank" => r"\x20\t",
-        "Cntrl" => r"\x00-\x1f\x7f",
-        "Space" => r"\x20\t-\r",
-        _ => r"\x00-\x7f",
+        match class_members(&name, self.flags.unicode_classes) {
+            Some(members) => self.class(&members, is_negated),
+            None => self.refuse(),
+        }
     }
 }

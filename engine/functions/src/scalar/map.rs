@@ -24,7 +24,7 @@ pub(super) fn register(functions: &mut Builtins) {
         (call.args, call.name) = (named.collect(), "named_struct");
         named_struct(call)
     });
-    functions.binder("map", map);
+    functions.binder("map", |call| map(call).map(with_positive_zero_keys));
     functions.binder("map_keys", |call| keys_or_values(call, 0));
     functions.binder("map_values", |call| keys_or_values(call, 1));
     functions.binder("map_entries", |call| {
@@ -39,7 +39,9 @@ pub(super) fn register(functions: &mut Builtins) {
         call.other("array_contains", vec![keys, call.args[1].clone()])
     });
     functions.binder("map_from_arrays", from_arrays);
-    functions.binder("map_from_entries", from_entries);
+    functions.binder("map_from_entries", |call| {
+        from_entries(call).map(with_positive_zero_keys)
+    });
     functions.binder("map_concat", |mut call| {
         if call.args.is_empty() {
             return Ok(Expr::literal(
@@ -50,9 +52,10 @@ pub(super) fn register(functions: &mut Builtins) {
         let data_type = call.unify()?;
         let (key_type, _) = call.map(0)?;
         let entry = data_type.item_type().unwrap_or(T::Void);
-        call.can_fail(true).kernel(data_type, move |args, rows| {
+        let maps = call.can_fail(true).kernel(data_type, move |args, rows| {
             checked_maps(concat_lists(args, rows, &entry), &key_type)
-        })
+        });
+        maps.map(with_positive_zero_keys)
     });
     functions.binder("str_to_map", str_to_map);
 }
@@ -163,19 +166,26 @@ fn keys_or_values(mut call: Call, field: usize) -> Result<Expr> {
 }
 
 /// Checks the keys of the maps that a bound call gives.
-fn with_checked_keys(unchecked: Expr, settings: &Settings) -> Result<Expr> {
-    let (Op::Call(function), T::Map(key_type, _)) = (unchecked.op(), unchecked.data_type()) else {
-        return Ok(unchecked);
+fn with_checked_keys(unchecked: Expr) -> Expr {
+    let T::Map(key_type, _) = unchecked.data_type().clone() else {
+        return unchecked;
     };
-    let (inner, key_type) = (function.clone(), key_type.clone());
-    let make_kernel = move || -> Box<dyn Kernel> {
-        let (mut kernel, key_type) = ((inner.kernel)(), key_type.clone());
-        Box::new(move |args: &[Vector], rows| {
-            checked_maps(kernel.call(args, rows)?.into_flat(), &key_type)
-        })
-    };
-    let call = Call::new(&function.name, unchecked.args().to_vec(), settings).can_fail(true);
-    Ok(call.finish(unchecked.data_type().clone(), Box::new(make_kernel)))
+    Call::followed_by(unchecked, true, move |maps| checked_maps(maps, &key_type))
+}
+
+/// Where Spark adds a map's entries one by one, it turns the key `-0.0` into `0.0`.
+fn with_positive_zero_keys(bound: Expr) -> Expr {
+    if !matches!(bound.data_type(), T::Map(key, _) if key.is_floating()) {
+        return bound;
+    }
+    Call::followed_by(bound, false, |mut maps| {
+        if let Values::List(list) = &mut maps.values {
+            let mut fields = kernels::fields(&list.items).to_vec();
+            fields[0] = kernels::without_negative_zeros(fields[0].clone());
+            list.items = kernels::make_struct(fields, list.items.len()).into();
+        }
+        Ok(maps.into())
+    })
 }
 
 fn from_arrays(call: Call) -> Result<Expr> {
@@ -189,11 +199,10 @@ fn from_arrays(call: Call) -> Result<Expr> {
         Ok(keys.zip(values).collect())
     }
     call.arity(2..=2)?;
-    let (data_type, settings) = (
-        map_type(&call, call.array(0)?, call.array(1)?)?,
-        call.settings,
-    );
-    with_checked_keys(call.returning(data_type).apply(pair_up)?, settings)
+    let data_type = map_type(&call, call.array(0)?, call.array(1)?)?;
+    call.returning(data_type)
+        .apply(pair_up)
+        .map(with_checked_keys)
 }
 
 fn from_entries(call: Call) -> Result<Expr> {
@@ -207,15 +216,15 @@ fn from_entries(call: Call) -> Result<Expr> {
         }
         _ => return Err(call.wrong_type(0, "an array of structs with two fields")),
     };
-    let settings = call.settings;
-    with_checked_keys(call.returning(data_type).apply(entries)?, settings)
+    call.returning(data_type)
+        .apply(entries)
+        .map(with_checked_keys)
 }
 
 fn str_to_map(call: Call) -> Result<Expr> {
     let mut call = call.defaults(1, [string(","), string(":")])?;
     let (mut between_pairs, _) = call.compile(1, Separator::new)?;
     let (mut within_pair, _) = call.compile(2, Separator::new)?;
-    let settings = call.settings;
     let split = move |text: &str, outer: Text, inner: Text| -> Result<Vec<(String, Value)>> {
         let mut pairs = Vec::new();
         let outer = between_pairs.get(outer, Separator::new)?;
@@ -237,8 +246,6 @@ fn str_to_map(call: Call) -> Result<Expr> {
         };
         pairs.into_iter().map(entry).collect()
     };
-    with_checked_keys(
-        call.returning(T::map(T::String, T::String)).apply(split)?,
-        settings,
-    )
+    let maps = call.returning(T::map(T::String, T::String)).apply(split);
+    maps.map(with_checked_keys)
 }

@@ -25,6 +25,7 @@ mod misc;
 
 mod random;
 mod regex;
+mod regex_classes;
 mod rounding;
 mod sequence;
 mod string;

@@ -145,14 +145,40 @@ fn change_case(
 fn initcap(text: &str) -> String {
     let mut titled = String::with_capacity(text.len());
     for word in text.split_inclusive(' ') {
-        let lowercase = word.to_lowercase();
-        let mut letters = lowercase.chars();
-        // A letter that becomes several, as ß does, has only the first of them as a capital.
-        let mut capitals = letters.next().into_iter().flat_map(char::to_uppercase);
-        titled.extend(capitals.next());
-        titled.extend(capitals.flat_map(char::to_lowercase).chain(letters));
+        let Some(first) = word.chars().next() else {
+            continue;
+        };
+        push_title_case(&mut titled, first);
+        // The word is lowered whole, since a sigma's small form depends on its place in it.
+        let first_bytes: usize = first.to_lowercase().map(char::len_utf8).sum();
+        titled.push_str(&word.to_lowercase()[first_bytes..]);
     }
     titled
+}
+
+/// A letter as it starts a word, which for a few is not its capital.
+fn push_title_case(out: &mut String, letter: char) {
+    let shifted = |distance| char::from_u32(u32::from(letter) + distance);
+    match letter {
+        _ if letter.is_ascii() => out.push(letter.to_ascii_uppercase()),
+        'Ǆ'..='ǆ' => out.push('ǅ'),
+        'Ǉ'..='ǉ' => out.push('ǈ'),
+        'Ǌ'..='ǌ' => out.push('ǋ'),
+        'Ǳ'..='ǳ' => out.push('ǲ'),
+        // Georgian does not capitalize a word's first letter.
+        '\u{10d0}'..='\u{10ff}' => out.push(letter),
+        // A Greek vowel keeps its iota subscript.
+        '\u{1f80}'..='\u{1faf}' => out.extend(shifted(!u32::from(letter) & 8)),
+        '\u{1fb3}' | '\u{1fc3}' | '\u{1ff3}' => out.extend(shifted(9)),
+        '\u{1fbc}' | '\u{1fcc}' | '\u{1ffc}' => out.push(letter),
+        'ŉ' => out.extend(letter.to_uppercase()),
+        // A letter that becomes several, as ß does, has only the first of them as a capital.
+        _ => {
+            let mut capitals = letter.to_uppercase();
+            out.extend(capitals.next());
+            out.extend(capitals.flat_map(char::to_lowercase));
+        }
+    }
 }
 
 /// The bytes of `length` characters, or bytes, from `position`, which if negative is from the end.

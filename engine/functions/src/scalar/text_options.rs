@@ -76,7 +76,7 @@ impl TextOptions {
                 .map_or(Ok(call.settings.time_zone.clone()), text::parse_time_zone)?,
             patterns: [
                 pattern("dateformat", "yyyy-MM-dd")?,
-                pattern("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX")?,
+                pattern("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX")?,
                 pattern("timestampntzformat", "yyyy-MM-dd'T'HH:mm:ss.SSS")?,
             ],
             given,
@@ -125,8 +125,8 @@ impl TextOptions {
             (T::Date, _) => text::parse_date(text)?.into(),
             (T::Timestamp, [_, (pattern, true), _]) => pattern.parse_timestamp(text, &self.zone)?,
             (T::Timestamp, _) => text::parse_timestamp(text, &self.zone)?,
-            (T::TimestampNtz, [.., (pattern, true)]) => pattern.parse_timestamp_ntz(text)?,
-            (T::TimestampNtz, _) => text::parse_timestamp_ntz(text)?,
+            (T::TimestampNtz, [.., (pattern, true)]) => pattern.parse_zoneless_timestamp(text)?,
+            (T::TimestampNtz, _) => text::parse_zoneless_timestamp(text)?,
             (T::YearMonthInterval(first, last) | T::DayTimeInterval(first, last), _) => {
                 text::parse_interval(text, *first, *last)?
             }

@@ -93,8 +93,11 @@ fn parse_local(mut text: &[u8]) -> Option<(i64, &[u8])> {
     Some((calendar::join_local(days, time)?, text))
 }
 
+/// As in Java, a region's name must be in its own letter case.
 fn parse_zone_suffix(text: &[u8]) -> Option<TimeZone> {
-    find_time_zone(str::from_utf8(trim_blanks(text)).ok()?)
+    let name = str::from_utf8(trim_blanks(text)).ok()?;
+    let is_miscased = |id: &str| id != name && id.eq_ignore_ascii_case(name);
+    find_time_zone(name).filter(|zone| !zone.iana_name().is_some_and(is_miscased))
 }
 
 /// `zone` applies unless the text names its own.
@@ -128,6 +131,13 @@ pub fn parse_time_of_day(text: &[u8], now: i64, zone: &TimeZone) -> Option<i64> 
 pub fn parse_timestamp_ntz(text: &[u8]) -> Option<i64> {
     let (local, suffix) = parse_local(trim_blanks(text))?;
     (suffix.is_empty() || parse_zone_suffix(suffix).is_some()).then_some(local)
+}
+
+/// For a field of JSON or CSV, where a zone in the text makes it invalid.
+#[inline]
+pub fn parse_zoneless_timestamp(text: &[u8]) -> Option<i64> {
+    let (local, suffix) = parse_local(trim_blanks(text))?;
+    suffix.is_empty().then_some(local)
 }
 
 #[inline]

@@ -18,7 +18,21 @@ pub fn format_value(value: &Value, data_type: &DataType, zone: &TimeZone) -> Str
 
 /// As `CAST(value AS STRING)` gives it, and `null` for null, as inside an array.
 pub fn write_value(out: &mut Vec<u8>, value: &Value, data_type: &DataType, zone: &TimeZone) {
+    write_value_with(out, value, data_type, zone, write_decimal);
+}
+
+/// As [`write_value`], with decimals at any depth written by `decimals`.
+pub fn write_value_with(
+    out: &mut Vec<u8>,
+    value: &Value,
+    data_type: &DataType,
+    zone: &TimeZone,
+    decimals: fn(&mut Vec<u8>, i128, u8),
+) {
     use DataType as T;
+    let write_part = |out: &mut Vec<u8>, value: &Value, data_type: &DataType| {
+        write_value_with(out, value, data_type, zone, decimals);
+    };
     match (value, data_type) {
         (Value::Boolean(true), _) => out.extend(b"true"),
         (Value::Boolean(false), _) => out.extend(b"false"),
@@ -32,24 +46,24 @@ pub fn write_value(out: &mut Vec<u8>, value: &Value, data_type: &DataType, zone:
         (Value::Integer(integer), _) => write_integer(out, *integer),
         (Value::Double(double), T::Float) => write_float(out, *double as f32),
         (Value::Double(double), _) => write_double(out, *double),
-        (Value::Decimal(digits), T::Decimal { scale, .. }) => write_decimal(out, *digits, *scale),
+        (Value::Decimal(digits), T::Decimal { scale, .. }) => decimals(out, *digits, *scale),
         (Value::String(text), _) => out.extend(text.as_bytes()),
         (Value::Binary(bytes), _) => out.extend(bytes.iter()),
         (Value::List(items), T::Array(element)) => write_list(out, b"[]", items, |out, _, item| {
-            write_value(out, item, element, zone)
+            write_part(out, item, element)
         }),
         (Value::List(entries), T::Map(key, value)) => {
             write_list(out, b"{}", entries, |out, _, entry| {
                 if let Value::Struct(entry) = entry {
-                    write_value(out, &entry[0], key, zone);
+                    write_part(out, &entry[0], key);
                     out.extend(b" -> ");
-                    write_value(out, &entry[1], value, zone);
+                    write_part(out, &entry[1], value);
                 }
             })
         }
         (Value::Struct(values), T::Struct(fields)) => {
             write_list(out, b"{}", values, |out, index, value| {
-                write_value(out, value, &fields[index].data_type, zone)
+                write_part(out, value, &fields[index].data_type)
             })
         }
         _ => out.extend(b"null"),

@@ -80,13 +80,18 @@ pub fn parse_interval(text: &[u8], first: IntervalUnit, last: IntervalUnit) -> O
             rest = rest.strip_prefix(char::from(separator))?;
         }
         let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let count: i64 = rest[..rest.len() - after.len()].parse().ok()?;
+        let digits = &rest[..rest.len() - after.len()];
+        if unit != first && unit > IntervalUnit::Day && digits.len() > 2 {
+            return None;
+        }
+        let count: i64 = digits.parse().ok()?;
         let size = i128::from(interval_unit_size(unit));
         amount += Some(i128::from(count) * size).filter(|part| *part < limit)?;
         (rest, limit) = (after, size);
     }
     if let (Some(fraction), IntervalUnit::Second) = (rest.strip_prefix('.'), last) {
-        fraction.bytes().all(|b| b.is_ascii_digit()).then_some(())?;
+        let is_digits = fraction.bytes().all(|b| b.is_ascii_digit());
+        (is_digits && (1..=9).contains(&fraction.len())).then_some(())?;
         amount += format!("{fraction:0<6.6}").parse::<i128>().ok()?;
     } else if !rest.is_empty() {
         return None;
@@ -120,7 +125,10 @@ pub fn parse_interval_unit(word: &str) -> Option<(IntervalUnit, i64)> {
 pub fn parse_interval_part(amount: &str, word: &str) -> Option<(IntervalUnit, i64)> {
     let (field, size) = parse_interval_unit(word)?;
     let part = match size {
-        MICROS_PER_SECOND => parse_interval(amount.as_bytes(), field, field),
+        MICROS_PER_SECOND => {
+            let amount = amount.strip_suffix('.').unwrap_or(amount);
+            parse_interval(amount.as_bytes(), field, field)
+        }
         _ => amount.parse::<i64>().ok()?.checked_mul(size),
     };
     Some((field, part?))

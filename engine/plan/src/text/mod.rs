@@ -6,6 +6,7 @@
 mod datetime;
 mod display;
 mod interval;
+mod invisible;
 mod number;
 mod pattern;
 mod zone;
@@ -13,6 +14,7 @@ mod zone;
 pub use datetime::*;
 pub use display::*;
 pub use interval::*;
+pub use invisible::describe_invisible;
 pub use number::*;
 pub use pattern::{DAY_NAMES, DatetimePattern, MONTH_NAMES};
 pub use zone::parse_time_zone;

@@ -27,6 +27,18 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
     }
 }
 
+/// As Java's `String.trim`, which Spark uses for fractions. Unlike [`trim_blanks`], it leaves DEL.
+#[inline]
+fn trim_as_java(mut text: &[u8]) -> &[u8] {
+    while let [..=b' ', rest @ ..] = text {
+        text = rest;
+    }
+    while let [rest @ .., ..=b' '] = text {
+        text = rest;
+    }
+    text
+}
+
 #[inline]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
     let text = trim_blanks(text);
@@ -47,17 +59,17 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
 
 #[inline]
 pub fn parse_double(text: &[u8]) -> Option<f64> {
-    parse_floating(text)
+    parse_floating(text).or_else(|| parse_hexadecimal(text))
 }
 
 #[inline]
 pub fn parse_float(text: &[u8]) -> Option<f32> {
-    parse_floating(text)
+    parse_floating(text).or_else(|| Some(parse_hexadecimal(text)? as f32))
 }
 
 #[inline]
 fn parse_floating<F: FromLexical>(text: &[u8]) -> Option<F> {
-    let number = match trim_blanks(text) {
+    let number = match trim_as_java(text) {
         // Java takes the suffixes of its own literals.
         whole @ [.., b'0'..=b'9' | b'.', b'd' | b'D' | b'f' | b'F'] => &whole[..whole.len() - 1],
         [b'+' | b'-', nan @ ..] if nan.eq_ignore_ascii_case(b"nan") && nan != b"NaN" => {
@@ -66,6 +78,28 @@ fn parse_floating<F: FromLexical>(text: &[u8]) -> Option<F> {
         number => number,
     };
     lexical_core::parse(number).ok()
+}
+
+/// Java's form such as `0x1.8p1`, which is 1.5 times 2 to the power of 1.
+#[cold]
+fn parse_hexadecimal(text: &[u8]) -> Option<f64> {
+    let (is_negative, [b'0', b'x' | b'X', rest @ ..]) = split_sign(trim_as_java(text)) else {
+        return None;
+    };
+    let (digits, exponent) = str::from_utf8(rest).ok()?.split_once(['p', 'P'])?;
+    let exponent = exponent
+        .strip_suffix(['d', 'D', 'f', 'F'])
+        .unwrap_or(exponent);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let digits = [whole, fraction].concat();
+    let significand = u128::from_str_radix(&digits, 16).ok();
+    let significand = significand.filter(|_| !digits.starts_with('+'))?;
+    let exponent = i64::from(exponent.parse::<i32>().ok()?) - 4 * fraction.len() as i64;
+    // In three steps, so that no power of two overflows where the product would not.
+    let exponent = exponent.clamp(-3000, 3000) as i32;
+    let steps = [exponent / 3, exponent / 3, exponent - exponent / 3 * 2];
+    let magnitude = (steps.iter()).fold(significand as f64, |it, step| it * 2f64.powi(*step));
+    Some(if is_negative { -magnitude } else { magnitude })
 }
 
 pub fn parse_boolean(text: &[u8]) -> Option<bool> {
@@ -83,18 +117,43 @@ pub fn parse_boolean(text: &[u8]) -> Option<bool> {
 /// The digits at `scale`, rounded half up. `None` if it is no number, or too large.
 #[inline]
 pub fn parse_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
-    let (is_negative, unsigned) = split_sign(trim_blanks(text));
+    let (is_negative, unsigned) = split_sign(trim_as_java(text));
     let magnitude = match parse_short_decimal(unsigned, scale) {
         Some(magnitude) => magnitude,
+        None if !unsigned.is_ascii() => {
+            DecimalText::split(&with_ascii_digits(unsigned)?)?.digits_at(scale)?
+        }
         None => DecimalText::split(unsigned)?.digits_at(scale)?,
     };
     let fits = magnitude < POWERS_OF_TEN[usize::from(precision)];
     fits.then_some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// Whether [`parse_decimal`] would take the text, given precision enough.
+/// Java reads a decimal in the digits of any script, such as `１２` or `١٢`.
+#[cold]
+fn with_ascii_digits(text: &[u8]) -> Option<Vec<u8>> {
+    /// The zero of each script in the Basic Multilingual Plane. Its other nine digits follow it.
+    const ZEROS: [u32; 36] = [
+        0x660, 0x6f0, 0x7c0, 0x966, 0x9e6, 0xa66, 0xae6, 0xb66, 0xbe6, 0xc66, 0xce6, 0xd66, 0xde6,
+        0xe50, 0xed0, 0xf20, 0x1040, 0x1090, 0x17e0, 0x1810, 0x1946, 0x19d0, 0x1a80, 0x1a90,
+        0x1b50, 0x1bb0, 0x1c40, 0x1c50, 0xa620, 0xa8d0, 0xa900, 0xa9d0, 0xa9f0, 0xaa50, 0xabf0,
+        0xff10,
+    ];
+    let as_ascii = |character: char| {
+        let mut values = ZEROS
+            .iter()
+            .map(|zero| u32::from(character).wrapping_sub(*zero));
+        match values.find(|value| *value < 10) {
+            Some(value) => Some(b'0' + value as u8),
+            None => character.is_ascii().then_some(character as u8),
+        }
+    };
+    str::from_utf8(text).ok()?.chars().map(as_ascii).collect()
+}
+
+/// Whether the text is ASCII that [`parse_decimal`] would take, given precision enough.
 pub fn is_decimal(text: &[u8]) -> bool {
-    DecimalText::split(split_sign(trim_blanks(text)).1).is_some()
+    DecimalText::split(split_sign(trim_as_java(text)).1).is_some()
 }
 
 /// The usual case: a few digits, no exponent, and nothing to round.

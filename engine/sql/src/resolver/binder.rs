@@ -12,6 +12,7 @@ use tributary_plan::*;
 use super::grouping::GroupingFlags;
 use super::projection::Output;
 use super::relation::Attribute;
+use super::subquery::reads_only_constants;
 use super::window::WindowedCall;
 use super::{Resolver, integer, time_window};
 use crate::ast::*;
@@ -32,6 +33,8 @@ pub(super) struct Binder<'r, 'a> {
     pub lambda_parameters: Vec<Column>,
     pub in_aggregate: bool,
     pub in_window: bool,
+    /// In the `ON` of a join that keeps the left rows without a match, the join's two sides.
+    pub join_sides: Vec<Plan>,
     /// Whether an odd number of NOTs lies above, with only AND and OR in between.
     is_negated: bool,
     /// Whether anything but AND, OR and NOT lies above, which may then tell null from false.
@@ -103,6 +106,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             lambda_parameters: Vec::new(),
             in_aggregate: false,
             in_window: false,
+            join_sides: Vec::new(),
             is_negated: false,
             is_operand: false,
             time_operands: HashMap::default(),
@@ -228,13 +232,16 @@ impl<'r, 'a> Binder<'r, 'a> {
 
     /// Where the standard says that `IN (subquery)` is unknown, Spark says false, for `NOT IN` too.
     /// A filter drops the row either way, and is left as it is so that it can become a join.
-    /// Spark keeps to the standard for a constant null in a subquery that is not correlated.
+    /// Spark keeps to the standard for a constant null in a subquery that is not correlated, and
+    /// for a constant in the condition of an outer join.
     fn without_unknown(&self, found: Expr) -> Expr {
         let is_selected = matches!(
             self.clause,
             Clause::Select | Clause::GroupBy | Clause::OrderBy
         );
-        if !is_selected && !self.is_operand || self.seeks_constant_null(&found) {
+        let is_standard = self.seeks_constant_null(&found)
+            || !self.join_sides.is_empty() && reads_only_constants(&found, &self.join_sides);
+        if !is_selected && !self.is_operand || is_standard {
             return found;
         }
         let is_certain = found.compare(Comparison::NullSafeEqual, &Expr::boolean(!self.is_negated));

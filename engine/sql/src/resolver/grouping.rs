@@ -135,7 +135,10 @@ impl Groups {
             let error = Error::unsupported("grouping by a map inside another value");
             return Err(error.at(key.origin()));
         }
-        let known = self.keys.iter().position(|known| *known == key);
+        let known = self
+            .keys
+            .iter()
+            .position(|known| means_the_same(known, &key));
         Ok(known.unwrap_or_else(|| {
             self.keys.push(key);
             self.keys.len() - 1
@@ -339,7 +342,10 @@ impl Regrouping {
     }
 
     fn flagged_keys(&self, flags: &GroupingFlags) -> Result<Vec<usize>> {
-        let position = |wanted: &Expr| self.keys.iter().position(|key| key.value == *wanted);
+        let position = |wanted: &Expr| {
+            let mut keys = self.keys.iter();
+            keys.position(|key| means_the_same(&key.value, wanted))
+        };
         let positions: Option<Vec<_>> = flags.keys.iter().map(position).collect();
         let all: Vec<_> = (0..self.keys.len()).collect();
         match positions {

@@ -5,6 +5,7 @@ use tributary_plan::*;
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
 use super::relation::Attribute;
+use super::subquery::with_sparks_in;
 use super::{Relation, Resolver};
 use crate::ast::*;
 
@@ -18,12 +19,34 @@ impl Resolver<'_> {
         criteria: &JoinCriteria,
         origin: &Origin,
     ) -> Result<Relation> {
+        self.join_in_chain(left, kind, right, criteria, false, origin)
+    }
+
+    /// `is_reordered` says that this is one of several inner joins in a row. Spark reorders those,
+    /// and then makes a filter of each term of their conditions that has a subquery.
+    pub(super) fn join_in_chain(
+        &mut self,
+        left: &Relation,
+        kind: &JoinKind,
+        right: &Relation,
+        criteria: &JoinCriteria,
+        is_reordered: bool,
+        origin: &Origin,
+    ) -> Result<Relation> {
         let both = left.attributes.iter().chain(&*right.attributes);
         let both: std::sync::Arc<[Attribute]> = both.cloned().collect();
         let condition = match criteria {
             JoinCriteria::None => Expr::boolean(true),
             JoinCriteria::On(condition) => {
-                Binder::new(self, both.clone(), Clause::Plain).condition(condition)?
+                let sides = [left.plan.clone(), right.plan.clone()];
+                let mut binder = Binder::new(self, both.clone(), Clause::Plain);
+                if matches!(kind, JoinKind::Left | JoinKind::Anti | JoinKind::Full) {
+                    binder.join_sides = sides.to_vec();
+                }
+                match binder.condition(condition)? {
+                    condition if is_reordered => condition,
+                    condition => with_sparks_in(condition, kind, &sides),
+                }
             }
             JoinCriteria::Using(names) => return self.join_using(left, kind, right, names, origin),
             JoinCriteria::Natural => {

@@ -113,6 +113,12 @@ impl Binder<'_, '_> {
         Ok(None)
     }
 
+    /// Whether the input or the select list has the name, even ambiguously.
+    pub fn has_own_column(&self, parts: &[Name]) -> bool {
+        !matches!(find(&self.input, parts), Ok(None))
+            || !matches!(self.output_named(&parts[0]), Ok(None))
+    }
+
     fn output_named(&self, name: &str) -> Result<Option<&Output>> {
         let outputs = self.outputs.iter();
         let mut found = outputs.filter(|output| same_name(&output.attribute.name, name));

@@ -36,7 +36,7 @@ impl Resolver<'_> {
                 };
                 self.piped(input, select, at)
             }
-            PipeStep::Table(step) => self.table_step(input, step, at),
+            PipeStep::Table(step) => self.table_step(input, step, false, at),
             PipeStep::Set(step) => {
                 let inputs = [input.clone(), self.body(&step.right)?];
                 self.set_operation(step.operator, &inputs, at)

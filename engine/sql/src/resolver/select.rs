@@ -220,9 +220,10 @@ impl Binder<'_, '_> {
         keys.iter().map(key).collect()
     }
 
-    pub fn is_keyword_all(&mut self, expression: &Expression) -> bool {
+    /// `all` is a keyword unless this query has a column of that name. An outer query's does not count.
+    pub fn is_keyword_all(&self, expression: &Expression) -> bool {
         matches!(expression.kind(), Kind::Name(parts)
-            if parts.len() == 1 && same_name(&parts[0], "all") && self.name(parts).is_err())
+            if parts.len() == 1 && same_name(&parts[0], "all") && !self.has_own_column(parts))
     }
 
     /// The item that a number written in `GROUP BY` or `ORDER BY` stands for.

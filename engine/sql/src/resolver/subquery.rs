@@ -80,3 +80,70 @@ impl Binder<'_, '_> {
         propagates_nulls && value.args().iter().any(|arg| self.is_always_null(arg))
     }
 }
+
+/// The condition of a join, with Spark's meaning for each `IN (subquery)` in it.
+///
+/// A term that reads one side alone becomes a filter of that side where the kind of join allows,
+/// and follows the standard as a `WHERE` does. In any other term, Spark asks only whether the value
+/// is found, so `NOT IN` is true where the standard says that it is unknown.
+pub(super) fn with_sparks_in(condition: Expr, kind: &JoinKind, sides: &[Plan; 2]) -> Expr {
+    if !condition.has_subquery() {
+        return condition;
+    }
+    let [left, right] = sides.each_ref().map(Plan::column_ids);
+    let becomes_filter = |term: &Expr| {
+        let (is_of_left, is_of_right) = (!term.reads_any(&right), !term.reads_any(&left));
+        match kind {
+            JoinKind::Inner | JoinKind::Semi => is_of_left || is_of_right,
+            JoinKind::Left | JoinKind::Anti => is_of_right,
+            JoinKind::Right => is_of_left,
+            _ => false,
+        }
+    };
+    let mut found_or_false = |expr: &Expr| {
+        let is_in = matches!(expr.op(), Op::Subquery(SubqueryKind::In, _));
+        (is_in && !reads_only_constants(expr, sides)).then(|| {
+            let is_found = expr.compare(Comparison::NullSafeEqual, &Expr::boolean(true));
+            is_found.at(expr.origin())
+        })
+    };
+    let terms = condition
+        .conjuncts()
+        .iter()
+        .map(|term| match becomes_filter(term) {
+            true => term.clone(),
+            false => term.transform(&mut found_or_false),
+        });
+    Expr::all(terms).at(condition.origin())
+}
+
+/// Whether each column that `expr` reads is one that a select list under `inputs` sets to a
+/// constant. Spark's optimizer puts the constant in such a column's place.
+pub(super) fn reads_only_constants(expr: &Expr, inputs: &[Plan]) -> bool {
+    let mut all = true;
+    expr.for_each_column(&mut |column| {
+        all &= inputs.iter().any(|input| is_constant_column(input, column));
+    });
+    all
+}
+
+fn is_constant_column(plan: &Plan, column: &Column) -> bool {
+    match plan.node() {
+        Node::Project(project) => {
+            let output = project.outputs.iter().find(|it| it.column == *column);
+            output.is_some_and(|it| match it.value.as_column() {
+                Some(source) => is_constant_column(&project.input, source),
+                None => it.value.is_constant(),
+            })
+        }
+        Node::Reference(reference) => {
+            let (view, mut columns) = (&reference.view.plan, reference.columns.iter());
+            let output = columns.find(|it| it.column == *column);
+            output.is_some_and(|it| is_constant_column(view, &view.columns()[it.value]))
+        }
+        Node::Filter(_) | Node::Sort(_) | Node::Limit(_) => {
+            is_constant_column(plan.inputs()[0], column)
+        }
+        _ => false,
+    }
+}

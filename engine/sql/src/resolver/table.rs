@@ -32,8 +32,16 @@ impl Resolver<'_> {
             TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
             TableKind::Chain(first, steps) => {
                 let mut relation = self.table(first)?;
-                for (step, origin) in steps {
-                    let next = self.table_step(&relation, step, origin);
+                let is_inner_join = |at: usize| {
+                    matches!(
+                        steps.get(at),
+                        Some((TableStep::Join(JoinKind::Inner, ..), _))
+                    )
+                };
+                for (at, (step, origin)) in steps.iter().enumerate() {
+                    let is_reordered = is_inner_join(at)
+                        && (is_inner_join(at + 1) || at > 0 && is_inner_join(at - 1));
+                    let next = self.table_step(&relation, step, is_reordered, origin);
                     relation = next.map_err(|error| error.at(origin))?;
                 }
                 relation
@@ -41,10 +49,12 @@ impl Resolver<'_> {
         })
     }
 
+    /// `is_reordered` is as for [`Resolver::join_in_chain`].
     pub(super) fn table_step(
         &mut self,
         left: &Relation,
         step: &TableStep,
+        is_reordered: bool,
         at: &Origin,
     ) -> Result<Relation> {
         match step {
@@ -53,7 +63,7 @@ impl Resolver<'_> {
             }
             TableStep::Join(kind, table, criteria) => {
                 let right = self.table(table)?;
-                self.join(left, kind, &right, criteria, at)
+                self.join_in_chain(left, kind, &right, criteria, is_reordered, at)
             }
             TableStep::LateralView(view) => self.lateral_view(left, view, at),
             TableStep::Pivot(pivot) => self.pivot(left, pivot, at),

@@ -24,22 +24,24 @@ enum Style {
 }
 
 impl Path {
+    /// As in Spark's grammar, white space may stand before a name, an index, a `['` and the end.
     pub fn parse(path: &str) -> Option<Self> {
         let (mut steps, mut rest) = (Vec::new(), path.strip_prefix('$')?);
-        while !rest.is_empty() {
-            let (step, after) = if let Some(after) = rest.strip_prefix("['") {
-                after
-                    .split_once("']")
-                    .map(|(key, after)| (Step::Key(key.to_owned()), after))?
+        while !rest.trim_ascii_start().is_empty() {
+            let (step, after) = if let Some(after) = rest.trim_ascii_start().strip_prefix("['") {
+                let (key, after) = after.trim_ascii_start().split_once("']")?;
+                (!key.is_empty() && key != "*").then(|| (Step::Key(key.to_owned()), after))?
             } else if let Some(after) = rest.strip_prefix("[*]") {
                 (Step::Each, after)
             } else if let Some(after) = rest.strip_prefix('[') {
-                let (index, after) = after.split_once(']')?;
-                (Step::Index(index.parse().ok()?), after)
+                let (index, after) = after.trim_ascii_start().split_once(']')?;
+                let index = index.parse().ok().filter(|_| !index.starts_with('+'))?;
+                (Step::Index(index), after)
             } else {
-                let after = rest.strip_prefix('.')?;
+                let after = rest.strip_prefix('.').filter(|it| !it.starts_with('*'))?;
+                let after = after.trim_ascii_start();
                 let (key, after) = after.split_at(after.find(['.', '[']).unwrap_or(after.len()));
-                (!key.is_empty() && key != "*").then(|| (Step::Key(key.to_owned()), after))?
+                (!key.is_empty()).then(|| (Step::Key(key.to_owned()), after))?
             };
             steps.push(step);
             rest = after;

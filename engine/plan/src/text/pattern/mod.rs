@@ -2,6 +2,7 @@
 
 mod parse;
 mod write;
+mod zone_names;
 
 use crate::{Error, Result};
 

@@ -2,15 +2,19 @@
 
 use jiff::tz::TimeZone;
 
+use super::zone_names::zone_named;
 use super::{DAY_NAMES, DatetimePattern, Item, MONTH_NAMES};
 use crate::calendar::{self, MICROS_PER_SECOND};
-use crate::text::zone::{find_time_zone, fixed};
+use crate::text::zone::fixed;
+
+/// No zone has a longer id or name.
+const LONGEST_ZONE_NAME: usize = 40;
 
 /// What the text has said so far.
 #[derive(Clone, Default)]
 struct Fields {
     year: Option<i32>,
-    is_before_christ: bool,
+    is_before_christ: Option<bool>,
     month: Option<u32>,
     day: Option<u32>,
     day_of_year: Option<u32>,
@@ -19,22 +23,33 @@ struct Fields {
     half_day: Option<u32>,
     minute: Option<u32>,
     second: Option<u32>,
-    micros: u32,
+    nanos: Option<u32>,
+    /// In seconds ahead of UTC. A named zone wins over it.
+    offset: Option<i32>,
     zone: Option<TimeZone>,
 }
 
 impl DatetimePattern {
     pub fn parse_date(&self, text: &[u8]) -> Option<i32> {
-        self.read(text)?.days()
+        let fields = self.read(text)?;
+        fields.hour_of_day().and(fields.days())
     }
 
     /// `zone` applies unless the text names its own.
     pub fn parse_timestamp(&self, text: &[u8], zone: &TimeZone) -> Option<i64> {
         let fields = self.read(text)?;
-        Some(calendar::from_local(
-            fields.local()?,
-            fields.zone.as_ref().unwrap_or(zone),
-        ))
+        let local = fields.local()?;
+        Some(match (&fields.zone, fields.offset) {
+            (Some(own), _) => calendar::from_local(local, own),
+            (None, Some(offset)) => local.saturating_sub(i64::from(offset) * MICROS_PER_SECOND),
+            (None, None) => calendar::from_local(local, zone),
+        })
+    }
+
+    /// For a field of JSON or CSV, where a zone in the text makes it invalid.
+    pub fn parse_zoneless_timestamp(&self, text: &[u8]) -> Option<i64> {
+        let fields = self.read(text)?;
+        (fields.zone.is_none() && fields.offset.is_none()).then_some(fields.local()?)
     }
 
     /// A zone in the text is ignored.
@@ -45,7 +60,9 @@ impl DatetimePattern {
     fn read(&self, mut text: &[u8]) -> Option<Fields> {
         let mut fields = Fields::default();
         fields.read_items(&self.items, &mut text)?;
-        text.is_empty().then_some(fields)
+        // The years of an era are counted from 1.
+        let is_in_era = !self.has_era || fields.year.is_none_or(|year| year >= 1);
+        (text.is_empty() && is_in_era).then_some(fields)
     }
 }
 
@@ -149,10 +166,7 @@ impl Fields {
             b'h' => set(&mut self.hour_of_half_day, within(1, 12)? % 12),
             b'm' => set(&mut self.minute, within(0, 59)?),
             b's' => set(&mut self.second, within(0, 59)?),
-            _ => {
-                self.micros = number * 10u32.pow(9 - taken as u32) / 1000;
-                Some(())
-            }
+            _ => set(&mut self.nanos, number * 10u32.pow(9 - taken as u32)),
         }
     }
 
@@ -170,11 +184,15 @@ impl Fields {
                 } else {
                     ["BC", "AD"]
                 };
-                self.is_before_christ = take_name(text, &eras, true)? == 0;
+                set(
+                    &mut self.is_before_christ,
+                    take_name(text, &eras, true)? == 0,
+                )?;
             }
-            b'V' | b'z' => self.zone = Some(take_zone(text)?),
+            b'V' | b'z' => self.zone = Some(take_zone(text, letter == b'z')?),
             b'O' | b'X' | b'x' | b'Z' => {
-                self.zone = Some(fixed(take_offset(text, letter, count)?)?)
+                let offset = take_offset(text, letter, count)?;
+                fixed(offset).and(set(&mut self.offset, offset))?;
             }
             _ => return None,
         }
@@ -183,7 +201,7 @@ impl Fields {
 
     fn days(&self) -> Option<i32> {
         let year = self.year.unwrap_or(1970);
-        let year = if self.is_before_christ {
+        let year = if self.is_before_christ == Some(true) {
             1 - year
         } else {
             year
@@ -198,31 +216,56 @@ impl Fields {
         (found_year == year && agrees(self.month, month) && agrees(self.day, day)).then_some(days)
     }
 
-    fn local(&self) -> Option<i64> {
-        let hour = match self.hour {
-            Some(hour) if self.half_day.is_some_and(|half| half != hour / 12) => return None,
-            Some(hour) => hour,
-            None => self.half_day.unwrap_or(0) * 12 + self.hour_of_half_day.unwrap_or(0),
+    /// `None` if the fields that give the hour disagree.
+    fn hour_of_day(&self) -> Option<u32> {
+        let Some(hour) = self.hour else {
+            return Some(self.half_day.unwrap_or(0) * 12 + self.hour_of_half_day.unwrap_or(0));
         };
+        let agrees = self.half_day.is_none_or(|half| half == hour / 12)
+            && self.hour_of_half_day.is_none_or(|it| it == hour % 12);
+        agrees.then_some(hour)
+    }
+
+    fn local(&self) -> Option<i64> {
+        let hour = self.hour_of_day()?;
         let seconds = hour * 3600 + self.minute.unwrap_or(0) * 60 + self.second.unwrap_or(0);
-        let time = i64::from(seconds) * MICROS_PER_SECOND + i64::from(self.micros);
+        let time =
+            i64::from(seconds) * MICROS_PER_SECOND + i64::from(self.nanos.unwrap_or(0) / 1000);
         calendar::join_local(self.days()?, time)
     }
 }
 
-/// A zone's id, or the abbreviation of a common one.
-fn take_zone(text: &mut &[u8]) -> Option<TimeZone> {
-    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte);
-    let name = text.split_off(..text.iter().take_while(is_in_name).count())?;
-    find_time_zone(match str::from_utf8(name).ok()? {
-        "EST" | "EDT" => "America/New_York",
-        "CDT" => "America/Chicago",
-        "MST" | "MDT" => "America/Denver",
-        "PDT" => "America/Los_Angeles",
-        "CEST" => "Europe/Paris",
-        "BST" => "Europe/London",
-        name => name,
-    })
+/// An offset, perhaps after `UTC` or `GMT`; or else the longest zone id, or with `takes_names` short
+/// name, that the text starts with.
+fn take_zone(text: &mut &[u8], takes_names: bool) -> Option<TimeZone> {
+    let has_prefix = take_name(text, &["UTC", "GMT", "UT"], true).is_some();
+    if let [b'+' | b'-', ..] = text {
+        let mut rest = *text;
+        if let Some(offset) = take_offset(&mut rest, b'x', 5) {
+            *text = rest;
+            return fixed(offset);
+        }
+    }
+    if has_prefix {
+        // `GMT0` is an id of its own.
+        take_word(text, b"0");
+        return Some(TimeZone::UTC);
+    }
+    let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/_+-".contains(byte);
+    let longest = text.iter().take(LONGEST_ZONE_NAME).take_while(is_in_name);
+    let (length, zone) = (1..=longest.count()).rev().find_map(|length| {
+        let name = str::from_utf8(&text[..length]).ok()?;
+        let zone = match (name, zone_named(name).filter(|_| takes_names)) {
+            (_, Some(id)) => TimeZone::get(id).ok()?,
+            ("Z" | "z", _) => TimeZone::UTC,
+            // The zone database has these ids, and Java does not.
+            ("EST" | "HST" | "MST", _) => return None,
+            _ => TimeZone::get(name).ok()?,
+        };
+        Some((length, zone))
+    })?;
+    *text = &text[length..];
+    Some(zone)
 }
 
 /// The seconds ahead of UTC.

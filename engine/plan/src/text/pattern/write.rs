@@ -2,6 +2,7 @@
 
 use jiff::tz::TimeZone;
 
+use super::zone_names::name_of_zone;
 use super::{DAY_NAMES, DatetimePattern, Item, MONTH_NAMES};
 use crate::calendar::{self, MICROS_PER_SECOND};
 use crate::text::write_padded;
@@ -113,11 +114,12 @@ fn write_zone(out: &mut Vec<u8>, letter: u8, count: usize, moment: &Moment) {
     // The digits of the hour, whether colons follow, and how many of the other two parts do.
     let (width, colons, more_parts) = match (letter, count, moment.zone.iana_name()) {
         (b'V', _, Some(name)) => return out.extend(name.bytes()),
-        (b'z', _, Some(_)) => {
+        (b'z', _, Some(id)) => {
             let rules = moment
                 .zone
                 .to_offset_info(calendar::instant_for_rules(moment.micros));
-            return out.extend(rules.abbreviation().bytes());
+            let name = name_of_zone(id, rules.dst().is_dst());
+            return out.extend(name.unwrap_or(rules.abbreviation()).bytes());
         }
         (b'O', ..) | (b'Z', 4, _) => {
             out.extend(b"GMT");
