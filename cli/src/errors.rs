@@ -3,8 +3,9 @@
 use std::io::Write;
 
 use tributary::Error;
-use tributary::lineage::Redactor;
+use tributary::lineage::{Redactor, printable};
 use tributary::plan::Span;
+use tributary::plan::text::describe_invisible;
 
 /// How much of a long line is shown on each side of the place, in characters.
 const CONTEXT: usize = 60;
@@ -14,13 +15,8 @@ pub fn report(error: &Error, redactor: &Redactor) {
     text.extend(error.detail().map(|detail| format!(": {detail}")));
     text.extend(error.origin().span().map(|span| excerpt(span, redactor)));
     text.extend(error.help().map(|help| format!("\nhelp: {help}")));
-    let safe = |c: char| if c.is_control() && c != '\n' { ' ' } else { c };
     // With standard error gone too, only the exit status is left to tell.
-    let _ = writeln!(
-        std::io::stderr(),
-        "{}",
-        text.chars().map(safe).collect::<String>()
-    );
+    let _ = writeln!(std::io::stderr(), "{}", printable(&text));
 }
 
 /// The line as it was written, without the values of variables, and a mark under the place.
@@ -33,8 +29,16 @@ fn excerpt(span: &Span, redactor: &Redactor) -> String {
     let before = source.as_written(line_start..start);
     let rest = source.as_written(start..line_end);
     let line = masked(&(before.clone() + &rest), redactor);
+    let note = note_on_invisible(&line).unwrap_or_default();
     let (before, rest) = line.split_at(before.chars().count().min(line.len()));
-    let [before, rest] = [before, rest].map(String::from_iter);
+    let [before, rest] = [before, rest].map(|chars| {
+        // Escapes are made here, so that the marks count their width.
+        printable(
+            String::from_iter(chars)
+                .replace('\t', " ")
+                .trim_end_matches('\r'),
+        )
+    });
     let marked = source.as_written(start..span.range.end.min(line_end));
     let width = marked.chars().count().clamp(1, 2 * CONTEXT);
 
@@ -47,7 +51,15 @@ fn excerpt(span: &Span, redactor: &Redactor) -> String {
         None => rest,
     };
     let (indent, marks) = (" ".repeat(before.chars().count()), "^".repeat(width));
-    format!("\n  --> {span}\n   | {before}{rest}\n   | {indent}{marks}")
+    format!("\n  --> {span}\n   | {before}{rest}\n   | {indent}{marks}{note}")
+}
+
+/// Points out the first character of the line that is not what it looks like.
+fn note_on_invisible(line: &[char]) -> Option<String> {
+    line.iter().enumerate().find_map(|(at, character)| {
+        let name = describe_invisible(*character)?;
+        Some(format!("\nnote: this line has {name} in column {}", at + 1))
+    })
 }
 
 /// The line with a `*` for each character of a secret, so that the mark stays in its place.

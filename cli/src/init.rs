@@ -6,11 +6,11 @@ use clap::CommandFactory;
 use tributary::{Error, Result, Session};
 
 use crate::arguments::{Arguments, Init};
-use crate::results::{print, print_text};
+use crate::results::{print, print_document};
 
 pub fn write_job(session: &Session, Init { files, output }: &Init) -> Result<()> {
     if output.as_os_str() == "-" {
-        return print_text(&tributary_etl::first_job(session, "job", files)?);
+        return print_document(&tributary_etl::first_job(session, "job", files)?);
     }
     let name = output.file_stem().unwrap_or_default().to_string_lossy();
     let job = tributary_etl::first_job(session, &name, files)?;

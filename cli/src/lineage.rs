@@ -9,7 +9,7 @@ use tributary::{Error, Result, Session};
 use tributary_etl::Job;
 
 use crate::arguments::{Given, Run};
-use crate::results::print_text;
+use crate::results::{print_document, print_text};
 
 #[derive(Args)]
 pub struct Lineage {
@@ -111,7 +111,7 @@ fn show(graph: &Graph, job: Option<String>, format: Format) -> Result<()> {
         .map_err(reported)?;
     let alone = job.map(|job| graph.of_job(job));
     let graph = alone.as_ref().unwrap_or(graph);
-    print_text(&match format {
+    print_document(&match format {
         Format::Text if job.is_some() => text::details(graph),
         Format::Text => text::overview(graph),
         _ => picture(graph, None, format),
@@ -127,7 +127,7 @@ fn trace(
 ) -> Result<()> {
     let subject = graph.find(&asked.subject, base).map_err(reported)?;
     let trace = graph.trace(subject, direction, asked.direct);
-    print_text(&match format {
+    print_document(&match format {
         Format::Text => text::trace(&trace),
         Format::Json => json::trace(&trace),
         _ => picture(&trace.part(), Some(&graph.label(subject)), format),
@@ -155,7 +155,7 @@ fn diff(
     };
     let diff = Diff::read(logs, base, &comparison).map_err(reported)?;
     warn_of_skipped_lines(&diff.part);
-    print_text(&match format {
+    print_document(&match format {
         Format::Text => text::diff(&diff),
         Format::Json => json::diff(&diff),
         _ => picture(&diff.part, None, format),

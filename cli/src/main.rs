@@ -15,7 +15,7 @@ mod why;
 use std::io::Write;
 
 use clap::Parser;
-use tributary::lineage::{FileListener, Redactor};
+use tributary::lineage::{FileListener, Redactor, printable};
 use tributary::{Result, Session};
 use tributary_etl::Spark;
 
@@ -119,9 +119,12 @@ fn start_logging(verbose: bool) {
     };
     env_logger::Builder::new()
         .filter_module("tributary", level)
-        .format(|out, record| match record.level() {
-            log::Level::Warn => writeln!(out, "warning: {}", record.args()),
-            _ => writeln!(out, "{}", record.args()),
+        .format(|out, record| {
+            let message = printable(&record.args().to_string());
+            match record.level() {
+                log::Level::Warn => writeln!(out, "warning: {message}"),
+                _ => writeln!(out, "{message}"),
+            }
         })
         .init();
 }

@@ -1,8 +1,9 @@
 //! Printing a query's rows.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use arrow_ipc::writer::StreamWriter;
+use tributary::lineage::printable;
 use tributary::plan::{Flow, to_record_batch};
 use tributary::{DataFrame, Error, Result, TextEncoder};
 
@@ -24,18 +25,32 @@ pub fn print_rows(frame: &DataFrame, format: Format) -> Result<()> {
     }
 }
 
+/// Prints text that is for people to read, or JSON.
 pub fn print_text(text: &str) -> Result<()> {
+    print_document(&printable(text))
+}
+
+/// Prints the contents of a file, such as a page or a job, whose own format escapes what it holds.
+pub fn print_document(text: &str) -> Result<()> {
     print(&mut text.into()).map(drop)
 }
 
 /// The header waits for the first rows, so that a query that fails at once prints nothing.
 fn print_encoded(frame: &DataFrame, encoder: TextEncoder) -> Result<()> {
     let mut pending = encoder.header();
+    let is_terminal = std::io::stdout().is_terminal();
+    // A file or a pipe gets the values exactly.
+    let print_pending = |pending: &mut Vec<u8>| {
+        if is_terminal {
+            *pending = printable(&String::from_utf8_lossy(pending)).into();
+        }
+        print(pending)
+    };
     frame.stream(|batch| {
         encoder.encode(&batch, &mut pending)?;
-        print(&mut pending)
+        print_pending(&mut pending)
     })?;
-    print(&mut pending).map(drop)
+    print_pending(&mut pending).map(drop)
 }
 
 fn print_arrow(frame: &DataFrame) -> Result<()> {

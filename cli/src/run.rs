@@ -4,6 +4,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use indicatif::{DecimalBytes, HumanCount};
+use tributary::lineage::printable_line;
 use tributary::{DatasetLogger, Error, Result, Session};
 use tributary_etl::{Comparison, Job, Tracking, Written, read_source, run_file};
 
@@ -95,7 +96,7 @@ fn summary(Written { id, report, stream }: &Written) -> String {
             report.elapsed.as_secs_f64()
         ),
     };
-    format!("{id} -> {}: {outcome}\n", report.description)
+    printable_line(&format!("{id} -> {}: {outcome}", report.description)) + "\n"
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -9,6 +9,7 @@ use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Context, Editor};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
+use tributary::lineage::printable_line;
 use tributary::plan::SourceText;
 use tributary::{Error, Result, Session};
 use tributary_etl::Variables;
@@ -100,7 +101,7 @@ impl Completer for Names {
             names.extend(session.function_names());
         }
         names.retain(|name| {
-            name.to_lowercase().starts_with(&begun) && !name.contains(char::is_control)
+            name.to_lowercase().starts_with(&begun) && printable_line(name) == *name
         });
         Ok((start, names.into_iter().collect()))
     }

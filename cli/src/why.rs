@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value as Json, json};
 use tributary::functions::expr;
+use tributary::lineage::printable;
 use tributary::plan::{Flow, Settings, text};
 use tributary::{
     DataFrame, DataType, Dropped, Error, Fate, Field, InputRow, Result, Session, Value,
@@ -123,14 +124,14 @@ impl Answer {
     fn new(caveats: &[String]) -> Self {
         let caveats = (!caveats.is_empty()).then(|| format!("\"caveats\": {}, ", json!(caveats)));
         Self {
-            pending: format!("{{{}\"rows\": [", caveats.unwrap_or_default()).into(),
+            pending: format!("{{{}\"rows\": [", printable(&caveats.unwrap_or_default())).into(),
             separator: "\n",
         }
     }
 
     fn add(&mut self, row: &Json) -> Result<Flow> {
         self.pending
-            .extend(format!("{}{row}", self.separator).bytes());
+            .extend(format!("{}{}", self.separator, printable(&row.to_string())).bytes());
         self.separator = ",\n";
         match self.pending.len() < BYTES_PRINTED_AT_ONCE {
             true => Ok(Flow::Continue),

@@ -253,7 +253,7 @@ fn a_slip_on_the_command_line_is_refused() {
     for (args, wanted) in [
         (&["sql", "out/q.sql"][..], "is a file, not a query"),
         (&["sql", "--file", "out/q.sql"], "q.sql"),
-        (&["sql", typo], "must be static or dynamic"),
+        (&["sql", typo], "must be STATIC or DYNAMIC"),
         (&["sql", drop], "`t` is a table, not a view"),
         (
             &["sql", "--memory-limit=512", "SELECT 1"],
@@ -428,4 +428,102 @@ mod shell {
         assert!(history.contains("SELECT answer FROM numbers;"), "{history}");
         assert!(!history.contains("hunter2"), "{history}");
     }
+}
+
+#[test]
+fn no_name_or_value_steers_the_terminal() {
+    let job = "INSERT OVERWRITE DIRECTORY 'out\x1b[2J' USING csv
+               SELECT * FROM csv.`in\u{202e}.csv` AS `t\x1b[2J` WHERE _c0 <> '\u{2066}'";
+    let folder = folder_with(&[
+        ("job.sql", job),
+        ("in\u{202e}.csv", "\x1b[2J\u{202e}\u{9b}\n"),
+    ]);
+    let commands: [&[&str]; 7] = [
+        &["run", "job.sql", "-v"],
+        &["explain", "job.sql", "--extended"],
+        &["lineage", "show", "job"],
+        &["why", "job.sql", "--where", "true"],
+        &["why", "job.sql", "--where", "true", "--format", "json"],
+        &["sql", "SELECT * FROM csv.`in\u{202e}.csv`"],
+        &["sql", "SELECT int(_c0) FROM csv.`in\u{202e}.csv`"],
+    ];
+    for command in commands {
+        let (_, out, err) = etl(folder.path(), command);
+        let shown = out + &err;
+        assert!(shown.contains("\\u202e"), "{command:?}: {shown}");
+        let raw = ['\x1b', '\u{9b}', '\u{202e}', '\u{2066}'];
+        assert!(!shown.contains(raw), "{command:?}: {shown}");
+    }
+}
+
+#[test]
+fn an_invisible_character_is_named() {
+    let yaml = "steps:\n  - id: t\n    options: {query: SELECT 'a\u{a0}b' AS a}\noutputs:\n  - id: t\n    \
+                format: csv\n    options:\n      path: out\n";
+    let slips = [
+        ("  - id", "\u{a0} - id", "job.yaml:2"),
+        ("format: csv", "format:\u{a0}csv", "job.yaml:6"),
+        ("outputs:", "outputs:\u{a0}", "job.yaml:4"),
+        ("path: out", "path: out\u{a0}", "job.yaml:8"),
+    ];
+    for (right, wrong, place) in slips {
+        let folder = folder_with(&[("job.yaml", &yaml.replacen(right, wrong, 1))]);
+        assert_fails(folder.path(), &["run", "job.yaml"], "a no-break space");
+        assert_fails(folder.path(), &["run", "job.yaml"], place);
+    }
+    let folder = folder_with(&[("job.conf", "\u{200b}inputs = []")]);
+    assert_fails(folder.path(), &["run", "job.conf"], "a zero-width space");
+    assert_fails(
+        folder.path(),
+        &["sql", "SELECT\u{200b}1"],
+        "a zero-width space",
+    );
+}
+
+#[test]
+fn an_event_gives_no_way_to_test_a_guess_of_a_variable() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let job = "INSERT OVERWRITE DIRECTORY 'out' USING csv SELECT length('${KEY}') AS n";
+    let folder = folder_with(&[("job.sql", job)]);
+    etl(folder.path(), &["run", "job.sql", "--var", "KEY=hunter2"]);
+    let log = folder.path().join(".tributary/lineage.jsonl");
+    let private = log.with_extension("jsonl.digests");
+    let [events, digests] = [&log, &private].map(|it| std::fs::read_to_string(it).unwrap());
+    let digests: serde_json::Value = serde_json::from_str(&digests).unwrap();
+    for part in [
+        &digests["salt"],
+        &digests["job"],
+        &digests["variables"]["KEY"],
+    ] {
+        assert!(!events.contains(part.as_str().unwrap()));
+    }
+    assert_eq!(
+        private.metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+
+    let why = |key| ["why", "job.sql", "--where", "n = 7", "--var", key];
+    let check_why = || {
+        assert_eq!(etl(folder.path(), &why("KEY=hunter2")).0, 0);
+        assert_fails(
+            folder.path(),
+            &why("KEY=another"),
+            "`KEY` has another value",
+        );
+    };
+    check_why();
+    std::fs::remove_file(private).unwrap();
+    assert_fails(folder.path(), &why("KEY=hunter2"), "lacks the last run");
+
+    // Version 1 of the facet held the digests itself.
+    let mut event: serde_json::Value =
+        serde_json::from_str(events.lines().last().unwrap()).unwrap();
+    let facet = &mut event["run"]["facets"]["tributary_replay"];
+    facet["_schemaURL"] = "urn:tributary:facets:1:replay".into();
+    for key in ["salt", "job", "variables"] {
+        facet[key] = digests[key].clone();
+    }
+    std::fs::write(log, format!("{event}\n")).unwrap();
+    check_why();
 }

@@ -1,6 +1,7 @@
 //! Plans as text.
 
 use tributary_exec::Execution;
+use tributary_lineage::printable;
 use tributary_plan::{Flow, Plan, Result, explain};
 
 use crate::{Output, Session};
@@ -60,7 +61,9 @@ impl Session {
         // By line, so that a stray quote in a path cannot make a value of the lines after it.
         let redactor = self.redactor();
         let lines = text.split_inclusive('\n');
-        Ok(lines.map(|line| redactor.redact(line)).collect())
+        Ok(lines
+            .map(|line| printable(&redactor.redact(line)))
+            .collect())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Rows as a table for people to read.
 
 use comfy_table::{CellAlignment, Table, presets};
+use tributary_lineage::printable;
 use tributary_plan::text::format_value;
 use tributary_plan::{Field, Settings, Value};
 
@@ -12,7 +13,7 @@ pub(crate) fn render_within(
 ) -> String {
     let mut table = Table::new();
     table.load_style(presets::ASCII_FULL_CONDENSED);
-    table.set_header(schema.iter().map(|field| printable(&field.name)));
+    table.set_header(schema.iter().map(|field| cell(&field.name)));
     for row in rows {
         let cells = row.iter().zip(schema).map(|(value, field)| {
             let mut text = format_value(value, &field.data_type, &settings.time_zone);
@@ -23,7 +24,7 @@ pub(crate) fn render_within(
                     .chain(['.'; 3])
                     .collect();
             }
-            printable(&text)
+            cell(&text)
         });
         table.add_row(cells);
     }
@@ -35,14 +36,7 @@ pub(crate) fn render_within(
     format!("{table}\n")
 }
 
-/// Data must not steer the terminal. Line breaks stay, and make a cell taller.
-pub(crate) fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c.is_control() && c != '\n' {
-            true => printable.extend(c.escape_default()),
-            false => printable.push(c),
-        }
-    }
-    printable
+/// A line feed makes a cell taller, but a tab would break the table's columns.
+fn cell(text: &str) -> String {
+    printable(text).replace('\t', "\\t")
 }

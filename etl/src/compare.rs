@@ -69,7 +69,7 @@ impl fmt::Display for Comparison {
             )?;
         }
         for difference in &self.schema_differences {
-            writeln!(f, "  {}", difference.replace(char::is_control, " "))?;
+            writeln!(f, "  {}", tributary::lineage::printable_line(difference))?;
         }
         for (place, side) in sides.into_iter().filter(|(_, side)| side.unmatched > 0) {
             writeln!(f, "  {} only {place}:", counted(side.unmatched))?;

@@ -1,14 +1,14 @@
 //! Plans a job again as it was in its last run, so that its rows can be asked about.
 //!
-//! A run records its clock and seed, and salted digests of its file and variables. If any of those
-//! or of its input files differs now, an answer would be about another run, and is refused.
+//! A run records its clock and seed, and beside the log salted digests of its file and variables. If
+//! any of those or of its input files differs now, an answer would be about another run, and is refused.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
-use tributary::lineage::{EventType, Facet, RunEvent, facets};
+use tributary::lineage::{Digests, EventType, Facet, RunEvent, facets};
 use tributary::plan::{FileIdentity, Node};
 use tributary::{DataFrame, Error, Result, Session};
 
@@ -46,17 +46,21 @@ impl Job {
             file: file.map(|file| file.display().to_string()),
             now: settings.now,
             seed: settings.seeds.peek().to_string(),
-            salt: salt.to_owned(),
-            job: digest(salt, &self.text),
-            variables: self
-                .variables
-                .iter()
-                .map(|(name, value)| (name.clone(), digest(salt, value)))
-                .collect(),
+            digests: Some(self.digests(salt)),
             settings: keys
                 .into_iter()
                 .filter_map(|key| Some((key.to_owned(), session.get(key)?)))
                 .collect(),
+        }
+    }
+
+    fn digests(&self, salt: &str) -> Digests {
+        let variables = self.variables.iter();
+        let variables = variables.map(|(name, value)| (name.clone(), digest(salt, value)));
+        Digests {
+            salt: salt.to_owned(),
+            job: digest(salt, &self.text),
+            variables: variables.collect(),
         }
     }
 
@@ -89,8 +93,8 @@ impl Job {
         const TODAY: &str = "run the job again, or pass --current to ask about today's data";
         self.configure(session)?;
         self.check_has_batch()?;
-        let file = self.replay_facet(session, "").file;
-        let Some((event, recorded)) = last_run(log, &file)? else {
+        let current = self.replay_facet(session, "");
+        let Some((event, recorded)) = last_run(log, &current.file)? else {
             let message = format!("{} holds no complete run of `{}`", log.display(), self.name);
             return Err(Error::plain(message).with_help(TODAY));
         };
@@ -111,7 +115,19 @@ impl Job {
             );
             Error::plain(message)
         };
-        let changes = job_changes(&recorded, &self.replay_facet(session, &recorded.salt));
+        let then = digests_of(&event, &recorded, log).map_err(|it| it.with_help(TODAY))?;
+        let now = self.digests(&then.salt);
+        let changes = match then.job == now.job {
+            true => [
+                changed_values("variable", &then.variables, &now.variables),
+                changed_values("setting", &recorded.settings, &current.settings),
+            ]
+            .concat(),
+            false => {
+                let file = current.file.as_deref().unwrap_or("the job");
+                vec![format!("{file} has changed")]
+            }
+        };
         if !changes.is_empty() {
             return Err(refusal(changes).with_help(
                 "pass that run's --var and --conf, or --current to ask about today's job",
@@ -176,29 +192,31 @@ fn last_run(log: &Path, file: &Option<String>) -> Result<Option<(RunEvent, facet
     Ok(last)
 }
 
-fn job_changes(then: &facets::Replay, now: &facets::Replay) -> Vec<String> {
-    if then.job != now.job {
-        return vec![format!(
-            "{} has changed",
-            now.file.as_deref().unwrap_or("the job")
-        )];
+fn digests_of(event: &RunEvent, recorded: &facets::Replay, log: &Path) -> Result<Digests> {
+    if let Some(digests) = &recorded.digests {
+        return Ok(digests.clone());
     }
-    let changed = |kind: &str,
-                   then: &BTreeMap<String, String>,
-                   now: &BTreeMap<String, String>|
-     -> Vec<String> {
-        let changed = now
-            .iter()
-            .filter(|(name, value)| then.get(*name) != Some(value));
-        changed
-            .map(|(name, _)| format!("the {kind} `{name}` has another value"))
-            .collect()
+    let problem = match Digests::load(log, &event.run.run_id) {
+        Ok(Some(digests)) => return Ok(digests),
+        Ok(None) => "lacks the last run".to_owned(),
+        Err(error) => format!("cannot be read: {error}"),
     };
-    [
-        changed("variable", &then.variables, &now.variables),
-        changed("setting", &then.settings, &now.settings),
-    ]
-    .concat()
+    Err(Error::plain(format!(
+        "{}.digests, which tells whether the job has changed, {problem}",
+        log.display()
+    )))
+}
+
+fn changed_values(
+    kind: &str,
+    then: &BTreeMap<String, String>,
+    now: &BTreeMap<String, String>,
+) -> Vec<String> {
+    let changed = now
+        .iter()
+        .filter(|(name, value)| then.get(*name) != Some(value));
+    let changes = changed.map(|(name, _)| format!("the {kind} `{name}` has another value"));
+    changes.collect()
 }
 
 fn input_changes(event: &RunEvent, replay: &Replay) -> Vec<String> {

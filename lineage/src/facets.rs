@@ -52,7 +52,7 @@ impl Facet for StreamProgress {
 
 impl Facet for Replay {
     const NAME: &str = "tributary_replay";
-    const SCHEMA_URL: &str = "urn:tributary:facets:1:replay";
+    const SCHEMA_URL: &str = "urn:tributary:facets:2:replay";
 }
 
 impl Facet for Files {
@@ -282,11 +282,9 @@ pub struct Replay {
     pub now: i64,
     /// The first seed for random functions. It is text, since JSON's numbers hold 53 bits.
     pub seed: String,
-    pub salt: String,
-    /// SHA-256 of the salt and the job's text.
-    pub job: String,
-    /// For each variable, SHA-256 of the salt and its value.
-    pub variables: BTreeMap<String, String>,
+    /// Never written to an event. Version 1 of this facet held them, and is still read.
+    #[serde(flatten, skip_serializing)]
+    pub digests: Option<crate::Digests>,
     /// Those that change results.
     pub settings: BTreeMap<String, String>,
 }

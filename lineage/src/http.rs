@@ -11,6 +11,8 @@ use ureq::{Agent, Error};
 
 use crate::{Listener, RunEvent};
 
+const DEFAULT_ENDPOINT: &str = "api/v1/lineage";
+
 /// The wait before each new attempt.
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
@@ -23,11 +25,13 @@ const PAUSE: Duration = Duration::from_secs(30);
 #[derive(Clone, PartialEq, Eq)]
 pub struct HttpConfig {
     pub url: String,
-    /// What follows the URL's own path.
+    /// What follows the URL's own path, unless that is the endpoint already.
     pub endpoint: String,
     /// Sent as a bearer token.
     pub api_key: Option<String>,
     pub headers: Vec<(String, String)>,
+    /// Added to the URL's query.
+    pub parameters: Vec<(String, String)>,
     /// For one event, with all its attempts.
     pub timeout: Duration,
 }
@@ -37,10 +41,28 @@ impl HttpConfig {
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
-            endpoint: "api/v1/lineage".into(),
+            endpoint: DEFAULT_ENDPOINT.into(),
             api_key: None,
             headers: Vec::new(),
+            parameters: Vec::new(),
             timeout: Duration::from_secs(5),
+        }
+    }
+
+    /// Spark's listener takes a URL with a path for the whole address, and Python's client takes it
+    /// for a prefix. Catalogs document both forms, and the whole address is the one with `/api/`.
+    fn address(&self) -> String {
+        let (base, query) = self
+            .url
+            .split_at(self.url.find('?').unwrap_or(self.url.len()));
+        let (prefix, endpoint) = (base.trim_end_matches('/'), self.endpoint.trim_matches('/'));
+        let path = prefix.splitn(4, '/').nth(3).unwrap_or_default();
+        let is_whole = endpoint.is_empty()
+            || format!("/{path}").ends_with(&format!("/{endpoint}"))
+            || endpoint == DEFAULT_ENDPOINT && format!("/{path}").contains("/api/");
+        match is_whole {
+            true => self.url.clone(),
+            false => format!("{prefix}/{}{query}", self.endpoint.trim_start_matches('/')),
         }
     }
 }
@@ -57,12 +79,7 @@ pub struct HttpListener {
 impl HttpListener {
     /// Nothing is contacted, and no certificate is loaded, until the first event.
     pub fn new(config: HttpConfig) -> io::Result<Self> {
-        let (base, query) = config
-            .url
-            .split_at(config.url.find('?').unwrap_or(config.url.len()));
-        let base = base.trim_end_matches('/');
-        let endpoint = config.endpoint.trim_start_matches('/');
-        let uri = format!("{base}/{endpoint}{query}").parse::<Uri>().ok();
+        let uri = config.address().parse::<Uri>().ok();
         let uri = uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
         let invalid =
             || io::Error::other("the catalog's URL must be a valid http:// or https:// URL");
@@ -108,6 +125,9 @@ impl HttpListener {
         }
         for (name, value) in &self.config.headers {
             request = request.header(name, value);
+        }
+        for (name, value) in &self.config.parameters {
+            request = request.query(name, value);
         }
         match request.send(body)?.status() {
             status if status.is_success() => Ok(()),
@@ -235,6 +255,18 @@ mod tests {
         );
         assert!(head.contains("authorization: Bearer k3y\r\n"), "{head}");
         assert_eq!(received.run.run_id, event.run.run_id);
+    }
+
+    #[test]
+    fn a_url_that_has_its_path_does_not_get_it_twice() {
+        for (url, address) in [
+            ("http://api", "http://api/api/v1/lineage"),
+            ("http://c/api/v1/lineage?a=b", "http://c/api/v1/lineage?a=b"),
+            ("http://c/hub/api/v2/events", "http://c/hub/api/v2/events"),
+            ("http://c/openapi/ol/", "http://c/openapi/ol/api/v1/lineage"),
+        ] {
+            assert_eq!(HttpConfig::new(url).address(), address);
+        }
     }
 
     #[test]

@@ -3,18 +3,22 @@
 //!
 //! Events hold names, schemas and counts, never a row's values.
 
+mod digests;
 mod event;
 pub mod facets;
 pub mod graph;
 mod http;
 mod listener;
+mod printable;
 pub mod quality;
 mod redact;
 pub mod render;
 
+pub use digests::Digests;
 pub use event::{Dataset, DatasetId, EventType, Facet, Facets, Job, Run, RunEvent};
 #[doc(hidden)]
 pub use http::http_client;
 pub use http::{HttpConfig, HttpListener};
 pub use listener::{FileListener, Listener, MemoryListener};
+pub use printable::{printable, printable_line};
 pub use redact::Redactor;

@@ -1,9 +1,11 @@
 //! Where events go.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Serialize;
 
 use crate::RunEvent;
 
@@ -34,21 +36,25 @@ impl FileListener {
         if let Some(folder) = self.path.parent() {
             fs::create_dir_all(folder)?;
         }
-        let mut options = File::options();
-        let mut file = options
-            .create(true)
-            .read(true)
-            .append(true)
-            .open(&self.path)?;
-        file.lock()?;
-        let mut line = Vec::new();
-        if ends_in_torn_line(&mut file)? {
-            line.push(b'\n');
-        }
-        serde_json::to_writer(&mut line, event)?;
-        line.push(b'\n');
-        file.write_all(&line)
+        append_line(&mut File::options(), &self.path, event)
     }
+}
+
+/// Adds a line of JSON to a file that other processes may be adding to.
+pub(crate) fn append_line(
+    options: &mut OpenOptions,
+    path: &Path,
+    value: &impl Serialize,
+) -> io::Result<()> {
+    let mut file = options.create(true).read(true).append(true).open(path)?;
+    file.lock()?;
+    let mut line = Vec::new();
+    if ends_in_torn_line(&mut file)? {
+        line.push(b'\n');
+    }
+    serde_json::to_writer(&mut line, value)?;
+    line.push(b'\n');
+    file.write_all(&line)
 }
 
 /// Whether a writer was cut short, whose half line must not swallow the next event.

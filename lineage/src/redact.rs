@@ -8,11 +8,15 @@ use regex::{Captures, Regex};
 const REDACTED: &str = "*********(redacted)";
 
 /// Spark's `spark.redaction.regex`, and the names that catalogs and object stores add to it.
-const SECRET_WORDS: [&str; 14] = [
+const SECRET_WORDS: [&str; 20] = [
     "accesskey",
     "accountkey",
     "apikey",
+    "authorization",
+    "authuserinfo",
     "azuresas",
+    "bearer",
+    "cookie",
     "credential",
     "encryptionkey",
     "privatekey",
@@ -21,7 +25,9 @@ const SECRET_WORDS: [&str; 14] = [
     "passphrase",
     "passwd",
     "password",
+    "pwd",
     "secret",
+    "sharedaccesssignature",
     "token",
 ];
 
@@ -36,7 +42,7 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
     let name = format!(r#"(?:{NAME}|'{NAME}'|"{NAME}"|`{NAME}`){NUMBER}"#);
     let forms = [
         r"(?<opening>--|/\*)(?<comment>[^\n]*)".to_owned(),
-        format!(r"(?<set>(?-u:\b)(?i-u:set)\s+{NAME}\s*=\s*)(?<rest>[^;\n]+)"),
+        format!(r"(?<set>(?-u:\b)(?i-u:set)\s+`?(?:{NAME}:)?{NAME}`?\s*=\s*)(?<rest>[^;\n]+)"),
         format!(r"(?<name>{name}\s*=?\s*)(?<value>{QUOTED})"),
         format!(r"(?<option>{name}\s+)[0-9]+(?<after>\s*[,)])"),
         format!("{QUOTED}|`[^`]*`"),
@@ -48,6 +54,18 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 static COMPARISON: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = format!("(?<name>{NAME}{NUMBER} = )(?<value>{QUOTED})");
     Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// `'name', 'value'` in a map, or `"name": "value"` in JSON.
+static PAIR: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = format!(r#"['"](?<name>{NAME})['"]\s*[,:]\s*(?<value>{QUOTED})"#);
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// What an HTTP header holds after `Authorization:` or `Cookie:`, or after `Bearer` anywhere.
+static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r#"(?i-u:((?:authorization|cookie): *|\bbearer +))([^\n'"`]+)"#;
+    Regex::new(pattern).expect("the pattern is valid")
 });
 
 /// `name=value` inside a connection string.
@@ -93,10 +111,12 @@ impl Redactor {
         if self.more_names.is_some() || has_secret_word(&text) {
             let setting = |found: &Captures| self.setting(found);
             let redacted = SETTING.replace_all(&text, setting);
-            text = COMPARISON
-                .replace_all(&redacted, setting)
-                .into_owned()
-                .into();
+            let redacted = self.without_paired_values(&COMPARISON.replace_all(&redacted, setting));
+            let header = |found: &Captures| match is_placeholder(&found[2]) {
+                true => found[0].to_owned(),
+                false => format!("{}{REDACTED}", &found[1]),
+            };
+            text = HEADER.replace_all(&redacted, header).into_owned().into();
         }
         if text.to_ascii_lowercase().contains("aes_") {
             text = without_cipher_keys(&text).into();
@@ -105,6 +125,22 @@ impl Redactor {
             true => URL.replace_all(&text, "$1$3").into_owned(),
             false => text.into_owned(),
         }
+    }
+
+    fn without_paired_values(&self, text: &str) -> String {
+        let (mut redacted, mut rest) = (String::new(), text);
+        while let Some(found) = PAIR.captures(rest)
+            && let Some(value) = found.name("value")
+        {
+            redacted += &rest[..value.start()];
+            // The value of a name that is no secret may itself be the next pair's name.
+            rest = &rest[value.start()..];
+            if self.is_secret(&found["name"], value.as_str()) {
+                redacted += &format!("{quote}{REDACTED}{quote}", quote = &rest[..1]);
+                rest = &rest[value.len()..];
+            }
+        }
+        redacted + rest
     }
 
     fn setting(&self, found: &Captures) -> String {
@@ -164,8 +200,10 @@ fn without_cipher_keys(text: &str) -> String {
 }
 
 fn has_secret_word(text: &str) -> bool {
-    let letters = text.replace(['.', '_', '-'], "").to_ascii_lowercase();
-    SECRET_WORDS.iter().any(|word| letters.contains(word))
+    let text = text.to_ascii_lowercase();
+    let letters = text.replace(['.', '_', '-'], "");
+    // Any header that a setting adds to a request may be the one that signs in.
+    text.contains(".headers.") || SECRET_WORDS.iter().any(|word| letters.contains(word))
 }
 
 /// A bare `${NAME}`. One with a default may hold the secret itself.
@@ -213,6 +251,18 @@ mod tests {
             (
                 "-- it's\nAES_Encrypt(trim(a), unhex('0f)'), '${K}') = 'x', aes_decrypt(b, 'k')",
                 "-- it's\nAES_Encrypt(trim(a), unhex('#'), '${K}') = 'x', aes_decrypt(b, '#')",
+            ),
+            (
+                "SET a.headers.X-Key=k; SET hivevar:pwd=p; SET a.Authorization=Basic b",
+                "SET a.headers.X-Key='#'; SET hivevar:pwd='#'; SET a.Authorization='#'",
+            ),
+            (
+                r#"map('a', 'b', 'Cookie', 'c'), '{"password": "p"}'"#,
+                r##"map('a', 'b', 'Cookie', '#'), '{"password": "#"}'"##,
+            ),
+            (
+                "f('Authorization: Basic b', 'Bearer t', 'Bearer ${T}')",
+                "f('Authorization: #', 'Bearer #', 'Bearer ${T}')",
             ),
             ("SET my.secret=a b; SET n=1", "SET my.secret='#'; SET n=1"),
             (

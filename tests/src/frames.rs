@@ -203,7 +203,7 @@ fn a_table_shows_control_characters_as_text() -> Result<()> {
 +-----------+----+
 | s         |  n |
 +================+
-| \\u{1b}[2J |  1 |
+| \\u001b[2J |  1 |
 | b         | 22 |
 +-----------+----+
 only showing the first 2 rows

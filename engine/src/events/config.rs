@@ -135,13 +135,13 @@ fn http_config(session: &Session, url: String) -> io::Result<HttpConfig> {
         };
         config.timeout = Duration::from_millis(millis.parse::<u32>().map_err(invalid)?.into());
     }
-    for key in session.keys() {
-        if let Some(name) = key.strip_prefix("spark.openlineage.transport.headers.") {
-            config
-                .headers
-                .extend(session.get(&key).map(|value| (name.to_owned(), value)));
-        }
-    }
+    let under = |prefix: &str| {
+        let prefix = format!("{PREFIX}transport.{prefix}.");
+        let pair = |key: String| Some((key.strip_prefix(&prefix)?.to_owned(), session.get(&key)?));
+        session.keys().into_iter().filter_map(pair).collect()
+    };
+    config.headers = under("headers");
+    config.parameters = under("urlParams");
     Ok(config)
 }
 

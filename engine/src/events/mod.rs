@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tributary_lineage::quality::QualityLog;
-use tributary_lineage::{EventType, Listener, Redactor, RunEvent, facets};
+use tributary_lineage::{Digests, EventType, Listener, Redactor, RunEvent, facets};
 use tributary_plan::*;
 
 pub(crate) use config::Transport;
@@ -31,6 +31,7 @@ pub(crate) struct Recorder {
     /// Each output's plan as the log entry has it, if the log is on.
     trees: Vec<String>,
     quality: QualityLog,
+    digests: Option<Digests>,
     /// For each of the event's outputs, its position among the run's, and its sink.
     sinks: Vec<(usize, Arc<dyn Sink>)>,
 }
@@ -60,6 +61,7 @@ impl Recorder {
             event,
             has_started: false,
             quality: action.quality.clone(),
+            digests: action.replay.as_ref().and_then(|it| it.digests.clone()),
             sinks: Vec::new(),
         }
     }
@@ -170,6 +172,7 @@ impl Recorder {
     fn end(mut self, error: Option<&Error>) {
         match error {
             None => {
+                self.save_digests();
                 self.event.advance(EventType::Complete);
                 for tree in &self.trees {
                     log_entry::write(&self.event, self.began.elapsed(), tree);
@@ -185,6 +188,18 @@ impl Recorder {
             }
         }
         self.send();
+    }
+
+    fn save_digests(&self) {
+        let Some(digests) = &self.digests else {
+            return;
+        };
+        for log in self.listeners.iter().filter_map(|it| it.file()) {
+            if let Err(error) = digests.save(log, &self.event.run.run_id) {
+                let log = log.display();
+                log::warn!("`why` cannot replay this run: nothing was saved beside {log}: {error}");
+            }
+        }
     }
 
     /// An output that was left alone is no output of the run.

@@ -6,11 +6,11 @@
 
 use std::sync::Arc;
 
+use tributary_lineage::printable_line;
 use tributary_plan::*;
 
 use super::backward::input_rows;
 use super::forward::{Asked, Carrier};
-use super::on_one_line;
 use super::{InputRow, Run, aggregate, describe_values, number, pairwise, shared};
 use crate::Session;
 
@@ -58,12 +58,15 @@ impl Dropped {
             .as_ref()
             .map(|step| format!(" in `{step}`"))
             .unwrap_or_default();
-        let line = on_one_line(&format!("dropped{step} by the {operator} `{condition}`"));
+        let line = printable_line(&format!("dropped{step} by the {operator} `{condition}`"));
         let values = describe_values(&self.schema, &self.values, settings);
         match (&self.other_side, values.as_str()) {
             (_, "") => line,
             (Some(other), _) => {
-                format!("{line}: no match in `{}` for {values}", on_one_line(other))
+                format!(
+                    "{line}: no match in `{}` for {values}",
+                    printable_line(other)
+                )
             }
             (None, _) => format!("{line}: {values}"),
         }

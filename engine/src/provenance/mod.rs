@@ -20,6 +20,7 @@ mod windows;
 use std::sync::Arc;
 
 use tributary_functions::Registry;
+use tributary_lineage::printable_line;
 use tributary_plan::*;
 
 pub use drops::{Dropped, Fate};
@@ -204,11 +205,6 @@ pub(crate) fn aggregate(name: &str, args: Vec<Expr>) -> Result<Named<AggregateCa
     })
 }
 
-/// Data must neither steer the terminal nor pass for a line of ours.
-fn on_one_line(text: &str) -> String {
-    crate::table::printable(text).replace('\n', "\\n")
-}
-
 /// `name = value, ...`, with long values cut.
 fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> String {
     const MOST_CHARACTERS: usize = 40;
@@ -221,7 +217,7 @@ fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> S
         if shown.len() < text.len() {
             shown.push('…');
         }
-        on_one_line(&format!("{} = {shown}", field.name))
+        printable_line(&format!("{} = {shown}", field.name))
     };
     schema
         .iter()
@@ -242,7 +238,7 @@ impl InputRow {
         let values = describe_values(&self.schema, &self.values, settings);
         format!(
             "{}row {}: {values}",
-            on_one_line(&file.unwrap_or_default()),
+            printable_line(&file.unwrap_or_default()),
             self.row
         )
     }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use tributary_functions::coerce;
+use tributary_lineage::printable_line;
 use tributary_plan::*;
 
 use super::copies::{Copies, Path, leaves};
-use super::on_one_line;
 use super::{Run, aggregate, number, shared};
 use crate::DataFrame;
 
@@ -126,7 +126,7 @@ impl DatasetLogger {
         }
         let session = frame.session();
         let (plan, settings) = (frame.plan(), session.settings());
-        let mut text = lines([message, RULE]) + &format!("{PREFIX}[{}] ", on_one_line(id));
+        let mut text = lines([message, RULE]) + &format!("{PREFIX}[{}] ", printable_line(id));
         session.runtime().install(|| {
             match self.condition(&plan, id, &settings)? {
                 Some(condition) => {
@@ -245,6 +245,6 @@ fn table(run: &Run, root: usize, settings: &Settings) -> Result<String> {
 }
 
 fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let line = |line: &str| format!("{PREFIX}\t{}\n", on_one_line(line));
+    let line = |line: &str| format!("{PREFIX}\t{}\n", printable_line(line));
     lines.into_iter().map(|it| line(it.as_ref())).collect()
 }

@@ -1,10 +1,10 @@
 //! `why` for people: each output row, the steps on the way, and the first rows of each input.
 
+use tributary_lineage::printable_line;
 use tributary_plan::*;
 
 use super::annotate::{Annotator, Link, Target, source_of};
 use super::backward::Wanted;
-use super::on_one_line;
 use super::{InputRow, Run, aggregate, describe_values, int, number, shared};
 use crate::Session;
 
@@ -163,7 +163,7 @@ impl Findings<'_> {
                 Place::Input(input) => &self.annotator.inputs[input].name,
                 Place::Step(step) => &self.annotator.steps[step].original.name,
             };
-            *text += &format!("{indent}{branch} {}: ", on_one_line(name));
+            *text += &format!("{indent}{branch} {}: ", printable_line(name));
             if !seen.insert(place) {
                 *text += "as above\n";
                 continue;

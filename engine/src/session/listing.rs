@@ -53,7 +53,7 @@ impl Session {
         let keys = key.map_or_else(|| self.0.conf.read().keys(), |key| vec![key]);
         let redactor = self.redactor();
         let row = |key: &String| {
-            let is_secret = redactor.suggests_secret(key) || key.contains(".headers.");
+            let is_secret = redactor.suggests_secret(key);
             match self.get(key) {
                 None => [text(key), text("<undefined>")],
                 Some(_) if is_secret => [text(key), text("*********(redacted)")],

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use serde_saphyr::{Location, MessageFormatter, Spanned, UserMessageFormatter};
+use tributary::plan::text::describe_invisible;
 use tributary::plan::{Origin, SourceText};
 use tributary::{Error, Result};
 
@@ -121,7 +122,28 @@ impl Loader<'_> {
     }
 
     pub fn text(&self, written: &Text) -> Result<String> {
+        self.check_edges(written)?;
         Ok(self.expand(written)?.text)
+    }
+
+    /// YAML drops the plain spaces around a value without quotes, but keeps those that only look
+    /// like them. A path with one would name another folder, unseen.
+    fn check_edges(&self, written: &Text) -> Result<()> {
+        let (value, origin) = (&written.0.value, self.origin(written));
+        let edges = value.chars().take(1).chain(value.chars().next_back());
+        let Some(name) = edges.filter_map(describe_invisible).next() else {
+            return Ok(());
+        };
+        let is_unquoted = origin
+            .span()
+            .is_some_and(|it| it.as_written().trim_ascii() == value);
+        if !is_unquoted || value.chars().count() == 1 {
+            return Ok(());
+        }
+        let error = Error::plain(format!("this value starts or ends with {name}"));
+        Err(error
+            .with_help("remove it, or put the value in quotes")
+            .at(&origin))
     }
 
     pub fn origin(&self, written: &Text) -> Origin {
@@ -145,6 +167,9 @@ impl Loader<'_> {
             Some(location) => self.place(location),
             None => Origin::new(self.source, 0..0),
         };
+        if let Some(cause) = self.invisible_cause(error, &origin) {
+            return cause;
+        }
         let described = match error.without_snippet() {
             SerdeUnknownField {
                 field, expected, ..
@@ -167,6 +192,36 @@ impl Loader<'_> {
             }
         };
         described.at(&origin)
+    }
+
+    /// Blames a character such as a no-break space, if with plain spaces for them the error is gone.
+    fn invisible_cause(&self, error: &serde_saphyr::Error, origin: &Origin) -> Option<Error> {
+        let text = &self.source.text;
+        let mended = text.replace(|it| describe_invisible(it).is_some(), " ");
+        let line_of = |error: &serde_saphyr::Error| error.location().map(|it| it.line());
+        let again = serde_saphyr::from_str::<super::file::JobFile>(&mended).err();
+        let stays = again.is_some_and(|it| line_of(&it) == line_of(error));
+        // Those that YAML takes for indentation, or for part of a `key:` or a `-`, are the suspects.
+        let is_suspect = |at: usize| {
+            let line = text[..at]
+                .rsplit('\n')
+                .next()
+                .unwrap_or_default()
+                .trim_end();
+            line.is_empty() || line.ends_with([':', '-', ',', '{', '['])
+        };
+        let found = text.char_indices().filter(|_| !stays);
+        let found = found.filter_map(|(at, it)| Some((at, it, describe_invisible(it)?)));
+        let place = origin.span()?.range.start;
+        let (at, character, name) =
+            found.min_by_key(|(at, ..)| (!is_suspect(*at), at.abs_diff(place)))?;
+        let error = Error::plain(format!("not a valid job file: YAML takes {name} for text"));
+        let origin = Origin::new(self.source, at..at + character.len_utf8());
+        Some(
+            error
+                .with_help("replace it with a plain space, or remove it")
+                .at(&origin),
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! Graphviz: a table for each dataset, with a port for each column.
 
-use super::{arrows, job_names, printable};
+use super::{arrows, job_names, on_one_line};
 use crate::graph::{Graph, Node, Relation};
 
 const HEAD: &str = r##"digraph lineage {
@@ -59,6 +59,6 @@ fn escaped(text: &str) -> String {
         '\\' => r"\\".into(),
         c => c.into(),
     };
-    let text: String = printable(text).chars().map(escape).collect();
+    let text: String = on_one_line(text).chars().map(escape).collect();
     if text.is_empty() { " ".into() } else { text }
 }

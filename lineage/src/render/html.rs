@@ -31,6 +31,6 @@ pub fn html(graph: &Graph, selected: Option<&str>) -> String {
     }
     // Only `<` can end the element, and in JSON it stands only in strings.
     let data = serde_json::to_string(&Data { graph, selected }).unwrap_or_default();
-    let data = data.replace('<', "\\u003c");
+    let data = crate::printable(&data).replace('<', "\\u003c");
     format!("{HEAD}<script id=\"data\" type=\"application/json\">{data}</script>\n{SCRIPTS}")
 }

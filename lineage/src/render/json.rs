@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::graph::{Diff, Graph, Node, Reached, Trace};
 
 fn line(value: &impl Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_default() + "\n"
+    crate::printable(&serde_json::to_string(value).unwrap_or_default()) + "\n"
 }
 
 pub fn graph(graph: &Graph) -> String {

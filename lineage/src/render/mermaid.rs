@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{arrows, job_names, printable};
+use super::{arrows, job_names, on_one_line};
 use crate::graph::{Graph, Node, Relation};
 
 /// By default Mermaid refuses more than 500 edges. Above this, only datasets are drawn.
@@ -58,7 +58,7 @@ fn id(Node { dataset, column }: Node) -> String {
 
 /// Mermaid reads HTML, Markdown and icons in a label, so all but the plainest signs become entities.
 fn quoted(text: &str) -> String {
-    let text = printable(text);
+    let text = on_one_line(text);
     let letters: Vec<_> = text.chars().collect();
     let is_in_word = |at: usize| {
         let sides = [at.checked_sub(1), Some(at + 1)];

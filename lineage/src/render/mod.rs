@@ -13,16 +13,11 @@ pub use html::html;
 pub use mermaid::mermaid;
 
 use crate::graph::{Edge, Graph, Node, Relation};
+use crate::printable;
 
 /// A name on one line, with nothing in it that a terminal or a parser would act on.
-fn printable(text: &str) -> String {
-    let words = text.split(|c: char| {
-        c.is_whitespace() || c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}')
-    });
-    words
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join(" ")
+fn on_one_line(text: &str) -> String {
+    printable(&Vec::from_iter(text.split_whitespace()).join(" "))
 }
 
 /// One arrow for each pair of nodes, with its strongest relation. Datasets are joined as wholes only

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{job_names, printable};
+use super::{job_names, on_one_line};
 use crate::graph::{
     Change, ChangeKind, Column, Dataset, Diff, Direction, Edge, Graph, Node, Reached, Relation,
     Run, Trace,
@@ -20,7 +20,7 @@ struct Page {
 
 impl Page {
     fn row<const N: usize>(&mut self, indent: usize, cells: [&str; N]) {
-        self.lines.push((indent, cells.map(printable).into()));
+        self.lines.push((indent, cells.map(on_one_line).into()));
     }
 
     /// After an empty line, unless it is the first.
@@ -56,7 +56,7 @@ impl Page {
 }
 
 fn cut(text: &str) -> String {
-    let mut text = printable(text);
+    let mut text = on_one_line(text);
     if let Some((end, _)) = text.char_indices().nth(WIDEST_CELL) {
         text.replace_range(end.., "...");
     }
