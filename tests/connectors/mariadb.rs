@@ -51,6 +51,10 @@ fn use_ssl_means_what_each_driver_means(server: &Server) {
         assert_eq!(read(scheme, host, more).unwrap(), 50_000, "{more}");
     }
     assert_fails(read("mariadb", "localhost", ""), "UnknownIssuer");
+    assert_fails(
+        read("mariadb", "localhost", "sslMode=trust"),
+        "UnknownIssuer",
+    );
     let driver = "driver=org.mariadb.jdbc.Driver";
     assert_fails(read("mysql", "localhost", driver), "UnknownIssuer");
     assert_fails(read("mariadb", "127.0.0.1", &roots), "not valid for name");

@@ -102,7 +102,9 @@ pub(super) fn check_unreferenced(server: &mut dyn Connection, table: &TableName)
     // A table with a trigger on DELETE is refused later, with a message that names the trigger.
     if trigger(server, table, "DELETE")?.is_none() && delete_opens_more_than(server, table, known)?
     {
-        return Err(is_referenced("a table that this login cannot see"));
+        return Err(is_referenced("a table that this login cannot see").with_help(
+            "a DELETE would change another table, through such a key or through a hidden trigger",
+        ));
     }
     Ok(())
 }

@@ -104,5 +104,9 @@ fn read_security(login: &Login, options: &mut OptionReader, has_roots: bool) -> 
         _ if is_required || is_used.is_some() => Security::Require,
         _ => Security::Prefer,
     };
-    Ok(options.choice("sslMode", &modes)?.unwrap_or(by_flags))
+    Ok(match options.choice("sslMode", &modes)? {
+        // MariaDB's driver lets `useSsl=true` outrank `sslMode`, so a weaker mode must not win here.
+        Some(mode) if is_mariadb_driver && is_used == Some(true) && mode < by_flags => by_flags,
+        mode => mode.unwrap_or(by_flags),
+    })
 }
