@@ -26,7 +26,7 @@ use tributary_plan::{Error, Result};
 use super::fingerprint::Fingerprints;
 use super::segment::SegmentFile;
 
-/// Version 1 differs only in that its segments end with a column that is no longer read.
+/// The format's version. Version 2 is the first that was released.
 const VERSION: u32 = 2;
 /// The file that tells a checkpoint of ours from one of Spark's.
 pub const RECORD: &str = "stream.json";
@@ -229,11 +229,11 @@ impl Checkpoint {
         }
         let invalid = |error| damaged(&path, error);
         let Versioned { version } = serde_json::from_slice(&bytes).map_err(invalid)?;
-        if !(1..=VERSION).contains(&version) {
+        if version != VERSION {
             let folder = self.folder.display();
             return Err(Error::plain(format!(
                 "the checkpoint {folder} has format version {version}, and this release reads \
-                 versions up to {VERSION}"
+                 version {VERSION}"
             )));
         }
         let Envelope { crc32, stream, .. } = serde_json::from_slice(&bytes).map_err(invalid)?;

@@ -48,16 +48,14 @@ impl SegmentFile {
         Ok(Self { name, crc32 })
     }
 
-    /// Reads as many of the first columns as `schema` has.
-    pub fn read(&self, folder: &Path, schema: &Schema) -> Result<Vec<Batch>> {
+    pub fn read(&self, folder: &Path) -> Result<Vec<Batch>> {
         let path = folder.join(&self.name);
         let bytes = std::fs::read(&path).map_err(|error| damaged(&path, error))?;
         if crc32fast::hash(&bytes) != self.crc32 {
             return Err(damaged(&path, "its checksum is wrong"));
         }
         let decode = || {
-            let columns = Vec::from_iter(0..schema.len());
-            let reader = StreamReader::try_new(Cursor::new(&bytes), Some(columns))?;
+            let reader = StreamReader::try_new(Cursor::new(&bytes), None)?;
             reader.map(|it| batch_of(&it?)).collect::<Result<_>>()
         };
         decode().map_err(|error| damaged(&path, error))

@@ -104,7 +104,7 @@ impl State {
         files: &[SegmentFile],
     ) -> Result<Self> {
         let load = |file: &SegmentFile| {
-            let stored = file.read(folder, &grouping.stored_schema())?;
+            let stored = file.read(folder)?;
             let rows = Run::new(session, &[grouping.restored(stored)?])?.batches(0)?;
             Ok(Segment::new(file.clone(), rows))
         };

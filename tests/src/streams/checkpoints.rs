@@ -153,10 +153,15 @@ fn damage_to_any_file_is_found() {
         fs::write(&path, whole).unwrap();
     }
     project.run().unwrap();
-    project
-        .folder
-        .write("checkpoint/stream.json", r#"{"version": 3}"#);
-    assert!(project.refusal().contains("format version 3"));
+    for version in [1, 3] {
+        let record = format!(r#"{{"version": {version}}}"#);
+        project.folder.write("checkpoint/stream.json", &record);
+        assert!(
+            project
+                .refusal()
+                .contains(&format!("format version {version}"))
+        );
+    }
 }
 
 #[test]
