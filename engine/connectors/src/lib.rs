@@ -18,8 +18,6 @@ mod numbers;
     feature = "postgres"
 ))]
 mod rows;
-#[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]
-mod runtime;
 #[cfg(any(feature = "cassandra", feature = "kafka"))]
 mod spool;
 #[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]

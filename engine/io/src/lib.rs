@@ -25,6 +25,8 @@ mod orc;
 mod output;
 mod parquet;
 pub mod rules;
+#[cfg(feature = "runtime")]
+mod runtime;
 mod scan;
 mod simd;
 mod spark;
@@ -47,10 +49,10 @@ use format::Format;
 pub use not_null::NotNull;
 pub use options::{OptionReader, Options};
 pub use output::{EarlySync, Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
+#[cfg(feature = "runtime")]
+pub use runtime::{block_on, runtime_handle};
 use scan::{FileSource, Table};
 pub use spark::{type_json, type_name};
-#[cfg(feature = "cloud")]
-pub use store::runtime_handle;
 
 /// Opens files, folders or patterns with Spark's options and defaults.
 pub fn open_source(

@@ -10,11 +10,11 @@ use scylla::serialize::SerializationError;
 use scylla::serialize::value::SerializeValue;
 use scylla::serialize::writers::{CellWriter, WrittenCellProof};
 use scylla::statement::prepared::PreparedStatement;
+use tributary_io::block_on;
 use tributary_plan::*;
 
 use super::table::{Table, failed};
 use super::types::{can_hold, to_cql};
-use crate::runtime::wait;
 use crate::spool::{Spool, write_cell};
 
 const CHUNK_ROWS: usize = 16_384;
@@ -104,7 +104,7 @@ impl CassandraSink {
             self.table.column_list([0]),
             self.table.cql
         );
-        wait(async {
+        block_on(async {
             let statement = self.table.prepare(query).await?;
             let answer = self
                 .table
@@ -129,7 +129,7 @@ impl CassandraSink {
         if table.manner.time_to_live > 0 {
             insert += &format!(" USING TTL {}", table.manner.time_to_live);
         }
-        let mut insert = wait(table.prepare(insert))?;
+        let mut insert = block_on(table.prepare(insert))?;
         insert.set_consistency(table.manner.write_consistency);
         Ok(Some(Box::new(Spooling {
             sink: self.clone(),
@@ -250,7 +250,7 @@ impl Staged for Spooling {
             };
             places.iter().map(|_| cells.take().map(cell)).collect()
         };
-        let written = wait(async {
+        let written = block_on(async {
             if sink.mode == SaveMode::Overwrite {
                 session
                     .query_unpaged(format!("TRUNCATE {cql}"), ())

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use scylla::response::PagingState;
 use scylla::statement::prepared::PreparedStatement;
 use scylla::value::{CqlValue, Row};
+use tributary_io::block_on;
 use tributary_plan::*;
 
 use super::restrictions::Restrictions;
 use super::table::{Table, failed};
 use super::types::from_cql;
 use crate::rows::{Received, RowBatcher};
-use crate::runtime::wait;
 
 /// Cassandra does not count its rows, and is seldom chosen for few.
 const GUESSED_ROWS: f64 = 1e6;
@@ -62,7 +62,7 @@ impl Source for CassandraSource {
             query += &format!(" WHERE {}", conditions.join(" AND "));
         }
         Ok(Box::new(CassandraScan {
-            statement: wait(table.prepare(query))?,
+            statement: block_on(table.prepare(query))?,
             table,
             morsels,
             request,
@@ -106,7 +106,7 @@ impl CassandraScan {
             self.table
                 .session
                 .execute_single_page(&self.statement, &self.morsels[morsel], from);
-        let (page, next) = wait(async { request.await.map_err(failed) })?;
+        let (page, next) = block_on(async { request.await.map_err(failed) })?;
         let page = page.into_rows_result().map_err(failed)?;
         let rows = page
             .rows::<Row>()

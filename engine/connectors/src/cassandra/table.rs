@@ -12,12 +12,11 @@ use scylla::frame::response::result::ColumnType;
 use scylla::policies::timestamp_generator::MonotonicTimestampGenerator;
 use scylla::statement::Consistency;
 use scylla::statement::prepared::PreparedStatement;
-use tributary_io::{OptionReader, Options};
+use tributary_io::{OptionReader, Options, block_on};
 use tributary_plan::{DatasetName, Error, Field, Result, Schema};
 
 use super::types::spark_type;
 use crate::naming::cassandra_nodes;
-use crate::runtime::wait;
 use crate::tls::Tls;
 
 /// These tune Spark's tasks, or batches that we do not make.
@@ -118,7 +117,7 @@ impl Table {
         let manner = Manner::read(&mut options)?;
         options.accept(TUNING_OPTIONS);
         options.finish("Cassandra")?;
-        wait(async {
+        block_on(async {
             let nodes = cassandra_nodes(given);
             let builder = builder.known_nodes(&nodes);
             let unreachable = |why: String| {

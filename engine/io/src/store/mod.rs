@@ -18,8 +18,6 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tributary_plan::{Error, Result, Settings};
 
-#[cfg(feature = "cloud")]
-pub use self::clients::runtime_handle;
 pub(crate) use self::download::{Download, RemoteFile, RemoteReader};
 pub(crate) use self::waiting::{for_each_at_once, with_many_threads};
 

@@ -137,7 +137,7 @@ impl Dialer {
                 direct.socket(Some(tunnel.path().display().to_string()))
             }
         };
-        let (sender, receiver) = std::sync::mpsc::channel();
+        let (sender, receiver) = crossbeam_channel::bounded(1);
         std::thread::spawn(move || {
             let _ = sender.send(match (Conn::new(options), fallback) {
                 (Err(mysql::Error::DriverError(DriverError::TlsNotSupported)), Some(plain)) => {

@@ -22,10 +22,10 @@ use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixListener};
 use tokio_rustls::TlsConnector;
+use tributary_io::block_on;
 use tributary_plan::{Error, Result};
 
 use crate::jdbc::database::{KEEPALIVE, no_answer};
-use crate::runtime::wait;
 
 const SOCKET: &str = "mysql";
 const BUFFER_BYTES: usize = 64 << 10;
@@ -69,7 +69,7 @@ impl Tunnel {
         tls: Arc<ClientConfig>,
         timeout: Duration,
     ) -> Result<()> {
-        wait(async {
+        block_on(async {
             let outcome = tokio::time::timeout(timeout, self.relay_login(host, port, tls)).await;
             let failed = |error| Error::plain(format!("the connection failed: {error}"));
             outcome.map_err(|_| no_answer(timeout))?.map_err(failed)

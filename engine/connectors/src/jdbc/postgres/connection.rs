@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
-use tributary_io::OptionReader;
+use tributary_io::{OptionReader, block_on};
 use tributary_plan::calendar::offset_at;
 use tributary_plan::{Error, Flow, Result};
 
@@ -21,7 +21,6 @@ use crate::jdbc::database::{
     CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, Security, StoredColumn, TableName,
     TakeRow, client_identity, no_answer, server_error,
 };
-use crate::runtime::wait;
 use crate::tls::Tls;
 
 /// These tune the Java driver, and change no result.
@@ -94,7 +93,7 @@ impl Dialer {
 
     pub fn connect(&self, login: &Login) -> Result<PostgresConnection> {
         let timeout = self.timeout * login.address.hosts.len() as u32;
-        let mut connection = wait(async {
+        let mut connection = block_on(async {
             let connecting = tokio::time::timeout(timeout, self.config.connect(self.tls.clone()));
             let (client, socket) = connecting
                 .await
@@ -220,15 +219,15 @@ impl Drop for PostgresConnection {
 
 impl Connection for PostgresConnection {
     fn execute(&mut self, sql: &str) -> Result<()> {
-        wait(async { self.client.batch_execute(sql).await.map_err(error) })
+        block_on(async { self.client.batch_execute(sql).await.map_err(error) })
     }
 
     fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow> {
         let copy = format!("COPY ({query}\n) TO STDOUT");
-        let rows = wait(async { self.client.copy_out(&copy).await.map_err(error) })?;
+        let rows = block_on(async { self.client.copy_out(&copy).await.map_err(error) })?;
         let mut rows = pin!(rows.ready_chunks(ROWS_AT_ONCE));
         // The protocol sends each row in a message of its own.
-        while let Some(lines) = wait(async { Ok(rows.next().await) })? {
+        while let Some(lines) = block_on(async { Ok(rows.next().await) })? {
             for line in lines {
                 if copy::split(&line.map_err(error)?, take)? == Flow::Stop {
                     return Ok(Flow::Stop);
@@ -239,7 +238,7 @@ impl Connection for PostgresConnection {
     }
 
     fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>> {
-        let statement = wait(async { self.client.prepare(query).await.map_err(error) })?;
+        let statement = block_on(async { self.client.prepare(query).await.map_err(error) })?;
         let columns = statement.columns().iter();
         Ok(columns
             .map(|it| types::column(it, &self.login, self.is_utf8))
@@ -247,7 +246,7 @@ impl Connection for PostgresConnection {
     }
 
     fn origins(&mut self, query: &str) -> Result<Vec<Option<StoredColumn>>> {
-        let statement = wait(async { self.client.prepare(query).await.map_err(error) })?;
+        let statement = block_on(async { self.client.prepare(query).await.map_err(error) })?;
         let columns = statement.columns();
         let tables = columns.iter().filter_map(|it| it.table_oid());
         let tables: Vec<_> = tables.map(|oid| oid.to_string()).collect();
@@ -284,6 +283,6 @@ impl Connection for PostgresConnection {
             sink.send(Bytes::from(rows)).await?;
             sink.finish().await
         };
-        wait(async { load.await.map(drop).map_err(error) })
+        block_on(async { load.await.map(drop).map_err(error) })
     }
 }

@@ -63,7 +63,7 @@ pub(super) fn open(scheme: &str, authority: &str, conf: &Configuration) -> Resul
     let client = ClientBuilder::new()
         .with_url(address)
         .with_config(attempts.into_iter().chain(conf.all()))
-        .with_io_runtime(super::runtime_handle()?)
+        .with_io_runtime(crate::runtime::runtime_handle()?)
         .build()
         .map_err(|error| Error::plain(error.to_string()))?;
     let umask = conf

@@ -21,12 +21,6 @@ const MOST_KEPT: usize = 64;
 
 type Kept = HashMap<(String, HadoopConf), Arc<dyn Store>>;
 
-/// The runtime of the stores' clients, for libraries that speak to one themselves. This starts it.
-pub fn runtime_handle() -> Result<tokio::runtime::Handle> {
-    let runtime = runtime::runtime().map_err(|error| Error::plain(error.to_string()))?;
-    Ok(runtime.handle().clone())
-}
-
 /// `None` if this build lacks the scheme's client.
 pub(super) fn connect(
     scheme: &str,

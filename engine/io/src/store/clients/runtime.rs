@@ -1,34 +1,14 @@
-//! The threads on which the asynchronous clients run.
+//! Runs the requests of the stores' clients on the shared runtime.
 //!
 //! A caller waits on a plain channel, so it may itself be inside any runtime, or none.
 
 use std::io;
-use std::sync::{OnceLock, mpsc};
+use std::sync::mpsc;
 
-use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
+use crate::runtime::runtime;
 use crate::store::Awaited;
-
-/// Enough to keep up with TLS on a fast link.
-const MOST_THREADS: usize = 8;
-
-pub(super) fn runtime() -> io::Result<&'static Runtime> {
-    static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
-    let start = || {
-        // The HTTP clients take the process's provider. If the program has chosen one, that stays.
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        Builder::new_multi_thread()
-            .worker_threads(cores.min(MOST_THREADS))
-            .thread_name("tributary-store")
-            .enable_all()
-            .build()
-    };
-    let started = RUNTIME.get_or_init(start).as_ref();
-    started.map_err(|error| io::Error::new(error.kind(), error.to_string()))
-}
 
 struct Cancel(AbortHandle);
 

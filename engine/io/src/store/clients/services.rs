@@ -111,7 +111,7 @@ impl ClientKeys {
         build: impl FnOnce() -> object_store::Result<Arc<dyn Service>>,
     ) -> Result<Bucket> {
         let secrets = self.secrets();
-        super::runtime_handle()?;
+        crate::runtime::runtime_handle()?;
         let service = build().map_err(|error| Error::plain(secrets.hide(&error).to_string()))?;
         Ok(Bucket {
             service,

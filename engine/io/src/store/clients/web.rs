@@ -41,7 +41,7 @@ struct Shared {
 pub(super) fn open(scheme: &str, rest: &str, spill: &Path) -> Result<(Arc<dyn Store>, String)> {
     let invalid = |error| Error::plain(format!("the {scheme} URL is not valid: {error}"));
     let whole_url = Url::parse(&format!("{scheme}://{rest}")).map_err(invalid)?;
-    super::runtime_handle()?;
+    crate::runtime::runtime_handle()?;
     let client = Client::builder()
         .user_agent(concat!("tributary/", env!("CARGO_PKG_VERSION")))
         .https_only(scheme == "https")
