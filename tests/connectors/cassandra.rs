@@ -1,6 +1,6 @@
 //! Cassandra, against a stand-in that speaks its protocol.
 
-use tributary::SaveMode::{self, *};
+use tributary::SaveMode::{self, Append, ErrorIfExists, Ignore, Overwrite};
 use tributary::{DataFrame, Result, Session};
 
 use crate::cql_server::CqlServer;

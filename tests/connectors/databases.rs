@@ -2,8 +2,9 @@
 
 use std::net::TcpListener;
 
+use tributary::SaveMode::{Append, ErrorIfExists, Ignore, Overwrite};
+use tributary::Session;
 use tributary::lineage::MemoryListener;
-use tributary::{SaveMode::*, Session};
 
 use crate::servers::{Server, free_port};
 use crate::support::{Folder, lines, session, sorted_lines};

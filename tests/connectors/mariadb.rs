@@ -1,6 +1,6 @@
 //! MySQL's own types, collations and TLS, on MariaDB.
 
-use tributary::SaveMode::*;
+use tributary::SaveMode::{Append, Overwrite};
 
 use crate::databases::{check_all, check_pushdown, check_tls};
 use crate::servers::Server;

@@ -1,6 +1,6 @@
 //! PostgreSQL's own types, collations and TLS.
 
-use tributary::SaveMode::*;
+use tributary::SaveMode::{Append, Overwrite};
 
 use crate::assert_fails;
 use crate::databases::{check_all, check_pushdown, check_tls};

@@ -45,15 +45,6 @@ pub fn built_in(format: &str) -> Option<Result<Arc<dyn Connector>>> {
     }
 }
 
-#[cfg(any(feature = "cassandra", feature = "mysql", feature = "postgres"))]
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds in seconds"
-)]
-fn crypto_provider() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 /// For a format whose options say where its data is. `instead` names those options.
 #[cfg(any(
     feature = "cassandra",

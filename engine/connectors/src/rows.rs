@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, DataType, Emit, FlatBuilder, Flow, ReadFacts, Result, ScanRequest, Schema, Selector,
+};
 
 /// Wide rows end a batch early.
 const MOST_BATCH_BYTES: usize = 16 << 20;

@@ -12,6 +12,14 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tributary_plan::{Error, Result};
 
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds in seconds"
+)]
+pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// Paths are of PEM files.
 pub(crate) struct Tls<'a> {
     pub checks_issuer: bool,
@@ -24,7 +32,7 @@ pub(crate) struct Tls<'a> {
 
 impl Tls<'_> {
     pub fn config(&self) -> Result<ClientConfig> {
-        let provider = Arc::new(crate::crypto_provider());
+        let provider = Arc::new(crypto_provider());
         let verifier = Verifier {
             roots: self.checks_issuer.then(|| self.roots()).transpose()?,
             checks_name: self.checks_name,

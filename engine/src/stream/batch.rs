@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use tributary_io::Offset;
 use tributary_lineage::quality::QualityLog;
-use tributary_plan::*;
+use tributary_plan::{DatasetName, Error, Plan, Result, Source};
 
+use super::Stream;
 use super::grouping::Moment;
 use super::incremental::{Incremental, InputView};
 use super::state::State;
-use super::{Stream, Trigger};
+use super::trigger::Trigger;
 use crate::{DataFrame, Session};
 
 /// What has arrived for one batch.

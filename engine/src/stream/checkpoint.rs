@@ -23,6 +23,7 @@ use serde_json::value::RawValue;
 use tributary_io::Offset;
 use tributary_plan::{Error, Result};
 
+use super::disk::{cannot_write, damaged, panicked, sync_folder, write_synced};
 use super::fingerprint::Fingerprints;
 use super::segment::SegmentFile;
 
@@ -115,50 +116,6 @@ pub(super) struct Checkpoint {
     /// The system lets go of it however the process ends.
     _lock: File,
     _temporary: Option<tempfile::TempDir>,
-}
-
-pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
-    let message = format!("the checkpoint is damaged: {}: {why}", path.display());
-    Error::plain(message).with_help(
-        "restore the folder, or give a new `checkpointLocation` and a new output to start again",
-    )
-}
-
-pub(super) fn panicked() -> Error {
-    Error::internal("writing a stream's checkpoint met a fault")
-}
-
-fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |error| {
-        Error::plain(format!(
-            "cannot write the checkpoint {}: {error}",
-            path.display()
-        ))
-    }
-}
-
-fn sync_folder(folder: &Path) -> Result<()> {
-    let synced = File::open(folder).and_then(|folder| folder.sync_all());
-    synced.map_err(cannot_write(folder))
-}
-
-/// `write` fills the file, whose name is not yet sure to last.
-fn write_synced<T>(path: &Path, write: impl FnOnce(&File) -> io::Result<T>) -> Result<T> {
-    let written = File::create(path).and_then(|file| {
-        let outcome = write(&file)?;
-        file.sync_data().map(|()| outcome)
-    });
-    written.map_err(cannot_write(path))
-}
-
-/// For a file that nothing names yet.
-pub(super) fn write_durably<T>(
-    path: &Path,
-    write: impl FnOnce(&File) -> io::Result<T>,
-) -> Result<T> {
-    let outcome = write_synced(path, write)?;
-    path.parent().map_or(Ok(()), sync_folder)?;
-    Ok(outcome)
 }
 
 fn write_record(folder: &Path, record: &Record) -> Result<()> {

@@ -7,12 +7,13 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Expr, Flow, Plan, ReadFacts, Result, Source};
 
-use super::checkpoint::{InputPosition, Position, panicked};
+use super::batch::{MicroBatch, PlannedBatch};
+use super::checkpoint::{InputPosition, Position};
+use super::disk::panicked;
 use super::incremental::InputView;
 use super::state::{Advanced, State};
-use super::{MicroBatch, PlannedBatch};
 use crate::Output;
 use crate::provenance::aggregate;
 use crate::run::{Prepared, Target};

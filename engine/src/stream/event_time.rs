@@ -1,6 +1,6 @@
 //! Which columns follow a watermark, and which of an input's rows move it.
 
-use tributary_plan::*;
+use tributary_plan::{Column, ColumnId, Expr, HashMap, Op, Value};
 
 /// What a watermark can close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,13 +7,15 @@
 use std::sync::Arc;
 
 use tributary_functions::Registry;
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, AggregateCall, Batch, Column, Comparison, DataType, Expr, Field, JoinKind, Named,
+    Op, Plan, Result, Schema, SetKind, Settings, Value, View,
+};
 
 use super::event_time::Time;
 use super::fingerprint::Fingerprints;
 use super::meanings::meanings;
 use super::partial::{Stage, adapted, state_type};
-use super::state::State;
 use crate::memory::MemorySource;
 use crate::provenance::aggregate;
 
@@ -158,8 +160,9 @@ impl Grouping {
         Plan::reference(&self.fresh)
     }
 
-    /// The groups that the batch writes, under the aggregate's own column ids.
-    pub fn emitted(&self, state: Option<&State>) -> Result<Plan> {
+    /// The groups that the batch writes, under the aggregate's own column ids. `stored` is the state
+    /// of the earlier batches, and `last_old` the latest time at which one of its groups closes.
+    pub fn emitted(&self, stored: Vec<Batch>, last_old: i64) -> Result<Plan> {
         let Moment {
             closed, watermark, ..
         } = self.moment;
@@ -168,11 +171,9 @@ impl Grouping {
             let stored = &fresh.columns()[..fresh.columns().len() - 1];
             closing(&fresh.keep(stored), Comparison::Greater, closed)
         };
-        let stored = state.map(State::batches).unwrap_or_default();
         let old = closing(&self.scan(stored), Comparison::Greater, closed);
         let union = |a, b| Plan::set_operation(SetKind::UnionAll, vec![a, b]);
         // Rows mostly come in order of time, and so few of the new groups can be among the old.
-        let last_old = state.map_or(i64::MIN, State::closes);
         let maybe_old = || closing(&new(), Comparison::LessOrEqual, last_old);
         let states = match self.emission {
             Emission::FirstSeen => {

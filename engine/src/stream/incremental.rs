@@ -4,11 +4,14 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, Column, Error, Expr, HashMap, JoinKind, Named, Node, Op, Plan, Project, Reference,
+    Result, SetKind, SetOperation, View,
+};
 
-use super::OutputMode;
 use super::event_time::{Arrivals, Time, Times};
 use super::grouping::{Emission, Grouping, Moment};
+use super::mode::OutputMode;
 use super::state::State;
 
 /// Tells a view from all others, for as long as something holds it.
@@ -193,7 +196,7 @@ impl Rewriter<'_> {
     }
 
     fn subqueries(&mut self, plan: &Plan, mut rows: Rows) -> Result<Rows> {
-        let mut rewritten = HashMap::new();
+        let mut rewritten = HashMap::default();
         for subquery in plan.subqueries() {
             let inner = self.rewrite(subquery)?;
             match (inner.change, rows.change) {
@@ -319,7 +322,9 @@ impl Rewriter<'_> {
         };
         let time = time.filter(|_| emission != Emission::All);
         let grouping = Grouping::new(written, aggregate, time, emission, self.moment)?;
-        let plan = grouping.emitted(self.states.get(self.groupings.len()))?;
+        let empty = State::default();
+        let state = self.states.get(self.groupings.len()).unwrap_or(&empty);
+        let plan = grouping.emitted(state.batches(), state.closes())?;
         self.groupings.push(grouping);
         Ok(Rows {
             plan: plan.keep(written.columns()).at(written.origin()),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tributary_io::StreamSource;
-use tributary_plan::*;
+use tributary_plan::{DataType, Error, Field, Plan, Result, Source, View};
 
 use super::checkpoint::InputName;
 use super::incremental::InputView;

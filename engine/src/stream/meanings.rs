@@ -3,7 +3,10 @@
 
 use std::collections::BTreeSet;
 
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnId, ColumnLineage, DataType, EdgeKind, Edges, Expr, HashMap, Named, Node, Plan, Value,
+    text,
+};
 
 use super::partial::state_type;
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Accumulator, AggregateFunction, DataType, Error, Field, Flat, Groups, Result, Values, Vector,
+};
 
 /// What an adapted aggregate takes and gives. A state is one struct column.
 #[derive(Clone, Copy, PartialEq, Eq)]

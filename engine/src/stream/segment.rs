@@ -8,9 +8,9 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use serde::{Deserialize, Serialize};
 use tributary_io::EarlySync;
-use tributary_plan::*;
+use tributary_plan::{Batch, Result, Schema, arrow_schema, to_record_batch};
 
-use super::checkpoint::{damaged, write_durably};
+use super::disk::{damaged, write_durably};
 use crate::memory::batch_of;
 
 const BUFFER_BYTES: usize = 512 << 10;

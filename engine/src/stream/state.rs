@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
-use tributary_plan::*;
+use tributary_plan::{Batch, Field, FlatBuilder, Result, Schema, Values, Vector};
 
 use super::grouping::Grouping;
 use super::segment::SegmentFile;

@@ -5,7 +5,7 @@ use tributary::lineage::facets::StreamProgress;
 use tributary::stream::{StopSignal, Stream, StreamSetup};
 use tributary::{DataFrameWriter, Error, Result};
 
-use super::Query;
+use super::query::Query;
 use crate::Tracking;
 
 pub(super) enum Runner {

@@ -247,7 +247,7 @@ fn batch_outputs_come_first_and_a_check_sees_the_running_aggregate() {
     assert_eq!(project.parquet("sums"), ["a 6"]);
     assert_eq!(project.parquet("names").len(), 3);
 
-    use EventType::*;
+    use EventType::{Complete, Fail, Running, Start};
     let events = listener.events();
     let types: Vec<_> = events.iter().map(|it| it.event_type).collect();
     assert_eq!(types, [Start, Complete, Start, Running, Fail]);

@@ -75,7 +75,7 @@ impl Restrictions {
     }
 
     fn add_range(&mut self, table: &Table, column: usize, predicates: &[Predicate]) {
-        use Comparison::*;
+        use Comparison::{Greater, GreaterOrEqual, Less, LessOrEqual};
         // These have another order than their text has.
         if matches!(
             table.types[column],
@@ -128,7 +128,9 @@ fn allowed_values(table: &Table, column: usize, predicate: &Predicate) -> Option
 
 /// The one value of the column that we would read as `value`, if it can be a key.
 fn exact(table: &Table, column: usize, value: &Value) -> Option<CqlValue> {
-    use NativeType::*;
+    use NativeType::{
+        Ascii, BigInt, Boolean, Date, Int, SmallInt, Text, Timestamp, Timeuuid, TinyInt, Uuid,
+    };
     let (own, data_type) = (&table.types[column], &table.schema[column].data_type);
     let has_one_form = matches!(
         own,

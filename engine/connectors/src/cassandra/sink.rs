@@ -11,7 +11,10 @@ use scylla::serialize::value::SerializeValue;
 use scylla::serialize::writers::{CellWriter, WrittenCellProof};
 use scylla::statement::prepared::PreparedStatement;
 use tributary_io::block_on;
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Chunk, DatasetName, Error, Field, Result, SaveMode, Schema, Settings, Sink, Staged,
+    Value, WriteFacts,
+};
 
 use super::table::{Table, failed};
 use super::types::{can_hold, to_cql};

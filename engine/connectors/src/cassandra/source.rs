@@ -7,7 +7,10 @@ use scylla::response::PagingState;
 use scylla::statement::prepared::PreparedStatement;
 use scylla::value::{CqlValue, Row};
 use tributary_io::block_on;
-use tributary_plan::*;
+use tributary_plan::{
+    DatasetName, Emit, Error, Field, Flow, MorselReader, ReadFacts, Result, Scan, ScanRequest,
+    Schema, Source,
+};
 
 use super::restrictions::Restrictions;
 use super::table::{Table, failed};

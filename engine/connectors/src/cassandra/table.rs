@@ -111,7 +111,7 @@ impl Table {
         let missing =
             || Error::plain("Cassandra needs the options `keyspace` and `table`, and a host");
         let ((keyspace, name), dataset) = names
-            .zip(crate::dataset_of("cassandra", given))
+            .zip(crate::naming::dataset_of("cassandra", given))
             .ok_or_else(missing)?;
         let (builder, timeout) = session_builder(&mut options)?;
         let manner = Manner::read(&mut options)?;

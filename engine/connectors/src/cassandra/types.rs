@@ -13,7 +13,10 @@ use crate::numbers::whole_number;
 const EPOCH_DAY: i64 = 1 << 31;
 
 pub(super) fn spark_type(own: &ColumnType) -> Result<DataType> {
-    use NativeType::*;
+    use NativeType::{
+        Ascii, BigInt, Blob, Boolean, Counter, Date, Decimal, Double, Duration, Float, Inet, Int,
+        SmallInt, Text, Time, Timestamp, Timeuuid, TinyInt, Uuid, Varint,
+    };
     let unknown = || Error::unsupported(format!("the CQL type {own:?}"));
     if let Some(item) = item_type(own) {
         return Ok(DataType::array(spark_type(item)?));
@@ -172,7 +175,9 @@ fn decimal((bytes, own_scale): (&[u8], i32), scale: u8) -> Option<Value> {
 
 /// Whether values of a type can go into a column, if they are within its range.
 pub(super) fn can_hold(own: &ColumnType, given: &DataType) -> bool {
-    use NativeType::*;
+    use NativeType::{
+        BigInt, Counter, Decimal, Double, Duration, Float, Int, SmallInt, TinyInt, Varint,
+    };
     match (own, given) {
         (_, DataType::Void) => true,
         (_, DataType::Array(item)) => item_type(own).is_some_and(|own| can_hold(own, item)),
@@ -271,7 +276,10 @@ fn to_fields(values: &[Value], fields: &[Field], own: &ColumnType) -> Option<Cql
 }
 
 fn to_native(value: &Value, given: &DataType, own: &NativeType) -> Option<CqlValue> {
-    use NativeType::*;
+    use NativeType::{
+        Ascii, BigInt, Blob, Boolean, Date, Decimal, Double, Float, Inet, Int, SmallInt, Text,
+        Time, Timestamp, Timeuuid, TinyInt, Uuid, Varint,
+    };
     let scale = match given {
         DataType::Decimal { scale, .. } => i32::from(*scale),
         _ => 0,

@@ -37,7 +37,7 @@ impl ClientContext for Observer {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        use RDKafkaErrorCode::*;
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, PartitionEOF, SSL};
         let mut seen = self.0.lock();
         match error.rdkafka_error_code() {
             Some(PartitionEOF) => return seen.partition_end = offset_of_partition_end(reason),
@@ -121,7 +121,10 @@ impl Observer {
 
 /// Whether to try again could not help.
 pub(super) fn is_final(error: &KafkaError) -> bool {
-    use RDKafkaErrorCode::*;
+    use RDKafkaErrorCode::{
+        BadCompression, BadMessage, ClusterAuthorizationFailed, Fatal, InvalidMessage,
+        InvalidTopic, MessageSizeTooLarge, NotImplemented, TopicAuthorizationFailed,
+    };
     let is_final = |code| {
         matches!(
             code,

@@ -108,6 +108,10 @@ const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     ("partitioner", "murmur2_random"),
 ];
 
+pub(super) fn refuse_path(path: &str) -> Result<()> {
+    crate::refuse_path(path, "kafka", "topics in `subscribe` or `topic`")
+}
+
 fn client_key(option: &str) -> Option<String> {
     option.to_lowercase().strip_prefix(PREFIX).map(String::from)
 }
@@ -305,7 +309,9 @@ fn unescaped(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use tributary_io::Options;
+
+    use super::{Role, translate};
 
     #[test]
     fn only_committed_messages_are_read_unless_the_user_says_otherwise() {

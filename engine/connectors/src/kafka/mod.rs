@@ -50,15 +50,11 @@ impl Connector for Kafka {
     }
 
     fn sink(&self, request: SinkRequest, _: &Settings) -> Result<Arc<dyn Sink>> {
-        refuse_path(&request.path)?;
+        config::refuse_path(&request.path)?;
         Ok(Arc::new(sink::open(&request)?))
     }
 
     fn stream(&self, request: &SourceRequest, _: &Settings) -> Result<Box<dyn StreamSource>> {
         Ok(Box::new(stream::open(request)?))
     }
-}
-
-fn refuse_path(path: &str) -> Result<()> {
-    crate::refuse_path(path, "kafka", "topics in `subscribe` or `topic`")
 }

@@ -8,7 +8,10 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::Header;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 use tributary_io::{OptionReader, SinkRequest};
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Chunk, DataType, DatasetName, Error, HashMap, Result, SaveMode, Schema, Settings, Sink,
+    Staged, Value, WriteFacts, parse_data_type,
+};
 
 use super::client::{self, Observer};
 use super::config::{self, Role};
@@ -46,7 +49,7 @@ pub(super) fn open(request: &SinkRequest) -> Result<KafkaSink> {
             .with_help("the columns `key` and `partition` choose a message's partition"));
     }
     let config = config::translate(&request.options, Role::Producer)?;
-    let dataset = crate::dataset_of("kafka", &request.options);
+    let dataset = crate::naming::dataset_of("kafka", &request.options);
     let most_bytes = config
         .get("message.max.bytes")
         .and_then(|it| it.parse().ok());
@@ -71,7 +74,7 @@ struct Columns {
 
 impl KafkaSink {
     fn columns(&self, schema: &Schema) -> Result<Columns> {
-        use DataType::*;
+        use DataType::{Binary, Int, String, Void};
         let find = |name: &str, types: &[DataType]| {
             let Some(at) = schema
                 .iter()

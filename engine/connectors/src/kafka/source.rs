@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::{Message, Timestamp};
-use tributary_plan::*;
+use tributary_plan::{
+    DatasetName, Emit, FlatBuilder, Flow, MorselReader, ReadFacts, Result, Scan, ScanRequest,
+    Schema, Source, Value,
+};
 
 use super::fetch::Fetch;
 use super::offsets::{Offsets, Partition};

@@ -50,7 +50,7 @@ pub(super) struct Topics {
 
 impl Topics {
     pub fn open(request: &SourceRequest, options: &mut OptionReader) -> Result<Self> {
-        super::refuse_path(&request.all_paths().concat())?;
+        config::refuse_path(&request.all_paths().concat())?;
         if request.schema.is_some() {
             return Err(
                 Error::plain("kafka has columns of its own, and takes no schema").with_help(
@@ -60,7 +60,7 @@ impl Topics {
         }
         let config = config::translate(&request.options, Role::Consumer)?;
         let subscription = read_subscription(options)?;
-        let dataset = crate::dataset_of("kafka", &request.options);
+        let dataset = crate::naming::dataset_of("kafka", &request.options);
         let dataset = dataset.ok_or_else(|| Error::internal("topics have no name"))?;
         options.accept(TUNING_OPTIONS);
         let headers = if options.is_on("includeHeaders")? {

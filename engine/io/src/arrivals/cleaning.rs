@@ -45,7 +45,7 @@ impl Cleaning {
                 .with_help("use `delete`, or a local or mounted folder"));
         };
         let fixed = root.iter();
-        let fixed = fixed.take_while(|name| !super::is_pattern(&name.to_string_lossy()));
+        let fixed = fixed.take_while(|name| !is_pattern(&name.to_string_lossy()));
         let watched = files::resolve(&Path::new(".").join(PathBuf::from_iter(fixed)));
         let folder = files::resolve(folder);
         let is_listed = |below: &Path| !below.iter().any(|it| is_hidden(&it.to_string_lossy()));
@@ -71,6 +71,10 @@ impl Cleaning {
             Self::Archive(folder) => archive(file.path(), folder),
         }
     }
+}
+
+pub(super) fn is_pattern(path: &str) -> bool {
+    path.contains(['*', '?', '[', '{'])
 }
 
 pub(super) fn changed(file: &DataFile) -> Error {

@@ -15,7 +15,7 @@ use crate::files::{self, DataFile, FolderValues, Listing, ListingOptions};
 use crate::format::Format;
 use crate::options::invalid;
 use crate::{Location, Offset, OptionReader, Options, SourceRequest, StreamSource};
-use cleaning::Cleaning;
+use cleaning::{Cleaning, is_pattern};
 use taken::{Mark, Seen, Taken};
 
 /// Spark's default for `maxFileAge`: a week.
@@ -68,10 +68,6 @@ pub fn open_arrivals(
     arrivals.schema = arrivals.open(listing)?.schema().clone();
     arrivals.declared = Some(arrivals.schema.clone());
     Ok(Box::new(arrivals))
-}
-
-fn is_pattern(path: &str) -> bool {
-    path.contains(['*', '?', '[', '{'])
 }
 
 struct Arrivals {

@@ -9,7 +9,7 @@ use tributary_io::OptionReader;
 use tributary_plan::{Error, Result};
 
 use crate::jdbc::database::{Login, Security, client_identity};
-use crate::tls::Tls;
+use crate::tls::{Tls, crypto_provider};
 
 /// How a connection is encrypted.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Encryption {
             return Ok(Self::Verified(Arc::new(tls.config()?)));
         }
         // The client library takes the process's provider. One that is there already serves as well.
-        let _ = crate::crypto_provider().install_default();
+        let _ = crypto_provider().install_default();
         let identity = identity.map(|(certificate, key)| {
             ClientIdentity::new(PathBuf::from(certificate), PathBuf::from(key))
         });

@@ -1,0 +1,55 @@
+//! Writes the files of a checkpoint so that they survive a crash, and words the errors about them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use tributary_plan::{Error, Result};
+
+pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
+    let message = format!("the checkpoint is damaged: {}: {why}", path.display());
+    Error::plain(message).with_help(
+        "restore the folder, or give a new `checkpointLocation` and a new output to start again",
+    )
+}
+
+pub(super) fn panicked() -> Error {
+    Error::internal("writing a stream's checkpoint met a fault")
+}
+
+pub(super) fn cannot_write(path: &Path) -> impl FnOnce(io::Error) -> Error {
+    move |error| {
+        Error::plain(format!(
+            "cannot write the checkpoint {}: {error}",
+            path.display()
+        ))
+    }
+}
+
+pub(super) fn sync_folder(folder: &Path) -> Result<()> {
+    let synced = File::open(folder).and_then(|folder| folder.sync_all());
+    synced.map_err(cannot_write(folder))
+}
+
+/// `write` fills the file, whose name is not yet sure to last.
+pub(super) fn write_synced<T>(
+    path: &Path,
+    write: impl FnOnce(&File) -> io::Result<T>,
+) -> Result<T> {
+    let written = File::create(path).and_then(|file| {
+        let outcome = write(&file)?;
+        file.sync_data().map(|()| outcome)
+    });
+    written.map_err(cannot_write(path))
+}
+
+/// For a file that nothing names yet.
+pub(super) fn write_durably<T>(
+    path: &Path,
+    write: impl FnOnce(&File) -> io::Result<T>,
+) -> Result<T> {
+    let outcome = write_synced(path, write)?;
+    path.parent().map_or(Ok(()), sync_folder)?;
+    Ok(outcome)
+}

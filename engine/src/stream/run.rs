@@ -1,0 +1,86 @@
+//! The loop that runs a stream's batches, at the times that its trigger sets.
+
+use std::time::{Duration, Instant};
+
+use tributary_lineage::facets::StreamProgress;
+use tributary_plan::{Error, Result};
+
+use super::Stream;
+use super::batch::MicroBatch;
+use super::trigger::{StopSignal, Trigger};
+use crate::Output;
+use crate::events::StreamRecorder;
+use crate::run::Target;
+
+impl Stream {
+    /// Another thread can end the stream with it.
+    pub fn stop_signal(&self) -> StopSignal {
+        self.stop.clone()
+    }
+
+    /// Such as `parquet out/totals`.
+    pub fn describe(&self) -> String {
+        self.sink.describe()
+    }
+
+    /// Runs batches until the trigger or a signal ends the stream, or one fails. `each` makes the
+    /// query of a batch's inputs, and commits it. In lineage, all of it is one run.
+    pub fn run(mut self, mut each: impl FnMut(MicroBatch) -> Result<()>) -> Result<StreamProgress> {
+        let mut recorder = StreamRecorder::start(&self.session, &self.setup.action, self.output());
+        let outcome = self.run_batches(&mut each, &mut recorder);
+        let outcome =
+            outcome.map_err(|error| crate::events::hide_variables(error, &[self.output()]));
+        recorder.finish(&self.progress, &outcome);
+        outcome.map(|()| std::mem::take(&mut self.progress))
+    }
+
+    fn output(&self) -> Output<'static> {
+        Output::new(self.plan.clone(), Target::Sink(self.sink.clone()))
+    }
+
+    fn run_batches(
+        &mut self,
+        each: &mut dyn FnMut(MicroBatch) -> Result<()>,
+        recorder: &mut StreamRecorder,
+    ) -> Result<()> {
+        let trigger = self.setup.trigger;
+        if matches!(trigger, Trigger::Once | Trigger::AvailableNow) {
+            for (input, position) in self.setup.inputs.iter_mut().zip(&self.record.done.inputs) {
+                input.source.freeze(&position.offset)?;
+            }
+        }
+        let mut pause = Some(Duration::ZERO);
+        while pause.is_some_and(|pause| !self.stop.wait(pause)) {
+            let (began, epoch) = (Instant::now(), self.record.done.batches);
+            let batch = self.next_batch()?;
+            let found_data = batch.is_some();
+            if let Some(batch) = batch {
+                let session = batch.session().clone();
+                recorder.note_quality(batch.quality());
+                session.with_one_clock(|| each(batch))?;
+                if self.record.done.batches == epoch {
+                    return Err(Error::plain("a batch of the stream was not committed"));
+                }
+            }
+            pause = trigger.pause(began, found_data);
+            if pause != Some(Duration::ZERO) {
+                self.settle()?;
+            }
+            recorder.tick(&self.progress, pause.unwrap_or_default());
+        }
+        self.settle()
+    }
+
+    /// Waits until the checkpoint has the last batch as done, and lets the inputs forget it.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        self.checkpoint.finish_settling()?;
+        let mut inputs = self.setup.inputs.iter_mut().zip(&self.record.done.inputs);
+        inputs.try_for_each(|(input, done)| input.source.release(&done.offset))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.session.streams().remove(&self.stop);
+    }
+}

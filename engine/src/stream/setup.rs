@@ -1,0 +1,136 @@
+//! A stream's settings, and the checks of a query that need no checkpoint.
+
+use std::path::{Component, Path, PathBuf};
+
+use tributary_plan::{DatasetName, Error, Origin, Result};
+
+use super::grouping::Moment;
+use super::incremental::Incremental;
+use super::input::StreamInput;
+use super::mode::OutputMode;
+use super::trigger::Trigger;
+use crate::{Action, DataFrameWriter, Output};
+
+/// All that makes a stream, but for its query and its output.
+#[derive(Default)]
+pub struct StreamSetup {
+    /// Its name in lineage, and the files that it may not overwrite.
+    pub action: Action,
+    /// [`MicroBatch::input`] knows them by position.
+    pub inputs: Vec<StreamInput>,
+    /// Which rows each batch writes.
+    pub mode: OutputMode,
+    /// When batches run.
+    pub trigger: Trigger,
+    /// Without one, each run starts from the beginning.
+    pub checkpoint: Option<PathBuf>,
+    /// With the inputs, it tells an output whether a stream with a new checkpoint has written to it
+    /// before. A stream without a name is known by its query.
+    pub name: Option<String>,
+    /// Whether a new checkpoint may add to an output that has this stream's earlier rows.
+    pub allows_new_checkpoint: bool,
+    /// As [`Output::requiring`].
+    pub required: Vec<String>,
+    /// Where the output was asked for, which is where its errors point.
+    pub origin: Origin,
+}
+
+impl StreamSetup {
+    /// The stream's output, for a look at its plan or its lineage. It fails, with nothing changed,
+    /// where [`Stream::open`] would refuse the query whatever the checkpoint holds.
+    #[doc(hidden)]
+    pub fn rehearse(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
+        self.first_plan(&writer)?;
+        self.output(writer, "rehearsal")
+    }
+
+    /// Refuses streams of which one would take away files that another has yet to read.
+    pub fn check_side_by_side<'a>(setups: impl IntoIterator<Item = &'a Self>) -> Result<()> {
+        let inputs = setups.into_iter().flat_map(|setup| &setup.inputs);
+        let read = inputs.filter_map(|it| Some((it.source.dataset()?, &it.source)));
+        let read: Vec<_> = read.collect();
+        for (cleaned, _) in read.iter().filter(|(_, it)| it.removes_what_it_reads()) {
+            let overlaps = |other| is_inside(other, cleaned) || is_inside(cleaned, other);
+            if read.iter().filter(|(other, _)| overlaps(other)).count() > 1 {
+                let message = format!(
+                    "`cleanSource` would take files from {} that another stream has yet to read",
+                    cleaned.name
+                );
+                return Err(Error::plain(message).with_help(
+                    "each stream output reads its inputs for itself: let one copy the rows, and \
+                     the others read its output",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn first_plan(&self, writer: &DataFrameWriter) -> Result<Incremental> {
+        let (plan, session) = (writer.frame().plan(), writer.frame().session());
+        let views: Vec<_> = self.inputs.iter().map(StreamInput::empty_view).collect();
+        let mode = self.mode;
+        let planned = || Incremental::of(&plan, &views, mode, &[], Moment::FIRST);
+        let incremental = session.runtime().install(planned)?;
+        let format = &writer.request.format;
+        let only_adds =
+            format.eq_ignore_ascii_case("delta") || matches!(session.connector(format), Ok(None));
+        if incremental.updates_rows && only_adds {
+            let message = format!("{format} cannot take the mode `update`: its rows cannot change");
+            return Err(Error::new("STREAMING_OUTPUT_MODE", message)
+                .with_help("use `complete`, or `append` with a watermark and a window"));
+        }
+        Ok(incremental)
+    }
+
+    pub(super) fn output(&self, mut writer: DataFrameWriter, id: &str) -> Result<Output<'static>> {
+        writer.request.stream = Some(id.to_owned());
+        let output = writer.mode(self.mode.into()).output()?.at(&self.origin);
+        self.check_places(&output)?;
+        Ok(match self.required.is_empty() {
+            true => output,
+            false => output.requiring(&self.required),
+        })
+    }
+
+    pub(super) fn input_datasets(&self) -> Vec<DatasetName> {
+        let inputs = self.inputs.iter();
+        inputs.filter_map(|input| input.source.dataset()).collect()
+    }
+
+    /// A stream must not take its own output, or its checkpoint, for data.
+    fn check_places(&self, output: &Output) -> Result<()> {
+        let (read, written) = (self.input_datasets(), output.dataset());
+        if let Some(written) = &written
+            && let Some(input) = read.iter().find(|input| is_inside(written, input))
+        {
+            let message = format!("the stream would read its own output from {}", input.name);
+            return Err(Error::plain(message));
+        }
+        let checkpoint = self.checkpoint.as_ref().map(std::path::absolute);
+        let Some(Ok(checkpoint)) = checkpoint else {
+            return Ok(());
+        };
+        let mut folders = read.iter().chain(&written);
+        match folders.find(|it| it.namespace == "file" && is_listed(&checkpoint, it.name.as_ref()))
+        {
+            None => Ok(()),
+            Some(folder) => Err(Error::plain(format!(
+                "the checkpoint would be read as data of {}",
+                folder.name
+            ))
+            .with_help("put it elsewhere, or begin its name with `_`")),
+        }
+    }
+}
+
+fn is_inside(inner: &DatasetName, outer: &DatasetName) -> bool {
+    inner.namespace == outer.namespace && is_listed(inner.name.as_ref(), outer.name.as_ref())
+}
+
+/// Whether a listing of `folder` would come to `path`.
+fn is_listed(path: &Path, folder: &Path) -> bool {
+    let is_hidden =
+        |part: Component| matches!(part.as_os_str().as_encoded_bytes(), [b'_' | b'.', ..]);
+    let below = path.strip_prefix(folder);
+    below.is_ok_and(|below| !below.components().any(is_hidden))
+}
