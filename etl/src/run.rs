@@ -280,7 +280,7 @@ impl Job {
             None => {
                 let mut outputs = self.open_outputs(session, &self.define_views(session)?)?;
                 if self.has_streams() {
-                    outputs.extend(self.rehearse_streams(session)?);
+                    outputs.extend(self.dry_run_streams(session)?);
                 }
                 Ok(outputs)
             }

@@ -119,8 +119,8 @@ fn a_failed_write_leaves_the_old_table(server: &Server) {
         );
     }
     assert_eq!(server.sql("SELECT * FROM kept"), "-1");
-    let litter = "SELECT count(*) FROM information_schema.tables WHERE table_name = 'never' OR table_name LIKE '%tributary%'";
-    assert_eq!(server.sql(litter), "0");
+    let leftovers = "SELECT count(*) FROM information_schema.tables WHERE table_name = 'never' OR table_name LIKE '%tributary%'";
+    assert_eq!(server.sql(leftovers), "0");
 }
 
 /// The answers are those of Spark over the same table.

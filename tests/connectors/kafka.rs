@@ -15,7 +15,7 @@ use crate::servers::{Server, free_port};
 use crate::support::{Folder, lines, session, sorted_lines};
 use crate::{assert_fails, run_job};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 struct Cluster {
     mock: MockCluster<'static, DefaultProducerContext>,
@@ -236,13 +236,13 @@ fn transaction_markers_are_no_loss() {
         .set("bootstrap.servers", &cluster.servers)
         .set("transactional.id", "test");
     let producer: BaseProducer = config.create().unwrap();
-    producer.init_transactions(PATIENCE).unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
     for value in ["a", "b", "c"] {
         producer.begin_transaction().unwrap();
         producer
             .send(BaseRecord::<str, _>::to("t").payload(value))
             .unwrap();
-        producer.commit_transaction(PATIENCE).unwrap();
+        producer.commit_transaction(TIMEOUT).unwrap();
     }
     // The mock gives its markers no checksum.
     let (topic, unchecked) = (("subscribe", "t"), ("kafka.check.crcs", "false"));

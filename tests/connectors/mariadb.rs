@@ -260,12 +260,12 @@ fn what_cannot_be_undone_is_not_begun(server: &Server) {
     // What a killed run would have left, under the name that its draft of `plain` had.
     let listing =
         "SELECT table_name FROM information_schema.tables WHERE table_name LIKE '_tributary%'";
-    let drafts = server
+    let staging_tables = server
         .reader(&session)
         .option("query", listing)
         .load_all([])
         .unwrap();
-    drafts
+    staging_tables
         .write()
         .mode(Overwrite)
         .jdbc(&server.url(), "plain")

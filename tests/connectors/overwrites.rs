@@ -29,7 +29,7 @@ fn in_postgres() {
     let server = Server::postgres();
     server.sql(&format!("CREATE ROLE clerk LOGIN PASSWORD '{PASSWORD}'"));
     constraints_and_indexes_stay_while_columns_change(&server);
-    each_kind_of_attachment_keeps_a_postgres_table(&server);
+    each_kind_of_dependent_object_keeps_a_postgres_table(&server);
     a_key_to_a_partition_is_seen(&server);
     every_row_goes_and_no_delete_trigger_fires(&server);
     rows_are_added_as_an_insert_would_add_them(&server);
@@ -76,8 +76,8 @@ fn constraints_and_indexes_stay_while_columns_change(server: &Server) {
     assert_eq!(rows(), "3|2.25|2026-01-02");
 }
 
-fn each_kind_of_attachment_keeps_a_postgres_table(server: &Server) {
-    let attachments = [
+fn each_kind_of_dependent_object_keeps_a_postgres_table(server: &Server) {
+    let dependents = [
         "",
         "GRANT SELECT ON t TO clerk",
         "GRANT SELECT (id) ON t TO clerk",
@@ -96,16 +96,16 @@ fn each_kind_of_attachment_keeps_a_postgres_table(server: &Server) {
         "CREATE PUBLICATION some_tables FOR TABLE t",
         "CREATE PUBLICATION all_tables FOR ALL TABLES",
     ];
-    for attachment in attachments {
+    for dependent in dependents {
         let id = server.sql(&format!(
             "DROP TABLE IF EXISTS t CASCADE; CREATE TABLE t (id int, note text);
-             INSERT INTO t VALUES (1); {attachment}; SELECT 't'::regclass::oid"
+             INSERT INTO t VALUES (1); {dependent}; SELECT 't'::regclass::oid"
         ));
         overwrite(server, "t", "SELECT 2 AS id, 'a' AS note").unwrap();
         overwrite(server, "t", "SELECT 3 AS id, true AS added").unwrap();
         let found = server.sql(&format!("SELECT *, tableoid = {id} FROM t"));
-        let is_kept = if attachment.is_empty() { "f" } else { "t" };
-        assert_eq!(found, format!("3|t|{is_kept}"), "{attachment}");
+        let is_kept = if dependent.is_empty() { "f" } else { "t" };
+        assert_eq!(found, format!("3|t|{is_kept}"), "{dependent}");
     }
     server.sql("DROP PUBLICATION all_tables; CREATE TABLE heir () INHERITS (t)");
     overwrite(server, "t", "SELECT 4 AS id, true AS added").unwrap();

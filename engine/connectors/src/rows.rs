@@ -7,16 +7,16 @@ use tributary_plan::{
 };
 
 /// Wide rows end a batch early.
-const MOST_BATCH_BYTES: usize = 16 << 20;
+const MAX_BATCH_BYTES: usize = 16 << 20;
 
 /// What all the readers of a scan have received.
 #[derive(Default)]
-pub(crate) struct Received {
+pub(crate) struct ReadCounts {
     rows: AtomicU64,
     bytes: AtomicU64,
 }
 
-impl Received {
+impl ReadCounts {
     pub fn facts(&self) -> ReadFacts {
         ReadFacts {
             rows: self.rows.load(Ordering::Relaxed),
@@ -32,13 +32,17 @@ pub(crate) struct RowBatcher<'a> {
     types: Vec<&'a DataType>,
     rows: usize,
     bytes: usize,
-    most_rows: usize,
+    max_rows: usize,
     selector: Selector,
-    received: &'a Received,
+    received: &'a ReadCounts,
 }
 
 impl<'a> RowBatcher<'a> {
-    pub fn new(schema: &'a Schema, request: &ScanRequest, received: &'a Received) -> Result<Self> {
+    pub fn new(
+        schema: &'a Schema,
+        request: &ScanRequest,
+        received: &'a ReadCounts,
+    ) -> Result<Self> {
         let needed = request.needed_columns();
         let types: Vec<_> = needed.iter().map(|&at| &schema[at].data_type).collect();
         Ok(Self {
@@ -46,7 +50,7 @@ impl<'a> RowBatcher<'a> {
             types,
             rows: 0,
             bytes: 0,
-            most_rows: request.settings.batch_rows,
+            max_rows: request.settings.batch_rows,
             selector: request.selector(&needed)?,
             received,
         })
@@ -55,7 +59,7 @@ impl<'a> RowBatcher<'a> {
     pub fn end_row(&mut self, bytes: usize, emit: Emit) -> Result<Flow> {
         self.rows += 1;
         self.bytes += bytes;
-        match self.rows >= self.most_rows || self.bytes >= MOST_BATCH_BYTES {
+        match self.rows >= self.max_rows || self.bytes >= MAX_BATCH_BYTES {
             true => self.flush(emit),
             false => Ok(Flow::Continue),
         }

@@ -7,7 +7,7 @@ use tempfile::SpooledTempFile;
 use tributary_plan::{Error, Result, Settings};
 
 /// A larger spool moves to a file in `spark.local.dir`.
-const MOST_MEMORY: usize = 16 << 20;
+const MAX_MEMORY_BYTES: usize = 16 << 20;
 
 /// Holds cells, each as CQL frames it: a length of four bytes, negative for null, and the bytes.
 pub(crate) struct Spool(Mutex<SpooledTempFile>);
@@ -20,7 +20,7 @@ pub(crate) fn write_cell(out: &mut Vec<u8>, cell: Option<&[u8]>) {
 impl Spool {
     pub fn new(settings: &Settings) -> Self {
         Self(Mutex::new(tempfile::spooled_tempfile_in(
-            MOST_MEMORY,
+            MAX_MEMORY_BYTES,
             &settings.spill_folder,
         )))
     }

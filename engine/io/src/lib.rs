@@ -9,12 +9,12 @@
 //!
 //! Opening a source reads footers or infers types on rayon's current pool.
 
-mod arrivals;
 mod avro;
 mod calendar;
 mod connector;
 mod csv;
 mod excel;
+mod file_stream;
 mod files;
 mod format;
 mod json;
@@ -40,9 +40,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
 
-pub use arrivals::open_arrivals;
 pub use avro::{AvroResolution, AvroSchema};
 pub use connector::{Connector, Offset, SourceRequest, StreamSource};
+pub use file_stream::open_file_stream;
 use files::{DataFile, Listing, ListingOptions, Partitions};
 pub use files::{Location, dataset_at, is_delta_table};
 use format::Format;

@@ -40,7 +40,7 @@ impl BackendStream {
     /// Refuses what our own engine would, and what the backend cannot do. Nothing is started.
     pub fn open(setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
         let session = writer.frame().session().clone();
-        let output = setup.rehearse(writer.clone())?;
+        let output = setup.dry_run(writer.clone())?;
         let (setup, query) = session.runtime().install(|| {
             let query =
                 session

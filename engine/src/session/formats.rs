@@ -90,7 +90,7 @@ impl Session {
         self.runtime()
             .install(|| match self.connector(&request.format)? {
                 Some(connector) => connector.stream(request, &settings),
-                None => tributary_io::open_arrivals(request, infers, &settings),
+                None => tributary_io::open_file_stream(request, infers, &settings),
             })
     }
 

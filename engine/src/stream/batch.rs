@@ -7,7 +7,7 @@ use tributary_lineage::quality::QualityLog;
 use tributary_plan::{DatasetName, Error, Plan, Result, Source};
 
 use super::Stream;
-use super::grouping::Moment;
+use super::aggregation::BatchContext;
 use super::incremental::{Incremental, InputView};
 use super::state::State;
 use super::trigger::Trigger;
@@ -21,7 +21,7 @@ pub struct MicroBatch<'a> {
     pub(super) ends: Vec<Offset>,
     /// `None` for an input that has nothing new.
     pub(super) sources: Vec<Option<Arc<dyn Source>>>,
-    pub(super) moment: Moment,
+    pub(super) context: BatchContext,
     quality: QualityLog,
 }
 
@@ -34,7 +34,7 @@ pub struct PlannedBatch<'a> {
 impl Stream {
     /// `None` if nothing has arrived and the watermark has nothing to close.
     pub(super) fn next_batch(&mut self) -> Result<Option<MicroBatch<'_>>> {
-        let (done, is_whole) = (&self.record.done, self.setup.trigger == Trigger::Once);
+        let (done, is_single_batch) = (&self.record.done, self.setup.trigger == Trigger::Once);
         let inputs = self.setup.inputs.iter_mut().zip(&done.inputs);
         let (mut ends, mut sources) = (Vec::new(), Vec::new());
         for ((input, position), progress) in inputs.zip(&mut self.progress.inputs) {
@@ -43,7 +43,7 @@ impl Stream {
                 let (mut end, mut next) = (from.clone(), source.next_end(from)?);
                 while next != end {
                     end = next.clone();
-                    if is_whole {
+                    if is_single_batch {
                         next = source.next_end(&end)?;
                     }
                 }
@@ -54,12 +54,12 @@ impl Stream {
             ends.push(end);
             sources.push(rows);
         }
-        let moment = Moment {
+        let context = BatchContext {
             first_row: done.rows_grouped,
             closed: done.closed.unwrap_or(i64::MIN),
             watermark: self.watermark().unwrap_or(i64::MIN),
         };
-        if sources.iter().all(Option::is_none) && moment.watermark == moment.closed {
+        if sources.iter().all(Option::is_none) && context.watermark == context.closed {
             return Ok(None);
         }
         let inputs = self.setup.inputs.iter().zip(&sources);
@@ -72,7 +72,7 @@ impl Stream {
             views: views.collect::<Result<_>>()?,
             ends,
             sources,
-            moment,
+            context,
             quality: QualityLog::default(),
             stream: self,
         }))
@@ -91,7 +91,7 @@ impl Stream {
         slowest.max(self.record.done.closed)
     }
 
-    pub(super) fn note_position(&mut self) {
+    pub(super) fn update_progress(&mut self) {
         let (progress, done) = (&mut self.progress, &self.record.done);
         progress.epoch = done.batches.checked_sub(1);
         progress.state_rows = self.states.iter().map(State::rows).sum();
@@ -148,9 +148,9 @@ impl<'a> MicroBatch<'a> {
         } = &*self.stream;
         let (plan, mode, origin) = (frame.plan(), setup.mode, &setup.origin);
         let incremental = self.session.runtime().install(|| {
-            let incremental = Incremental::of(&plan, &self.views, mode, states, self.moment)?;
-            let signatures = incremental.groupings.iter().map(|it| it.signature());
-            if plan.schema() != first.schema() || signatures.ne(record.groupings.clone()) {
+            let incremental = Incremental::of(&plan, &self.views, mode, states, self.context)?;
+            let signatures = incremental.aggregations.iter().map(|it| it.signature());
+            if plan.schema() != first.schema() || signatures.ne(record.aggregations.clone()) {
                 let message = "the query's columns or their types have changed while it ran";
                 return Err(Error::plain(message).at(origin));
             }

@@ -48,7 +48,8 @@ pub(super) struct Record {
     pub id: String,
     pub inputs: Vec<InputName>,
     /// What each grouping's state means.
-    pub groupings: Vec<Vec<String>>,
+    #[serde(rename = "groupings")]
+    pub aggregations: Vec<Vec<String>>,
     /// The formulas behind each grouping's state. Release 0.1.0 stored none.
     #[serde(default)]
     pub formulas: Vec<Fingerprints>,
@@ -112,7 +113,7 @@ impl Display for InputName {
 pub(super) struct Checkpoint {
     folder: PathBuf,
     /// The thread that records the last batch as done.
-    settling: Option<JoinHandle<Result<()>>>,
+    commit_thread: Option<JoinHandle<Result<()>>>,
     /// The system lets go of it however the process ends.
     _lock: File,
     _temporary: Option<tempfile::TempDir>,
@@ -143,7 +144,7 @@ impl Checkpoint {
             }
         };
         fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
-        check_is_ours(&folder)?;
+        check_is_checkpoint(&folder)?;
         let lock = File::create(folder.join(LOCK)).map_err(cannot_write(&folder))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::new(
@@ -158,7 +159,7 @@ impl Checkpoint {
         })?;
         Ok(Self {
             folder,
-            settling: None,
+            commit_thread: None,
             _lock: lock,
             _temporary: temporary,
         })
@@ -202,15 +203,15 @@ impl Checkpoint {
             .map_err(invalid)
     }
 
-    /// It must follow [`Checkpoint::finish_settling`].
+    /// It must follow [`Checkpoint::wait_for_commit`].
     pub fn write(&self, record: &Record) -> Result<()> {
         write_record(&self.folder, record)
     }
 
     /// On a thread of its own, writes the record and removes the segments that only `before` names.
-    pub fn start_settling(&mut self, record: Record, before: Position) -> Result<()> {
+    pub fn start_commit(&mut self, record: Record, before: Position) -> Result<()> {
         let (folder, segments) = (self.folder.clone(), self.state_folder()?);
-        self.settling = Some(std::thread::spawn(move || {
+        self.commit_thread = Some(std::thread::spawn(move || {
             write_record(&folder, &record)?;
             let old = before.states.iter().flatten();
             let mut unused = old.filter(|file| !record.done.names(file.name.as_ref()));
@@ -221,8 +222,8 @@ impl Checkpoint {
         Ok(())
     }
 
-    pub fn finish_settling(&mut self) -> Result<()> {
-        let outcome = self.settling.take().map(JoinHandle::join);
+    pub fn wait_for_commit(&mut self) -> Result<()> {
+        let outcome = self.commit_thread.take().map(JoinHandle::join);
         outcome.map_or(Ok(()), |it| it.unwrap_or_else(|_| Err(panicked())))
     }
 
@@ -242,7 +243,7 @@ impl Checkpoint {
     }
 
     /// Removes the segments that a cut run left behind.
-    pub fn sweep(&self, position: &Position) -> Result<()> {
+    pub fn remove_orphaned_segments(&self, position: &Position) -> Result<()> {
         let folder = self.state_folder()?;
         for entry in fs::read_dir(&folder).map_err(cannot_write(&folder))? {
             let entry = entry.map_err(cannot_write(&folder))?;
@@ -258,12 +259,12 @@ impl Checkpoint {
 impl Drop for Checkpoint {
     fn drop(&mut self) {
         // The batch stays pending, for the next run to settle.
-        let _ = self.finish_settling();
+        let _ = self.wait_for_commit();
     }
 }
 
 /// To start anew in a folder that holds something else would write every row again.
-fn check_is_ours(folder: &Path) -> Result<()> {
+fn check_is_checkpoint(folder: &Path) -> Result<()> {
     if [RECORD, LOCK].iter().any(|name| folder.join(name).exists()) {
         return Ok(());
     }

@@ -13,21 +13,21 @@ use super::batch::{MicroBatch, PlannedBatch};
 use super::checkpoint::{InputPosition, Position};
 use super::disk::panicked;
 use super::incremental::InputView;
-use super::state::{Advanced, State};
+use super::state::{State, StateUpdate};
 use crate::Output;
 use crate::provenance::aggregate;
 use crate::run::{Prepared, Target};
 
 /// What the batch's plan gives besides its output.
-struct Findings {
+struct SideOutputs {
     /// For each grouping, the batch's rows of state.
-    fresh: Vec<Mutex<Vec<Batch>>>,
+    new_state: Vec<Mutex<Vec<Batch>>>,
     /// For each input, the batch's latest event time.
     latest: Mutex<Vec<Option<i64>>>,
 }
 
 /// Where the stream will stand after the batch, as the checkpoint has it pending.
-struct Next {
+struct PendingCommit {
     position: Position,
     states: Vec<State>,
     late_rows: u64,
@@ -44,21 +44,21 @@ impl PlannedBatch<'_> {
         })
     }
 
-    fn prepare(&mut self, checks: Vec<Output>) -> Result<(Prepared, Next)> {
-        let groupings = self.incremental.groupings.iter();
-        let findings = Findings {
-            fresh: groupings.map(|_| Mutex::default()).collect(),
+    fn prepare(&mut self, checks: Vec<Output>) -> Result<(Prepared, PendingCommit)> {
+        let aggregations = self.incremental.aggregations.iter();
+        let side_outputs = SideOutputs {
+            new_state: aggregations.map(|_| Mutex::default()).collect(),
             latest: Mutex::new(vec![None; self.batch.views.len()]),
         };
-        let mut outputs = self.outputs(checks, &findings)?;
+        let mut outputs = self.outputs(checks, &side_outputs)?;
         let session = self.batch.session().clone();
         let this = Mutex::new(self);
         std::thread::scope(|threads| {
             let mut storing = None;
             let prepared = session.prepare(&mut outputs, &mut || {
-                let advanced = this.lock().advanced(&findings)?;
-                let (this, latest) = (&this, take(&mut *findings.latest.lock()));
-                storing = Some(threads.spawn(move || this.lock().store(advanced, &latest)));
+                let updates = this.lock().state_updates(&side_outputs)?;
+                let (this, latest) = (&this, take(&mut *side_outputs.latest.lock()));
+                storing = Some(threads.spawn(move || this.lock().store(updates, &latest)));
                 Ok(())
             });
             let stored = storing.and_then(|thread| thread.join().ok());
@@ -70,20 +70,25 @@ impl PlannedBatch<'_> {
     fn outputs<'o>(
         &self,
         checks: Vec<Output<'o>>,
-        findings: &'o Findings,
+        side_outputs: &'o SideOutputs,
     ) -> Result<Vec<Output<'o>>> {
         let (Self { batch, incremental }, mut outputs) = (self, checks);
         for check in &mut outputs {
             check.plan = incremental.over_batch(&check.plan);
         }
-        for (grouping, fresh) in incremental.groupings.iter().zip(&findings.fresh) {
-            outputs.push(Output::of_plan(grouping.fresh(), move |rows| {
-                fresh.lock().push(rows);
+        for (aggregation, new_state) in incremental.aggregations.iter().zip(&side_outputs.new_state)
+        {
+            outputs.push(Output::of_plan(aggregation.new_state(), move |rows| {
+                new_state.lock().push(rows);
                 Ok(Flow::Continue)
             }));
         }
-        let inputs = batch.views.iter().zip(&incremental.counted).enumerate();
-        for (input, (InputView { view, time }, counted)) in inputs {
+        let inputs = batch
+            .views
+            .iter()
+            .zip(&incremental.watermark_filters)
+            .enumerate();
+        for (input, (InputView { view, time }, watermark_filters)) in inputs {
             let Some(time) = time.filter(|_| batch.stream.has_timed_state) else {
                 continue;
             };
@@ -91,11 +96,11 @@ impl PlannedBatch<'_> {
             let rows = Plan::reference(view).renamed(own);
             let max = aggregate("max", vec![own[time].expr()])?;
             let max = rows
-                .filter(Expr::any(counted.clone()))
+                .filter(Expr::any(watermark_filters.clone()))
                 .aggregate(Vec::new(), vec![max]);
             outputs.push(Output::of_plan(max.fresh_copy(), move |row| {
                 let latest = row.columns[0].value(0, &DataType::Timestamp);
-                findings.latest.lock()[input] = latest.as_integer();
+                side_outputs.latest.lock()[input] = latest.as_integer();
                 Ok(Flow::Continue)
             }));
         }
@@ -105,28 +110,34 @@ impl PlannedBatch<'_> {
         Ok(outputs)
     }
 
-    fn advanced(&self, findings: &Findings) -> Result<Vec<Advanced>> {
+    fn state_updates(&self, side_outputs: &SideOutputs) -> Result<Vec<StateUpdate>> {
         let Self { batch, incremental } = self;
-        let groupings = incremental.groupings.iter().zip(&batch.stream.states);
-        let each = groupings.zip(&findings.fresh);
-        each.map(|((grouping, state), fresh)| {
-            state.after(batch.session(), grouping, take(&mut *fresh.lock()))
+        let aggregations = incremental.aggregations.iter().zip(&batch.stream.states);
+        let each = aggregations.zip(&side_outputs.new_state);
+        each.map(|((aggregation, state), new_state)| {
+            state.after(batch.session(), aggregation, take(&mut *new_state.lock()))
         })
         .collect()
     }
 
     /// Writes the new state, and the position that names it as pending.
-    fn store(&mut self, advanced: Vec<Advanced>, latest: &[Option<i64>]) -> Result<Next> {
+    fn store(
+        &mut self,
+        updates: Vec<StateUpdate>,
+        latest: &[Option<i64>],
+    ) -> Result<PendingCommit> {
         let Self { batch, incremental } = self;
         let (epoch, folder) = (batch.epoch(), batch.stream.checkpoint.state_folder()?);
-        let rows_grouped = advanced.iter().map(|it| it.rows).max().unwrap_or(0);
-        let late_rows = advanced.iter().map(|it| it.late_rows).sum();
+        let rows_grouped = updates.iter().map(|it| it.rows).max().unwrap_or(0);
+        let late_rows = updates.iter().map(|it| it.late_rows).sum();
         let mut states = Vec::new();
-        for (number, (state, grouping)) in
-            advanced.into_iter().zip(&incremental.groupings).enumerate()
+        for (number, (state, aggregation)) in updates
+            .into_iter()
+            .zip(&incremental.aggregations)
+            .enumerate()
         {
             let path = folder.join(format!("{number}-{epoch}.arrow"));
-            states.push(state.store(&path, grouping)?);
+            states.push(state.store(&path, aggregation)?);
         }
         let stream = &mut *batch.stream;
         let inputs = stream.record.done.inputs.iter().zip(&batch.ends);
@@ -140,16 +151,16 @@ impl PlannedBatch<'_> {
         let position = Position {
             batches: epoch + 1,
             inputs: inputs.collect(),
-            closed: Some(batch.moment.watermark).filter(|it| *it != i64::MIN),
-            rows_grouped: batch.moment.first_row + rows_grouped,
+            closed: Some(batch.context.watermark).filter(|it| *it != i64::MIN),
+            rows_grouped: batch.context.first_row + rows_grouped,
             states: states.iter().map(State::files).collect(),
         };
-        stream.settle()?;
+        stream.finish_commit()?;
         let mut inputs = stream.setup.inputs.iter_mut();
         inputs.try_for_each(|input| input.source.persist())?;
         stream.record.pending = Some(position.clone());
         stream.checkpoint.write(&stream.record)?;
-        Ok(Next {
+        Ok(PendingCommit {
             position,
             states,
             late_rows,
@@ -158,7 +169,7 @@ impl PlannedBatch<'_> {
 }
 
 impl MicroBatch<'_> {
-    fn advance(&mut self, prepared: Prepared, next: Next) -> Result<()> {
+    fn advance(&mut self, prepared: Prepared, next: PendingCommit) -> Result<()> {
         let written = prepared.reports.last().and_then(|it| it.written.as_ref());
         let (rows, bytes) = written.map_or((0, 0), |facts| (facts.rows, facts.bytes));
         let read = |source: &Option<_>| {
@@ -173,7 +184,7 @@ impl MicroBatch<'_> {
         (stream.record.pending, stream.states) = (None, next.states);
         stream
             .checkpoint
-            .start_settling(stream.record.clone(), before)?;
+            .start_commit(stream.record.clone(), before)?;
 
         let progress = &mut stream.progress;
         if progress.late_rows == 0 && next.late_rows > 0 {
@@ -187,7 +198,7 @@ impl MicroBatch<'_> {
         for (input, rows) in progress.inputs.iter_mut().zip(read) {
             input.rows += rows;
         }
-        stream.note_position();
+        stream.update_progress();
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use tributary_plan::{Column, ColumnId, Expr, HashMap, Op, Value};
 
 /// What a watermark can close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Time {
+pub(super) enum EventTime {
     /// A struct of `start` and `end`, from `window`.
     Window,
     Instant,
@@ -12,23 +12,23 @@ pub(super) enum Time {
 
 /// The columns of a plan that hold an input's event time, or a window of it.
 #[derive(Clone, Default)]
-pub(super) struct Times(HashMap<ColumnId, Time>);
+pub(super) struct EventTimes(HashMap<ColumnId, EventTime>);
 
-impl FromIterator<(ColumnId, Time)> for Times {
-    fn from_iter<I: IntoIterator<Item = (ColumnId, Time)>>(columns: I) -> Self {
+impl FromIterator<(ColumnId, EventTime)> for EventTimes {
+    fn from_iter<I: IntoIterator<Item = (ColumnId, EventTime)>>(columns: I) -> Self {
         Self(columns.into_iter().collect())
     }
 }
 
-impl Times {
-    pub fn get(&self, column: &Column) -> Option<Time> {
+impl EventTimes {
+    pub fn get(&self, column: &Column) -> Option<EventTime> {
         self.0.get(&column.id).copied()
     }
 
     pub fn after<'a>(&self, outputs: impl IntoIterator<Item = (&'a Column, &'a Expr)>) -> Self {
         let timed = |(column, value): (&Column, &Expr)| {
             let time = match self.of(value) {
-                None if &*column.name == "window" && self.is_new_window(value) => Time::Window,
+                None if &*column.name == "window" && self.is_new_window(value) => EventTime::Window,
                 known => known?,
             };
             Some((column.id, time))
@@ -36,11 +36,11 @@ impl Times {
         outputs.into_iter().filter_map(timed).collect()
     }
 
-    pub fn of(&self, expr: &Expr) -> Option<Time> {
+    pub fn of(&self, expr: &Expr) -> Option<EventTime> {
         match (expr.op(), expr.args()) {
             (Op::Column(column), _) => self.get(column),
             (Op::Cast(_), [value]) if value.data_type() == expr.data_type() => self.of(value),
-            _ => self.is_window_time(expr).then_some(Time::Instant),
+            _ => self.is_window_time(expr).then_some(EventTime::Instant),
         }
     }
 
@@ -50,7 +50,7 @@ impl Times {
             return false;
         };
         *end.op() == Op::Field(1)
-            && self.of(&end.args()[0]) == Some(Time::Window)
+            && self.of(&end.args()[0]) == Some(EventTime::Window)
             && tick.as_literal() == Some(&Value::Integer(1))
     }
 
@@ -64,7 +64,7 @@ impl Times {
             if let (Some("unix_micros" | "timestampdiff"), [.., time]) =
                 (function_name(part), part.args())
             {
-                is_timed |= self.of(time) == Some(Time::Instant);
+                is_timed |= self.of(time) == Some(EventTime::Instant);
             }
         });
         is_timed
@@ -83,14 +83,14 @@ fn function_name(expr: &Expr) -> Option<&str> {
 /// Spark moves a filter that does not read the event time below the watermark, so the rows that it
 /// drops do not move the watermark. This finds those filters.
 #[derive(Clone)]
-pub(super) struct Arrivals {
+pub(super) struct WatermarkFilter {
     pub input: usize,
     /// The columns that are copies of the input's own, but for the event time.
     copies: HashMap<ColumnId, Expr>,
     conditions: Vec<Expr>,
 }
 
-impl Arrivals {
+impl WatermarkFilter {
     pub fn new(input: usize, columns: &[Column], time: usize) -> Self {
         let others = columns.iter().filter(|column| **column != columns[time]);
         Self {

@@ -14,7 +14,7 @@ use super::fingerprint::{hash, query_hash};
 
 const SEPARATOR: char = '_';
 /// An id becomes part of a file's name, which limits its length.
-const MOST_INPUTS: usize = 12;
+const MAX_INPUTS: usize = 12;
 
 /// What tells one stream from another, each part as a short hash.
 pub(super) struct Identity {
@@ -45,7 +45,7 @@ impl Identity {
     /// The id for a new checkpoint.
     pub fn new_id(&self) -> String {
         let mut id = Uuid::new_v4().to_string();
-        let inputs = self.inputs.iter().take(MOST_INPUTS);
+        let inputs = self.inputs.iter().take(MAX_INPUTS);
         for part in [&self.name, &self.query].into_iter().chain(inputs) {
             id.push(SEPARATOR);
             id.push_str(part);

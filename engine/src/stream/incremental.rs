@@ -1,6 +1,6 @@
 //! Turns a query's plan into the plan of one batch, or says why it cannot run as a stream.
 //!
-//! Most nodes work row by row and stay as they are. An aggregate is replaced by `grouping`.
+//! Most nodes work row by row and stay as they are. An aggregate is replaced by `aggregation`.
 
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use tributary_plan::{
     Result, SetKind, SetOperation, View,
 };
 
-use super::event_time::{Arrivals, Time, Times};
-use super::grouping::{Emission, Grouping, Moment};
+use super::aggregation::{Aggregation, BatchContext, EmitMode};
+use super::event_time::{EventTime, EventTimes, WatermarkFilter};
 use super::mode::OutputMode;
 use super::state::State;
 
@@ -23,7 +23,7 @@ fn key_of(view: &Arc<View>) -> ViewKey {
 
 /// What a plan's rows in one batch are to its rows in the whole query.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Change {
+enum RowChange {
     /// It reads no stream.
     Static,
     Added,
@@ -34,11 +34,11 @@ enum Change {
 }
 
 #[derive(Clone)]
-struct Rows {
+struct Rewritten {
     plan: Plan,
-    change: Change,
-    times: Times,
-    arrivals: Option<Arrivals>,
+    change: RowChange,
+    times: EventTimes,
+    watermark_filter: Option<WatermarkFilter>,
 }
 
 /// One of a stream's inputs, in one batch.
@@ -52,9 +52,9 @@ pub(super) struct Incremental {
     /// The rows that the batch writes.
     pub plan: Plan,
     /// In an order that only the query's shape decides.
-    pub groupings: Vec<Grouping>,
+    pub aggregations: Vec<Aggregation>,
     /// For each input, what its rows must meet to move its watermark: any one of these.
-    pub counted: Vec<Vec<Expr>>,
+    pub watermark_filters: Vec<Vec<Expr>>,
     pub updates_rows: bool,
     /// Each view that the query reads, and what stands for it in this batch.
     views: HashMap<ViewKey, (Arc<View>, Arc<View>)>,
@@ -67,37 +67,37 @@ impl Incremental {
         inputs: &[InputView],
         mode: OutputMode,
         states: &[State],
-        moment: Moment,
+        context: BatchContext,
     ) -> Result<Self> {
         let mut rewriter = Rewriter {
             mode,
             states,
-            moment,
+            context,
             views: HashMap::default(),
-            groupings: Vec::new(),
-            counted: vec![Vec::new(); inputs.len()],
+            aggregations: Vec::new(),
+            watermark_filters: vec![Vec::new(); inputs.len()],
         };
         for (number, InputView { view, time }) in inputs.iter().enumerate() {
             let columns = view.plan.columns();
-            let timed = time.iter().map(|at| (columns[*at].id, Time::Instant));
-            let rows = Rows {
+            let timed = time.iter().map(|at| (columns[*at].id, EventTime::Instant));
+            let rows = Rewritten {
                 plan: view.plan.clone(),
-                change: Change::Added,
+                change: RowChange::Added,
                 times: timed.collect(),
-                arrivals: time.map(|at| Arrivals::new(number, columns, at)),
+                watermark_filter: time.map(|at| WatermarkFilter::new(number, columns, at)),
             };
             let known = (view.clone(), view.clone(), rows);
             rewriter.views.insert(key_of(view), known);
         }
         let rows = rewriter.rewrite(plan)?;
         match (rows.change, mode) {
-            (Change::Static, _) => {
+            (RowChange::Static, _) => {
                 return Err(Error::new(
                     "WRITE_STREAM_NOT_ALLOWED",
                     "a stream output must read a stream input",
                 ));
             }
-            (Change::Added, OutputMode::Complete) => {
+            (RowChange::Added, OutputMode::Complete) => {
                 return Err(Error::new(
                     "STREAMING_OUTPUT_MODE",
                     "the mode `complete` needs an aggregate, since it writes the whole result anew",
@@ -109,9 +109,9 @@ impl Incremental {
         let views = rewriter.views.into_iter();
         Ok(Self {
             plan: rows.plan,
-            groupings: rewriter.groupings,
-            counted: rewriter.counted,
-            updates_rows: rows.change == Change::Updated,
+            aggregations: rewriter.aggregations,
+            watermark_filters: rewriter.watermark_filters,
+            updates_rows: rows.change == RowChange::Updated,
             views: views
                 .map(|(key, (old, new, _))| (key, (old, new)))
                 .collect(),
@@ -161,14 +161,14 @@ fn map_subqueries(plan: &Plan, map: &mut dyn FnMut(&Plan) -> Plan) -> Plan {
 struct Rewriter<'a> {
     mode: OutputMode,
     states: &'a [State],
-    moment: Moment,
+    context: BatchContext,
     /// The old view is held so that no other takes its address.
-    views: HashMap<ViewKey, (Arc<View>, Arc<View>, Rows)>,
-    groupings: Vec<Grouping>,
-    counted: Vec<Vec<Expr>>,
+    views: HashMap<ViewKey, (Arc<View>, Arc<View>, Rewritten)>,
+    aggregations: Vec<Aggregation>,
+    watermark_filters: Vec<Vec<Expr>>,
 }
 
-fn refusal(what: &str) -> Error {
+fn unsupported(what: &str) -> Error {
     let message = format!("this cannot run as a stream: {what}");
     Error::new("UNSUPPORTED_FEATURE", message)
 }
@@ -179,10 +179,13 @@ fn by_name(outputs: &[Named<Expr>]) -> impl Iterator<Item = (&Column, &Expr)> {
 
 impl Rewriter<'_> {
     /// For a reader that is no projection or filter, above which no filter holds a watermark back.
-    fn rewrite(&mut self, plan: &Plan) -> Result<Rows> {
+    fn rewrite(&mut self, plan: &Plan) -> Result<Rewritten> {
         let mut rows = self.rewrite_chain(plan)?;
-        if let Some(arrivals) = rows.arrivals.take() {
-            let (conditions, condition) = (&mut self.counted[arrivals.input], arrivals.condition());
+        if let Some(watermark_filter) = rows.watermark_filter.take() {
+            let (conditions, condition) = (
+                &mut self.watermark_filters[watermark_filter.input],
+                watermark_filter.condition(),
+            );
             if !conditions.contains(&condition) {
                 conditions.push(condition);
             }
@@ -190,22 +193,22 @@ impl Rewriter<'_> {
         Ok(rows)
     }
 
-    fn rewrite_chain(&mut self, plan: &Plan) -> Result<Rows> {
+    fn rewrite_chain(&mut self, plan: &Plan) -> Result<Rewritten> {
         let rows = self.node(plan).and_then(|rows| self.subqueries(plan, rows));
         rows.map_err(|error| error.at(plan.origin()))
     }
 
-    fn subqueries(&mut self, plan: &Plan, mut rows: Rows) -> Result<Rows> {
+    fn subqueries(&mut self, plan: &Plan, mut rows: Rewritten) -> Result<Rewritten> {
         let mut rewritten = HashMap::default();
         for subquery in plan.subqueries() {
             let inner = self.rewrite(subquery)?;
             match (inner.change, rows.change) {
-                (Change::Static, _) => {}
-                (Change::Replaced, Change::Static | Change::Replaced) => {
-                    rows.change = Change::Replaced;
+                (RowChange::Static, _) => {}
+                (RowChange::Replaced, RowChange::Static | RowChange::Replaced) => {
+                    rows.change = RowChange::Replaced;
                     rewritten.insert(subquery.clone(), inner.plan);
                 }
-                _ => return Err(refusal("a subquery reads a stream")),
+                _ => return Err(unsupported("a subquery reads a stream")),
             }
         }
         if !rewritten.is_empty() {
@@ -215,7 +218,7 @@ impl Rewriter<'_> {
         Ok(rows)
     }
 
-    fn node(&mut self, plan: &Plan) -> Result<Rows> {
+    fn node(&mut self, plan: &Plan) -> Result<Rewritten> {
         if let Node::Reference(reference) = plan.node() {
             return self.reference(plan, reference);
         }
@@ -228,28 +231,31 @@ impl Rewriter<'_> {
             };
             Ok::<_, Error>(inputs.push_mut(rows).plan.clone())
         })?;
-        let is_flowing = |rows: &&Rows| matches!(rows.change, Change::Added | Change::Updated);
-        let Some(mut rows) = inputs.iter().find(is_flowing).cloned() else {
+        let is_incremental =
+            |rows: &&Rewritten| matches!(rows.change, RowChange::Added | RowChange::Updated);
+        let Some(mut rows) = inputs.iter().find(is_incremental).cloned() else {
             // Whatever reads only whole relations is a whole relation.
-            let is_static = inputs.iter().all(|rows| rows.change == Change::Static);
-            return Ok(Rows {
+            let is_static = inputs.iter().all(|rows| rows.change == RowChange::Static);
+            return Ok(Rewritten {
                 plan: rebuilt,
                 change: match is_static {
-                    true => Change::Static,
-                    false => Change::Replaced,
+                    true => RowChange::Static,
+                    false => RowChange::Replaced,
                 },
-                times: Times::default(),
-                arrivals: None,
+                times: EventTimes::default(),
+                watermark_filter: None,
             });
         };
         rows.plan = rebuilt;
         match plan.node() {
             Node::Project(Project { outputs, .. }) => {
                 rows.times = rows.times.after(by_name(outputs));
-                rows.arrivals = rows.arrivals.map(|it| it.after(by_name(outputs)));
+                rows.watermark_filter = rows.watermark_filter.map(|it| it.after(by_name(outputs)));
             }
             Node::Filter(filter) => {
-                rows.arrivals = rows.arrivals.map(|it| it.filtered(&filter.predicate));
+                rows.watermark_filter = rows
+                    .watermark_filter
+                    .map(|it| it.filtered(&filter.predicate));
             }
             Node::Generate(_) => {}
             Node::Expand(expand) => {
@@ -266,13 +272,13 @@ impl Rewriter<'_> {
             Node::Window(_) => {
                 return Err(needs_all_rows("a function with OVER, or `session_window`,"));
             }
-            Node::Recursion(_) => return Err(refusal("a recursive query reads a stream")),
+            Node::Recursion(_) => return Err(unsupported("a recursive query reads a stream")),
             Node::Scan(_) | Node::Values(_) | Node::Reference(_) | Node::PreviousRound(_) => {}
         }
         Ok(rows)
     }
 
-    fn reference(&mut self, plan: &Plan, reference: &Reference) -> Result<Rows> {
+    fn reference(&mut self, plan: &Plan, reference: &Reference) -> Result<Rewritten> {
         let Reference { view: old, columns } = reference;
         let key = key_of(old);
         if !self.views.contains_key(&key) {
@@ -287,56 +293,58 @@ impl Rewriter<'_> {
         };
         let outputs: Vec<_> = columns.iter().map(output).collect();
         let columns = columns.clone();
-        Ok(Rows {
+        Ok(Rewritten {
             plan: plan.with_node(Node::Reference(Reference { view, columns })),
             change: rows.change,
             times: rows.times.after(by_name(&outputs)),
-            arrivals: rows.arrivals.map(|it| it.after(by_name(&outputs))),
+            watermark_filter: rows.watermark_filter.map(|it| it.after(by_name(&outputs))),
         })
     }
 
     /// `rows` has the aggregate over this batch's input, and all else from that input.
-    fn aggregate(&mut self, written: &Plan, rows: Rows) -> Result<Rows> {
+    fn aggregate(&mut self, written: &Plan, rows: Rewritten) -> Result<Rewritten> {
         let Node::Aggregate(aggregate) = rows.plan.node() else {
             return Err(Error::internal("an aggregate became another node"));
         };
-        if rows.change == Change::Updated {
+        if rows.change == RowChange::Updated {
             let what = "in the mode `update`, an aggregate reads another's changing groups";
-            return Err(refusal(what).with_help("use the mode `complete`, or `append` and windows"));
+            return Err(
+                unsupported(what).with_help("use the mode `complete`, or `append` and windows")
+            );
         }
         if let Some(call) = aggregate.aggregates.iter().find(|it| it.value.distinct) {
             let what = format!("`{}` has DISTINCT", call.value.function.name);
-            return Err(refusal(&what).with_help("use approx_count_distinct, or collect_set"));
+            return Err(unsupported(&what).with_help("use approx_count_distinct, or collect_set"));
         }
         let times = rows.times.after(by_name(&aggregate.keys));
         let keys = aggregate.keys.iter().enumerate();
         let time = keys
             .filter_map(|(at, key)| Some((times.get(&key.column)?, at)))
             .min();
-        let (emission, change) = match self.mode {
-            OutputMode::Complete => (Emission::All, Change::Replaced),
+        let (emit_mode, change) = match self.mode {
+            OutputMode::Complete => (EmitMode::All, RowChange::Replaced),
             OutputMode::Append if time.is_none() => return Err(never_closes(aggregate)),
-            _ if aggregate.aggregates.is_empty() => (Emission::FirstSeen, Change::Added),
-            OutputMode::Append => (Emission::Closed, Change::Added),
-            OutputMode::Update => (Emission::Changed, Change::Updated),
+            _ if aggregate.aggregates.is_empty() => (EmitMode::FirstSeen, RowChange::Added),
+            OutputMode::Append => (EmitMode::Closed, RowChange::Added),
+            OutputMode::Update => (EmitMode::Changed, RowChange::Updated),
         };
-        let time = time.filter(|_| emission != Emission::All);
-        let grouping = Grouping::new(written, aggregate, time, emission, self.moment)?;
+        let time = time.filter(|_| emit_mode != EmitMode::All);
+        let aggregation = Aggregation::new(written, aggregate, time, emit_mode, self.context)?;
         let empty = State::default();
-        let state = self.states.get(self.groupings.len()).unwrap_or(&empty);
-        let plan = grouping.emitted(state.batches(), state.closes())?;
-        self.groupings.push(grouping);
-        Ok(Rows {
+        let state = self.states.get(self.aggregations.len()).unwrap_or(&empty);
+        let plan = aggregation.emitted(state.batches(), state.closes())?;
+        self.aggregations.push(aggregation);
+        Ok(Rewritten {
             plan: plan.keep(written.columns()).at(written.origin()),
             change,
             times,
-            arrivals: None,
+            watermark_filter: None,
         })
     }
 }
 
 fn needs_all_rows(what: &str) -> Error {
-    refusal(&format!("{what} needs all of a stream's rows"))
+    unsupported(&format!("{what} needs all of a stream's rows"))
         .with_help("it may follow an aggregate in the mode `complete`")
 }
 
@@ -353,32 +361,33 @@ fn never_closes(aggregate: &Aggregate) -> Error {
 }
 
 /// A stream's rows can meet a table's, but a table's rows cannot wait for a match.
-fn check_join(kind: &JoinKind, left: Change, right: Change) -> Result<()> {
+fn check_join(kind: &JoinKind, left: RowChange, right: RowChange) -> Result<()> {
     match (kind, left, right) {
-        (JoinKind::Inner | JoinKind::Right, Change::Static, _) => Ok(()),
-        (JoinKind::Right | JoinKind::Full, _, Change::Static) | (_, Change::Static, _) => {
+        (JoinKind::Inner | JoinKind::Right, RowChange::Static, _) => Ok(()),
+        (JoinKind::Right | JoinKind::Full, _, RowChange::Static) | (_, RowChange::Static, _) => {
             let what = "this join keeps or drops a table's rows by matches that may yet arrive";
-            Err(refusal(what).with_help("use an inner join, or let the stream be the kept side"))
+            Err(unsupported(what)
+                .with_help("use an inner join, or let the stream be the kept side"))
         }
-        (_, _, Change::Static) => Ok(()),
-        _ => Err(refusal("it joins two streams")),
+        (_, _, RowChange::Static) => Ok(()),
+        _ => Err(unsupported("it joins two streams")),
     }
 }
 
-fn union(set: &SetOperation, inputs: &[Rows]) -> Result<Times> {
+fn union(set: &SetOperation, inputs: &[Rewritten]) -> Result<EventTimes> {
     if set.kind != SetKind::UnionAll {
-        return Err(refusal("INTERSECT or EXCEPT reads a stream"));
+        return Err(unsupported("INTERSECT or EXCEPT reads a stream"));
     }
-    if inputs.iter().any(|rows| rows.change == Change::Static) {
-        return Err(refusal("UNION would add a table's rows to every batch"));
+    if inputs.iter().any(|rows| rows.change == RowChange::Static) {
+        return Err(unsupported("UNION would add a table's rows to every batch"));
     }
     if inputs.iter().any(|rows| rows.change != inputs[0].change) {
-        return Err(refusal(
+        return Err(unsupported(
             "UNION mixes new rows with an aggregate's changing ones",
         ));
     }
     let timed = |(at, column): (usize, &Column)| {
-        let time_in = |rows: &Rows| rows.times.get(&rows.plan.columns()[at]);
+        let time_in = |rows: &Rewritten| rows.times.get(&rows.plan.columns()[at]);
         let time = time_in(&inputs[0])?;
         let is_in_all = inputs.iter().all(|rows| time_in(rows) == Some(time));
         is_in_all.then_some((column.id, time))

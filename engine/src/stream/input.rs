@@ -20,7 +20,7 @@ pub struct StreamInput {
     /// No rows, under the source's name and columns.
     empty: Arc<View>,
     /// What a backend reads, if it is the backend that runs the stream.
-    elsewhere: Option<Arc<dyn Source>>,
+    backend_source: Option<Arc<dyn Source>>,
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl StreamInput {
             source,
             name,
             watermark: None,
-            elsewhere: None,
+            backend_source: None,
             session: session.clone(),
         }
     }
@@ -61,7 +61,7 @@ impl StreamInput {
     pub(crate) fn on_backend(session: &Session, format: &str, source: Arc<dyn Source>) -> Self {
         Self {
             empty: view_of(Plan::scan(source.clone())),
-            elsewhere: Some(source.clone()),
+            backend_source: Some(source.clone()),
             ..Self::new(session, format, Box::new(ReadElsewhere(source)))
         }
     }
@@ -86,7 +86,7 @@ impl StreamInput {
             let message = format!("a watermark needs a timestamp, and `{event_time}` is {found}");
             return Err(Error::new("EVENT_TIME_IS_NOT_ON_TIMESTAMP_TYPE", message));
         }
-        if let (Some(backend), Some(source)) = (self.session.backend(), &self.elsewhere) {
+        if let (Some(backend), Some(source)) = (self.session.backend(), &self.backend_source) {
             let marked = || backend.with_watermark(&self.session, source, column, delay);
             self.empty = view_of(Plan::scan(self.session.runtime().install(marked)?));
         }

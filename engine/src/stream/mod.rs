@@ -3,27 +3,27 @@
 //!
 //! - `open` holds a query against its `checkpoint`, and settles what a crash left open.
 //! - `batch` cuts and plans one batch, at the times that the `trigger` sets, and `commit` runs it.
-//! - `incremental` makes a batch's plan, with `event_time` for watermarks and `grouping` for
-//!   aggregates, whose `partial` results are the `state`, and `meanings` its description. A
+//! - `incremental` makes a batch's plan, with `event_time` for watermarks and `aggregation` for
+//!   aggregates, whose `partial` results are the `state`, and `describe_columns` its description. A
 //!   `segment` is a piece of that state on disk.
 
+mod aggregation;
 mod batch;
 mod checkpoint;
 mod commit;
 mod disk;
 mod event_time;
 mod fingerprint;
-mod grouping;
 mod identity;
 mod incremental;
 mod input;
-mod meanings;
 mod mode;
 mod open;
 mod partial;
 mod run;
 mod segment;
 mod setup;
+mod signature;
 mod state;
 mod trigger;
 

@@ -5,8 +5,8 @@ use tributary_lineage::facets::{StreamProgress, StreamedInput};
 use tributary_plan::{Error, Result, Sink};
 
 use super::Stream;
+use super::aggregation::Aggregation;
 use super::checkpoint::{Checkpoint, InputPosition, Record};
-use super::grouping::Grouping;
 use super::identity::{Identity, checkpoint_id};
 use super::input::StreamInput;
 use super::mode::OutputMode;
@@ -21,13 +21,13 @@ impl Stream {
     pub fn open(mut setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
         let session = writer.frame().session().clone();
         StreamSetup::check_side_by_side([&setup])?;
-        let groupings = setup.first_plan(&writer)?.groupings;
+        let aggregations = setup.plan_empty_batch(&writer)?.aggregations;
         let checkpoint = Checkpoint::open(setup.checkpoint.as_deref())?;
         let (query, read) = (writer.frame().plan(), setup.input_datasets());
         let identity = || Identity::new(setup.name.as_deref(), &query, &read);
         let identity = session.runtime().install(|| Ok(identity()))?;
         let stored = checkpoint.read()?;
-        let starts_anew = stored.is_none();
+        let is_new_checkpoint = stored.is_none();
         let mut record = stored.unwrap_or_else(|| Record {
             id: identity.new_id(),
             ..Record::default()
@@ -47,20 +47,20 @@ impl Stream {
             session.check(&outputs, protected, |sink| sink.recover())
         })?;
         // In the mode `complete`, the first batch replaces all that the output has.
-        if starts_anew && setup.mode != OutputMode::Complete && !setup.allows_new_checkpoint {
+        if is_new_checkpoint && setup.mode != OutputMode::Complete && !setup.allows_new_checkpoint {
             identity.check_is_new_to(&*sink)?;
         }
-        decide_pending(&mut record, &*sink, &checkpoint)?;
-        fit_state(&mut record, &groupings, &checkpoint)?;
+        resolve_pending(&mut record, &*sink, &checkpoint)?;
+        check_state_schema(&mut record, &aggregations, &checkpoint)?;
         session
             .runtime()
-            .install(|| fit_formulas(&mut record, &groupings, &checkpoint))?;
+            .install(|| check_formulas(&mut record, &aggregations, &checkpoint))?;
         resume_inputs(&mut setup.inputs, &mut record, &checkpoint)?;
-        checkpoint.sweep(&record.done)?;
+        checkpoint.remove_orphaned_segments(&record.done)?;
         let folder = checkpoint.state_folder()?;
-        let states = groupings.iter().zip(&record.done.states);
+        let states = aggregations.iter().zip(&record.done.states);
         let states =
-            states.map(|(grouping, files)| State::load(&session, grouping, &folder, files));
+            states.map(|(aggregation, files)| State::load(&session, aggregation, &folder, files));
         let states = session.runtime().install(|| states.collect())?;
         let progress = setup.inputs.iter().map(|input| StreamedInput {
             name: input.name.to_string(),
@@ -68,7 +68,7 @@ impl Stream {
         });
         let mut stream = Self {
             states,
-            has_timed_state: groupings.iter().any(Grouping::has_watermark),
+            has_timed_state: aggregations.iter().any(Aggregation::has_watermark),
             progress: StreamProgress {
                 id: checkpoint_id(&record.id).to_owned(),
                 inputs: progress.collect(),
@@ -82,13 +82,13 @@ impl Stream {
             checkpoint,
             record,
         };
-        stream.note_position();
+        stream.update_progress();
         stream.session.streams().add(&stream.stop);
         Ok(stream)
     }
 }
 
-fn does_not_fit(checkpoint: &Checkpoint, why: String) -> Error {
+fn incompatible_state(checkpoint: &Checkpoint, why: String) -> Error {
     let folder = checkpoint.folder().display();
     Error::new(
         "STATE_STORE_INCOMPATIBLE",
@@ -100,38 +100,42 @@ fn does_not_fit(checkpoint: &Checkpoint, why: String) -> Error {
     )
 }
 
-fn fit_state(record: &mut Record, groupings: &[Grouping], checkpoint: &Checkpoint) -> Result<()> {
-    let needed: Vec<_> = groupings.iter().map(Grouping::signature).collect();
+fn check_state_schema(
+    record: &mut Record,
+    aggregations: &[Aggregation],
+    checkpoint: &Checkpoint,
+) -> Result<()> {
+    let needed: Vec<_> = aggregations.iter().map(Aggregation::signature).collect();
     if record.done.batches == 0 {
-        record.groupings.clone_from(&needed);
+        record.aggregations.clone_from(&needed);
         record.done.states = vec![Vec::new(); needed.len()];
     }
-    if needed == record.groupings {
+    if needed == record.aggregations {
         return Ok(());
     }
-    let [held, needed] = [&record.groupings, &needed].map(|signatures| match &signatures[..] {
+    let [held, needed] = [&record.aggregations, &needed].map(|signatures| match &signatures[..] {
         [] => "no state".to_owned(),
         _ => signatures.concat().join("; "),
     });
     let why = format!("it holds: {held}\nthe query needs: {needed}");
-    Err(does_not_fit(checkpoint, why))
+    Err(incompatible_state(checkpoint, why))
 }
 
 /// Refuses a formula that is not the one that the state was computed with. A checkpoint that has no
 /// formulas yet takes the present ones.
-fn fit_formulas(
+fn check_formulas(
     record: &mut Record,
-    groupings: &[Grouping],
+    aggregations: &[Aggregation],
     checkpoint: &Checkpoint,
 ) -> Result<()> {
-    let present: Vec<_> = groupings.iter().map(Grouping::fingerprints).collect();
+    let present: Vec<_> = aggregations.iter().map(Aggregation::fingerprints).collect();
     let stored = record.formulas.iter().filter(|_| record.done.batches > 0);
-    for ((stored, present), grouping) in stored.zip(&present).zip(groupings) {
+    for ((stored, present), aggregation) in stored.zip(&present).zip(aggregations) {
         if let Some(at) = present.first_change_since(stored) {
             // The signature's first entry is the kind of grouping, and its columns follow.
-            let column = &grouping.signature()[at + 1];
+            let column = &aggregation.signature()[at + 1];
             let why = format!("it holds {column}, computed by another formula than the query's");
-            return Err(does_not_fit(checkpoint, why));
+            return Err(incompatible_state(checkpoint, why));
         }
     }
     record.formulas = present;
@@ -139,7 +143,7 @@ fn fit_formulas(
 }
 
 /// Decides the batch that was being committed when the last run ended.
-fn decide_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
+fn resolve_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
     let committed = sink.committed_epoch()?.map_or(0, |epoch| epoch + 1);
     if let Some(pending) = record.pending.take().filter(|it| it.batches == committed) {
         record.done = pending;
@@ -172,7 +176,7 @@ fn resume_inputs(
     let found: Vec<_> = inputs.iter().map(&mut take).collect();
     if let Some((name, _)) = known.first().filter(|_| record.done.batches > 0) {
         let why = format!("it has been reading {name}, and the query does not");
-        return Err(does_not_fit(checkpoint, why));
+        return Err(incompatible_state(checkpoint, why));
     }
     checkpoint.write(record)?;
     record.inputs = inputs.iter().map(|input| input.name.clone()).collect();

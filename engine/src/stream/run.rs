@@ -64,16 +64,16 @@ impl Stream {
             }
             pause = trigger.pause(began, found_data);
             if pause != Some(Duration::ZERO) {
-                self.settle()?;
+                self.finish_commit()?;
             }
             recorder.tick(&self.progress, pause.unwrap_or_default());
         }
-        self.settle()
+        self.finish_commit()
     }
 
     /// Waits until the checkpoint has the last batch as done, and lets the inputs forget it.
-    pub(super) fn settle(&mut self) -> Result<()> {
-        self.checkpoint.finish_settling()?;
+    pub(super) fn finish_commit(&mut self) -> Result<()> {
+        self.checkpoint.wait_for_commit()?;
         let mut inputs = self.setup.inputs.iter_mut().zip(&self.record.done.inputs);
         inputs.try_for_each(|(input, done)| input.source.release(&done.offset))
     }

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use tributary_plan::{DatasetName, Error, Origin, Result};
 
-use super::grouping::Moment;
+use super::aggregation::BatchContext;
 use super::incremental::Incremental;
 use super::input::StreamInput;
 use super::mode::OutputMode;
@@ -39,9 +39,9 @@ impl StreamSetup {
     /// The stream's output, for a look at its plan or its lineage. It fails, with nothing changed,
     /// where [`Stream::open`] would refuse the query whatever the checkpoint holds.
     #[doc(hidden)]
-    pub fn rehearse(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
-        self.first_plan(&writer)?;
-        self.output(writer, "rehearsal")
+    pub fn dry_run(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
+        self.plan_empty_batch(&writer)?;
+        self.output(writer, "dry-run")
     }
 
     /// Refuses streams of which one would take away files that another has yet to read.
@@ -65,11 +65,11 @@ impl StreamSetup {
         Ok(())
     }
 
-    pub(super) fn first_plan(&self, writer: &DataFrameWriter) -> Result<Incremental> {
+    pub(super) fn plan_empty_batch(&self, writer: &DataFrameWriter) -> Result<Incremental> {
         let (plan, session) = (writer.frame().plan(), writer.frame().session());
         let views: Vec<_> = self.inputs.iter().map(StreamInput::empty_view).collect();
         let mode = self.mode;
-        let planned = || Incremental::of(&plan, &views, mode, &[], Moment::FIRST);
+        let planned = || Incremental::of(&plan, &views, mode, &[], BatchContext::FIRST);
         let incremental = session.runtime().install(planned)?;
         let format = &writer.request.format;
         let only_adds =

@@ -8,13 +8,13 @@ use std::path::Path;
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use tributary_plan::{Batch, Field, FlatBuilder, Result, Schema, Values, Vector};
 
-use super::grouping::Grouping;
+use super::aggregation::Aggregation;
 use super::segment::SegmentFile;
 use crate::Session;
 use crate::provenance::Run;
 
 /// A segment this small is always swallowed.
-const FEW_ROWS: usize = 4096;
+const SMALL_SEGMENT_ROWS: usize = 4096;
 
 #[derive(Clone)]
 struct Segment {
@@ -29,7 +29,7 @@ struct Segment {
 #[derive(Clone, Default)]
 pub(super) struct State(Vec<Segment>);
 
-pub(super) struct Advanced {
+pub(super) struct StateUpdate {
     state: State,
     /// How many rows the batch gave the grouping, and how many of those came too late.
     pub rows: i64,
@@ -38,13 +38,13 @@ pub(super) struct Advanced {
     added: Vec<Batch>,
 }
 
-impl Advanced {
-    pub fn store(mut self, path: &Path, grouping: &Grouping) -> Result<State> {
+impl StateUpdate {
+    pub fn store(mut self, path: &Path, aggregation: &Aggregation) -> Result<State> {
         if !self.added.is_empty() {
-            let schema = grouping.state_schema();
-            let added = self.added.drain(..).map(|it| cut_loose(it, &schema));
+            let schema = aggregation.state_schema();
+            let added = self.added.drain(..).map(|it| compact(it, &schema));
             let added: Vec<_> = added.collect();
-            let file = SegmentFile::write(path, &grouping.stored_schema(), &added)?;
+            let file = SegmentFile::write(path, &aggregation.stored_schema(), &added)?;
             self.state.0.push(Segment::new(file, added));
         }
         Ok(self.state)
@@ -52,7 +52,7 @@ impl Advanced {
 }
 
 /// A copy holds only its own strings, and not the buffers that they were cut from.
-fn cut_loose(batch: Batch, schema: &Schema) -> Batch {
+fn compact(batch: Batch, schema: &Schema) -> Batch {
     let own = |(column, field): (Vector, &Field)| match column.base().values {
         Values::Bytes(_) | Values::List(_) | Values::Struct { .. } => {
             let mut builder = FlatBuilder::new(&field.data_type);
@@ -99,13 +99,13 @@ impl Segment {
 impl State {
     pub fn load(
         session: &Session,
-        grouping: &Grouping,
+        aggregation: &Aggregation,
         folder: &Path,
         files: &[SegmentFile],
     ) -> Result<Self> {
         let load = |file: &SegmentFile| {
             let stored = file.read(folder)?;
-            let rows = Run::new(session, &[grouping.restored(stored)?])?.batches(0)?;
+            let rows = Run::new(session, &[aggregation.restored(stored)?])?.batches(0)?;
             Ok(Segment::new(file.clone(), rows))
         };
         files.iter().map(load).collect::<Result<_>>().map(Self)
@@ -129,51 +129,52 @@ impl State {
         self.0.iter().map(|segment| segment.rows as u64).sum()
     }
 
-    /// `fresh` holds the rows of [`Grouping::fresh`].
+    /// `new_state` holds the rows of [`Aggregation::new_state`].
     pub fn after(
         &self,
         session: &Session,
-        grouping: &Grouping,
-        fresh: Vec<Batch>,
-    ) -> Result<Advanced> {
-        let (moment, mut added) = (grouping.moment, Vec::new());
-        let mut next = Advanced {
+        aggregation: &Aggregation,
+        new_state: Vec<Batch>,
+    ) -> Result<StateUpdate> {
+        let (context, mut added) = (aggregation.context, Vec::new());
+        let mut next = StateUpdate {
             state: self.clone(),
             rows: 0,
             late_rows: 0,
             added: Vec::new(),
         };
-        for mut batch in fresh {
+        for mut batch in new_state {
             let counts = last_column(&batch);
             batch.columns.pop();
             let closes = last_column(&batch);
             let late = closes.iter().zip(&counts);
-            let late = late.map(|(at, rows)| if *at <= moment.closed { *rows } else { 0 });
+            let late = late.map(|(at, rows)| if *at <= context.closed { *rows } else { 0 });
             next.late_rows += late.sum::<i64>() as u64;
             let rows = counts.iter().sum::<i64>();
             next.rows += rows;
             // Without keys there is a group even of no rows.
             if rows > 0 {
-                added.push(still_open(batch, moment.watermark));
+                added.push(still_open(batch, context.watermark));
             }
         }
         added.retain(|batch| batch.rows > 0);
         let segments = &mut next.state.0;
-        segments.retain(|segment| segment.closes > moment.watermark);
+        segments.retain(|segment| segment.closes > context.watermark);
         if added.is_empty() {
             return Ok(next);
         }
         let (own_rows, mut rows) = (count_rows(&added), count_rows(&added));
-        while let Some(last) = segments.pop_if(|last| last.rows <= FEW_ROWS.max(2 * rows)) {
+        while let Some(last) = segments.pop_if(|last| last.rows <= SMALL_SEGMENT_ROWS.max(2 * rows))
+        {
             for batch in last.batches {
-                rows += added.push_mut(still_open(batch, moment.watermark)).rows;
+                rows += added.push_mut(still_open(batch, context.watermark)).rows;
             }
         }
         added.retain(|batch| batch.rows > 0);
         // A few repeated groups cost less than merging would.
         if rows > own_rows + own_rows / 2 {
-            added = Run::new(session, &[grouping.merged(added)])?.batches(0)?;
+            added = Run::new(session, &[aggregation.merged(added)])?.batches(0)?;
         }
-        Ok(Advanced { added, ..next })
+        Ok(StateUpdate { added, ..next })
     }
 }

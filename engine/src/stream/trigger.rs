@@ -69,9 +69,9 @@ impl StopSignal {
     }
 
     /// Waits for the signal at most this long, and says whether it has come.
-    pub fn wait(&self, most: Duration) -> bool {
+    pub fn wait(&self, timeout: Duration) -> bool {
         let mut is_stopped = self.0.0.lock();
-        self.0.1.wait_while_for(&mut is_stopped, |it| !*it, most);
+        self.0.1.wait_while_for(&mut is_stopped, |it| !*it, timeout);
         *is_stopped
     }
 }

@@ -12,10 +12,10 @@ use tributary::stream::{StopSignal, StreamSetup};
 use tributary::{Action, DataFrameWriter, Error, OutputReport, Result, Session};
 
 use crate::{Job, Tracking, Written};
-use query::{Duties, Query, local};
+use query::{Assignments, Query, local};
 use runner::Runner;
 pub(crate) use runner::no_batches_here;
-use shutdown::Marker;
+use shutdown::ShutdownMarker;
 
 /// Ready to run.
 pub(crate) struct Streams<'a> {
@@ -35,7 +35,7 @@ impl Job {
         action: &Action,
     ) -> Result<Vec<(Query<'_>, StreamSetup, DataFrameWriter)>> {
         let views = self.define_views(&session.fork())?;
-        let mut left = views.duties(|frame, _| views.reads_stream(frame));
+        let mut left = views.assignments(|frame, _| views.reads_stream(frame));
         let mut planned = Vec::new();
         for (position, output) in self.outputs.iter().enumerate() {
             let Some(streaming) = &output.stream else {
@@ -43,7 +43,7 @@ impl Job {
             };
             let query = Query::plan(self, position, streaming, session, action.clone());
             let (query, ..) = planned.push_mut(query.map_err(|error| error.at(&output.origin))?);
-            left.hand_over(&mut query.duties);
+            left.assign_to(&mut query.assignments);
         }
         if planned.is_empty() {
             return Err(Error::plain(
@@ -60,24 +60,24 @@ impl Job {
     }
 
     /// The stream outputs, for a look at their plans. Nothing is written.
-    pub(crate) fn rehearse_streams(
+    pub(crate) fn dry_run_streams(
         &self,
         session: &Session,
     ) -> Result<Vec<tributary::Output<'static>>> {
         let planned = self.plan_streams(session, &Action::default())?.into_iter();
-        let rehearse = |(query, setup, writer): (Query, StreamSetup, _)| {
+        let dry_run = |(query, setup, writer): (Query, StreamSetup, _)| {
             setup
-                .rehearse(writer)
+                .dry_run(writer)
                 .map_err(|error| error.at(&query.output.origin))
         };
-        planned.map(rehearse).collect()
+        planned.map(dry_run).collect()
     }
 
     pub(crate) fn open_streams(&self, session: &Session, action: &Action) -> Result<Streams<'_>> {
         let planned = self.plan_streams(session, action)?;
         let mut outputs = Vec::new();
         for (query, setup, writer) in &planned {
-            let output = setup.rehearse(writer.clone());
+            let output = setup.dry_run(writer.clone());
             outputs.push(output.map_err(|error| error.at(&query.output.origin))?);
         }
         session.check_outputs(&outputs, &action.protected)?;
@@ -93,9 +93,9 @@ impl Job {
     }
 }
 
-impl Duties {
+impl Assignments {
     /// Rows are printed by the first query that can. Checks hold back every query that has them.
-    fn hand_over(&mut self, query: &mut Self) {
+    fn assign_to(&mut self, query: &mut Self) {
         let printed = self.shown.iter_mut().chain(&mut self.tracked);
         for (is_left, is_own) in printed.zip(query.shown.iter_mut().chain(&mut query.tracked)) {
             (*is_left, *is_own) = (*is_left && !*is_own, *is_left && *is_own);
@@ -125,7 +125,8 @@ impl Streams<'_> {
                 output.stream.as_ref().and_then(|it| it.shutdown.as_ref())
             {
                 let name = format!("{}-{}-{number}", self.job.name, output.id);
-                let marker = local(folder).and_then(|it| Marker::create(&it, &name, *delay));
+                let marker =
+                    local(folder).and_then(|it| ShutdownMarker::create(&it, &name, *delay));
                 markers.push((
                     marker.map_err(|error| error.at(&output.origin))?,
                     &all[number],

@@ -21,14 +21,14 @@ pub(super) struct Query<'a> {
     /// The run's one clock, which templates read.
     clock: Arc<Settings>,
     /// For each of the job's inputs.
-    inputs: Vec<Reading>,
+    inputs: Vec<InputBinding>,
     /// For each of the job's `shown`, `defined` and `measured`, whether this query sees to it.
-    pub duties: Duties,
+    pub assignments: Assignments,
     /// Whether its rows must be fitted to the columns of a table that exists.
     is_fitted: bool,
 }
 
-enum Reading {
+enum InputBinding {
     /// At this position among the stream's inputs.
     Stream(usize),
     /// Opened again for each batch, which so sees the table as it is then.
@@ -38,7 +38,7 @@ enum Reading {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Duties {
+pub(super) struct Assignments {
     pub shown: Vec<bool>,
     pub tracked: Vec<bool>,
     pub measured: Vec<bool>,
@@ -73,7 +73,7 @@ impl Views<'_> {
 
     /// What the job's batch run sees to.
     pub(crate) fn without_streams(mut self) -> Self {
-        let own = self.duties(|frame, _| !self.reads_stream(frame));
+        let own = self.assignments(|frame, _| !self.reads_stream(frame));
         self.shown = chosen(self.shown, &own.shown).collect();
         self.defined = chosen(self.defined, &own.tracked).collect();
         self.measured = chosen(self.measured, &own.measured).collect();
@@ -88,9 +88,12 @@ impl Views<'_> {
     }
 
     /// Those for which `is_own` holds, given the frame and the output that it checks, if any.
-    pub(super) fn duties(&self, is_own: impl Fn(&DataFrame, Option<usize>) -> bool) -> Duties {
+    pub(super) fn assignments(
+        &self,
+        is_own: impl Fn(&DataFrame, Option<usize>) -> bool,
+    ) -> Assignments {
         let measured = self.measured.iter();
-        Duties {
+        Assignments {
             shown: self.shown.iter().map(|it| is_own(&it.0, None)).collect(),
             tracked: self.defined.iter().map(|it| is_own(&it.1, None)).collect(),
             measured: measured.map(|(it, of)| is_own(it.row(), *of)).collect(),
@@ -151,7 +154,7 @@ impl<'a> Query<'a> {
         let mut views = job.define_views(&session)?;
         let (frame, writer) = (session.table(&output.id)?, output.writer(&session)?);
         let streams = views.streams_of(&frame);
-        let duties = views.duties(|frame, checked_output| {
+        let assignments = views.assignments(|frame, checked_output| {
             let read = views.streams_of(frame);
             !read.is_empty()
                 && read.is_subset(&streams)
@@ -159,7 +162,7 @@ impl<'a> Query<'a> {
         });
         let frames = views.defined.iter().map(|(_, frame)| frame).collect();
         let mut read = views.inputs_of(&frame);
-        read.extend(chosen(frames, &duties.tracked).flat_map(|it| views.inputs_of(it)));
+        read.extend(chosen(frames, &assignments.tracked).flat_map(|it| views.inputs_of(it)));
         let name = streaming.query_name.as_ref().unwrap_or(&output.id);
         let mut setup = StreamSetup {
             name: Some(format!("{}/{name}", job.name)),
@@ -178,10 +181,10 @@ impl<'a> Query<'a> {
             inputs.push(match views.streams.remove(&at) {
                 Some(stream) if streams.contains(&at) => {
                     setup.inputs.push(stream);
-                    Reading::Stream(setup.inputs.len() - 1)
+                    InputBinding::Stream(setup.inputs.len() - 1)
                 }
-                None if is_stored && read.contains(&at) => Reading::Table,
-                _ => Reading::Fixed(frame),
+                None if is_stored && read.contains(&at) => InputBinding::Table,
+                _ => InputBinding::Fixed(frame),
             });
         }
         let query = Self {
@@ -190,7 +193,7 @@ impl<'a> Query<'a> {
             position,
             clock: session.settings(),
             inputs,
-            duties,
+            assignments,
             is_fitted: writer.frame().schema() != frame.schema(),
         };
         Ok((query, setup, writer))
@@ -201,28 +204,28 @@ impl<'a> Query<'a> {
         let views = self
             .job
             .define_views_over(&session, &self.clock, |at, input| match &self.inputs[at] {
-                Reading::Stream(position) => input.typed(batch.input(*position)),
-                Reading::Table => input.frame(&session),
-                Reading::Fixed(frame) => Ok(session.adopt(frame)),
+                InputBinding::Stream(position) => input.typed(batch.input(*position)),
+                InputBinding::Table => input.frame(&session),
+                InputBinding::Fixed(frame) => Ok(session.adopt(frame)),
             })?;
         let frame = match self.is_fitted {
             true => self.output.writer(&session)?.frame().clone(),
             false => session.table(&self.output.id)?,
         };
-        let (log, has_arrivals) = (batch.quality().clone(), !batch.only_closes_groups());
+        let (log, has_input) = (batch.quality().clone(), !batch.only_closes_groups());
         let written = batch.dataset();
         let mut batch = batch.plan(&frame)?;
         if let Some(tracking) = tracking {
-            let tracked = chosen(views.defined, &self.duties.tracked);
+            let tracked = chosen(views.defined, &self.assignments.tracked);
             let tracked = tracked.map(|(id, frame)| Ok((id, batch.rows_of(&frame)?)));
             tracking.show(&tracked.collect::<Result<Vec<_>>>()?)?;
         }
-        for (frame, rows, width) in chosen(views.shown, &self.duties.shown) {
+        for (frame, rows, width) in chosen(views.shown, &self.assignments.shown) {
             print(&batch.rows_of(&frame)?, rows, width)?;
         }
-        let measured = chosen(views.measured, &self.duties.measured);
+        let measured = chosen(views.measured, &self.assignments.measured);
         let measured = measured.map(|(mut measured, output)| {
-            measured.judges_size = has_arrivals;
+            measured.judges_size = has_input;
             if output == Some(self.position) {
                 measured.dataset = Some(dataset_id(written.clone()));
             }

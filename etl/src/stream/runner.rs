@@ -9,39 +9,39 @@ use super::query::Query;
 use crate::Tracking;
 
 pub(super) enum Runner {
-    Here(Box<Stream>),
-    Elsewhere(Box<BackendStream>),
+    Local(Box<Stream>),
+    Backend(Box<BackendStream>),
 }
 
 impl Runner {
     pub fn open(query: &Query, setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
         if !writer.frame().session().has_backend() {
-            return Stream::open(setup, writer).map(|it| Self::Here(it.into()));
+            return Stream::open(setup, writer).map(|it| Self::Local(it.into()));
         }
-        if query.duties.shown.contains(&true) || query.duties.measured.contains(&true) {
+        if query.assignments.shown.contains(&true) || query.assignments.measured.contains(&true) {
             return Err(no_batches_here("a `show` or a `dq` of a stream"));
         }
-        BackendStream::open(setup, writer).map(|it| Self::Elsewhere(it.into()))
+        BackendStream::open(setup, writer).map(|it| Self::Backend(it.into()))
     }
 
     pub fn stop_signal(&self) -> StopSignal {
         match self {
-            Self::Here(stream) => stream.stop_signal(),
-            Self::Elsewhere(stream) => stream.stop_signal(),
+            Self::Local(stream) => stream.stop_signal(),
+            Self::Backend(stream) => stream.stop_signal(),
         }
     }
 
     pub fn describe(&self) -> String {
         match self {
-            Self::Here(stream) => stream.describe(),
-            Self::Elsewhere(stream) => stream.describe(),
+            Self::Local(stream) => stream.describe(),
+            Self::Backend(stream) => stream.describe(),
         }
     }
 
     pub fn run(self, query: &Query, tracking: Option<&Tracking>) -> Result<StreamProgress> {
         match self {
-            Self::Here(stream) => stream.run(|batch| query.run_batch(batch, tracking)),
-            Self::Elsewhere(stream) => stream.run(),
+            Self::Local(stream) => stream.run(|batch| query.run_batch(batch, tracking)),
+            Self::Backend(stream) => stream.run(),
         }
     }
 }

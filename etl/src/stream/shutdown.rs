@@ -6,12 +6,12 @@ use std::time::Duration;
 use tributary::stream::StopSignal;
 use tributary::{Error, Result};
 
-pub(super) struct Marker {
+pub(super) struct ShutdownMarker {
     file: PathBuf,
     delay: Duration,
 }
 
-impl Marker {
+impl ShutdownMarker {
     /// Its name is the same in every run, so a killed run leaves no second one behind.
     pub fn create(folder: &Path, name: &str, delay: Duration) -> Result<Self> {
         let is_plain = |c: char| c.is_alphanumeric() || c == '-';
@@ -32,7 +32,7 @@ impl Marker {
     }
 }
 
-impl Drop for Marker {
+impl Drop for ShutdownMarker {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(&self.file);
     }

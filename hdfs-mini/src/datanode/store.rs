@@ -20,7 +20,7 @@ pub(crate) struct Replica {
     pub length: u64,
     pub checksum: Checksum,
     /// A client has told the NameNode that the bytes do not match their checksums.
-    pub is_reported: bool,
+    pub is_reported_corrupt: bool,
 }
 
 impl Replica {
@@ -79,7 +79,7 @@ impl Store {
             stamp,
             length,
             checksum,
-            is_reported: false,
+            is_reported_corrupt: false,
         })
     }
 
@@ -124,14 +124,14 @@ impl Store {
                 stamp,
                 length: 0,
                 checksum,
-                is_reported: false,
+                is_reported_corrupt: false,
             },
         );
         Ok(())
     }
 
     /// Starts a new generation, which shuts out the writer of the last.
-    pub(crate) fn restamp(&mut self, id: u64, stamp: u64) -> io::Result<()> {
+    pub(crate) fn set_generation_stamp(&mut self, id: u64, stamp: u64) -> io::Result<()> {
         let replica = self.replica(id, 0)?;
         write_at(&self.meta_path(id), 0, &stamp.to_be_bytes())?;
         self.replicas.insert(id, Replica { stamp, ..replica });
@@ -224,7 +224,7 @@ impl Store {
 
     pub(crate) fn report(&mut self, id: u64) {
         if let Some(replica) = self.replicas.get_mut(&id) {
-            replica.is_reported = true;
+            replica.is_reported_corrupt = true;
         }
     }
 

@@ -94,7 +94,7 @@ impl<'a> Pipeline<'a> {
                     replica.length
                 )));
             }
-            Ok(_) => store.restamp(id, self.stamp)?,
+            Ok(_) => store.set_generation_stamp(id, self.stamp)?,
             Err(_) if request.acknowledged_length == 0 => {
                 store.create(id, self.stamp, self.checksum)?
             }

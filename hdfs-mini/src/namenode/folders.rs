@@ -36,7 +36,7 @@ impl NameNode {
                 let folder = new_folder(&request.permission, user);
                 let (parent, name) = self
                     .namespace
-                    .place_of(path, request.create_parent.then_some(&folder))?;
+                    .parent_and_name(path, request.create_parent.then_some(&folder))?;
                 self.namespace.add(parent, name, folder);
                 Ok(())
             }
@@ -79,7 +79,7 @@ impl NameNode {
         let refusal =
             |class: Class, why| Err(class.because(format!("Cannot rename {from} to {to}: {why}")));
         let source = self.namespace.existing(&from)?;
-        let (folder, name) = self.namespace.place_of(&to, None)?;
+        let (folder, name) = self.namespace.parent_and_name(&to, None)?;
         if self.namespace.is_within(folder, source) {
             return refusal(Class::Io, "the destination is inside the source");
         }

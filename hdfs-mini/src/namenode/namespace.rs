@@ -147,7 +147,7 @@ impl Namespace {
     }
 
     /// The folder that holds `path`, and its name there. Missing folders are made like `template`, if there is one.
-    pub(super) fn place_of<'a>(
+    pub(super) fn parent_and_name<'a>(
         &mut self,
         path: &'a str,
         template: Option<&Inode>,

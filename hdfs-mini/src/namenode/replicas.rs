@@ -68,16 +68,19 @@ impl NameNode {
     /// The running nodes whose replica nobody has found corrupt.
     pub(super) fn healthy_holders(&self, block: &Block) -> Vec<&DataNode> {
         let replicas = self.replicas(block).into_iter();
-        let healthy = replicas.filter(|(node, replica)| node.is_running() && !replica.is_reported);
+        let healthy =
+            replicas.filter(|(node, replica)| node.is_running() && !replica.is_reported_corrupt);
         healthy.map(|(node, _)| node).collect()
     }
 
     /// A reader is still sent to a stopped node, as by a real NameNode in the minutes before it gives the node up.
     pub(super) fn locate(&self, block: &Block) -> LocatedBlock {
         let mut replicas = self.replicas(block);
-        let corrupt =
-            !replicas.is_empty() && replicas.iter().all(|(_, replica)| replica.is_reported);
-        replicas.retain(|(_, replica)| corrupt || !replica.is_reported);
+        let corrupt = !replicas.is_empty()
+            && replicas
+                .iter()
+                .all(|(_, replica)| replica.is_reported_corrupt);
+        replicas.retain(|(_, replica)| corrupt || !replica.is_reported_corrupt);
         LocatedBlock {
             corrupt,
             ..located(block, replicas.into_iter().map(|(node, _)| node))
@@ -157,7 +160,7 @@ impl NameNode {
                 let is_corrupt = self
                     .replicas(block)
                     .iter()
-                    .any(|(_, replica)| replica.is_reported);
+                    .any(|(_, replica)| replica.is_reported_corrupt);
                 stats.under_replicated_blocks +=
                     u64::from(healthy < node.inode.replication as usize);
                 stats.corrupt_blocks += u64::from(is_corrupt);

@@ -28,7 +28,7 @@ impl NameNode {
         let template = new_folder(&Permission { bits: 0o755 }, user);
         let (folder, name) = self
             .namespace
-            .place_of(path, request.create_parent.then_some(&template))?;
+            .parent_and_name(path, request.create_parent.then_some(&template))?;
         if let Some(old) = self.namespace.child(folder, name) {
             if self.namespace.node(old).inode.is_folder {
                 return Err(Class::FileAlreadyExists
@@ -175,7 +175,7 @@ impl NameNode {
         }
         while let Some(last) = self.namespace.last_block(file) {
             if last.offset < new {
-                self.cut_block(&last, new - last.offset)?;
+                self.truncate_block(&last, new - last.offset)?;
                 break;
             }
             self.namespace.remove_last_block(file);
@@ -185,7 +185,7 @@ impl NameNode {
     }
 
     pub(super) fn recover_lease(&mut self, request: PathRequest) -> Result<()> {
-        self.close_for_writer(self.namespace.file(&request.path)?)
+        self.recover_and_close(self.namespace.file(&request.path)?)
     }
 
     fn grant_lease(&mut self, file: u64, client: String) {
@@ -209,11 +209,11 @@ impl NameNode {
                 "Cannot write {path} because this file lease is currently owned by {writer}"
             )));
         }
-        self.close_for_writer(file)
+        self.recover_and_close(file)
     }
 
     /// Lease recovery. The last block keeps the bytes that all of its replicas have, and so all that were acknowledged.
-    fn close_for_writer(&mut self, file: u64) -> Result<()> {
+    fn recover_and_close(&mut self, file: u64) -> Result<()> {
         if self.namespace.node(file).inode.writer.is_none() {
             return Ok(());
         }
@@ -229,7 +229,7 @@ impl NameNode {
                 .min();
             match shortest.unwrap_or(last.length) {
                 0 => self.namespace.remove_last_block(file),
-                length => self.cut_block(&last, length)?,
+                length => self.truncate_block(&last, length)?,
             }
         }
         self.release_lease(file);
@@ -237,11 +237,11 @@ impl NameNode {
     }
 
     /// Completes a block at `length`, in a new generation.
-    fn cut_block(&mut self, block: &Block, length: u64) -> Result<()> {
+    fn truncate_block(&mut self, block: &Block, length: u64) -> Result<()> {
         let stamp = self.namespace.next_number();
         for (node, _) in self.replicas(block) {
             let mut store = node.store.lock();
-            store.restamp(block.id, stamp)?;
+            store.set_generation_stamp(block.id, stamp)?;
             store.truncate(block.id, length)?;
         }
         self.namespace.update_block(Block {

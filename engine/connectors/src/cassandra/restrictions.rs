@@ -9,7 +9,7 @@ use super::table::Table;
 use super::types::{from_cql, to_cql};
 
 /// More partitions than this are found by reading them all.
-const MOST_KEYS: usize = 4_096;
+const MAX_PARTITION_KEYS: usize = 4_096;
 const TOKEN_RANGES: i128 = 64;
 
 /// One `WHERE` clause, and the values to bind to it for each morsel.
@@ -55,7 +55,7 @@ impl Restrictions {
             let values = predicates
                 .iter()
                 .find_map(|it| allowed_values(table, column, it))?;
-            (restrictions.morsels.len() * values.len() <= MOST_KEYS).then_some(())?;
+            (restrictions.morsels.len() * values.len() <= MAX_PARTITION_KEYS).then_some(())?;
             restrictions.add(table, column, "=", &values);
         }
         // Clustering columns can be restricted in order, and none after the first range.
@@ -90,7 +90,7 @@ impl Restrictions {
             let bound = predicates.iter().find_map(|predicate| match predicate {
                 Predicate::Compare(at, comparison, value) if *at == column => {
                     let (_, symbol) = side.iter().find(|(it, _)| it == comparison)?;
-                    Some((symbol, exact(table, column, value)?))
+                    Some((symbol, exact_key_value(table, column, value)?))
                 }
                 _ => None,
             });
@@ -122,17 +122,17 @@ fn allowed_values(table: &Table, column: usize, predicate: &Predicate) -> Option
     values.dedup();
     values
         .iter()
-        .map(|value| exact(table, column, value))
+        .map(|value| exact_key_value(table, column, value))
         .collect()
 }
 
 /// The one value of the column that we would read as `value`, if it can be a key.
-fn exact(table: &Table, column: usize, value: &Value) -> Option<CqlValue> {
+fn exact_key_value(table: &Table, column: usize, value: &Value) -> Option<CqlValue> {
     use NativeType::{
         Ascii, BigInt, Boolean, Date, Int, SmallInt, Text, Timestamp, Timeuuid, TinyInt, Uuid,
     };
     let (own, data_type) = (&table.types[column], &table.schema[column].data_type);
-    let has_one_form = matches!(
+    let has_one_encoding = matches!(
         own,
         ColumnType::Native(
             Ascii
@@ -151,6 +151,6 @@ fn exact(table: &Table, column: usize, value: &Value) -> Option<CqlValue> {
     let can_be_key = value
         .as_str()
         .is_none_or(|text| (1..=usize::from(u16::MAX)).contains(&text.len()));
-    let converted = to_cql(value, data_type, own).filter(|_| has_one_form && can_be_key)?;
+    let converted = to_cql(value, data_type, own).filter(|_| has_one_encoding && can_be_key)?;
     (from_cql(Some(converted.clone()), data_type)? == *value).then_some(converted)
 }

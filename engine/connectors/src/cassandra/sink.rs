@@ -34,7 +34,7 @@ impl CassandraSink {
     }
 
     /// For each of the output's columns, the table's.
-    fn places(&self, schema: &Schema) -> Result<Vec<usize>> {
+    fn column_positions(&self, schema: &Schema) -> Result<Vec<usize>> {
         let Table {
             schema: own,
             types,
@@ -44,7 +44,7 @@ impl CassandraSink {
         if types.contains(&ColumnType::Native(NativeType::Counter)) {
             return Err(Error::unsupported("a write to a table of counters"));
         }
-        let mut places = Vec::new();
+        let mut column_positions = Vec::new();
         for Field { name, data_type } in schema.iter() {
             let exact = own.iter().position(|it| it.name == *name);
             let Some(at) =
@@ -56,7 +56,7 @@ impl CassandraSink {
                 );
                 return Err(error.suggesting(name, own.iter().map(|it| &it.name)));
             };
-            if places.contains(&at) {
+            if column_positions.contains(&at) {
                 return Err(Error::new(
                     "COLUMN_ALREADY_EXISTS",
                     format!("there are two columns named `{name}`"),
@@ -72,21 +72,21 @@ impl CassandraSink {
                     message,
                 ));
             }
-            places.push(at);
+            column_positions.push(at);
         }
-        match (0..*key_columns).find(|key| !places.contains(key)) {
+        match (0..*key_columns).find(|key| !column_positions.contains(key)) {
             Some(key) => Err(Error::plain(format!(
                 "the output lacks `{}` of the primary key",
                 own[key].name
             ))),
-            None => Ok(places),
+            None => Ok(column_positions),
         }
     }
 
     /// As in Spark's connector, to these modes a table exists once it has a row.
-    fn is_to_be_written(&self) -> Result<bool> {
+    fn should_write(&self) -> Result<bool> {
         match self.mode {
-            SaveMode::Overwrite if !self.table.manner.may_truncate => Err(Error::plain(
+            SaveMode::Overwrite if !self.table.options.may_truncate => Err(Error::plain(
                 "an overwrite truncates the table first, which cannot be undone",
             )
             .with_help("set the option `confirm.truncate` to true, or the mode to append")),
@@ -120,24 +120,27 @@ impl CassandraSink {
     }
 
     fn begin(&self, schema: &Schema, settings: &Settings) -> Result<Option<Box<dyn Staged>>> {
-        if !self.is_to_be_written()? {
+        if !self.should_write()? {
             return Ok(None);
         }
-        let (table, places) = (&self.table, self.places(schema)?);
-        let (names, marks) = (
-            table.column_list(places.clone()),
-            vec!["?"; places.len()].join(", "),
+        let (table, column_positions) = (&self.table, self.column_positions(schema)?);
+        let (names, placeholders) = (
+            table.column_list(column_positions.clone()),
+            vec!["?"; column_positions.len()].join(", "),
         );
-        let mut insert = format!("INSERT INTO {} ({names}) VALUES ({marks})", table.cql);
-        if table.manner.time_to_live > 0 {
-            insert += &format!(" USING TTL {}", table.manner.time_to_live);
+        let mut insert = format!(
+            "INSERT INTO {} ({names}) VALUES ({placeholders})",
+            table.cql
+        );
+        if table.options.time_to_live > 0 {
+            insert += &format!(" USING TTL {}", table.options.time_to_live);
         }
         let mut insert = block_on(table.prepare(insert))?;
-        insert.set_consistency(table.manner.write_consistency);
-        Ok(Some(Box::new(Spooling {
+        insert.set_consistency(table.options.write_consistency);
+        Ok(Some(Box::new(StagedRows {
             sink: self.clone(),
             schema: schema.clone(),
-            places,
+            column_positions,
             insert,
             spool: Spool::new(settings),
             rows: AtomicU64::new(0),
@@ -160,7 +163,9 @@ impl Sink for CassandraSink {
     }
 
     fn check(&self, schema: &Schema) -> Result<()> {
-        let checked = self.places(schema).and_then(|_| self.is_to_be_written());
+        let checked = self
+            .column_positions(schema)
+            .and_then(|_| self.should_write());
         checked.map(drop).map_err(|error| self.writing(error))
     }
 
@@ -170,19 +175,19 @@ impl Sink for CassandraSink {
     }
 }
 
-struct Spooling {
+struct StagedRows {
     sink: CassandraSink,
     schema: Schema,
-    places: Vec<usize>,
+    column_positions: Vec<usize>,
     insert: PreparedStatement,
     spool: Spool,
     rows: AtomicU64,
     bytes: AtomicU64,
 }
 
-impl Spooling {
+impl StagedRows {
     fn write_value(&self, out: &mut Vec<u8>, value: &Value, column: usize) -> Result<()> {
-        let (table, at) = (&self.sink.table, self.places[column]);
+        let (table, at) = (&self.sink.table, self.column_positions[column]);
         let Field { name, data_type } = &self.schema[column];
         let is_whole_key = at == 0 && table.partition_columns == 1;
         if value.is_null() && at < table.key_columns || is_whole_key && value.as_str() == Some("") {
@@ -194,20 +199,20 @@ impl Spooling {
             write_cell(out, None);
             return Ok(());
         }
-        let misfit = || {
+        let does_not_fit = || {
             Error::plain(format!(
                 "a value of `{name}` does not fit its column, or holds a null item"
             ))
         };
-        let converted = to_cql(value, data_type, &table.types[at]).ok_or_else(misfit)?;
+        let converted = to_cql(value, data_type, &table.types[at]).ok_or_else(does_not_fit)?;
         let written = converted.serialize(&table.types[at], CellWriter::new(out));
         written
             .map(drop)
-            .map_err(|error| misfit().with_detail(error.to_string()))
+            .map_err(|error| does_not_fit().with_detail(error.to_string()))
     }
 }
 
-impl Staged for Spooling {
+impl Staged for StagedRows {
     fn chunk_rows(&self) -> usize {
         CHUNK_ROWS
     }
@@ -224,7 +229,7 @@ impl Staged for Spooling {
             self.rows.fetch_add(batch.rows as u64, Ordering::Relaxed);
         }
         self.bytes.fetch_add(cells.len() as u64, Ordering::Relaxed);
-        Ok(Box::new(Rows(&self.spool, cells)))
+        Ok(Box::new(EncodedRows(&self.spool, cells)))
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
@@ -238,20 +243,23 @@ impl Staged for Spooling {
     fn commit(self: Box<Self>, _epoch: u64) -> Result<()> {
         let Self {
             sink,
-            places,
+            column_positions,
             insert,
             spool,
             rows,
             ..
         } = *self;
         let (table, mut cells) = (&*sink.table, spool.replay()?);
-        let (session, manner, cql) = (&table.session, &table.manner, &table.cql);
+        let (session, options, cql) = (&table.session, &table.options, &table.cql);
         let mut next_row = || -> Result<Vec<Cell>> {
             let cell = |bytes| Cell {
                 bytes,
-                is_unset_if_null: manner.ignores_nulls,
+                is_unset_if_null: options.ignores_nulls,
             };
-            places.iter().map(|_| cells.take().map(cell)).collect()
+            column_positions
+                .iter()
+                .map(|_| cells.take().map(cell))
+                .collect()
         };
         let written = block_on(async {
             if sink.mode == SaveMode::Overwrite {
@@ -268,16 +276,16 @@ impl Staged for Spooling {
                     .map_err(failed)
             };
             let rows = futures::stream::iter(0..rows.into_inner()).map(|_| next_row());
-            rows.try_for_each_concurrent(manner.concurrent_writes, send)
+            rows.try_for_each_concurrent(options.concurrent_writes, send)
                 .await
         });
         written.map_err(|error| sink.writing(error))
     }
 }
 
-struct Rows<'a>(&'a Spool, Vec<u8>);
+struct EncodedRows<'a>(&'a Spool, Vec<u8>);
 
-impl Chunk for Rows<'_> {
+impl Chunk for EncodedRows<'_> {
     fn append(self: Box<Self>) -> Result<()> {
         self.0.append(&self.1)
     }

@@ -15,10 +15,10 @@ use tributary_plan::{
 use super::restrictions::Restrictions;
 use super::table::{Table, failed};
 use super::types::from_cql;
-use crate::rows::{Received, RowBatcher};
+use crate::rows::{ReadCounts, RowBatcher};
 
 /// Cassandra does not count its rows, and is seldom chosen for few.
-const GUESSED_ROWS: f64 = 1e6;
+const DEFAULT_ROW_ESTIMATE: f64 = 1e6;
 
 pub(super) struct CassandraSource(pub Arc<Table>);
 
@@ -36,7 +36,7 @@ impl Source for CassandraSource {
     }
 
     fn estimated_rows(&self) -> f64 {
-        GUESSED_ROWS
+        DEFAULT_ROW_ESTIMATE
     }
 
     fn is_cheap_to_read_again(&self) -> bool {
@@ -45,7 +45,7 @@ impl Source for CassandraSource {
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
         let (table, needed) = (self.0.clone(), request.needed_columns());
-        let predicates = if table.manner.pushes_filters {
+        let predicates = if table.options.pushes_filters {
             request.predicates()
         } else {
             Vec::new()
@@ -70,7 +70,7 @@ impl Source for CassandraSource {
             morsels,
             request,
             needed,
-            received: Received::default(),
+            received: ReadCounts::default(),
         }))
     }
 }
@@ -81,7 +81,7 @@ struct CassandraScan {
     morsels: Vec<Vec<CqlValue>>,
     request: ScanRequest,
     needed: Vec<usize>,
-    received: Received,
+    received: ReadCounts,
 }
 
 impl Scan for CassandraScan {
@@ -138,13 +138,13 @@ impl MorselReader for &CassandraScan {
                     .zip(&mut batcher.columns)
                 {
                     let Field { name, data_type } = &table.schema[at];
-                    let misfit = || {
+                    let does_not_fit = || {
                         reading(Error::plain(format!(
                             "a value of `{name}` does not fit {}",
                             data_type.sql()
                         )))
                     };
-                    builder.push(&from_cql(cell, data_type).ok_or_else(misfit)?);
+                    builder.push(&from_cql(cell, data_type).ok_or_else(does_not_fit)?);
                 }
                 if batcher.end_row(row_bytes, emit)? == Flow::Stop {
                     return Ok(Flow::Stop);

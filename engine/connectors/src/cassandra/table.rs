@@ -48,7 +48,7 @@ const CONSISTENCIES: &[(&str, Consistency)] = &[
 ];
 
 /// How to read and write. Both take all of it, since a session's settings serve both.
-pub(super) struct Manner {
+pub(super) struct TableOptions {
     pub pushes_filters: bool,
     pub page_rows: i32,
     pub read_consistency: Consistency,
@@ -61,7 +61,7 @@ pub(super) struct Manner {
     pub concurrent_writes: usize,
 }
 
-impl Manner {
+impl TableOptions {
     fn read(options: &mut OptionReader) -> Result<Self> {
         let reads = options.choice("spark.cassandra.input.consistency.level", CONSISTENCIES)?;
         let writes = options.choice("spark.cassandra.output.consistency.level", CONSISTENCIES)?;
@@ -82,7 +82,7 @@ impl Manner {
 
 pub(super) struct Table {
     pub session: Session,
-    pub manner: Manner,
+    pub options: TableOptions,
     pub dataset: DatasetName,
     /// Its quoted name, with the keyspace.
     pub cql: String,
@@ -114,7 +114,7 @@ impl Table {
             .zip(crate::naming::dataset_of("cassandra", given))
             .ok_or_else(missing)?;
         let (builder, timeout) = session_builder(&mut options)?;
-        let manner = Manner::read(&mut options)?;
+        let table_options = TableOptions::read(&mut options)?;
         options.accept(TUNING_OPTIONS);
         options.finish("Cassandra")?;
         block_on(async {
@@ -136,7 +136,7 @@ impl Table {
             }
             let mut table = Self {
                 session,
-                manner,
+                options: table_options,
                 dataset,
                 cql: format!("{}.{}", quote(keyspace), quote(name)),
                 schema: Schema::default(),
@@ -214,8 +214,8 @@ impl Table {
     pub async fn prepare(&self, cql: String) -> Result<PreparedStatement> {
         let mut statement = self.session.prepare(cql).await.map_err(failed)?;
         statement.set_is_idempotent(true);
-        statement.set_consistency(self.manner.read_consistency);
-        statement.set_page_size(self.manner.page_rows);
+        statement.set_consistency(self.options.read_consistency);
+        statement.set_page_size(self.options.page_rows);
         Ok(statement)
     }
 

@@ -186,7 +186,7 @@ pub(super) fn can_hold(own: &ColumnType, given: &DataType) -> bool {
         }
         (_, DataType::Struct(fields)) => field_types(own).is_some_and(|types| {
             let fits = |(at, field): (usize, &Field)| {
-                place(own, &types, at, field)
+                field_position(own, &types, at, field)
                     .is_some_and(|at| can_hold(types[at].1, &field.data_type))
             };
             fields.iter().enumerate().all(fits)
@@ -206,7 +206,7 @@ pub(super) fn can_hold(own: &ColumnType, given: &DataType) -> bool {
 }
 
 /// Where a struct's field goes: by position into a tuple, and by name into a user's type.
-fn place(
+fn field_position(
     own: &ColumnType,
     types: &[(String, &ColumnType)],
     at: usize,
@@ -262,7 +262,7 @@ fn to_fields(values: &[Value], fields: &[Field], own: &ColumnType) -> Option<Cql
         .enumerate()
         .filter(|(_, it)| !it.0.is_null())
     {
-        let at = place(own, &types, at, field)?;
+        let at = field_position(own, &types, at, field)?;
         parts[at] = Some(to_cql(value, &field.data_type, types[at].1)?);
     }
     Some(match own {
@@ -324,18 +324,18 @@ fn to_native(value: &Value, given: &DataType, own: &NativeType) -> Option<CqlVal
             to_native(&Value::Integer(number), given, own)?
         }
         (Value::Double(_) | Value::Decimal(_), Varint) => {
-            let bytes = shortest(whole_number(value, given)?);
+            let bytes = varint_bytes(whole_number(value, given)?);
             CqlValue::Varint(CqlVarint::from_signed_bytes_be(bytes))
         }
         (&Value::Decimal(digits), Decimal) => CqlValue::Decimal(
-            CqlDecimal::from_signed_be_bytes_and_exponent(shortest(digits), scale),
+            CqlDecimal::from_signed_be_bytes_and_exponent(varint_bytes(digits), scale),
         ),
         _ => return None,
     })
 }
 
 /// A key's token comes from its bytes, so they must be those that Java would send.
-fn shortest(digits: i128) -> Vec<u8> {
+fn varint_bytes(digits: i128) -> Vec<u8> {
     let needed = (128 - (digits ^ digits >> 127).leading_zeros() as usize) / 8 + 1;
     digits.to_be_bytes()[16 - needed..].to_vec()
 }

@@ -15,10 +15,10 @@ pub(super) struct RemoteColumn {
     pub name: String,
     pub data_type: DataType,
     /// What to select for it: its quoted name, or an expression of that.
-    pub selected: String,
+    pub select_sql: String,
     /// An expression that the server compares as we would compare the values read, but for the
     /// collation. `None` keeps all filters on the column here.
-    pub compared: Option<String>,
+    pub filter_sql: Option<String>,
     /// The zone in which the server's text is to be read, if that is not the session's.
     pub zone: Option<TimeZone>,
     /// What names that zone in a literal, where the server needs to be told.
@@ -36,8 +36,8 @@ impl RemoteColumn {
         Self {
             name: name.to_owned(),
             data_type,
-            compared: Some(quoted.clone()),
-            selected: quoted,
+            filter_sql: Some(quoted.clone()),
+            select_sql: quoted,
             zone: None,
             zone_suffix: "",
             char_length: None,
@@ -46,22 +46,22 @@ impl RemoteColumn {
         }
     }
 
-    pub fn selecting(self, expression: String) -> Self {
+    pub fn with_select_sql(self, expression: String) -> Self {
         Self {
-            compared: Some(expression.clone()),
-            selected: expression,
+            filter_sql: Some(expression.clone()),
+            select_sql: expression,
             ..self
         }
     }
 
-    pub fn comparing(self, compared: Option<String>) -> Self {
-        Self { compared, ..self }
+    pub fn with_filter_sql(self, filter_sql: Option<String>) -> Self {
+        Self { filter_sql, ..self }
     }
 
     /// Reads the same text as another type.
     pub fn retype(&mut self, data_type: &DataType) {
         if *data_type != self.data_type {
-            (self.data_type, self.compared) = (data_type.clone(), None);
+            (self.data_type, self.filter_sql) = (data_type.clone(), None);
             self.char_length = None;
         }
     }
@@ -95,9 +95,10 @@ pub(super) fn find_column(columns: &[RemoteColumn], name: &str) -> Option<usize>
 }
 
 /// As [`find_column`], with an error that says who asked for the column, such as "the schema".
-pub(super) fn position(columns: &[RemoteColumn], name: &str, asker: &str) -> Result<usize> {
+pub(super) fn position(columns: &[RemoteColumn], name: &str, requested_by: &str) -> Result<usize> {
     find_column(columns, name).ok_or_else(|| {
-        let message = format!("{asker} names the column `{name}`, which the table does not have");
+        let message =
+            format!("{requested_by} names the column `{name}`, which the table does not have");
         Error::new("COLUMN_NOT_DEFINED_IN_TABLE", message)
             .suggesting(name, columns.iter().map(|it| &it.name))
     })

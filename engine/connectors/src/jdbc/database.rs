@@ -15,11 +15,11 @@ pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A peer that has vanished is noticed after this much silence and three unanswered probes.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How long a replacement waits for those who use the old table. New readers queue behind it.
-pub(super) const SWAP_WAIT_SECONDS: u32 = 60;
+pub(super) const LOCK_TIMEOUT_SECONDS: u32 = 60;
 
 /// How much TLS a connection needs.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Security {
+pub(super) enum TlsMode {
     Disable,
     Prefer,
     Require,
@@ -98,13 +98,13 @@ pub(super) fn is_referenced(referrer: &str) -> Error {
 }
 
 /// The cells of a row as text; `None` is null.
-pub(super) type TakeRow<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<Flow>;
+pub(super) type RowConsumer<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<Flow>;
 
 pub(super) trait Connection: Send {
     fn execute(&mut self, sql: &str) -> Result<()>;
 
     /// Streams a query's rows. After a stop or an error the connection is of no more use.
-    fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow>;
+    fn read(&mut self, query: &str, take: RowConsumer) -> Result<Flow>;
 
     /// A query's columns. It is not run.
     fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>>;
@@ -116,7 +116,7 @@ pub(super) trait Connection: Send {
     fn load(&mut self, destination: &Destination, rows: Vec<u8>) -> Result<()>;
 
     /// A small result, with nulls as empty text.
-    fn texts(&mut self, query: &str) -> Result<Vec<Vec<String>>> {
+    fn query_rows(&mut self, query: &str) -> Result<Vec<Vec<String>>> {
         let mut rows = Vec::new();
         let text = |cell: &Option<&[u8]>| String::from_utf8_lossy(cell.unwrap_or(b"")).into_owned();
         let _all = self.read(query, &mut |cells| {
@@ -127,8 +127,8 @@ pub(super) trait Connection: Send {
     }
 
     /// The first cell of a result, unless it is null or empty.
-    fn text(&mut self, query: &str) -> Result<Option<String>> {
-        let first = self.texts(query)?.into_iter().flatten().next();
+    fn query_value(&mut self, query: &str) -> Result<Option<String>> {
+        let first = self.query_rows(query)?.into_iter().flatten().next();
         Ok(first.filter(|it| !it.is_empty()))
     }
 }
@@ -168,14 +168,14 @@ pub(super) struct Destination {
 }
 
 /// What a table has besides its columns and rows, all of which would be lost if it were dropped.
-pub(super) struct Attachments {
+pub(super) struct DependentObjects {
     /// Such as indexes, constraints, defaults, grants, policies, triggers and dependent views.
     pub has_objects: bool,
     pub has_comment: bool,
     /// Whether it has storage options, of the kind that `createTableOptions` gives.
     pub has_options: bool,
     /// The columns that one of those objects depends on.
-    pub pinned_columns: Vec<String>,
+    pub depended_on_columns: Vec<String>,
 }
 
 /// A change to one of a table's columns. `sql_type` is in the database's own words.
@@ -187,7 +187,7 @@ pub(super) enum Alteration {
 }
 
 /// What the catalog says of a table or view.
-pub(super) struct TableFacts {
+pub(super) struct TableInfo {
     pub estimated_rows: Option<f64>,
     pub is_view: bool,
     /// Whether a rollback undoes what was written to it.
@@ -218,11 +218,11 @@ pub(super) enum Definition<'a> {
 
 /// The table in which a [`NewTable`] is filled. Dropping it before the swap leaves no trace, once
 /// the transaction has ended.
-pub(super) trait Draft: Send {
+pub(super) trait StagingTable: Send {
     fn name(&self) -> &TableName;
 
     /// Fails now if the swap is bound to.
-    fn rehearse(&mut self, _transaction: &mut dyn Connection) -> Result<()> {
+    fn dry_run(&mut self, _transaction: &mut dyn Connection) -> Result<()> {
         Ok(())
     }
 
@@ -241,11 +241,11 @@ pub(super) trait Database: Send + Sync {
     fn login(&self) -> &Login;
 
     /// Logs in, and sets the session up.
-    fn dial(&self) -> Result<Box<dyn Connection>>;
+    fn open_connection(&self) -> Result<Box<dyn Connection>>;
 
     fn connect(&self) -> Result<Box<dyn Connection>> {
         let server = self.login().address.namespace();
-        let connection = self.dial();
+        let connection = self.open_connection();
         connection.map_err(|error| error.context(format!("cannot connect to {server}")))
     }
 
@@ -264,13 +264,17 @@ pub(super) trait Database: Send + Sync {
     fn dataset(&self, table: &TableName) -> DatasetName;
 
     /// `None` if there is no such table.
-    fn facts(
+    fn table_info(
         &self,
         connection: &mut dyn Connection,
         table: &TableName,
-    ) -> Result<Option<TableFacts>>;
+    ) -> Result<Option<TableInfo>>;
 
-    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments>;
+    fn dependent_objects(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<DependentObjects>;
 
     /// Refuses a table that another's foreign key refers to. To empty it would leave those keys
     /// dangling, or would take the other table's rows with it.
@@ -307,10 +311,14 @@ pub(super) trait Database: Send + Sync {
     /// Encodes rows for [`Connection::load`].
     fn encode(&self, batches: &[Batch], destination: &Destination) -> Result<Vec<u8>>;
 
-    fn draft(&self, transaction: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>>;
+    fn create_staging(
+        &self,
+        transaction: &mut dyn Connection,
+        table: NewTable,
+    ) -> Result<Box<dyn StagingTable>>;
 
     /// Drops the drafts of a table that a killed process left.
-    fn drop_abandoned_drafts(&self, _: &mut dyn Connection, _table: &TableName) -> Result<()> {
+    fn drop_orphaned_staging(&self, _: &mut dyn Connection, _table: &TableName) -> Result<()> {
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use super::database::Database;
 /// From the year 1000 into 9999: within every database's range, and clear of what infinity reads as.
 const SAFE_DAYS: Range<i64> = -354_283..2_932_890;
 /// A longer condition may pass a server's limit on a statement.
-const MOST_BYTES: usize = 256 << 10;
+const MAX_CONDITION_BYTES: usize = 256 << 10;
 
 pub(super) struct FilterWriter<'a> {
     pub database: &'a dyn Database,
@@ -23,19 +23,19 @@ pub(super) struct FilterWriter<'a> {
 
 impl FilterWriter<'_> {
     pub fn sql(&self, predicate: &Predicate) -> Option<String> {
-        let compared = |at: &usize| self.columns[*at].compared.as_deref();
+        let filter_sql = |at: &usize| self.columns[*at].filter_sql.as_deref();
         let sql = match predicate {
-            Predicate::IsNull(at) => format!("{} IS NULL", compared(at)?),
-            Predicate::IsNotNull(at) => format!("{} IS NOT NULL", compared(at)?),
+            Predicate::IsNull(at) => format!("{} IS NULL", filter_sql(at)?),
+            Predicate::IsNotNull(at) => format!("{} IS NOT NULL", filter_sql(at)?),
             Predicate::In(at, _) if self.columns[*at].is_sent_in_local_time => return None,
             Predicate::Compare(at, comparison, value)
                 if self.columns[*at].is_sent_in_local_time =>
             {
                 self.with_margin(&self.columns[*at], *comparison, value)?
             }
-            Predicate::In(at, values) => self.among(&self.columns[*at], values)?,
+            Predicate::In(at, values) => self.in_list(&self.columns[*at], values)?,
             Predicate::Compare(at, Comparison::Equal, value) => {
-                self.among(&self.columns[*at], std::slice::from_ref(value))?
+                self.in_list(&self.columns[*at], std::slice::from_ref(value))?
             }
             Predicate::Compare(at, comparison, value) => {
                 let (left, right) = self.operands(&self.columns[*at], value)?;
@@ -59,7 +59,7 @@ impl FilterWriter<'_> {
                 format!("({})", terms.join(" OR "))
             }
         };
-        (sql.len() <= MOST_BYTES).then_some(sql)
+        (sql.len() <= MAX_CONDITION_BYTES).then_some(sql)
     }
 
     /// Compares a timestamp with a bound that is wider by the most that any clock change moves it.
@@ -85,7 +85,7 @@ impl FilterWriter<'_> {
 
     /// Equal bytes are equal under any collation, so the column's own may be used, and its index.
     /// That needs a constant that every character set can hold.
-    fn among(&self, column: &RemoteColumn, values: &[Value]) -> Option<String> {
+    fn in_list(&self, column: &RemoteColumn, values: &[Value]) -> Option<String> {
         let is_plain = |text: &&str| {
             text.bytes()
                 .all(|byte| matches!(byte, b' '..=b'Z' | b'_' | b'a'..=b'z'))
@@ -99,7 +99,7 @@ impl FilterWriter<'_> {
                 .map(|it| self.database.string(it))
         };
         let (left, items): (String, Vec<String>) = match values.iter().map(plain).collect() {
-            Some(items) => (column.compared.clone()?, items),
+            Some(items) => (column.filter_sql.clone()?, items),
             None => {
                 let pairs = values.iter().map(|value| self.operands(column, value));
                 let (mut lefts, items): (Vec<_>, _) = pairs.collect::<Option<_>>()?;
@@ -110,11 +110,11 @@ impl FilterWriter<'_> {
     }
 
     fn operands(&self, column: &RemoteColumn, value: &Value) -> Option<(String, String)> {
-        let compared = column.compared.as_deref()?;
+        let filter_sql = column.filter_sql.as_deref()?;
         match value.as_str() {
             Some(text) if text.contains('\0') || column.char_length.is_some() => None,
-            Some(text) => Some(self.database.bytewise(compared, text)),
-            None => Some((compared.to_owned(), self.constant(column, value)?)),
+            Some(text) => Some(self.database.bytewise(filter_sql, text)),
+            None => Some((filter_sql.to_owned(), self.constant(column, value)?)),
         }
     }
 

@@ -17,10 +17,10 @@ pub(super) struct OutputColumn {
 }
 
 /// The alterations after which the table's `existing` columns are those of the `output`. Something
-/// else depends on each column in `pinned`, so it can be neither dropped nor given another type.
+/// else depends on each column in `depended_on`, so it can be neither dropped nor given another type.
 pub(super) fn alterations(
     existing: &[RemoteColumn],
-    pinned: &[String],
+    depended_on: &[String],
     output: &[OutputColumn],
 ) -> Result<Vec<Alteration>> {
     let (mut alterations, mut is_filled) = (Vec::new(), vec![false; existing.len()]);
@@ -35,7 +35,9 @@ pub(super) fn alterations(
         let (name, stored) = (existing[at].name.clone(), &existing[at].data_type);
         match fit(stored, &column.data_type) {
             Fit::Always => {}
-            _ if !pinned.contains(&name) => alterations.push(Alteration::Retype { name, sql_type }),
+            _ if !depended_on.contains(&name) => {
+                alterations.push(Alteration::Retype { name, sql_type })
+            }
             Fit::IfInRange => {}
             Fit::Never => {
                 let change = format!("change `{name}` from {stored} to {}", column.data_type);
@@ -45,7 +47,7 @@ pub(super) fn alterations(
     }
     for (column, _) in existing.iter().zip(is_filled).filter(|(_, it)| !it) {
         let name = column.name.clone();
-        if pinned.contains(&name) {
+        if depended_on.contains(&name) {
             return Err(would_lose_dependents(&format!("drop the column `{name}`")));
         }
         alterations.push(Alteration::Drop { name });

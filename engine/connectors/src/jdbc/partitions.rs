@@ -8,7 +8,7 @@ use super::column::{RemoteColumn, parse_plain, position};
 use super::filter::literal;
 use crate::naming::identifier::take_identifier;
 
-const MOST_PARTITIONS: u32 = 100_000;
+const MAX_PARTITIONS: u32 = 100_000;
 
 pub(super) struct Partitioning<'a> {
     column: &'a str,
@@ -24,8 +24,8 @@ impl<'a> Partitioning<'a> {
             options.number("numPartitions")?,
         ) {
             ([None, None, None], _) => Ok(None),
-            (_, Some(count)) if count > MOST_PARTITIONS => Err(Error::plain(format!(
-                "the option `numPartitions` may be at most {MOST_PARTITIONS}"
+            (_, Some(count)) if count > MAX_PARTITIONS => Err(Error::plain(format!(
+                "the option `numPartitions` may be at most {MAX_PARTITIONS}"
             ))),
             ([Some(column), Some(lower), Some(upper)], Some(count)) => Ok(Some(Self {
                 column: column.trim(),
@@ -61,7 +61,7 @@ impl<'a> Partitioning<'a> {
         let (Some(first), Some(last)) = (cuts.first(), cuts.last()) else {
             return Ok(Vec::new());
         };
-        let value = &column.selected;
+        let value = &column.select_sql;
         let between = |pair: &[String]| format!("{value} >= {} AND {value} < {}", pair[0], pair[1]);
         let mut conditions = vec![format!("({value} < {first} OR {value} IS NULL)")];
         conditions.extend(cuts.windows(2).map(between));

@@ -38,7 +38,7 @@ impl Pool {
     /// The server may have closed a connection that lay idle.
     pub fn take(&self) -> Result<Box<dyn Connection>> {
         let idle = self.idle.lock().pop();
-        let alive = idle.and_then(|mut it| it.text("SELECT 1").is_ok().then_some(it));
+        let alive = idle.and_then(|mut it| it.query_value("SELECT 1").is_ok().then_some(it));
         alive.map_or_else(|| self.database.connect(), Ok)
     }
 

@@ -12,7 +12,7 @@ use tributary_plan::{
 
 use super::column::{RemoteColumn, find_column, position};
 use super::database::{
-    Alteration, Connection, Database, Definition, Destination, NewTable, TableFacts, TableName,
+    Alteration, Connection, Database, Definition, Destination, NewTable, TableInfo, TableName,
 };
 use super::overwrite::{self, OutputColumn};
 use super::pool::Pool;
@@ -37,7 +37,7 @@ enum Change<'a> {
     Nothing,
     Append,
     /// Deletes the rows, and adds the new ones.
-    Refill,
+    DeleteAndInsert,
     /// Loads a staging table, whose rows take the place of the old ones at the commit.
     Stage(Definition<'a>),
 }
@@ -125,7 +125,7 @@ impl JdbcSink {
 
     fn change(&self, server: &mut dyn Connection, schema: &Schema) -> Result<Change<'_>> {
         let output = self.output_columns(schema)?;
-        let Some(facts) = self.database().facts(server, &self.table)? else {
+        let Some(info) = self.database().table_info(server, &self.table)? else {
             return Ok(Change::Stage(self.fresh_definition(&output, false)));
         };
         match self.mode {
@@ -135,10 +135,10 @@ impl JdbcSink {
                 "the table already exists",
             )
             .with_help("set the mode to overwrite, append or ignore")),
-            SaveMode::Overwrite if facts.is_view => {
+            SaveMode::Overwrite if info.is_view => {
                 Err(Error::plain("it is a view, which cannot be overwritten"))
             }
-            _ if !facts.has_transactions && (self.truncates || self.mode == SaveMode::Append) => {
+            _ if !info.has_transactions && (self.truncates || self.mode == SaveMode::Append) => {
                 Err(
                     Error::plain("its storage engine cannot undo a write that fails")
                         .with_help("ALTER TABLE ... ENGINE = InnoDB"),
@@ -148,7 +148,7 @@ impl JdbcSink {
                 self.match_columns(server, &self.table, schema)?;
                 Ok(Change::Append)
             }
-            SaveMode::Overwrite => self.overwrite(server, &facts, &output),
+            SaveMode::Overwrite => self.overwrite(server, &info, &output),
         }
     }
 
@@ -156,7 +156,7 @@ impl JdbcSink {
     fn overwrite(
         &self,
         server: &mut dyn Connection,
-        facts: &TableFacts,
+        info: &TableInfo,
         output: &[OutputColumn],
     ) -> Result<Change<'_>> {
         let (database, table) = (self.database(), &self.table);
@@ -168,21 +168,22 @@ impl JdbcSink {
                 position(&existing, &column.name, "the output")?;
             }
         } else {
-            let attached = database.attachments(server, table)?;
+            let dependents = database.dependent_objects(server, table)?;
             // A comment or options that the job itself gives are not lost with the old table.
-            let has_more = attached.has_objects
-                || attached.has_comment && self.comment.is_none()
-                || attached.has_options && self.table_options.is_empty();
+            let has_more = dependents.has_objects
+                || dependents.has_comment && self.comment.is_none()
+                || dependents.has_options && self.table_options.is_empty();
             if !has_more {
                 return Ok(Change::Stage(self.fresh_definition(output, true)));
             }
-            alterations = overwrite::alterations(&existing, &attached.pinned_columns, output)?;
+            alterations =
+                overwrite::alterations(&existing, &dependents.depended_on_columns, output)?;
         }
         if alterations.is_empty()
-            && facts.has_transactions
+            && info.has_transactions
             && database.can_delete_rows(server, table)?
         {
-            return Ok(Change::Refill);
+            return Ok(Change::DeleteAndInsert);
         }
         database.check_can_keep(server, table, &alterations)?;
         let stored_name = |column: &OutputColumn| match find_column(&existing, &column.name) {
@@ -267,7 +268,7 @@ impl JdbcSink {
         let new = match change {
             Change::Nothing => return Ok(None),
             Change::Append => None,
-            Change::Refill => {
+            Change::DeleteAndInsert => {
                 transaction.with(|server| self.database().delete_rows(server, &self.table))?;
                 None
             }
@@ -291,7 +292,7 @@ impl JdbcSink {
             .collect();
         let needs_insert =
             transaction.with(|server| self.database().needs_insert(server, &table, &columns))?;
-        Ok(Some(Box::new(Load {
+        Ok(Some(Box::new(StagedLoad {
             place: format!("writing {}", self.describe()),
             database: self.pool.database.clone(),
             destination: Destination {
@@ -331,7 +332,7 @@ impl Sink for JdbcSink {
     fn recover(&self) -> Result<()> {
         self.writing(
             self.pool
-                .with(|server| self.database().drop_abandoned_drafts(server, &self.table)),
+                .with(|server| self.database().drop_orphaned_staging(server, &self.table)),
         )
     }
 
@@ -340,7 +341,7 @@ impl Sink for JdbcSink {
     }
 }
 
-struct Load {
+struct StagedLoad {
     /// For errors.
     place: String,
     database: Arc<dyn Database>,
@@ -351,7 +352,7 @@ struct Load {
     bytes: AtomicU64,
 }
 
-impl Staged for Load {
+impl Staged for StagedLoad {
     fn chunk_rows(&self) -> usize {
         CHUNK_ROWS
     }
@@ -363,7 +364,7 @@ impl Staged for Load {
         self.rows.fetch_add(rows as u64, Ordering::Relaxed);
         self.bytes
             .fetch_add(encoded.len() as u64, Ordering::Relaxed);
-        Ok(Box::new(Rows {
+        Ok(Box::new(EncodedRows {
             load: self,
             encoded,
         }))
@@ -386,12 +387,12 @@ impl Staged for Load {
     }
 }
 
-struct Rows<'a> {
-    load: &'a Load,
+struct EncodedRows<'a> {
+    load: &'a StagedLoad,
     encoded: Vec<u8>,
 }
 
-impl Chunk for Rows<'_> {
+impl Chunk for EncodedRows<'_> {
     fn append(self: Box<Self>) -> Result<()> {
         let Self { load, encoded } = *self;
         let loaded = load

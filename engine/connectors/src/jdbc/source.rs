@@ -16,10 +16,10 @@ use super::partitions::Partitioning;
 use super::pool::Pool;
 use crate::naming::identifier::parse_dotted;
 use crate::naming::query_dataset;
-use crate::rows::{Received, RowBatcher};
+use crate::rows::{ReadCounts, RowBatcher};
 
 /// For a query, or a table that has never been analysed.
-const GUESSED_ROWS: f64 = 100_000.0;
+const DEFAULT_ROW_ESTIMATE: f64 = 100_000.0;
 /// A source that is scanned more often is taken to be in a stream, and keeps its connections.
 const SCANS_IN_A_BATCH_JOB: usize = 2;
 
@@ -91,7 +91,7 @@ pub(super) fn open(
         origins: found.origins.into(),
         partitions: partitions.transpose()?.unwrap_or_default().into(),
         pushes_filters,
-        estimated_rows: found.estimated_rows.unwrap_or(GUESSED_ROWS),
+        estimated_rows: found.estimated_rows.unwrap_or(DEFAULT_ROW_ESTIMATE),
     })
 }
 
@@ -102,7 +102,7 @@ enum Relation<'a> {
     Query(&'a str),
 }
 
-struct Found {
+struct ResolvedRelation {
     dataset: DatasetName,
     from: String,
     columns: Vec<RemoteColumn>,
@@ -110,7 +110,7 @@ struct Found {
     estimated_rows: Option<f64>,
 }
 
-impl Found {
+impl ResolvedRelation {
     /// Keeps the columns that a declared schema names, in its order and with its types.
     fn pick_declared(&mut self, declared: &Schema) -> Result<()> {
         let (mut columns, mut origins) = (Vec::new(), Vec::new());
@@ -133,7 +133,7 @@ impl Relation<'_> {
         database: &dyn Database,
         server: &mut dyn Connection,
         prefix: &str,
-    ) -> Result<Found> {
+    ) -> Result<ResolvedRelation> {
         let (mut table, mut estimated_rows) = (None, None);
         let from = match *self {
             // The name may be that of a common table expression.
@@ -142,14 +142,14 @@ impl Relation<'_> {
             }
             Self::Table(name) => {
                 let name = table.insert(database.resolve(server, &parse_dotted(name)?)?);
-                let facts = database.facts(server, name)?.ok_or_else(|| {
+                let info = database.table_info(server, name)?.ok_or_else(|| {
                     let name = database.dataset(name).name;
                     Error::new(
                         "TABLE_OR_VIEW_NOT_FOUND",
                         format!("there is no table {name}"),
                     )
                 })?;
-                estimated_rows = facts.estimated_rows;
+                estimated_rows = info.estimated_rows;
                 name.sql(database)
             }
             Self::Derived(text) => text.to_owned(),
@@ -181,7 +181,7 @@ impl Relation<'_> {
                 }
             }
         };
-        Ok(Found {
+        Ok(ResolvedRelation {
             dataset,
             from,
             columns,
@@ -247,7 +247,7 @@ impl Source for JdbcSource {
             needed: request.needed_columns(),
             conditions: pushed.filter_map(|it| writer.sql(&it)).collect(),
             request,
-            received: Received::default(),
+            received: ReadCounts::default(),
         }))
     }
 }
@@ -257,7 +257,7 @@ struct JdbcScan {
     request: ScanRequest,
     needed: Vec<usize>,
     conditions: Vec<String>,
-    received: Received,
+    received: ReadCounts,
 }
 
 impl JdbcScan {
@@ -272,7 +272,7 @@ impl JdbcScan {
         let selected: Vec<_> = self
             .needed
             .iter()
-            .map(|&at| &*columns[at].selected)
+            .map(|&at| &*columns[at].select_sql)
             .collect();
         let selected = if selected.is_empty() {
             "1".into()

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use tributary_plan::{Error, Result, SaveMode, Settings};
 
-use super::database::{Connection, Draft, NewTable, TableName};
+use super::database::{Connection, NewTable, StagingTable, TableName};
 use super::pool::Pool;
 
 static OPEN: Mutex<Vec<Weak<Transaction>>> = Mutex::new(Vec::new());
@@ -24,7 +24,7 @@ pub(super) struct Transaction {
 /// The connection comes first: a draft cannot be dropped while the transaction holds it.
 struct State {
     connection: Box<dyn Connection>,
-    drafts: Vec<Box<dyn Draft>>,
+    staging_tables: Vec<Box<dyn StagingTable>>,
     /// Each table that an output has claimed, and where its rows go.
     claims: Vec<(TableName, TableName)>,
 }
@@ -46,7 +46,7 @@ impl Transaction {
             pool: pool.clone(),
             state: Mutex::new(Some(State {
                 connection,
-                drafts: Vec::new(),
+                staging_tables: Vec::new(),
                 claims: Vec::new(),
             })),
         });
@@ -82,9 +82,12 @@ impl Transaction {
         self.with_state(|state| {
             let mut target = table.clone();
             if let Some(new) = new {
-                let draft = self.pool.database.draft(&mut *state.connection, new)?;
-                target = draft.name().clone();
-                state.drafts.push(draft);
+                let staging = self
+                    .pool
+                    .database
+                    .create_staging(&mut *state.connection, new)?;
+                target = staging.name().clone();
+                state.staging_tables.push(staging);
             }
             state.claims.push((table.clone(), target.clone()));
             Ok(target)
@@ -95,8 +98,11 @@ impl Transaction {
         self.with_state(|state| {
             let connection = &mut *state.connection;
             self.pool.database.check_deferred(connection)?;
-            let draft = state.drafts.iter_mut().find(|it| it.name() == target);
-            draft.map_or(Ok(()), |draft| draft.rehearse(connection))
+            let staging = state
+                .staging_tables
+                .iter_mut()
+                .find(|it| it.name() == target);
+            staging.map_or(Ok(()), |staging| staging.dry_run(connection))
         })
     }
 
@@ -105,14 +111,14 @@ impl Transaction {
         let Some(mut state) = self.state.lock().take() else {
             return Ok(());
         };
-        for draft in &mut state.drafts {
-            draft.before_commit(&mut *state.connection)?;
+        for staging in &mut state.staging_tables {
+            staging.before_commit(&mut *state.connection)?;
         }
         state.connection.execute("COMMIT")?;
         state
-            .drafts
+            .staging_tables
             .iter_mut()
-            .try_for_each(|draft| draft.after_commit())?;
+            .try_for_each(|staging| staging.after_commit())?;
         self.pool.give_back(state.connection);
         Ok(())
     }

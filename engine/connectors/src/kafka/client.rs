@@ -10,42 +10,42 @@ use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext};
 use tributary_plan::{Error, Result};
 
-const FIRST_ATTEMPT: Duration = Duration::from_millis(500);
-const PAUSE: Duration = Duration::from_millis(100);
+const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
+const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(super) type Consumer = BaseConsumer<Observer>;
+pub(super) type Consumer = BaseConsumer<Callbacks>;
 
 /// Keeps what librdkafka tells only to callbacks. It retries nearly everything, and a call that
 /// gives up says no more than that its time ran out.
 #[derive(Default)]
-pub(super) struct Observer(Mutex<Seen>);
+pub(super) struct Callbacks(Mutex<ClientEvents>);
 
 #[derive(Default)]
-struct Seen {
+struct ClientEvents {
     has_answered: bool,
     /// The login or the certificate was refused, or no broker has ever been reached.
-    is_hopeless: bool,
-    last_trouble: Option<String>,
+    is_unrecoverable: bool,
+    last_error: Option<String>,
     undelivered: Option<KafkaError>,
     /// The offset at which a broker last said that it has no more of a partition.
     partition_end: Option<i64>,
 }
 
-impl ClientContext for Observer {
+impl ClientContext for Callbacks {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         log::debug!(target: "librdkafka", "{facility} {message}");
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         use RDKafkaErrorCode::{AllBrokersDown, Authentication, PartitionEOF, SSL};
-        let mut seen = self.0.lock();
+        let mut events = self.0.lock();
         match error.rdkafka_error_code() {
-            Some(PartitionEOF) => return seen.partition_end = offset_of_partition_end(reason),
-            Some(AllBrokersDown) => return seen.is_hopeless |= !seen.has_answered,
-            Some(Authentication | SSL) => seen.is_hopeless = !seen.has_answered,
+            Some(PartitionEOF) => return events.partition_end = offset_of_partition_end(reason),
+            Some(AllBrokersDown) => return events.is_unrecoverable |= !events.has_answered,
+            Some(Authentication | SSL) => events.is_unrecoverable = !events.has_answered,
             _ => {}
         }
-        seen.last_trouble = Some(reason.to_owned());
+        events.last_error = Some(reason.to_owned());
     }
 }
 
@@ -56,9 +56,9 @@ fn offset_of_partition_end(reason: &str) -> Option<i64> {
     rest.split(' ').next()?.parse().ok()
 }
 
-impl ConsumerContext for Observer {}
+impl ConsumerContext for Callbacks {}
 
-impl ProducerContext for Observer {
+impl ProducerContext for Callbacks {
     type DeliveryOpaque = ();
 
     fn delivery(&self, result: &DeliveryResult, (): ()) {
@@ -68,7 +68,7 @@ impl ProducerContext for Observer {
     }
 }
 
-impl Observer {
+impl Callbacks {
     pub fn take_partition_end(&self) -> Option<i64> {
         self.0.lock().partition_end.take()
     }
@@ -82,50 +82,55 @@ impl Observer {
         let cause = error
             .rdkafka_error_code()
             .map_or(error.to_string(), |it| it.to_string());
-        match self.0.lock().last_trouble.take() {
-            Some(trouble) => Error::plain(cause).with_detail(trouble),
+        match self.0.lock().last_error.take() {
+            Some(last_error) => Error::plain(cause).with_detail(last_error),
             None => Error::plain(cause),
         }
     }
 
-    /// Asks until there is an answer, no hope, or no time. `serve` runs the client's callbacks.
-    pub fn persist<T>(
+    /// Asks until there is an answer, no hope, or no time. `poll_events` runs the client's callbacks.
+    pub fn retry<T>(
         &self,
         timeout: Duration,
-        serve: impl Fn(),
-        ask: impl Fn(Duration) -> KafkaResult<T>,
+        poll_events: impl Fn(),
+        request: impl Fn(Duration) -> KafkaResult<T>,
     ) -> Result<T> {
-        let (deadline, mut attempt) = (Instant::now() + timeout, FIRST_ATTEMPT);
+        let (deadline, mut attempt) = (Instant::now() + timeout, FIRST_TIMEOUT);
         loop {
-            let outcome = ask(attempt.min(deadline.saturating_duration_since(Instant::now())));
-            serve();
-            let mut seen = self.0.lock();
+            let outcome = request(attempt.min(deadline.saturating_duration_since(Instant::now())));
+            poll_events();
+            let mut events = self.0.lock();
             let error = match outcome {
                 Ok(answer) => {
-                    (seen.has_answered, seen.is_hopeless, seen.last_trouble) = (true, false, None);
+                    (
+                        events.has_answered,
+                        events.is_unrecoverable,
+                        events.last_error,
+                    ) = (true, false, None);
                     return Ok(answer);
                 }
                 Err(error) => error,
             };
-            let is_over =
-                seen.is_hopeless || is_final(&error) || Instant::now() + PAUSE >= deadline;
-            drop(seen);
-            if is_over {
+            let gives_up = events.is_unrecoverable
+                || is_permanent(&error)
+                || Instant::now() + RETRY_BACKOFF >= deadline;
+            drop(events);
+            if gives_up {
                 return Err(self.explain(&error));
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(RETRY_BACKOFF);
             attempt = (attempt * 2).min(timeout);
         }
     }
 }
 
 /// Whether to try again could not help.
-pub(super) fn is_final(error: &KafkaError) -> bool {
+pub(super) fn is_permanent(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{
         BadCompression, BadMessage, ClusterAuthorizationFailed, Fatal, InvalidMessage,
         InvalidTopic, MessageSizeTooLarge, NotImplemented, TopicAuthorizationFailed,
     };
-    let is_final = |code| {
+    let is_permanent = |code| {
         matches!(
             code,
             TopicAuthorizationFailed
@@ -140,12 +145,12 @@ pub(super) fn is_final(error: &KafkaError) -> bool {
         )
     };
     matches!(error, KafkaError::MessageConsumptionFatal(_))
-        || error.rdkafka_error_code().is_some_and(is_final)
+        || error.rdkafka_error_code().is_some_and(is_permanent)
 }
 
-pub(super) fn create<T: FromClientConfigAndContext<Observer>>(config: &ClientConfig) -> Result<T> {
+pub(super) fn create<T: FromClientConfigAndContext<Callbacks>>(config: &ClientConfig) -> Result<T> {
     config
-        .create_with_context(Observer::default())
+        .create_with_context(Callbacks::default())
         .map_err(|error| match error {
             // The error's own text would repeat the value.
             KafkaError::ClientConfig(_, _, key, _) => Error::plain(format!(
@@ -183,13 +188,13 @@ impl Cluster {
         Ok(result)
     }
 
-    pub fn ask<T>(&self, ask: impl Fn(&Consumer, Duration) -> KafkaResult<T>) -> Result<T> {
+    pub fn request<T>(&self, request: impl Fn(&Consumer, Duration) -> KafkaResult<T>) -> Result<T> {
         use rdkafka::consumer::Consumer as _;
         self.with_consumer(|consumer| {
-            let serve = || while consumer.poll(Duration::from_micros(100)).is_some() {};
+            let poll_events = || while consumer.poll(Duration::from_micros(100)).is_some() {};
             let answer = consumer
                 .context()
-                .persist(self.timeout, serve, |time| ask(consumer, time));
+                .retry(self.timeout, poll_events, |time| request(consumer, time));
             answer.map_err(|error| error.context(&self.name))
         })
     }

@@ -64,7 +64,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("ssl.truststore.certificates", "ssl.ca.pem"),
 ];
 /// These tune the Java client or a consumer group, or are read along with another key.
-const WITHOUT_EFFECT: &[&str] = &[
+const HARMLESS: &[&str] = &[
     "buffer.memory",
     "client.dns.lookup",
     "default.api.timeout.ms",
@@ -167,7 +167,7 @@ pub(super) fn translate(options: &Options, role: Role) -> Result<ClientConfig> {
             config.set(key, value);
         } else if let Some((_, renamed)) = RENAMED.iter().find(|(java, _)| *java == key) {
             config.set(*renamed, value);
-        } else if !WITHOUT_EFFECT.contains(&&*key) && !others.contains(&&*key) {
+        } else if !HARMLESS.contains(&&*key) && !others.contains(&&*key) {
             translate_special(&key, value, options, &mut config)?;
         }
     }
@@ -233,7 +233,7 @@ fn translate_special(
             return refused("keys and values are bytes: convert them in a step");
         }
         _ => {
-            let known = [SHARED, FOR_CONSUMERS, FOR_PRODUCERS, WITHOUT_EFFECT].concat();
+            let known = [SHARED, FOR_CONSUMERS, FOR_PRODUCERS, HARMLESS].concat();
             return Err(
                 Error::unsupported(format!("the option `kafka.{key}`")).suggesting(key, known)
             );

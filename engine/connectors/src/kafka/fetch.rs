@@ -10,21 +10,21 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use tributary_plan::{Error, Flow, Result};
 
-use super::client::{Consumer, is_final};
+use super::client::{Consumer, is_permanent};
 use super::offsets::Partition;
 use super::topics::Topics;
 
 const POLL: Duration = Duration::from_millis(200);
 
-type TakeMessage<'a> = &'a mut dyn FnMut(&BorrowedMessage) -> Result<Flow>;
+type MessageConsumer<'a> = &'a mut dyn FnMut(&BorrowedMessage) -> Result<Flow>;
 
 pub(super) struct Fetch<'a> {
     topics: &'a Topics,
     consumer: &'a Consumer,
     partition: &'a Partition,
-    left: Range<i64>,
+    remaining: Range<i64>,
     /// Whether the partition's leader has said that it has all the offsets that are left.
-    is_known_whole: bool,
+    leader_has_range: bool,
 }
 
 impl<'a> Fetch<'a> {
@@ -38,13 +38,13 @@ impl<'a> Fetch<'a> {
             topics,
             consumer,
             partition,
-            left: range,
-            is_known_whole: false,
+            remaining: range,
+            leader_has_range: false,
         }
     }
 
     /// Unless it fails, it leaves the consumer with no partition.
-    pub fn run(mut self, take: TakeMessage) -> Result<Flow> {
+    pub fn run(mut self, take: MessageConsumer) -> Result<Flow> {
         self.assign()?;
         let flow = self.poll_to_end(take)?;
         self.consumer
@@ -53,13 +53,13 @@ impl<'a> Fetch<'a> {
         Ok(flow)
     }
 
-    fn poll_to_end(&mut self, take: TakeMessage) -> Result<Flow> {
-        let mut quiet_since = None;
-        while !self.left.is_empty() {
+    fn poll_to_end(&mut self, take: MessageConsumer) -> Result<Flow> {
+        let mut idle_since = None;
+        while !self.remaining.is_empty() {
             match self.consumer.poll(POLL) {
-                Some(Ok(message)) if message.offset() >= self.left.end => break,
+                Some(Ok(message)) if message.offset() >= self.remaining.end => break,
                 Some(Ok(message)) => {
-                    (self.left.start, quiet_since) = (message.offset() + 1, None);
+                    (self.remaining.start, idle_since) = (message.offset() + 1, None);
                     if take(&message)? == Flow::Stop {
                         return Ok(Flow::Stop);
                     }
@@ -68,19 +68,18 @@ impl<'a> Fetch<'a> {
                 Some(Err(KafkaError::PartitionEOF(_))) if self.has_passed_end() => break,
                 // With `client.rack` we read from a follower, which may lag behind the leader. Its end
                 // is not the partition's, so we wait for the rest.
-                Some(Err(KafkaError::PartitionEOF(_))) if self.is_known_whole => {}
+                Some(Err(KafkaError::PartitionEOF(_))) if self.leader_has_range => {}
                 Some(Err(
                     KafkaError::PartitionEOF(_)
                     | KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset),
-                )) => self.fit_to_log()?,
-                Some(Err(error)) if is_final(&error) => return Err(self.failed(&error)),
+                )) => self.clamp_to_log()?,
+                Some(Err(error)) if is_permanent(&error) => return Err(self.failed(&error)),
                 // The client recovers from a broker's absence by itself.
                 Some(Err(_)) | None => {}
             }
-            if quiet_since.get_or_insert_with(Instant::now).elapsed() > self.topics.cluster.timeout
-            {
+            if idle_since.get_or_insert_with(Instant::now).elapsed() > self.topics.cluster.timeout {
                 let error = self.failed(&KafkaError::Global(RDKafkaErrorCode::OperationTimedOut));
-                return Err(match self.is_known_whole {
+                return Err(match self.leader_has_range {
                     true => error.with_help(
                         "the leader has more messages than were sent; if a follower lags, read \
                          without `kafka.client.rack`",
@@ -94,7 +93,7 @@ impl<'a> Fetch<'a> {
 
     fn assign(&self) -> Result<()> {
         let (mut list, Partition { topic, number }) = (TopicPartitionList::new(), self.partition);
-        list.add_partition_offset(topic, *number, Offset::Offset(self.left.start))
+        list.add_partition_offset(topic, *number, Offset::Offset(self.remaining.start))
             .and_then(|()| self.consumer.assign(&list))
             .map_err(|error| self.failed(&error))
     }
@@ -102,30 +101,31 @@ impl<'a> Fetch<'a> {
     /// Whether the broker, which has just reported its end, has sent all that there is of the range.
     fn has_passed_end(&self) -> bool {
         let end = self.consumer.context().take_partition_end();
-        end.is_some_and(|it| it >= self.left.end)
+        end.is_some_and(|it| it >= self.remaining.end)
     }
 
     /// Finds out why the range ended early, and starts again on what there is of it.
-    fn fit_to_log(&mut self) -> Result<()> {
+    fn clamp_to_log(&mut self) -> Result<()> {
         let (partition, Partition { topic, number }) = (self.partition, self.partition);
         let (first, end) = self
             .topics
             .cluster
-            .ask(|it, timeout| it.fetch_watermarks(topic, *number, timeout))?;
-        let wanted = self.left.clone();
+            .request(|it, timeout| it.fetch_watermarks(topic, *number, timeout))?;
+        let wanted = self.remaining.clone();
         if first > wanted.start {
             let (from, to) = (wanted.start, first.min(wanted.end) - 1);
-            self.topics.note_loss(format!(
+            self.topics.report_data_loss(format!(
                 "{partition} no longer has the offsets {from} to {to}"
             ))?;
         }
         if end < wanted.end {
             let wanted = wanted.end;
-            self.topics.note_loss(format!(
+            self.topics.report_data_loss(format!(
                 "{partition} ends at offset {end}, short of {wanted}"
             ))?;
         }
-        (self.left, self.is_known_whole) = (wanted.start.max(first)..wanted.end.min(end), true);
+        (self.remaining, self.leader_has_range) =
+            (wanted.start.max(first)..wanted.end.min(end), true);
         self.assign()
     }
 

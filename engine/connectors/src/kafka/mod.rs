@@ -6,8 +6,8 @@
 mod client;
 mod config;
 mod fetch;
+mod message;
 mod offsets;
-mod outgoing;
 mod sink;
 mod source;
 mod stream;
@@ -18,7 +18,7 @@ use std::sync::Arc;
 use tributary_io::{Connector, OptionReader, SinkRequest, SourceRequest, StreamSource};
 use tributary_plan::{Error, Result, Settings, Sink, Source};
 
-use self::offsets::{Bound, Edge};
+use self::offsets::{Bound, Side};
 use self::source::Messages;
 use self::topics::Topics;
 
@@ -29,8 +29,8 @@ impl Connector for Kafka {
         let own = config::without_client_keys(&request.options);
         let mut options = OptionReader::new(&own);
         let topics = Topics::open(request, &mut options)?;
-        let start = Bound::read(&mut options, Edge::Start)?.unwrap_or(Bound::Earliest);
-        let end = Bound::read(&mut options, Edge::End)?.unwrap_or(Bound::Latest);
+        let start = Bound::read(&mut options, Side::Start)?.unwrap_or(Bound::Earliest);
+        let end = Bound::read(&mut options, Side::End)?.unwrap_or(Bound::Latest);
         options.accept(stream::OPTIONS);
         options.finish("reading kafka")?;
         if matches!(start, Bound::Latest) || matches!(end, Bound::Earliest) {

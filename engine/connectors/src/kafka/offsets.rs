@@ -52,7 +52,7 @@ pub(super) fn from_json(json: &Json) -> Option<Offsets> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Edge {
+pub(super) enum Side {
     Start,
     End,
 }
@@ -76,14 +76,14 @@ pub(super) enum Times {
 
 impl Bound {
     /// A time outranks times, and those outrank offsets, as in Spark.
-    pub fn read(options: &mut OptionReader, edge: Edge) -> Result<Option<Self>> {
-        let [time_key, times_key, offsets_key] = match edge {
-            Edge::Start => [
+    pub fn read(options: &mut OptionReader, side: Side) -> Result<Option<Self>> {
+        let [time_key, times_key, offsets_key] = match side {
+            Side::Start => [
                 "startingTimestamp",
                 "startingOffsetsByTimestamp",
                 "startingOffsets",
             ],
-            Edge::End => [
+            Side::End => [
                 "endingTimestamp",
                 "endingOffsetsByTimestamp",
                 "endingOffsets",
@@ -91,7 +91,7 @@ impl Bound {
         };
         let strategies = [("error", false), ("latest", true)];
         let strategy = options.choice("startingOffsetsByTimestampStrategy", &strategies)?;
-        let may_be_latest = edge == Edge::End || strategy == Some(true);
+        let may_be_latest = side == Side::End || strategy == Some(true);
         let by_time = |times| Self::Time {
             times,
             may_be_latest,
@@ -120,7 +120,7 @@ impl Bound {
         let mut offsets = match self {
             Self::Earliest => all(EARLIEST),
             Self::Latest => all(LATEST),
-            Self::Offsets(key, offsets) => covering(key, offsets, partitions)?,
+            Self::Offsets(key, offsets) => check_covers(key, offsets, partitions)?,
             Self::Time {
                 times,
                 may_be_latest,
@@ -128,7 +128,7 @@ impl Bound {
                 let found = match times {
                     Times::One(time) => look_up(cluster, &all(*time))?,
                     Times::Each(key, times) => {
-                        look_up(cluster, &covering(key, times, partitions)?)?
+                        look_up(cluster, &check_covers(key, times, partitions)?)?
                     }
                 };
                 if let Some((partition, _)) =
@@ -149,14 +149,14 @@ impl Bound {
     }
 }
 
-fn parse(key: &str, text: &str, least: i64) -> Result<Offsets> {
+fn parse(key: &str, text: &str, minimum: i64) -> Result<Offsets> {
     let offsets = serde_json::from_str(text)
         .ok()
         .and_then(|json| from_json(&json));
     offsets
-        .filter(|it| it.values().all(|&value| value >= least))
+        .filter(|it| it.values().all(|&value| value >= minimum))
         .ok_or_else(|| {
-            let words = if least < 0 {
+            let words = if minimum < 0 {
                 "earliest, latest, or "
             } else {
                 ""
@@ -168,7 +168,7 @@ fn parse(key: &str, text: &str, least: i64) -> Result<Offsets> {
         })
 }
 
-fn covering(key: &str, given: &Offsets, partitions: &BTreeSet<Partition>) -> Result<Offsets> {
+fn check_covers(key: &str, given: &Offsets, partitions: &BTreeSet<Partition>) -> Result<Offsets> {
     let missing = partitions.iter().find(|it| !given.contains_key(it));
     let problem = match (missing, given.keys().find(|it| !partitions.contains(it))) {
         (Some(missing), _) => format!("`{key}` leaves out {missing}"),
@@ -187,11 +187,11 @@ fn look_up(cluster: &Cluster, times: &Offsets) -> Result<Offsets> {
         return Ok(Offsets::new());
     }
     // One partition's trouble fails a request for all, so each then gets a request of its own.
-    cluster.ask(|consumer, timeout| {
-        request(consumer, times, timeout).or_else(|_| {
+    cluster.request(|consumer, timeout| {
+        list_offsets(consumer, times, timeout).or_else(|_| {
             let mut offsets = Offsets::new();
             for (partition, &time) in times {
-                offsets.extend(request(
+                offsets.extend(list_offsets(
                     consumer,
                     &[(partition.clone(), time)].into(),
                     timeout,
@@ -202,7 +202,7 @@ fn look_up(cluster: &Cluster, times: &Offsets) -> Result<Offsets> {
     })
 }
 
-fn request(consumer: &Consumer, times: &Offsets, timeout: Duration) -> KafkaResult<Offsets> {
+fn list_offsets(consumer: &Consumer, times: &Offsets, timeout: Duration) -> KafkaResult<Offsets> {
     let mut list = TopicPartitionList::new();
     for (Partition { topic, number }, &time) in times {
         list.add_partition(topic, *number)

@@ -13,9 +13,9 @@ use tributary_plan::{
     Staged, Value, WriteFacts, parse_data_type,
 };
 
-use super::client::{self, Observer};
+use super::client::{self, Callbacks};
 use super::config::{self, Role};
-use super::outgoing::Outgoing;
+use super::message::OutgoingMessage;
 use crate::spool::Spool;
 
 const CHUNK_ROWS: usize = 16_384;
@@ -25,13 +25,13 @@ const POLL: Duration = Duration::from_millis(2);
 
 #[derive(Clone)]
 pub(super) struct KafkaSink {
-    producer: Arc<BaseProducer<Observer>>,
+    producer: Arc<BaseProducer<Callbacks>>,
     dataset: DatasetName,
     /// It outranks the column `topic`.
     topic: Option<String>,
     mode: SaveMode,
     timeout: Duration,
-    most_bytes: usize,
+    max_message_bytes: usize,
 }
 
 pub(super) fn open(request: &SinkRequest) -> Result<KafkaSink> {
@@ -50,7 +50,7 @@ pub(super) fn open(request: &SinkRequest) -> Result<KafkaSink> {
     }
     let config = config::translate(&request.options, Role::Producer)?;
     let dataset = crate::naming::dataset_of("kafka", &request.options);
-    let most_bytes = config
+    let max_message_bytes = config
         .get("message.max.bytes")
         .and_then(|it| it.parse().ok());
     Ok(KafkaSink {
@@ -59,7 +59,7 @@ pub(super) fn open(request: &SinkRequest) -> Result<KafkaSink> {
         topic,
         mode: request.mode,
         timeout: config::timeout(&request.options)?,
-        most_bytes: most_bytes.unwrap_or(usize::MAX),
+        max_message_bytes: max_message_bytes.unwrap_or(usize::MAX),
     })
 }
 
@@ -118,7 +118,7 @@ impl KafkaSink {
 
     /// A broker that makes topics on demand does so now.
     fn partition_count(&self, topic: &str) -> Result<usize> {
-        let ask = |timeout| {
+        let request = |timeout| {
             let metadata = self
                 .producer
                 .client()
@@ -132,7 +132,7 @@ impl KafkaSink {
         let count = self
             .producer
             .context()
-            .persist(self.timeout, || self.serve(), ask);
+            .retry(self.timeout, || self.poll_events(), request);
         count.map_err(|error| {
             error.context(format!(
                 "cannot write `{topic}` at {}",
@@ -141,7 +141,7 @@ impl KafkaSink {
         })
     }
 
-    fn serve(&self) {
+    fn poll_events(&self) {
         self.producer.poll(POLL);
     }
 
@@ -160,7 +160,7 @@ impl KafkaSink {
             .map_or(Ok(()), |error| Err(self.failed(&error)))
     }
 
-    fn send(&self, message: &Outgoing) -> Result<()> {
+    fn send(&self, message: &OutgoingMessage) -> Result<()> {
         let mut record = BaseRecord::<[u8], [u8]>::to(&message.topic);
         (record.partition, record.key) = (message.partition, message.key.as_deref());
         record.payload = message.value.as_deref();
@@ -179,7 +179,7 @@ impl KafkaSink {
                 }
                 Err((error, _)) => return Err(self.failed(&error)),
             }
-            self.serve();
+            self.poll_events();
             self.check_delivered()?;
         }
     }
@@ -207,33 +207,33 @@ impl Sink for KafkaSink {
         if let Some(topic) = &self.topic {
             self.partition_count(topic)?;
         }
-        Ok(Some(Box::new(Spooling {
+        Ok(Some(Box::new(StagedMessages {
             sink: self.clone(),
             columns: self.columns(schema)?,
             schema: schema.clone(),
             spool: Spool::new(settings),
-            tally: Mutex::default(),
+            counts: Mutex::default(),
         })))
     }
 }
 
-struct Spooling {
+struct StagedMessages {
     sink: KafkaSink,
     columns: Columns,
     schema: Schema,
     spool: Spool,
-    tally: Mutex<Tally>,
+    counts: Mutex<WriteCounts>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct WriteCounts {
     facts: WriteFacts,
     /// The highest partition that a row has asked for in each topic.
     topics: HashMap<String, i32>,
 }
 
-impl Spooling {
-    fn message(&self, batch: &Batch, row: usize) -> Result<Outgoing> {
+impl StagedMessages {
+    fn message(&self, batch: &Batch, row: usize) -> Result<OutgoingMessage> {
         let value = |at: Option<usize>| {
             at.map_or(Value::Null, |at| {
                 batch.columns[at].value(row, &self.schema[at].data_type)
@@ -257,7 +257,7 @@ impl Spooling {
             .topic
             .clone()
             .or_else(|| value(self.columns.topic).as_str().map(String::from));
-        let message = Outgoing {
+        let message = OutgoingMessage {
             topic: topic
                 .ok_or_else(|| Error::new("KAFKA_NULL_TOPIC_IN_DATA", "a row's `topic` is null"))?,
             partition: value(self.columns.partition)
@@ -270,7 +270,7 @@ impl Spooling {
         if message.partition.is_some_and(|it| it < 0) {
             return Err(Error::plain("a row's `partition` is negative"));
         }
-        if message.bytes() + RECORD_OVERHEAD > self.sink.most_bytes {
+        if message.bytes() + RECORD_OVERHEAD > self.sink.max_message_bytes {
             return Err(Error::plain(format!(
                 "a message of {} bytes is too large",
                 message.bytes()
@@ -281,31 +281,31 @@ impl Spooling {
     }
 }
 
-impl Staged for Spooling {
+impl Staged for StagedMessages {
     fn chunk_rows(&self) -> usize {
         CHUNK_ROWS
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
-        let (mut encoded, mut tally) = (Vec::new(), Tally::default());
+        let (mut encoded, mut counts) = (Vec::new(), WriteCounts::default());
         for batch in batches {
             for row in 0..batch.rows {
                 let message = self.message(batch, row)?;
                 message.write(&mut encoded);
-                tally.facts.rows += 1;
-                tally.facts.bytes += message.bytes() as u64;
-                tally.note(message.topic, message.partition.unwrap_or(0));
+                counts.facts.rows += 1;
+                counts.facts.bytes += message.bytes() as u64;
+                counts.add_partition(message.topic, message.partition.unwrap_or(0));
             }
         }
-        Ok(Box::new(Messages {
+        Ok(Box::new(EncodedMessages {
             to: self,
             encoded,
-            tally,
+            counts,
         }))
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
-        let Tally { facts, topics } = self.tally.get_mut();
+        let WriteCounts { facts, topics } = self.counts.get_mut();
         for (topic, &highest) in topics.iter() {
             if self.sink.partition_count(topic)? <= highest as usize {
                 return Err(Error::plain(format!(
@@ -318,40 +318,40 @@ impl Staged for Spooling {
 
     fn commit(self: Box<Self>, _epoch: u64) -> Result<()> {
         let mut cells = self.spool.replay()?;
-        for _ in 0..self.tally.into_inner().facts.rows {
-            self.sink.send(&Outgoing::read(&mut cells)?)?;
+        for _ in 0..self.counts.into_inner().facts.rows {
+            self.sink.send(&OutgoingMessage::read(&mut cells)?)?;
         }
         // Each message is acknowledged, or fails within `delivery.timeout.ms`.
         while self.sink.producer.in_flight_count() > 0 {
-            self.sink.serve();
+            self.sink.poll_events();
             self.sink.check_delivered()?;
         }
         self.sink.check_delivered()
     }
 }
 
-impl Tally {
-    fn note(&mut self, topic: String, partition: i32) {
+impl WriteCounts {
+    fn add_partition(&mut self, topic: String, partition: i32) {
         let highest = self.topics.entry(topic).or_default();
         *highest = partition.max(*highest);
     }
 }
 
-struct Messages<'a> {
-    to: &'a Spooling,
+struct EncodedMessages<'a> {
+    to: &'a StagedMessages,
     encoded: Vec<u8>,
-    tally: Tally,
+    counts: WriteCounts,
 }
 
-impl Chunk for Messages<'_> {
+impl Chunk for EncodedMessages<'_> {
     fn append(self: Box<Self>) -> Result<()> {
-        let mut total = self.to.tally.lock();
-        total.facts.rows += self.tally.facts.rows;
-        total.facts.bytes += self.tally.facts.bytes;
-        self.tally
+        let mut total = self.to.counts.lock();
+        total.facts.rows += self.counts.facts.rows;
+        total.facts.bytes += self.counts.facts.bytes;
+        self.counts
             .topics
             .into_iter()
-            .for_each(|(topic, highest)| total.note(topic, highest));
+            .for_each(|(topic, highest)| total.add_partition(topic, highest));
         self.to.spool.append(&self.encoded)
     }
 }

@@ -13,11 +13,11 @@ use tributary_plan::{
 use super::fetch::Fetch;
 use super::offsets::{Offsets, Partition};
 use super::topics::Topics;
-use crate::rows::{Received, RowBatcher};
+use crate::rows::{ReadCounts, RowBatcher};
 
 const MORSEL_OFFSETS: i64 = 1 << 20;
 /// However far off a user's offset is.
-const MOST_MORSELS_IN_A_PARTITION: i64 = 64;
+const MAX_MORSELS_PER_PARTITION: i64 = 64;
 
 #[derive(Clone)]
 pub(super) struct Messages {
@@ -31,7 +31,7 @@ impl Messages {
         let mut ranges = Vec::new();
         for (partition, &end) in to {
             let mut start = from.get(partition).copied().unwrap_or(0);
-            let step = MORSEL_OFFSETS.max((end - start) / MOST_MORSELS_IN_A_PARTITION);
+            let step = MORSEL_OFFSETS.max((end - start) / MAX_MORSELS_PER_PARTITION);
             while start < end {
                 let next = end.min(start.saturating_add(step));
                 ranges.push((partition.clone(), start..next));
@@ -74,7 +74,7 @@ impl Source for Messages {
             messages: self.clone(),
             needed: request.needed_columns(),
             request,
-            received: Received::default(),
+            received: ReadCounts::default(),
         }))
     }
 }
@@ -83,7 +83,7 @@ struct KafkaScan {
     messages: Messages,
     request: ScanRequest,
     needed: Vec<usize>,
-    received: Received,
+    received: ReadCounts,
 }
 
 impl Scan for KafkaScan {

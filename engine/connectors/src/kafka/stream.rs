@@ -7,7 +7,7 @@ use tributary_io::{Offset, OptionReader, SourceRequest, StreamSource};
 use tributary_plan::{DatasetName, Error, Result, Schema, Source};
 
 use super::config;
-use super::offsets::{Bound, Edge, Offsets, from_json, to_json};
+use super::offsets::{Bound, Offsets, Side, from_json, to_json};
 use super::source::Messages;
 use super::topics::Topics;
 
@@ -17,15 +17,15 @@ pub(super) const OPTIONS: &[&str] = &[
     "maxTriggerDelay",
     "minOffsetsPerTrigger",
 ];
-const MOST_DELAY: Duration = Duration::from_secs(15 * 60);
+const DEFAULT_MAX_DELAY: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct KafkaStream {
     topics: Arc<Topics>,
     start: Bound,
-    most_offsets: Option<u64>,
-    /// A batch waits for this many offsets, but no longer than `most_delay`.
-    fewest_offsets: u64,
-    most_delay: Duration,
+    max_offsets: Option<u64>,
+    /// A batch waits for this many offsets, but no longer than `max_delay`.
+    min_offsets: u64,
+    max_delay: Duration,
     last_batch: Instant,
     /// As last seen.
     latest: Offsets,
@@ -37,22 +37,22 @@ pub(super) fn open(request: &SourceRequest) -> Result<KafkaStream> {
     let mut options = OptionReader::new(&own);
     let stream = KafkaStream {
         topics: Arc::new(Topics::open(request, &mut options)?),
-        start: Bound::read(&mut options, Edge::Start)?.unwrap_or(Bound::Latest),
-        most_offsets: options.number("maxOffsetsPerTrigger")?,
-        fewest_offsets: options.number("minOffsetsPerTrigger")?.unwrap_or(0),
-        most_delay: options
+        start: Bound::read(&mut options, Side::Start)?.unwrap_or(Bound::Latest),
+        max_offsets: options.number("maxOffsetsPerTrigger")?,
+        min_offsets: options.number("minOffsetsPerTrigger")?.unwrap_or(0),
+        max_delay: options
             .text("maxTriggerDelay")
-            .map_or(Ok(MOST_DELAY), parse_delay)?,
+            .map_or(Ok(DEFAULT_MAX_DELAY), parse_delay)?,
         last_batch: Instant::now(),
         latest: Offsets::new(),
         is_frozen: false,
     };
-    if Bound::read(&mut options, Edge::End)?.is_some() {
+    if Bound::read(&mut options, Side::End)?.is_some() {
         return Err(Error::plain("a stream has no ending offsets"));
     }
     if stream
-        .most_offsets
-        .is_some_and(|most| most < stream.fewest_offsets.max(1))
+        .max_offsets
+        .is_some_and(|limit| limit < stream.min_offsets.max(1))
     {
         return Err(Error::plain(
             "`maxOffsetsPerTrigger` must be at least 1, and no less than `minOffsetsPerTrigger`",
@@ -89,7 +89,7 @@ fn distance(from: &Offsets, to: &Offsets) -> u64 {
 }
 
 impl KafkaStream {
-    fn look_ahead(&mut self) -> Result<()> {
+    fn fetch_latest_offsets(&mut self) -> Result<()> {
         self.latest =
             Bound::Latest.resolve(&self.topics.cluster, &self.topics.partitions(true)?)?;
         Ok(())
@@ -97,18 +97,18 @@ impl KafkaStream {
 
     /// Shares the limit among the partitions by how much each has waiting. As in Spark, each moves by
     /// at least one, so that none starves.
-    fn limited(&self, from: &Offsets, most: u64) -> Result<Offsets> {
+    fn limited(&self, from: &Offsets, limit: u64) -> Result<Offsets> {
         let partitions = self.latest.keys().cloned().collect();
         // What has expired does not count, or the stream would creep through it.
         let mut starts = Bound::Earliest.resolve(&self.topics.cluster, &partitions)?;
         for (partition, start) in &mut starts {
             *start = from.get(partition).map_or(*start, |own| *own.max(start));
         }
-        let waiting = u128::from(distance(&starts, &self.latest).max(most));
+        let waiting = u128::from(distance(&starts, &self.latest).max(limit));
         let mut ends = self.latest.clone();
         for (partition, end) in &mut ends {
             let own = (*end - starts[partition]).max(0);
-            let share = (own as u128 * u128::from(most) / waiting) as i64;
+            let share = (own as u128 * u128::from(limit) / waiting) as i64;
             *end = (starts[partition] + share.max(1)).min(*end);
         }
         Ok(ends)
@@ -133,33 +133,34 @@ impl StreamSource for KafkaStream {
 
     fn freeze(&mut self, _from: &Offset) -> Result<()> {
         self.is_frozen = true;
-        self.look_ahead()
+        self.fetch_latest_offsets()
     }
 
     fn next_end(&mut self, offset: &Offset) -> Result<Offset> {
         let from = offsets(offset)?;
         if !self.is_frozen {
-            self.look_ahead()?;
+            self.fetch_latest_offsets()?;
         }
         let mut has_lost = false;
         for (partition, &reached) in &from {
-            self.topics.note_loss(match self.latest.get(partition) {
-                None => format!("{partition} is gone, or is no longer subscribed to"),
-                Some(&end) if end < reached => {
-                    format!("{partition} went back from offset {reached} to {end}")
-                }
-                Some(_) => continue,
-            })?;
+            self.topics
+                .report_data_loss(match self.latest.get(partition) {
+                    None => format!("{partition} is gone, or is no longer subscribed to"),
+                    Some(&end) if end < reached => {
+                        format!("{partition} went back from offset {reached} to {end}")
+                    }
+                    Some(_) => continue,
+                })?;
             has_lost = true;
         }
         let waiting = distance(&from, &self.latest);
-        let may_wait = !self.is_frozen && self.last_batch.elapsed() < self.most_delay;
-        if !has_lost && (waiting == 0 || waiting < self.fewest_offsets && may_wait) {
+        let may_wait = !self.is_frozen && self.last_batch.elapsed() < self.max_delay;
+        if !has_lost && (waiting == 0 || waiting < self.min_offsets && may_wait) {
             return Ok(offset.clone());
         }
         self.last_batch = Instant::now();
-        Ok(match self.most_offsets.filter(|&most| waiting > most) {
-            Some(most) => to_json(&self.limited(&from, most)?),
+        Ok(match self.max_offsets.filter(|&limit| waiting > limit) {
+            Some(limit) => to_json(&self.limited(&from, limit)?),
             None => to_json(&self.latest),
         })
     }

@@ -121,7 +121,7 @@ impl Topics {
         topic: Option<&str>,
         is_wanted: impl Fn(&str) -> bool,
     ) -> Result<BTreeSet<Partition>> {
-        self.cluster.ask(|consumer, timeout| {
+        self.cluster.request(|consumer, timeout| {
             let mut partitions = BTreeSet::new();
             let metadata = consumer.fetch_metadata(topic, timeout)?;
             for topic in metadata.topics().iter().filter(|it| is_wanted(it.name())) {
@@ -139,7 +139,7 @@ impl Topics {
     }
 
     /// An error, unless the user has chosen to go on without what was lost.
-    pub fn note_loss(&self, what: String) -> Result<()> {
+    pub fn report_data_loss(&self, what: String) -> Result<()> {
         if self.fails_on_loss {
             return Err(Error::new("KAFKA_DATA_LOSS", what)
                 .with_help("to go on without those messages, set `failOnDataLoss` to false"));

@@ -3,11 +3,11 @@
 use tributary_plan::{Error, Result};
 
 use super::sql::{is_table, quote, string, table_sql};
-use crate::jdbc::database::{Attachments, Connection, TableName, is_referenced};
+use crate::jdbc::database::{Connection, DependentObjects, TableName, is_referenced};
 
 fn exists(server: &mut dyn Connection, view: &str, condition: &str) -> Result<bool> {
     let query = format!("SELECT 1 FROM information_schema.{view} WHERE {condition} LIMIT 1");
-    Ok(server.text(&query)?.is_some())
+    Ok(server.query_value(&query)?.is_some())
 }
 
 /// The name of a trigger of the table whose event matches the pattern, such as `DELETE` or `%`.
@@ -16,7 +16,7 @@ pub(super) fn trigger(
     table: &TableName,
     event: &str,
 ) -> Result<Option<String>> {
-    server.text(&format!(
+    server.query_value(&format!(
         "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = {} \
          AND event_object_table = {} AND event_manipulation LIKE '{event}'",
         string(&table.schema),
@@ -25,7 +25,10 @@ pub(super) fn trigger(
 }
 
 /// Grants and views go by a table's name, so they outlast it and are not looked for.
-pub(super) fn attachments(server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
+pub(super) fn dependent_objects(
+    server: &mut dyn Connection,
+    table: &TableName,
+) -> Result<DependentObjects> {
     let is_table = is_table(table);
     let mut has = |view, condition| exists(server, view, &format!("{is_table} AND ({condition})"));
     // MariaDB spells the lack of a default as the text NULL.
@@ -41,19 +44,20 @@ pub(super) fn attachments(server: &mut dyn Connection, table: &TableName) -> Res
     let has_comment = has("tables", "table_comment <> ''")?;
     let has_options = has("tables", "create_options <> ''")?;
     // In the table's definition, a key, check, formula or partitioning repeats the column's name.
-    let definition = server.texts(&format!("SHOW CREATE TABLE {}", table_sql(table)))?;
+    let definition = server.query_rows(&format!("SHOW CREATE TABLE {}", table_sql(table)))?;
     let definition = definition.concat().pop().unwrap_or_default();
     let (_, body) = definition.split_once('\n').unwrap_or_default();
-    let columns = server.texts(&format!(
+    let columns = server.query_rows(&format!(
         "SELECT column_name, {has_default} FROM information_schema.columns WHERE {is_table}"
     ))?;
-    let is_pinned = |row: &&Vec<String>| row[1] == "1" || body.matches(&quote(&row[0])).count() > 1;
-    let pinned = columns.iter().filter(is_pinned);
-    Ok(Attachments {
+    let has_dependents =
+        |row: &&Vec<String>| row[1] == "1" || body.matches(&quote(&row[0])).count() > 1;
+    let depended_on = columns.iter().filter(has_dependents);
+    Ok(DependentObjects {
         has_objects: has_objects || trigger(server, table, "%")?.is_some(),
         has_comment,
         has_options,
-        pinned_columns: pinned.map(|row| row[0].clone()).collect(),
+        depended_on_columns: depended_on.map(|row| row[0].clone()).collect(),
     })
 }
 
@@ -85,7 +89,7 @@ pub(super) fn check_can_copy(server: &mut dyn Connection, table: &TableName) -> 
 
 pub(super) fn check_unreferenced(server: &mut dyn Connection, table: &TableName) -> Result<()> {
     // The last column tells whether a key is the table's own.
-    let keys = server.texts(&format!(
+    let keys = server.query_rows(&format!(
         "SELECT table_name, delete_rule, \
          BINARY constraint_schema = unique_constraint_schema \
              AND BINARY table_name = referenced_table_name \
@@ -131,7 +135,7 @@ fn delete_opens_more_than(
 }
 
 fn tables_opened(server: &mut dyn Connection) -> Result<u64> {
-    let counters = server.texts(
+    let counters = server.query_rows(
         "SHOW SESSION STATUS \
          WHERE variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')",
     )?;
@@ -140,6 +144,6 @@ fn tables_opened(server: &mut dyn Connection) -> Result<u64> {
 }
 
 pub(super) fn is_mariadb(server: &mut dyn Connection) -> Result<bool> {
-    let version = server.text("SELECT VERSION()")?;
+    let version = server.query_value("SELECT VERSION()")?;
     Ok(version.is_some_and(|it| it.contains("MariaDB")))
 }

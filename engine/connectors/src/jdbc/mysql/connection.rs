@@ -11,13 +11,13 @@ use tributary_plan::{Error, Flow, Result};
 use super::security::Encryption;
 use super::sql::is_table;
 use super::tunnel::Tunnel;
-use super::types::Mapping;
+use super::types::TypeMapping;
 use super::zone::{ZoneOptions, Zones};
 use super::{catalog, insert};
 use crate::jdbc::column::RemoteColumn;
 use crate::jdbc::database::{
-    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, StoredColumn, TableName, TakeRow,
-    no_answer, server_error,
+    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, RowConsumer, StoredColumn,
+    TableName, no_answer, server_error,
 };
 
 /// These tune a Java driver, or choose among ways to lose a time's zone or a character.
@@ -53,15 +53,15 @@ const SESSION_RULES: &str = "SET NAMES utf8mb4, autocommit = 1, sql_quote_show_c
     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', \
     'STRICT_ALL_TABLES'), 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')";
 
-pub(super) struct Dialer {
+pub(super) struct ConnectionFactory {
     options: OptsBuilder,
     encryption: Encryption,
     timeout: Duration,
-    mapping: Mapping,
+    mapping: TypeMapping,
     zones: ZoneOptions,
 }
 
-impl Dialer {
+impl ConnectionFactory {
     pub fn new(login: &Login, options: &mut OptionReader) -> Result<Self> {
         options.accept(TUNING_PROPERTIES);
         let millis = options.number("connectTimeout")?.filter(|&it| it > 0);
@@ -80,7 +80,7 @@ impl Dialer {
             options: builder,
             encryption: Encryption::read(login, options)?,
             timeout,
-            mapping: Mapping::read(login, options)?,
+            mapping: TypeMapping::read(login, options)?,
             zones: ZoneOptions::read(login, options)?,
         })
     }
@@ -157,7 +157,9 @@ impl Dialer {
 fn error(error: mysql::Error) -> Error {
     use mysql::Error::{CodecError, DriverError, IoError, MySqlError, TlsError};
     Error::plain(match error {
-        MySqlError(said) => return server_error(&said.state, said.message),
+        MySqlError(server_message) => {
+            return server_error(&server_message.state, server_message.message);
+        }
         DriverError(mysql::DriverError::CouldNotConnect(Some((_, cause, _)))) => cause,
         DriverError(cause) => cause.to_string(),
         IoError(cause) => format!("the connection failed: {cause}"),
@@ -169,7 +171,7 @@ fn error(error: mysql::Error) -> Error {
 
 pub(super) struct MySqlConnection {
     server: Conn,
-    mapping: Mapping,
+    mapping: TypeMapping,
     zones: Zones,
 }
 
@@ -192,7 +194,7 @@ impl Connection for MySqlConnection {
         Ok(())
     }
 
-    fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow> {
+    fn read(&mut self, query: &str, take: RowConsumer) -> Result<Flow> {
         let mut rows = self.server.query_iter(query).map_err(error)?;
         while let Some(row) = rows.next() {
             let values = row.map_err(error)?.unwrap();
@@ -227,7 +229,7 @@ impl Connection for MySqlConnection {
             };
             // The server reports a derived table as if it were a stored one, so we ask the catalog.
             if !stored_names.contains_key(&table) {
-                let names = self.texts(&format!(
+                let names = self.query_rows(&format!(
                     "SELECT column_name FROM information_schema.columns WHERE {}",
                     is_table(&table)
                 ))?;

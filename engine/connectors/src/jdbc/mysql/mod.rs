@@ -15,25 +15,25 @@ use data_encoding::HEXUPPER;
 use tributary_io::OptionReader;
 use tributary_plan::{Batch, DataType, DatasetName, Error, Result};
 
-use self::connection::Dialer;
+use self::connection::ConnectionFactory;
 use self::sql::{is_table, quote, string, table_sql};
-use self::staging::MySqlDraft;
+use self::staging::MySqlStaging;
 use super::column::RemoteColumn;
 use super::database::{
-    Alteration, Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts,
-    TableName,
+    Alteration, Connection, Database, DependentObjects, Destination, Login, NewTable, StagingTable,
+    TableInfo, TableName,
 };
 use crate::naming::identifier::Identifier;
 
 pub(super) struct MySql {
     login: Login,
-    dialer: Dialer,
+    factory: ConnectionFactory,
 }
 
 impl MySql {
     pub fn new(login: Login, options: &mut OptionReader) -> Result<Self> {
-        let dialer = Dialer::new(&login, options)?;
-        Ok(Self { login, dialer })
+        let factory = ConnectionFactory::new(&login, options)?;
+        Ok(Self { login, factory })
     }
 }
 
@@ -42,8 +42,8 @@ impl Database for MySql {
         &self.login
     }
 
-    fn dial(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.dialer.connect(&self.login)?))
+    fn open_connection(&self) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(self.factory.connect(&self.login)?))
     }
 
     fn quote(&self, identifier: &str) -> String {
@@ -79,21 +79,29 @@ impl Database for MySql {
         }
     }
 
-    fn facts(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<TableFacts>> {
-        let rows = server.texts(&format!(
+    fn table_info(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<Option<TableInfo>> {
+        let rows = server.query_rows(&format!(
             "SELECT table_rows, table_type, transactions FROM information_schema.tables \
              LEFT JOIN information_schema.engines USING (engine) WHERE {}",
             is_table(table)
         ))?;
-        Ok(rows.first().map(|row| TableFacts {
+        Ok(rows.first().map(|row| TableInfo {
             estimated_rows: row[0].parse().ok().filter(|&rows| rows > 0.0),
             is_view: row[1].ends_with("VIEW"),
             has_transactions: row[2] != "NO",
         }))
     }
 
-    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
-        catalog::attachments(server, table)
+    fn dependent_objects(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<DependentObjects> {
+        catalog::dependent_objects(server, table)
     }
 
     fn check_unreferenced(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
@@ -144,11 +152,15 @@ impl Database for MySql {
         insert::encode(batches, &destination.columns, &self.login.zone)
     }
 
-    fn draft(&self, _: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>> {
-        Ok(Box::new(MySqlDraft::create(self.connect()?, table)?))
+    fn create_staging(
+        &self,
+        _: &mut dyn Connection,
+        table: NewTable,
+    ) -> Result<Box<dyn StagingTable>> {
+        Ok(Box::new(MySqlStaging::create(self.connect()?, table)?))
     }
 
-    fn drop_abandoned_drafts(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
-        staging::drop_abandoned(server, table)
+    fn drop_orphaned_staging(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
+        staging::drop_orphans(server, table)
     }
 }

@@ -8,7 +8,7 @@ use rustls::ClientConfig;
 use tributary_io::OptionReader;
 use tributary_plan::{Error, Result};
 
-use crate::jdbc::database::{Login, Security, client_identity};
+use crate::jdbc::database::{Login, TlsMode, client_identity};
 use crate::tls::{Tls, crypto_provider};
 
 /// How a connection is encrypted.
@@ -41,14 +41,14 @@ impl Encryption {
         }
         let roots = options.either("sslrootcert", "serverSslCert");
         let identity = client_identity(options)?;
-        let security = read_security(login, options, roots.is_some())?;
-        if security == Security::Disable {
+        let security = read_tls_mode(login, options, roots.is_some())?;
+        if security == TlsMode::Disable {
             return Ok(Self::None);
         }
-        if security >= Security::VerifyIssuer {
+        if security >= TlsMode::VerifyIssuer {
             let tls = Tls {
                 checks_issuer: true,
-                checks_name: security == Security::VerifyFull,
+                checks_name: security == TlsMode::VerifyFull,
                 roots,
                 identity,
             };
@@ -63,23 +63,23 @@ impl Encryption {
             options: SslOpts::default()
                 .with_client_identity(identity)
                 .with_danger_accept_invalid_certs(true),
-            is_required: security == Security::Require,
+            is_required: security == TlsMode::Require,
         })
     }
 }
 
-fn read_security(login: &Login, options: &mut OptionReader, has_roots: bool) -> Result<Security> {
+fn read_tls_mode(login: &Login, options: &mut OptionReader, has_roots: bool) -> Result<TlsMode> {
     // Connector/J's words, then MariaDB's.
     let modes = [
-        ("DISABLED", Security::Disable),
-        ("PREFERRED", Security::Prefer),
-        ("REQUIRED", Security::Require),
-        ("VERIFY_CA", Security::VerifyIssuer),
-        ("VERIFY_IDENTITY", Security::VerifyFull),
-        ("disable", Security::Disable),
-        ("trust", Security::Require),
-        ("verify-ca", Security::VerifyIssuer),
-        ("verify-full", Security::VerifyFull),
+        ("DISABLED", TlsMode::Disable),
+        ("PREFERRED", TlsMode::Prefer),
+        ("REQUIRED", TlsMode::Require),
+        ("VERIFY_CA", TlsMode::VerifyIssuer),
+        ("VERIFY_IDENTITY", TlsMode::VerifyFull),
+        ("disable", TlsMode::Disable),
+        ("trust", TlsMode::Require),
+        ("verify-ca", TlsMode::VerifyIssuer),
+        ("verify-full", TlsMode::VerifyFull),
     ];
     let (is_used, is_required) = (options.flag("useSSL")?, options.is_on("requireSSL")?);
     let is_verified = options.flag("verifyServerCertificate")?;
@@ -93,16 +93,16 @@ fn read_security(login: &Login, options: &mut OptionReader, has_roots: bool) -> 
         || options.text("serverSslCert").is_some()
         || trusts_anyone.or(skips_name).is_some();
     let by_flags = match is_used {
-        Some(false) => Security::Disable,
+        Some(false) => TlsMode::Disable,
         Some(true) if is_mariadb_driver => match (trusts_anyone, skips_name) {
-            (Some(true), _) => Security::Require,
-            (_, Some(true)) => Security::VerifyIssuer,
-            _ => Security::VerifyFull,
+            (Some(true), _) => TlsMode::Require,
+            (_, Some(true)) => TlsMode::VerifyIssuer,
+            _ => TlsMode::VerifyFull,
         },
         // Whoever names an issuer and no mode expects that issuer to be checked.
-        _ if is_verified.unwrap_or(has_roots) => Security::VerifyIssuer,
-        _ if is_required || is_used.is_some() => Security::Require,
-        _ => Security::Prefer,
+        _ if is_verified.unwrap_or(has_roots) => TlsMode::VerifyIssuer,
+        _ if is_required || is_used.is_some() => TlsMode::Require,
+        _ => TlsMode::Prefer,
     };
     Ok(match options.choice("sslMode", &modes)? {
         // MariaDB's driver lets `useSsl=true` outrank `sslMode`, so a weaker mode must not win here.

@@ -5,7 +5,7 @@ use tributary_plan::Result;
 
 use super::sql::{is_table, quote, string, table_sql};
 use crate::jdbc::database::{
-    Alteration, Connection, Definition, Draft, NewTable, SWAP_WAIT_SECONDS, TableName,
+    Alteration, Connection, Definition, LOCK_TIMEOUT_SECONDS, NewTable, StagingTable, TableName,
     is_referenced,
 };
 use crate::naming::digest;
@@ -20,7 +20,7 @@ fn name_prefix(table: &TableName) -> String {
     format!("_tributary_{}_", digest(&table.name))
 }
 
-pub(super) struct MySqlDraft {
+pub(super) struct MySqlStaging {
     owner: Box<dyn Connection>,
     name: TableName,
     /// The table whose place it takes.
@@ -29,9 +29,11 @@ pub(super) struct MySqlDraft {
     replaced: Option<TableName>,
 }
 
-impl MySqlDraft {
+impl MySqlStaging {
     pub fn create(mut owner: Box<dyn Connection>, table: NewTable) -> Result<Self> {
-        let id = owner.text("SELECT CONNECTION_ID()")?.unwrap_or_default();
+        let id = owner
+            .query_value("SELECT CONNECTION_ID()")?
+            .unwrap_or_default();
         let beside = |suffix: &str| TableName {
             schema: table.name.schema.clone(),
             name: format!("{}{id}{suffix}", name_prefix(table.name)),
@@ -39,19 +41,19 @@ impl MySqlDraft {
         let name = beside("");
         // The lock ends with the connection, and so tells a table in use from an abandoned one.
         owner.execute(&format!("DO GET_LOCK({}, 0)", string(&name.name)))?;
-        owner.execute(&format!("SET lock_wait_timeout = {SWAP_WAIT_SECONDS}"))?;
+        owner.execute(&format!("SET lock_wait_timeout = {LOCK_TIMEOUT_SECONDS}"))?;
         let replaces = match table.definition {
             Definition::Fresh { replaces, .. } => replaces,
             Definition::Kept { .. } => true,
         };
-        let mut draft = Self {
+        let mut staging = Self {
             owner,
             name,
             table: table.name.clone(),
             replaced: replaces.then(|| beside("_old")),
         };
-        draft.define(&table.definition)?;
-        Ok(draft)
+        staging.define(&table.definition)?;
+        Ok(staging)
     }
 
     fn define(&mut self, definition: &Definition) -> Result<()> {
@@ -64,7 +66,7 @@ impl MySqlDraft {
             Definition::Kept { alterations, .. } => {
                 self.owner
                     .execute(&format!("CREATE TABLE {new} LIKE {own}"))?;
-                let required = self.owner.texts(&format!(
+                let required = self.owner.query_rows(&format!(
                     "SELECT column_name FROM information_schema.columns \
                      WHERE {} AND is_nullable = 'NO'",
                     is_table(&self.table)
@@ -97,12 +99,12 @@ fn alteration_sql(alteration: &Alteration, required: &[String]) -> String {
     }
 }
 
-impl Draft for MySqlDraft {
+impl StagingTable for MySqlStaging {
     fn name(&self) -> &TableName {
         &self.name
     }
 
-    fn rehearse(&mut self, _: &mut dyn Connection) -> Result<()> {
+    fn dry_run(&mut self, _: &mut dyn Connection) -> Result<()> {
         self.owner.execute("DO 1")
     }
 
@@ -116,8 +118,11 @@ impl Draft for MySqlDraft {
         // A foreign key that the catalog hid from us has followed the old table to its new name, and
         // shows itself only now. After any other failure, the next write drops the old table.
         let dropped = self.owner.execute(&format!("DROP TABLE {old}"));
-        let said = dropped.err().map(|it| it.to_string()).unwrap_or_default();
-        if IS_REFERENCED.iter().any(|words| said.contains(words)) {
+        let server_message = dropped.err().map(|it| it.to_string()).unwrap_or_default();
+        if IS_REFERENCED
+            .iter()
+            .any(|words| server_message.contains(words))
+        {
             self.owner
                 .execute(&format!("RENAME TABLE {own} TO {new}, {old} TO {own}"))?;
             return Err(is_referenced("a table that this login cannot see"));
@@ -126,7 +131,7 @@ impl Draft for MySqlDraft {
     }
 }
 
-impl Drop for MySqlDraft {
+impl Drop for MySqlStaging {
     fn drop(&mut self) {
         // If this fails, the next write of the table drops it.
         let name = table_sql(&self.name);
@@ -135,14 +140,14 @@ impl Drop for MySqlDraft {
 }
 
 /// Drops the staging tables of this table that a killed process left.
-pub(super) fn drop_abandoned(server: &mut dyn Connection, table: &TableName) -> Result<()> {
-    let abandoned = server.texts(&format!(
+pub(super) fn drop_orphans(server: &mut dyn Connection, table: &TableName) -> Result<()> {
+    let orphans = server.query_rows(&format!(
         "SELECT table_name FROM information_schema.tables WHERE table_schema = {} \
          AND INSTR(table_name, '{}') = 1 AND IS_FREE_LOCK(REPLACE(table_name, '_old', ''))",
         string(&table.schema),
         name_prefix(table)
     ))?;
-    for name in abandoned.concat() {
+    for name in orphans.concat() {
         let (schema, name) = (quote(&table.schema), quote(&name));
         server.execute(&format!("DROP TABLE IF EXISTS {schema}.{name}"))?;
     }

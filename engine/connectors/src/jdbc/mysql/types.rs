@@ -16,14 +16,14 @@ const BYTES_PER_CHARACTER: u32 = 4;
 
 /// The driver's properties that bear on types.
 #[derive(Clone)]
-pub(super) struct Mapping {
+pub(super) struct TypeMapping {
     wall_clock_type: DataType,
     tiny_is_boolean: bool,
     year_is_date: bool,
     zero_date_is_null: bool,
 }
 
-impl Mapping {
+impl TypeMapping {
     pub fn read(login: &Login, options: &mut OptionReader) -> Result<Self> {
         let zero_dates = [
             ("exception", false),
@@ -59,15 +59,15 @@ impl Mapping {
         };
         let sized = |signed, unsigned| of(if is_unsigned { unsigned } else { signed });
         let dated = |data_type| match self.zero_date_is_null {
-            true => of(data_type).selecting(format!("IF({name} + 0 = 0, NULL, {name})")),
+            true => of(data_type).with_select_sql(format!("IF({name} + 0 = 0, NULL, {name})")),
             false => of(data_type),
         };
         match described.column_type() {
             MYSQL_TYPE_TINY if length == 1 && !is_unsigned && self.tiny_is_boolean => {
-                of(DataType::Boolean).comparing(Some(format!("({name} <> 0)")))
+                of(DataType::Boolean).with_filter_sql(Some(format!("({name} <> 0)")))
             }
             MYSQL_TYPE_BIT if length == 1 => {
-                of(DataType::Boolean).selecting(format!("({name} + 0)"))
+                of(DataType::Boolean).with_select_sql(format!("({name} + 0)"))
             }
             MYSQL_TYPE_TINY => sized(DataType::TinyInt, DataType::SmallInt),
             MYSQL_TYPE_SHORT => sized(DataType::SmallInt, DataType::Int),
@@ -76,25 +76,25 @@ impl Mapping {
             MYSQL_TYPE_LONGLONG => sized(DataType::BigInt, DataType::decimal(20, 0)),
             // A FLOAT is printed with six digits, and one with a scale is compared loosely.
             MYSQL_TYPE_FLOAT => sized(DataType::Float, DataType::Double)
-                .selecting(format!("({name} + 0e0)"))
-                .comparing(None),
-            MYSQL_TYPE_DOUBLE => of(DataType::Double).comparing(None),
+                .with_select_sql(format!("({name} + 0e0)"))
+                .with_filter_sql(None),
+            MYSQL_TYPE_DOUBLE => of(DataType::Double).with_filter_sql(None),
             MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
                 let scale = u32::from(described.decimals());
                 // The length counts the sign and the point.
                 let marks = u32::from(!is_unsigned) + u32::from(scale > 0);
                 of(bounded_decimal(length.saturating_sub(marks).max(1), scale).0)
             }
-            MYSQL_TYPE_YEAR if self.year_is_date => of(DataType::Date).comparing(None),
+            MYSQL_TYPE_YEAR if self.year_is_date => of(DataType::Date).with_filter_sql(None),
             // A constant below 100 would be taken for a year of two digits.
-            MYSQL_TYPE_YEAR => of(DataType::SmallInt).comparing(None),
+            MYSQL_TYPE_YEAR => of(DataType::SmallInt).with_filter_sql(None),
             MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => dated(DataType::Date),
             MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => {
                 let mut column = dated(DataType::Timestamp);
                 column.zone = Some(zones.connection_zone.clone());
                 if zones.server_clocks_change {
                     // The ranges of a partitioned read must compare the local times that we read.
-                    column.selected = format!("CAST({} AS DATETIME(6))", column.selected);
+                    column.select_sql = format!("CAST({} AS DATETIME(6))", column.select_sql);
                     column.is_sent_in_local_time = true;
                 }
                 column
@@ -104,16 +104,16 @@ impl Mapping {
                 ..dated(self.wall_clock_type.clone())
             },
             MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => of(self.wall_clock_type.clone())
-                .selecting(format!("TIMESTAMP('1970-01-01', {name})"))
-                .comparing(None),
-            MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(DataType::String).comparing(None),
+                .with_select_sql(format!("TIMESTAMP('1970-01-01', {name})"))
+                .with_filter_sql(None),
+            MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => of(DataType::String).with_filter_sql(None),
             MYSQL_TYPE_BIT | MYSQL_TYPE_GEOMETRY => of(DataType::Binary),
             _ if described.character_set() == BINARY_CHARACTER_SET => of(DataType::Binary),
             // The server strips the padding of a `CHAR(n)`, and Spark puts it back.
             MYSQL_TYPE_STRING if is_char => {
                 let char_length = length / BYTES_PER_CHARACTER;
                 RemoteColumn {
-                    selected: format!("RPAD({name}, {char_length}, ' ')"),
+                    select_sql: format!("RPAD({name}, {char_length}, ' ')"),
                     char_length: Some(char_length),
                     ..of(DataType::String)
                 }

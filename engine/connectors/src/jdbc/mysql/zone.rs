@@ -59,8 +59,8 @@ impl ZoneOptions {
 
     /// Call it once the session is set up, since `sessionInitStatement` may change its zone.
     pub fn resolve(&self, server: &mut dyn Connection) -> Result<Zones> {
-        let name =
-            server.text("SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")?;
+        let name = server
+            .query_value("SELECT IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")?;
         let name = name.unwrap_or_default();
         let is_fixed = name == "UTC" || name.starts_with(['+', '-']);
         let connection_zone = match &self.connection_zone {

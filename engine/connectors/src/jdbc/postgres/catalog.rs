@@ -3,7 +3,7 @@
 use tributary_plan::Result;
 
 use super::sql::{oid, string};
-use crate::jdbc::database::{Attachments, Connection, TableName};
+use crate::jdbc::database::{Connection, DependentObjects, TableName};
 
 /// A common table expression `tree`, which holds the table and its partitions at every level.
 fn with_partitions(table: &TableName) -> String {
@@ -24,7 +24,7 @@ fn holds(
 ) -> Result<bool> {
     let oid = oid(table);
     let query = format!("{prefix} SELECT {condition} FROM pg_class c WHERE c.oid = {oid}");
-    Ok(server.text(&query)?.is_some_and(|it| it == "t"))
+    Ok(server.query_value(&query)?.is_some_and(|it| it == "t"))
 }
 
 /// Whether the table `c` is replicated to subscribers, also by a publication of all tables.
@@ -33,7 +33,7 @@ const IS_PUBLISHED: &str = "EXISTS (SELECT FROM pg_publication_tables, pg_namesp
 
 /// Another table with a foreign key to this one, or to one of its partitions.
 pub(super) fn referrer(server: &mut dyn Connection, table: &TableName) -> Result<Option<String>> {
-    server.text(&format!(
+    server.query_value(&format!(
         "{} SELECT conrelid::regclass FROM pg_constraint \
          WHERE confrelid IN (TABLE tree) AND conrelid NOT IN (TABLE tree)",
         with_partitions(table)
@@ -45,14 +45,17 @@ pub(super) fn inheriting_table(
     server: &mut dyn Connection,
     table: &TableName,
 ) -> Result<Option<String>> {
-    server.text(&format!(
+    server.query_value(&format!(
         "SELECT inhrelid::regclass FROM pg_inherits, pg_class parent \
          WHERE inhparent = {} AND parent.oid = inhparent AND relkind <> 'p'",
         oid(table)
     ))
 }
 
-pub(super) fn attachments(server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
+pub(super) fn dependent_objects(
+    server: &mut dyn Connection,
+    table: &TableName,
+) -> Result<DependentObjects> {
     // `pg_depend` lists every index, constraint, default, trigger, rule, policy, view and child
     // table. Only the table's row type and its TOAST table are internal (`i`) to a bare table.
     let has_objects = format!(
@@ -70,18 +73,18 @@ pub(super) fn attachments(server: &mut dyn Connection, table: &TableName) -> Res
     let has_comment = "obj_description(c.oid, 'pg_class') IS NOT NULL";
     let has_options = "reloptions IS NOT NULL OR reltablespace <> 0";
     // From version 18 on, NOT NULL is a constraint of the type `n`. It holds no column in place.
-    let pinned = server.texts(&format!(
+    let depended_on = server.query_rows(&format!(
         "SELECT DISTINCT attname FROM pg_attribute, pg_depend WHERE attrelid = {} \
          AND refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum \
          AND NOT EXISTS (SELECT FROM pg_constraint k \
              WHERE k.tableoid = classid AND k.oid = objid AND contype = 'n')",
         oid(table)
     ))?;
-    Ok(Attachments {
+    Ok(DependentObjects {
         has_objects: holds(server, "", table, &has_objects)?,
         has_comment: holds(server, "", table, has_comment)?,
         has_options: holds(server, "", table, has_options)?,
-        pinned_columns: pinned.concat(),
+        depended_on_columns: depended_on.concat(),
     })
 }
 

@@ -18,8 +18,8 @@ use super::sql::string;
 use super::{copy, types};
 use crate::jdbc::column::RemoteColumn;
 use crate::jdbc::database::{
-    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, Security, StoredColumn, TableName,
-    TakeRow, client_identity, no_answer, server_error,
+    CONNECT_TIMEOUT, Connection, Destination, KEEPALIVE, Login, RowConsumer, StoredColumn,
+    TableName, TlsMode, client_identity, no_answer, server_error,
 };
 use crate::tls::Tls;
 
@@ -38,9 +38,9 @@ const TUNING_PROPERTIES: &[&str] = &[
 const VALUE_FORMATS: &str = "SET DateStyle = ISO; SET extra_float_digits = 3; \
     SET bytea_output = hex; SET client_encoding = UTF8";
 /// How many rows are taken from the connection's task at a time, if it has them.
-const ROWS_AT_ONCE: usize = 1024;
+const ROWS_PER_FETCH: usize = 1024;
 
-pub(super) struct Dialer {
+pub(super) struct ConnectionFactory {
     config: Config,
     tls: MakeRustlsConnect,
     timeout: Duration,
@@ -48,7 +48,7 @@ pub(super) struct Dialer {
     setup: String,
 }
 
-impl Dialer {
+impl ConnectionFactory {
     pub fn new(login: &Login, options: &mut OptionReader) -> Result<Self> {
         options.accept(TUNING_PROPERTIES);
         let seconds = options
@@ -125,12 +125,12 @@ enum Trust {
 
 fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustlsConnect> {
     let modes = [
-        ("disable", Security::Disable),
-        ("allow", Security::Prefer),
-        ("prefer", Security::Prefer),
-        ("require", Security::Require),
-        ("verify-ca", Security::VerifyIssuer),
-        ("verify-full", Security::VerifyFull),
+        ("disable", TlsMode::Disable),
+        ("allow", TlsMode::Prefer),
+        ("prefer", TlsMode::Prefer),
+        ("require", TlsMode::Require),
+        ("verify-ca", TlsMode::VerifyIssuer),
+        ("verify-full", TlsMode::VerifyFull),
     ];
     let factories = [
         ("org.postgresql.ssl.LibPQFactory", Trust::RootFile),
@@ -141,16 +141,16 @@ fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustl
     let trust = trust.unwrap_or(Trust::RootFile);
     let given_roots = options.text("sslrootcert");
     let default = match (options.flag("ssl")?, given_roots) {
-        (Some(true), _) => Security::VerifyFull,
+        (Some(true), _) => TlsMode::VerifyFull,
         // Whoever names an issuer and no mode expects that issuer to be checked.
-        (None, Some(_)) => Security::VerifyIssuer,
-        _ => Security::Prefer,
+        (None, Some(_)) => TlsMode::VerifyIssuer,
+        _ => TlsMode::Prefer,
     };
     let security = options.choice("sslmode", &modes)?.unwrap_or(default);
     let usual_roots = std::env::home_dir().map(|home| home.join(".postgresql/root.crt"));
     let usual_roots = usual_roots.filter(|it| trust == Trust::RootFile && it.exists());
     let roots = given_roots.or(usual_roots.as_deref().and_then(|it| it.to_str()));
-    if security == Security::VerifyIssuer && trust == Trust::RootFile && roots.is_none() {
+    if security == TlsMode::VerifyIssuer && trust == Trust::RootFile && roots.is_none() {
         // Without a check of the name, a public issuer would vouch for any server at all.
         return Err(
             Error::plain("`sslmode=verify-ca` needs the issuer's certificate")
@@ -158,13 +158,13 @@ fn read_tls(options: &mut OptionReader, config: &mut Config) -> Result<MakeRustl
         );
     }
     config.ssl_mode(match security {
-        Security::Disable => SslMode::Disable,
-        Security::Prefer => SslMode::Prefer,
+        TlsMode::Disable => SslMode::Disable,
+        TlsMode::Prefer => SslMode::Prefer,
         _ => SslMode::Require,
     });
     let tls = Tls {
-        checks_issuer: trust != Trust::Anyone && security >= Security::VerifyIssuer,
-        checks_name: security == Security::VerifyFull,
+        checks_issuer: trust != Trust::Anyone && security >= TlsMode::VerifyIssuer,
+        checks_name: security == TlsMode::VerifyFull,
         roots,
         identity: client_identity(options)?,
     };
@@ -191,10 +191,14 @@ fn setup(login: &Login, search_path: Option<&str>) -> String {
 }
 
 fn error(error: tokio_postgres::Error) -> Error {
-    if let Some(said) = error.as_db_error() {
-        let parts = [Some(said.message()), said.detail(), said.where_()];
+    if let Some(server_message) = error.as_db_error() {
+        let parts = [
+            Some(server_message.message()),
+            server_message.detail(),
+            server_message.where_(),
+        ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
-        return server_error(said.code().code(), parts.join("; "));
+        return server_error(server_message.code().code(), parts.join("; "));
     }
     Error::plain(match std::error::Error::source(&error) {
         _ if error.is_closed() => "the connection was lost".to_owned(),
@@ -222,10 +226,10 @@ impl Connection for PostgresConnection {
         block_on(async { self.client.batch_execute(sql).await.map_err(error) })
     }
 
-    fn read(&mut self, query: &str, take: TakeRow) -> Result<Flow> {
+    fn read(&mut self, query: &str, take: RowConsumer) -> Result<Flow> {
         let copy = format!("COPY ({query}\n) TO STDOUT");
         let rows = block_on(async { self.client.copy_out(&copy).await.map_err(error) })?;
-        let mut rows = pin!(rows.ready_chunks(ROWS_AT_ONCE));
+        let mut rows = pin!(rows.ready_chunks(ROWS_PER_FETCH));
         // The protocol sends each row in a message of its own.
         while let Some(lines) = block_on(async { Ok(rows.next().await) })? {
             for line in lines {
@@ -250,7 +254,7 @@ impl Connection for PostgresConnection {
         let columns = statement.columns();
         let tables = columns.iter().filter_map(|it| it.table_oid());
         let tables: Vec<_> = tables.map(|oid| oid.to_string()).collect();
-        let rows = self.texts(&format!(
+        let rows = self.query_rows(&format!(
             "SELECT attrelid || '.' || attnum, nspname, relname, attname \
              FROM pg_attribute, pg_class c, pg_namespace n \
              WHERE attrelid = ANY ('{{{}}}') AND c.oid = attrelid AND n.oid = relnamespace",

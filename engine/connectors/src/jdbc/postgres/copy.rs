@@ -10,14 +10,14 @@ use tributary_plan::{Batch, DataType, Error, Flow, Result, Value, Values};
 
 use super::types::column_type;
 use crate::jdbc::column::{RemoteColumn, whole_number};
-use crate::jdbc::database::{Destination, TakeRow};
+use crate::jdbc::database::{Destination, RowConsumer};
 
 const NULL: &[u8] = b"\\N";
 /// An `INSERT` ends after the row that takes it past this size, since the server parses it whole.
 const INSERT_BYTES: usize = 256 << 10;
 
 /// Hands over the cells of one line.
-pub(super) fn split(line: &[u8], take: TakeRow) -> Result<Flow> {
+pub(super) fn split(line: &[u8], take: RowConsumer) -> Result<Flow> {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
     let cells = line.split(|&byte| byte == b'\t');
     let cells: Vec<_> = cells

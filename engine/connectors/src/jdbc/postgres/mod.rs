@@ -10,19 +10,19 @@ mod types;
 use tributary_io::OptionReader;
 use tributary_plan::{Batch, DataType, DatasetName, Error, Result};
 
-use self::connection::Dialer;
+use self::connection::ConnectionFactory;
 use self::sql::{oid, quote, string};
-use self::staging::{PostgresDraft, own_rows};
+use self::staging::{PostgresStaging, own_rows};
 use super::column::RemoteColumn;
 use super::database::{
-    Alteration, Attachments, Connection, Database, Destination, Draft, Login, NewTable, TableFacts,
-    TableName, is_referenced,
+    Alteration, Connection, Database, DependentObjects, Destination, Login, NewTable, StagingTable,
+    TableInfo, TableName, is_referenced,
 };
 use crate::naming::identifier::Identifier;
 
 pub(super) struct Postgres {
     login: Login,
-    dialer: Dialer,
+    factory: ConnectionFactory,
 }
 
 impl Postgres {
@@ -30,8 +30,8 @@ impl Postgres {
         if login.user.is_none() {
             return Err(Error::plain("PostgreSQL needs the option `user`"));
         }
-        let dialer = Dialer::new(&login, options)?;
-        Ok(Self { login, dialer })
+        let factory = ConnectionFactory::new(&login, options)?;
+        Ok(Self { login, factory })
     }
 
     fn database(&self) -> &str {
@@ -44,8 +44,8 @@ impl Database for Postgres {
         &self.login
     }
 
-    fn dial(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(self.dialer.connect(&self.login)?))
+    fn open_connection(&self) -> Result<Box<dyn Connection>> {
+        Ok(Box::new(self.factory.connect(&self.login)?))
     }
 
     fn quote(&self, identifier: &str) -> String {
@@ -69,7 +69,7 @@ impl Database for Postgres {
                     string(&quote(&name.folded()))
                 );
                 let no_schema = || Error::plain("no schema of the search path exists");
-                (server.text(&on_path)?.ok_or_else(no_schema)?, name)
+                (server.query_value(&on_path)?.ok_or_else(no_schema)?, name)
             }
             [schema, name] => (schema.folded(), name),
             [database, schema, name] if database.folded() == self.database() => {
@@ -92,20 +92,28 @@ impl Database for Postgres {
         }
     }
 
-    fn facts(&self, server: &mut dyn Connection, table: &TableName) -> Result<Option<TableFacts>> {
+    fn table_info(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<Option<TableInfo>> {
         let query = format!(
             "SELECT reltuples, relkind FROM pg_class WHERE oid = {}",
             oid(table)
         );
-        Ok(server.texts(&query)?.first().map(|row| TableFacts {
+        Ok(server.query_rows(&query)?.first().map(|row| TableInfo {
             estimated_rows: row[0].parse().ok().filter(|&rows| rows > 0.0),
             is_view: matches!(&*row[1], "v" | "m"),
             has_transactions: true,
         }))
     }
 
-    fn attachments(&self, server: &mut dyn Connection, table: &TableName) -> Result<Attachments> {
-        catalog::attachments(server, table)
+    fn dependent_objects(
+        &self,
+        server: &mut dyn Connection,
+        table: &TableName,
+    ) -> Result<DependentObjects> {
+        catalog::dependent_objects(server, table)
     }
 
     fn check_unreferenced(&self, server: &mut dyn Connection, table: &TableName) -> Result<()> {
@@ -142,7 +150,7 @@ impl Database for Postgres {
         );
         // The lock stops other writers but no reader. Without it, two overwrites at the same time
         // would not see each other's rows, and the table would keep both. A foreign table has none.
-        if transaction.text(&is_foreign)?.is_none() {
+        if transaction.query_value(&is_foreign)?.is_none() {
             transaction.execute(&format!("LOCK TABLE {rows} IN SHARE ROW EXCLUSIVE MODE"))?;
         }
         transaction.execute(&format!("DELETE FROM {rows}"))
@@ -169,8 +177,12 @@ impl Database for Postgres {
         copy::encode(batches, &destination.columns, &self.login.zone)
     }
 
-    fn draft(&self, transaction: &mut dyn Connection, table: NewTable) -> Result<Box<dyn Draft>> {
-        Ok(Box::new(PostgresDraft::create(transaction, table)?))
+    fn create_staging(
+        &self,
+        transaction: &mut dyn Connection,
+        table: NewTable,
+    ) -> Result<Box<dyn StagingTable>> {
+        Ok(Box::new(PostgresStaging::create(transaction, table)?))
     }
 
     fn check_deferred(&self, transaction: &mut dyn Connection) -> Result<()> {

@@ -4,17 +4,17 @@ use tributary_plan::Result;
 
 use super::sql::{quote, string, table_sql};
 use crate::jdbc::database::{
-    Alteration, Connection, Definition, Draft, NewTable, SWAP_WAIT_SECONDS, TableName,
+    Alteration, Connection, Definition, LOCK_TIMEOUT_SECONDS, NewTable, StagingTable, TableName,
 };
 use crate::naming::digest;
 
-pub(super) struct PostgresDraft {
+pub(super) struct PostgresStaging {
     name: TableName,
     /// The statements that put the rows in place, unless they are loaded there directly.
     swap: Option<String>,
 }
 
-impl PostgresDraft {
+impl PostgresStaging {
     pub fn create(transaction: &mut dyn Connection, table: NewTable) -> Result<Self> {
         match table.definition {
             Definition::Fresh {
@@ -101,7 +101,7 @@ impl PostgresDraft {
             return Ok(());
         };
         transaction.execute(&format!(
-            "SET LOCAL lock_timeout = '{SWAP_WAIT_SECONDS}s'; {swap}"
+            "SET LOCAL lock_timeout = '{LOCK_TIMEOUT_SECONDS}s'; {swap}"
         ))
     }
 }
@@ -114,7 +114,7 @@ pub(super) fn own_rows(server: &mut dyn Connection, table: &TableName) -> Result
         "SELECT relkind FROM pg_class WHERE oid = to_regclass({})",
         string(&name)
     );
-    Ok(match server.text(&kind)?.as_deref() {
+    Ok(match server.query_value(&kind)?.as_deref() {
         Some("p") => name,
         _ => format!("ONLY {name}"),
     })
@@ -131,13 +131,13 @@ fn alteration_sql(alteration: &Alteration) -> String {
     }
 }
 
-impl Draft for PostgresDraft {
+impl StagingTable for PostgresStaging {
     fn name(&self) -> &TableName {
         &self.name
     }
 
     /// The rollback also gives up the locks, since a later output may still read the old table.
-    fn rehearse(&mut self, transaction: &mut dyn Connection) -> Result<()> {
+    fn dry_run(&mut self, transaction: &mut dyn Connection) -> Result<()> {
         transaction.execute("SAVEPOINT dry_run")?;
         self.run_swap(transaction)?;
         transaction.execute("ROLLBACK TO dry_run")

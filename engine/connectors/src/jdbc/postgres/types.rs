@@ -14,27 +14,29 @@ pub(super) fn column(described: &Column, login: &Login, is_utf8: bool) -> Remote
     let (data_type, is_exact) = spark_type(own, described.type_modifier(), login);
     let column = RemoteColumn::new(described.name(), name.clone(), data_type, parse);
     match *own {
-        Type::TIME | Type::TIMETZ => column.selecting(format!("(DATE '1970-01-01' + {name})")),
+        Type::TIME | Type::TIMETZ => {
+            column.with_select_sql(format!("(DATE '1970-01-01' + {name})"))
+        }
         Type::BIT if column.data_type == DataType::Boolean => {
-            column.selecting(format!("({name} = B'1')"))
+            column.with_select_sql(format!("({name} = B'1')"))
         }
         Type::TIMESTAMPTZ => RemoteColumn {
             zone: Some(TimeZone::UTC),
             zone_suffix: "Z",
             ..column
         },
-        Type::OID => column.selecting(format!("{name}::int8")),
+        Type::OID => column.with_select_sql(format!("{name}::int8")),
         // In another encoding the bytes have another order, and a constant may have none.
-        Type::TEXT | Type::VARCHAR => column.comparing(is_utf8.then_some(name)),
+        Type::TEXT | Type::VARCHAR => column.with_filter_sql(is_utf8.then_some(name)),
         // The modifier is the length, after 4 for a header. An expression has none.
         Type::BPCHAR if described.type_modifier() > 4 => RemoteColumn {
             char_length: Some(described.type_modifier() as u32 - 4),
             ..column
         },
         _ if *own == Type::UUID || matches!(own.kind(), Kind::Enum(_)) => {
-            column.comparing(is_utf8.then(|| format!("{name}::text")))
+            column.with_filter_sql(is_utf8.then(|| format!("{name}::text")))
         }
-        _ => column.comparing(is_exact.then_some(name)),
+        _ => column.with_filter_sql(is_exact.then_some(name)),
     }
 }
 

@@ -9,24 +9,24 @@ use tributary_plan::{Error, Result, Settings};
 use crate::files::{self, DataFile, cannot, is_hidden};
 use crate::{Location, OptionReader};
 
-pub(super) enum Cleaning {
+pub(super) enum SourceCleaner {
     Delete,
     /// As in Spark, a file keeps its whole path below this folder.
     Archive(PathBuf),
 }
 
-impl Cleaning {
+impl SourceCleaner {
     pub fn read(
         options: &mut OptionReader,
         root: &Location,
         settings: &Settings,
     ) -> Result<Option<Self>> {
-        let ways = [
+        let modes = [
             ("off", None),
             ("delete", Some(false)),
             ("archive", Some(true)),
         ];
-        let archives = options.choice("cleanSource", &ways)?.flatten();
+        let archives = options.choice("cleanSource", &modes)?.flatten();
         match (archives, options.text("sourceArchiveDir")) {
             (None, _) => Ok(None),
             (Some(false), _) => Ok(Some(Self::Delete)),
@@ -59,7 +59,7 @@ impl Cleaning {
     }
 
     /// Takes away a file that was read, but never another that has since got its name.
-    pub fn take_away(&self, file: &DataFile) -> Result<()> {
+    pub fn clean(&self, file: &DataFile) -> Result<()> {
         let Some(now) = size_and_time(&file.location)? else {
             return Ok(());
         };

@@ -12,12 +12,12 @@ use tributary_plan::{Error, HashMap, Result};
 use crate::files::cannot;
 
 /// A log is not worth rewriting to lose fewer lines.
-const FEW_LINES: usize = 100;
+const MIN_LINES_TO_COMPACT: usize = 100;
 
 /// The stream's offset.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Mark {
+pub(super) struct FileOffset {
     /// How many have been taken, ever.
     pub files: u64,
     /// Whether the last were taken under `cleanSource`.
@@ -31,12 +31,12 @@ pub(super) struct Mark {
 
 /// A file as it was when the stream took it.
 #[derive(Clone, Copy)]
-pub(super) struct Seen {
+pub(super) struct SeenFile {
     pub bytes: u64,
     /// In nanoseconds since 1970.
     pub modified: i64,
     /// In seconds since 1970.
-    pub taken: i64,
+    pub read_at: i64,
     /// It tells a file that was replaced from one that was only touched. Release 0.1.0 stored none.
     pub checksum: Option<u32>,
 }
@@ -46,70 +46,70 @@ pub(super) struct Seen {
 struct Entry(u64, i64, i64, #[serde(default)] Option<u32>);
 
 #[derive(Default)]
-pub(super) struct Taken {
+pub(super) struct FileLog {
     folder: PathBuf,
     /// By path below the stream's folder.
-    pub files: HashMap<String, Seen>,
-    pub mark: Mark,
+    pub files: HashMap<String, SeenFile>,
+    pub offset: FileOffset,
     lines: usize,
     unsynced: Option<File>,
 }
 
-fn line(name: &str, seen: &Seen, out: &mut Vec<u8>) -> Result<()> {
+fn line(name: &str, seen: &SeenFile, out: &mut Vec<u8>) -> Result<()> {
     let entry = (
         name,
-        Entry(seen.bytes, seen.modified, seen.taken, seen.checksum),
+        Entry(seen.bytes, seen.modified, seen.read_at, seen.checksum),
     );
     serde_json::to_writer(&mut *out, &entry).map_err(Error::internal)?;
     out.push(b'\n');
     Ok(())
 }
 
-impl Taken {
-    pub fn open(folder: &Path, mark: Mark) -> Result<Self> {
-        let mut taken = Self {
+impl FileLog {
+    pub fn open(folder: &Path, offset: FileOffset) -> Result<Self> {
+        let mut file_log = Self {
             folder: folder.to_owned(),
-            mark,
+            offset,
             ..Self::default()
         };
-        let path = taken.path(mark.log);
-        let mut bytes = match mark.bytes {
+        let path = file_log.path(offset.log);
+        let mut bytes = match offset.bytes {
             0 => Vec::new(),
             _ => fs::read(&path).map_err(cannot("read the checkpoint's file", &path))?,
         };
-        bytes.truncate(mark.bytes as usize);
-        if crc32fast::hash(&bytes) != mark.crc32 {
+        bytes.truncate(offset.bytes as usize);
+        if crc32fast::hash(&bytes) != offset.crc32 {
             let path = path.display();
             let message = format!("the checkpoint is damaged: {path}: its checksum is wrong");
             return Err(Error::plain(message));
         }
         for entry in serde_json::Deserializer::from_slice(&bytes).into_iter() {
             let (name, Entry(bytes, modified, at, checksum)) = entry.map_err(Error::internal)?;
-            taken.files.insert(
+            file_log.files.insert(
                 name,
-                Seen {
+                SeenFile {
                     bytes,
                     modified,
-                    taken: at,
+                    read_at: at,
                     checksum,
                 },
             );
-            taken.lines += 1;
+            file_log.lines += 1;
         }
-        Ok(taken)
+        Ok(file_log)
     }
 
     fn path(&self, log: u64) -> PathBuf {
         self.folder.join(format!("files-{log}.jsonl"))
     }
 
-    pub fn add(&mut self, new: impl IntoIterator<Item = (String, Seen)>) -> Result<()> {
+    pub fn add(&mut self, new: impl IntoIterator<Item = (String, SeenFile)>) -> Result<()> {
         let mut text = Vec::new();
-        if self.lines > 2 * self.files.len() + FEW_LINES {
-            self.mark = Mark {
-                files: self.mark.files,
-                log: self.mark.log + 1,
-                ..Mark::default()
+        if self.lines > 2 * self.files.len() + MIN_LINES_TO_COMPACT {
+            self.offset = FileOffset {
+                files: self.offset.files,
+                log: self.offset.log + 1,
+                ..FileOffset::default()
             };
             self.lines = self.files.len();
             let mut kept = self.files.iter();
@@ -119,22 +119,22 @@ impl Taken {
             line(&name, &seen, &mut text)?;
             self.files.insert(name, seen);
             self.lines += 1;
-            self.mark.files += 1;
+            self.offset.files += 1;
         }
-        let path = self.path(self.mark.log);
+        let path = self.path(self.offset.log);
         self.append(&path, &text).map_err(cannot("write", &path))?;
-        let mut checksum = crc32fast::Hasher::new_with_initial(self.mark.crc32);
+        let mut checksum = crc32fast::Hasher::new_with_initial(self.offset.crc32);
         checksum.update(&text);
-        self.mark.crc32 = checksum.finalize();
-        self.mark.bytes += text.len() as u64;
+        self.offset.crc32 = checksum.finalize();
+        self.offset.bytes += text.len() as u64;
         Ok(())
     }
 
     fn append(&mut self, path: &Path, text: &[u8]) -> io::Result<()> {
         let mut file = File::options().create(true).append(true).open(path)?;
-        file.set_len(self.mark.bytes)?;
+        file.set_len(self.offset.bytes)?;
         file.write_all(text)?;
-        if self.mark.bytes == 0 {
+        if self.offset.bytes == 0 {
             for folder in self.folder.ancestors().take(2) {
                 File::open(folder)?.sync_all()?;
             }
@@ -145,11 +145,11 @@ impl Taken {
 
     pub fn sync(&mut self) -> Result<()> {
         let synced = self.unsynced.take().map_or(Ok(()), |log| log.sync_data());
-        synced.map_err(cannot("write", &self.path(self.mark.log)))
+        synced.map_err(cannot("write", &self.path(self.offset.log)))
     }
 
     /// Once `committed` is, no run will read the log that came before its own.
-    pub fn drop_log_before(&self, committed: Mark) {
+    pub fn drop_log_before(&self, committed: FileOffset) {
         if let Some(earlier) = committed.log.checked_sub(1) {
             let _ = fs::remove_file(self.path(earlier));
         }

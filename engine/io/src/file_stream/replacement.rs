@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use tributary_plan::{Error, Result};
 
-use super::taken::Seen;
+use super::file_log::SeenFile;
 use crate::files::DataFile;
 
 /// The checksum covers this much of each end of a file, so that a large file is not read twice. The
@@ -33,7 +33,7 @@ pub(super) fn checksum(file: &DataFile) -> Option<u32> {
 }
 
 /// Fails if the file is not the one that was read. `seen` takes the time of one that was only touched.
-pub(super) fn check_is_unchanged(file: &DataFile, seen: &mut Seen) -> Result<()> {
+pub(super) fn check_is_unchanged(file: &DataFile, seen: &mut SeenFile) -> Result<()> {
     let is_replaced = || {
         seen.checksum
             .is_some_and(|old| checksum(file).is_some_and(|new| new != old))

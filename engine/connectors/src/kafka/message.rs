@@ -4,7 +4,7 @@ use tributary_plan::Result;
 
 use crate::spool::{Cells, write_cell};
 
-pub(super) struct Outgoing {
+pub(super) struct OutgoingMessage {
     pub topic: String,
     pub partition: Option<i32>,
     pub key: Option<Vec<u8>>,
@@ -12,7 +12,7 @@ pub(super) struct Outgoing {
     pub headers: Vec<(String, Option<Vec<u8>>)>,
 }
 
-impl Outgoing {
+impl OutgoingMessage {
     pub fn bytes(&self) -> usize {
         let size = |part: &Option<Vec<u8>>| part.as_ref().map_or(0, Vec::len);
         let headers = self

@@ -12,10 +12,10 @@ use tributary_plan::{
     Op, Plan, Result, Schema, SetKind, Settings, Value, View,
 };
 
-use super::event_time::Time;
+use super::event_time::EventTime;
 use super::fingerprint::Fingerprints;
-use super::meanings::meanings;
 use super::partial::{Stage, adapted, state_type};
+use super::signature::describe_columns;
 use crate::memory::MemorySource;
 use crate::provenance::aggregate;
 
@@ -24,7 +24,7 @@ const NEVER: i64 = i64::MAX;
 
 /// Where a batch stands. Times are microseconds since 1970, and `i64::MIN` before any watermark.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct BatchContext {
     /// How many rows came before the batch's.
     pub first_row: i64,
     /// The last batch's watermark. Groups up to it are gone, and rows for them are late.
@@ -33,7 +33,7 @@ pub(super) struct Moment {
     pub watermark: i64,
 }
 
-impl Moment {
+impl BatchContext {
     pub const FIRST: Self = Self {
         first_row: 0,
         closed: i64::MIN,
@@ -43,62 +43,62 @@ impl Moment {
 
 /// Which groups a batch writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Emission {
+pub(super) enum EmitMode {
     FirstSeen,
     Closed,
     Changed,
     All,
 }
 
-pub(super) struct Grouping {
+pub(super) struct Aggregation {
     /// The aggregate as it was written.
     written: Plan,
-    emission: Emission,
-    pub moment: Moment,
+    emit_mode: EmitMode,
+    pub context: BatchContext,
     /// The kind and position of the key that the watermark closes.
-    time: Option<(Time, usize)>,
+    time: Option<(EventTime, usize)>,
     /// In the order of the state's columns, which does not follow the select list.
     keys: Vec<Column>,
     calls: Vec<Named<AggregateCall>>,
     /// The batch's rows of state, each with the number of rows that it was made of.
-    fresh: Arc<View>,
+    new_state: Arc<View>,
 }
 
-impl Grouping {
+impl Aggregation {
     /// `time` is the kind and position of the key that the watermark closes.
     pub fn new(
         written: &Plan,
         over_batch: &Aggregate,
-        time: Option<(Time, usize)>,
-        emission: Emission,
-        moment: Moment,
+        time: Option<(EventTime, usize)>,
+        emit_mode: EmitMode,
+        context: BatchContext,
     ) -> Result<Self> {
         let (mut keys, mut calls) = (over_batch.keys.clone(), over_batch.aggregates.clone());
-        let meanings = meanings(written);
-        keys.sort_by_cached_key(|key| (&meanings[&key.column.id], key.value.to_string()));
+        let descriptions = describe_columns(written);
+        keys.sort_by_cached_key(|key| (&descriptions[&key.column.id], key.value.to_string()));
         calls.sort_by_cached_key(|call| {
             let parts: Vec<_> = call.value.exprs().map(Expr::to_string).collect();
-            (&meanings[&call.column.id], parts)
+            (&descriptions[&call.column.id], parts)
         });
         let time = time.and_then(|(time, at)| {
             let is_it = |key: &Named<Expr>| key.column == over_batch.keys[at].column;
             Some((time, keys.iter().position(is_it)?))
         });
-        let mut fresh = partial_states(&over_batch.input, &keys, &calls, moment.first_row)?;
-        let closing = closing_time(time, &fresh)?;
-        let mut outputs: Vec<_> = fresh.columns().iter().map(Named::kept).collect();
+        let mut new_state = partial_states(&over_batch.input, &keys, &calls, context.first_row)?;
+        let closing = closing_time(time, &new_state)?;
+        let mut outputs: Vec<_> = new_state.columns().iter().map(Named::kept).collect();
         outputs.insert(outputs.len() - 1, Named::new("closes", closing));
-        fresh = fresh.project(outputs).fresh_copy();
+        new_state = new_state.project(outputs).fresh_copy();
         Ok(Self {
             written: written.clone(),
-            emission,
-            moment,
+            emit_mode,
+            context,
             time,
             keys: keys.into_iter().map(|key| key.column).collect(),
             calls,
-            fresh: Arc::new(View {
+            new_state: Arc::new(View {
                 name: "new state".into(),
-                plan: fresh,
+                plan: new_state,
             }),
         })
     }
@@ -109,15 +109,15 @@ impl Grouping {
 
     /// What the state means. A checkpoint's state fits a query only if this is the same.
     pub fn signature(&self) -> Vec<String> {
-        let kind = match self.emission {
-            Emission::FirstSeen => "distinct rows",
-            Emission::Closed => "groups in the mode append",
-            Emission::Changed => "groups in the mode update",
-            Emission::All => "groups in the mode complete",
+        let kind = match self.emit_mode {
+            EmitMode::FirstSeen => "distinct rows",
+            EmitMode::Closed => "groups in the mode append",
+            EmitMode::Changed => "groups in the mode update",
+            EmitMode::All => "groups in the mode complete",
         };
-        let meanings = meanings(&self.written);
+        let descriptions = describe_columns(&self.written);
         let columns = self.columns().into_iter();
-        let parts = columns.map(|column| meanings[&column.id].clone());
+        let parts = columns.map(|column| descriptions[&column.id].clone());
         [kind.to_owned()].into_iter().chain(parts).collect()
     }
 
@@ -127,13 +127,13 @@ impl Grouping {
         self.keys.iter().chain(calls).collect()
     }
 
-    /// The formulas of [`Grouping::columns`].
+    /// The formulas of [`Aggregation::columns`].
     pub fn fingerprints(&self) -> Fingerprints {
         Fingerprints::of(&self.written, &self.columns())
     }
 
     pub fn state_schema(&self) -> Schema {
-        let columns = self.fresh.plan.columns();
+        let columns = self.new_state.plan.columns();
         let field =
             |(at, column): (usize, &Column)| Field::new(format!("_{at}"), column.data_type.clone());
         let stored = columns[..columns.len() - 1].iter();
@@ -156,35 +156,35 @@ impl Grouping {
     }
 
     /// The batch's rows of state, late ones too, with one more column that counts their rows.
-    pub fn fresh(&self) -> Plan {
-        Plan::reference(&self.fresh)
+    pub fn new_state(&self) -> Plan {
+        Plan::reference(&self.new_state)
     }
 
     /// The groups that the batch writes, under the aggregate's own column ids. `stored` is the state
-    /// of the earlier batches, and `last_old` the latest time at which one of its groups closes.
-    pub fn emitted(&self, stored: Vec<Batch>, last_old: i64) -> Result<Plan> {
-        let Moment {
+    /// of the earlier batches, and `last_close_time` the latest time at which one of its groups closes.
+    pub fn emitted(&self, stored: Vec<Batch>, last_close_time: i64) -> Result<Plan> {
+        let BatchContext {
             closed, watermark, ..
-        } = self.moment;
+        } = self.context;
         let new = || {
-            let fresh = self.fresh();
-            let stored = &fresh.columns()[..fresh.columns().len() - 1];
-            closing(&fresh.keep(stored), Comparison::Greater, closed)
+            let new_state = self.new_state();
+            let stored = &new_state.columns()[..new_state.columns().len() - 1];
+            closing(&new_state.keep(stored), Comparison::Greater, closed)
         };
         let old = closing(&self.scan(stored), Comparison::Greater, closed);
         let union = |a, b| Plan::set_operation(SetKind::UnionAll, vec![a, b]);
         // Rows mostly come in order of time, and so few of the new groups can be among the old.
-        let maybe_old = || closing(&new(), Comparison::LessOrEqual, last_old);
-        let states = match self.emission {
-            Emission::FirstSeen => {
-                let rivals = no_earlier_than(&old, &maybe_old())?;
-                let unseen = self.matching(&maybe_old(), JoinKind::Anti, &rivals);
-                let later = closing(&new(), Comparison::Greater, last_old);
+        let maybe_old = || closing(&new(), Comparison::LessOrEqual, last_close_time);
+        let states = match self.emit_mode {
+            EmitMode::FirstSeen => {
+                let candidates = no_earlier_than(&old, &maybe_old())?;
+                let unseen = self.matching(&maybe_old(), JoinKind::Anti, &candidates);
+                let later = closing(&new(), Comparison::Greater, last_close_time);
                 return Ok(union(unseen, later).renamed(&self.keys));
             }
-            Emission::Closed => closing(&union(old, new()), Comparison::LessOrEqual, watermark),
-            Emission::Changed => union(self.matching(&old, JoinKind::Semi, &maybe_old()), new()),
-            Emission::All => union(old, new()),
+            EmitMode::Closed => closing(&union(old, new()), Comparison::LessOrEqual, watermark),
+            EmitMode::Changed => union(self.matching(&old, JoinKind::Semi, &maybe_old()), new()),
+            EmitMode::All => union(old, new()),
         };
         let keys = self.keys.iter().zip(states.columns());
         let keys = keys.map(|(key, stored)| Named {
@@ -263,11 +263,11 @@ fn partial_states(
 }
 
 /// `rows` begin with the keys.
-fn closing_time(time: Option<(Time, usize)>, rows: &Plan) -> Result<Expr> {
+fn closing_time(time: Option<(EventTime, usize)>, rows: &Plan) -> Result<Expr> {
     let time = match time {
         None => return Ok(bigint(NEVER)),
-        Some((Time::Window, key)) => rows.columns()[key].expr().field(1),
-        Some((Time::Instant, key)) => rows.columns()[key].expr(),
+        Some((EventTime::Window, key)) => rows.columns()[key].expr().field(1),
+        Some((EventTime::Instant, key)) => rows.columns()[key].expr(),
     };
     let micros = call("unix_micros", vec![time])?;
     Ok(Expr::new(

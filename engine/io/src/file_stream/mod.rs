@@ -1,8 +1,8 @@
 //! A folder that files arrive in, as a stream. Each file is read once, oldest first.
 
 mod cleaning;
+mod file_log;
 mod replacement;
-mod taken;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -15,18 +15,18 @@ use crate::files::{self, DataFile, FolderValues, Listing, ListingOptions};
 use crate::format::Format;
 use crate::options::invalid;
 use crate::{Location, Offset, OptionReader, Options, SourceRequest, StreamSource};
-use cleaning::{Cleaning, is_pattern};
-use taken::{Mark, Seen, Taken};
+use cleaning::{SourceCleaner, is_pattern};
+use file_log::{FileLog, FileOffset, SeenFile};
 
 /// Spark's default for `maxFileAge`: a week.
-const SECONDS_REMEMBERED: i64 = 7 * 24 * 60 * 60;
+const DEFAULT_MAX_FILE_AGE_SECONDS: i64 = 7 * 24 * 60 * 60;
 
 /// A listing fails if a file goes away under it.
 const LISTING_ATTEMPTS: usize = 3;
 
 /// Reads the files that are in a folder, or that match a pattern, and those that come later.
 /// With `may_infer`, a request without a schema gets that of the files that are there.
-pub fn open_arrivals(
+pub fn open_file_stream(
     request: &SourceRequest,
     may_infer: bool,
     settings: &Settings,
@@ -45,59 +45,63 @@ pub fn open_arrivals(
         ));
     }
     let root = Location::parse(path, settings)?;
-    let mut arrivals = Arrivals {
+    let mut stream = FileStream {
         format,
-        own: StreamOptions::read(&mut OptionReader::new(&request.options), &root, settings)?,
+        stream_options: StreamOptions::read(
+            &mut OptionReader::new(&request.options),
+            &root,
+            settings,
+        )?,
         root,
         options: request.options.clone(),
         declared: request.schema.clone(),
         settings: settings.clone(),
         schema: Schema::default(),
-        taken: Taken::default(),
-        waiting: VecDeque::new(),
-        in_hand: Vec::new(),
+        file_log: FileLog::default(),
+        unread: VecDeque::new(),
+        next_batch: Vec::new(),
         to_clean: HashMap::default(),
         is_frozen: false,
     };
-    let mut listing = arrivals.list(is_pattern(path))?;
+    let mut listing = stream.list(is_pattern(path))?;
     if request.schema.is_some() {
         // One file's folders tell the partition columns.
         listing.files.truncate(1);
         listing.folders.truncate(1);
     }
-    arrivals.schema = arrivals.open(listing)?.schema().clone();
-    arrivals.declared = Some(arrivals.schema.clone());
-    Ok(Box::new(arrivals))
+    stream.schema = stream.open(listing)?.schema().clone();
+    stream.declared = Some(stream.schema.clone());
+    Ok(Box::new(stream))
 }
 
-struct Arrivals {
+struct FileStream {
     format: Format,
     root: Location,
     /// The format's and the stream's own together.
     options: Options,
-    own: StreamOptions,
+    stream_options: StreamOptions,
     declared: Option<Schema>,
     settings: Settings,
     schema: Schema,
-    taken: Taken,
+    file_log: FileLog,
     /// Listed and not yet taken. The folder is listed again only when none is left.
-    waiting: VecDeque<(DataFile, FolderValues)>,
+    unread: VecDeque<(DataFile, FolderValues)>,
     /// Taken for the next batch.
-    in_hand: Vec<(DataFile, FolderValues)>,
-    /// By name, each with the [`Mark::files`] that must be committed before it may go.
+    next_batch: Vec<(DataFile, FolderValues)>,
+    /// By name, each with the [`FileOffset::files`] that must be committed before it may go.
     to_clean: HashMap<String, (DataFile, u64)>,
     is_frozen: bool,
 }
 
 struct StreamOptions {
     listing: ListingOptions,
-    most_files: usize,
-    most_bytes: u64,
+    max_files: usize,
+    max_bytes: u64,
     is_latest_first: bool,
     ignores_changes: bool,
-    cleaning: Option<Cleaning>,
+    cleaning: Option<SourceCleaner>,
     /// How long the name of a file that has gone is still known.
-    seconds_remembered: i64,
+    max_file_age_seconds: i64,
 }
 
 impl StreamOptions {
@@ -111,31 +115,36 @@ impl StreamOptions {
                 .and_then(|it| it.to_duration(days));
             age.map_err(|_| invalid("maxFileAge", "a time such as 7d", text))
         });
-        let most_files = options.number("maxFilesPerTrigger")?;
-        if most_files == Some(0) {
+        let max_files = options.number("maxFilesPerTrigger")?;
+        if max_files == Some(0) {
             return Err(invalid("maxFilesPerTrigger", "above 0", "0"));
         }
         Ok(Self {
             listing: ListingOptions::read(options, settings)?,
-            most_files: most_files.unwrap_or(usize::MAX),
-            most_bytes: options.size("maxBytesPerTrigger")?.unwrap_or(u64::MAX),
+            max_files: max_files.unwrap_or(usize::MAX),
+            max_bytes: options.size("maxBytesPerTrigger")?.unwrap_or(u64::MAX),
             is_latest_first: options.is_on("latestFirst")?,
             ignores_changes: options.is_on("ignoreChanges")?,
-            cleaning: Cleaning::read(options, root, settings)?,
-            seconds_remembered: age
+            cleaning: SourceCleaner::read(options, root, settings)?,
+            max_file_age_seconds: age
                 .transpose()?
-                .map_or(SECONDS_REMEMBERED, |it| it.as_secs()),
+                .map_or(DEFAULT_MAX_FILE_AGE_SECONDS, |it| it.as_secs()),
         })
     }
 }
 
-fn mark_of(offset: &Offset) -> Result<Mark> {
-    Mark::deserialize(offset).map_err(Error::internal)
+fn file_offset(offset: &Offset) -> Result<FileOffset> {
+    FileOffset::deserialize(offset).map_err(Error::internal)
 }
 
-impl Arrivals {
+impl FileStream {
     fn list(&self, may_be_missing: bool) -> Result<Listing> {
-        let list = || Listing::new(std::slice::from_ref(&self.root), &self.own.listing);
+        let list = || {
+            Listing::new(
+                std::slice::from_ref(&self.root),
+                &self.stream_options.listing,
+            )
+        };
         match (1..LISTING_ATTEMPTS).fold(list(), |listed, _| listed.or_else(|_| list())) {
             Err(error) if may_be_missing && error.class() == Some("PATH_NOT_FOUND") => {
                 Ok(Listing::default())
@@ -168,11 +177,11 @@ impl Arrivals {
 
     /// A file that an earlier run read and did not take away is noted for cleaning.
     fn is_new(&mut self, name: &str, file: &DataFile) -> Result<bool> {
-        let Some(seen) = self.taken.files.get_mut(name) else {
+        let Some(seen) = self.file_log.files.get_mut(name) else {
             return Ok(true);
         };
-        if self.own.cleaning.is_none() {
-            if !self.own.ignores_changes {
+        if self.stream_options.cleaning.is_none() {
+            if !self.stream_options.ignores_changes {
                 replacement::check_is_unchanged(file, seen)?;
             }
             return Ok(false);
@@ -180,43 +189,43 @@ impl Arrivals {
         if self.to_clean.contains_key(name) {
             return Ok(false);
         }
-        let mark = self.taken.mark;
+        let offset = self.file_log.offset;
         if (seen.bytes, seen.modified) == (file.bytes, file.modified) {
             self.to_clean
-                .insert(name.into(), (file.clone(), mark.files));
+                .insert(name.into(), (file.clone(), offset.files));
             return Ok(false);
         }
         // Only if the earlier one was taken away can this be known for another.
-        match mark.is_cleaned {
+        match offset.is_cleaned {
             true => Ok(true),
             false => Err(cleaning::changed(file)),
         }
     }
 
-    fn take(&mut self, count: usize) -> Result<()> {
+    fn add_to_next_batch(&mut self, count: usize) -> Result<()> {
         let now = jiff::Timestamp::now().as_second();
-        let new: Vec<_> = self.waiting.drain(..count).collect();
+        let new: Vec<_> = self.unread.drain(..count).collect();
         let names: Vec<_> = new.iter().map(|(file, _)| self.name_of(file)).collect();
         let files = || names.iter().cloned().zip(new.iter().map(|(file, _)| file));
         let seen = files().map(|(name, file)| {
             (
                 name,
-                Seen {
+                SeenFile {
                     bytes: file.bytes,
                     modified: file.modified,
-                    taken: now,
+                    read_at: now,
                     checksum: replacement::checksum(file),
                 },
             )
         });
-        self.taken.add(seen)?;
-        self.taken.mark.is_cleaned = self.own.cleaning.is_some();
-        if self.taken.mark.is_cleaned {
-            let due = self.taken.mark.files;
+        self.file_log.add(seen)?;
+        self.file_log.offset.is_cleaned = self.stream_options.cleaning.is_some();
+        if self.file_log.offset.is_cleaned {
+            let due = self.file_log.offset.files;
             let to_clean = files().map(|(name, file)| (name, (file.clone(), due)));
             self.to_clean.extend(to_clean);
         }
-        self.in_hand.extend(new);
+        self.next_batch.extend(new);
         Ok(())
     }
 
@@ -230,20 +239,20 @@ impl Arrivals {
             }
             present.insert(name);
         }
-        let oldest = jiff::Timestamp::now().as_second() - self.own.seconds_remembered;
+        let oldest = jiff::Timestamp::now().as_second() - self.stream_options.max_file_age_seconds;
         let is_remembered =
-            |name: &String, seen: &mut Seen| seen.taken > oldest || present.contains(name);
-        self.taken.files.retain(is_remembered);
+            |name: &String, seen: &mut SeenFile| seen.read_at > oldest || present.contains(name);
+        self.file_log.files.retain(is_remembered);
         new.sort_by_key(|(file, _)| file.modified);
-        if self.own.is_latest_first {
+        if self.stream_options.is_latest_first {
             new.reverse();
         }
-        self.waiting = new.into();
+        self.unread = new.into();
         Ok(())
     }
 }
 
-impl StreamSource for Arrivals {
+impl StreamSource for FileStream {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -253,13 +262,13 @@ impl StreamSource for Arrivals {
     }
 
     fn resume(&mut self, folder: &Path, done: Option<&Offset>) -> Result<()> {
-        let mark = done.map(mark_of).transpose()?;
-        self.taken = Taken::open(folder, mark.unwrap_or_default())?;
+        let offset = done.map(file_offset).transpose()?;
+        self.file_log = FileLog::open(folder, offset.unwrap_or_default())?;
         Ok(())
     }
 
     fn start(&mut self) -> Result<Offset> {
-        serde_json::to_value(Mark::default()).map_err(Error::internal)
+        serde_json::to_value(FileOffset::default()).map_err(Error::internal)
     }
 
     fn freeze(&mut self, _: &Offset) -> Result<()> {
@@ -268,48 +277,48 @@ impl StreamSource for Arrivals {
     }
 
     fn next_end(&mut self, _: &Offset) -> Result<Offset> {
-        if self.waiting.is_empty() && !self.is_frozen {
+        if self.unread.is_empty() && !self.is_frozen {
             self.look_for_new_files()?;
         }
-        let (options, mut bytes) = (&self.own, 0);
+        let (options, mut bytes) = (&self.stream_options, 0);
         let fits = |(at, (file, _)): &(usize, &(DataFile, FolderValues))| {
             bytes += file.bytes;
-            *at == 0 || *at < options.most_files && bytes <= options.most_bytes
+            *at == 0 || *at < options.max_files && bytes <= options.max_bytes
         };
-        let count = self.waiting.iter().enumerate().take_while(fits).count();
+        let count = self.unread.iter().enumerate().take_while(fits).count();
         if count > 0 {
-            self.take(count)?;
+            self.add_to_next_batch(count)?;
         }
-        serde_json::to_value(self.taken.mark).map_err(Error::internal)
+        serde_json::to_value(self.file_log.offset).map_err(Error::internal)
     }
 
     fn batch(&mut self, _: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
-        let (files, folders) = self.in_hand.drain(..).unzip();
+        let (files, folders) = self.next_batch.drain(..).unzip();
         self.open(Listing { files, folders })
     }
 
     fn persist(&mut self) -> Result<()> {
-        self.taken.sync()
+        self.file_log.sync()
     }
 
     fn removes_what_it_reads(&self) -> bool {
-        self.own.cleaning.is_some()
+        self.stream_options.cleaning.is_some()
     }
 
     fn release(&mut self, done: &Offset) -> Result<()> {
-        let done = mark_of(done)?;
-        self.taken.drop_log_before(done);
-        let Some(cleaning) = &self.own.cleaning else {
+        let done = file_offset(done)?;
+        self.file_log.drop_log_before(done);
+        let Some(cleaning) = &self.stream_options.cleaning else {
             return Ok(());
         };
         for (name, (file, _)) in self.to_clean.extract_if(|_, (_, due)| *due <= done.files) {
-            cleaning.take_away(&file)?;
-            self.taken.files.remove(&name);
+            cleaning.clean(&file)?;
+            self.file_log.files.remove(&name);
         }
         Ok(())
     }
 
     fn lag(&self, _: &Offset) -> u64 {
-        self.waiting.len() as u64
+        self.unread.len() as u64
     }
 }

@@ -12,7 +12,7 @@ use super::partial::state_type;
 
 /// For each of an aggregate's columns: its function, the input columns that it is made of and its
 /// types, as in `sum(amount): struct<_0:double>`.
-pub(super) fn meanings(written: &Plan) -> HashMap<ColumnId, String> {
+pub(super) fn describe_columns(written: &Plan) -> HashMap<ColumnId, String> {
     let Node::Aggregate(aggregate) = written.node() else {
         return HashMap::default();
     };
@@ -24,34 +24,34 @@ pub(super) fn meanings(written: &Plan) -> HashMap<ColumnId, String> {
     let mut described: Vec<(String, Vec<&Expr>)> = Vec::new();
     for (key, mut parts) in aggregate.keys.iter().zip(&mut sources) {
         parts.extend(window_lengths(&aggregate.input, &key.value));
-        let meaning = format!("key({}): {}", parts.join(", "), key.column.data_type);
-        described.push((meaning, vec![&key.value]));
+        let description = format!("key({}): {}", parts.join(", "), key.column.data_type);
+        described.push((description, vec![&key.value]));
     }
     for (Named { value: call, .. }, mut parts) in aggregate.aggregates.iter().zip(sources) {
         // Such as the precision of a sketch.
         parts.extend(call.args.iter().skip(1).filter_map(constant));
         let (name, state) = (&call.function.name, state_type(&call.function));
-        let meaning = format!("{name}({}): {state}", parts.join(", "));
-        described.push((meaning, call.exprs().collect()));
+        let description = format!("{name}({}): {state}", parts.join(", "));
+        described.push((description, call.exprs().collect()));
     }
     // Those that look alike are told apart by their conditions and constants, lest they trade states.
     let distinct = described
         .iter()
         .zip(&lineage.columns)
-        .map(|((meaning, exprs), edges)| {
+        .map(|((description, exprs), edges)| {
             if described
                 .iter()
-                .filter(|(other, _)| other == meaning)
+                .filter(|(other, _)| other == description)
                 .count()
                 == 1
             {
-                return meaning.clone();
+                return description.clone();
             }
             let mut parts = input_columns(edges, |kind| kind == EdgeKind::Conditional);
             exprs
                 .iter()
                 .for_each(|expr| expr.walk(&mut |part| parts.extend(constant(part))));
-            format!("{meaning} with ({})", parts.join(", "))
+            format!("{description} with ({})", parts.join(", "))
         });
     written
         .columns()
