@@ -50,7 +50,7 @@ fn etl(folder: &Path, args: &[&str]) -> Command {
     command
 }
 
-/// Killed if the test ends first.
+/// A running job, which is killed if the test ends before it does.
 struct Running(Child);
 
 impl Drop for Running {
@@ -110,7 +110,7 @@ fn every_row_and_every_sum_is_there_once_after_many_kills() {
     (0..FILES).for_each(|file| arrive(folder, file));
     let record = || fs::read(folder.join("checkpoint/stream.json")).ok();
     for round in 0..25 {
-        // Once the run is under way, at another moment of a batch each time.
+        // We kill the run once it is under way, at a different moment of a batch each time.
         let (before, mut run) = (record(), start(folder));
         wait_for(|| record() != before || run.0.try_wait().unwrap().is_some());
         std::thread::sleep(Duration::from_micros(round * 613));

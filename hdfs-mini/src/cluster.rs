@@ -1,4 +1,4 @@
-//! Starts a cluster's nodes, and gives tests their faults.
+//! Starts a cluster's nodes, and lets tests inject faults into them.
 
 use std::fs::{self, File};
 use std::io;

@@ -1,4 +1,5 @@
-//! Why a call failed, in the terms of Java's exceptions, by whose class clients tell failures apart.
+//! The errors of a call, as Java exceptions. Clients tell failures apart by the exception's class
+//! name.
 
 use std::io;
 

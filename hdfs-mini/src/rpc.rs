@@ -77,7 +77,8 @@ pub(crate) fn serve(
                     .and_then(|user| user.effective_user)
                     .unwrap_or_default();
             }
-            // Success without a challenge tells the client to go on with no authentication, if it may.
+            // A SASL reply of success without a challenge tells the client to go on without
+            // authentication, if its settings allow that.
             SASL_CALL => {
                 let success = SaslMessage {
                     state: SASL_SUCCESS,

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// Hadoop's default for a DataNode. Further connections are closed at once.
+/// The most connections at a time, which is Hadoop's default for a DataNode. Further ones are
+/// closed at once.
 const MAX_CONNECTIONS: usize = 4096;
 
 pub(crate) type Input<'a> = BufReader<&'a TcpStream>;
@@ -54,7 +55,8 @@ impl Server {
                     .connections
                     .retain(|(_, thread)| !thread.is_finished());
                 let Ok(stream) = stream.map(Arc::new) else {
-                    // Out of file descriptors, most likely, until some connection ends.
+                    // `accept` most likely failed for lack of file descriptors, so we wait for some
+                    // connection to end.
                     drop(state);
                     thread::sleep(Duration::from_millis(10));
                     continue;
@@ -64,7 +66,7 @@ impl Server {
                 }
                 let (serve, handle) = (serve.clone(), Arc::downgrade(&stream));
                 let spawned = thread::Builder::new().spawn(move || {
-                    // A failure ends this connection alone, which is how its client learns of it.
+                    // An error ends only this connection. The client notices that it was closed.
                     let _ = stream
                         .set_nodelay(true)
                         .and_then(|()| serve(&mut BufReader::new(&*stream), &mut &*stream));
@@ -85,7 +87,8 @@ impl Server {
         self.address
     }
 
-    /// Cuts every connection, and each new one. The port stays ours, so that nothing else can take it meanwhile.
+    /// Closes every open connection, and each new one from now on. We keep listening, so that no
+    /// other program can take the port meanwhile.
     pub(crate) fn pause(&self) {
         let mut state = self.state.lock();
         state.is_paused = true;
@@ -106,7 +109,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.pause();
         self.state.lock().is_closed = true;
-        // Only a connection wakes a thread that waits in `accept`.
+        // We connect to ourselves, since nothing else wakes a thread that is waiting in `accept`.
         if let (Ok(_), Some(acceptor)) = (TcpStream::connect(self.address), self.acceptor.take()) {
             let _ = acceptor.join();
         }

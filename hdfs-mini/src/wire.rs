@@ -17,7 +17,8 @@ pub(crate) fn read_array<const N: usize>(input: &mut impl Read) -> io::Result<[u
     Ok(bytes)
 }
 
-/// Memory grows with the bytes that arrive, not with the length that was announced.
+/// Reads `length` bytes. The buffer grows as they arrive, so a false length cannot make us allocate
+/// much.
 pub(crate) fn read_frame(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     if length > MAX_FRAME {
         return Err(invalid(format!(
@@ -31,7 +32,7 @@ pub(crate) fn read_frame(input: &mut impl Read, length: u64) -> io::Result<Vec<u
     Ok(bytes)
 }
 
-/// Reads a message that follows its length, a varint.
+/// Reads a protobuf message that is preceded by its length as a varint.
 pub(crate) fn read_message<M: Message + Default>(input: &mut impl Read) -> io::Result<M> {
     let mut length = 0;
     for shift in (0..35).step_by(7) {

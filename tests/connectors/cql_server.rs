@@ -32,7 +32,7 @@ const COLUMNS: [(&str, &[u8]); 8] = [
 
 #[derive(Default)]
 pub struct State {
-    /// By the primary key, in the order in which a node returns them.
+    /// The table's rows by their primary keys, in the order in which a node returns them.
     pub rows: BTreeMap<(i64, Vec<u8>, i32), Row>,
     pub pages: usize,
     /// Every page after the first of a query is answered by closing the connection.
@@ -89,7 +89,8 @@ fn take_number(input: &mut &[u8], bytes: usize) -> i64 {
     number(input.split_off(..bytes).unwrap())
 }
 
-/// Bytes after a length of this size. `Err` has a negative length: -1 for null, -2 for unset.
+/// Reads a length of `length_bytes` bytes, and then that many bytes. A negative length is given as
+/// `Err`: -1 stands for null, and -2 for unset.
 fn take(input: &mut &[u8], length_bytes: usize) -> Result<Vec<u8>, i64> {
     match take_number(input, length_bytes) {
         length @ 0.. => Ok(input.split_off(..length as usize).unwrap().to_vec()),
@@ -173,7 +174,7 @@ fn position(name: &str) -> usize {
     COLUMNS.iter().position(|it| it.0 == name).unwrap()
 }
 
-/// Any spread over the tokens will do.
+/// Stands in for Murmur3. The tests only need keys to be spread over the range of tokens.
 fn token(key: &[u8]) -> i64 {
     key.iter().fold(1, |hash: i64, &byte| {
         (hash ^ i64::from(byte)).wrapping_mul(0x5851_f42d_4c95_7f2d)
@@ -184,7 +185,7 @@ struct Statement {
     cql: String,
     selected: Vec<Column>,
     bound: Vec<Column>,
-    /// What each bound value is compared by.
+    /// The operator that each bound value is compared with, such as `<=`.
     symbols: Vec<String>,
 }
 

@@ -415,8 +415,8 @@ fn a_table_that_is_read_again_and_again_keeps_its_connection(server: &Server) {
     assert_ne!(connection_of_a_read(5), connections[4]);
 }
 
-/// Each condition gives the same rows as it does when nothing is pushed down, and has the server
-/// send this many.
+/// Checks that each condition gives the same rows with and without pushdown, and that the server
+/// sends the number of rows beside it.
 pub fn check_pushdown(server: &Server, session: &Session, table: &str, cases: &[(&str, u64)]) {
     let kept_here = session.fork();
     server.view(session, table, "");
@@ -428,7 +428,8 @@ pub fn check_pushdown(server: &Server, session: &Session, table: &str, cases: &[
     }
 }
 
-/// `modes` are the driver's parameters that check the issuer, and the name too.
+/// Checks the server's certificate under two URL parameters: `issuer` checks only who signed it,
+/// and `full` its name too.
 pub fn check_tls(server: &Server, [issuer, full]: [&str; 2]) {
     let read = |host: &str, mode: &str, roots: &str| {
         let url = server.url_at(&format!("{host}:{}", server.port));

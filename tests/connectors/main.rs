@@ -17,7 +17,8 @@ use tributary_etl::Written;
 
 use crate::support::Folder;
 
-/// The file's extension says what kind of job it is. `${DIR}` is the folder.
+/// Writes a job to a file and runs it. The file's extension says what kind of job it is, and
+/// `${DIR}` stands for the folder.
 fn run_job(session: &Session, folder: &Folder, file: &str, job: &str) -> Result<Vec<Written>> {
     let variables = [("DIR".into(), folder.path(""))].into_iter().collect();
     tributary_etl::run_file(session, folder.write(file, job).as_ref(), &variables, None)
@@ -30,7 +31,8 @@ fn assert_fails<T>(result: Result<T>, words: &str) {
     assert!(!error.contains("w0rd"), "a password is in: {error}");
 }
 
-/// How many rows the first input's server sent for a query, with the query's rows in order.
+/// Runs a query. It gives the number of rows that the first input's server sent, and the result's
+/// rows in sorted order.
 fn received(session: &Session, query: &str) -> (u64, Vec<String>) {
     let (session, listener) = (
         session.fork(),

@@ -257,7 +257,8 @@ fn what_cannot_be_undone_is_not_begun(server: &Server) {
         "NaN",
     );
 
-    // What a killed run would have left, under the name that its draft of `plain` had.
+    // We make a table like one that a killed run would leave, with the name of an earlier write's
+    // staging table.
     let listing =
         "SELECT table_name FROM information_schema.tables WHERE table_name LIKE '_tributary%'";
     let staging_tables = server

@@ -53,8 +53,8 @@ fn output(command: &mut Command) -> String {
 }
 
 impl Server {
-    /// With a certificate for `localhost` alone in `server.crt`, its issuer in `ca.crt`, and an
-    /// unrelated issuer in `other.crt`.
+    /// Makes a server's folder, with a certificate for `localhost` alone in `server.crt`, its
+    /// issuer in `ca.crt`, and an unrelated issuer in `other.crt`.
     fn prepare(is_postgres: bool) -> Self {
         let (folder, port, mariadb) = (Folder::new(), free_port(), None);
         std::fs::set_permissions(folder.path(""), PermissionsExt::from_mode(0o777)).unwrap();
@@ -111,7 +111,8 @@ impl Server {
         server
     }
 
-    /// It is as lax as it can be, which must not matter.
+    /// Starts MariaDB with a lax SQL mode and an unusual time zone, neither of which may change our
+    /// results.
     pub fn mariadb() -> Self {
         let mut server = Self::prepare(false);
         let (folder, port) = (server.folder.path(""), server.port);
@@ -194,7 +195,7 @@ impl Server {
         }
     }
 
-    /// It holds the login, and more parameters may follow an `&`.
+    /// The server's JDBC URL, with the login. More parameters may be appended after an `&`.
     pub fn url(&self) -> String {
         self.url_at(&format!("127.0.0.1:{}", self.port))
     }

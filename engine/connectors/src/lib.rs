@@ -30,7 +30,8 @@ use tributary_plan::{Error, Result};
 
 pub use naming::dataset_of;
 
-/// The connector of a format's name in lower case, or an error if this build lacks it.
+/// Gives the connector for a format's name, which must be in lower case. It gives an error if this
+/// build lacks that connector, and `None` if the format is none of ours.
 pub fn built_in(format: &str) -> Option<Result<Arc<dyn Connector>>> {
     match format {
         #[cfg(feature = "cassandra")]
@@ -45,7 +46,7 @@ pub fn built_in(format: &str) -> Option<Result<Arc<dyn Connector>>> {
     }
 }
 
-/// For a format whose options say where its data is. `instead` names those options.
+/// Refuses a path for a format whose options say where its data is. `instead` names those options.
 #[cfg(any(
     feature = "cassandra",
     feature = "kafka",

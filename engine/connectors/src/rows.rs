@@ -6,10 +6,10 @@ use tributary_plan::{
     Batch, DataType, Emit, FlatBuilder, Flow, ReadFacts, Result, ScanRequest, Schema, Selector,
 };
 
-/// Wide rows end a batch early.
+/// A batch is emitted once its rows take this many bytes, even if it has fewer rows than usual.
 const MAX_BATCH_BYTES: usize = 16 << 20;
 
-/// What all the readers of a scan have received.
+/// The rows and bytes that all the readers of a scan have received.
 #[derive(Default)]
 pub(crate) struct ReadCounts {
     rows: AtomicU64,
@@ -27,7 +27,8 @@ impl ReadCounts {
 }
 
 pub(crate) struct RowBatcher<'a> {
-    /// One for each of [`ScanRequest::needed_columns`]. A row adds a value to each.
+    /// A builder for each of [`ScanRequest::needed_columns`]. The caller adds one value to each,
+    /// and then calls [`RowBatcher::end_row`].
     pub columns: Vec<FlatBuilder>,
     types: Vec<&'a DataType>,
     rows: usize,

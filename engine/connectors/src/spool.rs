@@ -1,4 +1,4 @@
-//! Where rows wait for their commit, if their server cannot take them back.
+//! A buffer in which rows wait for the commit, for a server that cannot roll a write back.
 
 use std::io::{self, BufReader, Read, Seek, Write};
 
@@ -6,10 +6,11 @@ use parking_lot::Mutex;
 use tempfile::SpooledTempFile;
 use tributary_plan::{Error, Result, Settings};
 
-/// A larger spool moves to a file in `spark.local.dir`.
+/// A spool that grows past this size moves to a file in `spark.local.dir`.
 const MAX_MEMORY_BYTES: usize = 16 << 20;
 
-/// Holds cells, each as CQL frames it: a length of four bytes, negative for null, and the bytes.
+/// Holds a sequence of cells in CQL's encoding: a length of four bytes, which is negative for null,
+/// and then the bytes.
 pub(crate) struct Spool(Mutex<SpooledTempFile>);
 
 pub(crate) fn write_cell(out: &mut Vec<u8>, cell: Option<&[u8]>) {

@@ -20,7 +20,8 @@ pub(crate) fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// Paths are of PEM files.
+/// What a TLS client checks of the server, and how it identifies itself. Certificates and keys are
+/// given by the paths of their files.
 pub(crate) struct Tls<'a> {
     pub checks_issuer: bool,
     pub checks_name: bool,
@@ -47,7 +48,7 @@ impl Tls<'_> {
             return Ok(builder.with_no_client_auth());
         };
         let bytes = std::fs::read(key_path).map_err(|error| unusable(key_path, error))?;
-        // PostgreSQL's Java driver wants its keys as DER.
+        // PostgreSQL's Java driver needs its key in DER, so users have such files too.
         let key = PrivateKeyDer::from_pem_slice(&bytes).or_else(|_| bytes.try_into());
         let key = key.map_err(|_| unusable(key_path, "it holds no unencrypted private key"))?;
         let config = builder.with_client_auth_cert(certificates(certificate)?, key);
@@ -82,7 +83,8 @@ fn unusable(path: &str, why: impl Display) -> Error {
     Error::plain(format!("cannot use {path} for TLS: {why}"))
 }
 
-/// Databases offer modes that check less of a certificate than rustls's own verifier does.
+/// Checks a server's certificate. We need our own verifier because databases have TLS modes that
+/// skip the check of the name, or of the issuer too.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,

@@ -1,8 +1,9 @@
-//! An aggregate or a DISTINCT across batches, as plans of the ordinary nodes.
+//! Runs an aggregate or a DISTINCT across batches, with plans made of the ordinary nodes.
 //!
-//! A batch's rows are folded into partial states, which are added to those of earlier batches and
-//! merged only for the groups that are written. A row of state has the keys, a struct for each
-//! aggregate, and last the time at which the watermark closes its group.
+//! Each batch's rows are aggregated into partial states, which are appended to the state of the
+//! earlier batches. Partial states are merged into results only for the groups that a batch writes.
+//! A row of state has the keys, a struct for each aggregate function, and last the group's closing
+//! time: the watermark at which the group is complete and can be evicted.
 
 use std::sync::Arc;
 
@@ -22,14 +23,17 @@ use crate::provenance::aggregate;
 /// The closing time of a group that no watermark closes.
 const NEVER: i64 = i64::MAX;
 
-/// Where a batch stands. Times are microseconds since 1970, and `i64::MIN` before any watermark.
+/// What an aggregation needs to know of the batch that it runs in. Times are microseconds since
+/// 1970, and `i64::MIN` before there is any watermark.
 #[derive(Clone, Copy)]
 pub(super) struct BatchContext {
-    /// How many rows came before the batch's.
+    /// How many rows were aggregated before this batch. Functions such as `first` number rows from
+    /// here.
     pub first_row: i64,
-    /// The last batch's watermark. Groups up to it are gone, and rows for them are late.
+    /// The previous batch's watermark. Groups that close by then have been evicted, and rows for
+    /// them are late.
     pub closed: i64,
-    /// This batch closes the groups up to it.
+    /// This batch's watermark. It closes the groups whose closing time is not after it.
     pub watermark: i64,
 }
 
@@ -51,21 +55,24 @@ pub(super) enum EmitMode {
 }
 
 pub(super) struct Aggregation {
-    /// The aggregate as it was written.
+    /// The aggregate node of the user's query, before it was rewritten for a batch.
     written: Plan,
     emit_mode: EmitMode,
     pub context: BatchContext,
-    /// The kind and position of the key that the watermark closes.
+    /// The kind and the position of the key that holds the event time, if a watermark closes
+    /// groups.
     time: Option<(EventTime, usize)>,
-    /// In the order of the state's columns, which does not follow the select list.
+    /// The keys in the order of the state's columns. That order is sorted, so that the select list
+    /// may be reordered without changing the state.
     keys: Vec<Column>,
     calls: Vec<Named<AggregateCall>>,
-    /// The batch's rows of state, each with the number of rows that it was made of.
+    /// The partial states of this batch's rows, each with the number of rows that went into it.
     new_state: Arc<View>,
 }
 
 impl Aggregation {
-    /// `time` is the kind and position of the key that the watermark closes.
+    /// `written` is the aggregate in the user's query, and `over_batch` is the same over this
+    /// batch's rows. `time` is the kind and the position of the key that holds the event time.
     pub fn new(
         written: &Plan,
         over_batch: &Aggregate,
@@ -107,7 +114,8 @@ impl Aggregation {
         self.time.is_some()
     }
 
-    /// What the state means. A checkpoint's state fits a query only if this is the same.
+    /// Describes the state's columns. A query can go on from a checkpoint only if this is
+    /// unchanged.
     pub fn signature(&self) -> Vec<String> {
         let kind = match self.emit_mode {
             EmitMode::FirstSeen => "distinct rows",
@@ -140,13 +148,15 @@ impl Aggregation {
         stored.enumerate().map(field).collect()
     }
 
-    /// Without the closing times, which follow from the keys.
+    /// The schema of the state on disk. It lacks the closing times, which are computed from the
+    /// keys.
     pub fn stored_schema(&self) -> Schema {
         let schema = self.state_schema();
         schema[..schema.len() - 1].into()
     }
 
-    /// The rows of state, from what was stored of them.
+    /// A plan that gives the rows of state, by adding the closing times to rows that were read from
+    /// disk.
     pub fn restored(&self, stored: Vec<Batch>) -> Result<Plan> {
         let source = MemorySource::of_batches(self.stored_schema(), stored);
         let stored = Plan::scan(Arc::new(source));
@@ -155,7 +165,8 @@ impl Aggregation {
         Ok(stored.project(kept.chain([closes]).collect()))
     }
 
-    /// The batch's rows of state, late ones too, with one more column that counts their rows.
+    /// A plan that gives the partial states of this batch, including those of late rows. One more
+    /// column counts the rows that went into each.
     pub fn new_state(&self) -> Plan {
         Plan::reference(&self.new_state)
     }
@@ -173,7 +184,8 @@ impl Aggregation {
         };
         let old = closing(&self.scan(stored), Comparison::Greater, closed);
         let union = |a, b| Plan::set_operation(SetKind::UnionAll, vec![a, b]);
-        // Rows mostly come in order of time, and so few of the new groups can be among the old.
+        // Only a new group that closes no later than some old one can be in the state already. Rows
+        // mostly arrive in order of time, so this filter leaves few to look up.
         let maybe_old = || closing(&new(), Comparison::LessOrEqual, last_close_time);
         let states = match self.emit_mode {
             EmitMode::FirstSeen => {
@@ -194,7 +206,7 @@ impl Aggregation {
         Ok(states.aggregate(keys.collect(), self.merges(&states, Stage::StatesToResult)))
     }
 
-    /// The same state, with one row for each group.
+    /// A plan that merges rows of state, so that each group has one.
     pub fn merged(&self, states: Vec<Batch>) -> Plan {
         let states = self.scan(states);
         let (keys, closes) = (&states.columns()[..self.keys.len()], last_column(&states));
@@ -236,14 +248,16 @@ impl Aggregation {
     }
 }
 
-/// The keys, each call's state, and the number of rows.
+/// Aggregates the input into rows that have the keys, each call's partial state, and a count of
+/// rows.
 fn partial_states(
     input: &Plan,
     keys: &[Named<Expr>],
     calls: &[Named<AggregateCall>],
     first_row: i64,
 ) -> Result<Plan> {
-    // The optimizer drops the numbering where no call reads it.
+    // Rows are numbered for functions that depend on order. The optimizer removes the numbering if
+    // no call needs it.
     let input = input.numbered(Vec::new(), Vec::new());
     let position = call("+", vec![bigint(first_row), last_column(&input).expr()])?;
     let partial = |Named { value: call, .. }: &Named<AggregateCall>| {
@@ -262,7 +276,7 @@ fn partial_states(
     Ok(input.aggregate(keys.to_vec(), partials))
 }
 
-/// `rows` begin with the keys.
+/// An expression for the closing time of each row. The first columns of `rows` must be the keys.
 fn closing_time(time: Option<(EventTime, usize)>, rows: &Plan) -> Result<Expr> {
     let time = match time {
         None => return Ok(bigint(NEVER)),
@@ -277,13 +291,14 @@ fn closing_time(time: Option<(EventTime, usize)>, rows: &Plan) -> Result<Expr> {
     ))
 }
 
-/// The rows of state whose closing time compares so with `time`.
+/// Keeps the rows of state for which `closing time <comparison> time` holds.
 fn closing(states: &Plan, comparison: Comparison, time: i64) -> Plan {
     let closes = last_column(states).expr();
     states.filter(closes.compare(comparison, &bigint(time)))
 }
 
-/// The rows of state that do not close before all of `others` do.
+/// Keeps the rows of `states` that close no earlier than the earliest of `others`. The rest cannot
+/// have the same keys as any of `others`.
 fn no_earlier_than(states: &Plan, others: &Plan) -> Result<Plan> {
     let earliest = aggregate("min", vec![last_column(others).expr()])?;
     let closes = last_column(states).expr();

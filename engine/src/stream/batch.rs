@@ -1,4 +1,4 @@
-//! One batch: its inputs' rows, and its plan.
+//! Starts a micro-batch: asks the inputs what has arrived, and plans the query over those rows.
 
 use std::sync::Arc;
 
@@ -13,13 +13,13 @@ use super::state::State;
 use super::trigger::Trigger;
 use crate::{DataFrame, Session};
 
-/// What has arrived for one batch.
+/// The rows that have arrived for one batch of a stream.
 pub struct MicroBatch<'a> {
     pub(super) stream: &'a mut Stream,
     session: Session,
     pub(super) views: Vec<InputView>,
     pub(super) ends: Vec<Offset>,
-    /// `None` for an input that has nothing new.
+    /// The new rows of each input, or `None` for an input that has none.
     pub(super) sources: Vec<Option<Arc<dyn Source>>>,
     pub(super) context: BatchContext,
     quality: QualityLog,
@@ -32,7 +32,8 @@ pub struct PlannedBatch<'a> {
 }
 
 impl Stream {
-    /// `None` if nothing has arrived and the watermark has nothing to close.
+    /// Starts the next batch. It gives `None` if nothing has arrived and the watermark has not
+    /// advanced.
     pub(super) fn next_batch(&mut self) -> Result<Option<MicroBatch<'_>>> {
         let (done, is_single_batch) = (&self.record.done, self.setup.trigger == Trigger::Once);
         let inputs = self.setup.inputs.iter_mut().zip(&done.inputs);
@@ -78,7 +79,7 @@ impl Stream {
         }))
     }
 
-    /// The next batch's. It follows the slowest input, and never goes back.
+    /// The watermark for the next batch. It follows the slowest input, and never goes back.
     fn watermark(&self) -> Option<i64> {
         let inputs = self.setup.inputs.iter().zip(&self.record.done.inputs);
         let each = inputs.filter_map(|(input, position)| {
@@ -122,7 +123,7 @@ impl<'a> MicroBatch<'a> {
         self.stream.sink.dataset()
     }
 
-    /// It counts the stream's batches from 0, across runs.
+    /// The batch's number. A stream's batches are numbered from 0, across all its runs.
     pub fn epoch(&self) -> u64 {
         self.stream.record.done.batches
     }
@@ -132,12 +133,14 @@ impl<'a> MicroBatch<'a> {
         self.sources.iter().all(Option::is_none)
     }
 
-    /// What is added to it goes into the stream's next lineage event.
+    /// The log of this batch's quality checks. What is added to it goes into the stream's next
+    /// lineage event.
     pub fn quality(&self) -> &QualityLog {
         &self.quality
     }
 
-    /// `frame` is the query that the stream was opened with, made of this batch's inputs.
+    /// Plans the batch. `frame` must be the query that the stream was opened with, built on this
+    /// batch's inputs.
     pub fn plan(self, frame: &DataFrame) -> Result<PlannedBatch<'a>> {
         let Stream {
             setup,
@@ -164,8 +167,8 @@ impl<'a> MicroBatch<'a> {
 }
 
 impl PlannedBatch<'_> {
-    /// A frame over the query's views as they are in this batch: where a view is an aggregate, it
-    /// holds the groups that the batch passes on.
+    /// Gives what a frame over the query's views holds in this batch. A view that is an aggregate
+    /// holds the groups that this batch emits.
     pub fn rows_of(&self, frame: &DataFrame) -> Result<DataFrame> {
         let (session, incremental) = (&self.batch.session, &self.incremental);
         session.frame(|_| Ok(incremental.over_batch(&frame.plan()).into()))

@@ -1,4 +1,4 @@
-//! Where a stream has got to, in a folder that one process holds at a time.
+//! A stream's checkpoint: a folder that records its progress, and that one process locks at a time.
 //!
 //! ```text
 //! stream.json    the version, a checksum and a Record; replaced in one step
@@ -37,27 +37,27 @@ const LOCK: &str = "lock";
 #[derive(Serialize, Deserialize)]
 struct Envelope {
     version: u32,
-    /// Of the text of `stream`.
+    /// The checksum of the JSON text of `stream`.
     crc32: u32,
     stream: Box<RawValue>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Record {
-    /// What outputs know the stream by.
+    /// The id under which outputs record this stream's batches. The module `identity` makes it.
     pub id: String,
     pub inputs: Vec<InputName>,
-    /// What each grouping's state means.
+    /// The signature of each aggregation's state.
     #[serde(rename = "groupings")]
     pub aggregations: Vec<Vec<String>>,
-    /// The formulas behind each grouping's state. Release 0.1.0 stored none.
+    /// The formulas behind each aggregation's state. Release 0.1.0 stored none.
     #[serde(default)]
     pub formulas: Vec<Fingerprints>,
     pub done: Position,
     pub pending: Option<Position>,
 }
 
-/// What an input's offsets belong to.
+/// Identifies an input, so that its stored offset is never applied to another dataset.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct InputName {
     pub format: String,
@@ -66,22 +66,23 @@ pub(super) struct InputName {
     pub path: Option<String>,
 }
 
-/// Between two batches. Times are microseconds since 1970.
+/// The stream's progress between two batches. Times are microseconds since 1970.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Position {
-    /// How many are committed, which is also the epoch of the next.
+    /// How many batches are committed, which is also the number of the next.
     pub batches: u64,
     pub inputs: Vec<InputPosition>,
     /// The watermark that the last batch ran with.
     pub closed: Option<i64>,
-    /// The position that the next row of a grouping gets, for aggregates that depend on order.
+    /// How many rows have been aggregated. Functions that depend on order number the next rows from
+    /// here.
     pub rows_grouped: i64,
     pub states: Vec<Vec<SegmentFile>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct InputPosition {
-    /// Its number under `inputs/`.
+    /// The name of the input's own folder under `inputs/`.
     pub folder: usize,
     pub offset: Offset,
     /// The latest event time so far.
@@ -114,7 +115,8 @@ pub(super) struct Checkpoint {
     folder: PathBuf,
     /// The thread that records the last batch as done.
     commit_thread: Option<JoinHandle<Result<()>>>,
-    /// The system lets go of it however the process ends.
+    /// The locked file that keeps other processes out. The operating system releases the lock
+    /// however this process ends.
     _lock: File,
     _temporary: Option<tempfile::TempDir>,
 }
@@ -134,7 +136,8 @@ fn write_record(folder: &Path, record: &Record) -> Result<()> {
 }
 
 impl Checkpoint {
-    /// Without a folder, it lasts as long as the process.
+    /// Opens and locks a checkpoint. Without a folder, it uses a temporary one that is removed at
+    /// the end.
     pub fn open(folder: Option<&Path>) -> Result<Self> {
         let (folder, temporary) = match folder {
             Some(folder) => (folder.to_owned(), None),
@@ -169,7 +172,7 @@ impl Checkpoint {
         &self.folder
     }
 
-    /// `None` if no stream has run here.
+    /// Reads the record. It gives `None` if no stream has run here.
     pub fn read(&self) -> Result<Option<Record>> {
         let path = self.folder.join(RECORD);
         let bytes = match fs::read(&path) {
@@ -203,12 +206,14 @@ impl Checkpoint {
             .map_err(invalid)
     }
 
-    /// It must follow [`Checkpoint::wait_for_commit`].
+    /// Replaces the record. Call [`Checkpoint::wait_for_commit`] first, or two writes could
+    /// overlap.
     pub fn write(&self, record: &Record) -> Result<()> {
         write_record(&self.folder, record)
     }
 
-    /// On a thread of its own, writes the record and removes the segments that only `before` names.
+    /// Writes the record on another thread, and then removes the segments that `before` used and
+    /// the record no longer does.
     pub fn start_commit(&mut self, record: Record, before: Position) -> Result<()> {
         let (folder, segments) = (self.folder.clone(), self.state_folder()?);
         self.commit_thread = Some(std::thread::spawn(move || {
@@ -231,7 +236,8 @@ impl Checkpoint {
         self.made("state")
     }
 
-    /// Ask for it only once a record has been written.
+    /// Creates an input's own folder. Write a record first: `inputs/` without a record is taken for
+    /// a damaged checkpoint.
     pub fn input_folder(&self, input: usize) -> Result<PathBuf> {
         self.made(&format!("inputs/{input}"))
     }
@@ -242,7 +248,7 @@ impl Checkpoint {
         Ok(folder)
     }
 
-    /// Removes the segments that a cut run left behind.
+    /// Removes the segments that a crashed run wrote but never committed.
     pub fn remove_orphaned_segments(&self, position: &Position) -> Result<()> {
         let folder = self.state_folder()?;
         for entry in fs::read_dir(&folder).map_err(cannot_write(&folder))? {
@@ -255,15 +261,16 @@ impl Checkpoint {
     }
 }
 
-/// The lock must outlast the last write.
+/// Waits for the last write, so that the lock is held until it has ended.
 impl Drop for Checkpoint {
     fn drop(&mut self) {
-        // The batch stays pending, for the next run to settle.
+        // If the write failed, the batch stays pending, and the next run resolves it.
         let _ = self.wait_for_commit();
     }
 }
 
-/// To start anew in a folder that holds something else would write every row again.
+/// Refuses a folder that holds something other than a checkpoint of ours. If it is Spark's, to
+/// start from the beginning would write every row again.
 fn check_is_checkpoint(folder: &Path) -> Result<()> {
     if [RECORD, LOCK].iter().any(|name| folder.join(name).exists()) {
         return Ok(());

@@ -1,7 +1,7 @@
 //! Computes a batch, and commits its output together with the checkpoint.
 //!
-//! The disk is kept busy beside the processor: the new state and the pending position are written
-//! while the output is computed, and the position is recorded as done while the next batch is.
+//! Disk writes overlap with computing. The new state and the pending position are written while the
+//! output is computed, and the position is recorded as done while the next batch is computed.
 
 use std::mem::{replace, take};
 use std::sync::Arc;
@@ -20,13 +20,13 @@ use crate::run::{Prepared, Target};
 
 /// What the batch's plan gives besides its output.
 struct SideOutputs {
-    /// For each grouping, the batch's rows of state.
+    /// For each aggregation, the partial states of this batch.
     new_state: Vec<Mutex<Vec<Batch>>>,
     /// For each input, the batch's latest event time.
     latest: Mutex<Vec<Option<i64>>>,
 }
 
-/// Where the stream will stand after the batch, as the checkpoint has it pending.
+/// The stream's position and state after the batch. They take effect once its output is committed.
 struct PendingCommit {
     position: Position,
     states: Vec<State>,
@@ -34,8 +34,9 @@ struct PendingCommit {
 }
 
 impl PlannedBatch<'_> {
-    /// Computes the `checks`, as by [`PlannedBatch::rows_of`], and then the batch. If any fails,
-    /// the output does not change and the stream stays where it was.
+    /// Computes the `checks`, over the rows that [`PlannedBatch::rows_of`] gives, and then computes
+    /// and commits the batch. If anything fails, the output does not change and the stream stays
+    /// where it was.
     pub fn commit(&mut self, checks: Vec<Output>) -> Result<()> {
         let session = self.batch.session().clone();
         session.runtime().install(|| {
@@ -66,7 +67,8 @@ impl PlannedBatch<'_> {
         })
     }
 
-    /// The checks, the findings, and last the sink.
+    /// Lists all that the batch computes, in order: the checks, the side outputs, and last the rows
+    /// for the sink.
     fn outputs<'o>(
         &self,
         checks: Vec<Output<'o>>,
@@ -120,7 +122,8 @@ impl PlannedBatch<'_> {
         .collect()
     }
 
-    /// Writes the new state, and the position that names it as pending.
+    /// Writes the new state to the checkpoint, and records the position after this batch as
+    /// pending.
     fn store(
         &mut self,
         updates: Vec<StateUpdate>,
@@ -203,7 +206,9 @@ impl MicroBatch<'_> {
     }
 }
 
-/// By its fullest scan. A source that lineage cannot name is one that knows its size.
+/// How many rows a batch read from a source. If it scanned the source several times, the largest
+/// scan counts. A source without a dataset, such as `rate`, generates its rows and knows their
+/// exact number.
 fn rows_read(source: &Arc<dyn Source>, reads: &[(Arc<dyn Source>, ReadFacts)]) -> u64 {
     let Some(dataset) = source.dataset() else {
         return source.estimated_rows() as u64;

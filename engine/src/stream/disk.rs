@@ -1,4 +1,4 @@
-//! Writes the files of a checkpoint so that they survive a crash, and words the errors about them.
+//! Writes the files of a checkpoint so that they survive a crash, and builds the errors about them.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -32,7 +32,8 @@ pub(super) fn sync_folder(folder: &Path) -> Result<()> {
     synced.map_err(cannot_write(folder))
 }
 
-/// `write` fills the file, whose name is not yet sure to last.
+/// Creates a file, lets `write` fill it, and syncs its contents. Its name survives a crash only
+/// once its folder has been synced too.
 pub(super) fn write_synced<T>(
     path: &Path,
     write: impl FnOnce(&File) -> io::Result<T>,
@@ -44,7 +45,8 @@ pub(super) fn write_synced<T>(
     written.map_err(cannot_write(path))
 }
 
-/// For a file that nothing names yet.
+/// Writes a new file, and syncs both it and its folder. The write is not atomic, so the
+/// checkpoint's record must not refer to the file yet.
 pub(super) fn write_durably<T>(
     path: &Path,
     write: impl FnOnce(&File) -> io::Result<T>,

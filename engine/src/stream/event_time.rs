@@ -1,11 +1,12 @@
-//! Which columns follow a watermark, and which of an input's rows move it.
+//! Finds the columns of a plan that hold an event time, and the rows of an input that advance its
+//! watermark.
 
 use tributary_plan::{Column, ColumnId, Expr, HashMap, Op, Value};
 
-/// What a watermark can close.
+/// The kinds of grouping key that a watermark can close.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum EventTime {
-    /// A struct of `start` and `end`, from `window`.
+    /// A struct of `start` and `end`, as the function `window` makes it.
     Window,
     Instant,
 }
@@ -44,7 +45,8 @@ impl EventTimes {
         }
     }
 
-    /// `window_time(w)`, which is `w.end` less a microsecond.
+    /// Whether the expression is `window_time(w)`, which the resolver writes as `w.end` less a
+    /// microsecond.
     fn is_window_time(&self, expr: &Expr) -> bool {
         let (Some("-"), [end, tick, ..]) = (function_name(expr), expr.args()) else {
             return false;
@@ -54,7 +56,8 @@ impl EventTimes {
             && tick.as_literal() == Some(&Value::Integer(1))
     }
 
-    /// The resolver computes a window's end from the microseconds of the row's time.
+    /// Whether the expression is a `window` of an event time. The resolver writes that as a struct
+    /// whose end is computed from the time's microseconds.
     fn is_new_window(&self, expr: &Expr) -> bool {
         let (Some("named_struct"), [_, _, _, end]) = (function_name(expr), expr.args()) else {
             return false;
@@ -78,14 +81,16 @@ fn function_name(expr: &Expr) -> Option<&str> {
     }
 }
 
-/// An input's rows, as long as only projections and filters have been applied to them.
+/// Collects the filters that decide which of an input's rows advance its watermark.
 ///
-/// Spark moves a filter that does not read the event time below the watermark, so the rows that it
-/// drops do not move the watermark. This finds those filters.
+/// Spark pushes a filter below the watermark if it does not read the event time, so the rows that
+/// it drops do not advance the watermark. We find the same filters by following the input up
+/// through projections and filters, until another kind of node is reached.
 #[derive(Clone)]
 pub(super) struct WatermarkFilter {
     pub input: usize,
-    /// The columns that are copies of the input's own, but for the event time.
+    /// The columns that are plain copies of the input's columns, each with its original. The event
+    /// time is left out.
     copies: HashMap<ColumnId, Expr>,
     conditions: Vec<Expr>,
 }
@@ -119,7 +124,7 @@ impl WatermarkFilter {
         self
     }
 
-    /// Over the input's own columns.
+    /// All the collected filters, as one condition on the input's own columns.
     pub fn condition(&self) -> Expr {
         Expr::all(self.conditions.iter().cloned())
     }

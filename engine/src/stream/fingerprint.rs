@@ -22,7 +22,7 @@ const PARSERS: [&str; 3] = ["from_avro", "from_csv", "from_json"];
 /// A column has one hash, or one for each branch of a union.
 type Hashes = BTreeSet<u64>;
 
-/// The formulas of the columns of a grouping's state, as a checkpoint stores them.
+/// The formulas of the columns of an aggregation's state, as a checkpoint stores them.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Fingerprints {
     /// The release that computed them.
@@ -153,7 +153,8 @@ impl FormulaHasher {
                     self.conditions.insert(hash);
                 }
             }
-            // These make rows of tables, which may change between two batches anyway.
+            // In a stream, these nodes only produce static tables, whose rows may change between
+            // batches anyway.
             Node::Values(_) | Node::Window(_) | Node::Recursion(_) | Node::PreviousRound(_) => {}
             Node::Scan(_) | Node::Sort(_) | Node::Limit(_) => {}
         }
@@ -201,7 +202,8 @@ impl FormulaHasher {
             _ if self.basis == Basis::Written && expr.origin().span().is_some() => {
                 return self.as_written(expr);
             }
-            // The schema of a parser may gain fields, which changes none of those that it had.
+            // Only a parser's input counts, so that its schema may gain fields. That changes none
+            // of the fields that it had.
             Op::Call(function) if PARSERS.iter().any(|it| function.name.starts_with(it)) => {
                 return hash("parse", expr.args().first().map(|it| self.expr(it)));
             }

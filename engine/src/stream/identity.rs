@@ -18,7 +18,7 @@ const MAX_INPUTS: usize = 12;
 
 /// What tells one stream from another, each part as a short hash.
 pub(super) struct Identity {
-    /// Empty if the stream has no name.
+    /// The hash of the stream's name, or an empty string if it has none.
     name: String,
     query: String,
     inputs: BTreeSet<String>,
@@ -75,8 +75,9 @@ impl Identity {
         )
     }
 
-    /// Two streams may well copy different rows of one input into one output. They then differ in
-    /// both their names and their queries.
+    /// Whether `id` belongs to an earlier run of this stream. Two different streams may copy
+    /// different rows of one input into one output, but they then differ in both their names and
+    /// their queries.
     fn is_named_by(&self, id: &str) -> bool {
         let parts: Vec<_> = id.split(SEPARATOR).collect();
         let [_uuid, name, query, inputs @ ..] = &parts[..] else {

@@ -1,6 +1,7 @@
-//! Turns a query's plan into the plan of one batch, or says why it cannot run as a stream.
+//! Rewrites a query's plan into the plan of one batch, or says why it cannot run as a stream.
 //!
-//! Most nodes work row by row and stay as they are. An aggregate is replaced by `aggregation`.
+//! Most nodes work row by row and stay as they are. An aggregate is replaced by the plan that an
+//! [`Aggregation`] makes.
 
 use std::sync::Arc;
 
@@ -14,22 +15,22 @@ use super::event_time::{EventTime, EventTimes, WatermarkFilter};
 use super::mode::OutputMode;
 use super::state::State;
 
-/// Tells a view from all others, for as long as something holds it.
+/// A view's address, which identifies it for as long as the view is kept alive.
 type ViewKey = usize;
 
 fn key_of(view: &Arc<View>) -> ViewKey {
     Arc::as_ptr(view).addr()
 }
 
-/// What a plan's rows in one batch are to its rows in the whole query.
+/// How the rows that a plan gives in one batch relate to its result over the whole stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum RowChange {
-    /// It reads no stream.
+    /// The plan reads no stream, and gives its whole result in every batch.
     Static,
     Added,
-    /// The groups that changed, as they are now.
+    /// The plan gives the groups that this batch changed, with their new values.
     Updated,
-    /// All the rows, as they are now.
+    /// The plan gives its whole result so far, which replaces that of the last batch.
     Replaced,
 }
 
@@ -51,9 +52,11 @@ pub(super) struct InputView {
 pub(super) struct Incremental {
     /// The rows that the batch writes.
     pub plan: Plan,
-    /// In an order that only the query's shape decides.
+    /// The query's aggregations. Their order depends only on the plan's shape, so it is the same in
+    /// every batch.
     pub aggregations: Vec<Aggregation>,
-    /// For each input, what its rows must meet to move its watermark: any one of these.
+    /// For each input, a list of conditions. A row advances the input's watermark if it meets any
+    /// of them.
     pub watermark_filters: Vec<Vec<Expr>>,
     pub updates_rows: bool,
     /// Each view that the query reads, and what stands for it in this batch.
@@ -61,7 +64,8 @@ pub(super) struct Incremental {
 }
 
 impl Incremental {
-    /// `states` may be empty, as for a new stream.
+    /// Rewrites a plan for one batch. `states` has the state of each aggregation, and is empty for
+    /// a new stream.
     pub fn of(
         plan: &Plan,
         inputs: &[InputView],
@@ -118,7 +122,8 @@ impl Incremental {
         })
     }
 
-    /// Any other plan, over what the query's views hold in this batch.
+    /// Rewrites another plan over the query's views, such as a quality check, so that it reads what
+    /// those views hold in this batch.
     pub fn over_batch(&self, plan: &Plan) -> Plan {
         self.relink(plan, &mut HashMap::default())
     }
@@ -162,7 +167,8 @@ struct Rewriter<'a> {
     mode: OutputMode,
     states: &'a [State],
     context: BatchContext,
-    /// The old view is held so that no other takes its address.
+    /// Each view that was met, its replacement, and the rewritten plan of that. The old view is
+    /// kept alive so that no other can get its address.
     views: HashMap<ViewKey, (Arc<View>, Arc<View>, Rewritten)>,
     aggregations: Vec<Aggregation>,
     watermark_filters: Vec<Vec<Expr>>,
@@ -178,7 +184,8 @@ fn by_name(outputs: &[Named<Expr>]) -> impl Iterator<Item = (&Column, &Expr)> {
 }
 
 impl Rewriter<'_> {
-    /// For a reader that is no projection or filter, above which no filter holds a watermark back.
+    /// Rewrites the input of a node that is neither a projection nor a filter. Filters above such a
+    /// node do not affect the watermark, so those collected so far are recorded here.
     fn rewrite(&mut self, plan: &Plan) -> Result<Rewritten> {
         let mut rows = self.rewrite_chain(plan)?;
         if let Some(watermark_filter) = rows.watermark_filter.take() {
@@ -234,7 +241,7 @@ impl Rewriter<'_> {
         let is_incremental =
             |rows: &&Rewritten| matches!(rows.change, RowChange::Added | RowChange::Updated);
         let Some(mut rows) = inputs.iter().find(is_incremental).cloned() else {
-            // Whatever reads only whole relations is a whole relation.
+            // No input is incremental, so the node sees whole relations and can run unchanged.
             let is_static = inputs.iter().all(|rows| rows.change == RowChange::Static);
             return Ok(Rewritten {
                 plan: rebuilt,
@@ -301,7 +308,8 @@ impl Rewriter<'_> {
         })
     }
 
-    /// `rows` has the aggregate over this batch's input, and all else from that input.
+    /// Replaces an aggregate with its streaming form. `rows.plan` is the aggregate over this
+    /// batch's input, and the other fields of `rows` describe that input.
     fn aggregate(&mut self, written: &Plan, rows: Rewritten) -> Result<Rewritten> {
         let Node::Aggregate(aggregate) = rows.plan.node() else {
             return Err(Error::internal("an aggregate became another node"));
@@ -360,7 +368,8 @@ fn never_closes(aggregate: &Aggregate) -> Error {
     )
 }
 
-/// A stream's rows can meet a table's, but a table's rows cannot wait for a match.
+/// Refuses a join that cannot be computed batch by batch. Each row of a stream can be matched with
+/// a table at once, but whether a table's row has a match is known only when the stream ends.
 fn check_join(kind: &JoinKind, left: RowChange, right: RowChange) -> Result<()> {
     match (kind, left, right) {
         (JoinKind::Inner | JoinKind::Right, RowChange::Static, _) => Ok(()),

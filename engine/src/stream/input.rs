@@ -11,13 +11,14 @@ use crate::backend::ReadElsewhere;
 use crate::memory::MemorySource;
 use crate::{DataFrame, Session};
 
-/// From [`crate::DataFrameReader::stream`]. Each [`super::Stream`] needs inputs of its own.
+/// An input of a stream, as [`crate::DataFrameReader::stream`] makes it. Each [`super::Stream`]
+/// needs inputs of its own.
 pub struct StreamInput {
     pub(super) source: Box<dyn StreamSource>,
     pub(super) name: InputName,
     pub(super) watermark: Option<Watermark>,
     session: Session,
-    /// No rows, under the source's name and columns.
+    /// A view with the source's name and columns, and no rows.
     empty: Arc<View>,
     /// What a backend reads, if it is the backend that runs the stream.
     backend_source: Option<Arc<dyn Source>>,
@@ -26,7 +27,7 @@ pub struct StreamInput {
 #[derive(Clone, Copy)]
 pub(super) struct Watermark {
     pub column: usize,
-    /// In microseconds.
+    /// How far the watermark stays behind the latest event time, in microseconds.
     pub delay: i64,
 }
 
@@ -38,7 +39,8 @@ fn view_of(plan: Plan) -> Arc<View> {
 }
 
 impl StreamInput {
-    /// `format` tells a checkpoint what kind of offsets these are.
+    /// Wraps a source. The checkpoint stores `format`, so that the source is never given another
+    /// format's offsets.
     pub fn new(session: &Session, format: &str, source: Box<dyn StreamSource>) -> Self {
         let (format, dataset) = (format.to_lowercase(), source.dataset());
         let name = InputName {
@@ -72,7 +74,8 @@ impl StreamInput {
         self
     }
 
-    /// Groups close once a row has been seen that is `delay`, such as `10 minutes`, past their time.
+    /// Sets a watermark. A group is closed once a row arrives whose `event_time` is at least
+    /// `delay`, such as `10 minutes`, past the group's time.
     pub fn with_watermark(mut self, event_time: &str, delay: &str) -> Result<Self> {
         let schema = self.source.schema();
         let is_it = |field: &Field| field.name.eq_ignore_ascii_case(event_time);
@@ -111,7 +114,8 @@ impl StreamInput {
         }
     }
 
-    /// A partition column moves to the end once there is a folder of it, so columns go by name.
+    /// Makes the view of one batch's rows. Columns are matched by name, because a file source moves
+    /// a column to the end once it finds partition folders for it.
     pub(super) fn view(&self, rows: &Arc<dyn Source>) -> Result<InputView> {
         let (scan, wanted) = (Plan::scan(rows.clone()), self.source.schema());
         let find = |field: &Field| {
@@ -137,7 +141,8 @@ impl StreamInput {
 }
 
 impl Session {
-    /// The files that are added to a table of the warehouse, and those that it has.
+    /// Reads a table of the warehouse as a stream: first the files that it has, and then those that
+    /// are added.
     pub fn stream_table(&self, name: &str) -> Result<StreamInput> {
         if let Some(backend) = self.backend() {
             let source = || backend.stream_table(self, &crate::names::name_parts(name));

@@ -1,11 +1,14 @@
 //! Streams: one query, run on batch after batch of what has arrived, by the ordinary planner and
 //! executor.
 //!
-//! - `open` holds a query against its `checkpoint`, and settles what a crash left open.
-//! - `batch` cuts and plans one batch, at the times that the `trigger` sets, and `commit` runs it.
-//! - `incremental` makes a batch's plan, with `event_time` for watermarks and `aggregation` for
-//!   aggregates, whose `partial` results are the `state`, and `describe_columns` its description. A
-//!   `segment` is a piece of that state on disk.
+//! A stream starts from a `setup`. `open` checks the query against its `checkpoint`, by its
+//! `signature`, `fingerprint` and `identity`, and recovers from a crash. `run` then loops at the
+//! times that the `trigger` sets: `batch` asks the inputs for new rows, and `commit` computes the
+//! output and commits it together with the checkpoint.
+//!
+//! `incremental` rewrites the query's plan for one batch, with `event_time` for watermarks and
+//! `aggregation` for aggregates. An aggregate's `partial` results are kept between batches as its
+//! `state`, which is stored in `segment` files.
 
 mod aggregation;
 mod batch;
@@ -73,13 +76,13 @@ use state::State;
 pub struct Stream {
     session: Session,
     setup: StreamSetup,
-    /// The query over inputs with no rows, which is what lineage describes.
+    /// The query planned over empty inputs, which is what lineage describes.
     plan: Plan,
     sink: Arc<dyn Sink>,
     checkpoint: Checkpoint,
     record: Record,
     states: Vec<State>,
-    /// Whether a rising watermark closes anything.
+    /// Whether any aggregation has groups that a watermark closes.
     has_timed_state: bool,
     progress: StreamProgress,
     stop: StopSignal,

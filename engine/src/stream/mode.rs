@@ -5,16 +5,17 @@ use tributary_plan::{Error, Result, SaveMode};
 /// Which rows each batch writes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OutputMode {
-    /// Those that will never change: an aggregate's groups once the watermark has closed them.
+    /// The rows that will never change. For an aggregate, these are the groups that the watermark
+    /// has closed.
     #[default]
     Append,
-    /// Those that are new or have changed.
+    /// The rows that are new or have changed.
     Update,
-    /// All of an aggregate's, in place of the last batch's.
+    /// All the rows of an aggregate, which replace those of the last batch.
     Complete,
 }
 
-/// How each batch is written.
+/// Gives the save mode with which each batch is written.
 impl From<OutputMode> for SaveMode {
     fn from(mode: OutputMode) -> Self {
         match mode {

@@ -1,5 +1,5 @@
-//! Before a stream's first batch: can the query stream, does it fit its checkpoint, and did the last
-//! run's last batch get out?
+//! Opens a stream. Before the first batch, we check that the query can run as a stream and fits its
+//! checkpoint, and find out whether the last run's final batch reached the output.
 
 use tributary_lineage::facets::{StreamProgress, StreamedInput};
 use tributary_plan::{Error, Result, Sink};
@@ -16,8 +16,8 @@ use super::trigger::StopSignal;
 use crate::DataFrameWriter;
 
 impl Stream {
-    /// `writer` holds the query, made from the [`super::StreamInput::frame`] of each input, and
-    /// says where its rows go.
+    /// Opens a stream. `writer` holds the query, built on the [`super::StreamInput::frame`] of each
+    /// input, and says where its rows go.
     pub fn open(mut setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
         let session = writer.frame().session().clone();
         StreamSetup::check_side_by_side([&setup])?;
@@ -33,7 +33,8 @@ impl Stream {
             ..Record::default()
         });
         if writer.request.companion.is_some() && record.pending.is_none() {
-            // A folder that is in the way of a new table is not ours to add to.
+            // The stream will create a table. If the table's folder exists already, it holds
+            // someone else's files, and this check refuses it.
             session.check_outputs(&[writer.clone().output()?], &[])?;
         }
         let output = setup.output(writer, &record.id)?;
@@ -132,7 +133,7 @@ fn check_formulas(
     let stored = record.formulas.iter().filter(|_| record.done.batches > 0);
     for ((stored, present), aggregation) in stored.zip(&present).zip(aggregations) {
         if let Some(at) = present.first_change_since(stored) {
-            // The signature's first entry is the kind of grouping, and its columns follow.
+            // The signature's first entry is the kind of aggregation, and its columns follow.
             let column = &aggregation.signature()[at + 1];
             let why = format!("it holds {column}, computed by another formula than the query's");
             return Err(incompatible_state(checkpoint, why));
@@ -142,7 +143,8 @@ fn check_formulas(
     Ok(())
 }
 
-/// Decides the batch that was being committed when the last run ended.
+/// Resolves the batch that was being committed when the last run ended. It counts as done if the
+/// output has it, and is run again otherwise.
 fn resolve_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
     let committed = sink.committed_epoch()?.map_or(0, |epoch| epoch + 1);
     if let Some(pending) = record.pending.take().filter(|it| it.batches == committed) {
@@ -160,7 +162,8 @@ fn resolve_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint
     Ok(())
 }
 
-/// Known inputs go on from their offsets, whatever their order or their ids are now.
+/// Gives each input its stored offset, or a starting one if it is new. Inputs are matched by their
+/// datasets, so their order and their ids may have changed.
 fn resume_inputs(
     inputs: &mut [StreamInput],
     record: &mut Record,

@@ -1,4 +1,5 @@
-//! An aggregate function cut in two, so that its state can be a column between batches.
+//! Splits an aggregate function into a partial and a final step, so that its state can be kept in a
+//! column between batches.
 
 use std::sync::Arc;
 
@@ -6,7 +7,8 @@ use tributary_plan::{
     Accumulator, AggregateFunction, DataType, Error, Field, Flat, Groups, Result, Values, Vector,
 };
 
-/// What an adapted aggregate takes and gives. A state is one struct column.
+/// The step of an aggregate function to run: what it takes and what it gives. A state is one struct
+/// column.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     RowsToState,
@@ -20,8 +22,9 @@ pub(super) fn state_type(function: &AggregateFunction) -> DataType {
     DataType::Struct(fields.collect())
 }
 
-/// The executor's row positions begin anew in each batch, so a function that depends on order
-/// takes its positions as a last, ordinary argument.
+/// Wraps a function so that it runs only one stage. The executor numbers rows from 0 in each batch,
+/// which is wrong for a stream, so a function that depends on order gets its row numbers as an
+/// ordinary last argument.
 pub(super) fn adapted(function: &Arc<AggregateFunction>, stage: Stage) -> Arc<AggregateFunction> {
     let (prefix, data_type) = match stage {
         Stage::RowsToState => ("partial", state_type(function)),

@@ -13,18 +13,19 @@ use crate::events::StreamRecorder;
 use crate::run::Target;
 
 impl Stream {
-    /// Another thread can end the stream with it.
+    /// Gives a signal with which another thread can end the stream.
     pub fn stop_signal(&self) -> StopSignal {
         self.stop.clone()
     }
 
-    /// Such as `parquet out/totals`.
+    /// Describes the stream's output, such as `parquet out/totals`.
     pub fn describe(&self) -> String {
         self.sink.describe()
     }
 
-    /// Runs batches until the trigger or a signal ends the stream, or one fails. `each` makes the
-    /// query of a batch's inputs, and commits it. In lineage, all of it is one run.
+    /// Runs batches until the trigger or a signal ends the stream, or a batch fails. `each` must
+    /// build the query on a batch's inputs, and commit it. Lineage records all the batches as one
+    /// run.
     pub fn run(mut self, mut each: impl FnMut(MicroBatch) -> Result<()>) -> Result<StreamProgress> {
         let mut recorder = StreamRecorder::start(&self.session, &self.setup.action, self.output());
         let outcome = self.run_batches(&mut each, &mut recorder);
@@ -71,7 +72,8 @@ impl Stream {
         self.finish_commit()
     }
 
-    /// Waits until the checkpoint has the last batch as done, and lets the inputs forget it.
+    /// Waits until the checkpoint records the last batch as done, and then lets the inputs release
+    /// what they kept for it.
     pub(super) fn finish_commit(&mut self) -> Result<()> {
         self.checkpoint.wait_for_commit()?;
         let mut inputs = self.setup.inputs.iter_mut().zip(&self.record.done.inputs);

@@ -22,7 +22,7 @@ pub(super) struct SegmentFile {
 }
 
 impl SegmentFile {
-    /// Stores as many of the first columns as `schema` has.
+    /// Writes a segment. If the batches have more columns than `schema`, only the first are stored.
     pub fn write(path: &Path, schema: &Schema, batches: &[Batch]) -> Result<Self> {
         let schema = arrow_schema(schema);
         let records = batches.iter().map(|batch| to_record_batch(batch, &schema));

@@ -11,40 +11,41 @@ use super::mode::OutputMode;
 use super::trigger::Trigger;
 use crate::{Action, DataFrameWriter, Output};
 
-/// All that makes a stream, but for its query and its output.
+/// All the settings of a stream, apart from its query and its output.
 #[derive(Default)]
 pub struct StreamSetup {
-    /// Its name in lineage, and the files that it may not overwrite.
+    /// The stream's name in lineage, and the files that it may not overwrite.
     pub action: Action,
-    /// [`MicroBatch::input`] knows them by position.
+    /// The stream's inputs. [`super::MicroBatch::input`] takes a position in this list.
     pub inputs: Vec<StreamInput>,
     /// Which rows each batch writes.
     pub mode: OutputMode,
     /// When batches run.
     pub trigger: Trigger,
-    /// Without one, each run starts from the beginning.
+    /// The checkpoint's folder. Without one, each run starts from the beginning.
     pub checkpoint: Option<PathBuf>,
-    /// With the inputs, it tells an output whether a stream with a new checkpoint has written to it
-    /// before. A stream without a name is known by its query.
+    /// The stream's name. With its inputs, it lets an output recognise the stream after its
+    /// checkpoint was lost. A stream without a name is recognised by its query.
     pub name: Option<String>,
     /// Whether a new checkpoint may add to an output that has this stream's earlier rows.
     pub allows_new_checkpoint: bool,
-    /// As [`Output::requiring`].
+    /// The columns that may hold no null, as in [`Output::requiring`].
     pub required: Vec<String>,
-    /// Where the output was asked for, which is where its errors point.
+    /// The place in the job that declares the output, which its errors point to.
     pub origin: Origin,
 }
 
 impl StreamSetup {
-    /// The stream's output, for a look at its plan or its lineage. It fails, with nothing changed,
-    /// where [`Stream::open`] would refuse the query whatever the checkpoint holds.
+    /// Gives the stream's output for a look at its plan or its lineage, and changes nothing. It
+    /// fails where [`super::Stream::open`] would refuse the query whatever the checkpoint holds.
     #[doc(hidden)]
     pub fn dry_run(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
         self.plan_empty_batch(&writer)?;
         self.output(writer, "dry-run")
     }
 
-    /// Refuses streams of which one would take away files that another has yet to read.
+    /// Refuses to run streams together if `cleanSource` in one would remove files that another has
+    /// yet to read.
     pub fn check_side_by_side<'a>(setups: impl IntoIterator<Item = &'a Self>) -> Result<()> {
         let inputs = setups.into_iter().flat_map(|setup| &setup.inputs);
         let read = inputs.filter_map(|it| Some((it.source.dataset()?, &it.source)));
@@ -97,7 +98,7 @@ impl StreamSetup {
         inputs.filter_map(|input| input.source.dataset()).collect()
     }
 
-    /// A stream must not take its own output, or its checkpoint, for data.
+    /// Refuses a stream that would read its own output, or whose checkpoint would be read as data.
     fn check_places(&self, output: &Output) -> Result<()> {
         let (read, written) = (self.input_datasets(), output.dataset());
         if let Some(written) = &written
@@ -127,7 +128,7 @@ fn is_inside(inner: &DatasetName, outer: &DatasetName) -> bool {
     inner.namespace == outer.namespace && is_listed(inner.name.as_ref(), outer.name.as_ref())
 }
 
-/// Whether a listing of `folder` would come to `path`.
+/// Whether a listing of `folder` would include `path`. A listing skips hidden names.
 fn is_listed(path: &Path, folder: &Path) -> bool {
     let is_hidden =
         |part: Component| matches!(part.as_os_str().as_encoded_bytes(), [b'_' | b'.', ..]);

@@ -1,5 +1,6 @@
-//! What a grouping's state means, in words that a checkpoint stores. They must stay the same from
-//! release to release, so they hold no SQL that we print and no name that the query gives.
+//! Describes the columns of an aggregation's state, in words that a checkpoint stores and compares.
+//! The words must stay the same from release to release, so they contain no printed SQL, and no
+//! name that the query gives.
 
 use std::collections::BTreeSet;
 
@@ -10,8 +11,8 @@ use tributary_plan::{
 
 use super::partial::state_type;
 
-/// For each of an aggregate's columns: its function, the input columns that it is made of and its
-/// types, as in `sum(amount): struct<_0:double>`.
+/// Describes each of an aggregate's columns by its function, the input columns that it is computed
+/// from and the type of its state, as in `sum(amount): struct<_0:double>`.
 pub(super) fn describe_columns(written: &Plan) -> HashMap<ColumnId, String> {
     let Node::Aggregate(aggregate) = written.node() else {
         return HashMap::default();
@@ -28,13 +29,14 @@ pub(super) fn describe_columns(written: &Plan) -> HashMap<ColumnId, String> {
         described.push((description, vec![&key.value]));
     }
     for (Named { value: call, .. }, mut parts) in aggregate.aggregates.iter().zip(sources) {
-        // Such as the precision of a sketch.
+        // Constant arguments, such as the precision of a sketch, are part of the description.
         parts.extend(call.args.iter().skip(1).filter_map(constant));
         let (name, state) = (&call.function.name, state_type(&call.function));
         let description = format!("{name}({}): {state}", parts.join(", "));
         described.push((description, call.exprs().collect()));
     }
-    // Those that look alike are told apart by their conditions and constants, lest they trade states.
+    // Columns with the same description get their conditions and constants added to it. Otherwise
+    // one could be given the other's state after a restart.
     let distinct = described
         .iter()
         .zip(&lineage.columns)
@@ -68,13 +70,14 @@ fn input_columns(edges: &Edges, is_wanted: fn(EdgeKind) -> bool) -> Vec<String> 
     names.into_iter().collect()
 }
 
-/// A variable's value may be a secret.
+/// The text of a literal. The value of a variable is left out, since it may be a secret.
 fn constant(expr: &Expr) -> Option<String> {
     let (value, zone) = (expr.as_literal()?, jiff::tz::TimeZone::UTC);
     (!expr.is_variable()).then(|| text::format_value(value, expr.data_type(), &zone))
 }
 
-/// The microseconds that shape the windows below, if `key` may hold one.
+/// If `key` reads a time window, gives the constants that define the windows in `input`, such as
+/// their length and slide, in microseconds.
 fn window_lengths(input: &Plan, key: &Expr) -> Vec<String> {
     let mut reads_window = false;
     key.for_each_column(&mut |column| {

@@ -1,7 +1,8 @@
-//! The state of one grouping: a few immutable segments, in memory and as Arrow files.
+//! The state of one aggregation: a few immutable segments, in memory and as Arrow files.
 //!
-//! A batch adds one segment, so it writes what it changed and not all that is held. The new segment
-//! swallows those before it that are not much larger, which keeps their number logarithmic.
+//! Each batch adds one segment, so it writes only the groups that it changed. As in a
+//! log-structured merge tree, the new segment absorbs the latest ones that are not much larger than
+//! it, which keeps their number logarithmic.
 
 use std::path::Path;
 
@@ -13,7 +14,7 @@ use super::segment::SegmentFile;
 use crate::Session;
 use crate::provenance::Run;
 
-/// A segment this small is always swallowed.
+/// A segment with at most this many rows is always merged into the next new one.
 const SMALL_SEGMENT_ROWS: usize = 4096;
 
 #[derive(Clone)]
@@ -21,17 +22,19 @@ struct Segment {
     file: SegmentFile,
     batches: Vec<Batch>,
     rows: usize,
-    /// When the last of its groups closes.
+    /// The latest closing time of the segment's groups. Once the watermark passes it, the segment
+    /// is dropped.
     closes: i64,
 }
 
-/// Oldest first.
+/// An aggregation's segments, oldest first.
 #[derive(Clone, Default)]
 pub(super) struct State(Vec<Segment>);
 
 pub(super) struct StateUpdate {
     state: State,
-    /// How many rows the batch gave the grouping, and how many of those came too late.
+    /// How many rows the batch gave the aggregation. `late_rows` counts those whose groups were
+    /// closed already.
     pub rows: i64,
     pub late_rows: u64,
     /// The rows of a new segment, which `state` lacks until they are stored.
@@ -51,7 +54,8 @@ impl StateUpdate {
     }
 }
 
-/// A copy holds only its own strings, and not the buffers that they were cut from.
+/// Copies a batch for keeping. Its strings may point into the large buffers of the input, which
+/// would otherwise stay in memory as long as the state does.
 fn compact(batch: Batch, schema: &Schema) -> Batch {
     let own = |(column, field): (Vector, &Field)| match column.base().values {
         Values::Bytes(_) | Values::List(_) | Values::Struct { .. } => {
@@ -65,7 +69,8 @@ fn compact(batch: Batch, schema: &Schema) -> Batch {
     Batch::new(columns.collect(), batch.rows)
 }
 
-/// The closing times, or the counts where those follow them.
+/// The last column of rows of state. It holds the closing times, or the row counts if the batch has
+/// those too.
 fn last_column(batch: &Batch) -> ScalarBuffer<i64> {
     match &batch.columns[batch.columns.len() - 1].flat().values {
         Values::I64(numbers) => numbers.clone(),
@@ -119,17 +124,18 @@ impl State {
         self.0.iter().flat_map(|it| it.batches.clone()).collect()
     }
 
-    /// When the last of its groups closes.
+    /// The latest closing time of any group in the state.
     pub fn closes(&self) -> i64 {
         self.0.iter().map(|it| it.closes).max().unwrap_or(i64::MIN)
     }
 
-    /// A group may count more than once, and until its segment is rewritten even if it is closed.
+    /// How many rows the segments hold. A group counts once for each segment that has it, and a
+    /// closed group counts until its segment is rewritten.
     pub fn rows(&self) -> u64 {
         self.0.iter().map(|segment| segment.rows as u64).sum()
     }
 
-    /// `new_state` holds the rows of [`Aggregation::new_state`].
+    /// Computes the state after a batch. `new_state` holds the rows of [`Aggregation::new_state`].
     pub fn after(
         &self,
         session: &Session,
@@ -152,7 +158,8 @@ impl State {
             next.late_rows += late.sum::<i64>() as u64;
             let rows = counts.iter().sum::<i64>();
             next.rows += rows;
-            // Without keys there is a group even of no rows.
+            // An aggregate without keys gives a row even for an empty batch, and that row need not
+            // be stored.
             if rows > 0 {
                 added.push(still_open(batch, context.watermark));
             }
@@ -171,7 +178,8 @@ impl State {
             }
         }
         added.retain(|batch| batch.rows > 0);
-        // A few repeated groups cost less than merging would.
+        // Groups are merged only if the absorbed segments add many rows, since keeping a few groups
+        // twice costs less.
         if rows > own_rows + own_rows / 2 {
             added = Run::new(session, &[aggregation.merged(added)])?.batches(0)?;
         }

@@ -10,15 +10,15 @@ use tributary_plan::{Error, Result};
 /// When a stream runs its batches, and whether it ends by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
-    /// A batch at most this often, for as long as the stream is not stopped.
+    /// Runs a batch at most this often, until the stream is stopped.
     Every(Duration),
-    /// All that has arrived, in batches of the sizes that the inputs allow.
+    /// Reads all that has arrived, in batches of the sizes that the inputs allow, and then ends.
     AvailableNow,
-    /// All that has arrived, in one batch.
+    /// Reads all that has arrived in one batch, and then ends.
     Once,
 }
 
-/// As data arrives.
+/// By default, a batch runs as soon as data arrives.
 impl Default for Trigger {
     fn default() -> Self {
         Self::Every(Duration::ZERO)
@@ -28,7 +28,7 @@ impl Default for Trigger {
 impl FromStr for Trigger {
     type Err = Error;
 
-    /// `once`, `availableNow`, `processingTime(500)` or `continuous(1 second)`.
+    /// Parses `once`, `availableNow`, `processingTime(500)` or `continuous(1 second)`.
     fn from_str(text: &str) -> Result<Self> {
         let lower = text.trim().to_lowercase();
         let (name, interval) = match lower.strip_suffix(')').and_then(|it| it.split_once('(')) {
@@ -57,12 +57,12 @@ impl FromStr for Trigger {
     }
 }
 
-/// Ends a stream once the batch in hand is committed. Clones share the signal.
+/// Ends a stream once its current batch is committed. Clones share the signal.
 #[derive(Clone, Default)]
 pub struct StopSignal(Arc<(Mutex<bool>, Condvar)>);
 
 impl StopSignal {
-    /// Returns at once.
+    /// Tells the stream to stop, and returns without waiting for it.
     pub fn stop(&self) {
         *self.0.0.lock() = true;
         self.0.1.notify_all();
@@ -103,14 +103,16 @@ impl Running {
 }
 
 impl Trigger {
-    /// How long to wait after a look for data that began at `began`. `None` ends the stream.
+    /// How long to wait before the next look for data, if the last look began at `began`. It gives
+    /// `None` if the stream should end.
     pub(super) fn pause(self, began: Instant, found_data: bool) -> Option<Duration> {
         const SHORTEST_POLL: Duration = Duration::from_millis(20);
         const LONGEST_POLL: Duration = Duration::from_secs(5);
         let spent = began.elapsed();
         match self {
             Self::Every(interval) if found_data => Some(interval.saturating_sub(spent)),
-            // An idle stream spends a tenth of its time looking, however large its folder is.
+            // An idle stream waits nine times as long as a look for data took, so that listing a
+            // large folder uses about a tenth of its time.
             Self::Every(interval) => {
                 let poll = (spent * 9).clamp(SHORTEST_POLL, LONGEST_POLL);
                 Some(interval.saturating_sub(spent).max(poll))

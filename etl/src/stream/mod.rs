@@ -1,5 +1,6 @@
-//! A job's stream outputs. All are planned and hold their checkpoints before anything is written;
-//! then each runs on a thread of its own, and their batches share the engine's.
+//! Runs a job's stream outputs. All of them are planned, and lock their checkpoints, before
+//! anything is written. Each then runs on a thread of its own, and their batches share the engine's
+//! compute threads.
 
 mod query;
 mod runner;
@@ -17,7 +18,7 @@ use runner::Runner;
 pub(crate) use runner::no_batches_here;
 use shutdown::ShutdownMarker;
 
-/// Ready to run.
+/// A job's streams, opened and ready to run.
 pub(crate) struct Streams<'a> {
     job: &'a Job,
     open: Vec<(Query<'a>, Runner)>,
@@ -59,7 +60,7 @@ impl Job {
         Ok(planned)
     }
 
-    /// The stream outputs, for a look at their plans. Nothing is written.
+    /// Plans the stream outputs for `explain` or a dry run. Nothing is written.
     pub(crate) fn dry_run_streams(
         &self,
         session: &Session,
@@ -94,7 +95,9 @@ impl Job {
 }
 
 impl Assignments {
-    /// Rows are printed by the first query that can. Checks hold back every query that has them.
+    /// Removes from `self`, the work that is still unassigned, what `query` will do. Rows are
+    /// printed only by the first query that can print them, but a quality check runs in every query
+    /// that can run it.
     fn assign_to(&mut self, query: &mut Self) {
         let printed = self.shown.iter_mut().chain(&mut self.tracked);
         for (is_left, is_own) in printed.zip(query.shown.iter_mut().chain(&mut query.tracked)) {
@@ -106,7 +109,7 @@ impl Assignments {
     }
 }
 
-/// Gives its signals when its stream ends, even by a panic.
+/// Stops these streams when it is dropped, which happens when its own stream ends or panics.
 struct StopOnEnd(Vec<StopSignal>);
 
 impl Drop for StopOnEnd {
@@ -116,7 +119,8 @@ impl Drop for StopOnEnd {
 }
 
 impl Streams<'_> {
-    /// Returns when all have ended, with the error of the first that failed.
+    /// Runs the streams and returns when all have ended. If any failed, it gives the error of the
+    /// first in the job's order.
     pub fn run(self, tracking: Option<&Tracking>) -> Result<Vec<Written>> {
         let all: Vec<_> = self.open.iter().map(|(_, it)| it.stop_signal()).collect();
         let mut markers = Vec::new();

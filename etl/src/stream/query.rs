@@ -13,27 +13,29 @@ use crate::run::print;
 use crate::views::{Views, dataset_id};
 use crate::{InputKind, Job, Output, Streaming, Tracking};
 
-/// How to make each batch of one output.
+/// What is needed to plan and run each batch of one stream output.
 pub(super) struct Query<'a> {
     job: &'a Job,
     pub output: &'a Output,
     position: usize,
-    /// The run's one clock, which templates read.
+    /// The settings from the start of the job. Templates take their time from these, so that it is
+    /// the same in every batch.
     clock: Arc<Settings>,
-    /// For each of the job's inputs.
+    /// For each of the job's inputs, where a batch gets its rows.
     inputs: Vec<InputBinding>,
-    /// For each of the job's `shown`, `defined` and `measured`, whether this query sees to it.
+    /// Which of the job's `show` steps, tracked views and quality checks this query runs.
     pub assignments: Assignments,
     /// Whether its rows must be fitted to the columns of a table that exists.
     is_fitted: bool,
 }
 
 enum InputBinding {
-    /// At this position among the stream's inputs.
+    /// The input is the one at this position among the stream's inputs.
     Stream(usize),
-    /// Opened again for each batch, which so sees the table as it is then.
+    /// The input is opened again for each batch, so that the batch sees the table as it is then.
     Table,
-    /// Made rows, or an input that this query does not read.
+    /// The input is the same in every batch: its rows are generated, or this query does not read
+    /// it.
     Fixed(DataFrame),
 }
 
@@ -71,7 +73,8 @@ impl Views<'_> {
         !self.streams.is_empty() && !self.streams_of(frame).is_empty()
     }
 
-    /// What the job's batch run sees to.
+    /// Keeps only the `show` steps, tracked views and checks that read no stream. The job's batch
+    /// run does those.
     pub(crate) fn without_streams(mut self) -> Self {
         let own = self.assignments(|frame, _| !self.reads_stream(frame));
         self.shown = chosen(self.shown, &own.shown).collect();
@@ -87,7 +90,8 @@ impl Views<'_> {
             && (self.defined.is_empty() || !is_tracked)
     }
 
-    /// Those for which `is_own` holds, given the frame and the output that it checks, if any.
+    /// Picks the `show` steps, tracked views and checks for which `is_own` holds. It is given each
+    /// one's frame and, for the check of an output, that output's position.
     pub(super) fn assignments(
         &self,
         is_own: impl Fn(&DataFrame, Option<usize>) -> bool,
@@ -101,7 +105,8 @@ impl Views<'_> {
     }
 }
 
-/// A stream's own files need locks and renames, which only a mounted file system has.
+/// Turns the location of a checkpoint or a shutdown folder into a local path. These need locks and
+/// renames, which only a mounted file system has.
 pub(super) fn local(path: &str) -> Result<PathBuf> {
     match path.split_once("://") {
         Some(("file", path)) => Ok(path.into()),
@@ -115,7 +120,8 @@ pub(super) fn local(path: &str) -> Result<PathBuf> {
 }
 
 impl Output {
-    /// Rows on the console are lost anyway, so only they can do without.
+    /// The folder of this output's checkpoint. Only a stream to the console may have none, since
+    /// its rows are not kept anyway.
     fn checkpoint(&self, streaming: &Streaming, session: &Session) -> Result<Option<PathBuf>> {
         let name = streaming.query_name.as_ref().unwrap_or(&self.id);
         let shared = session.get("spark.sql.streaming.checkpointLocation");
@@ -142,7 +148,8 @@ fn chosen<T>(all: Vec<T>, flags: &[bool]) -> impl Iterator<Item = T> {
 }
 
 impl<'a> Query<'a> {
-    /// Nothing is written, and no checkpoint is touched.
+    /// Plans the stream output at `position` in the job. Nothing is written, and no checkpoint is
+    /// touched.
     pub fn plan(
         job: &'a Job,
         position: usize,

@@ -46,7 +46,8 @@ impl Runner {
     }
 }
 
-/// A backend's batches never pass through this process.
+/// The error for a feature that needs to see each batch's rows, in a stream that runs on Spark. Its
+/// batches never pass through this process.
 pub(crate) fn no_batches_here(what: &str) -> Error {
     Error::unsupported(format!("{what} that runs on Spark"))
 }

@@ -12,7 +12,8 @@ pub(super) struct ShutdownMarker {
 }
 
 impl ShutdownMarker {
-    /// Its name is the same in every run, so a killed run leaves no second one behind.
+    /// Creates the file. Its name is the same in every run, so the next run reuses the one that a
+    /// killed run left.
     pub fn create(folder: &Path, name: &str, delay: Duration) -> Result<Self> {
         let is_plain = |c: char| c.is_alphanumeric() || c == '-';
         let file = folder.join(name.replace(|c| !is_plain(c), "_") + ".running");
@@ -22,7 +23,8 @@ impl ShutdownMarker {
         Ok(Self { file, delay })
     }
 
-    /// Returns when the file is gone or the stream has been stopped otherwise.
+    /// Stops the stream once the file is deleted. It returns when the stream has been stopped, in
+    /// this way or another.
     pub fn watch(&self, stream: &StopSignal) {
         while !stream.wait(self.delay) {
             if self.file.try_exists().is_ok_and(|exists| !exists) {

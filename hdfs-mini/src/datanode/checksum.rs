@@ -5,7 +5,7 @@ use std::io;
 use crate::proto::transfer::ChecksumInfo;
 use crate::wire::invalid;
 
-/// A chunk has to fit a packet.
+/// The largest chunk that one CRC may cover. A whole chunk must fit in one packet.
 const MAX_CHUNK_SIZE: u32 = 1 << 20;
 
 pub(super) const CRC_SIZE: u64 = 4;
@@ -58,7 +58,7 @@ impl Checksum {
         self.chunk_size.into()
     }
 
-    /// The CRC of the bytes that gave `crc`, followed by `data`. That of no bytes is 0.
+    /// Extends `crc`, the CRC of some bytes, to cover `data` after them. The CRC of no bytes is 0.
     pub(super) fn extend(self, crc: u32, data: &[u8]) -> u32 {
         match self.algorithm {
             Algorithm::None => 0,

@@ -50,7 +50,8 @@ impl DataNode {
         let id = DatanodeId {
             address: transfer.ip().to_string(),
             host: transfer.ip().to_string(),
-            // Clients pool connections by this, across all the clusters that they use.
+            // Clients pool their connections by this id, across all the clusters that they use, so
+            // it includes the port to be unique.
             uuid: format!("datanode-{index}-{}", transfer.port()),
             transfer_port: transfer.port().into(),
             info_port: 0,
@@ -125,7 +126,7 @@ impl DataNode {
         }
     }
 
-    /// Gives what has been written so far to the nodes that join a pipeline.
+    /// Copies what has been written of a block to the nodes that join its pipeline after a failure.
     fn transfer_block(
         &self,
         cluster: &[Self],
@@ -161,7 +162,7 @@ fn running_node<'a>(cluster: &'a [DataNode], info: &DatanodeInfo) -> io::Result<
         .ok_or_else(|| io::Error::other(format!("{} is not running", info.id.uuid)))
 }
 
-/// Tells the client why its operation failed, and fails.
+/// Sends the client the reason why its operation failed, and returns that error.
 fn refuse(output: &mut impl Write, error: &io::Error) -> io::Result<()> {
     let response = OperationResponse {
         status: ERROR,

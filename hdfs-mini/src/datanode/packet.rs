@@ -8,7 +8,8 @@ use super::store::Chunks;
 use crate::proto::transfer::PacketHeader;
 use crate::wire::{invalid, read_array, read_frame};
 
-/// The first length counts itself, the CRCs and the data, but not the header.
+/// The size of a packet's first length field. That length counts itself, the CRCs and the data, but
+/// not the header.
 const LENGTH_SIZE: usize = 4;
 
 pub(crate) const PACKET_SIZE: u32 = 64 << 10;
@@ -25,7 +26,7 @@ pub(super) fn read(input: &mut impl Read) -> io::Result<(PacketHeader, Chunks)> 
     Ok((header, Chunks { data, crcs }))
 }
 
-/// A packet without data ends the read.
+/// Writes one packet. A packet without data tells the client that the read has ended.
 pub(super) fn write(
     output: &mut impl Write,
     sequence: i64,

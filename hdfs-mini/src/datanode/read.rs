@@ -16,7 +16,8 @@ use crate::wire::{invalid, read_message, write_message};
 const MD5_OF_CRCS: i32 = 1;
 const COMPOSITE_CRC: i32 = 2;
 
-/// The stored CRCs go out with the data, unchecked: it is the client that finds damage.
+/// Sends a block with its stored CRCs. We do not verify them, since in HDFS it is the client that
+/// detects damage.
 pub(super) fn send_block(
     node: &DataNode,
     input: &mut impl Read,
@@ -56,11 +57,11 @@ pub(super) fn send_block(
         sequence += 1;
     }
     packet::write(output, sequence, offset, &[], &[])?;
-    // A client that means to use the connection again first says how the read went.
+    // A client that wants to reuse the connection first sends the status of its read.
     read_message(input)
 }
 
-/// One block's share of `hdfs dfs -checksum`.
+/// Computes the checksum of one block. `hdfs dfs -checksum` combines those of all a file's blocks.
 pub(super) fn block_checksum(
     node: &DataNode,
     request: &ChecksumBlock,

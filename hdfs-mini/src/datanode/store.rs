@@ -53,7 +53,8 @@ impl Store {
             let id = name
                 .to_str()
                 .and_then(|name| name.strip_suffix(".meta")?.parse().ok());
-            // A replica that cannot be loaded is a lost one, which the other DataNodes make up for.
+            // A replica that cannot be loaded is skipped, as if it were lost. Other DataNodes may
+            // still have the block.
             if let Some(id) = id
                 && let Ok(replica) = store.load(id)
             {
@@ -91,7 +92,7 @@ impl Store {
         self.folder.join(format!("{id}.meta"))
     }
 
-    /// The replica of block `id`, unless it is of a generation before `stamp`.
+    /// The replica of block `id`. It is an error if its generation stamp is older than `stamp`.
     pub(crate) fn replica(&self, id: u64, stamp: u64) -> io::Result<Replica> {
         let current = self
             .replicas
@@ -130,7 +131,8 @@ impl Store {
         Ok(())
     }
 
-    /// Starts a new generation, which shuts out the writer of the last.
+    /// Gives a replica a new generation stamp, after which the writer that has the old one is
+    /// refused.
     pub(crate) fn set_generation_stamp(&mut self, id: u64, stamp: u64) -> io::Result<()> {
         let replica = self.replica(id, 0)?;
         write_at(&self.meta_path(id), 0, &stamp.to_be_bytes())?;
@@ -138,7 +140,8 @@ impl Store {
         Ok(())
     }
 
-    /// Appends the part of `data` that is new: a client sends bytes again after a flush and after a failure.
+    /// Appends the part of `data` that the replica does not have yet. A client sends some bytes
+    /// again after a flush or a failure.
     pub(super) fn write(
         &mut self,
         id: u64,
@@ -161,7 +164,8 @@ impl Store {
         let position = replica.crc_position(replica.length);
         let mut crcs = Vec::new();
         if room > 0 {
-            // Extended, not computed anew, so that damage to the chunk's first bytes still shows.
+            // We extend the stored CRC instead of computing it anew, so that damage to the chunk's
+            // earlier bytes can still be detected.
             let crc = u32::from_be_bytes(read_array(&mut open_at(&self.meta_path(id), position)?)?);
             crcs.extend(checksum.extend(crc, rest_of_chunk).to_be_bytes());
         }

@@ -68,7 +68,8 @@ pub(super) fn receive_block(
             },
         )?;
         if has_failed {
-            // To close with packets unread would reset the connection, and lose the word of which node failed.
+            // We read the remaining packets first. To close with unread data would reset the
+            // connection, and the client could miss our reply that names the failed node.
             return io::copy(input, &mut io::sink()).map(drop);
         }
         if header.is_last {
@@ -104,12 +105,13 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    /// Each node's status, up to the first that fails.
+    /// Writes a packet to each node of the pipeline in turn, and gives their statuses up to the
+    /// first failure.
     fn write(&self, header: &PacketHeader, chunks: &Chunks) -> Vec<i32> {
         if !self.checksum.verifies(&chunks.data, &chunks.crcs) {
             return vec![ERROR_CHECKSUM];
         }
-        // A heartbeat has no data, and an offset that means nothing.
+        // A heartbeat packet has no data, and its offset must be ignored.
         let offset = if chunks.data.is_empty() {
             0
         } else {

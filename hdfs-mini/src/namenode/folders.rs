@@ -1,4 +1,4 @@
-//! The calls that change the tree, or what it says about an entry.
+//! The calls that change the directory tree, or the attributes of a file or folder.
 
 use super::NameNode;
 use super::journal::Inode;
@@ -19,7 +19,7 @@ pub(super) fn new_folder(permission: &Permission, user: &str) -> Inode {
     }
 }
 
-/// The nine bits and the sticky one.
+/// Keeps the nine permission bits and the sticky bit of a mode.
 pub(super) fn mode(permission: &Permission) -> u32 {
     permission.bits & 0o1777
 }
@@ -43,7 +43,8 @@ impl NameNode {
         }
     }
 
-    /// The older rename, which works like `mv` but replaces nothing, and tells of a failure by `false`.
+    /// Hadoop's older `rename`. Like `mv`, it moves into a folder that exists, but it never
+    /// replaces a file, and it reports a failure by returning `false`.
     pub(super) fn rename_into(
         &mut self,
         RenameRequest { from, mut to, .. }: RenameRequest,

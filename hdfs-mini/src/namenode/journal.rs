@@ -56,7 +56,8 @@ pub(crate) struct Block {
     pub is_complete: bool,
 }
 
-/// The new state of all that changed. Inodes, blocks and stamps are numbered by one counter.
+/// One record of the journal: the new state of all that a call changed. Inodes, blocks and
+/// generation stamps take their numbers from one counter.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {
     #[prost(message, repeated, tag = "1")]
@@ -72,7 +73,8 @@ pub(crate) struct Edit {
 pub(super) struct Journal(File);
 
 impl Journal {
-    /// Folds the journal at `path`, if there is one, into a single edit, and starts it anew with that.
+    /// Opens the journal at `path`. Its records are merged into a single edit, which becomes the
+    /// first record of a new journal.
     pub(super) fn open(path: &Path) -> io::Result<(Self, Edit)> {
         let state = match fs::read(path) {
             Ok(bytes) => {

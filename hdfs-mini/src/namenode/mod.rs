@@ -56,7 +56,8 @@ impl NameNode {
 
     pub(crate) fn dispatch(&mut self, call: &Call) -> Result<Vec<u8>> {
         let response = self.answer(call);
-        // The journal first: a replica too many does no harm.
+        // The journal is written before replicas are removed. A crash in between then leaves a
+        // spare replica, and not a file whose block is gone.
         for id in self.namespace.commit()? {
             for node in self.datanodes.iter() {
                 node.store.lock().remove(id)?;
@@ -110,7 +111,8 @@ impl NameNode {
             "setReplication" => call.answer(|request| self.set_replication(request).map(flag)),
             "reportBadBlocks" => call.answer(|request| self.report_bad_blocks(request)),
 
-            // The true answer to these is an empty one: no permission is denied, and nothing is encrypted or striped.
+            // An empty reply is the right one for these calls, since we deny no access and nothing
+            // is encrypted or erasure-coded.
             "checkAccess" | "getEZForPath" | "getErasureCodingPolicy" => {
                 call.answer(|PathRequest { path }| self.namespace.existing(&path).map(drop))
             }

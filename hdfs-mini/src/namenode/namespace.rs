@@ -1,4 +1,5 @@
-//! The tree of folders and files, and each file's blocks. It notes what changes, for the journal.
+//! The tree of folders and files, and each file's blocks. It tracks what has changed, so that the
+//! changes can be written to the journal.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
@@ -24,7 +25,8 @@ pub(super) struct Node {
     pub blocks: Vec<u64>,
 }
 
-/// An id given to its methods is one that it has just returned, and so exists.
+/// Methods that take an inode's id panic if there is no such inode, so callers pass only ids that
+/// they have just looked up.
 pub(super) struct Namespace {
     nodes: HashMap<u64, Node>,
     blocks: HashMap<u64, Block>,
@@ -102,7 +104,7 @@ impl Namespace {
 
     pub(super) fn next_number(&mut self) -> u64 {
         self.last_number += 1;
-        // Any edit carries the counter.
+        // Every edit stores the counter, so marking any inode as changed gets the counter written.
         self.changed.insert(ROOT);
         self.last_number
     }
@@ -146,7 +148,8 @@ impl Namespace {
         Ok(id)
     }
 
-    /// The folder that holds `path`, and its name there. Missing folders are made like `template`, if there is one.
+    /// Gives the id of the folder that holds `path`, and the last name of the path. If there is a
+    /// `template`, missing folders are created with its attributes.
     pub(super) fn parent_and_name<'a>(
         &mut self,
         path: &'a str,
@@ -175,7 +178,7 @@ impl Namespace {
         Ok((folder, name))
     }
 
-    /// `id` and all below it.
+    /// The inode `id` and all its descendants.
     pub(super) fn subtree(&self, id: u64) -> impl Iterator<Item = &Node> {
         let mut pending = vec![id];
         std::iter::from_fn(move || {
@@ -292,7 +295,7 @@ pub(super) fn not_found(path: &str) -> Exception {
     Class::FileNotFound.because(format!("File does not exist: {path}"))
 }
 
-/// Milliseconds since 1970.
+/// The present time, in milliseconds since 1970.
 pub(super) fn now() -> u64 {
     SystemTime::UNIX_EPOCH
         .elapsed()

@@ -12,10 +12,11 @@ use crate::proto::namenode::{BadBlocksRequest, SetReplicationRequest, StatsRespo
 
 const DISK: i32 = 1;
 
-/// Hadoop's limit.
+/// The highest replication factor that Hadoop allows.
 const MAX_REPLICATION: u32 = 512;
 
-/// What each DataNode claims to have room for. Only the disk below it sets a limit.
+/// The capacity that each DataNode reports. It is not enforced: only the real disk limits what is
+/// stored.
 const NOMINAL_CAPACITY: u64 = 1 << 40;
 
 pub(super) fn checked_replication(replication: u32) -> Result<u32> {
@@ -50,14 +51,15 @@ pub(super) fn located<'a>(
 }
 
 impl NameNode {
-    /// Each block has its own first node, which spreads both replicas and reads.
+    /// All the DataNodes, starting from one that depends on the block's id. That spreads both
+    /// replicas and reads over the nodes.
     fn nodes_for(&self, block: &Block) -> impl Iterator<Item = &DataNode> + use<'_> {
         let first = block.id % self.datanodes.len() as u64;
         let (before, rest) = self.datanodes.split_at(first as usize);
         rest.iter().chain(before)
     }
 
-    /// The replicas that have missed no write, on stopped nodes too.
+    /// The replicas of a block that are up to date, including those on stopped nodes.
     pub(super) fn replicas(&self, block: &Block) -> Vec<(&DataNode, Replica)> {
         self.nodes_for(block)
             .filter_map(|node| Some((node, node.store.lock().replica(block.id, block.stamp).ok()?)))
@@ -73,7 +75,8 @@ impl NameNode {
         healthy.map(|(node, _)| node).collect()
     }
 
-    /// A reader is still sent to a stopped node, as by a real NameNode in the minutes before it gives the node up.
+    /// Lists where a block can be read. Stopped nodes are included, as a real NameNode includes
+    /// them until it declares them dead.
     pub(super) fn locate(&self, block: &Block) -> LocatedBlock {
         let mut replicas = self.replicas(block);
         let corrupt = !replicas.is_empty()
@@ -96,7 +99,8 @@ impl NameNode {
             .filter(|node| node.is_running() && !node.is_among(excluded))
     }
 
-    /// Copies and removes replicas before it answers.
+    /// Changes a file's replication factor. Unlike in Hadoop, replicas are copied or removed before
+    /// the call returns.
     pub(super) fn set_replication(&mut self, request: SetReplicationRequest) -> Result<bool> {
         let replication = checked_replication(request.replication)?;
         let Ok(file) = self.namespace.file(&request.path) else {

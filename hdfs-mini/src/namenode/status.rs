@@ -1,4 +1,4 @@
-//! The calls that change nothing.
+//! The calls that only read the namespace.
 
 use std::ops::Bound;
 
@@ -41,7 +41,7 @@ impl NameNode {
         })
     }
 
-    /// One page of a folder's entries. A file lists itself.
+    /// Gives one page of a folder's entries. The listing of a file has that file as its only entry.
     pub(super) fn listing(&self, request: ListingRequest) -> Result<ListingResponse> {
         let listing = self.namespace.find(&request.path)?.map(|id| {
             let node = self.namespace.node(id);
@@ -121,7 +121,8 @@ impl NameNode {
         Ok(self.namespace.node(file).inode.writer.is_none())
     }
 
-    /// Without a name, which only the entries of a listing have.
+    /// The status of a file or folder. Its name is left empty, since only the entries of a listing
+    /// carry one.
     pub(super) fn status(&self, id: u64, with_locations: bool) -> FileStatus {
         let node = self.namespace.node(id);
         let inode = &node.inode;

@@ -1,4 +1,5 @@
-//! A file from open to closed. One client at a time may write it: the one that holds its lease.
+//! The calls that create, append to and close a file. Only the client that holds a file's lease may
+//! write to it.
 
 use std::time::Instant;
 
@@ -125,7 +126,8 @@ impl NameNode {
         Ok(BlockResponse { block })
     }
 
-    /// The stamp counts only once the client has a new pipeline with it, and calls `updatePipeline`.
+    /// Hands out a new generation stamp for pipeline recovery. The block gets it only when the
+    /// client has rebuilt its pipeline and calls `updatePipeline`.
     pub(super) fn new_stamp(&mut self, request: NewStampRequest) -> Result<BlockResponse> {
         let block = self.open_block(&request.block, &request.client)?;
         let stamp = self.namespace.next_number();
@@ -199,7 +201,8 @@ impl NameNode {
         inode.modified = now();
     }
 
-    /// Fails while a writer keeps renewing its lease. The file of one that has gone silent is closed.
+    /// Makes sure that no one else is writing a file. It fails while a writer keeps renewing its
+    /// lease, and closes the file if that lease has expired.
     fn ensure_closed(&mut self, file: u64, path: &str) -> Result<()> {
         if let Some(writer) = &self.namespace.node(file).inode.writer
             && self.renewals.get(writer).unwrap_or(&self.started).elapsed()
@@ -212,7 +215,8 @@ impl NameNode {
         self.recover_and_close(file)
     }
 
-    /// Lease recovery. The last block keeps the bytes that all of its replicas have, and so all that were acknowledged.
+    /// Recovers a lease, by closing the file for its writer. The last block is cut to the bytes
+    /// that all its replicas have, which include all that were acknowledged.
     fn recover_and_close(&mut self, file: u64) -> Result<()> {
         if self.namespace.node(file).inode.writer.is_none() {
             return Ok(());
@@ -236,7 +240,7 @@ impl NameNode {
         Ok(())
     }
 
-    /// Completes a block at `length`, in a new generation.
+    /// Cuts a block to `length`, and completes it under a new generation stamp.
     fn truncate_block(&mut self, block: &Block, length: u64) -> Result<()> {
         let stamp = self.namespace.next_number();
         for (node, _) in self.replicas(block) {
@@ -253,7 +257,8 @@ impl NameNode {
         Ok(())
     }
 
-    /// A writer names its file by id too, since the file may be renamed while it is open.
+    /// Finds the file whose lease `client` holds. A writer gives the file's id as well as its path,
+    /// since the file may be renamed while it is open.
     fn leased_file(&self, path: &str, id: u64, client: &str) -> Result<u64> {
         let file = match id {
             0 => self.namespace.file(path)?,
@@ -304,7 +309,8 @@ impl NameNode {
         })
     }
 
-    /// A client's word for a block's length counts only if some DataNode has that much.
+    /// Records the length that a client reports for a block, provided that some DataNode has that
+    /// many bytes.
     fn record_length(&mut self, block: Block) -> Result<()> {
         if self.replicas(&block).is_empty() {
             return Err(Class::Io.because(format!(

@@ -39,7 +39,8 @@ pub(crate) struct DatanodeInfo {
     pub rack: String,
 }
 
-/// Always empty: the cluster has no security, but clients require the field.
+/// A block access token. It is always empty, since the cluster has no security, but clients require
+/// the field.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Token {
     #[prost(bytes = "vec", required, tag = "1")]
@@ -74,7 +75,7 @@ pub(crate) struct LocatedBlock {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct LocatedBlocks {
-    /// Without a last block that is still being written.
+    /// The file's length, not counting a last block that is still being written.
     #[prost(uint64, required, tag = "1")]
     pub file_length: u64,
     #[prost(message, repeated, tag = "2")]

@@ -1,6 +1,8 @@
-//! Hadoop's protobuf messages, cut down to the fields that the cluster reads or that a client requires.
+//! Hadoop's protobuf messages, reduced to the fields that the cluster reads or that a client
+//! requires.
 //!
-//! Only tags and types travel, so calls whose messages have the same shape share one.
+//! Protobuf sends only tags and types, not names, so calls whose messages have the same shape share
+//! one struct.
 
 pub(crate) mod hdfs;
 pub(crate) mod namenode;

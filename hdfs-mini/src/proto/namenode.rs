@@ -82,7 +82,7 @@ pub(crate) struct SetOwnerRequest {
 pub(crate) struct SetTimesRequest {
     #[prost(string, required, tag = "1")]
     pub path: String,
-    /// Negative to leave the time as it is.
+    /// The new modification time, or a negative number to leave it unchanged.
     #[prost(int64, required, tag = "2")]
     pub modified: i64,
     #[prost(int64, required, tag = "3")]

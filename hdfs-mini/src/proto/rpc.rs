@@ -4,7 +4,7 @@ use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct CallHeader {
-    /// Negative for what is no call, such as a ping.
+    /// The call's id. It is negative for a message that is not a call, such as a ping.
     #[prost(sint32, required, tag = "3")]
     pub call_id: i32,
     #[prost(bytes = "vec", required, tag = "4")]

@@ -1,4 +1,4 @@
-//! What clients and DataNodes say to each other.
+//! The messages of the data-transfer protocol, between clients and DataNodes.
 
 use prost::Message;
 
@@ -44,7 +44,7 @@ pub(crate) struct ReadBlock {
 pub(crate) struct WriteBlock {
     #[prost(message, required, tag = "1")]
     pub header: OperationHeader,
-    /// The rest of the pipeline.
+    /// The nodes that follow the receiver in the write pipeline.
     #[prost(message, repeated, tag = "2")]
     pub targets: Vec<DatanodeInfo>,
     #[prost(int32, required, tag = "4")]

@@ -9,7 +9,8 @@ pub fn namenode(cluster: &MiniCluster) -> SocketAddr {
     cluster.url().trim_start_matches("hdfs://").parse().unwrap()
 }
 
-/// All that a connection with one call sends. The request must be shorter than 128 bytes.
+/// The bytes that a client sends to connect and make one call. The request must be shorter than 128
+/// bytes.
 pub fn call(method: &str, request: &[u8]) -> Vec<u8> {
     let name = method.len() as u8;
     let headers = [2, 0x18, 2, name + 2, 0x0a, name];

@@ -17,7 +17,7 @@ impl Project {
         self.job().replace("maxFilesPerTrigger", &own)
     }
 
-    /// The error, if it fails.
+    /// Runs the job with these input options, and gives its error if it fails.
     fn run_with(&self, options: &str) -> Option<String> {
         let outcome = self.run_in(&session(), &self.job_with(options));
         outcome.err().map(|error| error.summary())

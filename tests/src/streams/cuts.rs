@@ -9,7 +9,8 @@ use tributary::plan::parse_schema;
 use super::{Crash, Project, SCHEMA, event};
 use crate::support::{session, sorted_lines};
 
-/// Of each query. `STREAM_CUTS=200` makes a long run.
+/// How many random splits into batches each query is tried with. `STREAM_CUTS=200` makes a long
+/// run.
 const CUTS: u64 = 3;
 
 /// A time at which every window has closed. The batch query does not see its row.
@@ -44,7 +45,7 @@ fn queries() -> Vec<(&'static str, String)> {
     queries.into()
 }
 
-/// Out of order, but by less than the watermark's minute.
+/// Makes events that are out of order, but by less than the watermark's delay of a minute.
 fn events(random: &mut Rng) -> Vec<String> {
     let event = |at: i64| {
         let key = ["a", "b", "a-long-key-that-is-stored-apart"][random.usize(..3)];

@@ -22,7 +22,7 @@ const SCHEMA: &str = "ts TIMESTAMP, k STRING, n INT";
 struct Project {
     folder: Folder,
     files: Cell<usize>,
-    /// Behind the format `memory`.
+    /// The output that the format `memory` writes to.
     memory: Memory,
     query: String,
     mode: &'static str,
@@ -31,7 +31,7 @@ struct Project {
     files_per_batch: usize,
 }
 
-/// The minute and second after noon, the key and the number.
+/// A line of JSON for an event that happens `seconds` after noon.
 fn event(seconds: i64, key: &str, number: i64) -> String {
     let time = 1_777_636_800 + seconds;
     format!("{{\"ts\": {time}, \"k\": {key:?}, \"n\": {number}}}\n")
@@ -92,12 +92,12 @@ outputs:
         Ok(written.into_iter().filter_map(|it| it.stream).collect())
     }
 
-    /// Each run is a restart.
+    /// Runs the job in a new session, so each call is a restart of the stream.
     fn run(&self) -> Result<StreamProgress> {
         Ok(self.run_in(&session(), &self.job())?.remove(0))
     }
 
-    /// The error with its detail.
+    /// Runs a job that must fail, and gives its error with the detail.
     fn refusal(&self) -> String {
         let error = self.run().unwrap_err();
         format!("{} {}", error.summary(), error.detail().unwrap_or_default())

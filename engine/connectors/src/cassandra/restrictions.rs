@@ -1,5 +1,5 @@
-//! Cuts a scan into queries. Only what the primary key can answer is pushed down, so no query needs
-//! `ALLOW FILTERING` or an index.
+//! Splits a scan into CQL queries. Only predicates on the primary key are pushed down, so no query
+//! needs `ALLOW FILTERING` or an index.
 
 use scylla::frame::response::result::{ColumnType, NativeType};
 use scylla::value::CqlValue;
@@ -8,7 +8,8 @@ use tributary_plan::{Comparison, Predicate, Value};
 use super::table::Table;
 use super::types::{from_cql, to_cql};
 
-/// More partitions than this are found by reading them all.
+/// If the predicates name more partitions than this, we scan the whole table instead of asking for
+/// each.
 const MAX_PARTITION_KEYS: usize = 4_096;
 const TOKEN_RANGES: i128 = 64;
 
@@ -30,7 +31,8 @@ impl Restrictions {
                 morsels: vec![Vec::new()],
             };
         }
-        // The least number is no key's token.
+        // Each range excludes its lower end. That loses no row, since no key has the token
+        // `i64::MIN`.
         let cut = |at: i128| {
             CqlValue::BigInt(
                 (i128::from(i64::MIN) + i128::from(u64::MAX) * at / TOKEN_RANGES) as i64,
@@ -45,7 +47,8 @@ impl Restrictions {
         }
     }
 
-    /// A morsel for each partition, if the predicates name all that matter.
+    /// Makes one query for each partition. It gives `None` unless the predicates fix every column
+    /// of the partition key.
     fn by_key(table: &Table, predicates: &[Predicate]) -> Option<Self> {
         let mut restrictions = Self {
             conditions: Vec::new(),
@@ -58,7 +61,8 @@ impl Restrictions {
             (restrictions.morsels.len() * values.len() <= MAX_PARTITION_KEYS).then_some(())?;
             restrictions.add(table, column, "=", &values);
         }
-        // Clustering columns can be restricted in order, and none after the first range.
+        // CQL lets clustering columns be restricted only in their order, and none after the first
+        // that has a range.
         for column in table.partition_columns..table.key_columns {
             let values = predicates
                 .iter()
@@ -76,7 +80,8 @@ impl Restrictions {
 
     fn add_range(&mut self, table: &Table, column: usize, predicates: &[Predicate]) {
         use Comparison::{Greater, GreaterOrEqual, Less, LessOrEqual};
-        // These have another order than their text has.
+        // Cassandra orders UUIDs differently from the strings that we read them as, so no range on
+        // one is pushed down.
         if matches!(
             table.types[column],
             ColumnType::Native(NativeType::Uuid | NativeType::Timeuuid)
@@ -111,7 +116,8 @@ impl Restrictions {
     }
 }
 
-/// The distinct values to which a predicate holds the column.
+/// The distinct values that a predicate allows the column, if it is an `=` or an `IN` on that
+/// column.
 fn allowed_values(table: &Table, column: usize, predicate: &Predicate) -> Option<Vec<CqlValue>> {
     let mut values = match predicate {
         Predicate::Compare(at, Comparison::Equal, value) if *at == column => vec![value.clone()],
@@ -126,7 +132,8 @@ fn allowed_values(table: &Table, column: usize, predicate: &Predicate) -> Option
         .collect()
 }
 
-/// The one value of the column that we would read as `value`, if it can be a key.
+/// Converts a filter's constant to a key value. It gives `None` unless exactly one stored value
+/// would be read as `value`, since a lookup could otherwise miss rows.
 fn exact_key_value(table: &Table, column: usize, value: &Value) -> Option<CqlValue> {
     use NativeType::{
         Ascii, BigInt, Boolean, Date, Int, SmallInt, Text, Timestamp, Timeuuid, TinyInt, Uuid,

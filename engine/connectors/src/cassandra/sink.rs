@@ -33,7 +33,7 @@ impl CassandraSink {
         error.context(format!("writing {}", self.describe()))
     }
 
-    /// For each of the output's columns, the table's.
+    /// For each of the output's columns, the position of the table's column that it goes into.
     fn column_positions(&self, schema: &Schema) -> Result<Vec<usize>> {
         let Table {
             schema: own,
@@ -83,7 +83,8 @@ impl CassandraSink {
         }
     }
 
-    /// As in Spark's connector, to these modes a table exists once it has a row.
+    /// Whether the save mode allows the write. As in Spark's connector, the modes `error` and
+    /// `ignore` treat an empty table as one that does not exist.
     fn should_write(&self) -> Result<bool> {
         match self.mode {
             SaveMode::Overwrite if !self.table.options.may_truncate => Err(Error::plain(
@@ -291,7 +292,7 @@ impl Chunk for EncodedRows<'_> {
     }
 }
 
-/// A value that is in its column's form already.
+/// A value that has been serialized for its column already.
 struct Cell {
     bytes: Option<Vec<u8>>,
     is_unset_if_null: bool,

@@ -1,4 +1,5 @@
-//! Reads a table page by page. A morsel is a range of tokens, or one partition.
+//! Reads a table page by page. Each morsel, the unit of work of a scan, is a range of tokens or one
+//! partition.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use super::table::{Table, failed};
 use super::types::from_cql;
 use crate::rows::{ReadCounts, RowBatcher};
 
-/// Cassandra does not count its rows, and is seldom chosen for few.
+/// The number of rows that we assume. Cassandra keeps no count, and its tables are usually large.
 const DEFAULT_ROW_ESTIMATE: f64 = 1e6;
 
 pub(super) struct CassandraSource(pub Arc<Table>);
@@ -99,7 +100,8 @@ impl Scan for CassandraScan {
 }
 
 impl CassandraScan {
-    /// With the bytes of an average row, and where the next page starts.
+    /// Fetches one page. It gives the rows, their average size in bytes, and where the next page
+    /// starts if there is one.
     fn page(
         &self,
         morsel: usize,

@@ -1,4 +1,4 @@
-//! The options, a session with the cluster, and what it says of a table.
+//! Connects to a cluster with the options of Spark's connector, and looks up a table's columns.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -19,7 +19,8 @@ use super::types::spark_type;
 use crate::naming::cassandra_nodes;
 use crate::tls::Tls;
 
-/// These tune Spark's tasks, or batches that we do not make.
+/// These options tune Spark's tasks, its connections and its write batches. We accept and ignore
+/// them, since they change no result.
 const TUNING_OPTIONS: &[&str] = &[
     "spark.cassandra.concurrent.reads",
     "spark.cassandra.connection.compression",
@@ -47,16 +48,17 @@ const CONSISTENCIES: &[(&str, Consistency)] = &[
     ("TWO", Consistency::Two),
 ];
 
-/// How to read and write. Both take all of it, since a session's settings serve both.
+/// The options for reading and for writing. A reader accepts a writer's too, and the reverse, since
+/// they may all be set once for the session.
 pub(super) struct TableOptions {
     pub pushes_filters: bool,
     pub page_rows: i32,
     pub read_consistency: Consistency,
     pub write_consistency: Consistency,
     pub may_truncate: bool,
-    /// A null leaves the old value, rather than deleting it.
+    /// Whether writing a null leaves the column's old value, instead of deleting it.
     pub ignores_nulls: bool,
-    /// Seconds for which written values live; 0 leaves it to the table.
+    /// How many seconds written values live. With 0, the table's default applies.
     pub time_to_live: u32,
     pub concurrent_writes: usize,
 }
@@ -84,14 +86,14 @@ pub(super) struct Table {
     pub session: Session,
     pub options: TableOptions,
     pub dataset: DatasetName,
-    /// Its quoted name, with the keyspace.
+    /// The table's quoted name with its keyspace, as CQL needs it.
     pub cql: String,
     /// The partition key's columns, then the clustering columns, then the rest.
     pub schema: Schema,
     pub types: Vec<ColumnType<'static>>,
     pub partition_columns: usize,
     pub key_columns: usize,
-    /// Whether tokens are the 64-bit numbers of the usual partitioner.
+    /// Whether the cluster uses `Murmur3Partitioner`, the default, whose tokens are 64-bit numbers.
     pub has_murmur_tokens: bool,
 }
 
@@ -99,7 +101,8 @@ fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
-/// What the driver or a server says may quote a value, so lineage does not get it.
+/// Turns the driver's error into ours. Its text may quote a value, so that goes into the error's
+/// detail, which lineage leaves out.
 pub(super) fn failed(error: impl Display) -> Error {
     Error::plain("a request to Cassandra failed").with_detail(error.to_string())
 }
@@ -210,7 +213,7 @@ impl Table {
         Ok(())
     }
 
-    /// All that we run can be run again, so the driver may retry it.
+    /// Prepares a statement. All of ours are idempotent, so we let the driver retry them.
     pub async fn prepare(&self, cql: String) -> Result<PreparedStatement> {
         let mut statement = self.session.prepare(cql).await.map_err(failed)?;
         statement.set_is_idempotent(true);
@@ -219,7 +222,7 @@ impl Table {
         Ok(statement)
     }
 
-    /// Such as `"a", "b"`.
+    /// The quoted names of these columns, such as `"a", "b"`.
     pub fn column_list(&self, columns: impl IntoIterator<Item = usize>) -> String {
         let names: Vec<_> = columns
             .into_iter()
@@ -260,7 +263,7 @@ async fn local_datacenter(session: &Session, named: &[String]) -> Result<Option<
     }
 }
 
-/// With the time that a connection may take.
+/// Configures the driver from the options. It also gives the timeout for connecting.
 fn session_builder(options: &mut OptionReader) -> Result<(SessionBuilder, Duration)> {
     options.accept(&[
         "spark.cassandra.connection.host",
@@ -279,7 +282,8 @@ fn session_builder(options: &mut OptionReader) -> Result<(SessionBuilder, Durati
         .connection_timeout(connect_timeout)
         .default_execution_profile_handle(profile.build().into_handle())
         .fetch_schema_metadata(false)
-        // Of two rows with one key, the later wins, however their requests overtake each other.
+        // Writes are sent concurrently. Timestamps from the client make the later of two rows with
+        // one key win, even if its request arrives first.
         .timestamp_generator(Arc::new(MonotonicTimestampGenerator::new()));
     let password = options
         .text("spark.cassandra.auth.password")
@@ -293,8 +297,9 @@ fn session_builder(options: &mut OptionReader) -> Result<(SessionBuilder, Durati
     let roots = options.text("spark.cassandra.connection.ssl.trustStore.path");
     options.only("spark.cassandra.connection.ssl.trustStore.type", "PEM")?;
     if options.is_on("spark.cassandra.connection.ssl.enabled")? {
-        // Nodes are reached by address. An issuer of the user's own vouches for them; a public one
-        // would vouch for anybody.
+        // The driver reaches nodes by IP address, which their certificates seldom name. With the
+        // user's own issuer we therefore check no name. With the system's issuers we must, since
+        // they sign certificates for anybody.
         let tls = Tls {
             checks_issuer: true,
             checks_name: roots.is_none(),

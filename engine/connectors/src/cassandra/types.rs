@@ -9,7 +9,7 @@ use tributary_plan::{DataType, Error, Field, Result, Value};
 
 use crate::numbers::whole_number;
 
-/// A CQL date counts days so that 1970 lies in the middle of 32 bits.
+/// The number that stands for 1970-01-01 in a CQL date, which is an unsigned count of days.
 const EPOCH_DAY: i64 = 1 << 31;
 
 pub(super) fn spark_type(own: &ColumnType) -> Result<DataType> {
@@ -69,7 +69,8 @@ fn entry_types<'a>(own: &'a ColumnType<'a>) -> Option<(&'a ColumnType<'a>, &'a C
     }
 }
 
-/// A tuple's fields are named by their positions.
+/// The names and types of the fields of a tuple or a user-defined type. A tuple's fields are named
+/// by their positions.
 fn field_types<'a>(own: &'a ColumnType<'a>) -> Option<Vec<(String, &'a ColumnType<'a>)>> {
     Some(match own {
         ColumnType::Tuple(types) => types
@@ -86,7 +87,7 @@ fn field_types<'a>(own: &'a ColumnType<'a>) -> Option<Vec<(String, &'a ColumnTyp
     })
 }
 
-/// `None` if it is too large for the type that [`spark_type`] gave.
+/// Converts a CQL value to ours. It gives `None` if the value is too large for `data_type`.
 pub(super) fn from_cql(value: Option<CqlValue>, data_type: &DataType) -> Option<Value> {
     let Some(value) = value else {
         return Some(Value::Null);
@@ -151,7 +152,8 @@ pub(super) fn from_cql(value: Option<CqlValue>, data_type: &DataType) -> Option<
     })
 }
 
-/// A value that is older than its type's last fields lacks them.
+/// Builds a struct. A value that was written before its type gained fields lacks those, and they
+/// become null.
 fn from_fields(
     mut values: impl Iterator<Item = Option<CqlValue>>,
     fields: &[Field],
@@ -205,7 +207,8 @@ pub(super) fn can_hold(own: &ColumnType, given: &DataType) -> bool {
     }
 }
 
-/// Where a struct's field goes: by position into a tuple, and by name into a user's type.
+/// The position of the CQL field that a struct's field goes into. A tuple is matched by position,
+/// and a user-defined type by name.
 fn field_position(
     own: &ColumnType,
     types: &[(String, &ColumnType)],
@@ -220,7 +223,8 @@ fn field_position(
     }
 }
 
-/// `None` for a null, or for a value that the column cannot hold.
+/// Converts our value to CQL's. It gives `None` for a null, and for a value that the column cannot
+/// hold.
 pub(super) fn to_cql(value: &Value, given: &DataType, own: &ColumnType) -> Option<CqlValue> {
     Some(match (value, given, own) {
         (_, _, ColumnType::Native(native)) => to_native(value, given, native)?,
@@ -334,7 +338,8 @@ fn to_native(value: &Value, given: &DataType, own: &NativeType) -> Option<CqlVal
     })
 }
 
-/// A key's token comes from its bytes, so they must be those that Java would send.
+/// Encodes an integer in the fewest bytes of two's complement, as Java does. A key's token is
+/// computed from its bytes, so any other encoding would make another key.
 fn varint_bytes(digits: i128) -> Vec<u8> {
     let needed = (128 - (digits ^ digits >> 127).leading_zeros() as usize) / 8 + 1;
     digits.to_be_bytes()[16 - needed..].to_vec()

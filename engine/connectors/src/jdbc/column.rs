@@ -7,21 +7,23 @@ use tributary_plan::text::{
 };
 use tributary_plan::{DataType, Error, FlatBuilder, MAX_DECIMAL_PRECISION, Result, Value};
 
-/// `None` if the text is no value of the type.
+/// Turns the server's text into a value of the given type. It gives `None` if the text is not one.
 pub(super) type Parse = fn(&[u8], &DataType, &TimeZone) -> Option<Value>;
 
 #[derive(Clone)]
 pub(super) struct RemoteColumn {
     pub name: String,
     pub data_type: DataType,
-    /// What to select for it: its quoted name, or an expression of that.
+    /// The SQL that selects the column: its quoted name, or an expression over that name.
     pub select_sql: String,
-    /// An expression that the server compares as we would compare the values read, but for the
-    /// collation. `None` keeps all filters on the column here.
+    /// The SQL that stands for the column in a pushed-down filter. Apart from collation, the server
+    /// must compare it as we compare the values that we read. If it is `None`, no filter on the
+    /// column is pushed down.
     pub filter_sql: Option<String>,
-    /// The zone in which the server's text is to be read, if that is not the session's.
+    /// The time zone of the server's text for this column, if it differs from the session's.
     pub zone: Option<TimeZone>,
-    /// What names that zone in a literal, where the server needs to be told.
+    /// The suffix that names this zone in a timestamp literal, such as `Z`, if the server needs
+    /// one.
     pub zone_suffix: &'static str,
     /// The length of a `CHAR(n)` column, whose values are read padded with blanks to that length.
     pub char_length: Option<u32>,
@@ -58,7 +60,8 @@ impl RemoteColumn {
         Self { filter_sql, ..self }
     }
 
-    /// Reads the same text as another type.
+    /// Reads the column's text as another type. The server would still compare it as the old type,
+    /// so filters on it are no longer pushed down.
     pub fn retype(&mut self, data_type: &DataType) {
         if *data_type != self.data_type {
             (self.data_type, self.filter_sql) = (data_type.clone(), None);
@@ -122,7 +125,7 @@ pub(super) fn bounded_decimal(precision: u32, scale: u32) -> (DataType, bool) {
     (data_type, scale <= most)
 }
 
-/// The spellings that both databases share.
+/// Parses the text formats that PostgreSQL and MySQL have in common.
 pub(super) fn parse_plain(text: &[u8], data_type: &DataType, zone: &TimeZone) -> Option<Value> {
     fn integer<T: TryFrom<i64>>(text: &[u8]) -> Option<Value> {
         let text = str::from_utf8(text).ok()?;

@@ -10,11 +10,13 @@ use super::column::RemoteColumn;
 use crate::naming::address::Address;
 use crate::naming::identifier::Identifier;
 
-/// For a server to accept a connection and the login.
+/// How long a server has to accept a connection and its login.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A peer that has vanished is noticed after this much silence and three unanswered probes.
+/// The idle time before a TCP keepalive probe, and between probes. Three unanswered probes end the
+/// connection.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
-/// How long a replacement waits for those who use the old table. New readers queue behind it.
+/// How long the replacement of a table waits for other sessions to release it. New readers queue
+/// behind the replacement, so it must not wait for ever.
 pub(super) const LOCK_TIMEOUT_SECONDS: u32 = 60;
 
 /// How much TLS a connection needs.
@@ -27,14 +29,14 @@ pub(super) enum TlsMode {
     VerifyFull,
 }
 
-/// Who connects to where, and how the session is set up.
+/// The server and the credentials to connect with, and the settings of each session.
 #[derive(Clone, PartialEq)]
 pub(super) struct Login {
     pub address: Address,
     pub user: Option<String>,
     pub password: Option<String>,
     pub init_statement: Option<String>,
-    /// Seconds.
+    /// The time limit of each statement, in seconds.
     pub query_timeout: Option<u32>,
     pub prefers_ntz: bool,
     pub zone: TimeZone,
@@ -53,7 +55,7 @@ impl Login {
         })
     }
 
-    /// The type of a column that holds a wall clock's time.
+    /// The Spark type of a column that holds a date and time without a zone.
     pub fn wall_clock_type(&self) -> DataType {
         match self.prefers_ntz {
             true => DataType::TimestampNtz,
@@ -78,7 +80,8 @@ pub(super) fn no_answer(timeout: Duration) -> Error {
     Error::plain(format!("no answer within {} s", timeout.as_secs_f32()))
 }
 
-/// What a server says may quote a row, so lineage gets only the code.
+/// Turns a server's error into ours. Its message may quote a row, so that goes into the error's
+/// detail, which lineage leaves out.
 pub(super) fn server_error(state: &str, message: String) -> Error {
     let cause = match state.get(..2) {
         Some("08" | "57" | "70") => "the server ended the connection or the statement",
@@ -90,23 +93,24 @@ pub(super) fn server_error(state: &str, message: String) -> Error {
     Error::plain(format!("{cause} (SQLSTATE {state})")).with_detail(message)
 }
 
-/// `referrer` says whose foreign key it is, such as "`orders`".
+/// The error for a table that a foreign key refers to. `referrer` names the table that has the key.
 pub(super) fn is_referenced(referrer: &str) -> Error {
     Error::plain(format!(
         "it cannot be overwritten, since a foreign key of {referrer} refers to it"
     ))
 }
 
-/// The cells of a row as text; `None` is null.
+/// Receives each row of a result as the text of its cells, where `None` is null.
 pub(super) type RowConsumer<'a> = &'a mut dyn FnMut(&[Option<&[u8]>]) -> Result<Flow>;
 
 pub(super) trait Connection: Send {
     fn execute(&mut self, sql: &str) -> Result<()>;
 
-    /// Streams a query's rows. After a stop or an error the connection is of no more use.
+    /// Runs a query, and passes its rows to `take` as they arrive. If `take` stops early or
+    /// anything fails, the connection must not be used again.
     fn read(&mut self, query: &str, take: RowConsumer) -> Result<Flow>;
 
-    /// A query's columns. It is not run.
+    /// Asks for the columns of a query, without running it.
     fn describe(&mut self, query: &str) -> Result<Vec<RemoteColumn>>;
 
     /// For each of a query's columns, the stored column that it is a plain copy of, if there is one.
@@ -115,7 +119,8 @@ pub(super) trait Connection: Send {
     /// Adds rows that [`Database::encode`] has encoded for the same destination.
     fn load(&mut self, destination: &Destination, rows: Vec<u8>) -> Result<()>;
 
-    /// A small result, with nulls as empty text.
+    /// Runs a query whose result is small, and gives its rows as text. A null becomes an empty
+    /// string.
     fn query_rows(&mut self, query: &str) -> Result<Vec<Vec<String>>> {
         let mut rows = Vec::new();
         let text = |cell: &Option<&[u8]>| String::from_utf8_lossy(cell.unwrap_or(b"")).into_owned();
@@ -126,7 +131,7 @@ pub(super) trait Connection: Send {
         Ok(rows)
     }
 
-    /// The first cell of a result, unless it is null or empty.
+    /// Runs a query and gives its first cell, unless there is none or it is null or empty.
     fn query_value(&mut self, query: &str) -> Result<Option<String>> {
         let first = self.query_rows(query)?.into_iter().flatten().next();
         Ok(first.filter(|it| !it.is_empty()))
@@ -135,7 +140,7 @@ pub(super) trait Connection: Send {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct TableName {
-    /// In MySQL, the database.
+    /// The schema that holds the table. MySQL calls it a database.
     pub schema: String,
     pub name: String,
 }
@@ -169,7 +174,7 @@ pub(super) struct Destination {
 
 /// What a table has besides its columns and rows, all of which would be lost if it were dropped.
 pub(super) struct DependentObjects {
-    /// Such as indexes, constraints, defaults, grants, policies, triggers and dependent views.
+    /// Whether it has any index, constraint, default, grant, policy, trigger or dependent view.
     pub has_objects: bool,
     pub has_comment: bool,
     /// Whether it has storage options, of the kind that `createTableOptions` gives.
@@ -216,22 +221,23 @@ pub(super) enum Definition<'a> {
     },
 }
 
-/// The table in which a [`NewTable`] is filled. Dropping it before the swap leaves no trace, once
-/// the transaction has ended.
+/// The table into which the rows of a [`NewTable`] are loaded. At the commit, a swap puts them in
+/// the real table's place. If this value is dropped before then, nothing of it is left once the
+/// transaction has ended.
 pub(super) trait StagingTable: Send {
     fn name(&self) -> &TableName;
 
-    /// Fails now if the swap is bound to.
+    /// Fails now if the swap would fail, so that no other output of the job is committed first.
     fn dry_run(&mut self, _transaction: &mut dyn Connection) -> Result<()> {
         Ok(())
     }
 
-    /// For a database whose transactions cover the swap.
+    /// Does the swap inside the transaction, in a database where that is possible.
     fn before_commit(&mut self, _transaction: &mut dyn Connection) -> Result<()> {
         Ok(())
     }
 
-    /// For one whose transactions do not.
+    /// Does the swap just after the commit, in a database whose transactions cannot change tables.
     fn after_commit(&mut self) -> Result<()> {
         Ok(())
     }
@@ -251,10 +257,11 @@ pub(super) trait Database: Send + Sync {
 
     fn quote(&self, identifier: &str) -> String;
 
-    /// A string as a literal, whatever the session's rules for escapes.
+    /// Writes a string as an SQL literal.
     fn string(&self, text: &str) -> String;
 
-    /// A string expression and a constant in forms that compare byte by byte, whatever the collation.
+    /// Gives SQL for a string expression and for a constant, such that the server compares the two
+    /// byte by byte, whatever the column's collation.
     fn bytewise(&self, expression: &str, text: &str) -> (String, String);
 
     /// The table that a dotted name means in this session, whether it exists or not.
@@ -263,7 +270,7 @@ pub(super) trait Database: Send + Sync {
     /// OpenLineage's name for a table.
     fn dataset(&self, table: &TableName) -> DatasetName;
 
-    /// `None` if there is no such table.
+    /// Looks a table or a view up in the catalog. It gives `None` if there is none of that name.
     fn table_info(
         &self,
         connection: &mut dyn Connection,
@@ -297,7 +304,7 @@ pub(super) trait Database: Send + Sync {
     /// MySQL.
     fn delete_rows(&self, transaction: &mut dyn Connection, table: &TableName) -> Result<()>;
 
-    /// The type of a new column; `None` if the database has none for it.
+    /// The SQL type of a new column for a Spark type, or `None` if the database has no such type.
     fn column_type(&self, data_type: &DataType) -> Option<String>;
 
     /// Decides [`Destination::needs_insert`].
@@ -317,12 +324,12 @@ pub(super) trait Database: Send + Sync {
         table: NewTable,
     ) -> Result<Box<dyn StagingTable>>;
 
-    /// Drops the drafts of a table that a killed process left.
+    /// Drops the staging tables that a killed process left behind for this table.
     fn drop_orphaned_staging(&self, _: &mut dyn Connection, _table: &TableName) -> Result<()> {
         Ok(())
     }
 
-    /// Makes the checks that would otherwise wait for the commit.
+    /// Checks deferred constraints now, so that they cannot make the commit fail.
     fn check_deferred(&self, _transaction: &mut dyn Connection) -> Result<()> {
         Ok(())
     }

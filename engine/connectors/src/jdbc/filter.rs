@@ -1,5 +1,8 @@
-//! Predicates as SQL. Each lets through at least the rows that Spark's meaning does, and the scan
-//! then applies the filters itself. `None` stands for "any row".
+//! Translates a scan's predicates to SQL, so that the server sends fewer rows.
+//!
+//! A condition may let through more rows than Spark's meaning does, but never fewer, since the scan
+//! applies the exact filters afterwards. A function here gives `None` if it cannot push a predicate
+//! down.
 
 use std::ops::Range;
 
@@ -11,9 +14,10 @@ use tributary_plan::{Comparison, DataType, Predicate, Value};
 use super::column::RemoteColumn;
 use super::database::Database;
 
-/// From the year 1000 into 9999: within every database's range, and clear of what infinity reads as.
+/// The dates that we push down, in days since 1970: from the year 1000 to late in 9999. Every
+/// database supports them, and they exclude the dates that we read infinite values as.
 const SAFE_DAYS: Range<i64> = -354_283..2_932_890;
-/// A longer condition may pass a server's limit on a statement.
+/// A longer condition is not pushed down, since it might exceed the server's limit on a statement.
 const MAX_CONDITION_BYTES: usize = 256 << 10;
 
 pub(super) struct FilterWriter<'a> {
@@ -62,7 +66,7 @@ impl FilterWriter<'_> {
         (sql.len() <= MAX_CONDITION_BYTES).then_some(sql)
     }
 
-    /// Compares a timestamp with a bound that is wider by the most that any clock change moves it.
+    /// Compares a timestamp with a bound that is a day wider, which is more than any clock change.
     fn with_margin(
         &self,
         column: &RemoteColumn,
@@ -83,8 +87,9 @@ impl FilterWriter<'_> {
         }
     }
 
-    /// Equal bytes are equal under any collation, so the column's own may be used, and its index.
-    /// That needs a constant that every character set can hold.
+    /// Writes an `IN` list. Strings with equal bytes are equal under every collation, so the
+    /// column's own collation loses no row, and lets the server use an index. We do this only for
+    /// plain ASCII constants, which every character set can hold.
     fn in_list(&self, column: &RemoteColumn, values: &[Value]) -> Option<String> {
         let is_plain = |text: &&str| {
             text.bytes()
@@ -135,11 +140,11 @@ impl FilterWriter<'_> {
     }
 }
 
-/// A number, boolean, date or time, as the server reads it beside this column.
+/// Writes a number, boolean, date or timestamp as a literal to compare with this column.
 pub(super) fn literal(column: &RemoteColumn, value: &Value, zone: &TimeZone) -> Option<String> {
     let text = |data_type| format_value(value, data_type, column.zone.as_ref().unwrap_or(zone));
     match &column.data_type {
-        // The value may be wider than the column.
+        // The constant may be out of the range of the column's type, so it is written as a bigint.
         integer if integer.is_integer() => Some(text(&DataType::BigInt)),
         exact @ (DataType::Boolean | DataType::Decimal { .. }) => Some(text(exact)),
         DataType::Double if matches!(value, Value::Double(it) if it.is_normal()) => {
@@ -152,7 +157,8 @@ pub(super) fn literal(column: &RemoteColumn, value: &Value, zone: &TimeZone) -> 
     }
 }
 
-/// There a wall clock's order is not that of time.
+/// Whether the zone's clocks change within two days of this instant. Around such a change, local
+/// times are not in the same order as the instants that they stand for.
 fn is_near_clock_change(micros: i64, zone: &TimeZone) -> bool {
     let offset = |days: i64| offset_at(micros + days * MICROS_PER_DAY, zone);
     offset(-2) != offset(0) || offset(2) != offset(0)

@@ -42,7 +42,7 @@ const WRITE_OPTIONS: &[&str] = &[
     "tableComment",
     "truncate",
 ];
-/// These tune what we do in another way, and change no result.
+/// These options tune Spark's JDBC source. We accept and ignore them, since they change no result.
 const TUNING_OPTIONS: &[&str] = &[
     "batchsize",
     "driver",

@@ -1,4 +1,5 @@
-//! Cuts a read into ranges of one column. The bounds only place the cuts: every row is read.
+//! Splits a read into ranges of one column. The user's bounds only decide where the ranges meet:
+//! the first and the last range are open, so every row is read.
 
 use jiff::tz::TimeZone;
 use tributary_io::OptionReader;
@@ -39,7 +40,7 @@ impl<'a> Partitioning<'a> {
         }
     }
 
-    /// A condition for each range. There is none if one range is left.
+    /// Gives an SQL condition for each range, or none if the bounds leave room for only one range.
     pub fn conditions(&self, columns: &[RemoteColumn], zone: &TimeZone) -> Result<Vec<String>> {
         let mut column = self.find(columns)?.clone();
         if column.data_type.is_numeric() {
@@ -55,7 +56,8 @@ impl<'a> Partitioning<'a> {
             .filter_map(|at| literal(&column, &cut(at), zone))
             .collect();
         if column.data_type == DataType::Timestamp {
-            // When the clocks go back, a later cut can read as an earlier one.
+            // When the clocks go back, a later instant can have an earlier local time. The ranges
+            // must be in the order of the local times, or they would overlap.
             cuts.sort();
         }
         let (Some(first), Some(last)) = (cuts.first(), cuts.last()) else {

@@ -1,4 +1,4 @@
-//! Connections between their uses, so that a stream need not log in for each batch.
+//! A pool of idle connections, so that a stream need not log in again for each batch.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +8,8 @@ use tributary_plan::Result;
 
 use super::database::{Connection, Database};
 
-/// It keeps none until it is told to, or a job with many tables would use up the server's.
+/// The pool keeps no idle connection until [`Pool::keep_connections`] is called. Otherwise a batch
+/// job with many tables would use up all the connections that the server allows.
 pub(super) struct Pool {
     pub database: Arc<dyn Database>,
     idle: Mutex<Vec<Box<dyn Connection>>>,
@@ -35,14 +36,15 @@ impl Pool {
         Ok(result)
     }
 
-    /// The server may have closed a connection that lay idle.
+    /// Gives an idle connection, or a new one. An idle one is tested first, since the server may
+    /// have closed it.
     pub fn take(&self) -> Result<Box<dyn Connection>> {
         let idle = self.idle.lock().pop();
         let alive = idle.and_then(|mut it| it.query_value("SELECT 1").is_ok().then_some(it));
         alive.map_or_else(|| self.database.connect(), Ok)
     }
 
-    /// It must be outside any query and any transaction.
+    /// Returns a connection to the pool. It must have no query and no transaction in progress.
     pub fn give_back(&self, connection: Box<dyn Connection>) {
         if self.keeps_connections.load(Ordering::Relaxed) {
             self.idle.lock().push(connection);

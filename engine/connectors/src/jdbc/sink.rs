@@ -1,4 +1,4 @@
-//! Writes a table. Until the commit, readers see the old rows and are never blocked, so a job may
+//! Writes a table. Until the commit, readers see the old rows and are not blocked, so a job may
 //! overwrite the table that it reads.
 
 use std::sync::Arc;
@@ -78,7 +78,8 @@ pub(super) fn open(
     })
 }
 
-/// Such as `name VARCHAR(64), price DECIMAL(9, 2)`, in Spark's types.
+/// Parses `createTableColumnTypes`, a list in Spark's types such as `name VARCHAR(64), price
+/// DECIMAL(9, 2)`.
 fn parse_column_types(text: &str, database: &dyn Database) -> Result<Vec<OutputColumn>> {
     let invalid = || Error::plain("`createTableColumnTypes` must be a list of names and types");
     let (mut types, mut rest) = (Vec::new(), text.trim());
@@ -88,7 +89,8 @@ fn parse_column_types(text: &str, database: &dyn Database) -> Result<Vec<OutputC
         let data_type = reader.data_type().map_err(|_| invalid())?;
         let (written, after) = after.split_at(reader.position());
         let written = written.trim().to_uppercase();
-        // The engine has no strings of a limited length, and so no type that says it.
+        // Our `DataType` does not keep a string's maximum length, so such a type goes to the
+        // database as the user wrote it.
         let sql_type = match written.starts_with("CHAR") || written.starts_with("VARCHAR") {
             true => written,
             false => column_type(database, &name.text, &data_type)?,
@@ -244,7 +246,7 @@ impl JdbcSink {
         server.describe(&format!("SELECT * FROM {}", table.sql(self.database())))
     }
 
-    /// Each column's type, with the table's column of its name.
+    /// Pairs the type of each of the output's columns with the table's column of the same name.
     fn match_columns(
         &self,
         server: &mut dyn Connection,
@@ -259,7 +261,8 @@ impl JdbcSink {
         schema.iter().map(matched).collect()
     }
 
-    /// The table that takes the rows, unless there is nothing to write.
+    /// Prepares the table for this write, and gives the table to load the rows into. It gives
+    /// `None` if the save mode says to write nothing.
     fn claim(&self, transaction: &Transaction, schema: &Schema) -> Result<Option<TableName>> {
         if let Some(target) = transaction.claimed(&self.table, self.mode)? {
             return Ok(Some(target));
@@ -342,7 +345,8 @@ impl Sink for JdbcSink {
 }
 
 struct StagedLoad {
-    /// For errors.
+    /// The context that errors are given, such as "writing jdbc
+    /// postgres://db:5432/shop.public.orders".
     place: String,
     database: Arc<dyn Database>,
     transaction: Arc<Transaction>,

@@ -1,4 +1,5 @@
-//! Reads a table or a query. A morsel is one `SELECT`, whose rows are streamed.
+//! Reads a table or a query. Each morsel, the unit of work of a scan, is one `SELECT` whose rows
+//! are streamed.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,9 +19,10 @@ use crate::naming::identifier::parse_dotted;
 use crate::naming::query_dataset;
 use crate::rows::{ReadCounts, RowBatcher};
 
-/// For a query, or a table that has never been analysed.
+/// The number of rows that we assume for a query, or for a table that has no statistics.
 const DEFAULT_ROW_ESTIMATE: f64 = 100_000.0;
-/// A source that is scanned more often is taken to be in a stream, and keeps its connections.
+/// If a source is scanned more often than this, we assume that a stream reads it for each batch,
+/// and keep its connections open.
 const SCANS_IN_A_BATCH_JOB: usize = 2;
 
 #[derive(Clone)]
@@ -28,9 +30,9 @@ pub(super) struct JdbcSource {
     pool: Arc<Pool>,
     scans: Arc<AtomicUsize>,
     dataset: DatasetName,
-    /// `prepareQuery`, which goes before each `SELECT`.
+    /// The text of the option `prepareQuery`, which goes before each `SELECT`.
     prefix: String,
-    /// What follows `FROM`.
+    /// The SQL that follows `FROM`.
     from: String,
     columns: Arc<[RemoteColumn]>,
     /// For each column of a query, the stored column that it copies. It is empty for a table.
@@ -136,7 +138,8 @@ impl Relation<'_> {
     ) -> Result<ResolvedRelation> {
         let (mut table, mut estimated_rows) = (None, None);
         let from = match *self {
-            // The name may be that of a common table expression.
+            // With `prepareQuery`, the name may be that of a common table expression, so we do not
+            // look it up in the catalog.
             Self::Table(name) if !prefix.is_empty() => {
                 parse_dotted(name).map(|_| name.to_owned())?
             }
@@ -308,7 +311,7 @@ impl Scan for JdbcScan {
 
 struct Reader<'a> {
     scan: &'a JdbcScan,
-    /// Kept from one partition to the next.
+    /// The connection that read the last partition, kept for the next.
     connection: Option<Box<dyn Connection>>,
 }
 
@@ -335,7 +338,8 @@ impl MorselReader for Reader<'_> {
             .map_or_else(|| source.pool.take(), Ok)?;
         let mut batcher = RowBatcher::new(&source.schema, request, received)?;
         let zone = &source.pool.database.login().zone;
-        // An error further down the pipeline is not the database's, and keeps its own words.
+        // An error from the operators that consume the rows is kept apart, so that it is not
+        // reported as the database's.
         let mut downstream = Ok(());
         let flow = connection.read(&self.scan.query(morsel), &mut |cells| {
             let mut bytes = 0;

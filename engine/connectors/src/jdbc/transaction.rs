@@ -21,7 +21,8 @@ pub(super) struct Transaction {
     state: Mutex<Option<State>>,
 }
 
-/// The connection comes first: a draft cannot be dropped while the transaction holds it.
+/// The connection is declared first so that it is dropped first. A staging table cannot be dropped
+/// while the transaction holds a lock on it.
 struct State {
     connection: Box<dyn Connection>,
     staging_tables: Vec<Box<dyn StagingTable>>,
@@ -77,7 +78,8 @@ impl Transaction {
         )
     }
 
-    /// Gives the table that takes the rows: the draft of a new one, or else the table itself.
+    /// Gives the table that takes the rows: a staging table if there is a new one, or else the
+    /// table itself.
     pub fn claim(&self, table: &TableName, new: Option<NewTable>) -> Result<TableName> {
         self.with_state(|state| {
             let mut target = table.clone();

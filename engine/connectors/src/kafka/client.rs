@@ -1,4 +1,4 @@
-//! A cluster's clients, and how long we wait for them.
+//! Creates the clients of a Kafka cluster, and retries their requests until a timeout.
 
 use std::time::{Duration, Instant};
 
@@ -15,15 +15,17 @@ const RETRY_BACKOFF: Duration = Duration::from_millis(100);
 
 pub(super) type Consumer = BaseConsumer<Callbacks>;
 
-/// Keeps what librdkafka tells only to callbacks. It retries nearly everything, and a call that
-/// gives up says no more than that its time ran out.
+/// Receives librdkafka's callbacks, and keeps what they report. librdkafka retries nearly every
+/// failure, and a call that gives up says only that it timed out. The cause comes through a
+/// callback.
 #[derive(Default)]
 pub(super) struct Callbacks(Mutex<ClientEvents>);
 
 #[derive(Default)]
 struct ClientEvents {
     has_answered: bool,
-    /// The login or the certificate was refused, or no broker has ever been reached.
+    /// Whether retrying is pointless: no broker has ever answered, and all are down or have refused
+    /// the login or the certificate.
     is_unrecoverable: bool,
     last_error: Option<String>,
     undelivered: Option<KafkaError>,
@@ -77,7 +79,8 @@ impl Callbacks {
         self.0.lock().undelivered.take()
     }
 
-    /// The error, with the last that went wrong behind it.
+    /// Turns a client's error into ours, with the last error that a callback reported as its
+    /// detail.
     pub fn explain(&self, error: &KafkaError) -> Error {
         let cause = error
             .rdkafka_error_code()
@@ -88,7 +91,8 @@ impl Callbacks {
         }
     }
 
-    /// Asks until there is an answer, no hope, or no time. `poll_events` runs the client's callbacks.
+    /// Repeats a request until it succeeds, fails for good, or `timeout` has passed. `poll_events`
+    /// must run the client's callbacks.
     pub fn retry<T>(
         &self,
         timeout: Duration,
@@ -124,7 +128,7 @@ impl Callbacks {
     }
 }
 
-/// Whether to try again could not help.
+/// Whether an error would come again if the request were retried.
 pub(super) fn is_permanent(error: &KafkaError) -> bool {
     use RDKafkaErrorCode::{
         BadCompression, BadMessage, ClusterAuthorizationFailed, Fatal, InvalidMessage,
@@ -152,7 +156,7 @@ pub(super) fn create<T: FromClientConfigAndContext<Callbacks>>(config: &ClientCo
     config
         .create_with_context(Callbacks::default())
         .map_err(|error| match error {
-            // The error's own text would repeat the value.
+            // The library's own message repeats the value, which may be a password.
             KafkaError::ClientConfig(_, _, key, _) => Error::plain(format!(
                 "the Kafka client does not accept the value of `{key}`"
             )),
@@ -160,9 +164,9 @@ pub(super) fn create<T: FromClientConfigAndContext<Callbacks>>(config: &ClientCo
         })
 }
 
-/// Consumers are kept between reads, so that a stream connects once.
+/// A cluster, with a pool of idle consumers so that a stream need not connect again for each batch.
 pub(super) struct Cluster {
-    /// Such as `kafka://broker:9092`.
+    /// The cluster's name in lineage and in errors, such as `kafka://broker:9092`.
     pub name: String,
     pub timeout: Duration,
     config: ClientConfig,
@@ -179,7 +183,8 @@ impl Cluster {
         }
     }
 
-    /// The consumer has no partition, and `work` must leave it so unless it fails.
+    /// Lends `work` a consumer that has no partition assigned. If `work` succeeds, it must leave
+    /// the consumer that way, since it goes back into the pool.
     pub fn with_consumer<T>(&self, work: impl FnOnce(&Consumer) -> Result<T>) -> Result<T> {
         let idle = self.idle.lock().pop();
         let consumer = idle.map_or_else(|| create(&self.config), Ok)?;

@@ -1,4 +1,5 @@
-//! The options `kafka.*`, which are the Java client's keys, as librdkafka's.
+//! Translates the options `kafka.*`, which are the Java client's keys, to librdkafka's
+//! configuration.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use tributary_plan::{Error, Result};
 use crate::naming::comma_list;
 
 const PREFIX: &str = "kafka.";
-/// How long a cluster that has answered before may stay silent, as during an election.
+/// How long we wait by default for a cluster that does not answer, as during a leader election.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +64,8 @@ const RENAMED: &[(&str, &str)] = &[
     ("ssl.keystore.key", "ssl.key.pem"),
     ("ssl.truststore.certificates", "ssl.ca.pem"),
 ];
-/// These tune the Java client or a consumer group, or are read along with another key.
+/// These keys are not passed to librdkafka. They tune the Java client or a consumer group, or we
+/// read them together with another key.
 const HARMLESS: &[&str] = &[
     "buffer.memory",
     "client.dns.lookup",
@@ -90,18 +92,21 @@ const CONSUMER_DEFAULTS: &[(&str, &str)] = &[
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
     ("enable.partition.eof", "true"),
-    // All that we ask for is there already, and a waiting fetch would hold up the next range's.
+    // We only fetch messages that exist already, so a fetch need not wait for more. One that waited
+    // would delay the fetch of the next range.
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "5"),
     ("queued.max.messages.kbytes", "16384"),
-    // The Java client's default.
+    // The Java client checks CRCs by default, and librdkafka does not.
     ("check.crcs", "true"),
-    // Spark reads the messages of aborted transactions, which their producer has taken back.
+    // Unlike Spark, we leave out the messages of aborted transactions, which their producer took
+    // back.
     ("isolation.level", "read_committed"),
     // librdkafka assigns partitions only to a consumer that names a group.
     ("group.id", "tributary"),
 ];
-/// The Java client's defaults. Above all, a key goes to the same partition.
+/// These are the Java client's defaults. With its partitioner, a key goes to the same partition as
+/// it does from Spark.
 const PRODUCER_DEFAULTS: &[(&str, &str)] = &[
     ("delivery.timeout.ms", "120000"),
     ("message.max.bytes", "1048576"),

@@ -1,5 +1,5 @@
-//! The reading of one range of offsets. Compaction and transactions leave gaps in it, which are no
-//! loss.
+//! Reads one range of a partition's offsets. Compaction and transaction markers leave gaps in the
+//! offsets, and those do not count as lost data.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -43,7 +43,8 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    /// Unless it fails, it leaves the consumer with no partition.
+    /// Passes each message of the range to `take`. If it succeeds, it leaves the consumer with no
+    /// partition assigned.
     pub fn run(mut self, take: MessageConsumer) -> Result<Flow> {
         self.assign()?;
         let flow = self.poll_to_end(take)?;
@@ -74,7 +75,7 @@ impl<'a> Fetch<'a> {
                     | KafkaError::MessageConsumption(RDKafkaErrorCode::AutoOffsetReset),
                 )) => self.clamp_to_log()?,
                 Some(Err(error)) if is_permanent(&error) => return Err(self.failed(&error)),
-                // The client recovers from a broker's absence by itself.
+                // librdkafka reconnects by itself, so we keep polling until the timeout.
                 Some(Err(_)) | None => {}
             }
             if idle_since.get_or_insert_with(Instant::now).elapsed() > self.topics.cluster.timeout {
@@ -104,7 +105,8 @@ impl<'a> Fetch<'a> {
         end.is_some_and(|it| it >= self.remaining.end)
     }
 
-    /// Finds out why the range ended early, and starts again on what there is of it.
+    /// Asks the leader which offsets the partition has, reports those of the range that are gone as
+    /// data loss, and starts reading again within the rest.
     fn clamp_to_log(&mut self) -> Result<()> {
         let (partition, Partition { topic, number }) = (self.partition, self.partition);
         let (first, end) = self

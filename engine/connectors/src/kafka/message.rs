@@ -1,4 +1,4 @@
-//! A message that waits for its commit, and its form in the spool.
+//! A message that is yet to be sent, and its encoding in the spool where it waits for the commit.
 
 use tributary_plan::Result;
 

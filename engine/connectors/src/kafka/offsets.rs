@@ -13,7 +13,8 @@ use tributary_plan::{Error, Result};
 
 use super::client::{Cluster, Consumer};
 
-/// What stands for these in Spark's JSON, and in Kafka's protocol in place of a time.
+/// These numbers mean the latest and the earliest offset, both in Spark's JSON and as a timestamp
+/// in Kafka's `ListOffsets` request.
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
 
@@ -31,7 +32,7 @@ impl fmt::Display for Partition {
 
 pub(super) type Offsets = BTreeMap<Partition, i64>;
 
-/// Such as `{"orders": {"0": 23, "1": 7}}`.
+/// Writes offsets as Spark's JSON, such as `{"orders": {"0": 23, "1": 7}}`.
 pub(super) fn to_json(offsets: &Offsets) -> Json {
     let mut json = json!({});
     for (Partition { topic, number }, offset) in offsets {
@@ -60,7 +61,7 @@ pub(super) enum Side {
 pub(super) enum Bound {
     Earliest,
     Latest,
-    /// With the option's name.
+    /// An offset for each partition, with the name of the option that gave them, for errors.
     Offsets(&'static str, Offsets),
     /// The first message at or after a time, in milliseconds since 1970.
     Time {
@@ -75,7 +76,8 @@ pub(super) enum Times {
 }
 
 impl Bound {
-    /// A time outranks times, and those outrank offsets, as in Spark.
+    /// Reads where a query starts or ends. As in Spark, a single timestamp takes precedence over
+    /// timestamps by partition, and those over offsets.
     pub fn read(options: &mut OptionReader, side: Side) -> Result<Option<Self>> {
         let [time_key, times_key, offsets_key] = match side {
             Side::Start => [
@@ -181,12 +183,14 @@ fn check_covers(key: &str, given: &Offsets, partitions: &BTreeSet<Partition>) ->
     ))
 }
 
-/// Each partition's offset at a time. It is [`LATEST`] if no message is that late.
+/// Looks up each partition's first offset at or after a time. The result is [`LATEST`] where no
+/// message is that late.
 fn look_up(cluster: &Cluster, times: &Offsets) -> Result<Offsets> {
     if times.is_empty() {
         return Ok(Offsets::new());
     }
-    // One partition's trouble fails a request for all, so each then gets a request of its own.
+    // An error in one partition fails the request for all of them, so we then ask for each
+    // separately.
     cluster.request(|consumer, timeout| {
         list_offsets(consumer, times, timeout).or_else(|_| {
             let mut offsets = Offsets::new();

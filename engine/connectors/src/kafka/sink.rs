@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(2);
 pub(super) struct KafkaSink {
     producer: Arc<BaseProducer<Callbacks>>,
     dataset: DatasetName,
-    /// It outranks the column `topic`.
+    /// The option `topic`, which takes precedence over a column of that name.
     topic: Option<String>,
     mode: SaveMode,
     timeout: Duration,
@@ -63,7 +63,7 @@ pub(super) fn open(request: &SinkRequest) -> Result<KafkaSink> {
     })
 }
 
-/// Where the parts of a message are. As in Spark, other columns are not sent.
+/// The positions of the columns that make a message. As in Spark, other columns are not sent.
 struct Columns {
     topic: Option<usize>,
     partition: Option<usize>,
@@ -116,7 +116,7 @@ impl KafkaSink {
         Ok(columns)
     }
 
-    /// A broker that makes topics on demand does so now.
+    /// Asks how many partitions a topic has. A broker that creates topics on demand creates it now.
     fn partition_count(&self, topic: &str) -> Result<usize> {
         let request = |timeout| {
             let metadata = self
@@ -203,7 +203,8 @@ impl Sink for KafkaSink {
     }
 
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
-        // Before any row is computed, the cluster must be there.
+        // We contact the cluster before any row is computed, so that a job fails early if it
+        // cannot.
         if let Some(topic) = &self.topic {
             self.partition_count(topic)?;
         }
@@ -321,7 +322,7 @@ impl Staged for StagedMessages {
         for _ in 0..self.counts.into_inner().facts.rows {
             self.sink.send(&OutgoingMessage::read(&mut cells)?)?;
         }
-        // Each message is acknowledged, or fails within `delivery.timeout.ms`.
+        // This loop ends, since each message is acknowledged or fails within `delivery.timeout.ms`.
         while self.sink.producer.in_flight_count() > 0 {
             self.sink.poll_events();
             self.sink.check_delivered()?;

@@ -1,4 +1,5 @@
-//! Reads the messages between two sets of offsets. A morsel is a range of one partition.
+//! Reads the messages between two sets of offsets. Each morsel, the unit of work of a scan, is a
+//! range of one partition.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use super::topics::Topics;
 use crate::rows::{ReadCounts, RowBatcher};
 
 const MORSEL_OFFSETS: i64 = 1 << 20;
-/// However far off a user's offset is.
+/// This bounds the number of morsels even if a user gives an ending offset far past the real end.
 const MAX_MORSELS_PER_PARTITION: i64 = 64;
 
 #[derive(Clone)]
@@ -119,7 +120,7 @@ impl MorselReader for &KafkaScan {
     }
 }
 
-/// `column` is a position in [`Topics::schema`].
+/// Appends one column of a message to a builder. `column` is a position in [`Topics::schema`].
 fn push(message: &BorrowedMessage, column: usize, to: &mut FlatBuilder) {
     let mut bytes = |bytes: Option<&[u8]>| match bytes {
         Some(bytes) => to.push_bytes(bytes),

@@ -1,4 +1,5 @@
-//! Topics as a stream. An offset is Spark's JSON of where each partition is to go on.
+//! Reads topics as a stream. The stream's offset is Spark's JSON of the next offset to read in each
+//! partition.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +12,7 @@ use super::offsets::{Bound, Offsets, Side, from_json, to_json};
 use super::source::Messages;
 use super::topics::Topics;
 
-/// A batch read passes over these, as Spark's does.
+/// The options that only a stream uses. A batch read accepts and ignores them, as Spark's does.
 pub(super) const OPTIONS: &[&str] = &[
     "maxOffsetsPerTrigger",
     "maxTriggerDelay",
@@ -27,7 +28,7 @@ pub(super) struct KafkaStream {
     min_offsets: u64,
     max_delay: Duration,
     last_batch: Instant,
-    /// As last seen.
+    /// The end of each partition when we last asked.
     latest: Offsets,
     is_frozen: bool,
 }
@@ -62,7 +63,7 @@ pub(super) fn open(request: &SourceRequest) -> Result<KafkaStream> {
     Ok(stream)
 }
 
-/// Such as `15m`. A bare number is milliseconds.
+/// Parses a duration such as `15m`. A bare number means milliseconds.
 fn parse_delay(text: &str) -> Result<Duration> {
     let delay = text.trim().parse().map(Duration::from_millis).ok();
     let delay = delay.or_else(|| {
@@ -80,7 +81,7 @@ fn offsets(offset: &Offset) -> Result<Offsets> {
     offsets.ok_or_else(|| Error::plain("the checkpoint's offsets are not Kafka's"))
 }
 
-/// How many offsets lie between the two.
+/// The number of offsets from `from` to `to`, summed over the partitions.
 fn distance(from: &Offsets, to: &Offsets) -> u64 {
     let each = to
         .iter()
@@ -95,11 +96,13 @@ impl KafkaStream {
         Ok(())
     }
 
-    /// Shares the limit among the partitions by how much each has waiting. As in Spark, each moves by
-    /// at least one, so that none starves.
+    /// Gives the ends of a batch of about `limit` offsets, shared among the partitions in
+    /// proportion to their backlogs. As in Spark, each partition advances by at least one offset,
+    /// so that none starves.
     fn limited(&self, from: &Offsets, limit: u64) -> Result<Offsets> {
         let partitions = self.latest.keys().cloned().collect();
-        // What has expired does not count, or the stream would creep through it.
+        // Offsets that have expired do not count towards the limit. Otherwise the stream would run
+        // many empty batches to get past them.
         let mut starts = Bound::Earliest.resolve(&self.topics.cluster, &partitions)?;
         for (partition, start) in &mut starts {
             *start = from.get(partition).map_or(*start, |own| *own.max(start));

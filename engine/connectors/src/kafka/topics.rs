@@ -23,7 +23,7 @@ const INTERNAL_TOPICS: &[&str] = &[
     "__share_group_state",
     "__transaction_state",
 ];
-/// These tune Spark's tasks and its client.
+/// These options tune Spark's tasks and its client, and change no result.
 const TUNING_OPTIONS: &[&str] = &[
     "fetchOffset.numRetries",
     "fetchOffset.retryIntervalMs",
@@ -39,7 +39,7 @@ enum Subscription {
     Partitions(BTreeMap<String, Vec<i32>>),
 }
 
-/// What a batch and a stream both know of their source.
+/// The cluster and the subscription of a read, whether it is a batch or a stream.
 pub(super) struct Topics {
     pub cluster: Cluster,
     pub schema: Schema,
@@ -81,7 +81,8 @@ impl Topics {
         })
     }
 
-    /// Those that exist now.
+    /// The subscribed partitions that exist now. A named topic or partition that is missing is an
+    /// error, unless `may_be_gone` is set.
     pub fn partitions(&self, may_be_gone: bool) -> Result<BTreeSet<Partition>> {
         let names: Vec<&String> = match &self.subscription {
             Subscription::Topics(names) => names.iter().collect(),
@@ -138,7 +139,8 @@ impl Topics {
         })
     }
 
-    /// An error, unless the user has chosen to go on without what was lost.
+    /// Fails because messages were lost, or only warns if the user has set `failOnDataLoss` to
+    /// false.
     pub fn report_data_loss(&self, what: String) -> Result<()> {
         if self.fails_on_loss {
             return Err(Error::new("KAFKA_DATA_LOSS", what)

@@ -1,4 +1,4 @@
-//! JDBC URLs. One may hold a password, so no error repeats any part of it.
+//! Parses JDBC URLs. A URL may hold a password, so no error repeats any part of it.
 
 use percent_encoding::percent_decode_str;
 use tributary_io::Options;
@@ -13,7 +13,7 @@ pub(crate) enum Product {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
     pub product: Product,
-    /// Tried in order. There is at least one.
+    /// The hosts and their ports, in the order in which they are tried. There is at least one.
     pub hosts: Vec<(String, u16)>,
     pub database: Option<String>,
     /// Whether the URL starts with `jdbc:mariadb:`. MariaDB's driver gives some of Connector/J's
@@ -22,8 +22,9 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    /// The option `url`, and the options with its parameters and credentials among them. A driver's
-    /// property may stand in either place, and the option wins.
+    /// Parses the option `url`. It gives the address, and the options merged with the URL's
+    /// parameters and credentials. A driver's property may stand in either place, and the option
+    /// wins.
     pub fn with_options(options: &Options) -> Result<(Self, Options)> {
         let url = options.get("url");
         let url = url.ok_or_else(|| Error::plain("jdbc needs the option `url`"))?;
@@ -45,7 +46,8 @@ impl Address {
             None if product == Product::Postgres => ("", place.trim_start_matches('/')),
             None => return Err(malformed()),
         };
-        // What is left of a password with a bare `/`, or of another driver's list of settings.
+        // An `@` here is the rest of a password with an unescaped `/`, and a `;` starts another
+        // driver's settings. Either could put a password into the database's name.
         if database.contains(['@', ';']) {
             return Err(malformed());
         }
@@ -62,7 +64,7 @@ impl Address {
         for parameter in parameters.split('&').filter(|it| !it.is_empty()) {
             match parameter.split_once('=') {
                 Some((key, _)) if key.contains('@') => return Err(malformed()),
-                // Both Java drivers decode a value as a form's.
+                // Both Java drivers decode a value as an HTML form does, so `+` stands for a blank.
                 Some((key, value)) => options.set(key, decoded(&value.replace('+', " "))?),
                 None if parameter == "ssl" => options.set("ssl", "true"),
                 None => return Err(malformed()),
@@ -80,7 +82,7 @@ impl Address {
         Ok((address, options))
     }
 
-    /// OpenLineage's, such as `postgres://db:5432`.
+    /// The server's namespace in OpenLineage, such as `postgres://db:5432`.
     pub fn namespace(&self) -> String {
         let scheme = match self.product {
             Product::Postgres => "postgres",

@@ -1,4 +1,4 @@
-//! A table's name, as `dbtable` gives it.
+//! Parses a table's name, as the option `dbtable` gives it.
 
 use tributary_plan::{Error, Result};
 
@@ -9,7 +9,7 @@ pub(crate) struct Identifier {
 }
 
 impl Identifier {
-    /// As PostgreSQL reads it.
+    /// The name as PostgreSQL reads it: in lower case, unless it was quoted.
     pub fn folded(&self) -> String {
         match self.is_quoted {
             true => self.text.clone(),

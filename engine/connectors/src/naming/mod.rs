@@ -1,5 +1,5 @@
-//! Datasets' names in lineage, as far as options alone tell them. Every build has this, since a job
-//! that runs on Spark needs the names but no client.
+//! Names datasets for lineage from their options alone. This is in every build, since a job that
+//! runs on Spark needs the names but none of the clients.
 
 pub(crate) mod address;
 pub(crate) mod identifier;
@@ -10,8 +10,9 @@ use tributary_plan::DatasetName;
 use self::address::{Address, Product};
 use self::identifier::{Identifier, parse_dotted};
 
-/// OpenLineage's name for what a format's options point at. No server is asked, so a PostgreSQL table
-/// is taken to be in `currentSchema` or `public`. `None` for another format, or options that fall short.
+/// Gives OpenLineage's name for the dataset that a format's options point at. No server is asked,
+/// so a PostgreSQL table is assumed to be in `currentSchema` or `public`. It gives `None` for
+/// another format, or if the options name no dataset.
 pub fn dataset_of(format: &str, options: &Options) -> Option<DatasetName> {
     match &*format.to_lowercase() {
         "jdbc" => jdbc(options),
@@ -49,7 +50,8 @@ fn jdbc(options: &Options) -> Option<DatasetName> {
     })
 }
 
-/// A query's text may hold values, which a name must not.
+/// Names the result of a query by a hash of its text, since the text may hold values that must not
+/// reach lineage.
 pub(crate) fn query_dataset(address: &Address, query: &str) -> DatasetName {
     let query = format!("query_{}", digest(query.trim().trim_end_matches(';')));
     let parts: Vec<_> = address.database.iter().cloned().chain([query]).collect();
@@ -59,12 +61,14 @@ pub(crate) fn query_dataset(address: &Address, query: &str) -> DatasetName {
     }
 }
 
-/// A name that is safe in any database, and the same for the same text in every release.
+/// Hashes a text to hexadecimal digits, which any database accepts in a name. The hash must stay
+/// the same in every release.
 pub(crate) fn digest(text: &str) -> String {
     format!("{:016x}", twox_hash::XxHash64::oneshot(0, text.as_bytes()))
 }
 
-/// Several topics are one dataset, as the files of a pattern are.
+/// Several topics that are read together count as one dataset, as the files that match a pattern
+/// do.
 fn kafka(options: &Options) -> Option<DatasetName> {
     let first = comma_list(options.get("kafka.bootstrap.servers")?).next()?;
     let server = first.rsplit(['/', '@']).next()?;
@@ -75,7 +79,8 @@ fn kafka(options: &Options) -> Option<DatasetName> {
         }
         None => match options.get("subscribe").or(options.get("topic")) {
             Some(list) => comma_list(list).map(String::from).collect(),
-            // Without any of these, each row of an output names its topic.
+            // An output may name no topic at all, if each of its rows does. We then call the
+            // dataset `*`.
             None => vec![options.get("subscribePattern").unwrap_or("*").to_owned()],
         },
     };
@@ -93,7 +98,7 @@ fn cassandra(options: &Options) -> Option<DatasetName> {
     })
 }
 
-/// Each as `host:port`.
+/// The contact points of a Cassandra cluster, each as `host:port`.
 pub(crate) fn cassandra_nodes(options: &Options) -> Vec<String> {
     let hosts = options
         .get("spark.cassandra.connection.host")

@@ -1,4 +1,5 @@
-//! `cleanSource`: a file leaves the stream's folder once its batch is committed for good.
+//! The option `cleanSource`, which deletes or archives a file once the batch that read it is
+//! committed.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -58,7 +59,8 @@ impl SourceCleaner {
         Ok(Self::Archive(folder))
     }
 
-    /// Takes away a file that was read, but never another that has since got its name.
+    /// Deletes or archives a file that was read. It fails instead if another file has taken its
+    /// name since.
     pub fn clean(&self, file: &DataFile) -> Result<()> {
         let Some(now) = size_and_time(&file.location)? else {
             return Ok(());
@@ -98,7 +100,8 @@ fn size_and_time(file: &Location) -> Result<Option<(u64, i64)>> {
     found.map_err(file.cannot("read"))
 }
 
-/// An earlier file of the same name stays, and this one gets a number before its own.
+/// Moves a file into the archive. If the archive has a file of that name already, the new one gets
+/// a number as a prefix.
 fn archive(file: &Path, folder: &Path) -> Result<()> {
     let whole = files::absolute(file);
     let mut target = folder.join(whole.strip_prefix("/").unwrap_or(&whole));

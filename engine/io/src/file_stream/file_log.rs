@@ -1,6 +1,8 @@
-//! The files that a stream has taken: a log in its checkpoint, with a JSON array for each.
+//! The log of the files that a stream has read. It lies in the checkpoint, and has a line of JSON
+//! for each file.
 //!
-//! An offset holds the log's length, so what a cut run appended beyond it is dropped again.
+//! The stream's offset holds the log's length. If a run crashes after it appends to the log but
+//! before it commits, the next run ignores those lines.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -11,31 +13,31 @@ use tributary_plan::{Error, HashMap, Result};
 
 use crate::files::cannot;
 
-/// A log is not worth rewriting to lose fewer lines.
+/// The log is rewritten without its obsolete lines only if that drops more than this many.
 const MIN_LINES_TO_COMPACT: usize = 100;
 
-/// The stream's offset.
+/// The offset of a file stream, as the checkpoint stores it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct FileOffset {
-    /// How many have been taken, ever.
+    /// How many files the stream has read since it began.
     pub files: u64,
-    /// Whether the last were taken under `cleanSource`.
+    /// Whether `cleanSource` was on when the latest files were read.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_cleaned: bool,
-    /// The log's name, length and checksum.
+    /// The number in the name of the current log file. Its valid length and checksum follow.
     log: u64,
     bytes: u64,
     crc32: u32,
 }
 
-/// A file as it was when the stream took it.
+/// A file as it was when the stream read it.
 #[derive(Clone, Copy)]
 pub(super) struct SeenFile {
     pub bytes: u64,
-    /// In nanoseconds since 1970.
+    /// The file's modification time, in nanoseconds since 1970.
     pub modified: i64,
-    /// In seconds since 1970.
+    /// When the stream read the file, in seconds since 1970.
     pub read_at: i64,
     /// It tells a file that was replaced from one that was only touched. Release 0.1.0 stored none.
     pub checksum: Option<u32>,
@@ -48,7 +50,7 @@ struct Entry(u64, i64, i64, #[serde(default)] Option<u32>);
 #[derive(Default)]
 pub(super) struct FileLog {
     folder: PathBuf,
-    /// By path below the stream's folder.
+    /// The files that were read, by their paths below the stream's folder.
     pub files: HashMap<String, SeenFile>,
     pub offset: FileOffset,
     lines: usize,
@@ -148,7 +150,7 @@ impl FileLog {
         synced.map_err(cannot("write", &self.path(self.offset.log)))
     }
 
-    /// Once `committed` is, no run will read the log that came before its own.
+    /// Removes the log file that came before that of `committed`, which no run will read again.
     pub fn drop_log_before(&self, committed: FileOffset) {
         if let Some(earlier) = committed.log.checked_sub(1) {
             let _ = fs::remove_file(self.path(earlier));

@@ -21,11 +21,11 @@ use file_log::{FileLog, FileOffset, SeenFile};
 /// Spark's default for `maxFileAge`: a week.
 const DEFAULT_MAX_FILE_AGE_SECONDS: i64 = 7 * 24 * 60 * 60;
 
-/// A listing fails if a file goes away under it.
+/// A listing fails if a file is removed while it runs, so it is tried this many times.
 const LISTING_ATTEMPTS: usize = 3;
 
-/// Reads the files that are in a folder, or that match a pattern, and those that come later.
-/// With `may_infer`, a request without a schema gets that of the files that are there.
+/// Opens a stream of the files in a folder or that match a pattern, both present and future. If the
+/// request has no schema and `may_infer` is set, the schema is inferred from the present files.
 pub fn open_file_stream(
     request: &SourceRequest,
     may_infer: bool,
@@ -65,7 +65,7 @@ pub fn open_file_stream(
     };
     let mut listing = stream.list(is_pattern(path))?;
     if request.schema.is_some() {
-        // One file's folders tell the partition columns.
+        // With a declared schema, we need only one file's path, to find the partition columns.
         listing.files.truncate(1);
         listing.folders.truncate(1);
     }
@@ -77,18 +77,19 @@ pub fn open_file_stream(
 struct FileStream {
     format: Format,
     root: Location,
-    /// The format's and the stream's own together.
+    /// All the options: those of the file format, and those of the stream.
     options: Options,
     stream_options: StreamOptions,
     declared: Option<Schema>,
     settings: Settings,
     schema: Schema,
     file_log: FileLog,
-    /// Listed and not yet taken. The folder is listed again only when none is left.
+    /// The new files that no batch has yet. The folder is listed again only when this is empty.
     unread: VecDeque<(DataFile, FolderValues)>,
-    /// Taken for the next batch.
+    /// The files that the next batch will read.
     next_batch: Vec<(DataFile, FolderValues)>,
-    /// By name, each with the [`FileOffset::files`] that must be committed before it may go.
+    /// The files to delete or archive, by name. Each may go once the committed
+    /// [`FileOffset::files`] has reached the number beside it.
     to_clean: HashMap<String, (DataFile, u64)>,
     is_frozen: bool,
 }
@@ -100,7 +101,7 @@ struct StreamOptions {
     is_latest_first: bool,
     ignores_changes: bool,
     cleaning: Option<SourceCleaner>,
-    /// How long the name of a file that has gone is still known.
+    /// How long after reading a file we remember its name, if it is no longer in the folder.
     max_file_age_seconds: i64,
 }
 
@@ -175,7 +176,8 @@ impl FileStream {
         below.to_string_lossy().into_owned()
     }
 
-    /// A file that an earlier run read and did not take away is noted for cleaning.
+    /// Whether the stream has yet to read a listed file. If an earlier run read it but did not get
+    /// to clean it, it is queued for cleaning.
     fn is_new(&mut self, name: &str, file: &DataFile) -> Result<bool> {
         let Some(seen) = self.file_log.files.get_mut(name) else {
             return Ok(true);
@@ -195,7 +197,8 @@ impl FileStream {
                 .insert(name.into(), (file.clone(), offset.files));
             return Ok(false);
         }
-        // Only if the earlier one was taken away can this be known for another.
+        // The name is known but the file differs. If `cleanSource` removed the earlier file, this
+        // is a new one. Otherwise the earlier file itself has changed.
         match offset.is_cleaned {
             true => Ok(true),
             false => Err(cleaning::changed(file)),

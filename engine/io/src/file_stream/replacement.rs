@@ -1,4 +1,4 @@
-//! Notices that a file was replaced after the stream read it. Spark would pass over its new rows.
+//! Notices that a file was replaced after the stream read it. Spark would ignore its new rows.
 
 use std::fs::File;
 use std::io;

@@ -24,7 +24,8 @@ pub(super) fn trigger(
     ))
 }
 
-/// Grants and views go by a table's name, so they outlast it and are not looked for.
+/// MySQL attaches grants and views to a table's name, so they survive its replacement and we need
+/// not look for them.
 pub(super) fn dependent_objects(
     server: &mut dyn Connection,
     table: &TableName,
@@ -123,7 +124,8 @@ fn delete_opens_more_than(
     known: u64,
 ) -> Result<bool> {
     let explain = format!("EXPLAIN DELETE FROM {}", table_sql(table));
-    // The first use of a table also opens the tables of its statistics, so we count again.
+    // The first use of a table also opens the server's statistics tables, so a high count is
+    // retried.
     for _ in 0..3 {
         let before = tables_opened(server)?;
         // A login that may not delete rows cannot start a cascade either.

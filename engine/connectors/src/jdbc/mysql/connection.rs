@@ -1,4 +1,4 @@
-//! Connecting with the Java drivers' properties, and what a connection does.
+//! Opens connections to MySQL with the Java drivers' properties, and runs statements on them.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -20,7 +20,8 @@ use crate::jdbc::database::{
     TableName, no_answer, server_error,
 };
 
-/// These tune a Java driver, or choose among ways to lose a time's zone or a character.
+/// These properties tune a Java driver, and we accept and ignore them. Our sessions always use
+/// utf8mb4, which loses no character.
 const TUNING_PROPERTIES: &[&str] = &[
     "allowMultiQueries",
     "allowPublicKeyRetrieval",
@@ -43,12 +44,13 @@ const TUNING_PROPERTIES: &[&str] = &[
     "useUnicode",
 ];
 
-/// A reader may pause for as long as the rest of its pipeline needs, and no default limit of the
-/// server cuts its result short.
+/// Session settings that the user may change. They let a reader pause for as long as the rest of
+/// its pipeline needs, and lift any row limit that the server has by default.
 const SESSION_DEFAULTS: &str =
     "SET NAMES utf8mb4, net_write_timeout = 86400, sql_select_limit = 18446744073709551615";
-/// What we rely on, and so set after the user's `sessionInitStatement`. Each query sees a new
-/// snapshot, a backslash escapes, and a value that does not fit is an error instead of being cut.
+/// Session settings that we rely on, and therefore set after the user's `sessionInitStatement`.
+/// Each query sees a new snapshot, a backslash escapes, and a value that does not fit is an error
+/// instead of being cut short.
 const SESSION_RULES: &str = "SET NAMES utf8mb4, autocommit = 1, sql_quote_show_create = 1, \
     sql_mode = CONCAT_WS(',', NULLIF(REPLACE(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', \
     'STRICT_ALL_TABLES'), 'EMPTY_STRING_IS_NULL', 'STRICT_ALL_TABLES'), ''), 'STRICT_ALL_TABLES')";
@@ -204,7 +206,8 @@ impl Connection for MySqlConnection {
             });
             let outcome = take(&cells.collect::<Vec<_>>());
             if !matches!(outcome, Ok(Flow::Continue)) {
-                // Dropping the result would first read all the rows that are left.
+                // Dropping the result would read all its remaining rows first. We leak it instead,
+                // and the caller closes the connection.
                 std::mem::forget(rows);
                 return outcome;
             }

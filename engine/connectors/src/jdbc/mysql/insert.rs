@@ -1,5 +1,5 @@
-//! Rows as the `VALUES` of long `INSERT`s. `LOAD DATA LOCAL` is off on most servers, and turns
-//! errors into warnings.
+//! Encodes rows as the `VALUES` of long `INSERT` statements. We do not use `LOAD DATA LOCAL`,
+//! because most servers disable it, and because it turns errors into warnings.
 
 use data_encoding::HEXUPPER;
 use jiff::tz::TimeZone;
@@ -9,9 +9,9 @@ use tributary_plan::{Batch, DataType, Error, Result, Value, Values};
 use super::sql::write_string;
 use crate::jdbc::column::{RemoteColumn, whole_number};
 
-/// Well below any usual `max_allowed_packet`.
+/// The size at which a statement is ended. It is well below any usual `max_allowed_packet`.
 const STATEMENT_BYTES: usize = 512 << 10;
-/// Ends a statement's rows. No literal holds it.
+/// The byte that separates one statement's rows from the next one's. No literal contains it.
 const END: u8 = 0;
 
 pub(super) fn statements(encoded: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -78,7 +78,8 @@ fn write_literal(
             let number = whole_number(&value, data_type, &target.name)?;
             out.extend(number.to_string().bytes());
         }
-        // The shortest digits of the greatest float lie above it, and would be refused.
+        // The shortest decimal text of the largest float is slightly above that float, and the
+        // server would refuse it. Written as a double, it is exact.
         (Value::Double(_), _) if target.data_type == DataType::Float => {
             write_value(out, &value, &DataType::Double, zone);
         }

@@ -126,8 +126,9 @@ impl Database for MySql {
         if catalog::is_mariadb(transaction)? {
             return transaction.execute(&delete);
         }
-        // MySQL gives no sign of a foreign key that its catalog hides. A trial lets such a key refuse
-        // the DELETE. The real one then runs with the checks off, and so cascades nowhere.
+        // MySQL 8 gives no sign of a foreign key that its catalog hides. A first DELETE, which is
+        // rolled back, lets such a key refuse the write. The second runs with foreign key checks
+        // off, so that it cascades into no other table.
         transaction.execute(&format!(
             "SAVEPOINT dry_run; {delete}; ROLLBACK TO dry_run; \
              SET @tributary_checks = @@foreign_key_checks, foreign_key_checks = 0; {delete}; \

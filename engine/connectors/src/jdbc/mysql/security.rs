@@ -15,12 +15,13 @@ use crate::tls::{Tls, crypto_provider};
 #[derive(Clone)]
 pub(super) enum Encryption {
     None,
-    /// By the client library, which does not check the server's certificate.
+    /// The client library encrypts the connection, and does not check the server's certificate.
     Unverified {
         options: SslOpts,
         is_required: bool,
     },
-    /// By our own tunnel, which checks the certificate as this configuration says.
+    /// Our own tunnel encrypts the connection, and checks the certificate as this configuration
+    /// says.
     Verified(Arc<ClientConfig>),
 }
 
@@ -54,7 +55,8 @@ impl Encryption {
             };
             return Ok(Self::Verified(Arc::new(tls.config()?)));
         }
-        // The client library takes the process's provider. One that is there already serves as well.
+        // The client library uses the process's default crypto provider. If the program has
+        // installed one already, that one stays.
         let _ = crypto_provider().install_default();
         let identity = identity.map(|(certificate, key)| {
             ClientIdentity::new(PathBuf::from(certificate), PathBuf::from(key))
@@ -69,7 +71,7 @@ impl Encryption {
 }
 
 fn read_tls_mode(login: &Login, options: &mut OptionReader, has_roots: bool) -> Result<TlsMode> {
-    // Connector/J's words, then MariaDB's.
+    // The first five names are Connector/J's, and the others are MariaDB's.
     let modes = [
         ("DISABLED", TlsMode::Disable),
         ("PREFERRED", TlsMode::Prefer),
@@ -86,7 +88,8 @@ fn read_tls_mode(login: &Login, options: &mut OptionReader, has_roots: bool) -> 
     let trusts_anyone = options.flag("trustServerCertificate")?;
     let skips_name = options.flag("disableSslHostnameVerification")?;
     let driver = options.text("driver").unwrap_or_default();
-    // MariaDB's driver also takes `jdbc:mysql:`, and then shows by its class or its own properties.
+    // MariaDB's driver also accepts `jdbc:mysql:` URLs. We then recognise it by its class name, or
+    // by a property that only it has.
     let is_mariadb_driver = login.address.is_mariadb_url
         || driver.starts_with("org.mariadb.")
         || options.text("permitMysqlScheme").is_some()

@@ -23,7 +23,7 @@ fn name_prefix(table: &TableName) -> String {
 pub(super) struct MySqlStaging {
     owner: Box<dyn Connection>,
     name: TableName,
-    /// The table whose place it takes.
+    /// The table that the staging table will become.
     table: TableName,
     /// The name that the old table has from the swap until it is dropped, if there is an old table.
     replaced: Option<TableName>,

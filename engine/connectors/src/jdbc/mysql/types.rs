@@ -14,7 +14,7 @@ const BINARY_CHARACTER_SET: u16 = 63;
 /// The server gives a text column's length in bytes of the session's character set, utf8mb4.
 const BYTES_PER_CHARACTER: u32 = 4;
 
-/// The driver's properties that bear on types.
+/// The driver's properties that decide which Spark type a column gets.
 #[derive(Clone)]
 pub(super) struct TypeMapping {
     wall_clock_type: DataType,
@@ -74,19 +74,22 @@ impl TypeMapping {
             MYSQL_TYPE_INT24 => of(DataType::Int),
             MYSQL_TYPE_LONG => sized(DataType::Int, DataType::BigInt),
             MYSQL_TYPE_LONGLONG => sized(DataType::BigInt, DataType::decimal(20, 0)),
-            // A FLOAT is printed with six digits, and one with a scale is compared loosely.
+            // The server prints a FLOAT with only six digits, so we select it as a double. It
+            // compares a FLOAT(M,D) only to D places, so no filter on a float is pushed down.
             MYSQL_TYPE_FLOAT => sized(DataType::Float, DataType::Double)
                 .with_select_sql(format!("({name} + 0e0)"))
                 .with_filter_sql(None),
             MYSQL_TYPE_DOUBLE => of(DataType::Double).with_filter_sql(None),
             MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
                 let scale = u32::from(described.decimals());
-                // The length counts the sign and the point.
+                // The column's length includes a character for the sign and one for the decimal
+                // point.
                 let marks = u32::from(!is_unsigned) + u32::from(scale > 0);
                 of(bounded_decimal(length.saturating_sub(marks).max(1), scale).0)
             }
             MYSQL_TYPE_YEAR if self.year_is_date => of(DataType::Date).with_filter_sql(None),
-            // A constant below 100 would be taken for a year of two digits.
+            // The server would take a constant below 100 for a two-digit year, so no filter is
+            // pushed down.
             MYSQL_TYPE_YEAR => of(DataType::SmallInt).with_filter_sql(None),
             MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => dated(DataType::Date),
             MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => {
@@ -123,7 +126,8 @@ impl TypeMapping {
     }
 }
 
-/// Spark's, but that times keep their microseconds and binary values may pass 64 kB.
+/// The SQL type of a new column. These are Spark's choices, except that timestamps keep their
+/// microseconds and binary values may be longer than 64 kB.
 pub(super) fn column_type(data_type: &DataType) -> Option<String> {
     let name = match data_type {
         DataType::Boolean => "BIT(1)",

@@ -72,7 +72,8 @@ pub(super) fn dependent_objects(
     );
     let has_comment = "obj_description(c.oid, 'pg_class') IS NOT NULL";
     let has_options = "reloptions IS NOT NULL OR reltablespace <> 0";
-    // From version 18 on, NOT NULL is a constraint of the type `n`. It holds no column in place.
+    // From PostgreSQL 18 on, NOT NULL is a constraint of the type `n`. It does not count, since it
+    // is no reason to keep a column or its type.
     let depended_on = server.query_rows(&format!(
         "SELECT DISTINCT attname FROM pg_attribute, pg_depend WHERE attrelid = {} \
          AND refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum \

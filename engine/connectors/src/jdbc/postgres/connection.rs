@@ -1,4 +1,4 @@
-//! Connecting with the Java driver's properties, and what a connection does.
+//! Opens connections to PostgreSQL with the Java driver's properties, and runs statements on them.
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -23,7 +23,7 @@ use crate::jdbc::database::{
 };
 use crate::tls::Tls;
 
-/// These tune the Java driver, and change no result.
+/// These properties tune the Java driver. We accept and ignore them, since they change no result.
 const TUNING_PROPERTIES: &[&str] = &[
     "binaryTransfer",
     "defaultRowFetchSize",
@@ -37,14 +37,14 @@ const TUNING_PROPERTIES: &[&str] = &[
 /// otherwise make us misread them.
 const VALUE_FORMATS: &str = "SET DateStyle = ISO; SET extra_float_digits = 3; \
     SET bytea_output = hex; SET client_encoding = UTF8";
-/// How many rows are taken from the connection's task at a time, if it has them.
+/// The most rows that we take from the connection's task at once. Taking many saves wake-ups.
 const ROWS_PER_FETCH: usize = 1024;
 
 pub(super) struct ConnectionFactory {
     config: Config,
     tls: MakeRustlsConnect,
     timeout: Duration,
-    /// What each session starts with.
+    /// The statements that each new session runs first.
     setup: String,
 }
 
@@ -103,7 +103,8 @@ impl ConnectionFactory {
                 client,
                 login: login.clone(),
                 is_utf8: socket.parameter("server_encoding") == Some("UTF8"),
-                // Its errors reach us through the client.
+                // This task does the connection's I/O. If it fails, the client's next call reports
+                // that.
                 task: tokio::spawn(async move { drop(socket.await) }),
             })
         })?;
@@ -214,7 +215,8 @@ pub(super) struct PostgresConnection {
     is_utf8: bool,
 }
 
-/// Left alone, the task would first read all the rows that a stopped query has yet to send.
+/// Stops the connection's task. Otherwise it would go on to read all the remaining rows of a query
+/// that was stopped early.
 impl Drop for PostgresConnection {
     fn drop(&mut self) {
         self.task.abort();

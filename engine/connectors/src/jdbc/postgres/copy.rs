@@ -1,4 +1,5 @@
-//! `COPY`'s text format: a line a row, tabs between cells, `\N` for null, and backslash escapes.
+//! The text format of `COPY`. Each row is a line with tabs between its cells, `\N` stands for null,
+//! and a backslash escapes special characters.
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -16,7 +17,7 @@ const NULL: &[u8] = b"\\N";
 /// An `INSERT` ends after the row that takes it past this size, since the server parses it whole.
 const INSERT_BYTES: usize = 256 << 10;
 
-/// Hands over the cells of one line.
+/// Splits one line into its cells, and passes them to `take`.
 pub(super) fn split(line: &[u8], take: RowConsumer) -> Result<Flow> {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
     let cells = line.split(|&byte| byte == b'\t');
@@ -160,11 +161,12 @@ fn write_text(
             out.extend_from_slice(b"\\x");
             out.extend_from_slice(data_encoding::HEXLOWER.encode(bytes).as_bytes());
         }
-        // Both `boolean` and `bit` read these.
+        // A `boolean`, a `bit` and an integer column all accept the digits 0 and 1.
         (&Value::Boolean(truth), _) => out.push(b'0' + u8::from(truth)),
         (&Value::Integer(days), DataType::Date) => write_time(out, days, None, None),
         (&Value::Integer(micros), DataType::Timestamp | DataType::TimestampNtz) => {
-            // A column with a zone heeds the offset, and one without keeps the session's wall clock.
+            // We write the session's local time with its offset. A `timestamptz` column applies the
+            // offset, and a `timestamp` column ignores it and keeps the local time.
             let offset = (*data_type == DataType::Timestamp).then(|| offset_at(micros, zone));
             let local = micros.saturating_add(i64::from(offset.unwrap_or(0)) * MICROS_PER_SECOND);
             let time = local.rem_euclid(MICROS_PER_DAY);
@@ -194,7 +196,8 @@ fn write_time(out: &mut Vec<u8>, days: i64, time: Option<i64>, offset: Option<i3
     if let Some(offset) = offset {
         let (sign, size) = (if offset < 0 { '-' } else { '+' }, offset.abs());
         let (hours, minutes, seconds) = (size / 3600, size / 60 % 60, size % 60);
-        // The Java driver leaves out what is zero, and a text column keeps that spelling.
+        // The Java driver leaves out an offset's minutes and seconds if they are zero. We do the
+        // same, since a text column stores the spelling.
         let written = match (minutes, seconds) {
             (0, 0) => write!(out, "{sign}{hours:02}"),
             (_, 0) => write!(out, "{sign}{hours:02}:{minutes:02}"),

@@ -1,4 +1,5 @@
-//! PostgreSQL. Rows go both ways by `COPY`, and a transaction covers all that a write does.
+//! PostgreSQL. Rows are read and written by `COPY`, and one transaction covers all that a write
+//! does, including the creation of a table.
 
 mod catalog;
 mod connection;
@@ -149,7 +150,8 @@ impl Database for Postgres {
             oid(table)
         );
         // The lock stops other writers but no reader. Without it, two overwrites at the same time
-        // would not see each other's rows, and the table would keep both. A foreign table has none.
+        // would not see each other's rows, and the table would keep both. A foreign table cannot be
+        // locked.
         if transaction.query_value(&is_foreign)?.is_none() {
             transaction.execute(&format!("LOCK TABLE {rows} IN SHARE ROW EXCLUSIVE MODE"))?;
         }

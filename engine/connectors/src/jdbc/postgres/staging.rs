@@ -136,7 +136,8 @@ impl StagingTable for PostgresStaging {
         &self.name
     }
 
-    /// The rollback also gives up the locks, since a later output may still read the old table.
+    /// Does the swap and rolls it back. The rollback also releases the swap's locks, which matters
+    /// because a later output may still read the old table.
     fn dry_run(&mut self, transaction: &mut dyn Connection) -> Result<()> {
         transaction.execute("SAVEPOINT dry_run")?;
         self.run_swap(transaction)?;

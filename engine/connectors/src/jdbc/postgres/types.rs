@@ -1,4 +1,5 @@
-//! PostgreSQL's types as Spark maps them, and the spellings that are its own.
+//! Maps PostgreSQL's types to Spark's, and parses the text formats that are particular to
+//! PostgreSQL.
 
 use jiff::tz::TimeZone;
 use tokio_postgres::Column;
@@ -26,9 +27,10 @@ pub(super) fn column(described: &Column, login: &Login, is_utf8: bool) -> Remote
             ..column
         },
         Type::OID => column.with_select_sql(format!("{name}::int8")),
-        // In another encoding the bytes have another order, and a constant may have none.
+        // If the database is not in UTF-8, its bytes sort differently from ours and it may be
+        // unable to encode a constant, so no filter on text is pushed down.
         Type::TEXT | Type::VARCHAR => column.with_filter_sql(is_utf8.then_some(name)),
-        // The modifier is the length, after 4 for a header. An expression has none.
+        // The type modifier is the length plus 4. The result of an expression has no modifier.
         Type::BPCHAR if described.type_modifier() > 4 => RemoteColumn {
             char_length: Some(described.type_modifier() as u32 - 4),
             ..column
@@ -40,7 +42,8 @@ pub(super) fn column(described: &Column, login: &Login, is_utf8: bool) -> Remote
     }
 }
 
-/// The type, and whether the server compares values as we compare what we read of them.
+/// Gives Spark's type for a PostgreSQL type, and whether a filter on it may be pushed down. It may
+/// if the server compares the values just as we compare what we read.
 fn spark_type(own: &Type, modifier: i32, login: &Login) -> (DataType, bool) {
     let exact = match *own {
         Type::BOOL => DataType::Boolean,
@@ -56,7 +59,8 @@ fn spark_type(own: &Type, modifier: i32, login: &Login) -> (DataType, bool) {
         Type::TIMESTAMP | Type::TIME => login.wall_clock_type(),
         Type::NUMERIC => return numeric(modifier),
         Type::TIME_ARRAY | Type::TIMETZ_ARRAY => return (DataType::array(DataType::String), false),
-        // These two are arrays to the catalog, but are not spelled as arrays are.
+        // The catalog calls these types arrays, but their text has another syntax, so we read them
+        // as strings.
         Type::INT2_VECTOR | Type::OID_VECTOR | Type::BOX_ARRAY => return (DataType::String, false),
         _ => {
             return match own.kind() {
@@ -68,7 +72,8 @@ fn spark_type(own: &Type, modifier: i32, login: &Login) -> (DataType, bool) {
     (exact, true)
 }
 
-/// A modifier packs the precision over an 11-bit signed scale, after 4 for a header.
+/// The Spark type of a `numeric`. Its type modifier, less 4, has the precision in the high 16 bits
+/// and a signed scale in the low 11.
 fn numeric(modifier: i32) -> (DataType, bool) {
     if modifier < 4 {
         return (DataType::decimal(38, 18), false);
@@ -109,7 +114,7 @@ fn parse(text: &[u8], data_type: &DataType, zone: &TimeZone) -> Option<Value> {
             Some(Value::Binary(bytes.into()))
         }
         DataType::Date | DataType::Timestamp | DataType::TimestampNtz => match text {
-            // Spark's stand-ins.
+            // Spark reads the infinite dates and times as these.
             b"infinity" => parse_plain(b"9999-12-31 23:59:59.999Z", data_type, zone),
             b"-infinity" => parse_plain(b"0001-01-01 00:00:00Z", data_type, zone),
             _ if text.ends_with(b" BC") => {
@@ -122,7 +127,7 @@ fn parse(text: &[u8], data_type: &DataType, zone: &TimeZone) -> Option<Value> {
             _ => parse_plain(text, data_type, zone),
         },
         DataType::Array(item) => {
-            // Bounds such as `[0:1]=` may come first.
+            // The opening brace may follow the array's bounds, such as `[0:1]=`, which we skip.
             let mut rest = &text[text.iter().position(|&byte| byte == b'{')?..];
             take_array(&mut rest, item, zone).filter(|_| rest.is_empty())
         }
