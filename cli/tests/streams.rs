@@ -185,11 +185,11 @@ fn the_console_and_tracking_show_each_batch() {
 }
 
 #[test]
-fn a_checkpoint_of_format_version_1_goes_on() {
+fn a_checkpoint_of_format_version_2_goes_on() {
     let project = tempfile::tempdir().unwrap();
     let (folder, stored) = (
         project.path(),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/checkpoint-1/."),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/checkpoint-2/."),
     );
     assert!(
         Command::new("cp")
