@@ -169,6 +169,10 @@ pub(super) struct Destination {
     /// The type of each of the output's columns, and the table's column that it goes into.
     pub columns: Vec<(DataType, RemoteColumn)>,
     /// Whether the database's bulk load would store something other than an `INSERT` does.
+    #[cfg_attr(
+        not(feature = "postgres"),
+        expect(dead_code, reason = "only PostgreSQL reads it")
+    )]
     pub needs_insert: bool,
 }
 
@@ -216,6 +220,10 @@ pub(super) enum Definition<'a> {
     /// The table keeps its present definition, apart from these alterations.
     Kept {
         /// The columns that the output fills, by their names in the altered table.
+        #[cfg_attr(
+            not(feature = "postgres"),
+            expect(dead_code, reason = "only PostgreSQL reads it")
+        )]
         columns: Vec<String>,
         alterations: Vec<Alteration>,
     },
