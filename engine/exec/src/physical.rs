@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tributary_plan::*;
+use tributary_plan::{
+    Column, DataType, Layout, Plan, ReadFacts, Result, Settings, Source, SqlWriter,
+};
 
 use crate::Runtime;
 use crate::pipeline::Pipeline;

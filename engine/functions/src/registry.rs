@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, Error, Expr, HashMap, HashMapExt, Result, Settings, SortKey,
+};
 
 use crate::bind::Call;
 use crate::scalar::lambda::{self, Lambdas};

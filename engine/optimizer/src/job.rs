@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{Column, Expr, HashMap, Layout, Named, Node, Plan, Reference, Result, View};
 
 use crate::walk::{rewrite_exprs, try_rewrite_nodes};
 

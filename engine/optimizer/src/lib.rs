@@ -17,7 +17,10 @@ mod walk;
 use tributary_plan::{Plan, Result, Settings, explain};
 
 use job::Job;
-use rules::*;
+use rules::{
+    fold_constants, inline_views, merge_projections, prune_columns, prune_fields, push_filters,
+    push_limits, remove_empty_inputs, share_subexpressions, simplify,
+};
 
 struct Step {
     name: &'static str,

@@ -1,6 +1,6 @@
 //! Applies a rule, which looks at one node, to a whole plan.
 
-use tributary_plan::*;
+use tributary_plan::{Column, ColumnId, Expr, HashMap, Named, Op, Plan, Result};
 
 /// Inputs first, and inside subqueries too.
 pub(crate) fn try_rewrite_nodes<E>(

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, ColumnStatistics, DataType, DatasetName, Error, Field, Flat, MadeScan, Result, Scan,
+    ScanRequest, Schema, Source, Value, Values,
+};
 
 /// The numbers from `start` towards `end`, which is left out, in one column `id`.
 pub(crate) struct Range {

@@ -252,7 +252,9 @@ impl Comparer<'_> {
         column: Option<&str>,
         [before, after]: [Option<String>; 2],
     ) {
-        use ChangeKind::*;
+        use ChangeKind::{
+            Column, Condition, Edge, Expression, Input, InputColumn, InputType, Output, Rows, Type,
+        };
         if before == after {
             return;
         }

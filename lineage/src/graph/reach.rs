@@ -90,7 +90,7 @@ impl<'a> Paths<'a> {
 
     /// Searches breadth first once for each relation, each time through weaker edges too.
     pub fn from(&self, starts: &[Node], weakest: Relation) -> Vec<Reached<'a>> {
-        use Relation::*;
+        use Relation::{Direct, Indirect, Masked, Unknown};
         let mut seen: HashSet<_> = starts.iter().copied().collect();
         let mut reached: Vec<Reached> = Vec::new();
         for relation in [Direct, Masked, Unknown, Indirect]

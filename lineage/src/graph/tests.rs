@@ -220,7 +220,7 @@ fn a_moved_output_breaks_only_a_job_that_reads_it_by_name() {
 
 #[test]
 fn quality_results_reach_the_datasets_and_the_run() {
-    use crate::quality::*;
+    use crate::quality::{Assertion, DataQualityMetrics, Metric, QualityLog, QualityResult};
     let mut event = crate::RunEvent::start("tests", "job");
     event
         .outputs

@@ -3,7 +3,7 @@
 //! The plan has one aggregate over numbered copies of each row. No group holds rows of two copies,
 //! so each gets tables of its own, with narrow keys and none of the other copies' nulls.
 
-use tributary_plan::*;
+use tributary_plan::{Batch, Column, Flow, Result, Value, Vector};
 
 use super::{Aggregate, FirstLevel, Local};
 use crate::physical::{Context, Operation, Physical};

@@ -8,7 +8,10 @@ mod copies;
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Accumulator, AggregateFunction, Batch, DataType, Emit, Flow, Groups, Result, Vector, gather,
+    true_rows,
+};
 
 pub(crate) use copies::{Copies, Output, RowCopy};
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
 use tributary_functions::Evaluator;
-use tributary_plan::*;
+use tributary_plan::{Batch, Expr, Layout, Result, Settings};
 
 use crate::keys::{ABSENT, high_ordinals, is_number, ordinals};
 use crate::rows::Grouped;

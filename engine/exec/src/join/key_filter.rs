@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use parking_lot::Mutex;
-use tributary_plan::*;
+use tributary_plan::{Batch, ColumnStatistics, DataType, Source, Vector, gather, true_rows};
 
 use super::dense::DenseSet;
 use crate::keys::{bounds, hash_rows, ordinals};
@@ -41,7 +41,7 @@ enum KeySet {
 
 /// Whether the type's ordinals are its values.
 pub(super) fn is_integral(data_type: &DataType) -> bool {
-    use DataType::*;
+    use DataType::{Date, Timestamp, TimestampNtz};
     data_type.is_integer() || matches!(data_type, Date | Timestamp | TimestampNtz)
 }
 

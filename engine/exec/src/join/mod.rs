@@ -11,7 +11,7 @@ mod table;
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{Expr, Layout, Result, Side, SqlWriter};
 
 pub(crate) use band::Band;
 pub(crate) use key_filter::KeySlot;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use tributary_functions::Evaluator;
-use tributary_plan::*;
+use tributary_plan::{Batch, Emit, Error, Flat, Flow, Result, Values, gather, true_rows};
 
 use super::band::Limits;
 use super::table::{Matches, Table};

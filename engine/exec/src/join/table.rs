@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Column, DataType, Emit, Error, Flat, FlatBuilder, Flow, Result, Value, Values, Vector,
+    gather,
+};
 
 use super::band::BandIndex;
 use super::dense::{DenseIndex, DenseSet};

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hasher};
 
 use foldhash::fast::FixedState;
-use tributary_plan::*;
+use tributary_plan::{Batch, StringView, Strings, Values, Vector};
 
 use super::{as_bytes, is_number, ordinals};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{Flat, Strings, StringsBuilder, Values, Vector};
 
 use super::ABSENT;
 use super::hash::hash_string;

@@ -1,6 +1,6 @@
 //! Arrays, maps and structs as bytes that compare as the values do.
 
-use tributary_plan::*;
+use tributary_plan::{Flat, StringsBuilder, Values, Vector};
 
 use super::ordinals::of_double;
 

@@ -2,7 +2,7 @@
 
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
 use multiversion::multiversion;
-use tributary_plan::*;
+use tributary_plan::{DataType, Flat, Primitive, Values, Vector};
 
 /// Whether [`ordinals`] can take the column.
 pub(crate) fn is_number(flat: &Flat) -> bool {

@@ -1,7 +1,7 @@
 //! Rows often come in runs of one key: an order's lines, a session's events. Each run is looked up once.
 
 use multiversion::multiversion;
-use tributary_plan::*;
+use tributary_plan::{Batch, Values, Vector};
 
 use super::{high_ordinals, is_number, ordinals};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use tributary_functions::without_negative_zeros;
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Flat, FlatBuilder, Strings, Values, Vector};
 
 use super::hash::{hash_integer, mix};
 use super::interner::{Interner, Memo};
@@ -356,6 +356,8 @@ impl KeyColumn {
 
 #[cfg(test)]
 mod tests {
+    use tributary_plan::Value;
+
     use super::*;
 
     fn batch(types: &[DataType], rows: &[Vec<Value>]) -> Batch {

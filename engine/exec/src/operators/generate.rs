@@ -1,7 +1,7 @@
 //! Gives each row once for each item of a list.
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Emit, Error, Flat, Flow, Result, Values, Vector};
 
 use crate::keys::ABSENT;
 use crate::physical::{Context, Operation, Physical};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tributary_plan::*;
+use tributary_plan::{Batch, Error, Flow, Result, SqlWriter};
 
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::Pipeline;

@@ -1,7 +1,7 @@
 //! Operators that look at one batch at a time.
 
 use tributary_functions::{Evaluator, evaluate_constant};
-use tributary_plan::*;
+use tributary_plan::{Batch, Column, Emit, Expr, FlatBuilder, Flow, Result};
 
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, emit_in_chunks, proceed};

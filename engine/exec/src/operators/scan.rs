@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use tributary_functions::Evaluator;
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Column, ColumnSet, ColumnStatistics, Expr, Layout, MorselReader, Predicate, Result,
+    RowTest, Scan, ScanFilter, ScanRequest, Settings, Source, SqlWriter, TableScan, Vector,
+};
 
 use super::statistics::may_be_true;
 use crate::physical::{Context, Operation, Physical};

@@ -1,6 +1,6 @@
 //! Tells from the statistics of a part of a source that none of its rows can pass a filter.
 
-use tributary_plan::*;
+use tributary_plan::{Column, ColumnStatistics, Comparison, Expr, Op, Value};
 
 type Statistics<'a> = &'a dyn Fn(&Column) -> &'a ColumnStatistics;
 
@@ -53,6 +53,8 @@ pub(crate) fn may_hold(
 
 #[cfg(test)]
 mod tests {
+    use tributary_plan::DataType;
+
     use super::*;
 
     #[test]

@@ -1,7 +1,7 @@
 //! Plans an aggregate. A rollup or a cube is computed from the states of its finest grouping, so
 //! that each input row is looked at once rather than once for each set.
 
-use tributary_plan::*;
+use tributary_plan::{Aggregate, AggregateCall, Column, Error, Expr, Named, Node, Plan, Result};
 
 use super::copies::NumberedCopies;
 use super::{Arguments, Planner, Wants, guarded, physical};

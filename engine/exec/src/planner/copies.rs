@@ -1,6 +1,9 @@
 //! Plans an aggregate over numbered copies of each row as one aggregate for each copy.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, AggregateCall, Column, ColumnId, Comparison, Expand, Expr, HashMap, HashSet, Named,
+    Node, Plan, Result,
+};
 
 use super::aggregate::over_arguments;
 use super::{Arguments, Planner, Wants, physical};

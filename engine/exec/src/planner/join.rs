@@ -1,6 +1,8 @@
 //! Finds a join's keys, and sends them towards the scans that they can filter.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnId, Comparison, Expr, Join, JoinKind, Layout, Node, Plan, Result, Side,
+};
 
 use super::{Arguments, Planner, Wants, layout_of, physical};
 use crate::join::{Alone, Band, HashJoin, Key, Pick, Residual};

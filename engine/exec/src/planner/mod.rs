@@ -10,7 +10,10 @@ mod wants;
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, ColumnSet, Error, Expr, Filter, Generate, HashMap, Limit, Named, Node,
+    Plan, Recursion, Reference, Result, SetKind, SetOperation, Sort, View, Window, WindowCall,
+};
 
 use crate::operators::{self, Hint, Round, Shared};
 use crate::physical::{Metrics, Operation, Physical, layout_of};

@@ -1,6 +1,6 @@
 //! What a node asks of its input: which rows and columns, and how they are laid out.
 
-use tributary_plan::*;
+use tributary_plan::{Column, ColumnSet, Expr, HashMap, Named, Plan, SortKey};
 
 use crate::operators::Hint;
 use crate::sort::KeyColumn;

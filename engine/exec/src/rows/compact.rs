@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, DataType, Flat, FlatBuilder, List, Primitive, StringView, Strings, StringsBuilder,
+    Values, Vector, match_values,
+};
 
 use super::dictionary::Unified;
 
@@ -172,6 +175,8 @@ fn concat_strings(batches: &[Batch], at: usize) -> Flat {
 
 #[cfg(test)]
 mod tests {
+    use tributary_plan::Value;
+
     use super::*;
 
     #[test]

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Flat, Vector, gather};
 
 use crate::keys::KeyTable;
 

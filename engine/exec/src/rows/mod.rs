@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use rayon::prelude::*;
-use tributary_plan::*;
+use rayon::iter::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
+use tributary_plan::{Batch, DataType, Emit, Flow, Result};
 
 pub(crate) use compact::{compact, concat, estimated_bytes, without_sparse_columns};
 pub(crate) use partition::{Grouped, partition_count};

@@ -1,7 +1,7 @@
 //! Cuts kept rows into partitions that one thread can work on in cache. Rows keep their order.
 
-use rayon::prelude::*;
-use tributary_plan::*;
+use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
+use tributary_plan::{Batch, DataType, FlatBuilder, Result, StringView, Values, Vector, gather};
 
 use super::dictionary::Unified;
 use super::{Chunk, Keeper, Rows};

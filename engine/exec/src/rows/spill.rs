@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use arrow_buffer::{
     ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer,
 };
-use tributary_plan::*;
+use tributary_plan::{Batch, Error, Flat, List, Result, Strings, Values, Vector};
 
 /// Every buffer starts at a multiple of this, so that it can be used where it was read to.
 const ALIGNMENT: usize = size_of::<u128>();
@@ -236,6 +236,8 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
+    use tributary_plan::{DataType, Value};
+
     use super::*;
 
     #[test]

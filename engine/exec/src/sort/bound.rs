@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use parking_lot::Mutex;
-use tributary_plan::*;
+use tributary_plan::{ColumnStatistics, Comparison, DataType, Source, Value, Values, Vector};
 
 use super::KeyColumn;
 use crate::keys::{is_number, ordinals};

@@ -7,7 +7,7 @@ mod top;
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Result};
 
 pub(crate) use bound::Bound;
 pub(crate) use order::{KeyColumn, Order};

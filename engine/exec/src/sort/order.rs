@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
-use tributary_plan::*;
+use tributary_plan::{Batch, StringView, Strings, Values, Vector};
 
 use crate::keys::{as_bytes, bounds, high_ordinals, is_number, ordinals};
 
@@ -277,6 +277,8 @@ fn sort_by_digit(words: &[u64], sorted: &mut [u64], shift: u32) {
 
 #[cfg(test)]
 mod tests {
+    use tributary_plan::{DataType, Flat, Value};
+
     use super::*;
     use crate::keys::hash_integer;
 

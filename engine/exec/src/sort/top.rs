@@ -1,6 +1,6 @@
 //! The first few rows of an order, without keeping the others.
 
-use tributary_plan::*;
+use tributary_plan::{Batch, DataType, Flow, Result};
 
 use super::{Bound, KeyColumn, Sort, sorted};
 use crate::physical::Metrics;

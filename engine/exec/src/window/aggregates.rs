@@ -6,7 +6,9 @@
 use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::*;
+use tributary_plan::{
+    Accumulator, AggregateCall, Batch, Expr, Flat, Frame, FrameBound, Groups, Result, Vector,
+};
 
 use super::Sorted;
 use crate::aggregate::Call;

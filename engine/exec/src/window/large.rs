@@ -6,9 +6,12 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use rayon::iter::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
 use tributary_functions::Registry;
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, DataType, Expr, Frame, FrameBound, Groups, Layout, Named, Result, Settings, Value,
+    Vector, WindowCall,
+};
 
 use super::{Sorted, Window};
 use crate::rows::{Keeper, Rows, compact, concat};

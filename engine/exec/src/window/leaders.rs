@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tributary_plan::*;
+use tributary_plan::{Batch, Comparison, Emit, Expr, Flow, Named, Result, Window, WindowCall};
 
 use crate::pipeline::Operator;
 

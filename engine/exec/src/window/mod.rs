@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use tributary_plan::*;
+use tributary_plan::{Batch, Expr, Layout, Named, Result, Vector, WindowCall, true_rows};
 
 use large::{Beyond, InRanges};
 pub(crate) use leaders::Leaders;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tributary_plan::*;
+use tributary_plan::{DataType, FlatBuilder, Value, Vector};
 
 use super::Sorted;
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    AggregateCall, DataType as T, Expr, Flat, Result, SortKey, Value, some_nulls,
+};
 
 use super::gather::{Order, Recipe};
 use crate::bind::{Call, string};

@@ -1,7 +1,9 @@
 //! `count` and its relatives.
 
 use arrow_buffer::NullBuffer;
-use tributary_plan::*;
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType, Flat, Groups, Result, Vector, some_nulls,
+};
 
 use super::{FEW_GROUPS, LANES, Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;

@@ -3,7 +3,10 @@
 //! Between 2.5 and 5 times the number of registers, Spark corrects the estimate from a table of
 //! measured biases. We do not, and differ from it there by up to 2%. Elsewhere the answers are equal.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType as T, Flat, Groups, Result, StringsBuilder, Value, Values,
+    Vector,
+};
 
 use super::{Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;

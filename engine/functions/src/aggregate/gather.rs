@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType as T, Flat, FlatBuilder, Groups, HashSet, HashSetExt,
+    Result, Values, Vector,
+};
 
 use super::reduce::ordered_integers;
 use super::{Signature, capacity_bytes, for_each_row};

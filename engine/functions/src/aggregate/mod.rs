@@ -16,7 +16,9 @@ mod sum;
 use std::sync::Arc;
 
 use arrow_buffer::NullBuffer;
-use tributary_plan::*;
+use tributary_plan::{
+    Accumulator, AggregateCall, AggregateFunction, DataType, Error, Groups, Result, SortKey,
+};
 
 use crate::bind::Call;
 use crate::registry::Builtins;

@@ -1,6 +1,6 @@
 //! Variance, correlation and regression, by Welford's updates and Chan's merges, as in Spark.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{Accumulator, AggregateCall, DataType as T, Flat, Groups, Result, Vector};
 
 use super::{Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;

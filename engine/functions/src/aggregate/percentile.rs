@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    AggregateCall, DataType as T, Error, Expr, Flat, FlatBuilder, IntervalUnit, Result, SortKey,
+    Value,
+};
 
 use super::collect::{direction, ranges};
 use super::gather::Recipe;

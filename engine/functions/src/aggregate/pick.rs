@@ -7,7 +7,10 @@
 use std::cmp::Ordering;
 
 use arrow_buffer::{NullBuffer, ScalarBuffer};
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType as T, Flat, FlatBuilder, Groups, Result, Value, Values,
+    Vector,
+};
 
 use super::reduce::ordered_integers;
 use super::{Signature, capacity_bytes, collect, for_each_row};

@@ -3,7 +3,10 @@
 
 use arrow_buffer::ScalarBuffer;
 use multiversion::multiversion;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType as T, Flat, Groups, Primitive, Result, Values, Vector,
+    some_nulls,
+};
 
 use super::{Signature, capacity_bytes, for_each_row, pick};
 use crate::bind::Call;

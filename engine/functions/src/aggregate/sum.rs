@@ -5,7 +5,10 @@
 
 use arrow_buffer::{NullBuffer, i256};
 use multiversion::multiversion;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    Accumulator, AggregateCall, DataType as T, Expr, Flat, Groups, IntervalUnit, Result, Values,
+    Vector, some_nulls,
+};
 
 use super::{FEW_GROUPS, LANES, Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;

@@ -3,7 +3,10 @@
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    DataType, Error, Expr, Flat, Kernel, Lambda, Notation, Op, Result, ScalarFunction, Settings,
+    Value, Vector,
+};
 
 use super::adaptor::{Inputs, Parameter};
 use super::{Compiled, Function, Output, Text};

@@ -9,7 +9,9 @@ mod string;
 
 use jiff::tz::TimeZone;
 use tributary_plan::calendar::{self, MICROS_PER_SECOND};
-use tributary_plan::*;
+use tributary_plan::{
+    CastMode, DataType, Error, Field, Flat, Result, Settings, Value, Vector, text,
+};
 
 use crate::errors::{decimal_out_of_range, tolerate_with};
 use crate::kernels::{self, Cell, collect_rows, map_numbers, numbers};

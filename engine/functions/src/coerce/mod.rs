@@ -3,7 +3,9 @@
 
 mod types;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Cast, CastMode, Comparison, DataType, Error, Expr, Field, Op, Result, Settings, Value, calendar,
+};
 
 use crate::bind::{Call, string};
 use crate::errors::{check_orderable, different_types};

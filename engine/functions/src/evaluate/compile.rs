@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnId, Comparison, DataType, Error, Expr, Flat, Layout, Notation, Op, Result,
+    ScalarFunction, Settings, Value, Vector, some_nulls,
+};
 
 use super::{Kind, Node, OnDictionary, evaluate_constant};
 use crate::cast::Caster;

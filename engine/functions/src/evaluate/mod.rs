@@ -11,7 +11,7 @@ mod dictionary;
 use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
-use tributary_plan::*;
+use tributary_plan::{Batch, Expr, Flat, Kernel, Layout, Result, Settings, Value, Vector, gather};
 
 use crate::kernels::{self, booleans};
 use dictionary::OnDictionary;

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use tributary_plan::*;
+use tributary_plan::{Comparison, Flat, StringView, Strings, Values, Vector};
 
 use super::{Cell, booleans, mask_of, mask_of_pairs};
 

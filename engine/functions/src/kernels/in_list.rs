@@ -1,7 +1,7 @@
 //! `IN` with a list of constants, in time that does not grow with the list.
 
 use arrow_buffer::{BooleanBuffer, NullBuffer};
-use tributary_plan::*;
+use tributary_plan::{DataType, Flat, HashSet, StringView, Strings, Value, Values, Vector};
 
 use super::compare::canonical_bits;
 use super::{Cell, booleans, integer_at, mask_of, widen_integers};

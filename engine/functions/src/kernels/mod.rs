@@ -18,7 +18,9 @@ use std::sync::Arc;
 use arrow_buffer::{
     BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer,
 };
-use tributary_plan::*;
+use tributary_plan::{
+    DataType, Flat, List, Primitive, Result, StringView, Strings, Values, Vector, true_rows,
+};
 
 use crate::errors::check_string_size;
 pub(crate) use bits::{mask_of, mask_of_pairs, scatter_bits, word_of};

@@ -1,7 +1,9 @@
 //! Puts one column together from the parts that the branches of a conditional computed.
 
 use arrow_buffer::{Buffer, ScalarBuffer};
-use tributary_plan::*;
+use tributary_plan::{
+    DataType, Flat, FlatBuilder, Primitive, StringView, Strings, Values, Vector, some_nulls,
+};
 
 /// Values for some of a column's rows.
 pub(crate) struct Layer {

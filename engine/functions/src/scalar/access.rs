@@ -2,7 +2,7 @@
 //!
 //! These read lists where they lie, since gathering a list would copy all its items.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Error, Expr, Field, Notation, Result, Value, Vector};
 
 use crate::bind::Call;
 use crate::coerce;

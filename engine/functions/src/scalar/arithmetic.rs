@@ -1,6 +1,8 @@
 //! The arithmetic operators: their types, and their kernels for integers and floats.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    DataType as T, Error, Expr, Flat, Notation, Op, Result, Value, Values, Vector,
+};
 
 use super::{decimal_arithmetic, interval};
 use crate::bind::{Call, Raw};
@@ -22,7 +24,7 @@ pub(super) enum Operator {
     PositiveRemainder,
 }
 
-use Operator::*;
+use Operator::{Add, Divide, Multiply, PositiveRemainder, Quotient, Remainder, Subtract};
 
 pub(super) fn register(functions: &mut Builtins) {
     for (names, operator) in [

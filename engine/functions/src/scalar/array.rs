@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    DataType as T, Expr, Field, Flat, FlatBuilder, HashSet, HashSetExt, Op, Result, Vector,
+};
 
 use super::access::index_of_zero;
 use crate::bind::{Call, Text};

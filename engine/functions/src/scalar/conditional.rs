@@ -1,6 +1,6 @@
 //! Choosing among values, and tests for null and NaN.
 
-use tributary_plan::*;
+use tributary_plan::{Comparison, DataType, Expr, Op, Result, Vector, some_nulls, true_rows};
 
 use crate::bind::{Call, int};
 use crate::coerce;

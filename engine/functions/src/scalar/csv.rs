@@ -1,6 +1,6 @@
 //! One CSV record in a string.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Error, Expr, Field, FlatBuilder, Result, Value, text};
 
 use super::text_options::{
     TextOptions, WITHOUT_EFFECT, fitting_integer, schema_argument, schema_text,

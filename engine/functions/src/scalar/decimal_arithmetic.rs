@@ -4,9 +4,12 @@
 //! for overflow, and only if that is raised again row by row, in 128 or 256 bits.
 
 use arrow_buffer::i256;
-use tributary_plan::*;
+use tributary_plan::{DataType, Expr, Flat, MAX_DECIMAL_PRECISION, Result, Vector};
 
-use super::arithmetic::{self, Operator, Operator::*};
+use super::arithmetic::Operator::{
+    Add, Divide, Multiply, PositiveRemainder, Quotient, Remainder, Subtract,
+};
+use super::arithmetic::{self, Operator};
 use crate::bind::Call;
 use crate::errors::{decimal_out_of_range, overflow};
 use crate::kernels::decimal::{self, divide_rounding, divide_rounding_wide, shift_wide};

@@ -1,10 +1,12 @@
 //! Intervals, and the operators on dates, timestamps and intervals.
 
 use jiff::tz::TimeZone;
+use tributary_plan::IntervalUnit::{Day, Month, Second, Year};
 use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
-use tributary_plan::{DataType as T, IntervalUnit::*, *};
+use tributary_plan::{DataType as T, Error, Expr, Result, Settings};
 
-use super::arithmetic::{Operator, Operator::*};
+use super::arithmetic::Operator;
+use super::arithmetic::Operator::{Add, Divide, Multiply, Quotient, Subtract};
 use super::mixed_interval::{self, is_mixed};
 use crate::bind::{Call, Date, Raw, int};
 use crate::coerce;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use memchr::memmem::{self, Finder};
-use tributary_plan::*;
+use tributary_plan::{DataType, Error, Expr, Notation, Result, StringView, Strings, Value};
 
 use crate::bind::{Call, Compiled, Text};
 use crate::kernels::{self, booleans, mask_of};

@@ -1,6 +1,9 @@
 //! Building and taking apart maps and structs.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    DataType as T, Error, Expr, Field, Flat, HashSet, HashSetExt, Result, Value, Values, Vector,
+    text,
+};
 
 use super::access::item_field;
 use super::array::{concat_lists, interleave};

@@ -4,7 +4,9 @@
 //! a struct of the three amounts. The operator that adds it to a time takes that struct out.
 
 use tributary_plan::calendar::{MICROS_PER_DAY, MICROS_PER_MINUTE};
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    DataType as T, Error, Expr, Field, IntervalUnit, Op, Result, Settings, Value, text,
+};
 
 use super::interval::{shift, zone_of};
 use crate::bind::{Call, Raw, int};

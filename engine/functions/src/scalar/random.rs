@@ -1,6 +1,8 @@
 //! Random values. With a seed, a morsel gets the values that Spark's partition of that number does.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{
+    DataType, DataType as T, Error, Expr, Result, Settings, Value, current_morsel,
+};
 
 use super::hash::murmur3;
 use crate::bind::Call;

@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use memchr::memmem::Finder;
-use tributary_plan::*;
+use tributary_plan::{
+    DataType, Expr, Flat, Kernel, Op, Result, Settings, StringView, Values, Vector,
+};
 
 use super::access::index_out_of_bounds;
 use super::java_regex::JavaRegex;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use memchr::memmem::Finder;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Error, Expr, Flat, Result, StringView, Value, Values, Vector};
 
 use super::array;
 use crate::bind::{Call, Compiled, Text, int, string};

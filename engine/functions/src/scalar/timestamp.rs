@@ -1,7 +1,11 @@
 //! The clock, the parts of a timestamp, arithmetic on timestamps, and time zones.
 
 use jiff::tz::TimeZone;
-use tributary_plan::calendar::*;
+use tributary_plan::calendar::{
+    MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE, MICROS_PER_SECOND, civil_from_days,
+    days_in_month, from_local, from_local_preferring, join_local, offset_at, split_local, to_local,
+    weekday,
+};
 use tributary_plan::text::{interval_unit_size, parse_time_zone};
 use tributary_plan::{DataType as T, Error, Expr, IntervalUnit, Result, Value};
 

@@ -1,6 +1,11 @@
 //! An aggregate gives the same answer however its rows are cut up and its states merged.
 
-use super::*;
+use tributary_plan::{
+    AggregateCall, Column, DataType as T, Flat, Groups, Settings, Value, Vector, text,
+};
+
+use super::{ROWS, Table, values};
+use crate::Registry;
 
 fn calls(table: &Table) -> Vec<AggregateCall> {
     let bind = |name: &str, columns: &str| {

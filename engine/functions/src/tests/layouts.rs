@@ -1,8 +1,15 @@
 //! An expression gives the same answers whatever the layout of its columns.
 
-use tributary_plan::Comparison::*;
+use tributary_plan::Comparison::{
+    Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual, NullSafeEqual,
+};
 
-use super::*;
+use tributary_plan::{
+    Batch, Column, DataType as T, Error, Expr, Flat, Op, Result, Settings, Value, Vector,
+};
+
+use super::{ROWS, Table, call, values};
+use crate::Registry;
 use crate::bind::{int, string};
 use crate::{Evaluator, coerce, evaluate_constant};
 

@@ -5,7 +5,7 @@ mod accumulators;
 mod layouts;
 mod registry;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{Batch, Column, DataType as T, Expr, Flat, Layout, Settings, Value, Vector};
 
 use crate::Registry;
 

@@ -1,6 +1,11 @@
 //! Names, users' own functions, and calls with any arguments.
 
-use super::*;
+use tributary_plan::{
+    DataType as T, Error, Expr, Flat, Groups, IntervalUnit, Result, Settings, Value, Vector, text,
+};
+
+use super::call;
+use crate::Registry;
 use crate::bind::{int, string};
 use crate::evaluate_constant;
 

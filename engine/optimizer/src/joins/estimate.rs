@@ -2,7 +2,10 @@
 
 use std::rc::Rc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, Column, ColumnId, ColumnSet, Comparison, DataType, Expr, HashMap, Join, JoinKind,
+    Node, Op, Plan, SetOperation, TableScan,
+};
 
 use super::selectivity::{as_number, key_values};
 use crate::job::{Job, view_columns};

@@ -3,7 +3,9 @@
 //! Inner joins may be taken in any order. The right side of a left, semi, anti or mark join is
 //! attached: it may be joined to any set of relations that has all the columns that it needs.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnId, Comparison, Expr, HashMap, Join, JoinKind, Named, Node, Plan,
+};
 
 use crate::rules::is_harmless;
 

@@ -9,7 +9,7 @@ mod graph;
 mod search;
 mod selectivity;
 
-use tributary_plan::*;
+use tributary_plan::{Join, JoinKind, Node, Plan, Result, Side};
 
 use crate::job::Job;
 use crate::walk::rewrite_nodes;

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use tributary_plan::*;
+use tributary_plan::{Column, Comparison, Op};
 
 use super::estimate::{ColumnEstimate, Estimate, Meeting};
 use super::graph::{Graph, Relations, Tree};

@@ -1,7 +1,7 @@
 //! Guesses the share of rows that pass a condition. Values are taken to be spread evenly, and
 //! columns to be unrelated.
 
-use tributary_plan::*;
+use tributary_plan::{Comparison, DataType, Expr, Op, Value};
 
 use super::estimate::{ColumnEstimate, Estimate};
 

@@ -4,7 +4,10 @@
 //! and once for the plain calls, with a number that says which copy it is.
 
 use tributary_functions::Registry;
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, AggregateCall, Column, Comparison, DataType, Expand, Expr, Named, Node, Plan,
+    Result, Settings,
+};
 
 use super::{int, or_empty_result};
 

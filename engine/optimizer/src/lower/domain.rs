@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnSet, Error, Expr, Join, JoinKind, Named, Node, Op, Plan, Result, SetOperation,
+    View,
+};
 
 use super::lateral::{
     is_correlated, limit_as_window, values_as_union, with_empty_results, without_row_for_nothing,

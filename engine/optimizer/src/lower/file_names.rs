@@ -1,6 +1,8 @@
 //! `input_file_name()` becomes a column that the scan below it adds.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, DataType, Error, Expr, Named, Node, Op, Plan, Project, Result, SetKind, SetOperation,
+};
 
 use crate::walk::try_rewrite_nodes;
 

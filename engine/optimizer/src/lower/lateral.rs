@@ -3,7 +3,10 @@
 //! Most correlations can be pulled up into the join's condition (`pull_up`). Any other is answered
 //! by computing the right side once for each distinct value that the left has (`domain`).
 
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, Column, ColumnSet, Comparison, Error, Expr, Filter, Generate, InlineRows, Join,
+    JoinKind, Limit, Named, Node, Plan, Result, SetKind, SetOperation,
+};
 
 use super::{domain, int, or_empty_result, pull_up};
 use crate::walk::definitions;

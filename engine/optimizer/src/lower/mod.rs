@@ -8,7 +8,7 @@ mod pull_up;
 mod set_operations;
 mod subqueries;
 
-use tributary_plan::*;
+use tributary_plan::{AggregateCall, Column, Comparison, DataType, Expr, Op, Result, Value};
 
 pub(crate) use distinct::distinct_aggregates;
 pub(crate) use file_names::file_names;

@@ -3,7 +3,9 @@
 //! Any conjunct passes a projection or a join. Only an equality passes an aggregate or a window,
 //! whose groups then get its inner side as one more key.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnSet, Comparison, Expr, Generate, Join, JoinKind, Named, Node, Plan, Sort, Window,
+};
 
 use super::lateral::{is_correlated, limit_as_window};
 

@@ -1,7 +1,7 @@
 //! INTERSECT is a semi join and EXCEPT an anti join, in which nulls are equal.
 //! With ALL, each copy of a row is numbered, and matches only the other side's copy of that number.
 
-use tributary_plan::*;
+use tributary_plan::{Column, Expr, JoinKind, Node, Plan, SetKind};
 
 use super::same_values;
 

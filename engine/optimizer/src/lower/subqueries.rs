@@ -4,7 +4,10 @@
 use std::sync::Arc;
 
 use tributary_functions::Registry;
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expr, HashMap, Join, JoinKind, Limit, Named, Node, Op,
+    Plan, Project, Result, Settings, Sort, SubqueryKind, Value, View,
+};
 
 use super::lateral::{as_one_row, cross, join_lateral, uncorrelated, values_as_union};
 use crate::walk::rewrite_exprs;

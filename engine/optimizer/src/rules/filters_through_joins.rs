@@ -1,7 +1,9 @@
 //! What conjuncts do at a join: they make an outer join inner, become its condition, go to one
 //! side, and imply further conjuncts across its equalities and out of their ORs.
 
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnSet, Comparison, Expr, HashMap, HashSet, Join, JoinKind, Node, Op, Plan,
+};
 
 use super::is_harmless;
 use super::push_filters::{Pusher, split};

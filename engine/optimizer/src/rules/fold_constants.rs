@@ -1,7 +1,7 @@
 //! Computes once what is the same for every row.
 
 use tributary_functions::evaluate_constant;
-use tributary_plan::*;
+use tributary_plan::{Expr, Op, Settings};
 
 /// What fails is left as it is: its error must wait for a row that needs the value.
 pub(crate) fn fold_constants(expr: &Expr, settings: &Settings) -> Option<Expr> {

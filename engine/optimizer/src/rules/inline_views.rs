@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{HashMap, HashSet, Node, Plan, Result};
 
 use super::is_trivial;
 use crate::job::{Job, ViewKey, view_columns};

@@ -1,6 +1,6 @@
 //! Makes two projections one, and removes one that changes nothing.
 
-use tributary_plan::*;
+use tributary_plan::{ColumnId, Expr, HashMap, Named, Node, Plan};
 
 use super::is_trivial;
 use crate::walk::definitions;

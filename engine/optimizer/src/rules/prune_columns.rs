@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnSet, Expand, HashMap, InlineRows, Join, JoinKind, Node, Plan, Result,
+};
 
 use crate::job::{Job, ViewKey, view_columns};
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnId, DataType, Expr, Field, HashMap, Node, Op, Plan, Schema, TableScan,
+};
 
 use crate::walk::rewrite_nodes;
 

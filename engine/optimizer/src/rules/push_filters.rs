@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnId, Expr, HashMap, HashSet, Node, Op, Plan, Result, SetOperation, Settings, Sort,
+    TableScan,
+};
 
 use super::filters_through_joins::{implied_for, push_through_join};
 use super::{fold_constants, is_harmless, is_never_true, simplify};

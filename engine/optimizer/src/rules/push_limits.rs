@@ -1,6 +1,6 @@
 //! Moves a limit below a projection, and into a sort, which then keeps only its first rows.
 
-use tributary_plan::*;
+use tributary_plan::{Node, Plan, Sort};
 
 pub(crate) fn push_limits(plan: &Plan) -> Option<Plan> {
     let Node::Limit(limit) = plan.node() else {

@@ -1,6 +1,6 @@
 //! Replaces what can have no rows by no rows, so that nothing below it is read.
 
-use tributary_plan::*;
+use tributary_plan::{JoinKind, Node, Plan, SetOperation};
 
 use super::is_never_true;
 

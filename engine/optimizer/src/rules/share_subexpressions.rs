@@ -2,7 +2,7 @@
 //!
 //! One of its uses must be reached by every row, so it fails on no row that it did not fail on.
 
-use tributary_plan::*;
+use tributary_plan::{ColumnSet, Expr, HashMap, Named, Node, Op, Plan};
 
 use super::is_trivial;
 

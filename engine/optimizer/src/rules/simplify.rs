@@ -1,6 +1,6 @@
 //! Laws that hold in three-valued logic, for one expression whose arguments are already simple.
 
-use tributary_plan::*;
+use tributary_plan::{Comparison, DataType, Expr, HashSet, Op, Value};
 
 use super::is_harmless;
 

@@ -3,7 +3,10 @@
 use jiff::tz::TimeZone;
 
 use super::interval::write_interval;
-use super::*;
+use super::{
+    write_date, write_decimal, write_double, write_float, write_integer, write_timestamp,
+    write_timestamp_ntz,
+};
 use crate::{DataType, Value};
 
 /// As `CAST(value AS STRING)` gives it, but `NULL` for null.

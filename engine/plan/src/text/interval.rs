@@ -152,7 +152,7 @@ pub fn parse_interval_parts(text: &str) -> Option<Vec<(IntervalUnit, i64)>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use IntervalUnit::*;
+    use IntervalUnit::{Day, Hour, Minute, Month, Second, Year};
 
     #[test]
     fn intervals_read_back() {

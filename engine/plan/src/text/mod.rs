@@ -11,11 +11,21 @@ mod number;
 mod pattern;
 mod zone;
 
-pub use datetime::*;
-pub use display::*;
-pub use interval::*;
+pub use datetime::{
+    parse_date, parse_time_of_day, parse_timestamp, parse_timestamp_ntz, parse_zoneless_timestamp,
+    write_date, write_timestamp, write_timestamp_ntz,
+};
+pub use display::{format_value, sql_literal, write_value, write_value_with};
+pub use interval::{
+    interval_unit_size, parse_interval, parse_interval_part, parse_interval_parts,
+    parse_interval_unit,
+};
 pub use invisible::describe_invisible;
-pub use number::*;
+pub use number::{
+    POWERS_OF_TEN, is_decimal, parse_boolean, parse_decimal, parse_double, parse_float,
+    parse_integer, printed_digits, write_decimal, write_decimal_scientific, write_double,
+    write_float, write_integer,
+};
 pub use pattern::{DAY_NAMES, DatetimePattern, MONTH_NAMES};
 pub use zone::parse_time_zone;
 

@@ -8,9 +8,17 @@ mod statement;
 
 use std::sync::Arc;
 
-pub use expression::*;
-pub use query::*;
-pub use statement::*;
+pub use expression::{
+    Bound, Call, Direction, Expression, FrameSpec, Kind, Mark, Over, Star, WindowSpec,
+};
+pub use query::{
+    Arrangement, Body, CommonTable, GroupBy, Grouping, JoinCriteria, LateralView, PipeStep, Pivot,
+    Query, Sample, Select, SetOperator, SetStep, Table, TableAlias, TableKind, TableStep, Unpivot,
+};
+pub use statement::{
+    CreateTable, Files, FunctionBody, Insert, Listing, Parameter, SqlFunction, Statement,
+    StatementKind, ViewDefinition,
+};
 
 /// An identifier without its quotes.
 pub type Name = Arc<str>;

@@ -14,7 +14,7 @@ pub struct Statement {
 
 impl Statement {
     pub fn gives_rows(&self) -> bool {
-        use StatementKind::*;
+        use StatementKind::{Describe, Explain, Query, Show, ShowColumns, ShowSetting, Unparsed};
         matches!(
             self.kind,
             Query(_)
@@ -29,7 +29,7 @@ impl Statement {
 
     /// Whether it writes the rows of a query.
     pub fn writes(&self) -> bool {
-        use StatementKind::*;
+        use StatementKind::{CreateTable, Insert, WriteDirectory};
         match &self.kind {
             CreateTable(table) => table.query.is_some(),
             kind => matches!(kind, WriteDirectory { .. } | Insert(_)),

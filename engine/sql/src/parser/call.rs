@@ -4,7 +4,7 @@ use tributary_plan::Result;
 use tributary_plan::text::parse_interval_unit;
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{Bound, Call, Expression, FrameSpec, Kind, Over, WindowSpec};
 
 const TIME_UNITS: [&str; 11] = [
     "YEAR",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tributary_plan::{Comparison, DataType, Error, Result, Value};
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{Direction, Expression, Kind, Name, Query, Star};
 use crate::lexer::TokenKind;
 
 impl Parser<'_> {

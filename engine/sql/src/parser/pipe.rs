@@ -4,7 +4,7 @@ use tributary_plan::{Error, Origin, Result};
 
 use super::Parser;
 use super::query::SET_OPERATORS;
-use crate::ast::*;
+use crate::ast::{Expression, Kind, Name, PipeStep, Select, Star, TableStep};
 
 impl Parser<'_> {
     pub(super) fn pipe_steps(&mut self) -> Result<Vec<(PipeStep, Origin)>> {

@@ -3,7 +3,10 @@
 use tributary_plan::{Result, SetKind};
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{
+    Arrangement, Body, CommonTable, Expression, GroupBy, Grouping, Name, Over, Query, Select,
+    SetOperator, SetStep, Table, TableAlias,
+};
 
 pub(super) const SET_OPERATORS: [&str; 4] = ["UNION", "EXCEPT", "MINUS", "INTERSECT"];
 

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use tributary_plan::{DdlReader, Result};
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{
+    Body, Files, FunctionBody, Kind, Listing, Parameter, Query, SqlFunction, Statement,
+    StatementKind, Table, TableKind, ViewDefinition,
+};
 use crate::lexer::TokenKind;
 
 /// The first words of Spark's other statements.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tributary_plan::{DataType, Field, Result};
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{CreateTable, Files, Insert, Name, StatementKind};
 
 const HIVE_FORMATS: [&str; 3] = ["PARQUET", "ORC", "AVRO"];
 

@@ -3,7 +3,10 @@
 use tributary_plan::{Error, JoinKind, Result};
 
 use super::Parser;
-use crate::ast::*;
+use crate::ast::{
+    Expression, JoinCriteria, LateralView, Name, Pivot, Sample, Table, TableAlias, TableKind,
+    TableStep, Unpivot,
+};
 use crate::lexer::TokenKind;
 use crate::limits::{MAX_JOINED_TABLES, exceeded};
 

@@ -3,7 +3,7 @@
 use tributary_plan::{DataType, Error, Result, Value};
 
 use super::Resolver;
-use crate::ast::*;
+use crate::ast::{Expression, Kind, Name, Parameter, same_name};
 
 /// A name, and the value that stands for an argument that is left out.
 type Slot = (Name, Option<Expression>);

@@ -7,7 +7,10 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use tributary_functions::coerce;
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, ColumnSet, Comparison, DataType, Error, Expr, HashMap, Named, Origin,
+    Plan, Result, Settings, SortKey, Value, text,
+};
 
 use super::grouping::GroupingFlags;
 use super::projection::Output;
@@ -15,7 +18,7 @@ use super::relation::Attribute;
 use super::subquery::reads_only_constants;
 use super::window::WindowedCall;
 use super::{Resolver, integer, time_window};
-use crate::ast::*;
+use crate::ast::{Direction, Expression, Kind, Name, Over};
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
 
 pub(super) struct Binder<'r, 'a> {

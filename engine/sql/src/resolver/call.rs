@@ -1,13 +1,13 @@
 //! Calls of scalar, higher-order and aggregate functions.
 
 use tributary_functions::FunctionKind;
-use tributary_plan::*;
+use tributary_plan::{AggregateCall, Column, Error, Expr, Result, Value};
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
 use super::window::needs_window;
 use super::{string, wrong_argument_count};
-use crate::ast::*;
+use crate::ast::{Call, Expression, Kind};
 
 const TAKE_IGNORE_NULLS: [&str; 5] = ["first", "first_value", "last", "last_value", "any_value"];
 

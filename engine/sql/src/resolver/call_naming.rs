@@ -2,7 +2,7 @@
 
 use super::binder::Binder;
 use super::naming::lambda_text;
-use crate::ast::*;
+use crate::ast::{Bound, Call, Expression, WindowSpec};
 
 /// The arguments that Spark's name shows though they were left out, and how many come before them.
 const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[

@@ -1,9 +1,9 @@
 //! The frames of window functions.
 
-use tributary_plan::*;
+use tributary_plan::{DataType, Error, Expr, Frame, FrameBound, Result, SortKey};
 
 use super::binder::Binder;
-use crate::ast::*;
+use crate::ast::{Bound, FrameSpec};
 
 impl Binder<'_, '_> {
     pub fn frame(&mut self, spec: Option<&FrameSpec>, order_by: &mut [SortKey]) -> Result<Frame> {

@@ -1,6 +1,6 @@
 //! Functions that make rows: `explode` and its relatives.
 
-use tributary_plan::*;
+use tributary_plan::{Column, DataType, Error, Expr, Field, Generate, Node, Origin, Plan, Result};
 
 use super::binder::{Binder, Clause};
 use super::relation::Attribute;

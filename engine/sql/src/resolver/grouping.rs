@@ -1,11 +1,14 @@
 //! `GROUP BY`, with grouping sets.
 
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, ColumnId, ColumnSet, DataType, Error, Expand, Expr, HashMap, HashMapExt,
+    Named, Node, Op, Origin, Plan, Result,
+};
 
 use super::binder::{Binder, Clause};
 use super::spelling::{means_the_same, with_part_replaced};
 use super::{Resolver, integer, wrong_argument_count};
-use crate::ast::*;
+use crate::ast::{Call, Expression, GroupBy, Grouping};
 use crate::limits::{MAX_EXPRESSION_SIZE, MAX_GROUPING_SETS, exceeded};
 
 #[derive(Default)]

@@ -1,13 +1,13 @@
 //! Joins, and the columns that each kind leaves in sight.
 
-use tributary_plan::*;
+use tributary_plan::{Comparison, Error, Expr, JoinKind, Named, Node, Origin, Plan, Result};
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
 use super::relation::Attribute;
 use super::subquery::with_sparks_in;
 use super::{Relation, Resolver};
-use crate::ast::*;
+use crate::ast::{JoinCriteria, LateralView, Name, Table, TableKind, same_name};
 
 impl Resolver<'_> {
     /// The two sides must share no column id.

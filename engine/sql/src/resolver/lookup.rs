@@ -1,13 +1,13 @@
 //! What a name means: a lambda's parameter, a column, an alias, or a column of an outer query.
 
 use tributary_functions::coerce;
-use tributary_plan::*;
+use tributary_plan::{Error, Expr, HashSet, HashSetExt, Result};
 
 use super::binder::{Binder, Clause};
 use super::projection::Output;
 use super::relation::Attribute;
 use super::{Relation, Resolver};
-use crate::ast::*;
+use crate::ast::{Expression, Kind, Mark, Name, same_name};
 
 /// Functions that may be written without parentheses, unless a column has the name.
 const BARE_FUNCTIONS: [&str; 6] = [

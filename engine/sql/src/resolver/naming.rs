@@ -5,7 +5,7 @@ use tributary_plan::{Comparison, DataType, Expr, IntervalUnit, Value, parse_data
 
 use super::binder::Binder;
 use super::lookup::find;
-use crate::ast::*;
+use crate::ast::{Call, Expression, Kind, Name, same_name};
 
 impl Binder<'_, '_> {
     pub fn column_name(&self, item: &Expression) -> Name {

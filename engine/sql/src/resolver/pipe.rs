@@ -4,7 +4,7 @@ use tributary_plan::{DataType, Error, Origin, Result, Value};
 
 use super::lookup::visible_position;
 use super::{Relation, Resolver};
-use crate::ast::*;
+use crate::ast::{Arrangement, Expression, GroupBy, Kind, Name, PipeStep, Query, Select};
 
 impl Resolver<'_> {
     pub(super) fn pipe(&mut self, first: &Query, steps: &[(PipeStep, Origin)]) -> Result<Relation> {

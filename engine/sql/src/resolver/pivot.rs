@@ -1,13 +1,16 @@
 //! `PIVOT`, as aggregates with filters, and `UNPIVOT`, as an expansion.
 
 use tributary_functions::coerce;
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, ColumnSet, Comparison, DataType, Error, Expand, Expr, Named, Node,
+    Origin, Plan, Result, Value, text,
+};
 
 use super::binder::{Binder, Clause};
 use super::grouping::Regrouping;
 use super::relation::Attribute;
 use super::{Relation, Resolver, string};
-use crate::ast::*;
+use crate::ast::{Expression, GroupBy, Pivot, Unpivot};
 
 /// Aggregates that give null for no rows anyway.
 const NULL_WHEN_EMPTY: [&str; 6] = ["sum", "min", "max", "avg", "first", "last"];

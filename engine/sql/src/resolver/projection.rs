@@ -1,6 +1,8 @@
 //! The top of a `SELECT`: its list, `QUALIFY`, `DISTINCT` and `ORDER BY`.
 
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnId, ColumnSet, Error, Expr, HashMap, HashMapExt, Named, Origin, Plan, Result, SortKey,
+};
 
 use super::Relation;
 use super::relation::Attribute;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Error, JoinKind, Node, Plan, PreviousRound, Recursion, Result, SetKind, View,
+};
 
 use super::{Relation, Resolver};
-use crate::ast::*;
+use crate::ast::{Arrangement, Body, CommonTable, Expression, Name, Query, SetOperator, same_name};
 use crate::limits::{MAX_COPIED_OPERATORS, exceeded};
 
 pub(super) struct CommonTableEntry {

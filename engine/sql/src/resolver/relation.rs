@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, ColumnSet, Error, Field, HashMap, Named, Node, Origin, Plan, Result, Schema, View,
+};
 
 use crate::ast::{Expression, Kind, Mark, Name, TableAlias, same_name};
 use crate::limits::{MAX_PLAN_DEPTH, exceeded};

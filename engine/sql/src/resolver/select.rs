@@ -2,7 +2,9 @@
 //! in SQL's order: filter, aggregate, `HAVING`, generators, windows, select list, `QUALIFY`,
 //! `DISTINCT`, sort.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, DataType, Error, Expr, HashMap, HashMapExt, Named, Origin, Plan, Result, SortKey, Value,
+};
 
 use super::binder::{Binder, Clause, sort_key};
 use super::generator::{Generator, is_generator};
@@ -11,7 +13,7 @@ use super::projection::{Output, Projection};
 use super::relation::Attribute;
 use super::window::add_windows;
 use super::{Relation, Resolver};
-use crate::ast::*;
+use crate::ast::{Arrangement, Call, Expression, Kind, Name, Select, same_name};
 
 impl Resolver<'_> {
     pub(super) fn select(&mut self, select: &Select, order: &Arrangement) -> Result<Relation> {

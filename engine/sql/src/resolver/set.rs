@@ -1,6 +1,6 @@
 //! `UNION`, `INTERSECT` and `EXCEPT`.
 
-use tributary_plan::*;
+use tributary_plan::{DataType, Error, Named, Origin, Plan, Result, SetKind};
 
 use super::relation::{Attribute, check_comparable};
 use super::{Relation, Resolver};

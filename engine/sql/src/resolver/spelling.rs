@@ -1,6 +1,6 @@
 //! Recognising a group key that the select list spells in another way.
 
-use tributary_plan::*;
+use tributary_plan::{Expr, Op};
 
 /// Names of one function.
 const SYNONYMS: [&str; 19] = [

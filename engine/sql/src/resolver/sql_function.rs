@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use tributary_functions::coerce;
-use tributary_plan::*;
+use tributary_plan::{Column, ColumnId, ColumnSet, Error, Expr, HashMap, HashMapExt, Result};
 
 use super::binder::{Binder, Clause};
 use super::relation::Attribute;

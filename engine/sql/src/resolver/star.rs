@@ -4,7 +4,7 @@ use tributary_plan::{DataType, Error, Origin, Result};
 
 use super::binder::Binder;
 use super::lookup::find;
-use crate::ast::*;
+use crate::ast::{Expression, Kind, Name, Star, same_name};
 
 /// One column that a star stands for.
 struct Member {

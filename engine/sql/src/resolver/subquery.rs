@@ -1,7 +1,9 @@
 //! Subqueries in expressions. Their plans may read outer columns; the optimizer makes them joins.
 
 use tributary_functions::evaluate_constant;
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expr, JoinKind, Node, Op, Plan, Result, SubqueryKind,
+};
 
 use super::Resolver;
 use super::binder::Binder;

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expr, JoinKind, Origin, Plan, Result, Value,
+};
 
 use super::generator::{GENERATORS, is_generator};
 use super::{Relation, Resolver, integer, wrong_argument_count};
-use crate::ast::*;
+use crate::ast::{Expression, Name, Sample, Table, TableKind, TableStep};
 use crate::range::Range;
 
 impl Resolver<'_> {

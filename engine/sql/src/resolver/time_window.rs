@@ -1,13 +1,16 @@
 //! `window` and `session_window`. Each becomes a column of the `SELECT`'s input, named after the
 //! function, that holds the `start` and `end` of the row's window.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expr, Frame, FrameBound, IntervalUnit, Named, Op, Plan,
+    Result, SortKey, Value, WindowCall,
+};
 
 use super::binder::{Binder, Clause};
 use super::relation::Attribute;
 use super::window::{WindowedCall, add_windows};
 use super::{Relation, Resolver, integer, string, wrong_argument_count};
-use crate::ast::*;
+use crate::ast::{Call, Expression, GroupBy, Select, same_name};
 use crate::limits::exceeded;
 use crate::parser::parse_duration;
 

@@ -1,13 +1,16 @@
 //! Window functions.
 
 use tributary_functions::{FunctionKind, coerce};
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnSet, DataType, Error, Expr, Frame, Named, Node, Origin, Plan, Result, SortKey, Value,
+    Window, WindowCall,
+};
 
 use super::binder::{Binder, Clause};
 use super::call::check_modifiers;
 use super::frame::{check_fixed_frame, mismatch};
 use super::wrong_argument_count;
-use crate::ast::*;
+use crate::ast::{Call, Expression, Over, WindowSpec, same_name};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct WindowedCall {

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Error, Expr, Result};
 
 use super::{MOST_PLACES, Magnitude, grouped, with_fraction};
 use crate::bind::{Call, Compiled, Raw, Text};

@@ -1,6 +1,6 @@
 //! `format_string`, after Java's `Formatter`.
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Error, Expr, Result, Value, text};
 
 use super::{MOST_PLACES, Magnitude, grouped, with_fraction};
 use crate::bind::{Call, Text};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::slice;
 
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Expr, Field, FlatBuilder, Result, Value, calendar, text};
 
 use super::document::{Json, Kind, Parser, write_string};
 use crate::bind::{Call, Text, string};

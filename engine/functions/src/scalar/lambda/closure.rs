@@ -4,7 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, Column, ColumnId, ColumnSet, DataType, Error, Expr, HashSet, Lambda, Op, Result,
+    Settings, Vector,
+};
 
 use crate::Evaluator;
 use crate::bind::Call;

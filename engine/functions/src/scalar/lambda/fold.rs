@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{Column, DataType as T, Error, Expr, List, Result, Value, Vector, gather};
 
 use super::closure::{self, Body, Lambdas, Open};
 use crate::bind::Call;

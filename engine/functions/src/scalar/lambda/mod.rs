@@ -4,7 +4,7 @@ mod closure;
 mod fold;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::{DataType as T, *};
+use tributary_plan::{DataType as T, Expr, Flat, HashMap, HashMapExt, Result, Vector, true_rows};
 
 use super::array::side_by_side;
 use super::map::{checked_maps, map_type};
