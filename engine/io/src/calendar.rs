@@ -72,22 +72,26 @@ impl RebaseOptions {
     }
 
     /// A column's calendar, going by the notes that its writer left in the file.
-    pub fn calendar<'a>(&self, note: &dyn Fn(&str) -> Option<&'a str>, is_int96: bool) -> Calendar {
-        let (first_gregorian, legacy_note, mode) = match is_int96 {
+    pub fn calendar<'a>(
+        &self,
+        metadata: &dyn Fn(&str) -> Option<&'a str>,
+        is_int96: bool,
+    ) -> Calendar {
+        let (first_gregorian, legacy_key, mode) = match is_int96 {
             true => ("3.1.0", "org.apache.spark.legacyINT96", self.int96),
             false => ("3.0.0", "org.apache.spark.legacyDateTime", self.datetime),
         };
-        let is_hybrid = match (note("org.apache.spark.version"), mode) {
-            (Some(version), _) => version < first_gregorian || note(legacy_note).is_some(),
+        let is_hybrid = match (metadata("org.apache.spark.version"), mode) {
+            (Some(version), _) => version < first_gregorian || metadata(legacy_key).is_some(),
             (None, Some(RebaseMode::Exception)) => return Calendar::Unknown,
             (None, Some(mode)) => matches!(mode, RebaseMode::Legacy),
             // Spark began to name its version in 2.4.
             (None, None) => {
-                note(crate::spark::SCHEMA_NOTE).is_some()
-                    || note("writer.date.proleptic") == Some("false")
+                metadata(crate::spark::SCHEMA_NOTE).is_some()
+                    || metadata("writer.date.proleptic") == Some("false")
             }
         };
-        let zone = note("org.apache.spark.timeZone").or(note("writer.time.zone"));
+        let zone = metadata("org.apache.spark.timeZone").or(metadata("writer.time.zone"));
         match is_hybrid {
             true => Calendar::Hybrid {
                 is_utc: zone.map_or(self.is_utc, names_utc),

@@ -171,7 +171,7 @@ impl Node {
 
     /// Writes one row of a column that has this node's type.
     pub fn write(&self, out: &mut Vec<u8>, flat: &Flat, row: usize) -> Result<()> {
-        let misfit = |what: &str| {
+        let mismatch = |what: &str| {
             Err(Error::plain(format!(
                 "the Avro schema has no place for {what}"
             )))
@@ -181,10 +181,10 @@ impl Node {
             (Encoding::Union(branches) | Encoding::Members(branches), _) if flat.is_null(row) => {
                 match branches.iter().position(Self::is_null) {
                     Some(null) => write_zigzag(out, null as i64),
-                    None => return misfit("a null"),
+                    None => return mismatch("a null"),
                 }
             }
-            _ if flat.is_null(row) => return misfit("a null"),
+            _ if flat.is_null(row) => return mismatch("a null"),
             (Encoding::Union(branches), _) => {
                 let chosen = branches
                     .iter()
@@ -199,7 +199,7 @@ impl Node {
                     .zip(fields.iter())
                     .filter(|(_, values)| !values.is_null(row));
                 let (Some(((chosen, branch), values)), None) = (given.next(), given.next()) else {
-                    return misfit("a union without exactly one member");
+                    return mismatch("a union without exactly one member");
                 };
                 write_zigzag(out, chosen as i64);
                 branch.write(out, values, row)?;
@@ -214,7 +214,7 @@ impl Node {
             (Encoding::Bytes, Values::Bytes(strings)) => write_bytes(out, strings.get(row)),
             (Encoding::Fixed(size), Values::Bytes(strings)) => match strings.get(row) {
                 bytes if bytes.len() == *size => out.extend_from_slice(bytes),
-                _ => return misfit("bytes of another length"),
+                _ => return mismatch("bytes of another length"),
             },
             (Encoding::Enum(symbols), Values::Bytes(strings)) => {
                 match symbols
@@ -222,7 +222,7 @@ impl Node {
                     .position(|it| it.as_bytes() == strings.get(row))
                 {
                     Some(index) => write_zigzag(out, index as i64),
-                    None => return misfit("a string that is not in its enum"),
+                    None => return mismatch("a string that is not in its enum"),
                 }
             }
             (_, Values::I64(digits)) => self.write_decimal(out, digits[row].into())?,

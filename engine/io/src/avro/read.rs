@@ -14,7 +14,7 @@ use super::{MAGIC, SYNC_BYTES};
 use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::{DataFile, OpenFile};
 use crate::format::Format;
-use crate::scan::{Decoded, Mapping, Table, Take, conform, unreadable_column};
+use crate::scan::{BlockConsumer, DecodedBlock, SchemaMapping, Table, conform, unreadable_column};
 use crate::varint::take_zigzag;
 use crate::{Opening, map_in_parallel};
 
@@ -30,7 +30,7 @@ fn damaged(problem: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) struct AvroTable {
-    mapping: Mapping,
+    mapping: SchemaMapping,
     files: Vec<AvroFile>,
     part_bytes: u64,
     batch_rows: usize,
@@ -80,7 +80,7 @@ impl AvroTable {
             AvroFile::open(file, reader.as_ref(), &rebase).map_err(|it| it.context(file))
         })?;
         let stored: Vec<Schema> = opened.iter().map(|it| it.schema.clone()).collect();
-        let mapping = Mapping::new(&files, &stored, declared)?;
+        let mapping = SchemaMapping::new(&files, &stored, declared)?;
         for (file, positions) in opened.iter().zip(&mapping.positions) {
             for (field, position) in mapping.schema.iter().zip(positions) {
                 let Some(position) = *position else { continue };
@@ -176,27 +176,27 @@ fn record(node: Node) -> Result<(Schema, Vec<Node>)> {
     }
 }
 
-type Notes = HashMap<String, String>;
+type Metadata = HashMap<String, String>;
 
 /// The header's notes, and its length without the sync marker.
-fn parse_header(bytes: &[u8]) -> Option<(Notes, usize)> {
-    let (mut input, mut notes) = (bytes.strip_prefix(MAGIC)?, Notes::default());
+fn parse_header(bytes: &[u8]) -> Option<(Metadata, usize)> {
+    let (mut input, mut metadata) = (bytes.strip_prefix(MAGIC)?, Metadata::default());
     take_items(&mut input, |input| {
         let mut text = || Some(String::from_utf8_lossy(take_bytes(input)?).into_owned());
-        notes.insert(text()?, text()?);
+        metadata.insert(text()?, text()?);
         Some(())
     })?;
-    (input.len() >= SYNC_BYTES).then_some((notes, bytes.len() - input.len()))
+    (input.len() >= SYNC_BYTES).then_some((metadata, bytes.len() - input.len()))
 }
 
 impl AvroFile {
     fn open(file: &DataFile, reader: Option<&Node>, rebase: &RebaseOptions) -> Result<Self> {
         let (open, mut len) = (file.open()?, FIRST_READ);
-        let (notes, first_sync, sync) = loop {
+        let (metadata, first_sync, sync) = loop {
             let bytes = open.read(0..len.min(file.bytes))?;
             match parse_header(&bytes) {
-                Some((notes, end)) => {
-                    break (notes, end as u64, bytes[end..end + SYNC_BYTES].to_vec());
+                Some((metadata, end)) => {
+                    break (metadata, end as u64, bytes[end..end + SYNC_BYTES].to_vec());
                 }
                 None if bytes.starts_with(MAGIC) && len < file.bytes => len *= 8,
                 None => {
@@ -207,14 +207,14 @@ impl AvroFile {
                 }
             }
         };
-        let note = |key: &str| notes.get(key).map(String::as_str);
+        let metadata_value = |key: &str| metadata.get(key).map(String::as_str);
         let (mut writer, definitions) =
-            Node::parse_with_unsupported(note("avro.schema").unwrap_or(""))?;
+            Node::parse_with_unsupported(metadata_value("avro.schema").unwrap_or(""))?;
         if let Some(reader) = reader {
             writer.adapt_to(reader);
         }
         let (schema, fields) = record(writer)?;
-        let codec_name = note("avro.codec").unwrap_or("null");
+        let codec_name = metadata_value("avro.codec").unwrap_or("null");
         let unknown = || Error::unsupported(format!("the Avro codec `{codec_name}`"));
         Ok(Self {
             file: file.clone(),
@@ -222,7 +222,7 @@ impl AvroFile {
             fields,
             _definitions: definitions,
             codec: Codec::named(codec_name).ok_or_else(unknown)?,
-            calendar: rebase.calendar(&note, false),
+            calendar: rebase.calendar(&metadata_value, false),
             sync,
             first_sync,
         })
@@ -294,7 +294,13 @@ impl Table for AvroTable {
         vec![with_last_block]
     }
 
-    fn read(&self, index: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        index: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let (file, start) = (&self.files[index], part as u64 * self.part_bytes);
         let (open, end) = (
             file.file.open()?,
@@ -308,7 +314,7 @@ impl Table for AvroTable {
             let start = offset;
             let batch = self.read_batch(index, &open, &mut offset, end, columns);
             let batch = batch.map_err(|error| error.context(&file.file))?;
-            if take(&mut Decoded::new(columns, batch, offset - start))? == Flow::Stop {
+            if consume(&mut DecodedBlock::new(columns, batch, offset - start))? == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }

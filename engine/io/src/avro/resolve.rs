@@ -31,7 +31,7 @@ enum Step {
     /// One of the members of the reader's union, and their number.
     Member(Box<Step>, usize, usize),
     /// Only a value that comes here is an error.
-    Misfit(Arc<str>),
+    Mismatch(Arc<str>),
 }
 
 impl AvroSchema {
@@ -45,17 +45,17 @@ impl AvroResolution {
     /// `None` unless the bytes are exactly one of the writer's values. One for which the reader's
     /// schema has no place is an error.
     pub fn decode(&self, mut bytes: &[u8]) -> Result<Option<Value>> {
-        let mut misfit = None;
-        let value = self.0.take(&mut bytes, &mut misfit);
-        match misfit {
+        let mut mismatch = None;
+        let value = self.0.take(&mut bytes, &mut mismatch);
+        match mismatch {
             Some(why) => Err(Error::new("AVRO_INCOMPATIBLE_READ_TYPE", why)),
             None => Ok(value.filter(|_| bytes.is_empty())),
         }
     }
 }
 
-fn misfit(why: String) -> Step {
-    Step::Misfit(why.into())
+fn mismatch(why: String) -> Step {
+    Step::Mismatch(why.into())
 }
 
 impl Step {
@@ -91,17 +91,17 @@ impl Step {
                 Self::Take(reader.clone())
             }
             (Enum(symbols), Enum(known)) => {
-                let step = |symbol: &Arc<str>| match reader.notes["default"].as_str() {
+                let step = |symbol: &Arc<str>| match reader.attributes["default"].as_str() {
                     _ if known.contains(symbol) => Self::Constant(Value::String(symbol.clone())),
                     Some(default) => Self::Constant(default.into()),
-                    None => misfit(format!("the enum has no symbol `{symbol}`, and no default")),
+                    None => mismatch(format!("the enum has no symbol `{symbol}`, and no default")),
                 };
                 Self::Symbols(symbols.iter().map(step).collect())
             }
             (Array(item), Array(to)) => Self::Array(Box::new(Self::new(item, to))),
             (Map(value), Map(to)) => Self::Map(Box::new(Self::new(value, to))),
             (Record(nodes), Record(to)) => Self::record((writer, nodes), (reader, to)),
-            _ => misfit(format!(
+            _ => mismatch(format!(
                 "{} cannot be read as {}",
                 written.sql(),
                 wanted.sql()
@@ -113,7 +113,7 @@ impl Step {
     fn choosing_branch(writer: &Node, reader: &Node, branches: &[Node]) -> Self {
         let distance = |branch: &Node| {
             (
-                branch.notes["name"] != writer.notes["name"],
+                branch.attributes["name"] != writer.attributes["name"],
                 branch.data_type != writer.data_type,
             )
         };
@@ -121,9 +121,9 @@ impl Step {
             .iter()
             .enumerate()
             .map(|(at, it)| (at, Self::new(writer, it)));
-        let fitting = steps.filter(|(_, step)| !matches!(step, Self::Misfit(_)));
+        let fitting = steps.filter(|(_, step)| !matches!(step, Self::Mismatch(_)));
         let Some((at, step)) = fitting.min_by_key(|(at, _)| distance(&branches[*at])) else {
-            return misfit(format!(
+            return mismatch(format!(
                 "{} cannot be read as {}",
                 writer.data_type.sql(),
                 reader.data_type.sql()
@@ -155,7 +155,7 @@ impl Step {
             };
             match position(name).or_else(|| aliases.find_map(position)) {
                 Some(at) => match Self::new(&nodes[at], node) {
-                    Self::Misfit(why) => return misfit(format!("`{name}`: {why}")),
+                    Self::Mismatch(why) => return mismatch(format!("`{name}`: {why}")),
                     step => steps[at] = (Some(place), step),
                 },
                 None => match reader
@@ -163,14 +163,16 @@ impl Step {
                     .and_then(|json| default_value(node, json))
                 {
                     Some(value) => defaults[place] = value,
-                    None => return misfit(format!("`{name}` was not written, and has no default")),
+                    None => {
+                        return mismatch(format!("`{name}` was not written, and has no default"));
+                    }
                 },
             }
         }
         Self::Record(steps, defaults)
     }
 
-    fn take(&self, input: &mut &[u8], misfit: &mut Option<String>) -> Option<Value> {
+    fn take(&self, input: &mut &[u8], mismatch: &mut Option<String>) -> Option<Value> {
         let mut items = Vec::new();
         Some(match self {
             Self::Take(node) => node.take(input)?,
@@ -179,12 +181,12 @@ impl Step {
                 number => Value::Double(number as f64),
             },
             Self::Symbols(steps) | Self::Branches(steps) => {
-                steps[take_index(input, steps.len())?].take(input, misfit)?
+                steps[take_index(input, steps.len())?].take(input, mismatch)?
             }
             Self::Constant(value) => value.clone(),
             Self::Array(item) => {
                 take_items(input, |input| {
-                    item.take(input, misfit).map(|it| items.push(it))
+                    item.take(input, mismatch).map(|it| items.push(it))
                 })?;
                 Value::List(items.into())
             }
@@ -192,7 +194,7 @@ impl Step {
                 take_items(input, |input| {
                     let key = str::from_utf8(take_bytes(input)?).ok()?.into();
                     value
-                        .take(input, misfit)
+                        .take(input, mismatch)
                         .map(|it| items.push(Value::Struct([key, it].into())))
                 })?;
                 Value::List(items.into())
@@ -200,16 +202,16 @@ impl Step {
             Self::Record(steps, defaults) => {
                 items.clone_from(defaults);
                 for (place, step) in steps {
-                    let value = step.take(input, misfit)?;
+                    let value = step.take(input, mismatch)?;
                     if let Some(place) = place {
                         items[*place] = value;
                     }
                 }
                 Value::Struct(items.into())
             }
-            Self::Member(step, at, members) => member(step.take(input, misfit)?, *at, *members),
-            Self::Misfit(why) => {
-                *misfit = Some(why.to_string());
+            Self::Member(step, at, members) => member(step.take(input, mismatch)?, *at, *members),
+            Self::Mismatch(why) => {
+                *mismatch = Some(why.to_string());
                 return None;
             }
         })

@@ -17,7 +17,7 @@ pub(super) struct Node {
     pub encoding: Encoding,
     pub data_type: DataType,
     /// Of a named type: the name, defaults and aliases that reading another schema's values needs.
-    pub notes: Arc<Json>,
+    pub attributes: Arc<Json>,
 }
 
 #[derive(Clone, Debug)]
@@ -98,12 +98,12 @@ impl Node {
 
     /// Of a record's field.
     pub fn default_of(&self, field: usize) -> Option<&Json> {
-        self.notes["fields"][field].get("default")
+        self.attributes["fields"][field].get("default")
     }
 
     /// The earlier names of a record's field.
     pub fn aliases_of(&self, field: usize) -> impl Iterator<Item = &str> {
-        let aliases = self.notes["fields"][field]["aliases"].as_array();
+        let aliases = self.attributes["fields"][field]["aliases"].as_array();
         aliases.into_iter().flatten().filter_map(Json::as_str)
     }
 }
@@ -128,7 +128,7 @@ fn node(encoding: Encoding, data_type: DataType) -> Node {
     Node {
         encoding,
         data_type,
-        notes: Arc::default(),
+        attributes: Arc::default(),
     }
 }
 
@@ -141,17 +141,17 @@ fn unsupported(what: String, stored: &Arc<OnceLock<Node>>) -> Node {
 }
 
 /// A definition without the types of its fields, which have notes of their own.
-fn notes(definition: &Json) -> Json {
+fn attributes(definition: &Json) -> Json {
     let pick = |json: &Json, keys: [&str; 2]| -> Json {
         let found = keys
             .iter()
             .filter_map(|key| Some((*key, json.get(key)?.clone())));
         found.collect()
     };
-    let mut notes = pick(definition, ["name", "default"]);
+    let mut attributes = pick(definition, ["name", "default"]);
     let fields = definition["fields"].as_array().into_iter().flatten();
-    notes["fields"] = fields.map(|it| pick(it, ["aliases", "default"])).collect();
-    notes
+    attributes["fields"] = fields.map(|it| pick(it, ["aliases", "default"])).collect();
+    attributes
 }
 
 fn full_name(name: &str, namespace: &str) -> String {
@@ -263,7 +263,7 @@ impl Parser {
                 node(Encoding::Record(nodes), DataType::Struct(fields.into()))
             }
         };
-        defined.notes = Arc::new(notes(json));
+        defined.attributes = Arc::new(attributes(json));
         self.named
             .insert(name, (defined.clone(), self.types - types_before));
         if Arc::weak_count(&definition) > 0 {

@@ -73,7 +73,7 @@ pub(super) fn find_escape(file: &CsvFile) -> Result<Option<Escape>> {
         }
         Ok((at, Flow::Continue))
     });
-    read.map(drop).map_err(|fault| fault.error)?;
+    read.map(drop).map_err(|failure| failure.error)?;
     let is_ours = is_named_as_ours(&file.text.file.location.name());
     Ok(escape.or(is_ours.then_some(Escape::Doubled)))
 }

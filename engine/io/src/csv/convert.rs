@@ -9,7 +9,7 @@ use tributary_plan::{DataType, Flat, Primitive, Strings, Value, Values};
 use super::ReadOptions;
 use super::index::Index;
 use crate::simd::view_of;
-use crate::text::{Shape, nulls_at, quick_date, quick_decimal, quick_double, quick_integer};
+use crate::text::{TypeSummary, fast_date, fast_decimal, fast_double, fast_integer, nulls_at};
 
 /// One column of an indexed excerpt.
 pub(super) struct Fields<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Fields<'a> {
 }
 
 /// A value that is not of its column's type: its row, and its text.
-pub(super) type Misfit<'a> = (usize, &'a [u8]);
+pub(super) type InvalidValue<'a> = (usize, &'a [u8]);
 
 impl<'a> Fields<'a> {
     /// A field's start and length without its quotes. `None` if it is null.
@@ -43,54 +43,58 @@ impl<'a> Fields<'a> {
         Some(&self.text[start..start + len])
     }
 
-    pub fn observe(&self, shape: &mut Shape) {
-        observe(self, shape);
+    pub fn observe(&self, summary: &mut TypeSummary) {
+        observe(self, summary);
     }
 
     #[inline(always)]
-    fn observe_unusual(&self, mut shape: Shape, start: usize, len: usize) -> Shape {
+    fn observe_slow(&self, mut summary: TypeSummary, start: usize, len: usize) -> TypeSummary {
         if let Some((start, len @ 1..)) = self.content(start, len)
-            && !(self.options.has_usual_values && shape.observe_usual(&self.text[start..], len))
+            && !(self.options.allows_fast_path && summary.observe_fast(&self.text[start..], len))
         {
-            shape.observe(&self.text[start..start + len], &self.options.values);
+            summary.observe(&self.text[start..start + len], &self.options.values);
         }
-        shape
+        summary
     }
 
-    /// A misfit becomes a null, and is added to `misfits`.
+    /// A misfit becomes a null, and is added to `invalid_values`.
     #[allow(
         clippy::redundant_closure,
         reason = "a function passed by name is not inlined"
     )]
-    pub fn convert(&self, data_type: &DataType, misfits: &mut Vec<Misfit<'a>>) -> Flat {
+    pub fn convert(
+        &self,
+        data_type: &DataType,
+        invalid_values: &mut Vec<InvalidValue<'a>>,
+    ) -> Flat {
         match *data_type {
             DataType::String | DataType::Binary => self.strings(),
             DataType::Int => {
-                let quick = |text: &[u8], len| quick_integer(text, len)?.try_into().ok();
-                self.numbers(data_type, misfits, quick, narrow_integer)
+                let parse_fast = |text: &[u8], len| fast_integer(text, len)?.try_into().ok();
+                self.numbers(data_type, invalid_values, parse_fast, narrow_integer)
             }
             DataType::BigInt => self.numbers(
                 data_type,
-                misfits,
+                invalid_values,
                 #[inline(always)]
-                |text, len| quick_integer(text, len),
+                |text, len| fast_integer(text, len),
                 Value::as_integer,
             ),
             DataType::Date => self.numbers(
                 data_type,
-                misfits,
+                invalid_values,
                 #[inline(always)]
-                |text, len| quick_date(text, len),
+                |text, len| fast_date(text, len),
                 narrow_integer,
             ),
             DataType::Timestamp | DataType::TimestampNtz => {
-                self.numbers(data_type, misfits, |_, _| None, Value::as_integer)
+                self.numbers(data_type, invalid_values, |_, _| None, Value::as_integer)
             }
             DataType::Double => self.numbers(
                 data_type,
-                misfits,
+                invalid_values,
                 #[inline(always)]
-                |text, len| quick_double(text, len),
+                |text, len| fast_double(text, len),
                 |it| match it {
                     Value::Double(double) => Some(*double),
                     _ => None,
@@ -100,15 +104,16 @@ impl<'a> Fields<'a> {
                 precision: precision @ ..=18,
                 scale,
             } => {
-                let quick = |text: &[u8], len| quick_decimal(text, len, precision, scale);
-                self.numbers(data_type, misfits, quick, |it| match it {
+                let parse_fast = |text: &[u8], len| fast_decimal(text, len, precision, scale);
+                self.numbers(data_type, invalid_values, parse_fast, |it| match it {
                     Value::Decimal(digits) => Some(*digits as i64),
                     _ => None,
                 })
             }
             _ => {
                 let fields = self.index.fields(self.column).enumerate();
-                let values = fields.map(|(row, field)| self.parse(row, field, data_type, misfits));
+                let values =
+                    fields.map(|(row, field)| self.parse(row, field, data_type, invalid_values));
                 Flat::from_values(data_type, &values.collect::<Vec<_>>())
             }
         }
@@ -120,7 +125,7 @@ impl<'a> Fields<'a> {
         row: usize,
         (start, len): (usize, usize),
         data_type: &DataType,
-        misfits: &mut Vec<Misfit<'a>>,
+        invalid_values: &mut Vec<InvalidValue<'a>>,
     ) -> Value {
         let Some(text) = self.value_text(start, len) else {
             return Value::Null;
@@ -130,7 +135,7 @@ impl<'a> Fields<'a> {
             .parse(text, data_type)
             .unwrap_or_else(|| {
                 if !text.trim_ascii().is_empty() {
-                    misfits.push((row, text));
+                    invalid_values.push((row, text));
                 }
                 Value::Null
             })
@@ -140,18 +145,18 @@ impl<'a> Fields<'a> {
     fn numbers<T: Primitive>(
         &self,
         data_type: &DataType,
-        misfits: &mut Vec<Misfit<'a>>,
-        quick: impl Fn(&[u8], usize) -> Option<T>,
+        invalid_values: &mut Vec<InvalidValue<'a>>,
+        parse_fast: impl Fn(&[u8], usize) -> Option<T>,
         from_value: fn(&Value) -> Option<T>,
     ) -> Flat {
-        let (mut numbers, mut unusual) = (vec![T::default(); self.index.rows()], Vec::new());
-        match self.options.has_usual_values {
-            true => parse_usual(self, quick, &mut numbers, &mut unusual),
-            false => unusual.extend(self.index.fields(self.column).enumerate()),
+        let (mut numbers, mut slow_path) = (vec![T::default(); self.index.rows()], Vec::new());
+        match self.options.allows_fast_path {
+            true => parse_fast_path(self, parse_fast, &mut numbers, &mut slow_path),
+            false => slow_path.extend(self.index.fields(self.column).enumerate()),
         }
         let mut null_rows = Vec::new();
-        for (row, field) in unusual {
-            match from_value(&self.parse(row, field, data_type, misfits)) {
+        for (row, field) in slow_path {
+            match from_value(&self.parse(row, field, data_type, invalid_values)) {
                 Some(number) => numbers[row] = number,
                 None => null_rows.push(row),
             }
@@ -167,8 +172,8 @@ impl<'a> Fields<'a> {
         for (row, ((start, len), view)) in
             self.index.fields(self.column).zip(&mut views).enumerate()
         {
-            let is_usual = (len != 0) & (len != null_len) & (Some(text[start]) != quote);
-            match if is_usual {
+            let is_standard = (len != 0) & (len != null_len) & (Some(text[start]) != quote);
+            match if is_standard {
                 Some((start, len))
             } else {
                 self.content(start, len)
@@ -189,34 +194,34 @@ impl<'a> Fields<'a> {
 }
 
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-fn observe(column: &Fields, shape: &mut Shape) {
+fn observe(column: &Fields, summary: &mut TypeSummary) {
     let (text, mut fields) = (column.text.as_slice(), column.index.fields(column.column));
-    while !shape.is_text() {
-        let next = match column.options.has_usual_values {
-            true => shape.skip_known(text, &mut fields),
+    while !summary.is_text() {
+        let next = match column.options.allows_fast_path {
+            true => summary.skip_known(text, &mut fields),
             false => fields.next(),
         };
         let Some((start, len)) = next else {
             break;
         };
-        *shape = column.observe_unusual(*shape, start, len);
+        *summary = column.observe_slow(*summary, start, len);
     }
 }
 
-/// Lists the rows that `quick` cannot parse, with their fields, in `unusual`.
+/// Lists the rows that `parse_fast` cannot parse, with their fields, in `slow_path`.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
-fn parse_usual<T>(
+fn parse_fast_path<T>(
     column: &Fields,
-    quick: impl Fn(&[u8], usize) -> Option<T>,
+    parse_fast: impl Fn(&[u8], usize) -> Option<T>,
     numbers: &mut [T],
-    unusual: &mut Vec<(usize, (usize, usize))>,
+    slow_path: &mut Vec<(usize, (usize, usize))>,
 ) {
     let text = column.text.as_slice();
     for (row, ((start, len), number)) in column.index.fields(column.column).zip(numbers).enumerate()
     {
-        match quick(&text[start..start + 32], len) {
+        match parse_fast(&text[start..start + 32], len) {
             Some(parsed) => *number = parsed,
-            None => unusual.push((row, (start, len))),
+            None => slow_path.push((row, (start, len))),
         }
     }
 }

@@ -4,7 +4,7 @@ use tributary_plan::{DataType, Result};
 
 use super::CsvFile;
 use super::sample::{SAMPLE_BYTES, cell, rows};
-use crate::text::Shape;
+use crate::text::TypeSummary;
 
 /// What the values of a column such as `1.234` show about its point.
 pub struct PointEvidence {
@@ -19,21 +19,21 @@ pub struct PointEvidence {
 /// That is so beside a column of decimal commas. Between semicolons, which spreadsheets write where
 /// the comma is the decimal mark, it is also so for `1.234` above `950`.
 pub fn columns_with_ambiguous_points(
-    shapes: &[Shape],
+    type_summaries: &[TypeSummary],
     has_semicolons: bool,
     evidence: impl Fn(usize) -> Result<PointEvidence>,
 ) -> Result<Vec<usize>> {
-    let has_commas = shapes.iter().any(|shape| match has_semicolons {
-        true => shape.has_comma_numbers(),
-        false => shape.has_decimal_commas(),
+    let has_commas = type_summaries.iter().any(|summary| match has_semicolons {
+        true => summary.has_comma_numbers(),
+        false => summary.has_decimal_commas(),
     });
     if !has_commas && !has_semicolons {
         return Ok(Vec::new());
     }
     let (mut ambiguous, mut has_decimal_points) = (Vec::new(), false);
-    for (column, shape) in shapes.iter().enumerate() {
-        if !shape.may_have_grouping_points() {
-            has_decimal_points |= shape.data_type() == DataType::Double;
+    for (column, summary) in type_summaries.iter().enumerate() {
+        if !summary.may_have_grouping_points() {
+            has_decimal_points |= summary.data_type() == DataType::Double;
             continue;
         }
         let evidence = evidence(column)?;
@@ -50,9 +50,12 @@ pub fn columns_with_ambiguous_points(
 }
 
 /// As [`columns_with_ambiguous_points`], going by the first rows of our own files.
-pub(super) fn ambiguous_columns(files: &[CsvFile], shapes: &[Shape]) -> Result<Vec<usize>> {
+pub(super) fn ambiguous_columns(
+    files: &[CsvFile],
+    type_summaries: &[TypeSummary],
+) -> Result<Vec<usize>> {
     let has_semicolons = files.iter().any(|file| file.dialect.separator == b";");
-    columns_with_ambiguous_points(shapes, has_semicolons, |column| {
+    columns_with_ambiguous_points(type_summaries, has_semicolons, |column| {
         let values = first_values(files, column)?;
         Ok(PointEvidence {
             has_decimal_point: !values.iter().all(|value| may_be_whole_number(value)),

@@ -4,7 +4,7 @@ use tributary_plan::{Result, Settings};
 
 use super::dialect::Dialect;
 use super::sample::{Row, SAMPLE_BYTES, cell, is_typed, rows};
-use super::spelling::Sample;
+use super::value_formats::Sample;
 use crate::files::DataFile;
 use crate::text::{Excerpt, TextFile, ValueFormat};
 use crate::{OptionReader, Options};
@@ -31,7 +31,7 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
     let mut rows = rows(&head, 0, &dialect).skip(skipped_rows);
     if let Some(header) = rows.next() {
         let sample = Sample::new(file, header, rows.collect(), settings);
-        sample.guess_spellings(separator, &mut options)?;
+        sample.guess_value_formats(separator, &mut options)?;
         sample.check_has_header(&options)?;
         sample.warn_of_empty_rows();
     }

@@ -7,12 +7,12 @@ use super::index::open_quote;
 use super::record::{Parsed, Record};
 use super::sample::{Row, records, rows};
 use super::units::{is_line_of_units, line_of_units};
-use crate::text::{Excerpt, Fault, LONGEST_RECORD, Mode, TextFile, quoted_sample};
+use crate::text::{Excerpt, LONGEST_RECORD, Mode, TextError, TextFile, quoted_sample};
 
 /// This many rows show what the file's rows are like.
 const SAMPLED_ROWS: usize = 50;
 
-pub(super) struct Top {
+pub(super) struct FileStart {
     /// The fields of the first record, be it a header or not. There are none in a blank file.
     pub first_record: Vec<String>,
     /// Where the data starts.
@@ -21,7 +21,7 @@ pub(super) struct Top {
     pub width_before_separator: Option<usize>,
 }
 
-impl Top {
+impl FileStart {
     pub fn read(file: &TextFile, options: &ReadOptions) -> Result<Self> {
         let (mut lines_to_skip, mut record) = (options.skipped_lines, Record::default());
         let mut first_record = Vec::new();
@@ -41,7 +41,7 @@ impl Top {
                         continue;
                     }
                     Parsed::OpenQuote { at } if options.mode == Mode::FailFast => {
-                        return Err(excerpt.fault(at, open_quote()));
+                        return Err(excerpt.error_at(at, open_quote()));
                     }
                     Parsed::OpenQuote { .. } => {
                         let (line_end, end) = excerpt.line_end(at).unwrap_or_default();
@@ -67,7 +67,7 @@ impl Top {
                         first_record.pop_if(|name| name.trim().is_empty());
                     }
                     check_header(&first_record, &excerpt.text[at..end])
-                        .map_err(|it| excerpt.fault(at, it))?;
+                        .map_err(|it| excerpt.error_at(at, it))?;
                 }
                 width_before_separator =
                     width_before_last_separator(rows(&excerpt, data_start, dialect));
@@ -75,7 +75,7 @@ impl Top {
             }
             Ok((at, Flow::Continue))
         });
-        let (data_start, _) = read.map_err(|fault| file.locate(fault))?;
+        let (data_start, _) = read.map_err(|error| file.locate(error))?;
         Ok(Self {
             first_record,
             data_start,
@@ -119,7 +119,7 @@ fn skip_below_header(
     excerpt: &Excerpt,
     header_end: usize,
     options: &ReadOptions,
-) -> Result<Option<usize>, Fault> {
+) -> Result<Option<usize>, TextError> {
     let mut below = records(excerpt, header_end, &options.dialect);
     match options.skipped_below_header {
         Some(0) => Ok(Some(header_end)),
@@ -134,7 +134,7 @@ fn skip_below_header(
             match first.filter(|first| is_line_of_units(&first.fields, others, options)) {
                 Some(units) => {
                     let line = quoted_sample(&excerpt.text[units.start..units.end]);
-                    Err(excerpt.fault(units.start, line_of_units().with_detail(line)))
+                    Err(excerpt.error_at(units.start, line_of_units().with_detail(line)))
                 }
                 None => Ok(Some(header_end)),
             }
@@ -147,7 +147,7 @@ pub(super) fn is_part_file(file: &TextFile) -> bool {
     file.file.location.name().starts_with("part-")
 }
 
-/// See [`Top::width_before_separator`]. One row among others that has a field too many, of which
+/// See [`FileStart::width_before_separator`]. One row among others that has a field too many, of which
 /// the last is empty, is more likely to have a separator inside a value.
 fn width_before_last_separator(mut rows: impl Iterator<Item = Row>) -> Option<usize> {
     let width = |row: Row| Some(row.len() - 1).filter(|_| row.last().is_some_and(Vec::is_empty));

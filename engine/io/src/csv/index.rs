@@ -14,7 +14,7 @@ use super::dialect::{Dialect, Escape};
 use super::record::{Parsed, Record};
 use crate::files::PADDING;
 use crate::simd::Window;
-use crate::text::{Excerpt, Fault, Mode, after_line_end, malformed, quoted_sample};
+use crate::text::{Excerpt, Mode, TextError, after_line_end, malformed, quoted_sample};
 
 /// A wrong number of fields this near the top may be the fault of a title above the header, and
 /// this near the end that of a footer.
@@ -75,7 +75,7 @@ impl Index {
         excerpt: &mut Excerpt,
         file: &CsvFile,
         mode: Mode,
-    ) -> Result<usize, Fault> {
+    ) -> Result<usize, TextError> {
         let dialect = &file.dialect;
         self.starts.clear();
         self.moved.clear();
@@ -87,12 +87,12 @@ impl Index {
         let mut at = 0;
         loop {
             if is_simple {
-                at = index_usual(self, excerpt, at, dialect);
+                at = index_fast_path(self, excerpt, at, dialect);
             }
             if at >= excerpt.owned {
                 break;
             }
-            match self.index_unusual(excerpt, at, file, mode)? {
+            match self.index_slow_path(excerpt, at, file, mode)? {
                 Some(end) => at = end,
                 None => break,
             }
@@ -106,7 +106,12 @@ impl Index {
     }
 
     /// Parses a record, and undoes its doubled backslashes if the file shows that Spark wrote them.
-    fn parse(&mut self, excerpt: &Excerpt, start: usize, file: &CsvFile) -> Result<Parsed, Fault> {
+    fn parse(
+        &mut self,
+        excerpt: &Excerpt,
+        start: usize,
+        file: &CsvFile,
+    ) -> Result<Parsed, TextError> {
         let (dialect, columns) = (&file.dialect, Some(self.columns));
         let parsed = self.record.parse(excerpt, start, dialect, columns);
         let (Parsed::Fields { end }, Escape::Unstated) = (parsed, dialect.escape) else {
@@ -130,25 +135,25 @@ impl Index {
             Some(_) => Ok(parsed),
             None => {
                 let error = ambiguous_backslashes().with_detail(quoted_sample(text));
-                Err(excerpt.fault(start, error))
+                Err(excerpt.error_at(start, error))
             }
         }
     }
 
-    fn index_unusual(
+    fn index_slow_path(
         &mut self,
         excerpt: &Excerpt,
         start: usize,
         file: &CsvFile,
         mode: Mode,
-    ) -> Result<Option<usize>, Fault> {
+    ) -> Result<Option<usize>, TextError> {
         let dialect = &file.dialect;
         let (end, is_whole) = match self.parse(excerpt, start, file)? {
             Parsed::Incomplete => return Ok(None),
             Parsed::Nothing { end } => return Ok(Some(end)),
             Parsed::Fields { end } => (end, self.record.ends.len() == self.columns),
             Parsed::OpenQuote { at } if mode == Mode::FailFast => {
-                return Err(excerpt.fault(at, open_quote()));
+                return Err(excerpt.error_at(at, open_quote()));
             }
             Parsed::OpenQuote { .. } => {
                 let (line_end, end) = excerpt.line_end(start).unwrap_or_default();
@@ -190,7 +195,7 @@ impl Index {
         Ok(Some(end))
     }
 
-    fn wrong_count(&self, excerpt: &Excerpt, row: Range<usize>) -> Fault {
+    fn wrong_count(&self, excerpt: &Excerpt, row: Range<usize>) -> TextError {
         let (found, expected) = (self.record.ends.len(), self.columns);
         let plural = if found == 1 { "" } else { "s" };
         let error = malformed(format!("the row has {found} field{plural}, not {expected}"))
@@ -203,7 +208,7 @@ impl Index {
             help += "set `skipFooter` if totals or notes stand below the rows; ";
         }
         let error = error.with_help(help + Mode::HELP);
-        excerpt.fault(row.start, error)
+        excerpt.error_at(row.start, error)
     }
 }
 
@@ -228,7 +233,12 @@ fn after(mask: u64, previous: u64) -> u64 {
 
 /// Indexes records from `start` while they are usual, and gives where the first other one starts.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: &Dialect) -> usize {
+fn index_fast_path(
+    index: &mut Index,
+    excerpt: &Excerpt,
+    mut start: usize,
+    dialect: &Dialect,
+) -> usize {
     let (text, columns) = (&excerpt.text[..], index.columns);
     let (separator, quote) = (dialect.separator[0], dialect.quote);
     let mut filled = index.rows() * columns;
@@ -241,14 +251,14 @@ fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: 
         let (feeds, returns) = (window.find(b'\n'), window.find(b'\r'));
         let quotes = quote.map_or(0, |quote| window.find(quote));
         let mut ends = window.find(separator) | feeds | returns;
-        let mut unusual = 0;
+        let mut slow_path = 0;
         if quotes | (were_quoted | were_closing) >> 63 != 0 {
             // From an opening quote up to its closing one.
             let quoted = prefix_parity(quotes) ^ (were_quoted as i64 >> 63) as u64;
             let (opening, closing) = (quotes & quoted, quotes & !quoted);
             ends &= !quoted;
-            unusual = opening & !after(ends, were_ends) | after(closing, were_closing) & !ends;
-            unusual |= match dialect.escape {
+            slow_path = opening & !after(ends, were_ends) | after(closing, were_closing) & !ends;
+            slow_path |= match dialect.escape {
                 Escape::Doubled => 0,
                 Escape::Character(escape) => window.find(escape) & quoted,
                 Escape::Unstated => {
@@ -259,7 +269,7 @@ fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: 
             (were_quoted, were_closing) = (quoted, closing);
         }
         were_ends = ends;
-        ends &= !(feeds & after(returns, were_returns)) & !unusual & unusual.wrapping_sub(1);
+        ends &= !(feeds & after(returns, were_returns)) & !slow_path & slow_path.wrapping_sub(1);
         were_returns = returns;
 
         if index.ends.len() < filled + 64 {
@@ -280,7 +290,7 @@ fn index_usual(index: &mut Index, excerpt: &Excerpt, mut start: usize, dialect: 
             line_ends &= line_ends - 1;
         }
         filled += ends.count_ones() as usize;
-        if unusual != 0 {
+        if slow_path != 0 {
             break;
         }
     }

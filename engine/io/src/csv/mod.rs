@@ -10,9 +10,9 @@ mod index;
 mod read;
 mod record;
 mod sample;
-mod spelling;
 mod totals;
 mod units;
+mod value_formats;
 mod write;
 
 use std::ops::Range;
@@ -25,17 +25,17 @@ use self::dialect::{Dialect, Escape};
 pub use self::grouping::{PointEvidence, columns_with_ambiguous_points};
 pub(crate) use self::guess::guess_options;
 pub use self::header::check_header_positions;
-use self::header::{Top, is_part_file};
-use self::read::Survey;
+use self::header::{FileStart, is_part_file};
+use self::read::FirstPass;
 pub use self::totals::TOTAL_WORDS;
 pub(crate) use self::write::CsvWriter;
 use crate::options::OptionReader;
-use crate::scan::{Table, Take, find_field};
-use crate::text::{self, Mode, Shape, TextFile, ValueFormat};
+use crate::scan::{BlockConsumer, Table, find_field};
+use crate::text::{self, Mode, TextFile, TypeSummary, ValueFormat};
 use crate::{Opening, map_in_parallel};
 
 /// These ask for what we do anyway, tune Spark's parser, or are a writer's.
-const NEEDLESS_OPTIONS: &[&str] = &[
+const HARMLESS_OPTIONS: &[&str] = &[
     "columnPruning",
     "compression",
     "escapeQuotes",
@@ -64,7 +64,7 @@ struct ReadOptions {
     null_value: String,
     values: ValueFormat,
     /// Whatever looks like a plain number or date is one.
-    has_usual_values: bool,
+    allows_fast_path: bool,
     mode: Mode,
     corrupt_name: String,
 }
@@ -84,7 +84,7 @@ impl ReadOptions {
             has_locale: options.text("locale").is_some(),
             infers_types: options.is_on("inferSchema")?,
             enforces_schema: options.flag("enforceSchema")?,
-            has_usual_values: values.is_usual() && !null_value.contains(char::is_numeric),
+            allows_fast_path: values.is_standard() && !null_value.contains(char::is_numeric),
             null_value,
             values,
             mode,
@@ -97,7 +97,7 @@ impl ReadOptions {
         text::read_line_end(&mut options)?;
         options.only("emptyValue", "")?;
         options.only("unescapedQuoteHandling", "STOP_AT_DELIMITER")?;
-        options.accept(NEEDLESS_OPTIONS);
+        options.accept(HARMLESS_OPTIONS);
         options.finish("reading csv")?;
         Ok(read)
     }
@@ -140,14 +140,15 @@ impl CsvTable {
     pub fn open(opening: Opening) -> Result<Self> {
         let (declared, settings) = (opening.declared, opening.settings);
         let options = ReadOptions::read(opening.options, settings)?;
-        let tops = map_in_parallel(&opening.files, |file| {
+        let file_starts = map_in_parallel(&opening.files, |file| {
             let mut text = TextFile::new(file, options.encoding, settings)?;
             text.skip_last_lines(options.skipped_footer.unwrap_or(0))?;
-            let top = Top::read(&text, &options)?;
-            Ok((text, top))
+            let file_start = FileStart::read(&text, &options)?;
+            Ok((text, file_start))
         })?;
         let is_declared = declared.is_some();
-        let schema = declared.map_or_else(|| merge_headers(&tops, options.has_header), Ok)?;
+        let schema =
+            declared.map_or_else(|| merge_headers(&file_starts, options.has_header), Ok)?;
         if let Some(nested) = schema.iter().find(|field| field.data_type.is_nested()) {
             return Err(crate::output::cannot_hold("csv", nested));
         }
@@ -160,8 +161,8 @@ impl CsvTable {
             rows: OnceLock::new(),
         };
         let mut first_header = None;
-        for (text, top) in tops {
-            let file = table.describe_file(text, &top, is_declared, &mut first_header)?;
+        for (text, file_start) in file_starts {
+            let file = table.describe_file(text, &file_start, is_declared, &mut first_header)?;
             table.files.push(file);
         }
         if table.options.infers_types && !is_declared {
@@ -174,11 +175,11 @@ impl CsvTable {
     fn describe_file(
         &self,
         text: TextFile,
-        top: &Top,
+        file_start: &FileStart,
         is_declared: bool,
         first_header: &mut Option<Vec<String>>,
     ) -> Result<CsvFile> {
-        let names = top.names(self.options.has_header);
+        let names = file_start.names(self.options.has_header);
         let header: Vec<Field> = names.iter().map(|name| string_field(name)).collect();
         let stored = || (0..self.schema.len()).filter(|&it| Some(it) != self.corrupt_column);
         let by_name: Vec<_> = self
@@ -198,9 +199,9 @@ impl CsvTable {
             return Err(Error::plain(problem).context(&text.file));
         }
         if self.options.has_header && !goes_by_name && self.options.enforces_schema.is_none() {
-            let own = Vec::from_iter(top.first_record.iter().map(String::as_str));
+            let own = Vec::from_iter(file_start.first_record.iter().map(String::as_str));
             let declared = Vec::from_iter(stored().map(|column| &*self.schema[column].name));
-            let first = first_header.get_or_insert_with(|| top.first_record.clone());
+            let first = first_header.get_or_insert_with(|| file_start.first_record.clone());
             for expected in [declared, first.iter().map(String::as_str).collect()] {
                 check_header_positions(&expected, &own).map_err(|it| it.context(&text.file))?;
             }
@@ -216,7 +217,7 @@ impl CsvTable {
         };
         // A lone null is written as a blank line, in files that nobody has typed.
         let keeps_blank_lines = width == 1 && is_part_file(&text);
-        let rows_end_in_separator = width > 0 && top.width_before_separator == Some(width);
+        let rows_end_in_separator = width > 0 && file_start.width_before_separator == Some(width);
         let starts_with_data = !self.options.has_header && self.options.skipped_lines == 0;
         Ok(CsvFile {
             dialect: Dialect {
@@ -225,7 +226,7 @@ impl CsvTable {
             },
             data_start: match keeps_blank_lines && starts_with_data {
                 true => text.start,
-                false => top.data_start,
+                false => file_start.data_start,
             },
             may_have_totals: self.options.skipped_footer.is_none() && !is_part_file(&text),
             text,
@@ -237,19 +238,23 @@ impl CsvTable {
     }
 
     fn infer_types(&mut self) -> Result<()> {
-        let findings = map_in_parallel(&self.files, |file| {
-            Survey::new(file, &self.options, true).run()
+        let summaries = map_in_parallel(&self.files, |file| {
+            FirstPass::new(file, &self.options, true).run()
         })?;
-        let (mut shapes, mut rows) = (vec![Shape::default(); self.schema.len()], 0);
-        for (file, found) in self.files.iter().zip(findings) {
+        let (mut type_summaries, mut rows) = (vec![TypeSummary::default(); self.schema.len()], 0);
+        for (file, found) in self.files.iter().zip(summaries) {
             rows += found.rows;
-            for (shape, position) in shapes.iter_mut().zip(&file.positions) {
-                shape.merge(position.map(|at| found.shapes[at]).unwrap_or_default());
+            for (summary, position) in type_summaries.iter_mut().zip(&file.positions) {
+                summary.merge(
+                    position
+                        .map(|at| found.type_summaries[at])
+                        .unwrap_or_default(),
+                );
             }
         }
         if !self.options.has_locale {
-            for column in grouping::ambiguous_columns(&self.files, &shapes)? {
-                shapes[column].observe_text();
+            for column in grouping::ambiguous_columns(&self.files, &type_summaries)? {
+                type_summaries[column].observe_text();
                 log::warn!(
                     "{}: `{}` is read as STRING, since its points may stand between thousands; \
                      a view or a job can set `locale` to de-DE or en-US",
@@ -258,9 +263,10 @@ impl CsvTable {
                 );
             }
         }
-        let typed =
-            |(field, shape): (&Field, Shape)| Field::new(field.name.clone(), shape.data_type());
-        self.schema = self.schema.iter().zip(shapes).map(typed).collect();
+        let typed = |(field, summary): (&Field, TypeSummary)| {
+            Field::new(field.name.clone(), summary.data_type())
+        };
+        self.schema = self.schema.iter().zip(type_summaries).map(typed).collect();
         self.rows = OnceLock::from(rows as f64);
         Ok(())
     }
@@ -271,10 +277,10 @@ fn string_field(name: &str) -> Field {
 }
 
 /// The columns of all files, in the order in which they first appear.
-fn merge_headers(tops: &[(TextFile, Top)], has_header: bool) -> Result<Schema> {
+fn merge_headers(file_starts: &[(TextFile, FileStart)], has_header: bool) -> Result<Schema> {
     let mut fields: Vec<Field> = Vec::new();
-    for (text, top) in tops {
-        let names = top.names(has_header);
+    for (text, file_start) in file_starts {
+        let names = file_start.names(has_header);
         let is_new = |name: &&String| find_field(&fields, name).is_none();
         let new: Vec<Field> = names
             .iter()
@@ -286,12 +292,12 @@ fn merge_headers(tops: &[(TextFile, Top)], has_header: bool) -> Result<Schema> {
         } else if has_header && !new.is_empty() {
             let problem = format!(
                 "its header has no name in common with that of {}",
-                tops[0].0.file
+                file_starts[0].0.file
             );
             return Err(Error::plain(problem).context(&text.file));
         }
     }
-    match tops.first() {
+    match file_starts.first() {
         Some((text, _)) if fields.is_empty() => Err(crate::no_data(&text.file)),
         _ => Ok(fields.into()),
     }
@@ -309,8 +315,8 @@ impl Table for CsvTable {
 
     fn parts(&self, file: usize) -> Result<usize> {
         let file = &self.files[file];
-        if file.text.needs_cuts() {
-            Survey::new(file, &self.options, false).run()?;
+        if file.text.needs_splitting() {
+            FirstPass::new(file, &self.options, false).run()?;
         }
         Ok(file.text.parts())
     }
@@ -319,9 +325,15 @@ impl Table for CsvTable {
         self.files[file].text.extents(part)
     }
 
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let file = &self.files[file];
-        let flow = read::read_part(self, file, part, columns, take);
-        flow.map_err(|fault| file.text.locate(fault))
+        let flow = read::read_part(self, file, part, columns, consume);
+        flow.map_err(|error| file.text.locate(error))
     }
 }

@@ -8,26 +8,29 @@ use super::index::Index;
 use super::record::{Parsed, Record};
 use super::totals::{LAST_ROWS, check_has_no_totals};
 use super::{CsvFile, CsvTable, ReadOptions};
-use crate::scan::{Decoded, Take};
-use crate::text::{self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, Shape, ValueFormat};
+use crate::scan::{BlockConsumer, DecodedBlock};
+use crate::text::{
+    self, Excerpt, LONGEST_RECORD, Mode, RecordBoundary, Splittable, TextError, TypeSummary,
+    ValueFormat,
+};
 
 /// A line is taken for a record's start if this many records from it have the right width.
-const CONVINCING_RECORDS: usize = 24;
+const RECORDS_TO_VERIFY: usize = 24;
 const LINES_TO_TRY: usize = 200;
 
-pub(super) struct Findings {
+pub(super) struct FileSummary {
     pub rows: u64,
     /// For each field, if types are inferred.
-    pub shapes: Vec<Shape>,
+    pub type_summaries: Vec<TypeSummary>,
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct FirstPass<'a> {
     file: &'a CsvFile,
     options: &'a ReadOptions,
     infers_types: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FirstPass<'a> {
     pub fn new(file: &'a CsvFile, options: &'a ReadOptions, infers_types: bool) -> Self {
         Self {
             file,
@@ -36,37 +39,37 @@ impl<'a> Survey<'a> {
         }
     }
 
-    pub fn run(&self) -> Result<Findings> {
+    pub fn run(&self) -> Result<FileSummary> {
         let mut all = self.nothing();
-        text::survey(
+        text::find_splits(
             &self.file.text,
             self,
-            Cut::at(self.file.data_start),
+            RecordBoundary::at(self.file.data_start),
             |part| {
                 all.rows += part.rows;
-                let shapes = all.shapes.iter_mut().zip(part.shapes);
-                shapes.for_each(|(shape, more)| shape.merge(more));
+                let type_summaries = all.type_summaries.iter_mut().zip(part.type_summaries);
+                type_summaries.for_each(|(summary, more)| summary.merge(more));
                 Ok(())
             },
         )?;
         Ok(all)
     }
 
-    fn nothing(&self) -> Findings {
+    fn nothing(&self) -> FileSummary {
         let fields = if self.infers_types {
             self.file.width
         } else {
             0
         };
-        Findings {
+        FileSummary {
             rows: 0,
-            shapes: vec![Shape::default(); fields],
+            type_summaries: vec![TypeSummary::default(); fields],
         }
     }
 
     fn starts_records(&self, excerpt: &Excerpt, mut at: usize, record: &mut Record) -> bool {
         let width = self.file.width;
-        for _ in 0..CONVINCING_RECORDS {
+        for _ in 0..RECORDS_TO_VERIFY {
             if at == excerpt.len {
                 break;
             }
@@ -81,38 +84,43 @@ impl<'a> Survey<'a> {
     }
 }
 
-impl Records for Survey<'_> {
-    type Summary = Findings;
+impl Splittable for FirstPass<'_> {
+    type Summary = FileSummary;
 
-    fn guess(&self, excerpt: &Excerpt) -> Option<Cut> {
+    fn guess(&self, excerpt: &Excerpt) -> Option<RecordBoundary> {
         let next_line = |&at: &usize| excerpt.line_end(at).map(|(_, next)| next);
         let lines = || std::iter::successors(next_line(&0), next_line).take(LINES_TO_TRY);
         let mut record = Record::default();
         let convincing = lines().find(|&at| self.starts_records(excerpt, at, &mut record));
-        Some(Cut::at(
+        Some(RecordBoundary::at(
             excerpt.offset + convincing.or(lines().next())? as u64,
         ))
     }
 
-    fn summarize(&self, from: Cut, until: u64, longest: usize) -> Result<(Cut, Findings), Fault> {
+    fn summarize(
+        &self,
+        from: RecordBoundary,
+        until: u64,
+        longest: usize,
+    ) -> Result<(RecordBoundary, FileSummary), TextError> {
         let (mut index, mut found) = (Index::new(self.file.width), self.nothing());
         let (file, options) = (self.file, self.options);
         let (end, _) = file.text.read(from.offset..until, longest, |mut excerpt| {
             let taken = index.fill(&mut excerpt, file, options.mode)?;
             found.rows += index.rows() as u64;
             let (text, index) = (&excerpt.text.into(), &index);
-            for (column, shape) in found.shapes.iter_mut().enumerate() {
+            for (column, summary) in found.type_summaries.iter_mut().enumerate() {
                 let fields = Fields {
                     text,
                     index,
                     column,
                     options,
                 };
-                fields.observe(shape);
+                fields.observe(summary);
             }
             Ok((taken, Flow::Continue))
         })?;
-        Ok((Cut::at(end), found))
+        Ok((RecordBoundary::at(end), found))
     }
 }
 
@@ -121,12 +129,12 @@ pub(super) fn read_part(
     file: &CsvFile,
     part: usize,
     wanted: &[usize],
-    take: Take,
-) -> Result<Flow, Fault> {
+    consume: BlockConsumer,
+) -> Result<Flow, TextError> {
     let start = file
         .text
-        .cut(part)
-        .map_or(file.data_start, |cut| cut.offset);
+        .split_start(part)
+        .map_or(file.data_start, |split_start| split_start.offset);
     let (mode, all) = (table.options.mode, Vec::from_iter(0..table.schema.len()));
     let columns = mode.columns_to_convert(wanted, &all, table.corrupt_column);
     let mut index = Index::new(file.width);
@@ -139,7 +147,7 @@ pub(super) fn read_part(
             check_has_no_totals(file, &table.options, &excerpt, first..taken)?;
         }
         let batch = convert(table, file, &index, excerpt, columns)?;
-        let flow = take(&mut Decoded::new(columns, batch, taken as u64))?;
+        let flow = consume(&mut DecodedBlock::new(columns, batch, taken as u64))?;
         Ok((taken, flow))
     })?;
     Ok(flow)
@@ -151,7 +159,7 @@ fn convert(
     index: &Index,
     mut excerpt: Excerpt,
     columns: &[usize],
-) -> Result<Batch, Fault> {
+) -> Result<Batch, TextError> {
     let (options, rows) = (&table.options, index.rows());
     let text = &Buffer::from(std::mem::take(&mut excerpt.text));
     let mut bad_rows = index.malformed.clone();
@@ -163,7 +171,7 @@ fn convert(
                 let error =
                     text::malformed(format!("the row has {found} fields, not {}", found - 1));
                 let error = error.with_detail(text::quoted_sample(&text[source.clone()]));
-                return Err(excerpt.fault(source.start, error));
+                return Err(excerpt.error_at(source.start, error));
             }
             bad_rows.push(row);
         }
@@ -175,19 +183,19 @@ fn convert(
             vectors.push(Vector::constant(&Value::Null, &field.data_type, rows));
             continue;
         };
-        let mut misfits = Vec::new();
+        let mut invalid_values = Vec::new();
         let fields = Fields {
             text,
             index,
             column,
             options,
         };
-        vectors.push(fields.convert(&field.data_type, &mut misfits).into());
-        if let (Mode::FailFast, Some(&(row, value))) = (options.mode, misfits.first()) {
-            let error = ValueFormat::misfit(field, value);
-            return Err(excerpt.fault(index.source(row).start, error));
+        vectors.push(fields.convert(&field.data_type, &mut invalid_values).into());
+        if let (Mode::FailFast, Some(&(row, value))) = (options.mode, invalid_values.first()) {
+            let error = ValueFormat::invalid_value(field, value);
+            return Err(excerpt.error_at(index.source(row).start, error));
         }
-        bad_rows.extend(misfits.iter().map(|(row, _)| row));
+        bad_rows.extend(invalid_values.iter().map(|(row, _)| row));
     }
     let mut batch = Batch::new(vectors, rows);
     let Some(sound) = text::nulls_at(&bad_rows, rows) else {

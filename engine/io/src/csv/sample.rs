@@ -2,7 +2,7 @@
 
 use super::dialect::Dialect;
 use super::record::{Parsed, Record};
-use crate::text::{Excerpt, Shape, ValueFormat};
+use crate::text::{Excerpt, TypeSummary, ValueFormat};
 
 pub(super) const SAMPLE_BYTES: usize = 64 << 10;
 
@@ -50,7 +50,7 @@ pub(super) fn cell(row: &Row, column: usize) -> &[u8] {
 
 /// Whether a field is a number, a date, a time or a boolean.
 pub(super) fn is_typed(field: &[u8], format: &ValueFormat) -> bool {
-    let mut shape = Shape::default();
-    shape.observe(field, format);
-    !shape.is_text()
+    let mut summary = TypeSummary::default();
+    summary.observe(field, format);
+    !summary.is_text()
 }

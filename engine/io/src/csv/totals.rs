@@ -7,7 +7,7 @@ use tributary_plan::{Error, Flow};
 
 use super::sample::{Row, SampledRecord, cell, is_typed, records};
 use super::{CsvFile, ReadOptions};
-use crate::text::{Excerpt, Fault, LONGEST_RECORD, quoted_sample};
+use crate::text::{Excerpt, LONGEST_RECORD, TextError, quoted_sample};
 
 /// The words by which a line of totals is labelled, in lower case.
 pub const TOTAL_WORDS: [&str; 26] = [
@@ -115,7 +115,12 @@ impl<'a> Suspect<'a> {
     }
 
     /// Compares the row, which starts at the offset `end`, with those above it.
-    fn is_totals(&self, file: &CsvFile, options: &ReadOptions, end: u64) -> Result<bool, Fault> {
+    fn is_totals(
+        &self,
+        file: &CsvFile,
+        options: &ReadOptions,
+        end: u64,
+    ) -> Result<bool, TextError> {
         let label = cell(self.row, self.label_column);
         let (mut columns, mut rows) = (vec![ColumnSummary::default(); self.row.len()], 0);
         let (_, flow) = (file.text).read(file.data_start..end, LONGEST_RECORD, |excerpt| {
@@ -205,7 +210,7 @@ pub(super) fn check_has_no_totals(
     options: &ReadOptions,
     excerpt: &Excerpt,
     owned: std::ops::Range<usize>,
-) -> Result<(), Fault> {
+) -> Result<(), TextError> {
     let last = Vec::from_iter(records(excerpt, owned.start, &file.dialect));
     for (below, record) in last.iter().rev().take(LAST_ROWS).enumerate() {
         let SampledRecord { start, end, fields } = record;
@@ -223,7 +228,7 @@ pub(super) fn check_has_no_totals(
         {
             let error = line_of_totals(below + 1);
             let error = error.with_detail(quoted_sample(&excerpt.text[*start..*end]));
-            return Err(excerpt.fault(*start, error));
+            return Err(excerpt.error_at(*start, error));
         }
     }
     Ok(())

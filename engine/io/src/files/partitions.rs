@@ -7,7 +7,7 @@ use tributary_plan::text::format_value;
 use tributary_plan::{DataType, Error, Field, Result, Settings, Value};
 
 use super::Listing;
-use crate::text::{Shape, ValueFormat};
+use crate::text::{TypeSummary, ValueFormat};
 
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 
@@ -81,9 +81,9 @@ pub fn infer_partition_type(name: &str, texts: &[&str], settings: &Settings) -> 
     if is_calendar_field(name) && !texts.is_empty() && texts.iter().all(is_two_digits) {
         return DataType::Int;
     }
-    let (format, mut shape) = (ValueFormat::plain(settings), Shape::default());
+    let (format, mut summary) = (ValueFormat::plain(settings), TypeSummary::default());
     for text in texts {
-        shape.observe(text.as_bytes(), &format);
+        summary.observe(text.as_bytes(), &format);
     }
     let keeps_all = |data_type: &DataType| {
         texts.iter().all(|text| {
@@ -92,8 +92,8 @@ pub fn infer_partition_type(name: &str, texts: &[&str], settings: &Settings) -> 
         })
     };
     // As in Spark, `true` and `false` are strings here.
-    let inferred = Some(shape.data_type()).filter(|it| *it != DataType::Boolean);
-    let mut candidates = inferred.into_iter().chain(shape.decimal_type());
+    let inferred = Some(summary.data_type()).filter(|it| *it != DataType::Boolean);
+    let mut candidates = inferred.into_iter().chain(summary.decimal_type());
     candidates.find(keeps_all).unwrap_or(DataType::String)
 }
 

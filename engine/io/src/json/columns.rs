@@ -13,7 +13,7 @@ use super::cursor::{Cursor, RawString, Syntax};
 use super::keys::{Keys, MOST_KEYS};
 use crate::scan::find_field;
 use crate::simd::view_of;
-use crate::text::{ValueFormat, nulls_at, quick_double, quick_integer};
+use crate::text::{ValueFormat, fast_double, fast_integer, nulls_at};
 
 /// What all the columns of an excerpt share.
 pub(super) struct Context<'a> {
@@ -23,7 +23,7 @@ pub(super) struct Context<'a> {
     /// Strings that are not in the text as they are: the second buffer of every string column.
     pub rewritten: Vec<u8>,
     /// The record's first value that is not of its type, which has become a null.
-    pub misfit: Option<(Field, Range<usize>)>,
+    pub invalid_value: Option<(Field, Range<usize>)>,
 }
 
 impl Context<'_> {
@@ -45,7 +45,7 @@ impl Context<'_> {
 pub(super) struct Column {
     /// Named by its whole path, for errors.
     field: Field,
-    values: Growing,
+    values: ValueBuilder,
     valid: Validity,
 }
 
@@ -72,7 +72,7 @@ impl Validity {
     }
 }
 
-enum Growing {
+enum ValueBuilder {
     BigInts(Vec<i64>),
     Doubles(Vec<f64>),
     Strings(Vec<u128>),
@@ -92,22 +92,22 @@ impl Column {
     fn new(path: &str, data_type: &DataType) -> Self {
         let offsets = vec![0];
         let values = match data_type {
-            DataType::BigInt => Growing::BigInts(Vec::new()),
-            DataType::Double => Growing::Doubles(Vec::new()),
-            DataType::String => Growing::Strings(Vec::new()),
-            DataType::Array(item) => Growing::Array {
+            DataType::BigInt => ValueBuilder::BigInts(Vec::new()),
+            DataType::Double => ValueBuilder::Doubles(Vec::new()),
+            DataType::String => ValueBuilder::Strings(Vec::new()),
+            DataType::Array(item) => ValueBuilder::Array {
                 offsets,
                 items: Box::new(Self::new(path, item)),
             },
             DataType::Map(key, value) => {
                 let entries = Box::new([Self::new(path, key), Self::new(path, value)]);
-                Growing::Map { offsets, entries }
+                ValueBuilder::Map { offsets, entries }
             }
             DataType::Struct(fields) => {
                 let all: Vec<usize> = (0..fields.len()).collect();
-                Growing::Struct(Box::new(Object::new(&format!("{path}."), fields, &all)))
+                ValueBuilder::Struct(Box::new(Object::new(&format!("{path}."), fields, &all)))
             }
-            _ => Growing::Others(Vec::new()),
+            _ => ValueBuilder::Others(Vec::new()),
         };
         Self {
             field: Field::new(path, data_type.clone()),
@@ -121,22 +121,23 @@ impl Column {
     fn read(&mut self, cursor: &mut Cursor, context: &mut Context) -> Syntax<()> {
         let (first, start) = (cursor.peek(), cursor.at);
         match (&mut self.values, first) {
-            (Growing::Strings(views), b'"') => {
+            (ValueBuilder::Strings(views), b'"') => {
                 let string = cursor.string()?;
                 views.push(context.view(cursor, string));
             }
-            (Growing::BigInts(numbers), b'-' | b'0'..=b'9') => {
+            (ValueBuilder::BigInts(numbers), b'-' | b'0'..=b'9') => {
                 let word = cursor.word()?;
-                let quick = quick_integer(&cursor.text[start..], word.len());
-                match quick.or_else(|| parse_integer(&cursor.text[word])) {
+                let parse_fast = fast_integer(&cursor.text[start..], word.len());
+                match parse_fast.or_else(|| parse_integer(&cursor.text[word])) {
                     Some(number) => numbers.push(number),
                     None => return self.read_other(cursor, start, context),
                 }
             }
-            (Growing::Doubles(numbers), b'-' | b'0'..=b'9') => {
+            (ValueBuilder::Doubles(numbers), b'-' | b'0'..=b'9') => {
                 let word = cursor.word()?;
-                let quick = quick_double(&cursor.text[start..], word.len());
-                match quick.or_else(|| parse_double(&cursor.text[word]).filter(|it| it.is_finite()))
+                let parse_fast = fast_double(&cursor.text[start..], word.len());
+                match parse_fast
+                    .or_else(|| parse_double(&cursor.text[word]).filter(|it| it.is_finite()))
                 {
                     Some(number) => numbers.push(number),
                     None => return self.read_other(cursor, start, context),
@@ -150,8 +151,10 @@ impl Column {
 
     fn read_nested(&mut self, cursor: &mut Cursor, first: u8, context: &mut Context) -> Syntax<()> {
         match (&mut self.values, first) {
-            (Growing::Struct(object), b'{') => object.read(self.valid.rows, cursor, context)?,
-            (Growing::Array { offsets, items }, b'[') => {
+            (ValueBuilder::Struct(object), b'{') => {
+                object.read(self.valid.rows, cursor, context)?
+            }
+            (ValueBuilder::Array { offsets, items }, b'[') => {
                 let mut has_more = cursor.open(b']')?;
                 while has_more {
                     items.read(cursor, context)?;
@@ -159,7 +162,7 @@ impl Column {
                 }
                 offsets.push(items.valid.rows as i32);
             }
-            (Growing::Map { offsets, entries }, b'{') => {
+            (ValueBuilder::Map { offsets, entries }, b'{') => {
                 let ([keys, values], mut has_more) = (&mut **entries, cursor.open(b'}')?);
                 while has_more {
                     let (key, row) = (cursor.key()?, keys.valid.rows);
@@ -197,7 +200,7 @@ impl Column {
             self.push_null();
             return Ok(());
         }
-        if let Growing::Strings(views) = &mut self.values {
+        if let ValueBuilder::Strings(views) = &mut self.values {
             views.push(match string {
                 Some(string) => context.view(cursor, string),
                 None => context.rewrite(|out| cursor.compact(start..cursor.at, out)),
@@ -216,12 +219,12 @@ impl Column {
             None => parse_bare(written, data_type, context.bare),
         };
         match (&mut self.values, value) {
-            (Growing::BigInts(numbers), Some(Value::Integer(number))) => numbers.push(number),
-            (Growing::Doubles(numbers), Some(Value::Double(number))) => numbers.push(number),
-            (Growing::Others(values), Some(value)) => values.push(value),
+            (ValueBuilder::BigInts(numbers), Some(Value::Integer(number))) => numbers.push(number),
+            (ValueBuilder::Doubles(numbers), Some(Value::Double(number))) => numbers.push(number),
+            (ValueBuilder::Others(values), Some(value)) => values.push(value),
             _ => {
                 context
-                    .misfit
+                    .invalid_value
                     .get_or_insert_with(|| (self.field.clone(), start..cursor.at));
                 self.push_null();
                 return Ok(());
@@ -233,14 +236,14 @@ impl Column {
 
     fn push_null(&mut self) {
         match &mut self.values {
-            Growing::BigInts(numbers) => numbers.push(0),
-            Growing::Doubles(numbers) => numbers.push(0.0),
-            Growing::Strings(views) => views.push(0),
-            Growing::Others(values) => values.push(Value::Null),
-            Growing::Array { offsets, .. } | Growing::Map { offsets, .. } => {
+            ValueBuilder::BigInts(numbers) => numbers.push(0),
+            ValueBuilder::Doubles(numbers) => numbers.push(0.0),
+            ValueBuilder::Strings(views) => views.push(0),
+            ValueBuilder::Others(values) => values.push(Value::Null),
+            ValueBuilder::Array { offsets, .. } | ValueBuilder::Map { offsets, .. } => {
                 offsets.push(offsets[offsets.len() - 1]);
             }
-            Growing::Struct(object) => object.fill(self.valid.rows),
+            ValueBuilder::Struct(object) => object.fill(self.valid.rows),
         }
         self.valid.push_null();
     }
@@ -249,21 +252,21 @@ impl Column {
     fn truncate(&mut self, rows: usize) {
         self.valid.truncate(rows);
         match &mut self.values {
-            Growing::BigInts(numbers) => numbers.truncate(rows),
-            Growing::Doubles(numbers) => numbers.truncate(rows),
-            Growing::Strings(views) => views.truncate(rows),
-            Growing::Others(values) => values.truncate(rows),
-            Growing::Array { offsets, items } => {
+            ValueBuilder::BigInts(numbers) => numbers.truncate(rows),
+            ValueBuilder::Doubles(numbers) => numbers.truncate(rows),
+            ValueBuilder::Strings(views) => views.truncate(rows),
+            ValueBuilder::Others(values) => values.truncate(rows),
+            ValueBuilder::Array { offsets, items } => {
                 offsets.truncate(rows + 1);
                 items.truncate(offsets[rows] as usize);
             }
-            Growing::Map { offsets, entries } => {
+            ValueBuilder::Map { offsets, entries } => {
                 offsets.truncate(rows + 1);
                 entries
                     .iter_mut()
                     .for_each(|it| it.truncate(offsets[rows] as usize));
             }
-            Growing::Struct(object) => object.truncate(rows),
+            ValueBuilder::Struct(object) => object.truncate(rows),
         }
     }
 
@@ -282,22 +285,22 @@ impl Column {
             })
         };
         let values = match &mut self.values {
-            Growing::BigInts(numbers) => take(numbers).into(),
-            Growing::Doubles(numbers) => take(numbers).into(),
-            Growing::Strings(views) => Values::Bytes(Strings {
+            ValueBuilder::BigInts(numbers) => take(numbers).into(),
+            ValueBuilder::Doubles(numbers) => take(numbers).into(),
+            ValueBuilder::Strings(views) => Values::Bytes(Strings {
                 views: take(views).into(),
                 buffers: buffers.clone(),
             }),
-            Growing::Others(values) => {
+            ValueBuilder::Others(values) => {
                 Flat::from_values(&self.field.data_type, &take(values)).values
             }
-            Growing::Array { offsets, items } => list(offsets, items.finish(buffers)),
-            Growing::Map { offsets, entries } => {
+            ValueBuilder::Array { offsets, items } => list(offsets, items.finish(buffers)),
+            ValueBuilder::Map { offsets, entries } => {
                 let rows = entries[0].valid.rows;
                 let fields = entries.iter_mut().map(|it| it.finish(buffers)).collect();
                 list(offsets, Values::Struct { fields, rows }.into())
             }
-            Growing::Struct(object) => Values::Struct {
+            ValueBuilder::Struct(object) => Values::Struct {
                 fields: object.finish(buffers).into(),
                 rows: self.valid.rows,
             },
@@ -335,7 +338,7 @@ pub(super) struct Object {
     columns: Vec<Column>,
     /// The keys met so far, and the column of each, if any.
     keys: Keys,
-    homes: Vec<Option<usize>>,
+    key_columns: Vec<Option<usize>>,
 }
 
 impl Object {
@@ -347,34 +350,34 @@ impl Object {
             wanted: wanted.to_vec(),
             columns: wanted.iter().map(column).collect(),
             keys: Keys::default(),
-            homes: Vec::new(),
+            key_columns: Vec::new(),
         }
     }
 
     /// Reads the object at the cursor as row number `row`.
     pub fn read(&mut self, row: usize, cursor: &mut Cursor, context: &mut Context) -> Syntax<()> {
         if self.keys.len() > MOST_KEYS.max(2 * self.fields.len()) {
-            (self.keys, self.homes) = Default::default();
+            (self.keys, self.key_columns) = Default::default();
         }
         let (mut has_more, mut previous, mut filled) = (cursor.open(b'}')?, None, 0);
         while has_more {
             let key = self.keys.take(cursor, previous)?;
-            if key == self.homes.len() {
+            if key == self.key_columns.len() {
                 let field = find_field(&self.fields, self.keys.name(key));
-                self.homes
+                self.key_columns
                     .push(field.and_then(|field| self.wanted.binary_search(&field).ok()));
             }
-            let mut home = self.homes[key];
-            match home {
+            let mut target = self.key_columns[key];
+            match target {
                 Some(column) if self.columns[column].valid.rows <= row => filled += 1,
                 // Of a key that comes twice, the last value counts. One in another letter case
                 // only stands in for a key that is missing.
                 Some(column) if self.has_exact_name(key, column) => {
                     self.columns[column].truncate(row)
                 }
-                _ => home = None,
+                _ => target = None,
             }
-            match home {
+            match target {
                 Some(column) => self.columns[column].read(cursor, context)?,
                 None => cursor.skip_value()?,
             }

@@ -8,17 +8,17 @@ use super::ReadOptions;
 use super::cursor::{Cursor, Problem, Syntax, is_non_finite};
 use super::keys::{Keys, MOST_KEYS};
 use super::records::too_many_keys;
-use crate::text::Shape;
+use crate::text::TypeSummary;
 
 /// The values met in one place of the records, while they are read.
 #[derive(Default)]
-pub(super) struct Observer {
-    scalars: Shape,
-    items: Option<Box<Observer>>,
-    object: Option<Box<(Keys, Vec<Observer>)>>,
+pub(super) struct TypeObserver {
+    scalars: TypeSummary,
+    items: Option<Box<TypeObserver>>,
+    object: Option<Box<(Keys, Vec<TypeObserver>)>>,
 }
 
-impl Observer {
+impl TypeObserver {
     #[inline(always)]
     pub fn observe(&mut self, cursor: &mut Cursor, options: &ReadOptions) -> Syntax<()> {
         match cursor.peek() {
@@ -85,14 +85,14 @@ impl Observer {
         Ok(())
     }
 
-    pub fn finish(self) -> Outline {
+    pub fn finish(self) -> InferredType {
         let named = |(keys, fields): (Keys, Vec<Self>)| {
             let fields = fields.into_iter().enumerate();
             fields
                 .map(|(key, field)| (keys.name(key).into(), field.finish()))
                 .collect()
         };
-        Outline {
+        InferredType {
             scalars: self.scalars,
             items: self.items.map(|items| Box::new(items.finish())),
             fields: self.object.map(|object| named(*object)),
@@ -102,13 +102,13 @@ impl Observer {
 
 /// What has been met in one place. As in Spark, fields are in the order of their names.
 #[derive(Default)]
-pub(super) struct Outline {
-    scalars: Shape,
-    items: Option<Box<Outline>>,
-    fields: Option<BTreeMap<String, Outline>>,
+pub(super) struct InferredType {
+    scalars: TypeSummary,
+    items: Option<Box<InferredType>>,
+    fields: Option<BTreeMap<String, InferredType>>,
 }
 
-impl Outline {
+impl InferredType {
     pub fn merge(&mut self, other: Self) -> Result<()> {
         self.scalars.merge(other.scalars);
         if let Some(items) = other.items {
@@ -137,7 +137,7 @@ impl Outline {
 
     pub fn fields(&self, options: &ReadOptions) -> Vec<Field> {
         let field =
-            |(name, outline): (&String, &Self)| Field::new(&**name, outline.data_type(options));
+            |(name, inferred): (&String, &Self)| Field::new(&**name, inferred.data_type(options));
         self.fields.iter().flatten().map(field).collect()
     }
 

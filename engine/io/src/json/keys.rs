@@ -13,7 +13,7 @@ struct Key {
     written: Box<[u8]>,
     head: u128,
     head_mask: u128,
-    follower: usize,
+    next_key: usize,
 }
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ impl Keys {
     #[inline(always)]
     pub fn take(&mut self, cursor: &mut Cursor, previous: Option<usize>) -> Syntax<usize> {
         cursor.peek();
-        let expected = previous.map_or(self.first, |key| self.keys[key].follower);
+        let expected = previous.map_or(self.first, |key| self.keys[key].next_key);
         let rest = &cursor.text[cursor.at..];
         if let (Some(key), Some(head)) = (self.keys.get(expected), rest.first_chunk())
             && u128::from_le_bytes(*head) & key.head_mask == key.head
@@ -69,11 +69,11 @@ impl Keys {
                     written: written.into(),
                     head: u128::from_le_bytes(*head) & head_mask,
                     head_mask,
-                    follower: 0,
+                    next_key: 0,
                 });
                 self.keys.len() - 1
             });
-        *previous.map_or(&mut self.first, |key| &mut self.keys[key].follower) = number;
+        *previous.map_or(&mut self.first, |key| &mut self.keys[key].next_key) = number;
         Ok(number)
     }
 }

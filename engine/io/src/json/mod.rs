@@ -13,10 +13,10 @@ use std::sync::{Arc, OnceLock};
 
 use tributary_plan::{Flow, Result, Schema, Settings};
 
-use self::read::{Findings, Survey};
+use self::read::{FileSummary, FirstPass};
 pub(crate) use self::write::JsonWriter;
 use crate::options::OptionReader;
-use crate::scan::{Table, Take};
+use crate::scan::{BlockConsumer, Table};
 use crate::text::{self, Mode, TextFile, ValueFormat};
 use crate::{Opening, map_in_parallel};
 
@@ -98,16 +98,16 @@ impl JsonTable {
 }
 
 fn infer_schema(files: &[TextFile], options: &ReadOptions) -> Result<(Schema, u64)> {
-    let findings = map_in_parallel(files, |file| Survey::new(file, options, true)?.run())?;
-    let mut all = Findings::default();
-    for (text, found) in files.iter().zip(findings) {
+    let summaries = map_in_parallel(files, |file| FirstPass::new(file, options, true)?.run())?;
+    let mut all = FileSummary::default();
+    for (text, found) in files.iter().zip(summaries) {
         all.merge(found)
             .map_err(|error| error.context(&text.file))?;
     }
     if all.has_corrupt_records {
-        all.outline.add_text_field(&options.corrupt_name);
+        all.inferred.add_text_field(&options.corrupt_name);
     }
-    match (all.outline.fields(options), files.first()) {
+    match (all.inferred.fields(options), files.first()) {
         (fields, Some(text)) if fields.is_empty() => Err(crate::no_data(&text.file)),
         (fields, _) => Ok((fields.into(), all.rows)),
     }
@@ -141,8 +141,8 @@ impl Table for JsonTable {
 
     fn parts(&self, file: usize) -> Result<usize> {
         let file = &self.files[file];
-        if file.needs_cuts() {
-            Survey::new(file, &self.options, false)?.run()?;
+        if file.needs_splitting() {
+            FirstPass::new(file, &self.options, false)?.run()?;
         }
         Ok(file.parts())
     }
@@ -151,9 +151,15 @@ impl Table for JsonTable {
         self.files[file].extents(part)
     }
 
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let file = &self.files[file];
-        let flow = read::read_part(self, file, part, columns, take);
-        flow.map_err(|fault| file.locate(fault))
+        let flow = read::read_part(self, file, part, columns, consume);
+        flow.map_err(|error| file.locate(error))
     }
 }

@@ -8,37 +8,38 @@ use tributary_plan::{Batch, Flow, Result, Vector};
 
 use super::columns::{Context, Object};
 use super::cursor::{Cursor, Syntax};
-use super::infer::{Observer, Outline};
+use super::infer::{InferredType, TypeObserver};
 use super::records::{self, RecordReader, read_records};
 use super::{JsonTable, ReadOptions};
-use crate::scan::{Decoded, Take};
+use crate::scan::{BlockConsumer, DecodedBlock};
 use crate::text::{
-    self, Cut, Excerpt, Fault, LONGEST_RECORD, Mode, Records, TextFile, ValueFormat,
+    self, Excerpt, LONGEST_RECORD, Mode, RecordBoundary, Splittable, TextError, TextFile,
+    ValueFormat,
 };
 
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct FileSummary {
     pub rows: u64,
-    pub outline: Outline,
+    pub inferred: InferredType,
     pub has_corrupt_records: bool,
 }
 
-impl Findings {
+impl FileSummary {
     pub fn merge(&mut self, other: Self) -> Result<()> {
         self.rows += other.rows;
         self.has_corrupt_records |= other.has_corrupt_records;
-        self.outline.merge(other.outline)
+        self.inferred.merge(other.inferred)
     }
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct FirstPass<'a> {
     file: &'a TextFile,
     options: &'a ReadOptions,
     infers_types: bool,
     is_array: bool,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FirstPass<'a> {
     pub fn new(file: &'a TextFile, options: &'a ReadOptions, infers_types: bool) -> Result<Self> {
         let head = file.excerpt(file.start, 256)?;
         let is_array = Cursor::new(&head.text, 0).peek() == b'[';
@@ -50,64 +51,69 @@ impl<'a> Survey<'a> {
         })
     }
 
-    pub fn run(&self) -> Result<Findings> {
-        let (mut all, text) = (Findings::default(), self.file);
+    pub fn run(&self) -> Result<FileSummary> {
+        let (mut all, text) = (FileSummary::default(), self.file);
         let learn = |part| all.merge(part).map_err(|error| error.context(&text.file));
-        text::survey(text, self, Cut::at(text.start), learn)?;
+        text::find_splits(text, self, RecordBoundary::at(text.start), learn)?;
         Ok(all)
     }
 }
 
-impl Records for Survey<'_> {
-    type Summary = Findings;
+impl Splittable for FirstPass<'_> {
+    type Summary = FileSummary;
 
-    fn guess(&self, excerpt: &Excerpt) -> Option<Cut> {
+    fn guess(&self, excerpt: &Excerpt) -> Option<RecordBoundary> {
         records::guess(excerpt, self.is_array)
     }
 
-    fn summarize(&self, from: Cut, until: u64, longest: usize) -> Result<(Cut, Findings), Fault> {
+    fn summarize(
+        &self,
+        from: RecordBoundary,
+        until: u64,
+        longest: usize,
+    ) -> Result<(RecordBoundary, FileSummary), TextError> {
         let mut in_array = from.in_array;
-        let mut surveyor = Surveyor {
-            survey: self,
-            observer: Observer::default(),
-            found: Findings::default(),
+        let mut reader = FirstPassReader {
+            first_pass: self,
+            observer: TypeObserver::default(),
+            found: FileSummary::default(),
         };
         let (offset, _) = self.file.read(from.offset..until, longest, |excerpt| {
-            let taken = read_records(&excerpt, &mut in_array, self.options.mode, &mut surveyor)?;
+            let taken = read_records(&excerpt, &mut in_array, self.options.mode, &mut reader)?;
             Ok((taken, Flow::Continue))
         })?;
-        let outline = surveyor.observer.finish();
+        let inferred = reader.observer.finish();
         Ok((
-            Cut { offset, in_array },
-            Findings {
-                outline,
-                ..surveyor.found
+            RecordBoundary { offset, in_array },
+            FileSummary {
+                inferred,
+                ..reader.found
             },
         ))
     }
 }
 
-struct Surveyor<'a> {
-    survey: &'a Survey<'a>,
-    observer: Observer,
-    found: Findings,
+struct FirstPassReader<'a> {
+    first_pass: &'a FirstPass<'a>,
+    observer: TypeObserver,
+    found: FileSummary,
 }
 
-impl RecordReader for Surveyor<'_> {
+impl RecordReader for FirstPassReader<'_> {
     fn read(&mut self, cursor: &mut Cursor) -> Syntax<()> {
-        let (start, options) = (cursor.at, self.survey.options);
+        let (start, options) = (cursor.at, self.first_pass.options);
         // A malformed record that is no error must leave no trace in the schema.
-        if !self.survey.infers_types || options.mode != Mode::FailFast {
+        if !self.first_pass.infers_types || options.mode != Mode::FailFast {
             cursor.skip_value()?;
         }
-        if self.survey.infers_types {
+        if self.first_pass.infers_types {
             cursor.at = start;
             self.observer.observe(cursor, options)?;
         }
         Ok(())
     }
 
-    fn keep(&mut self, _: &Excerpt, _: Range<usize>) -> Result<(), Fault> {
+    fn keep(&mut self, _: &Excerpt, _: Range<usize>) -> Result<(), TextError> {
         self.found.rows += 1;
         Ok(())
     }
@@ -134,14 +140,14 @@ impl RecordReader for Rows<'_> {
     }
 
     #[inline]
-    fn keep(&mut self, excerpt: &Excerpt, record: Range<usize>) -> Result<(), Fault> {
-        match (self.context.misfit.take(), self.mode) {
+    fn keep(&mut self, excerpt: &Excerpt, record: Range<usize>) -> Result<(), TextError> {
+        match (self.context.invalid_value.take(), self.mode) {
             (None, _) => self.count += 1,
             (Some(_), Mode::Permissive) => self.keep_corrupt(record),
             (Some(_), Mode::DropMalformed) => self.undo(),
             (Some((field, value)), Mode::FailFast) => {
-                let error = ValueFormat::misfit(&field, &excerpt.text[value.clone()]);
-                return Err(excerpt.fault(value.start, error));
+                let error = ValueFormat::invalid_value(&field, &excerpt.text[value.clone()]);
+                return Err(excerpt.error_at(value.start, error));
             }
         }
         Ok(())
@@ -149,7 +155,7 @@ impl RecordReader for Rows<'_> {
 
     fn undo(&mut self) {
         self.object.truncate(self.count);
-        self.context.misfit = None;
+        self.context.invalid_value = None;
     }
 
     fn keep_corrupt(&mut self, line: Range<usize>) {
@@ -180,12 +186,14 @@ pub(super) fn read_part(
     file: &TextFile,
     part: usize,
     wanted: &[usize],
-    take: Take,
-) -> Result<Flow, Fault> {
-    let Cut {
+    consume: BlockConsumer,
+) -> Result<Flow, TextError> {
+    let RecordBoundary {
         offset,
         mut in_array,
-    } = file.cut(part).unwrap_or(Cut::at(file.start));
+    } = file
+        .split_start(part)
+        .unwrap_or(RecordBoundary::at(file.start));
     let (options, all) = (&table.options, Vec::from_iter(0..table.schema.len()));
     let columns = options
         .mode
@@ -199,7 +207,7 @@ pub(super) fn read_part(
             quoted: &options.values,
             bare: &options.bare_values,
             rewritten: Vec::new(),
-            misfit: None,
+            invalid_value: None,
         },
         mode: options.mode,
         count: 0,
@@ -210,7 +218,7 @@ pub(super) fn read_part(
         let taken = read_records(&excerpt, &mut in_array, options.mode, &mut rows)?;
         excerpt.check_encoding(0..taken)?;
         let batch = rows.finish(excerpt.text.into(), corrupt);
-        let flow = take(&mut Decoded::new(columns, batch, taken as u64))?;
+        let flow = consume(&mut DecodedBlock::new(columns, batch, taken as u64))?;
         Ok((taken, flow))
     })?;
     Ok(flow)

@@ -6,11 +6,11 @@ use tributary_plan::Error;
 
 use super::cursor::{Cursor, DEEPEST_NESTING, Problem, Syntax};
 use super::keys::MOST_KEYS;
-use crate::text::{Cut, Excerpt, Fault, Mode, malformed, quoted_sample};
+use crate::text::{Excerpt, Mode, RecordBoundary, TextError, malformed, quoted_sample};
 
 /// A problem this near an excerpt's end may only be a token that goes on after it.
 const LONGEST_TOKEN: usize = 16;
-const CONVINCING_RECORDS: usize = 16;
+const RECORDS_TO_VERIFY: usize = 16;
 const BRACES_TO_TRY: usize = 1000;
 
 pub(super) trait RecordReader {
@@ -18,7 +18,7 @@ pub(super) trait RecordReader {
     fn read(&mut self, cursor: &mut Cursor) -> Syntax<()>;
 
     /// Follows a `read` that succeeded.
-    fn keep(&mut self, excerpt: &Excerpt, record: Range<usize>) -> Result<(), Fault>;
+    fn keep(&mut self, excerpt: &Excerpt, record: Range<usize>) -> Result<(), TextError>;
 
     /// Follows a `read` that failed.
     fn undo(&mut self) {}
@@ -33,12 +33,12 @@ pub(super) fn read_records(
     in_array: &mut bool,
     mode: Mode,
     reader: &mut impl RecordReader,
-) -> Result<usize, Fault> {
+) -> Result<usize, TextError> {
     let mut at = 0;
     loop {
         at = skip_to_record(excerpt, at, in_array);
         if at == excerpt.len && excerpt.is_last && *in_array && mode == Mode::FailFast {
-            return Err(excerpt.fault(at, malformed("the file ends inside an array")));
+            return Err(excerpt.error_at(at, malformed("the file ends inside an array")));
         }
         if at >= excerpt.owned {
             return Ok(at);
@@ -88,7 +88,7 @@ fn skip_to_record(excerpt: &Excerpt, at: usize, in_array: &mut bool) -> usize {
     }
 }
 
-fn explain(excerpt: &Excerpt, record: usize, mut at: usize, problem: Problem) -> Fault {
+fn explain(excerpt: &Excerpt, record: usize, mut at: usize, problem: Problem) -> TextError {
     let text = &excerpt.text[..excerpt.len];
     let is_cut_short = at >= text.len();
     let line_start =
@@ -99,7 +99,7 @@ fn explain(excerpt: &Excerpt, record: usize, mut at: usize, problem: Problem) ->
     }
     let message = match problem {
         Problem::TooDeep => format!("JSON may nest at most {DEEPEST_NESTING} deep"),
-        Problem::TooManyKeys => return excerpt.fault(at, too_many_keys()),
+        Problem::TooManyKeys => return excerpt.error_at(at, too_many_keys()),
         Problem::NoRecord => "invalid JSON: a record must be an object".into(),
         _ if is_cut_short => "invalid JSON: the file ends inside a record".into(),
         Problem::NoValue => "invalid JSON: expected a value".into(),
@@ -111,7 +111,7 @@ fn explain(excerpt: &Excerpt, record: usize, mut at: usize, problem: Problem) ->
     };
     let line_end = excerpt.line_end(at).map_or(text.len(), |(end, _)| end);
     let shown = &text[line_start(at).max(at.saturating_sub(60))..line_end];
-    excerpt.fault(
+    excerpt.error_at(
         at,
         malformed(message).with_detail(quoted_sample(shown.trim_ascii())),
     )
@@ -125,7 +125,7 @@ pub(super) fn too_many_keys() -> Error {
 }
 
 /// The first brace after the excerpt's first byte that some whole records follow.
-pub(super) fn guess(excerpt: &Excerpt, in_array: bool) -> Option<Cut> {
+pub(super) fn guess(excerpt: &Excerpt, in_array: bool) -> Option<RecordBoundary> {
     let text = &excerpt.text[..excerpt.len];
     let may_start_record = |&at: &usize| match text[..at].trim_ascii_end().last() {
         Some(b',') => true,
@@ -134,7 +134,7 @@ pub(super) fn guess(excerpt: &Excerpt, in_array: bool) -> Option<Cut> {
     };
     let starts_records = |&(mut at): &usize| {
         let mut in_array = in_array;
-        for _ in 0..CONVINCING_RECORDS {
+        for _ in 0..RECORDS_TO_VERIFY {
             let mut cursor = Cursor::new(&excerpt.text, at);
             if cursor.peek() != b'{' || cursor.skip_value().is_err() {
                 return cursor.at + LONGEST_TOKEN >= excerpt.len;
@@ -145,5 +145,5 @@ pub(super) fn guess(excerpt: &Excerpt, in_array: bool) -> Option<Cut> {
     };
     let braces = memchr::memchr_iter(b'{', text).filter(may_start_record);
     let offset = excerpt.offset + braces.take(BRACES_TO_TRY).find(starts_records)? as u64;
-    Some(Cut { offset, in_array })
+    Some(RecordBoundary { offset, in_array })
 }

@@ -9,7 +9,7 @@ use super::{Layout, LoggedFile};
 use crate::files::DataFile;
 use crate::parquet::{ParquetTable, named_fields};
 use crate::scan::bounds::{enclosing, span};
-use crate::scan::{Table, Take, find_field};
+use crate::scan::{BlockConsumer, Table, find_field};
 
 /// For a file whose rows the log does not count.
 const USUAL_ROW_BYTES: f64 = 50.0;
@@ -203,7 +203,13 @@ impl Table for LoggedTable {
         table.part_statistics(0, part, column)
     }
 
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
-        self.open(file)?.read(0, part, columns, take)
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
+        self.open(file)?.read(0, part, columns, consume)
     }
 }

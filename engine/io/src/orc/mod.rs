@@ -12,7 +12,7 @@ use self::footer::{Footer, Stripe};
 use crate::calendar::{Calendar, is_utc};
 use crate::files::DataFile;
 use crate::format::Format;
-use crate::scan::{Decoded, Mapping, Table, Take, conform, unreadable_column};
+use crate::scan::{BlockConsumer, DecodedBlock, SchemaMapping, Table, conform, unreadable_column};
 use crate::{Opening, map_in_parallel};
 
 fn damaged(problem: impl std::fmt::Display) -> Error {
@@ -20,7 +20,7 @@ fn damaged(problem: impl std::fmt::Display) -> Error {
 }
 
 pub(crate) struct OrcTable {
-    mapping: Mapping,
+    mapping: SchemaMapping,
     files: Vec<(DataFile, Footer)>,
     batch_rows: usize,
 }
@@ -35,7 +35,7 @@ impl OrcTable {
         let named =
             |footer: &Footer| with_names(&footer.fields, declared.as_deref().unwrap_or(&[]));
         let stored: Vec<Schema> = footers.iter().map(named).collect();
-        let mapping = Mapping::new(&files, &stored, declared)?;
+        let mapping = SchemaMapping::new(&files, &stored, declared)?;
         for ((file, footer), positions) in files.iter().zip(&footers).zip(&mapping.positions) {
             check_types(footer, positions).map_err(|error| error.context(file))?;
         }
@@ -83,7 +83,13 @@ impl Table for OrcTable {
         Ok(self.files[file].1.stripes.len())
     }
 
-    fn read(&self, index: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        index: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let (file, footer) = &self.files[index];
         let (open, place) = (file.open()?, &footer.stripes[part]);
         let stripe = Stripe::read(&open, footer.codec, place).map_err(|it| it.context(file))?;
@@ -125,7 +131,7 @@ impl Table for OrcTable {
                 });
             }
             let (batch, bytes) = (Batch::new(vectors, rows), std::mem::take(&mut bytes));
-            if take(&mut Decoded::new(columns, batch, bytes))? == Flow::Stop {
+            if consume(&mut DecodedBlock::new(columns, batch, bytes))? == Flow::Stop {
                 return Ok(Flow::Stop);
             }
         }

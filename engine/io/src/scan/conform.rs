@@ -10,13 +10,13 @@ use tributary_plan::{
 use crate::files::DataFile;
 
 /// The columns of files that each have a schema of their own.
-pub(crate) struct Mapping {
+pub(crate) struct SchemaMapping {
     pub schema: Schema,
     /// For each file and column, which of the file's fields holds it.
     pub positions: Vec<Vec<Option<usize>>>,
 }
 
-impl Mapping {
+impl SchemaMapping {
     pub fn new(files: &[DataFile], stored: &[Schema], declared: Option<Schema>) -> Result<Self> {
         let files = || files.iter().zip(stored);
         let mut merged = Vec::new();

@@ -1,13 +1,13 @@
 //! What the readers of all formats share.
 //!
 //! A format is a [`Table`] whose files come in parts, and whose parts come in [`Block`]s.
-//! [`FileSource`] adds the columns that folders stand for, and the [`sieve`] applies a scan's
+//! [`FileSource`] adds the columns that folders stand for, and the [`filter`] applies a scan's
 //! filters, asking a block only for the rows that are still alive.
 
-mod ahead;
 pub(crate) mod bounds;
 mod conform;
-mod sieve;
+mod filter;
+mod prefetch;
 mod source;
 
 use std::ops::Range;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector};
 
 pub use conform::widens;
-pub(crate) use conform::{Mapping, can_conform, conform, find_field, unreadable_column};
+pub(crate) use conform::{SchemaMapping, can_conform, conform, find_field, unreadable_column};
 pub(crate) use source::FileSource;
 
 /// The files of one dataset, opened by their format. Files are numbered as they were listed.
@@ -62,10 +62,16 @@ pub(crate) trait Table: Send + Sync {
     }
 
     /// Hands on the blocks of one part, in order. They will be asked only for `columns`.
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow>;
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow>;
 }
 
-pub(crate) type Take<'a> = &'a mut dyn FnMut(&mut dyn Block) -> Result<Flow>;
+pub(crate) type BlockConsumer<'a> = &'a mut dyn FnMut(&mut dyn Block) -> Result<Flow>;
 
 /// Consecutive rows, which need not be decoded until they are asked for.
 pub(crate) trait Block {
@@ -169,14 +175,14 @@ impl<'a> Rows<'a> {
 }
 
 /// A block whose wanted columns have been converted already.
-pub(crate) struct Decoded<'a> {
+pub(crate) struct DecodedBlock<'a> {
     /// Which of the table's columns the batch holds.
     columns: &'a [usize],
     batch: Batch,
     bytes: u64,
 }
 
-impl<'a> Decoded<'a> {
+impl<'a> DecodedBlock<'a> {
     /// `bytes` is how much of the file was read for the batch.
     pub fn new(columns: &'a [usize], batch: Batch, bytes: u64) -> Self {
         Self {
@@ -187,7 +193,7 @@ impl<'a> Decoded<'a> {
     }
 }
 
-impl Block for Decoded<'_> {
+impl Block for DecodedBlock<'_> {
     fn rows(&self) -> usize {
         self.batch.rows
     }

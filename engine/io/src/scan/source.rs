@@ -9,8 +9,8 @@ use tributary_plan::{
     MorselReader, ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,
 };
 
-use super::ahead::ReadAhead;
-use super::sieve::Sieve;
+use super::filter::BlockFilter;
+use super::prefetch::Prefetcher;
 use super::{Block, Rows, Table, find_field};
 use crate::files::{DataFile, Partitions};
 use crate::logged::Version;
@@ -18,7 +18,7 @@ use crate::store::{Download, with_many_threads};
 
 /// Where a column's values come from.
 #[derive(Clone, Copy, PartialEq)]
-enum Home {
+enum ColumnOrigin {
     Table(usize),
     Partition(usize),
     FileName,
@@ -33,7 +33,7 @@ pub(crate) struct FileSource {
     partitions: Arc<Partitions>,
     table: Arc<dyn Table>,
     schema: Schema,
-    homes: Arc<[Home]>,
+    origins: Arc<[ColumnOrigin]>,
     version: Option<Version>,
 }
 
@@ -46,14 +46,16 @@ impl FileSource {
         table: Arc<dyn Table>,
     ) -> Self {
         let mut fields = table.schema().to_vec();
-        let mut homes: Vec<Home> = (0..fields.len()).map(Home::Table).collect();
+        let mut origins: Vec<ColumnOrigin> = (0..fields.len()).map(ColumnOrigin::Table).collect();
         for (index, field) in partitions.fields.iter().enumerate() {
             // As in Spark, a folder's value stands in for a column of that name in the files.
             match find_field(&fields, &field.name) {
-                Some(at) => (fields[at], homes[at]) = (field.clone(), Home::Partition(index)),
+                Some(at) => {
+                    (fields[at], origins[at]) = (field.clone(), ColumnOrigin::Partition(index))
+                }
                 None => {
                     fields.push(field.clone());
-                    homes.push(Home::Partition(index));
+                    origins.push(ColumnOrigin::Partition(index));
                 }
             }
         }
@@ -64,7 +66,7 @@ impl FileSource {
             partitions: Arc::new(partitions),
             table,
             schema: fields.into(),
-            homes: homes.into(),
+            origins: origins.into(),
             version: None,
         }
     }
@@ -76,10 +78,10 @@ impl FileSource {
 
     /// The column's value, if it is the same throughout a file.
     fn constant(&self, file: usize, column: usize) -> Option<Value> {
-        match self.homes[column] {
-            Home::Partition(index) => Some(self.partitions.values[file][index].clone()),
-            Home::FileName => Some(self.files[file].location.url().as_str().into()),
-            Home::Table(_) | Home::RowNumber => None,
+        match self.origins[column] {
+            ColumnOrigin::Partition(index) => Some(self.partitions.values[file][index].clone()),
+            ColumnOrigin::FileName => Some(self.files[file].location.url().as_str().into()),
+            ColumnOrigin::Table(_) | ColumnOrigin::RowNumber => None,
         }
     }
 
@@ -112,8 +114,8 @@ impl FileSource {
         known: impl Fn(usize) -> Option<(u64, ColumnStatistics)>,
     ) -> bool {
         request.filters.iter().all(|filter| {
-            let known = |&column: &usize| match self.homes[column] {
-                Home::Table(column) => known(column),
+            let known = |&column: &usize| match self.origins[column] {
+                ColumnOrigin::Table(column) => known(column),
                 _ => None,
             };
             let known: Option<(Vec<_>, Vec<_>)> = filter.columns().iter().map(known).collect();
@@ -126,7 +128,8 @@ impl FileSource {
     /// The files that the filters leave, going by partition columns and by what a log knows.
     fn wanted_files(&self, request: &ScanRequest) -> Result<Vec<usize>> {
         let mut wanted: Vec<usize> = (0..self.files.len()).collect();
-        let is_constant = |&column: &usize| matches!(self.homes[column], Home::Partition(_));
+        let is_constant =
+            |&column: &usize| matches!(self.origins[column], ColumnOrigin::Partition(_));
         for filter in &request.filters {
             if wanted.is_empty() || !filter.columns().iter().all(is_constant) {
                 continue;
@@ -179,7 +182,7 @@ impl Source for FileSource {
     }
 
     fn column_statistics(&self, column: usize) -> ColumnStatistics {
-        if let Home::Table(column) = self.homes[column] {
+        if let ColumnOrigin::Table(column) = self.origins[column] {
             return self.table.column_statistics(column);
         }
         let values = (0..self.files.len()).filter_map(|file| self.constant(file, column));
@@ -200,8 +203,8 @@ impl Source for FileSource {
 
     fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Source>> {
         let mut stored = self.table.schema().to_vec();
-        for (field, home) in schema.iter().zip(self.homes.iter()) {
-            if let Home::Table(column) = home {
+        for (field, origin) in schema.iter().zip(self.origins.iter()) {
+            if let ColumnOrigin::Table(column) = origin {
                 stored[*column] = field.clone();
             }
         }
@@ -220,23 +223,26 @@ impl Source for FileSource {
         ];
         Some(Arc::new(Self {
             schema: [&self.schema[..], &fields].concat().into(),
-            homes: [&self.homes[..], &[Home::FileName, Home::RowNumber]]
-                .concat()
-                .into(),
+            origins: [
+                &self.origins[..],
+                &[ColumnOrigin::FileName, ColumnOrigin::RowNumber],
+            ]
+            .concat()
+            .into(),
             ..self.clone()
         }))
     }
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
         let tested = request.filters.iter().flat_map(|filter| filter.columns());
-        let homes = || {
+        let origins = || {
             tested
                 .clone()
                 .chain(&request.columns)
-                .map(|&it| self.homes[it])
+                .map(|&it| self.origins[it])
         };
-        let stored = homes().filter_map(|home| match home {
-            Home::Table(column) => Some(column),
+        let stored = origins().filter_map(|origin| match origin {
+            ColumnOrigin::Table(column) => Some(column),
             _ => None,
         });
         let mut columns: Vec<usize> = stored.collect();
@@ -258,7 +264,7 @@ impl Source for FileSource {
                 rows_before: 0,
             }));
         }
-        if homes().any(|home| home == Home::RowNumber) {
+        if origins().any(|origin| origin == ColumnOrigin::RowNumber) {
             self.number_rows(&mut morsels)?;
         }
         Ok(Box::new(FileScan {
@@ -267,7 +273,7 @@ impl Source for FileSource {
             columns,
             files,
             morsels,
-            ahead: is_remote.then(ReadAhead::default),
+            prefetcher: is_remote.then(Prefetcher::default),
             rows: AtomicU64::new(0),
             bytes: AtomicU64::new(0),
         }))
@@ -290,7 +296,7 @@ struct FileScan {
     files: Vec<usize>,
     morsels: Vec<Morsel>,
     /// For files in a store.
-    ahead: Option<ReadAhead>,
+    prefetcher: Option<Prefetcher>,
     rows: AtomicU64,
     bytes: AtomicU64,
 }
@@ -313,8 +319,11 @@ impl Scan for FileScan {
     }
 
     fn reader(&self) -> Result<Box<dyn MorselReader + '_>> {
-        let sieve = Sieve::new(&self.request)?;
-        Ok(Box::new(FileReader { scan: self, sieve }))
+        let block_filter = BlockFilter::new(&self.request)?;
+        Ok(Box::new(FileReader {
+            scan: self,
+            block_filter,
+        }))
     }
 
     fn facts(&self) -> ReadFacts {
@@ -329,7 +338,7 @@ impl Scan for FileScan {
 
 struct FileReader<'a> {
     scan: &'a FileScan,
-    sieve: Sieve<'a>,
+    block_filter: BlockFilter<'a>,
 }
 
 impl MorselReader for FileReader<'_> {
@@ -341,7 +350,8 @@ impl MorselReader for FileReader<'_> {
             mut rows_before,
         } = scan.morsels[morsel];
         let start = |morsel| scan.download(morsel);
-        let _download = (scan.ahead.as_ref()).map(|it| it.take(morsel, scan.morsels.len(), start));
+        let _download =
+            (scan.prefetcher.as_ref()).map(|it| it.take(morsel, scan.morsels.len(), start));
         let mut take = |stored: &mut dyn Block| {
             let mut block = SourceBlock {
                 source: &scan.source,
@@ -349,7 +359,7 @@ impl MorselReader for FileReader<'_> {
                 rows_before,
                 stored,
             };
-            let flow = self.sieve.sift(&mut block, emit);
+            let flow = self.block_filter.filter_and_emit(&mut block, emit);
             rows_before += block.rows();
             scan.rows.fetch_add(block.rows() as u64, Relaxed);
             scan.bytes.fetch_add(block.bytes_read(), Relaxed);
@@ -373,7 +383,7 @@ impl Block for SourceBlock<'_> {
     }
 
     fn column(&mut self, column: usize, rows: Rows) -> Result<Vector> {
-        if let Home::Table(column) = self.source.homes[column] {
+        if let ColumnOrigin::Table(column) = self.source.origins[column] {
             return self.stored.column(column, rows);
         }
         if let Some(value) = self.source.constant(self.file, column) {
@@ -395,14 +405,14 @@ impl Block for SourceBlock<'_> {
     }
 
     fn cost(&self, column: usize) -> f64 {
-        match self.source.homes[column] {
-            Home::Table(column) => self.stored.cost(column),
+        match self.source.origins[column] {
+            ColumnOrigin::Table(column) => self.stored.cost(column),
             _ => 0.0,
         }
     }
 
     fn statistics(&self, column: usize) -> ColumnStatistics {
-        if let Home::Table(column) = self.source.homes[column] {
+        if let ColumnOrigin::Table(column) = self.source.origins[column] {
             return self.stored.statistics(column);
         }
         let (range, nulls) = match self.source.constant(self.file, column) {
@@ -417,8 +427,8 @@ impl Block for SourceBlock<'_> {
     }
 
     fn page_statistics(&self, column: usize) -> Vec<(std::ops::Range<usize>, ColumnStatistics)> {
-        match self.source.homes[column] {
-            Home::Table(column) => self.stored.page_statistics(column),
+        match self.source.origins[column] {
+            ColumnOrigin::Table(column) => self.stored.page_statistics(column),
             _ => Vec::new(),
         }
     }

@@ -1,4 +1,4 @@
-//! What type inference notes of a column's values, as the bits of a [`super::Shape`], and its thresholds.
+//! What type inference notes of a column's values, as the bits of a [`super::TypeSummary`], and its thresholds.
 
 // The kind of a value.
 pub const BOOLEAN: u16 = 1;

@@ -12,14 +12,14 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tributary_plan::{Error, Flow, Result, Settings};
 
-use super::{Compression, Cut};
+use super::{Compression, RecordBoundary};
 use crate::files::{DataFile, OpenFile, PADDING};
 use crate::options::{OptionReader, invalid};
 
 /// An excerpt, the index of its fields and the columns made from it share the L2 cache.
 const EXCERPT_BYTES: usize = 384 << 10;
 /// Read past the end of a part, to finish its last record.
-const OVERHANG: u64 = 4096;
+const READ_PAST_END: u64 = 4096;
 pub(crate) const LONGEST_RECORD: usize = 1 << 30;
 /// For estimates, how much longer text is than its compressed file.
 const COMPRESSION_RATIO: f64 = 4.0;
@@ -35,12 +35,12 @@ pub(crate) fn read_encoding(options: &mut OptionReader) -> Result<Option<&'stati
 }
 
 /// An error that may lie at an offset. Finding the line takes time, so it is done last.
-pub(crate) struct Fault {
+pub(crate) struct TextError {
     pub error: Error,
     pub offset: Option<u64>,
 }
 
-impl From<Error> for Fault {
+impl From<Error> for TextError {
     fn from(error: Error) -> Self {
         Self {
             error,
@@ -63,12 +63,12 @@ pub(crate) struct Excerpt {
 }
 
 impl Excerpt {
-    pub fn fault(&self, at: usize, error: Error) -> Fault {
+    pub fn error_at(&self, at: usize, error: Error) -> TextError {
         let offset = Some(self.offset + at as u64);
-        Fault { error, offset }
+        TextError { error, offset }
     }
 
-    pub fn check_encoding(&self, range: Range<usize>) -> Result<(), Fault> {
+    pub fn check_encoding(&self, range: Range<usize>) -> Result<(), TextError> {
         let text = &self.text[range.clone()];
         let (at, problem) = if self.is_transcoded {
             let replaced = memchr::memmem::find(text, "\u{fffd}".as_bytes());
@@ -79,7 +79,7 @@ impl Excerpt {
         };
         at.map_or(Ok(()), |at| {
             let help = "set the option `encoding`, such as windows-1252 or ISO-8859-1";
-            Err(self.fault(range.start + at, Error::plain(problem).with_help(help)))
+            Err(self.error_at(range.start + at, Error::plain(problem).with_help(help)))
         })
     }
 
@@ -109,7 +109,7 @@ pub(crate) struct TextFile {
     end: u64,
     part_bytes: u64,
     /// Where each part's first record starts, once the file has been surveyed.
-    pub(super) cuts: OnceLock<Vec<Cut>>,
+    pub(super) split_starts: OnceLock<Vec<RecordBoundary>>,
 }
 
 impl TextFile {
@@ -131,7 +131,7 @@ impl TextFile {
             start,
             end: u64::MAX,
             part_bytes: settings.morsel_bytes.max(1) as u64,
-            cuts: OnceLock::new(),
+            split_starts: OnceLock::new(),
         })
     }
 
@@ -159,14 +159,16 @@ impl TextFile {
         }
     }
 
-    /// Whether its parts cannot be read yet, for want of a [`super::survey`].
-    pub fn needs_cuts(&self) -> bool {
-        self.parts() > 1 && self.cuts.get().is_none()
+    /// Whether its parts cannot be read yet, for want of a [`super::find_splits`].
+    pub fn needs_splitting(&self) -> bool {
+        self.parts() > 1 && self.split_starts.get().is_none()
     }
 
     /// Where a part's first record starts. `None` for the only part of a file that was not surveyed.
-    pub fn cut(&self, part: usize) -> Option<Cut> {
-        self.cuts.get().map(|cuts| cuts[part])
+    pub fn split_start(&self, part: usize) -> Option<RecordBoundary> {
+        self.split_starts
+            .get()
+            .map(|split_starts| split_starts[part])
     }
 
     /// See [`crate::scan::Table::extents`].
@@ -178,7 +180,7 @@ impl TextFile {
     fn extent(&self, range: &Range<u64>) -> Range<u64> {
         let end = range.end.min(range.start + self.part_bytes);
         match self.is_plain() {
-            true => range.start.saturating_sub(1)..end + 2 * OVERHANG,
+            true => range.start.saturating_sub(1)..end + 2 * READ_PAST_END,
             false => 0..self.part_bytes,
         }
     }
@@ -213,7 +215,7 @@ impl TextFile {
         }
         // A plain file's last lines can be found without reading all of it.
         let mut tail_bytes = if self.is_plain() {
-            4 * OVERHANG
+            4 * READ_PAST_END
         } else {
             u64::MAX
         };
@@ -246,7 +248,7 @@ impl TextFile {
             }
             Ok((at, Flow::Continue))
         });
-        read.map(|_| starts).map_err(|fault| self.locate(fault))
+        read.map(|_| starts).map_err(|error| self.locate(error))
     }
 
     /// Hands `read` the text of the records that start in `range`, and gives where they end.
@@ -256,14 +258,14 @@ impl TextFile {
         &self,
         range: Range<u64>,
         longest_record: usize,
-        mut read: impl FnMut(Excerpt) -> Result<(usize, Flow), Fault>,
-    ) -> Result<(u64, Flow), Fault> {
+        mut read: impl FnMut(Excerpt) -> Result<(usize, Flow), TextError>,
+    ) -> Result<(u64, Flow), TextError> {
         let _download = self.file.download(|| vec![self.extent(&range)]);
         let mut input = self.input(range.start)?;
         let (mut offset, mut least_bytes) = (range.start, 0);
         while offset < range.end {
             let left = range.end - offset;
-            let bytes = left.saturating_add(OVERHANG).min(EXCERPT_BYTES as u64) as usize;
+            let bytes = left.saturating_add(READ_PAST_END).min(EXCERPT_BYTES as u64) as usize;
             let bytes = bytes.max(least_bytes);
             let mut excerpt = input.excerpt(self, offset, bytes)?;
             excerpt.owned = left.min(excerpt.len as u64) as usize;
@@ -277,7 +279,7 @@ impl TextFile {
             if taken == 0 && bytes >= longest_record {
                 let problem = format!("a record is longer than {} MB", longest_record >> 20);
                 let error = Error::plain(problem).with_help("a quote or bracket may be left open");
-                return Err(Fault {
+                return Err(TextError {
                     error,
                     offset: Some(offset),
                 });
@@ -292,9 +294,9 @@ impl TextFile {
     }
 
     /// Names the file and the physical line.
-    pub fn locate(&self, fault: Fault) -> Error {
-        let Some(offset) = fault.offset else {
-            return fault.error;
+    pub fn locate(&self, failure: TextError) -> Error {
+        let Some(offset) = failure.offset else {
+            return failure.error;
         };
         let mut line = 1;
         let counted = self.read(self.start..offset, LONGEST_RECORD, |excerpt| {
@@ -306,8 +308,8 @@ impl TextFile {
             Ok((excerpt.owned, Flow::Continue))
         });
         match counted {
-            Ok(_) => fault.error.context(format!("{}, line {line}", self.file)),
-            Err(_) => fault.error.context(&self.file),
+            Ok(_) => failure.error.context(format!("{}, line {line}", self.file)),
+            Err(_) => failure.error.context(&self.file),
         }
     }
 

@@ -7,10 +7,10 @@ use tributary_plan::{
     Batch, DataType, Error, Field, Flat, Flow, Result, Schema, StringView, Strings, Values,
 };
 
-use super::{Excerpt, Fault, LONGEST_RECORD, TextFile, read_encoding, read_line_end};
+use super::{Excerpt, LONGEST_RECORD, TextError, TextFile, read_encoding, read_line_end};
 use crate::options::OptionReader;
 use crate::output::RowWriter;
-use crate::scan::{Decoded, Table, Take};
+use crate::scan::{BlockConsumer, DecodedBlock, Table};
 use crate::simd::{Window, view_of};
 use crate::{Opening, map_in_parallel};
 
@@ -60,8 +60,8 @@ impl LinesTable {
         file: &TextFile,
         part: usize,
         columns: &[usize],
-        take: Take,
-    ) -> Result<Flow, Fault> {
+        consume: BlockConsumer,
+    ) -> Result<Flow, TextError> {
         let mut range = file.part(part);
         // The line that holds the byte before the part belongs to an earlier one.
         let mut is_in_earlier_line = range.start > file.start;
@@ -95,7 +95,7 @@ impl LinesTable {
                 buffers: Arc::new([excerpt.text.into()]),
             };
             let batch = Batch::new(vec![Flat::from(Values::Bytes(strings)).into()], rows);
-            let flow = take(&mut Decoded::new(columns, batch, (end - start) as u64))?;
+            let flow = consume(&mut DecodedBlock::new(columns, batch, (end - start) as u64))?;
             Ok((end, flow))
         })?;
         Ok(flow)
@@ -103,12 +103,16 @@ impl LinesTable {
 }
 
 /// We split lines at any line end. With `lineSep`, Spark takes another one for part of its line.
-fn check_line_ends(excerpt: &Excerpt, lines: Range<usize>, line_end: &[u8]) -> Result<(), Fault> {
+fn check_line_ends(
+    excerpt: &Excerpt,
+    lines: Range<usize>,
+    line_end: &[u8],
+) -> Result<(), TextError> {
     let mut at = lines.start;
     while let Some((end, next)) = excerpt.line_end(at).filter(|_| at < lines.end) {
         if next == end + 1 && excerpt.text[end..next] != *line_end {
             let error = Error::unsupported("a line end other than `lineSep` inside a line");
-            return Err(excerpt.fault(end, error));
+            return Err(excerpt.error_at(end, error));
         }
         at = next;
     }
@@ -166,10 +170,16 @@ impl Table for LinesTable {
         self.files[file].extents(part)
     }
 
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let file = &self.files[file];
-        let flow = self.read_part(file, part, columns, take);
-        flow.map_err(|fault| file.locate(fault))
+        let flow = self.read_part(file, part, columns, consume);
+        flow.map_err(|error| file.locate(error))
     }
 }
 

@@ -1,12 +1,12 @@
 //! What the text formats share, and the simplest of them: one row for each line.
 
 mod compression;
-mod cuts;
 pub mod features;
 mod file;
+mod inference;
 mod lines;
 mod numbers;
-mod shape;
+mod splits;
 mod values;
 
 use std::ops::Range;
@@ -15,13 +15,13 @@ use arrow_buffer::{BooleanBufferBuilder, NullBuffer};
 use tributary_plan::{DataType, Error, Field, Flat, Result, Value};
 
 pub(crate) use compression::Compression;
-pub(crate) use cuts::{Cut, Records, survey};
 pub(crate) use file::{
-    Excerpt, Fault, LONGEST_RECORD, TextFile, after_line_end, estimate_lines, read_encoding,
+    Excerpt, LONGEST_RECORD, TextError, TextFile, after_line_end, estimate_lines, read_encoding,
 };
+pub use inference::TypeSummary;
 pub(crate) use lines::{LinesTable, LinesWriter};
-pub(crate) use numbers::{quick_date, quick_decimal, quick_double, quick_integer};
-pub use shape::Shape;
+pub(crate) use numbers::{fast_date, fast_decimal, fast_double, fast_integer};
+pub(crate) use splits::{RecordBoundary, Splittable, find_splits};
 pub(crate) use values::ValueFormat;
 
 use crate::options::{OptionReader, invalid};

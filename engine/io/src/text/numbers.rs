@@ -59,7 +59,7 @@ fn unsigned(text: &[u8], len: usize) -> Option<u64> {
 /// Digits with no sign and no leading zero, and perhaps a point between them, in up to 8 bytes.
 /// Gives how many digits stand before the point, and how many after it.
 #[inline(always)]
-pub(super) fn quick_outline(text: &[u8], len: usize) -> Option<(u32, u32)> {
+pub(super) fn fast_digit_counts(text: &[u8], len: usize) -> Option<(u32, u32)> {
     let 1..=8 = len else {
         return None;
     };
@@ -90,7 +90,7 @@ fn split_sign(text: &[u8], len: usize) -> (bool, &[u8], usize) {
 }
 
 #[inline(always)]
-pub(crate) fn quick_integer(text: &[u8], len: usize) -> Option<i64> {
+pub(crate) fn fast_integer(text: &[u8], len: usize) -> Option<i64> {
     let (is_negative, text, len) = split_sign(text, len);
     let magnitude = unsigned(text, len)? as i64;
     Some(if is_negative { -magnitude } else { magnitude })
@@ -126,7 +126,7 @@ fn digits_and_places(text: &[u8], len: usize) -> Option<(u64, usize)> {
 }
 
 #[inline(always)]
-pub(crate) fn quick_double(text: &[u8], len: usize) -> Option<f64> {
+pub(crate) fn fast_double(text: &[u8], len: usize) -> Option<f64> {
     let (is_negative, text, len) = split_sign(text, len);
     let (digits, places) = digits_and_places(text, len)?;
     let magnitude = digits as i64 as f64 / POWERS_OF_TEN[places] as i64 as f64;
@@ -134,7 +134,7 @@ pub(crate) fn quick_double(text: &[u8], len: usize) -> Option<f64> {
 }
 
 #[inline(always)]
-pub(crate) fn quick_decimal(text: &[u8], len: usize, precision: u8, scale: u8) -> Option<i64> {
+pub(crate) fn fast_decimal(text: &[u8], len: usize, precision: u8, scale: u8) -> Option<i64> {
     let (is_negative, text, len) = split_sign(text, len);
     let (digits, places) = digits_and_places(text, len)?;
     let factor = POWERS_OF_TEN.get(usize::from(scale).checked_sub(places)?)?;
@@ -165,7 +165,7 @@ const MONTHS: [(u32, u32); 13] = [
 
 /// `yyyy-MM-dd`, but for a leap day.
 #[inline(always)]
-pub(crate) fn quick_date(text: &[u8], len: usize) -> Option<i32> {
+pub(crate) fn fast_date(text: &[u8], len: usize) -> Option<i32> {
     const DASHES: u64 = u64::from_le_bytes(*b"\0\0\0\0\xff\0\0\xff");
     let head = load_word(text) ^ u64::from_le_bytes(*b"0000-00-");
     let day = (load_word(&text[2..]) ^ ZEROS) >> 48;
@@ -205,16 +205,16 @@ mod tests {
         ) {
             let (plain, len) = (written.as_bytes(), written.len());
             let padded = [plain, &[b'7'; 32]].concat();
-            if let Some(integer) = quick_integer(&padded, len) {
+            if let Some(integer) = fast_integer(&padded, len) {
                 prop_assert_eq!(text::parse_integer(plain), Some(integer));
             }
-            if let Some(double) = quick_double(&padded, len) {
+            if let Some(double) = fast_double(&padded, len) {
                 prop_assert_eq!(text::parse_double(plain).map(f64::to_bits), Some(double.to_bits()));
             }
-            if let Some(digits) = quick_decimal(&padded, len, 9, 3) {
+            if let Some(digits) = fast_decimal(&padded, len, 9, 3) {
                 prop_assert_eq!(text::parse_decimal(plain, 9, 3), Some(digits.into()));
             }
-            if let Some(days) = quick_date(&padded, len) {
+            if let Some(days) = fast_date(&padded, len) {
                 prop_assert_eq!(text::parse_date(plain), Some(days));
             }
         }
@@ -224,11 +224,11 @@ mod tests {
     fn takes_the_usual_spellings() {
         let padded = |text: &str| [text.as_bytes(), &[0; 32]].concat();
         assert_eq!(
-            quick_integer(&padded("-123456789012"), 13),
+            fast_integer(&padded("-123456789012"), 13),
             Some(-123_456_789_012)
         );
-        assert_eq!(quick_double(&padded("21168.23"), 8), Some(21168.23));
-        assert_eq!(quick_double(&padded("173665.47"), 9), Some(173_665.47));
-        assert_eq!(quick_date(&padded("1970-02-01"), 10), Some(31));
+        assert_eq!(fast_double(&padded("21168.23"), 8), Some(21168.23));
+        assert_eq!(fast_double(&padded("173665.47"), 9), Some(173_665.47));
+        assert_eq!(fast_date(&padded("1970-02-01"), 10), Some(31));
     }
 }

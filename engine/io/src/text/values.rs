@@ -81,7 +81,7 @@ impl ValueFormat {
     }
 
     /// Whether `1.5` and `2024-01-31` mean what they usually do.
-    pub fn is_usual(&self) -> bool {
+    pub fn is_standard(&self) -> bool {
         self.date.is_none()
             && self.timestamp.is_none()
             && self.special_doubles.is_empty()
@@ -203,7 +203,7 @@ impl ValueFormat {
     }
 
     /// The error for a value that [`ValueFormat::parse`] refused.
-    pub fn misfit(field: &Field, text: &[u8]) -> Error {
+    pub fn invalid_value(field: &Field, text: &[u8]) -> Error {
         let data_type = &field.data_type;
         let is_time = matches!(
             data_type,

@@ -23,7 +23,7 @@ const RFC_4180: [(&str, &str); 5] = [
 ];
 
 /// With any of these, Spark's own reader has to convert the values.
-const READERS_OWN: [&str; 4] = ["nanValue", "positiveInf", "negativeInf", "timeZone"];
+const SPARK_PARSING_OPTIONS: [&str; 4] = ["nanValue", "positiveInf", "negativeInf", "timeZone"];
 
 fn position(fields: &[Field], name: &str) -> Option<usize> {
     fields
@@ -52,9 +52,10 @@ impl Link {
         }
         let infers = files.declared.is_none() && files.is_on("inferschema");
         if infers {
-            files.refuse_options(&READERS_OWN[..3])?;
+            files.refuse_options(&SPARK_PARSING_OPTIONS[..3])?;
         }
-        let converts_here = files.fails_fast() && files.refuse_options(&READERS_OWN).is_ok();
+        let converts_here =
+            files.fails_fast() && files.refuse_options(&SPARK_PARSING_OPTIONS).is_ok();
         let enforces = files
             .source
             .options
@@ -200,7 +201,7 @@ impl Link {
         may_have_totals: bool,
         states_escape: bool,
     ) -> Result<Option<String>> {
-        if !files.can_be_surveyed() {
+        if !files.can_check_lines() {
             return Ok(None);
         }
         let quote = files.option("quote").unwrap_or("\"");
@@ -237,7 +238,7 @@ impl Link {
             has_doubled_backslashes,
         ];
         let [file, with_totals, with_backslashes] =
-            self.survey(&self.text_of(files, false)?, tests)?;
+            self.find_files_where(&self.text_of(files, false)?, tests)?;
         if let Some(file) = with_totals {
             let error = Error::plain("the last line has a label such as `Total`").context(file);
             return Err(error.with_help("set `skipFooter` to 0 if it is a row like the others"));

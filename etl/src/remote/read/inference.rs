@@ -1,6 +1,6 @@
 //! Our inference of a CSV column's type, as one aggregation on Spark. Its own would take `00420` for 420.
 //!
-//! Spark only notes the features of each value. [`Shape`] turns them into a type, as it does here.
+//! Spark only notes the features of each value. [`TypeSummary`] turns them into a type, as it does here.
 
 use tributary::{DataType, Result};
 use tributary_io::rules::features::{
@@ -8,7 +8,7 @@ use tributary_io::rules::features::{
     EXACT_DIGITS, EXPONENT, LAST_DIGIT_CHANGES, NUMBER, PAST_BIGINT, PAST_DOUBLE, PAST_INT, POINT,
     TELEPHONE_DIGITS, TEXT, TIMESTAMP,
 };
-use tributary_io::rules::{PointEvidence, Shape, columns_with_ambiguous_points};
+use tributary_io::rules::{PointEvidence, TypeSummary, columns_with_ambiguous_points};
 
 use super::Files;
 use crate::remote::link::{Link, column, sql};
@@ -37,7 +37,7 @@ impl Link {
         texts: &[String],
     ) -> Result<Vec<DataType>> {
         let trimmed = select(texts.iter().map(|text| format!("trim({text})")), view);
-        let survey = |at| {
+        let summarize = |at| {
             let text = column(at);
             let longest = |part| format!("max(length(regexp_extract({text}, {})))", string(part));
             let count = |pattern| format!("count_if({text} RLIKE {})", string(pattern));
@@ -50,16 +50,16 @@ impl Link {
                 count(r"^-?\d+$")
             )
         };
-        let surveys = Vec::from_iter((0..texts.len()).map(survey)).join(", ");
+        let aggregates = Vec::from_iter((0..texts.len()).map(summarize)).join(", ");
         let found = self
-            .values(sql(format!("SELECT {surveys} FROM ({trimmed})")))?
+            .values(sql(format!("SELECT {aggregates} FROM ({trimmed})")))?
             .concat();
         let numbers = Vec::from_iter(found.iter().map(|it| it.as_integer().unwrap_or(0)));
         let (columns, _) = numbers.as_chunks();
-        let shape = |&[seen, whole, places, ..]: &[i64; 5]| {
-            Shape::new(seen as u16, whole as u32, places as u32)
+        let summary = |&[seen, whole, places, ..]: &[i64; 5]| {
+            TypeSummary::new(seen as u16, whole as u32, places as u32)
         };
-        let shapes = Vec::from_iter(columns.iter().map(shape));
+        let type_summaries = Vec::from_iter(columns.iter().map(summary));
         let evidence = |column: usize| {
             let [.., decimal_points, plain_integers] = columns[column];
             Ok(PointEvidence {
@@ -67,8 +67,10 @@ impl Link {
                 has_plain_integer: plain_integers > 0,
             })
         };
-        let mut types = Vec::from_iter(shapes.iter().map(Shape::data_type));
-        for column in columns_with_ambiguous_points(&shapes, files.separator() == ";", evidence)? {
+        let mut types = Vec::from_iter(type_summaries.iter().map(TypeSummary::data_type));
+        for column in
+            columns_with_ambiguous_points(&type_summaries, files.separator() == ";", evidence)?
+        {
             types[column] = DataType::String;
         }
         Ok(types)

@@ -27,7 +27,7 @@ impl Link {
         files.refuse_options(&["locale"])?;
         set_defaults(&mut files.source.options, &[("mode", "FAILFAST")]);
         files.source.options.remove("samplingratio");
-        if !files.can_be_surveyed() {
+        if !files.can_check_lines() {
             return Ok(files.relation());
         }
         let lines = self.text_of(&files, false)?;
@@ -39,7 +39,8 @@ impl Link {
             Some(_) => "false".into(),
             None => format!("any(c0 RLIKE {})", string(LONG_NUMBER)),
         };
-        let [with_two, with_long_number] = self.survey(&lines, [has_two, has_long_number])?;
+        let [with_two, with_long_number] =
+            self.find_files_where(&lines, [has_two, has_long_number])?;
         let first = format!("(SELECT c0 FROM {lines} WHERE trim(c0) <> '' LIMIT 1)");
         let spans_lines = self.has_row(&first, IS_NOT_ONE_VALUE)?
             && (files.fails_fast() || files.is_on("multiline"));

@@ -135,7 +135,7 @@ impl Files<'_> {
     }
 
     /// Spark's lines are UTF-8, and a stream's files are yet to come.
-    fn can_be_surveyed(&self) -> bool {
+    fn can_check_lines(&self) -> bool {
         let encoding = self.option("encoding").or(self.option("charset"));
         let is_utf8 = |name: &str| name.replace('-', "").eq_ignore_ascii_case("utf8");
         !self.is_streaming && encoding.is_none_or(is_utf8)
@@ -233,8 +233,8 @@ impl Link {
                 Err(cannot_run("merging the schemas of Avro files")
                     .with_help("declare the input's schema"))
             }
-            Some("text") if files.can_be_surveyed() => {
-                self.survey(&self.text_of(&files, false)?, [])?;
+            Some("text") if files.can_check_lines() => {
+                self.find_files_where(&self.text_of(&files, false)?, [])?;
                 Ok(files.relation())
             }
             Some("text") => files
@@ -338,7 +338,7 @@ impl Link {
 
     /// Reads the files' lines once, since Spark would mend bytes that are not UTF-8 in silence. For each of the `tests`,
     /// aggregates over one file's lines in `c0`, in the order of `place`, it also gives a file for which that holds.
-    fn survey<const N: usize>(
+    fn find_files_where<const N: usize>(
         &self,
         lines: &str,
         tests: [String; N],

@@ -62,7 +62,7 @@ impl Link {
     /// Refuses a line of units below the header.
     pub(super) fn check_has_no_units(&self, files: &Files) -> Result<()> {
         let is_decided = !files.is_on("header") || files.option("skiprowsafterheader").is_some();
-        if is_decided || files.listed.is_empty() || !files.can_be_surveyed() {
+        if is_decided || files.listed.is_empty() || !files.can_check_lines() {
             return Ok(());
         }
         let names = [

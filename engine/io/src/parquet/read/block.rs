@@ -15,9 +15,9 @@ use crate::scan::{Block, Rows};
 
 enum Reader<'a> {
     Unused,
-    Ours(Box<ChunkReader<'a>>),
+    Native(Box<ChunkReader<'a>>),
     /// All of the block's rows, from the Arrow reader, and about how many bytes that took.
-    Whole(Flat, u64),
+    Arrow(Flat, u64),
 }
 
 pub(super) struct GroupBlock<'a> {
@@ -59,11 +59,11 @@ impl<'a> GroupBlock<'a> {
         if leaves.iter().any(|it| footer.encrypted_leaves.contains(it)) {
             return Err(Error::unsupported("an encrypted Parquet column"));
         }
-        let ours = footer
+        let native = footer
             .chunk(self.group, stored)
             .and_then(|chunk| ChunkReader::new(self.open, stored, chunk, wanted, self.rows.start));
-        if let Some(reader) = ours {
-            return Ok(Reader::Ours(Box::new(reader)));
+        if let Some(reader) = native {
+            return Ok(Reader::Native(Box::new(reader)));
         }
         let group = footer.metadata.row_group(self.group);
         let bytes: f64 = leaves
@@ -77,7 +77,7 @@ impl<'a> GroupBlock<'a> {
             &from_arrow_type(array.data_type())?,
             wanted,
         )?;
-        Ok(Reader::Whole(flat, (bytes * share) as u64))
+        Ok(Reader::Arrow(flat, (bytes * share) as u64))
     }
 
     fn read(&mut self, column: usize, rows: Rows) -> Result<Vector> {
@@ -89,8 +89,8 @@ impl<'a> GroupBlock<'a> {
         loop {
             match &mut self.readers[position] {
                 Reader::Unused => self.readers[position] = self.start_reading(stored, field)?,
-                Reader::Ours(reader) => return reader.read(rows),
-                Reader::Whole(flat, _) => return Ok(rows.of(flat, 0).into()),
+                Reader::Native(reader) => return reader.read(rows),
+                Reader::Arrow(flat, _) => return Ok(rows.of(flat, 0).into()),
             }
         }
     }
@@ -121,8 +121,8 @@ impl Block for GroupBlock<'_> {
     fn bytes_read(&self) -> u64 {
         let bytes = |reader: &Reader| match reader {
             Reader::Unused => 0,
-            Reader::Ours(reader) => reader.bytes_read(),
-            Reader::Whole(_, bytes) => *bytes,
+            Reader::Native(reader) => reader.bytes_read(),
+            Reader::Arrow(_, bytes) => *bytes,
         };
         self.readers.iter().map(bytes).sum()
     }
@@ -152,17 +152,17 @@ impl Block for GroupBlock<'_> {
             .filter(|(stored, _)| statistics::bounds_carry_over(&stored.field.data_type, wanted))
             .and_then(|(stored, chunk)| statistics::of_pages(self.open, chunk, stored));
         let Range { start, end } = self.rows;
-        let ours = |(page, known): (Range<usize>, ColumnStatistics)| {
+        let native = |(page, known): (Range<usize>, ColumnStatistics)| {
             let rows = page.start.clamp(start, end) - start..page.end.clamp(start, end) - start;
             let known = within(known, page.len(), rows.len());
             (!rows.is_empty()).then_some((rows, known))
         };
-        pages.into_iter().flatten().filter_map(ours).collect()
+        pages.into_iter().flatten().filter_map(native).collect()
     }
 
     fn release_before(&mut self, row: usize) {
         for reader in &mut self.readers {
-            if let Reader::Ours(reader) = reader {
+            if let Reader::Native(reader) = reader {
                 reader.release_before(row);
             }
         }

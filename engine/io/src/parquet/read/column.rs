@@ -14,7 +14,7 @@ use tributary_plan::{
 use super::footer::StoredColumn;
 use super::pages::{Pages, StoredPage};
 use super::plain;
-use super::runs::{Runs, read_bits};
+use super::runs::{RleDecoder, read_bits};
 use crate::files::OpenFile;
 use crate::parquet::codec::Codec;
 use crate::parquet::damaged;
@@ -23,7 +23,7 @@ use crate::scan::Rows;
 
 enum Content {
     /// Dictionary codes, of a page without nulls.
-    Runs(Runs),
+    Runs(RleDecoder),
     /// A dictionary code for each row.
     Codes(Vec<u32>),
     /// A value for each row.
@@ -226,7 +226,7 @@ impl<'a> ChunkReader<'a> {
                 return Ok(Content::Values(Flat::null(self.data_type, header.values)));
             }
             header::PLAIN_DICTIONARY | header::RLE_DICTIONARY => {
-                let mut runs = Runs::new(page, bytes)?;
+                let mut runs = RleDecoder::new(page, bytes)?;
                 let Some(nulls) = nulls else {
                     return Ok(Content::Runs(runs));
                 };

@@ -69,23 +69,23 @@ impl Footer {
         // Spark goes by Parquet's own types, so Arrow's hints in the footer are not read.
         let schema = parquet_to_arrow_schema(descriptor, None).map_err(damaged)?;
         let about = metadata.file_metadata();
-        let note = |key: &str| {
+        let key_value = |key: &str| {
             let mut notes = about.key_value_metadata()?.iter();
             Some(
                 notes
-                    .find(|note| note.key == key)?
+                    .find(|key_value| key_value.key == key)?
                     .value
                     .as_deref()
                     .unwrap_or(""),
             )
         };
-        let sparks_schema = note(spark::SCHEMA_NOTE).filter(|json| spark::has_intervals(json));
+        let sparks_schema = key_value(spark::SCHEMA_NOTE).filter(|json| spark::has_intervals(json));
         let sparks_schema = sparks_schema
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default();
         // Our own notes say nothing of a calendar, though they look like those of old Spark.
         let is_ours = about.created_by().is_some_and(|it| it.starts_with(WRITER));
-        let note = |key: &str| note(key).filter(|_| !is_ours);
+        let key_value = |key: &str| key_value(key).filter(|_| !is_ours);
         let mut leaves = descriptor.columns().iter();
         let (mut columns, mut arrow_fields) = (Vec::new(), Vec::new());
         for field in schema.fields() {
@@ -104,7 +104,7 @@ impl Footer {
                 first_leaf,
                 has_known_order: first_leaf < descriptor.num_columns()
                     && about.column_order(first_leaf) != ColumnOrder::UNKNOWN,
-                calendar: rebase.calendar(&note, has_int96),
+                calendar: rebase.calendar(&key_value, has_int96),
                 field: spark::field_with_intervals(
                     &Field::new(field.name().as_str(), data_type),
                     &sparks_schema,

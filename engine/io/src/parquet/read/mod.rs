@@ -21,7 +21,7 @@ use self::footer::{Footer, StoredColumn};
 use crate::calendar::RebaseOptions;
 use crate::files::DataFile;
 use crate::format::Format;
-use crate::scan::{Mapping, Table, Take};
+use crate::scan::{BlockConsumer, SchemaMapping, Table};
 use crate::{Opening, map_in_parallel};
 
 /// A part has at most the rows of this many batches, so that one row group can keep all cores busy.
@@ -55,7 +55,7 @@ impl ParquetTable {
         })?;
         let fields = |footer: &Footer| footer.columns.iter().map(|it| it.field.clone()).collect();
         let stored: Vec<Schema> = footers.iter().map(fields).collect();
-        let Mapping { schema, positions } = Mapping::new(&files, &stored, declared)?;
+        let SchemaMapping { schema, positions } = SchemaMapping::new(&files, &stored, declared)?;
         let part_rows = opening.settings.batch_rows * BATCHES_IN_A_PART;
         let open =
             |((file, footer), positions)| ParquetFile::new(file, footer, positions, part_rows);
@@ -82,7 +82,8 @@ impl ParquetTable {
         let footer = Footer::read(&file.open()?, Some(schema), &rebase);
         let footer = footer.map_err(|error| error.context(file))?;
         let stored = footer.columns.iter().map(|it| it.field.clone()).collect();
-        let mapping = Mapping::new(std::slice::from_ref(file), &[stored], Some(schema.clone()))?;
+        let mapping =
+            SchemaMapping::new(std::slice::from_ref(file), &[stored], Some(schema.clone()))?;
         let part_rows = settings.batch_rows * BATCHES_IN_A_PART;
         let whole = ParquetFile::new(file, footer, mapping.positions.concat(), part_rows)?;
         Ok(Self {
@@ -229,10 +230,16 @@ impl Table for ParquetTable {
         Some((rows, file.statistics(group, column, field)))
     }
 
-    fn read(&self, file: usize, part: usize, columns: &[usize], take: Take) -> Result<Flow> {
+    fn read(
+        &self,
+        file: usize,
+        part: usize,
+        columns: &[usize],
+        consume: BlockConsumer,
+    ) -> Result<Flow> {
         let file = &self.files[file];
         let open = Arc::new(file.file.open()?);
-        take(&mut GroupBlock::new(
+        consume(&mut GroupBlock::new(
             &self.schema,
             file,
             &open,

@@ -60,7 +60,7 @@ pub(super) fn read_bits(
 }
 
 /// A page's dictionary codes, still encoded. Reading on is fast; going back starts over.
-pub(super) struct Runs {
+pub(super) struct RleDecoder {
     /// Padded.
     page: Buffer,
     bytes: Range<usize>,
@@ -72,7 +72,7 @@ pub(super) struct Runs {
     values: Range<usize>,
 }
 
-impl Runs {
+impl RleDecoder {
     /// `bytes` start with the width.
     pub fn new(page: Buffer, bytes: Range<usize>) -> Result<Self> {
         let width = usize::from(page[bytes.start]);

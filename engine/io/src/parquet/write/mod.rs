@@ -109,9 +109,16 @@ impl ParquetEncoder {
             env!("CARGO_PKG_VERSION")
         );
         let schema = spark::type_json(&DataType::Struct(self.schema.clone())).to_string();
-        let notes = spark::has_intervals(&schema)
+        let key_values = spark::has_intervals(&schema)
             .then(|| vec![KeyValue::new(spark::SCHEMA_NOTE.into(), schema)]);
-        let file = FileMetaData::new(1, rows, Some(writer), notes, self.descriptor.clone(), None);
+        let file = FileMetaData::new(
+            1,
+            rows,
+            Some(writer),
+            key_values,
+            self.descriptor.clone(),
+            None,
+        );
         let mut footer = Vec::new();
         ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, groups)).finish()?;
         use_type_defined_order(&mut footer, self.descriptor.num_columns())

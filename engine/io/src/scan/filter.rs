@@ -17,7 +17,7 @@ use super::{Block, Rows};
 use crate::simd::Window;
 
 /// An optional filter that keeps more than this share of the rows costs more than it saves.
-const USEFUL_SHARE: f64 = 0.7;
+const MOST_USEFUL_SELECTIVITY: f64 = 0.7;
 /// How many rows an optional filter sees before it is judged.
 const TRIAL_ROWS: usize = 4096;
 /// How many blocks in a row may go unpruned by page statistics before we stop reading those.
@@ -28,61 +28,66 @@ const TEST_COST: f64 = 1.0;
 const ROWS_PER_NUMBER: usize = 8;
 const ROWS_PER_STRING: usize = 2;
 
-pub(super) struct Sieve<'a> {
+pub(super) struct BlockFilter<'a> {
     request: &'a ScanRequest,
-    passes: Vec<Pass<'a>>,
-    live: Live,
-    survivors: Vec<u32>,
+    stages: Vec<FilterStage<'a>>,
+    selection: Selection,
+    passed_rows: Vec<u32>,
     page_pruning_tries: u32,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> BlockFilter<'a> {
     pub fn new(request: &'a ScanRequest) -> Result<Self> {
-        let mut passes: Vec<Pass> = Vec::new();
+        let mut stages: Vec<FilterStage> = Vec::new();
         for filter in &request.filters {
             let is_plain = |filter: &dyn ScanFilter| !filter.can_fail() && !filter.is_optional();
-            let shares_pass = |pass: &&mut Pass| {
+            let shares_stage = |stage: &&mut FilterStage| {
                 is_plain(&**filter)
-                    && is_plain(pass.filter)
-                    && pass.filter.columns() == filter.columns()
+                    && is_plain(stage.filter)
+                    && stage.filter.columns() == filter.columns()
             };
-            match passes.iter_mut().find(shares_pass) {
-                Some(pass) => pass.tests.push(filter.test()?),
-                None => passes.push(Pass::new(&**filter)?),
+            match stages.iter_mut().find(shares_stage) {
+                Some(stage) => stage.tests.push(filter.test()?),
+                None => stages.push(FilterStage::new(&**filter)?),
             }
         }
         Ok(Self {
             request,
-            passes,
-            live: Live::default(),
-            survivors: Vec::new(),
+            stages,
+            selection: Selection::default(),
+            passed_rows: Vec::new(),
             page_pruning_tries: PAGE_PRUNING_TRIES,
         })
     }
 
-    pub fn sift(&mut self, block: &mut dyn Block, emit: Emit) -> Result<Flow> {
+    pub fn filter_and_emit(&mut self, block: &mut dyn Block, emit: Emit) -> Result<Flow> {
         if block.rows() == 0 || !self.may_match(block) {
             return Ok(Flow::Continue);
         }
-        self.live.run = Some(0..block.rows());
+        self.selection.run = Some(0..block.rows());
         self.prune_pages(block);
         self.drop_deleted(&block.deleted());
 
         // Filters that can fail come last, and the stable sort keeps them in their order.
         let emitted = &self.request.columns;
-        let rank = |pass: &Pass| pass.rank(block, emitted);
-        self.passes.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
+        let rank = |stage: &FilterStage| stage.rank(block, emitted);
+        self.stages.sort_by(|a, b| rank(a).total_cmp(&rank(b)));
         let batch_rows = self.request.settings.batch_rows;
-        for pass in &mut self.passes {
-            if pass.apply(block, &self.live, batch_rows, &mut self.survivors)? {
-                self.live.replace(&mut self.survivors);
+        for stage in &mut self.stages {
+            if stage.apply(block, &self.selection, batch_rows, &mut self.passed_rows)? {
+                self.selection.replace(&mut self.passed_rows);
             }
         }
 
-        for rows in self.live.chunks(batch_rows) {
+        for rows in self.selection.chunks(batch_rows) {
             block.release_before(rows.span().start);
             let block_rows = block.rows();
-            let column = |&column: &usize| Ok(hand_on(block.column(column, rows)?, block_rows));
+            let column = |&column: &usize| {
+                Ok(flatten_large_dictionary(
+                    block.column(column, rows)?,
+                    block_rows,
+                ))
+            };
             let columns = emitted.iter().map(column).collect::<Result<_>>()?;
             if emit(Batch::new(columns, rows.len()))? == Flow::Stop {
                 return Ok(Flow::Stop);
@@ -102,14 +107,14 @@ impl<'a> Sieve<'a> {
         if deleted.is_empty() {
             return;
         }
-        self.survivors.clear();
-        (self.live.chunks(usize::MAX)).for_each(|rows| rows.append_to(&mut self.survivors));
+        self.passed_rows.clear();
+        (self.selection.chunks(usize::MAX)).for_each(|rows| rows.append_to(&mut self.passed_rows));
         let mut deleted = deleted.iter().peekable();
-        self.survivors.retain(|row| {
+        self.passed_rows.retain(|row| {
             while deleted.next_if(|&gone| gone < row).is_some() {}
             deleted.peek() != Some(&row)
         });
-        self.live.replace(&mut self.survivors);
+        self.selection.replace(&mut self.passed_rows);
     }
 
     fn prune_pages(&mut self, block: &dyn Block) {
@@ -133,19 +138,19 @@ impl<'a> Sieve<'a> {
         }
         self.page_pruning_tries = PAGE_PRUNING_TRIES;
         ruled_out.sort_by_key(|rows| rows.start);
-        self.survivors.clear();
+        self.passed_rows.clear();
         let mut next = 0;
         for rows in ruled_out {
-            self.survivors.extend(next as u32..rows.start as u32);
+            self.passed_rows.extend(next as u32..rows.start as u32);
             next = next.max(rows.end);
         }
-        self.survivors.extend(next as u32..block.rows() as u32);
-        self.live.replace(&mut self.survivors);
+        self.passed_rows.extend(next as u32..block.rows() as u32);
+        self.selection.replace(&mut self.passed_rows);
     }
 }
 
 /// Keeps a dictionary only if it is small enough to save work downstream.
-fn hand_on(vector: Vector, rows: usize) -> Vector {
+fn flatten_large_dictionary(vector: Vector, rows: usize) -> Vector {
     let Vector::Dictionary { values, .. } = &vector else {
         return vector;
     };
@@ -161,21 +166,21 @@ fn hand_on(vector: Vector, rows: usize) -> Vector {
 
 /// The rows of a block that have passed so far.
 #[derive(Default)]
-struct Live {
+struct Selection {
     /// All of them, until a row is rejected. After that they are listed.
     run: Option<Range<usize>>,
     listed: Vec<u32>,
 }
 
-impl Live {
+impl Selection {
     fn len(&self) -> usize {
         self.run.as_ref().map_or(self.listed.len(), Range::len)
     }
 
-    fn replace(&mut self, survivors: &mut Vec<u32>) {
-        if survivors.len() < self.len() {
+    fn replace(&mut self, passed_rows: &mut Vec<u32>) {
+        if passed_rows.len() < self.len() {
             self.run = None;
-            std::mem::swap(&mut self.listed, survivors);
+            std::mem::swap(&mut self.listed, passed_rows);
         }
     }
 
@@ -191,28 +196,28 @@ impl Live {
 }
 
 /// The filters that are applied together, because they read the same columns.
-struct Pass<'a> {
+struct FilterStage<'a> {
     /// The first of them.
     filter: &'a dyn ScanFilter,
     tests: Vec<Box<dyn RowTest>>,
     /// The latest dictionary, and for each entry 1 if it passes.
-    verdicts: Option<(Arc<Flat>, Vec<u8>)>,
+    entry_results: Option<(Arc<Flat>, Vec<u8>)>,
     /// The share of rows kept, with more weight on recent blocks.
-    share: Option<f64>,
+    selectivity: Option<f64>,
     /// For how many more blocks an optional filter is left out, and for how many the next time.
-    rest: u32,
-    next_rest: u32,
+    blocks_to_skip: u32,
+    next_backoff: u32,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> FilterStage<'a> {
     fn new(filter: &'a dyn ScanFilter) -> Result<Self> {
         Ok(Self {
             filter,
             tests: vec![filter.test()?],
-            verdicts: None,
-            share: None,
-            rest: 0,
-            next_rest: 1,
+            entry_results: None,
+            selectivity: None,
+            blocks_to_skip: 0,
+            next_backoff: 1,
         })
     }
 
@@ -225,39 +230,42 @@ impl<'a> Pass<'a> {
         let weight = |column| if emitted.contains(column) { 0.5 } else { 1.0 };
         let columns = self.filter.columns().iter();
         let cost: f64 = columns.map(|it| block.cost(*it) * weight(it)).sum();
-        (cost + TEST_COST) / (1.001 - self.share.unwrap_or(0.5))
+        (cost + TEST_COST) / (1.001 - self.selectivity.unwrap_or(0.5))
     }
 
-    /// Lists the live rows that pass in `survivors`. False if the pass was left out.
+    /// Lists the live rows that pass in `passed_rows`. False if the pass was left out.
     fn apply(
         &mut self,
         block: &mut dyn Block,
-        live: &Live,
+        selection: &Selection,
         batch_rows: usize,
-        survivors: &mut Vec<u32>,
+        passed_rows: &mut Vec<u32>,
     ) -> Result<bool> {
-        if self.rest > 0 || live.len() == 0 {
-            self.rest = self.rest.saturating_sub(1);
+        if self.blocks_to_skip > 0 || selection.len() == 0 {
+            self.blocks_to_skip = self.blocks_to_skip.saturating_sub(1);
             return Ok(false);
         }
-        survivors.clear();
+        passed_rows.clear();
         let mut seen = 0;
         let is_useless = |kept: usize, seen: usize| {
-            seen >= TRIAL_ROWS && kept as f64 > seen as f64 * USEFUL_SHARE
+            seen >= TRIAL_ROWS && kept as f64 > seen as f64 * MOST_USEFUL_SELECTIVITY
         };
-        for rows in live.chunks(batch_rows) {
-            self.keep(block, rows, live.len(), survivors)?;
+        for rows in selection.chunks(batch_rows) {
+            self.keep(block, rows, selection.len(), passed_rows)?;
             seen += rows.len();
             // A top-k's bound tightens, so the filter is tried again, though ever more rarely.
-            if self.filter.is_optional() && is_useless(survivors.len(), seen) {
-                self.rest = self.next_rest;
-                self.next_rest = self.next_rest.saturating_mul(2);
+            if self.filter.is_optional() && is_useless(passed_rows.len(), seen) {
+                self.blocks_to_skip = self.next_backoff;
+                self.next_backoff = self.next_backoff.saturating_mul(2);
                 return Ok(false);
             }
         }
-        let share = survivors.len() as f64 / seen as f64;
-        self.share = Some(self.share.map_or(share, |before| (before + share) / 2.0));
-        self.next_rest = 1;
+        let selectivity = passed_rows.len() as f64 / seen as f64;
+        self.selectivity = Some(
+            self.selectivity
+                .map_or(selectivity, |before| (before + selectivity) / 2.0),
+        );
+        self.next_backoff = 1;
         Ok(true)
     }
 
@@ -265,22 +273,24 @@ impl<'a> Pass<'a> {
         &mut self,
         block: &mut dyn Block,
         rows: Rows,
-        live_rows: usize,
-        survivors: &mut Vec<u32>,
+        selected_rows: usize,
+        passed_rows: &mut Vec<u32>,
     ) -> Result<()> {
         let columns = self.filter.columns().iter();
         let columns = columns.map(|&column| block.column(column, rows));
         let columns: Vec<Vector> = columns.collect::<Result<_>>()?;
         if let [Vector::Dictionary { codes, values }] = columns.as_slice()
             && !self.filter.can_fail()
-            && values.len() * 2 <= live_rows
+            && values.len() * 2 <= selected_rows
         {
-            keep_by_code(rows, codes, self.verdicts_of(values)?, survivors);
+            keep_by_code(rows, codes, self.test_dictionary(values)?, passed_rows);
             return Ok(());
         }
-        let columns = columns.into_iter().map(|it| hand_on(it, live_rows));
+        let columns = columns
+            .into_iter()
+            .map(|it| flatten_large_dictionary(it, selected_rows));
         let passes = self.test(&Batch::new(columns.collect(), rows.len()))?;
-        keep_by_bit(rows, &passes, survivors);
+        keep_by_bit(rows, &passes, passed_rows);
         Ok(())
     }
 
@@ -292,35 +302,38 @@ impl<'a> Pass<'a> {
         Ok(passes)
     }
 
-    fn verdicts_of(&mut self, dictionary: &Arc<Flat>) -> Result<&[u8]> {
-        let verdicts = match self.verdicts.take() {
-            Some((known, verdicts)) if Arc::ptr_eq(&known, dictionary) => verdicts,
+    fn test_dictionary(&mut self, dictionary: &Arc<Flat>) -> Result<&[u8]> {
+        let entry_results = match self.entry_results.take() {
+            Some((known, entry_results)) if Arc::ptr_eq(&known, dictionary) => entry_results,
             _ => {
                 let entries = Batch::new(vec![Flat::clone(dictionary).into()], dictionary.len());
-                let mut verdicts = Vec::from_iter(self.test(&entries)?.iter().map(u8::from));
-                verdicts.resize(verdicts.len().next_power_of_two(), 0);
-                verdicts
+                let mut entry_results = Vec::from_iter(self.test(&entries)?.iter().map(u8::from));
+                entry_results.resize(entry_results.len().next_power_of_two(), 0);
+                entry_results
             }
         };
-        Ok(&self.verdicts.insert((dictionary.clone(), verdicts)).1)
+        Ok(&self
+            .entry_results
+            .insert((dictionary.clone(), entry_results))
+            .1)
     }
 }
 
-fn keep_by_code(rows: Rows, codes: &[u32], verdicts: &[u8], survivors: &mut Vec<u32>) {
+fn keep_by_code(rows: Rows, codes: &[u32], entry_results: &[u8], passed_rows: &mut Vec<u32>) {
     // The length is a power of two, so that the mask spares a bounds check.
-    let mask = verdicts.len().checked_sub(1).expect("padded verdicts");
+    let mask = entry_results.len().checked_sub(1).expect("padded results");
     let mut words = Vec::with_capacity(codes.len().div_ceil(64));
     for codes in codes.chunks(64) {
         let mut bytes = [0; 64];
         for (byte, &code) in bytes.iter_mut().zip(codes) {
-            *byte = verdicts[code as usize & mask];
+            *byte = entry_results[code as usize & mask];
         }
         words.push(Window::new(&bytes).find(1));
     }
     keep_by_bit(
         rows,
         &BooleanBuffer::new(words.into(), 0, codes.len()),
-        survivors,
+        passed_rows,
     );
 }
 
@@ -341,14 +354,14 @@ static SET_BITS: [[u32; 8]; 256] = {
 };
 
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
-fn keep_by_bit(rows: Rows, passes: &BooleanBuffer, survivors: &mut Vec<u32>) {
-    let (before, count) = (survivors.len(), passes.count_set_bits());
+fn keep_by_bit(rows: Rows, passes: &BooleanBuffer, passed_rows: &mut Vec<u32>) {
+    let (before, count) = (passed_rows.len(), passes.count_set_bits());
     if count == passes.len() {
-        return rows.append_to(survivors);
+        return rows.append_to(passed_rows);
     }
     // Eight positions are stored at a time, and those past the set bits written over.
-    survivors.resize(before + count + 8, 0);
-    let kept = &mut survivors[before..];
+    passed_rows.resize(before + count + 8, 0);
+    let kept = &mut passed_rows[before..];
     let (mut position, mut filled) = (0, 0);
     if let Rows::Run { start, .. } = rows {
         position = start as u32;
@@ -371,5 +384,5 @@ fn keep_by_bit(rows: Rows, passes: &BooleanBuffer, survivors: &mut Vec<u32>) {
             *slot = listed[*slot as usize];
         }
     }
-    survivors.truncate(before + count);
+    passed_rows.truncate(before + count);
 }

@@ -10,7 +10,7 @@ const MOST_MORSELS: usize = 32;
 const MOST_BYTES: u64 = 128 << 20;
 
 #[derive(Default)]
-pub(super) struct ReadAhead(Mutex<State>);
+pub(super) struct Prefetcher(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -20,7 +20,7 @@ struct State {
     started: BTreeMap<usize, Download>,
 }
 
-impl ReadAhead {
+impl Prefetcher {
     /// The download of a morsel, which is to be kept while that is read. Ever more of the
     /// following ones are started, so that a scan that soon meets its limit fetches little.
     pub fn take(

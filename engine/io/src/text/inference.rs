@@ -8,20 +8,20 @@ use super::features::{
     EXACT_DIGITS, EXPONENT, KINDS, LAST_DIGIT_CHANGES, NUMBER, PAST_BIGINT, PAST_DOUBLE, PAST_INT,
     POINT, TELEPHONE_DIGITS, TEXT, TIMESTAMP,
 };
-use super::numbers::{is_short_integer, quick_outline};
-use super::{ValueFormat, quick_date};
+use super::numbers::{fast_digit_counts, is_short_integer};
+use super::{ValueFormat, fast_date};
 use crate::simd::Lane;
 
 /// A summary of the values that a column has had so far.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Shape {
+pub struct TypeSummary {
     seen: u16,
     /// The most digits that a number has had before its point, and after it.
     whole: u32,
     places: u32,
 }
 
-impl Shape {
+impl TypeSummary {
     /// From the [`super::features`] that some value had, and the most digits before and after a point.
     pub fn new(seen: u16, whole: u32, places: u32) -> Self {
         Self {
@@ -112,11 +112,11 @@ impl Shape {
             (NUMBER, 0) => {
                 first_where!(|head, len| !is_short_integer(head, len, whole.min(8) as usize))
             }
-            (NUMBER, _) => first_where!(|head, len| match quick_outline(head, len) {
-                Some(outline) => (outline.0 > whole) | (outline.1 > places),
+            (NUMBER, _) => first_where!(|head, len| match fast_digit_counts(head, len) {
+                Some(counts) => (counts.0 > whole) | (counts.1 > places),
                 None => true,
             }),
-            (DATE, _) => first_where!(|head, len| quick_date(head, len).is_none()),
+            (DATE, _) => first_where!(|head, len| fast_date(head, len).is_none()),
             _ => fields.next(),
         }
     }
@@ -124,10 +124,10 @@ impl Shape {
     /// Observes the first `len` bytes of padded text if they are of the kind seen so far, and in its
     /// usual spelling.
     #[inline(always)]
-    pub(crate) fn observe_usual(&mut self, text: &[u8], len: usize) -> bool {
+    pub(crate) fn observe_fast(&mut self, text: &[u8], len: usize) -> bool {
         match self.seen & KINDS {
             NUMBER => self.observe_short_number(text, len),
-            DATE => quick_date(text, len).is_some(),
+            DATE => fast_date(text, len).is_some(),
             _ => false,
         }
     }
@@ -162,7 +162,7 @@ impl Shape {
         self.seen & KINDS & !NUMBER == COMMA_NUMBER
     }
 
-    /// As [`Shape::has_comma_numbers`], where some comma can only be a decimal one.
+    /// As [`TypeSummary::has_comma_numbers`], where some comma can only be a decimal one.
     pub(crate) fn has_decimal_commas(&self) -> bool {
         self.has_comma_numbers() && self.seen & DECIMAL_COMMA != 0
     }
@@ -364,17 +364,17 @@ mod tests {
             ("true FALSE", "boolean"),
             ("true 1", "string"),
         ] {
-            let mut shape = Shape::default();
+            let mut summary = TypeSummary::default();
             for value in values.split(' ').map(str::as_bytes) {
                 let (padded, len) = ([value, &[0; 32]].concat(), value.len());
-                let may_be_new = shape
+                let may_be_new = summary
                     .skip_known(&padded, &mut [(0, len)].into_iter())
                     .is_some();
-                if may_be_new && !shape.observe_usual(&padded, len) {
-                    shape.observe(value, &format);
+                if may_be_new && !summary.observe_fast(&padded, len) {
+                    summary.observe(value, &format);
                 }
             }
-            assert_eq!(shape.data_type().to_string(), expected, "{values}");
+            assert_eq!(summary.data_type().to_string(), expected, "{values}");
         }
     }
 }

@@ -6,7 +6,7 @@
 use rayon::prelude::*;
 use tributary_plan::Result;
 
-use super::{Excerpt, Fault, LONGEST_RECORD, TextFile};
+use super::{Excerpt, LONGEST_RECORD, TextError, TextFile};
 
 /// How many parts are read before their guesses are checked, and so before an error is noticed.
 const PARTS_AT_A_TIME: usize = 256;
@@ -16,13 +16,13 @@ const LONGEST_GUESSED_RECORD: usize = 4 << 20;
 
 /// A place between records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Cut {
+pub(crate) struct RecordBoundary {
     pub offset: u64,
     /// The records here are items of a JSON array.
     pub in_array: bool,
 }
 
-impl Cut {
+impl RecordBoundary {
     /// Outside any array.
     pub fn at(offset: u64) -> Self {
         Self {
@@ -32,27 +32,27 @@ impl Cut {
     }
 }
 
-pub(crate) trait Records: Sync {
+pub(crate) trait Splittable: Sync {
     /// What is learned from a run of records.
     type Summary: Send;
 
     /// Where the first record after the excerpt's first byte seems to start.
-    fn guess(&self, excerpt: &Excerpt) -> Option<Cut>;
+    fn guess(&self, excerpt: &Excerpt) -> Option<RecordBoundary>;
 
     /// Reads the records that start from `from` and before `until`, and says where they end.
     fn summarize(
         &self,
-        from: Cut,
+        from: RecordBoundary,
         until: u64,
         longest_record: usize,
-    ) -> Result<(Cut, Self::Summary), Fault>;
+    ) -> Result<(RecordBoundary, Self::Summary), TextError>;
 }
 
 /// Tells the file where each of its parts starts. `learn` gets each part's summary, in order.
-pub(crate) fn survey<R: Records>(
+pub(crate) fn find_splits<R: Splittable>(
     file: &TextFile,
     records: &R,
-    first: Cut,
+    first: RecordBoundary,
     mut learn: impl FnMut(R::Summary) -> Result<()>,
 ) -> Result<()> {
     let attempt = |part: usize| {
@@ -69,7 +69,7 @@ pub(crate) fn survey<R: Records>(
             records.summarize(start, range.end, longest_record).ok()?,
         ))
     };
-    let (mut cuts, mut next) = (Vec::new(), first);
+    let (mut split_starts, mut next) = (Vec::new(), first);
     for start in (0..file.parts()).step_by(PARTS_AT_A_TIME) {
         let parts = start..file.parts().min(start + PARTS_AT_A_TIME);
         let attempts: Vec<_> = parts
@@ -82,12 +82,12 @@ pub(crate) fn survey<R: Records>(
             let (end, summary) = match attempt {
                 Some((guess, outcome)) if guess == next => outcome,
                 _ => (records.summarize(next, file.part(part).end, LONGEST_RECORD))
-                    .map_err(|fault| file.locate(fault))?,
+                    .map_err(|error| file.locate(error))?,
             };
             learn(summary)?;
-            cuts.push(std::mem::replace(&mut next, end));
+            split_starts.push(std::mem::replace(&mut next, end));
         }
     }
-    file.cuts.get_or_init(|| cuts);
+    file.split_starts.get_or_init(|| split_starts);
     Ok(())
 }

@@ -8,16 +8,16 @@ use tributary_plan::{DataType, Error, Result, Settings};
 
 use super::sample::Row;
 use crate::files::DataFile;
-use crate::text::{Shape, ValueFormat};
+use crate::text::{TypeSummary, ValueFormat};
 use crate::{OptionReader, Options};
 
 /// A value of an option, and a character that a column must hold somewhere to be a sign of it.
-type Spelling = (&'static str, u8);
+type Candidate = (&'static str, u8);
 
 /// Without a fraction, grouped digits may as well be a telephone number or an IP address.
-const DECIMAL_COMMA: Spelling = ("de-DE", b',');
-const LOCALES: [Spelling; 2] = [DECIMAL_COMMA, ("en-US", b'.')];
-const DATE_FORMATS: [Spelling; 8] = [
+const DECIMAL_COMMA: Candidate = ("de-DE", b',');
+const LOCALES: [Candidate; 2] = [DECIMAL_COMMA, ("en-US", b'.')];
+const DATE_FORMATS: [Candidate; 8] = [
     ("d.M.yyyy", b'.'),
     ("d/M/yyyy", b'/'),
     ("M/d/yyyy", b'/'),
@@ -42,8 +42,8 @@ pub(super) struct Sample<'a> {
 }
 
 /// What a spelling makes of the sample.
-struct Reading {
-    spelling: Spelling,
+struct Trial {
+    candidate: Candidate,
     /// The string columns that it gives a type, and that are a sign of it.
     explained: Vec<usize>,
     /// It changes some other column too.
@@ -73,29 +73,30 @@ impl<'a> Sample<'a> {
             settings,
         };
         let usual = ValueFormat::plain(settings);
-        let types = (0..sample.header.len()).map(|at| sample.shape(at, &usual).data_type());
+        let types = (0..sample.header.len()).map(|at| sample.summary(at, &usual).data_type());
         sample.types = types.collect();
         sample
     }
 
-    pub fn guess_spellings(&self, separator: u8, options: &mut Options) -> Result<()> {
-        for (option, spellings) in [("locale", &LOCALES[..]), ("dateFormat", &DATE_FORMATS)] {
-            let readings = self.readings(option, spellings)?;
-            let Some(best) = readings.iter().max_by_key(|it| it.explained.len()) else {
+    pub fn guess_value_formats(&self, separator: u8, options: &mut Options) -> Result<()> {
+        for (option, candidates) in [("locale", &LOCALES[..]), ("dateFormat", &DATE_FORMATS)] {
+            let trials = self.trials(option, candidates)?;
+            let Some(best) = trials.iter().max_by_key(|it| it.explained.len()) else {
                 continue;
             };
             // Spreadsheets that write a decimal comma write semicolons. Elsewhere `3,4` may be a list.
-            let is_unsure = best.spelling == DECIMAL_COMMA
+            let is_unsure = best.candidate == DECIMAL_COMMA
                 && (separator != b';' || self.may_group_thousands(&best.explained)?);
-            let mut others = readings.iter().filter(|it| it.spelling != best.spelling);
-            if others.all(|it| best.outdoes(it)) && !best.has_side_effects && !is_unsure {
-                options.set(option, best.spelling.0);
+            let mut others = trials.iter().filter(|it| it.candidate != best.candidate);
+            if others.all(|it| best.explains_more_than(it)) && !best.has_side_effects && !is_unsure
+            {
+                options.set(option, best.candidate.0);
                 continue;
             }
             let (file, name) = (self.file, &self.header[best.explained[0]]);
-            let values = Vec::from_iter(readings.iter().map(|it| it.spelling.0)).join(" or ");
+            let values = Vec::from_iter(trials.iter().map(|it| it.candidate.0)).join(" or ");
             log::warn!(
-                "{file}: `{}` is read as STRING, since its spelling is in doubt; \
+                "{file}: `{}` is read as STRING, since its candidate is in doubt; \
                  a view or a job can set `{option}` to {values}",
                 String::from_utf8_lossy(name)
             );
@@ -117,13 +118,13 @@ impl<'a> Sample<'a> {
     /// row, which would be lost if it were taken for the header.
     pub fn check_has_header(&self, options: &Options) -> Result<()> {
         let format = self.format(options)?;
-        let is_typed = |shape: &Shape| shape.data_type() != DataType::String;
+        let is_typed = |summary: &TypeSummary| summary.data_type() != DataType::String;
         let mut names = Vec::new();
         for (column, name) in self.header.iter().enumerate() {
-            let mut shape = self.shape(column, &format);
-            if is_typed(&shape) && !name.is_empty() {
-                shape.observe(name, &format);
-                if !is_typed(&shape) {
+            let mut summary = self.summary(column, &format);
+            if is_typed(&summary) && !name.is_empty() {
+                summary.observe(name, &format);
+                if !is_typed(&summary) {
                     return Ok(());
                 }
                 names.push(parse_integer(name));
@@ -150,15 +151,15 @@ impl<'a> Sample<'a> {
         let format = self.format(&Options::from_iter([("locale", "en-US")]))?;
         Ok(columns
             .iter()
-            .all(|&at| self.shape(at, &format).data_type() != DataType::String))
+            .all(|&at| self.summary(at, &format).data_type() != DataType::String))
     }
 
     /// Those that explain any column.
-    fn readings(&self, option: &str, spellings: &[Spelling]) -> Result<Vec<Reading>> {
-        let mut readings = Vec::new();
-        for &spelling @ (value, sign) in spellings {
+    fn trials(&self, option: &str, candidates: &[Candidate]) -> Result<Vec<Trial>> {
+        let mut trials = Vec::new();
+        for &candidate @ (value, sign) in candidates {
             let format = self.format(&Options::from_iter([(option, value)]))?;
-            let is_changed = |&at: &usize| self.shape(at, &format).data_type() != self.types[at];
+            let is_changed = |&at: &usize| self.summary(at, &format).data_type() != self.types[at];
             let is_explained = |at: &usize| {
                 self.types[*at] == DataType::String
                     && is_changed(at)
@@ -170,42 +171,42 @@ impl<'a> Sample<'a> {
                 // Beside decimal commas, `1.234` is a whole number.
                 let is_grouped = |&at: &usize| {
                     self.types[at] == DataType::Double
-                        && self.shape(at, &format).data_type().is_integer()
+                        && self.summary(at, &format).data_type().is_integer()
                 };
                 let has_side_effects = others.iter().any(|at| is_changed(at) && !is_grouped(at));
-                readings.push(Reading {
-                    spelling,
+                trials.push(Trial {
+                    candidate,
                     explained,
                     has_side_effects,
                 });
             }
         }
-        Ok(readings)
+        Ok(trials)
     }
 
     fn format(&self, options: &Options) -> Result<ValueFormat> {
         ValueFormat::read(&mut OptionReader::new(options), self.settings)
     }
 
-    fn shape(&self, column: usize, format: &ValueFormat) -> Shape {
-        shape(&self.rows, column, format)
+    fn summary(&self, column: usize, format: &ValueFormat) -> TypeSummary {
+        summary(&self.rows, column, format)
     }
 }
 
-fn shape(rows: &[Row], column: usize, format: &ValueFormat) -> Shape {
-    let mut shape = Shape::default();
+fn summary(rows: &[Row], column: usize, format: &ValueFormat) -> TypeSummary {
+    let mut summary = TypeSummary::default();
     let mut values = rows
         .iter()
         .map(|row| &row[column])
         .filter(|it| !it.is_empty());
-    while let Some(value) = values.next().filter(|_| !shape.is_text()) {
-        shape.observe(value, format);
+    while let Some(value) = values.next().filter(|_| !summary.is_text()) {
+        summary.observe(value, format);
     }
-    shape
+    summary
 }
 
-impl Reading {
-    fn outdoes(&self, other: &Self) -> bool {
+impl Trial {
+    fn explains_more_than(&self, other: &Self) -> bool {
         self.explained.len() > other.explained.len()
             && other.explained.iter().all(|it| self.explained.contains(it))
     }
