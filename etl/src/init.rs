@@ -1,4 +1,4 @@
-//! A first job, written from data files.
+//! Writes a first job from data files, for `etl init`.
 
 use std::path::Path;
 
@@ -100,7 +100,8 @@ fn name_in_sql(name: &str) -> String {
     }
 }
 
-/// A column's name is text, even if it looks like a template.
+/// Escapes a column's name that looks like a template, so that the job's template engine leaves it
+/// as it is.
 fn no_template(sql: String) -> String {
     match ["{{", "{%", "{#"].iter().any(|tag| sql.contains(tag)) {
         true => sql.replace('{', "{{ '{' }}"),

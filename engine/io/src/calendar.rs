@@ -9,23 +9,26 @@ use tributary_plan::{DataType, Error, Flat, List, Result, Settings, Value, Value
 
 use crate::options::OptionReader;
 
-/// 1582-10-15.
+/// The day on which the Gregorian calendar began, 1582-10-15, counted from 1970.
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
-/// 1900-01-01. Before it, Java's old and new time zones disagree.
+/// 1900-01-01, in microseconds since 1970. Before it, Java's old and new time APIs give time zones
+/// different offsets.
 const FIRST_AGREED_MOMENT: i64 = -25_567 * MICROS_PER_DAY;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Calendar {
     Gregorian,
-    /// Julian, then Gregorian. Only in UTC is it sure what an old timestamp meant.
+    /// The Julian calendar up to 1582, and the Gregorian after it. An old timestamp can be
+    /// converted only if its writer's zone was UTC.
     Hybrid {
         is_utc: bool,
     },
-    /// The user asked for an error at any value on which the two differ.
+    /// The file does not tell its calendar, and the user asked for an error at any value on which
+    /// the two calendars differ.
     Unknown,
 }
 
-/// For files that do not tell their calendar.
+/// The user's choice of calendar for files that do not tell their own.
 pub(crate) struct RebaseOptions {
     datetime: Option<RebaseMode>,
     int96: Option<RebaseMode>,
@@ -41,7 +44,7 @@ fn names_utc(zone: &str) -> bool {
 }
 
 impl RebaseOptions {
-    /// What the session says of Parquet files.
+    /// The choices that the session's settings make for Parquet files, where no option is given.
     pub fn unset(settings: &Settings) -> Self {
         Self {
             datetime: settings.rebase_modes.parquet,
@@ -71,7 +74,7 @@ impl RebaseOptions {
         })
     }
 
-    /// A column's calendar, going by the notes that its writer left in the file.
+    /// Finds a column's calendar from the key-value `metadata` that its writer left in the file.
     pub fn calendar<'a>(
         &self,
         metadata: &dyn Fn(&str) -> Option<&'a str>,
@@ -85,7 +88,8 @@ impl RebaseOptions {
             (Some(version), _) => version < first_gregorian || metadata(legacy_key).is_some(),
             (None, Some(RebaseMode::Exception)) => return Calendar::Unknown,
             (None, Some(mode)) => matches!(mode, RebaseMode::Legacy),
-            // Spark began to name its version in 2.4.
+            // Spark began to record its version in 2.4, so a file with Spark's schema and no
+            // version is older than that.
             (None, None) => {
                 metadata(crate::spark::SCHEMA_NOTE).is_some()
                     || metadata("writer.date.proleptic") == Some("false")
@@ -102,7 +106,7 @@ impl RebaseOptions {
 }
 
 impl Calendar {
-    /// Whether a stored value, and so any later one, means the same in our calendar.
+    /// Whether a stored value needs no rebasing. If so, neither does any later value.
     pub fn keeps(self, value: &Value, data_type: &DataType) -> bool {
         match (value, data_type) {
             _ if self == Self::Gregorian => true,
@@ -112,7 +116,8 @@ impl Calendar {
         }
     }
 
-    /// Gives each date the year, month and day that its writer meant.
+    /// Converts each date and timestamp, at any depth, so that it has the year, month and day that
+    /// its writer meant.
     pub fn rebase(self, flat: Flat, data_type: &DataType) -> Result<Flat> {
         if self == Self::Gregorian {
             return Ok(flat);
@@ -167,7 +172,8 @@ fn rebase_day(day: i32) -> i32 {
     if day >= FIRST_GREGORIAN_DAY {
         return day;
     }
-    // Days from the Julian 0000-03-01. Years that start in March have their leap day last.
+    // Counts quarter days from the Julian 0000-03-01. Starting years in March puts the leap day
+    // last, which makes every year 1,461 quarter days long.
     let quarter_days = 4 * (i64::from(day) + 719_470) + 3;
     let (year, day_of_year) = (
         quarter_days.div_euclid(1461),

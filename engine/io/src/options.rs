@@ -59,7 +59,7 @@ pub struct OptionReader<'a> {
 }
 
 impl<'a> OptionReader<'a> {
-    /// It knows `path` from the start.
+    /// The option `path` counts as known from the start.
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
@@ -67,18 +67,18 @@ impl<'a> OptionReader<'a> {
         }
     }
 
-    /// An option as it was written.
+    /// Gives an option's value as it was written.
     pub fn text(&mut self, name: &'static str) -> Option<&'a str> {
         self.known.push(name);
         self.options.get(name)
     }
 
-    /// An option that goes by two names.
+    /// Gives the value of an option that has two names.
     pub fn either(&mut self, name: &'static str, alias: &'static str) -> Option<&'a str> {
         self.text(name).or(self.text(alias))
     }
 
-    /// `true` or `false`, in any letter case.
+    /// Reads an option that is `true` or `false`, in any letter case.
     pub fn flag(&mut self, name: &'static str) -> Result<Option<bool>> {
         self.choice(name, &[("true", true), ("false", false)])
     }
@@ -104,7 +104,8 @@ impl<'a> OptionReader<'a> {
         self.text(name).map(parse).transpose()
     }
 
-    /// The meaning of one of these words, in any letter case.
+    /// Reads an option that must be one of the words in `choices`, in any letter case, and gives
+    /// the value that goes with the word.
     pub fn choice<T: Copy>(
         &mut self,
         name: &'static str,
@@ -121,7 +122,8 @@ impl<'a> OptionReader<'a> {
         Err(invalid(name, &format!("one of {}", words.join(", ")), text).suggesting(text, words))
     }
 
-    /// One ASCII character. The inner `None` is an empty text, which turns the feature off.
+    /// Reads an option that is one ASCII character. The inner `None` stands for an empty value,
+    /// which turns the feature off.
     pub(crate) fn character(&mut self, name: &'static str) -> Result<Option<Option<u8>>> {
         match self.text(name).map(|text| (text, text.as_bytes())) {
             None => Ok(None),
@@ -131,12 +133,14 @@ impl<'a> OptionReader<'a> {
         }
     }
 
-    /// Options that ask for what we do anyway, or that tune something we do not have.
+    /// Accepts options without reading them. It is for those that ask for what we do anyway, or
+    /// that tune something we do not have.
     pub fn accept(&mut self, names: &[&'static str]) {
         self.known.extend(names);
     }
 
-    /// One of Spark's options, of which we support only the given value.
+    /// Accepts one of Spark's options with the `supported` value, and refuses any other value by
+    /// name.
     pub fn only(&mut self, name: &'static str, supported: &str) -> Result<()> {
         match self.text(name) {
             Some(text) if !text.eq_ignore_ascii_case(supported) => Err(Error::unsupported(
@@ -146,7 +150,8 @@ impl<'a> OptionReader<'a> {
         }
     }
 
-    /// Refuses an option that nothing asked for. `subject` is such as "reading csv".
+    /// Refuses any option that has not been read or accepted. `subject` completes the message, and
+    /// is for example "reading csv".
     pub fn finish(&self, subject: &str) -> Result<()> {
         let is_known = |key: &str| self.known.iter().any(|name| name.eq_ignore_ascii_case(key));
         match self.options.iter().find(|(key, _)| !is_known(key)) {
@@ -164,7 +169,7 @@ pub(crate) fn invalid(name: &str, expected: &str, text: &str) -> Error {
         .with_detail(format!("it is '{text}'"))
 }
 
-/// In Spark and Hadoop, `k` and `kb` are both 1,024.
+/// Parses a size such as `512m`. As in Spark and Hadoop, `k` and `kb` both mean 1,024.
 pub(crate) fn parse_size(text: &str) -> Option<u64> {
     let text = text.trim().to_lowercase();
     let units = [("k", 10), ("m", 20), ("g", 30), ("t", 40), ("", 0)];

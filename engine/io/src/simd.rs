@@ -1,4 +1,5 @@
-//! Bytes classified many at a time, as masks with a bit for each byte.
+//! SIMD helpers for the parsers. They compare many bytes at once, and give a mask with a bit for
+//! each byte.
 
 use tributary_plan::StringView;
 use wide::u8x16;
@@ -8,7 +9,7 @@ use wide::u8x16;
 pub(crate) struct Lane(u8x16);
 
 impl Lane {
-    /// The first 16 of `bytes`, which padding makes sure are there.
+    /// Loads the first 16 of `bytes`. The caller's padding must ensure that there are that many.
     #[inline(always)]
     pub fn new(bytes: &[u8]) -> Self {
         Self(u8x16::from_array(
@@ -34,7 +35,7 @@ impl Lane {
     }
 }
 
-/// 64 bytes.
+/// 64 bytes, whose masks fill a `u64`.
 #[derive(Clone, Copy)]
 pub(crate) struct Window([Lane; 4]);
 
@@ -53,18 +54,21 @@ impl Window {
     }
 }
 
-/// The first eight of `bytes`, which padding makes sure are there.
+/// Loads the first eight of `bytes` as a little-endian word. The caller's padding must ensure that
+/// there are that many.
 #[inline(always)]
 pub(crate) fn load_word(bytes: &[u8]) -> u64 {
     u64::from_le_bytes(*bytes.first_chunk().expect("padded bytes"))
 }
 
-/// The view of `len` bytes from `start` in padded text, which is buffer 0. Unlike
-/// [`StringView::new`] it has no branch, which would be mispredicted where lengths are mixed.
+/// Makes the string view of `len` bytes from `start` in padded text, which will be the column's
+/// buffer 0. Unlike [`StringView::new`] it has no branch on the length, which would be mispredicted
+/// where short and long strings are mixed.
 #[inline(always)]
 pub(crate) fn view_of(text: &[u8], start: usize, len: usize) -> u128 {
-    /// For each length up to 12, and then for any longer: which bits of the first 4 bytes stay,
-    /// which of the next 8, and which of the offset.
+    /// A view holds a string of up to 12 bytes inline, and else its first 4 bytes and its offset.
+    /// For each length up to 12, and then for any longer, these masks keep what belongs in the
+    /// view: of the first 4 bytes, of the next 8, and of the offset.
     static MASKS: [[u64; 4]; 14] = {
         let mut masks = [[u64::MAX, 0, u64::MAX, 0]; 14];
         let mut len = 0;

@@ -22,7 +22,7 @@ pub(crate) fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     None
 }
 
-/// A signed number, with its sign in the lowest bit.
+/// Writes a signed number in the zigzag encoding, which has the sign in the lowest bit.
 pub(crate) fn write_zigzag(out: &mut Vec<u8>, number: i64) {
     write_varint(out, (number << 1 ^ number >> 63) as u64);
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-/// Far more than any writer puts in a block, and a limit to what a damaged one can ask for.
+/// No writer puts this many bytes in a block. The limit keeps a damaged block from using up memory.
 const LARGEST_BLOCK: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,13 +6,14 @@ use tributary_plan::{DataType, Error, Flat, Result, Value, Values};
 use super::schema::{Encoding, Node};
 use crate::varint::{take_zigzag, write_zigzag};
 
-/// Nulls and empty records take no bytes, so the input does not limit their number.
+/// Nulls and empty records take no bytes, so the length of the input does not limit how many an
+/// array claims to have. This limit does.
 const MOST_EMPTY_ITEMS: usize = 1 << 16;
 
 /// The values of a recursive type nest as deeply as the data says, but the stack is limited.
 const DEEPEST_VALUE: usize = 1000;
 
-/// A length, and that many bytes.
+/// Takes a length off the front of the input, and then that many bytes.
 pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = usize::try_from(take_zigzag(input)?).ok()?;
     input.split_off(..len)
@@ -48,7 +49,8 @@ pub(super) fn take_index(input: &mut &[u8], choices: usize) -> Option<usize> {
 }
 
 impl Node {
-    /// This node, or the branch of it that the input chooses.
+    /// If this node is a union, reads the number of its branch and gives that branch. Otherwise
+    /// gives the node itself.
     #[inline]
     pub fn take_branch(&self, input: &mut &[u8]) -> Option<&Self> {
         match &self.encoding {
@@ -57,7 +59,8 @@ impl Node {
         }
     }
 
-    /// `None` if the input is not a value of this type.
+    /// Decodes one value from the front of the input. Gives `None` if the input is not a value of
+    /// this type.
     pub fn take(&self, input: &mut &[u8]) -> Option<Value> {
         Some(match &self.encoding {
             Encoding::Null => Value::Null,

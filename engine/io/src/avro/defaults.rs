@@ -1,5 +1,6 @@
-//! What a reader's schema says of the fields that a file lacks or names otherwise, and of those
-//! that cannot be null.
+//! Applies the option `avroSchema` to a file: its aliases rename the file's fields, and its
+//! defaults fill in those that the file lacks. Also finds the fields of a schema that cannot be
+//! null.
 
 use tributary_plan::DataType;
 
@@ -16,8 +17,9 @@ impl Node {
         }
     }
 
-    /// Gives its records, at any depth, the `reader`'s names for the fields that it knows by an
-    /// alias, and its further fields that have defaults. Those take no bytes.
+    /// Adapts this writer's schema to the `reader`'s, in records at any depth. A field that the
+    /// reader knows by an alias gets the reader's name. A field that only the reader has is added
+    /// as a constant, its default, which takes no bytes of the input.
     pub fn adapt_to(&mut self, reader: &Self) {
         let reader = reader.without_null();
         match (&mut self.encoding, &reader.encoding) {

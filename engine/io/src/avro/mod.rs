@@ -29,7 +29,8 @@ impl AvroSchema {
         Node::parse(json).map(Self)
     }
 
-    /// The text of the schema that Spark gives a type whose parts may all be null.
+    /// Gives, as JSON, the Avro schema that Spark writes for a type in which every part may be
+    /// null.
     pub fn describe(data_type: &DataType) -> Result<String> {
         Ok(schema::describe(data_type, RECORD_NAME, "")?.to_string())
     }
@@ -43,7 +44,7 @@ impl AvroSchema {
         self.0.required()
     }
 
-    /// `None` unless the bytes are exactly one value.
+    /// Decodes one value. Gives `None` if the bytes are not exactly one value of this schema.
     pub fn decode(&self, mut bytes: &[u8]) -> Option<Value> {
         self.0.take(&mut bytes).filter(|_| bytes.is_empty())
     }

@@ -1,4 +1,7 @@
-//! Avro files as a [`Table`]. A part has the blocks whose sync markers start in its bytes.
+//! Avro files as a [`Table`].
+//!
+//! A file is split into parts by byte ranges. Every block follows a sync marker, so a part finds
+//! its blocks by searching for that marker, and reads those whose marker starts in its range.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -20,7 +23,7 @@ use crate::{Opening, map_in_parallel};
 
 const FIRST_READ: u64 = 16 << 10;
 const USUAL_BLOCK: u64 = 128 << 10;
-/// Two numbers of up to ten bytes.
+/// A block's header is its count of rows and its size, each a number of up to ten bytes.
 const LONGEST_BLOCK_HEADER: u64 = 20;
 /// Blocks are often small, and are gathered into batches of at most about this many bytes.
 const BATCH_BYTES: u64 = 4 << 20;
@@ -178,7 +181,8 @@ fn record(node: Node) -> Result<(Schema, Vec<Node>)> {
 
 type Metadata = HashMap<String, String>;
 
-/// The header's notes, and its length without the sync marker.
+/// Gives the metadata in a file's header, and the header's length without the sync marker. Gives
+/// `None` if `bytes` do not hold a whole header.
 fn parse_header(bytes: &[u8]) -> Option<(Metadata, usize)> {
     let (mut input, mut metadata) = (bytes.strip_prefix(MAGIC)?, Metadata::default());
     take_items(&mut input, |input| {
@@ -228,7 +232,8 @@ impl AvroFile {
         })
     }
 
-    /// A block's rows, and where its bytes and the sync marker after them are.
+    /// Reads the header of the block at `offset`. Gives its count of rows, and the range of its
+    /// bytes together with the sync marker that follows them.
     fn block_at(&self, open: &OpenFile, offset: u64) -> Result<(usize, Range<u64>)> {
         let header = open.read(offset..open.bytes.min(offset + LONGEST_BLOCK_HEADER))?;
         let mut input = &header[..];
@@ -245,7 +250,8 @@ impl AvroFile {
             .ok_or_else(|| damaged("a block is cut short"))
     }
 
-    /// Where the first block starts whose marker starts in `range`.
+    /// Finds the first sync marker that starts in `range`, and gives the offset of the block after
+    /// it.
     fn first_block(&self, open: &OpenFile, range: Range<u64>) -> Result<Option<u64>> {
         if range.start <= self.first_sync {
             return Ok(range

@@ -10,27 +10,31 @@ use super::AvroSchema;
 use super::datum::{take_bytes, take_index, take_items};
 use super::schema::{Encoding, Node, fields};
 
-/// From [`AvroSchema::reading`].
+/// A plan for decoding the values of one schema as those of another. [`AvroSchema::reading`] makes
+/// it.
 #[derive(Clone, Debug)]
 pub struct AvroResolution(Step);
 
 #[derive(Clone, Debug)]
 enum Step {
     Take(Node),
-    /// An integer, as a float or a double.
+    /// Reads an integer, and converts it to a float or a double.
     Promote(Node, DataType),
     /// What each of the writer's symbols becomes.
     Symbols(Vec<Step>),
     Constant(Value),
     Array(Box<Step>),
     Map(Box<Step>),
-    /// The writer's fields, each with its place among the reader's, which start as their defaults.
+    /// Reads the writer's fields in order, each into its position among the reader's fields, if it
+    /// has one. The values are the defaults with which the reader's fields start.
     Record(Vec<(Option<usize>, Step)>, Vec<Value>),
     /// A step for each branch of the writer's union.
     Branches(Vec<Step>),
-    /// One of the members of the reader's union, and their number.
+    /// Reads into one member of the reader's union. The numbers are that member's position and the
+    /// count of members.
     Member(Box<Step>, usize, usize),
-    /// Only a value that comes here is an error.
+    /// The schemas do not match here. That is an error only when a value reaches this step, since
+    /// it may be in a branch that is never written.
     Mismatch(Arc<str>),
 }
 
@@ -42,8 +46,8 @@ impl AvroSchema {
 }
 
 impl AvroResolution {
-    /// `None` unless the bytes are exactly one of the writer's values. One for which the reader's
-    /// schema has no place is an error.
+    /// Decodes one value. Gives `None` if the bytes are not exactly one value of the writer's
+    /// schema, and an error if the reader's schema has no place for that value.
     pub fn decode(&self, mut bytes: &[u8]) -> Result<Option<Value>> {
         let mut mismatch = None;
         let value = self.0.take(&mut bytes, &mut mismatch);
@@ -78,7 +82,8 @@ impl Step {
             (Null, Null) | (Boolean, Boolean) | (Float, Float | Double) | (Double, Double) => {
                 Self::Take(writer.clone())
             }
-            // The writer's unit of time holds, where it has one.
+            // Two timestamps may differ in their unit, and it is the writer's unit that the bytes
+            // are in.
             (Integer(_), Integer(_)) if written == wanted => Self::Take(writer.clone()),
             (Integer(_), Integer(_)) if is_plain(written) || is_plain(wanted) => {
                 Self::Take(reader.clone())
@@ -109,7 +114,8 @@ impl Step {
         }
     }
 
-    /// The branch of the same name or type, or else the first that the value can be promoted to.
+    /// Chooses the branch of the reader's union for a writer's type: the one of the same name or
+    /// type, or else the first that the value can be promoted to.
     fn choosing_branch(writer: &Node, reader: &Node, branches: &[Node]) -> Self {
         let distance = |branch: &Node| {
             (

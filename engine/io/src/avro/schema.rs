@@ -8,7 +8,8 @@ use tributary_plan::{DataType, Error, Field, HashMap, MAX_DECIMAL_PRECISION, Res
 use crate::scan::find_field;
 use crate::spark;
 
-/// A name can be used many times, so a short schema can stand for a vast type.
+/// A named type can be used many times, so a short schema can expand to a vast number of types.
+/// This limits that number.
 const MOST_TYPES: usize = 100_000;
 
 /// How a value is encoded, and the type that it has here.
@@ -16,7 +17,8 @@ const MOST_TYPES: usize = 100_000;
 pub(super) struct Node {
     pub encoding: Encoding,
     pub data_type: DataType,
-    /// Of a named type: the name, defaults and aliases that reading another schema's values needs.
+    /// For a named type, the parts of its JSON that schema resolution needs: its name, its defaults
+    /// and its fields' aliases.
     pub attributes: Arc<Json>,
 }
 
@@ -24,7 +26,8 @@ pub(super) struct Node {
 pub(super) enum Encoding {
     Null,
     Boolean,
-    /// An int or a long, which is multiplied by this: milliseconds become microseconds.
+    /// An int or a long. It is multiplied by this factor, which turns milliseconds into
+    /// microseconds.
     Integer(i64),
     Float,
     Double,
@@ -35,9 +38,9 @@ pub(super) enum Encoding {
     Array(Box<Node>),
     Map(Box<Node>),
     Record(Vec<Node>),
-    /// Its branches besides null have one type.
+    /// A union whose branches, apart from null, can all be read as one type.
     Union(Vec<Node>),
-    /// A struct with a field for each branch besides null.
+    /// Any other union. It is read as a struct with a field for each branch apart from null.
     Members(Vec<Node>),
     /// The default of a field that was not written.
     Constant(Value),
@@ -96,7 +99,7 @@ impl Node {
         matches!(self.encoding, Encoding::Null)
     }
 
-    /// Of a record's field.
+    /// The default of a record's field, if it has one.
     pub fn default_of(&self, field: usize) -> Option<&Json> {
         self.attributes["fields"][field].get("default")
     }
@@ -108,7 +111,7 @@ impl Node {
     }
 }
 
-/// A record's. Any other type has none.
+/// The fields of a struct. Any other type has none.
 pub(super) fn fields(data_type: &DataType) -> &[Field] {
     match data_type {
         DataType::Struct(fields) => fields,
@@ -140,7 +143,8 @@ fn unsupported(what: String, stored: &Arc<OnceLock<Node>>) -> Node {
     node(encoding, DataType::Void)
 }
 
-/// A definition without the types of its fields, which have notes of their own.
+/// Picks what [`Node::attributes`] keeps from a named type's JSON. The types of its fields are left
+/// out, since their own nodes describe them.
 fn attributes(definition: &Json) -> Json {
     let pick = |json: &Json, keys: [&str; 2]| -> Json {
         let found = keys
@@ -274,7 +278,8 @@ impl Parser {
     }
 }
 
-/// As Avro asks, a logical type that is unknown, or not for this type, is passed over.
+/// Applies the `logicalType` in `json` to a plain type. As the specification asks, one that is
+/// unknown or does not suit the type is ignored.
 fn with_logical_type(plain: Node, json: &Json, definitions: &mut Definitions) -> Node {
     let integer = |factor, data_type| node(Encoding::Integer(factor), data_type);
     match (json["logicalType"].as_str(), &plain.data_type) {

@@ -1,4 +1,7 @@
-//! Turns indexed fields into columns, or learns their types, one column at a time.
+//! Converts the indexed fields of CSV into columns, or infers their types, one column at a time.
+//!
+//! Each has a fast path for plainly written numbers and dates. Any other field takes the slow path
+//! through [`crate::values::ValueFormat`], which heeds all the options.
 
 use std::sync::Arc;
 
@@ -23,7 +26,7 @@ pub(super) struct Fields<'a> {
 pub(super) type InvalidValue<'a> = (usize, &'a [u8]);
 
 impl<'a> Fields<'a> {
-    /// A field's start and length without its quotes. `None` if it is null.
+    /// Gives a field's start and length without its quotes, or `None` if the field is null.
     #[inline]
     fn content(&self, start: usize, len: usize) -> Option<(usize, usize)> {
         let text = self.text.as_slice();
@@ -57,7 +60,8 @@ impl<'a> Fields<'a> {
         summary
     }
 
-    /// A misfit becomes a null, and is added to `invalid_values`.
+    /// Converts the column. A value that is not of the type becomes a null, and is added to
+    /// `invalid_values`.
     #[allow(
         clippy::redundant_closure,
         reason = "a function passed by name is not inlined"
@@ -208,7 +212,8 @@ fn observe(column: &Fields, summary: &mut TypeSummary) {
     }
 }
 
-/// Lists the rows that `parse_fast` cannot parse, with their fields, in `slow_path`.
+/// Parses each field into `numbers` with `parse_fast`. The rows that it cannot parse are listed in
+/// `slow_path`, with the start and length of their fields.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
 fn parse_fast_path<T>(
     column: &Fields,

@@ -7,7 +7,8 @@ use crate::options::{OptionReader, invalid};
 /// How a quote is written inside a quoted field. A doubled one is always understood.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Escape {
-    /// No option was set: RFC 4180, or Spark's backslash in a record that reads no other way.
+    /// No option was set. Records are read by RFC 4180, unless they make sense only with Spark's
+    /// backslash.
     Unstated,
     Doubled,
     Character(u8),
@@ -21,7 +22,7 @@ pub(super) struct Dialect {
     pub comment: Option<u8>,
     pub trims_start: bool,
     pub trims_end: bool,
-    /// In a file with one column, a blank line is a row with a null.
+    /// Whether a blank line is a row with a null, as it is in a written file with one column.
     pub keeps_blank_lines: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The options for a file that comes with none, going by its first rows.
+//! Guesses the options of a CSV file that comes with none, as under `--table`, from its first rows.
 
 use tributary_plan::{Result, Settings};
 
@@ -17,7 +17,7 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
     let head = text.excerpt(text.start, SAMPLE_BYTES)?;
     let mut options = Options::from_iter([("header", "true"), ("inferSchema", "true")]);
     let (separator, skipped_rows) = match head.text[..] {
-        // Excel's way to name it.
+        // Excel names the separator in a first line such as `sep=;`.
         [b's', b'e', b'p', b'=', separator, b'\r' | b'\n', ..] => {
             options.set("skipRows", "1");
             (separator, 1)
@@ -38,7 +38,8 @@ pub(crate) fn guess_options(file: &DataFile, settings: &Settings) -> Result<Opti
     Ok(options)
 }
 
-/// For a file that is typed as `id, name`, or aligned as `id | name`.
+/// Turns trimming on if the header has spaces around all its separators, as in `id, name` or `id |
+/// name`.
 fn set_trimming(head: &Excerpt, separator: u8, options: &mut Options) {
     let header = &head.text[..head.line_end(0).map_or(0, |(end, _)| end)];
     let separators = || memchr::memchr_iter(separator, header);
@@ -91,14 +92,16 @@ fn split_by(head: &Excerpt, separator: u8) -> Vec<Row> {
         .collect()
 }
 
-/// Greater for a separator that splits the header, and that gives many records one width.
+/// Scores a separator by the `rows` that it gives. The score is higher if it splits the header, and
+/// then if many records have the same width.
 fn fitness(rows: &[Row]) -> (bool, usize, usize) {
     let widths: Vec<usize> = rows.iter().map(Vec::len).collect();
     let count = |width: usize| widths.iter().filter(|&&other| other == width).count();
     if let Some(&header @ 2..) = widths.first() {
         return (true, count(header), header);
     }
-    // Below a title, the right separator leads to the error that names `skipRows`.
+    // The first line may be a title. Choosing the table's separator then leads to the error that
+    // names `skipRows`.
     let below_title = widths
         .iter()
         .filter(|&&width| width > 1 && count(width) * 2 > widths.len());

@@ -1,4 +1,5 @@
-//! The top of a file: lines to skip, and the header.
+//! Reads the start of a file: the lines to skip, the header, and enough rows to check the header
+//! against.
 
 use tributary_plan::{Error, Flow, HashMap, HashSet, Result};
 
@@ -83,8 +84,9 @@ impl FileStart {
         })
     }
 
-    /// Spark's names: `_c0` for none, and its position after a name that comes twice. Where the
-    /// header has such a name of its own, the made one gets an underscore too.
+    /// Names the columns as Spark does. One without a name becomes `_c0`, `_c1` and so on, and a
+    /// name that comes twice gets its position appended. If another column already has the
+    /// resulting name, an underscore is added.
     pub fn names(&self, has_header: bool) -> Vec<String> {
         let written = self.first_record.iter().enumerate();
         if !has_header {
@@ -186,7 +188,8 @@ pub fn check_header_positions(expected: &[&str], header: &[&str]) -> Result<()> 
     Ok(())
 }
 
-/// A spreadsheet pads a title, or an empty row, with separators up to the table's width.
+/// Refuses a line that cannot be the header. A spreadsheet pads a title or an empty row with
+/// separators, so such a line has the table's width but at most one name.
 fn check_header(names: &[String], line: &[u8]) -> Result<()> {
     if line.contains(&0) {
         let error = Error::plain("the header has NUL bytes, as UTF-16 text has");

@@ -1,7 +1,9 @@
-//! Finds the fields of an excerpt's records, 64 bytes at a time.
+//! Finds the fields of an excerpt's records.
 //!
-//! A record that is at all unusual goes to [`Record`], and its fields are put after the excerpt's
-//! text. Either way a field is a range of that text, in quotes if it was quoted.
+//! The fast path classifies 64 bytes at a time. A record that it cannot handle, such as one with an
+//! escaped quote, takes the slow path through [`Record`], and its unescaped fields are appended to
+//! the excerpt's text. Either way, a field is a range of that text, which includes its quotes if it
+//! had any.
 
 use std::ops::Range;
 
@@ -23,11 +25,14 @@ const NEAR_AN_END: u64 = 4096;
 #[derive(Default)]
 pub(super) struct Index {
     columns: usize,
-    /// Where each field ends, row by row, and spare room after those.
+    /// Where each field ends, row by row. Unused slots follow, so that the fast path can write many
+    /// at once.
     ends: Vec<u32>,
-    /// Where each row's first field starts. Any other starts one byte after the one before it.
+    /// Where each row's first field starts. Every other field starts one byte after the end of the
+    /// field before it.
     starts: Vec<u32>,
-    /// For the rows that went to [`Record`], where they stand in the excerpt.
+    /// The rows that took the slow path, each with its range in the excerpt. Their fields are
+    /// indexed in a rewritten copy.
     moved: Vec<(usize, Range<usize>)>,
     /// The rows that had too few or too many fields, or an open quote.
     pub malformed: Vec<usize>,
@@ -69,7 +74,8 @@ impl Index {
         }
     }
 
-    /// Indexes the whole records that the excerpt owns, and gives where they end.
+    /// Indexes the whole records that start before [`Excerpt::owned`], and gives where the last one
+    /// ends.
     pub fn fill(
         &mut self,
         excerpt: &mut Excerpt,
@@ -217,7 +223,8 @@ pub(super) fn open_quote() -> Error {
     malformed("a quoted field is not closed").with_help(format!("{help}; {}", Mode::HELP))
 }
 
-/// Each bit becomes the parity of the bits up to it.
+/// Sets each bit to the parity of the bits up to it. For a mask of quotes, that marks the bytes
+/// inside quotes.
 #[inline(always)]
 fn prefix_parity(bits: u64) -> u64 {
     [1, 2, 4, 8, 16, 32]
@@ -225,13 +232,15 @@ fn prefix_parity(bits: u64) -> u64 {
         .fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
-/// A mask moved on by one byte, with the last bit of the window before.
+/// Marks the bytes that follow a marked byte, given the masks of this window and the previous one.
 #[inline(always)]
 fn after(mask: u64, previous: u64) -> u64 {
     mask << 1 | previous >> 63
 }
 
-/// Indexes records from `start` while they are usual, and gives where the first other one starts.
+/// Indexes records from `start`, 64 bytes at a time, and gives the start of the first record that
+/// needs the slow path. That is one with an escape, a stray quote or the wrong number of fields, or
+/// a line that may be blank or a comment.
 #[multiversion(targets("x86_64+avx2+bmi1+bmi2+popcnt"))]
 fn index_fast_path(
     index: &mut Index,
@@ -243,7 +252,7 @@ fn index_fast_path(
     let (separator, quote) = (dialect.separator[0], dialect.quote);
     let mut filled = index.rows() * columns;
     let mut row_end = filled + columns;
-    // The masks of the window before.
+    // These masks of the previous window carry the state over from one window to the next.
     let (mut were_ends, mut were_returns) = (u64::MAX, 0);
     let (mut were_quoted, mut were_closing) = (0, 0);
     for at in (start..excerpt.len).step_by(64) {
@@ -253,7 +262,7 @@ fn index_fast_path(
         let mut ends = window.find(separator) | feeds | returns;
         let mut slow_path = 0;
         if quotes | (were_quoted | were_closing) >> 63 != 0 {
-            // From an opening quote up to its closing one.
+            // This marks the bytes from each opening quote up to its closing one.
             let quoted = prefix_parity(quotes) ^ (were_quoted as i64 >> 63) as u64;
             let (opening, closing) = (quotes & quoted, quotes & !quoted);
             ends &= !quoted;
@@ -297,7 +306,8 @@ fn index_fast_path(
     start
 }
 
-/// Writes many at a time, whether there are that many or not, which spares a branch for each.
+/// Writes the position of each set bit, plus `first`. It fills a fixed number of slots even if
+/// there are fewer bits, which saves a branch for each bit.
 #[inline(always)]
 fn write_positions(mut bits: u64, first: u32, out: &mut [u32]) {
     let (usual, more) = out.split_at_mut(12);

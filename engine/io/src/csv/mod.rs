@@ -1,4 +1,9 @@
-//! CSV. An excerpt's fields are indexed first; then each wanted column is converted in its own loop.
+//! Reads and writes CSV.
+//!
+//! Opening a table reads the start of each file (`header`), and infers types if it is asked to. A
+//! scan then takes an excerpt of the text at a time, finds all its fields (`index`), and converts
+//! each wanted column in a loop of its own (`convert`). `units`, `totals`, `backslash` and
+//! `grouping` each catch one way in which a file would be misread in silence.
 
 mod backslash;
 mod convert;
@@ -34,7 +39,8 @@ use crate::scan::{BlockConsumer, Table, find_field};
 use crate::text::{self, Mode, TextFile, TypeSummary, ValueFormat};
 use crate::{Opening, map_in_parallel};
 
-/// These ask for what we do anyway, tune Spark's parser, or are a writer's.
+/// Options that are accepted and ignored. They ask for what we do anyway, tune Spark's parser, or
+/// apply only to writing.
 const HARMLESS_OPTIONS: &[&str] = &[
     "columnPruning",
     "compression",
@@ -63,7 +69,8 @@ struct ReadOptions {
     enforces_schema: Option<bool>,
     null_value: String,
     values: ValueFormat,
-    /// Whatever looks like a plain number or date is one.
+    /// Whether `1.5` and `2024-01-31` have their standard meaning under these options, so that the
+    /// fast parsers may read them.
     allows_fast_path: bool,
     mode: Mode,
     corrupt_name: String,
@@ -118,7 +125,7 @@ struct CsvFile {
     data_start: u64,
     /// How many fields a record has.
     width: usize,
-    /// Whether the last of those is only the nothing after a separator that ends each row.
+    /// Whether each row ends in a separator. `width` then counts the empty field after it.
     rows_end_in_separator: bool,
     may_have_totals: bool,
     /// What the file shows of how it escapes, once a record has needed to know.
@@ -215,7 +222,8 @@ impl CsvTable {
                 .for_each(|(field, column)| positions[column] = Some(field));
             (stored().count(), positions)
         };
-        // A lone null is written as a blank line, in files that nobody has typed.
+        // Spark and we write a row that is a single null as a blank line, so such lines count in
+        // written files.
         let keeps_blank_lines = width == 1 && is_part_file(&text);
         let rows_end_in_separator = width > 0 && file_start.width_before_separator == Some(width);
         let starts_with_data = !self.options.has_header && self.options.skipped_lines == 0;

@@ -1,4 +1,5 @@
-//! The two passes over a file: one that cuts it and learns its types, and one that reads it.
+//! The two passes over a CSV file. The first finds where its parts start, and infers its types. The
+//! second reads the rows of a part.
 
 use arrow_buffer::Buffer;
 use tributary_plan::{Batch, Flow, Result, Value, Vector};
@@ -14,16 +15,19 @@ use crate::text::{
     ValueFormat,
 };
 
-/// A line is taken for a record's start if this many records from it have the right width.
+/// When a part guesses where its first record starts, it takes a line from which this many records
+/// have the right width.
 const RECORDS_TO_VERIFY: usize = 24;
 const LINES_TO_TRY: usize = 200;
 
+/// What the first pass learns of a file, or of one of its parts.
 pub(super) struct FileSummary {
     pub rows: u64,
-    /// For each field, if types are inferred.
+    /// What the values of each field were like. It is empty unless types are inferred.
     pub type_summaries: Vec<TypeSummary>,
 }
 
+/// Reads a file once to find where its parts start, and perhaps to infer its types.
 pub(super) struct FirstPass<'a> {
     file: &'a CsvFile,
     options: &'a ReadOptions,

@@ -1,7 +1,7 @@
-//! How a file that comes with no options spells its numbers and dates.
+//! Guesses the `locale` and the `dateFormat` of a file that comes with no options.
 //!
-//! A spelling is taken only if the first rows leave no doubt of it. Inference then holds every
-//! value to it, so a column that breaks it further down stays a string.
+//! A format is chosen only if the first rows leave no doubt of it. Inference then checks every
+//! value against it, so a column that breaks it further down stays a string.
 
 use tributary_plan::text::parse_integer;
 use tributary_plan::{DataType, Error, Result, Settings};
@@ -11,10 +11,12 @@ use crate::files::DataFile;
 use crate::text::{TypeSummary, ValueFormat};
 use crate::{OptionReader, Options};
 
-/// A value of an option, and a character that a column must hold somewhere to be a sign of it.
+/// A value to try for an option, and a character that a column must contain to count as evidence
+/// for it.
 type Candidate = (&'static str, u8);
 
-/// Without a fraction, grouped digits may as well be a telephone number or an IP address.
+/// A locale's evidence is its decimal mark, because grouped digits without a fraction may as well
+/// be a telephone number or an IP address.
 const DECIMAL_COMMA: Candidate = ("de-DE", b',');
 const LOCALES: [Candidate; 2] = [DECIMAL_COMMA, ("en-US", b'.')];
 const DATE_FORMATS: [Candidate; 8] = [
@@ -36,17 +38,17 @@ pub(super) struct Sample<'a> {
     file: &'a DataFile,
     header: Row,
     rows: Vec<Row>,
-    /// What the columns are in the usual spellings.
+    /// The type of each column when no format is set.
     types: Vec<DataType>,
     settings: &'a Settings,
 }
 
-/// What a spelling makes of the sample.
+/// The outcome of reading the sample with one candidate.
 struct Trial {
     candidate: Candidate,
-    /// The string columns that it gives a type, and that are a sign of it.
+    /// The string columns that the candidate gives another type, and that contain its character.
     explained: Vec<usize>,
-    /// It changes some other column too.
+    /// Whether the candidate also changes the type of some other column.
     has_side_effects: bool,
 }
 
@@ -146,7 +148,8 @@ impl<'a> Sample<'a> {
         ))
     }
 
-    /// Whether all these columns are also numbers if `1,234` is above a thousand.
+    /// Whether all these columns would also be numbers if their commas stood between thousands, as
+    /// in `1,234`.
     fn may_group_thousands(&self, columns: &[usize]) -> Result<bool> {
         let format = self.format(&Options::from_iter([("locale", "en-US")]))?;
         Ok(columns
@@ -154,7 +157,8 @@ impl<'a> Sample<'a> {
             .all(|&at| self.summary(at, &format).data_type() != DataType::String))
     }
 
-    /// Those that explain any column.
+    /// Reads the sample with each candidate for `option`, and gives the outcomes of those that
+    /// explain some column.
     fn trials(&self, option: &str, candidates: &[Candidate]) -> Result<Vec<Trial>> {
         let mut trials = Vec::new();
         for &candidate @ (value, sign) in candidates {

@@ -1,4 +1,4 @@
-//! Writes CSV by RFC 4180, so that it reads back the same here and in a spreadsheet.
+//! Writes CSV by RFC 4180, so that it reads back the same here and in other programs.
 
 use tributary_plan::{Batch, DataType, Result, Schema, Settings, Values};
 

@@ -11,7 +11,8 @@ use super::walk::Walk;
 use super::{DataFile, Location, absolute, check_is_outside_delta, expand, parse_folder};
 use crate::options::{OptionReader, invalid};
 
-/// Markers, checksums and unfinished work. `_key=value` is a partition folder.
+/// Whether a name is that of a marker, a checksum or unfinished work, and so holds no data. A name
+/// such as `_key=value` is a partition folder, and is not hidden.
 pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with('.')
         || name.starts_with('_') && !name.contains('=')
@@ -31,7 +32,7 @@ pub(crate) struct ListingOptions {
 }
 
 impl ListingOptions {
-    /// Those of Delta tables too.
+    /// Lists all the files that are not hidden, including those of Delta tables.
     pub fn all_files() -> Self {
         Self {
             takes_delta: true,
@@ -93,7 +94,7 @@ pub(crate) type FolderValues = Vec<(String, Option<String>)>;
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    /// Without hidden and empty ones.
+    /// The data files, without hidden and empty ones.
     pub files: Vec<DataFile>,
     pub folders: Vec<FolderValues>,
 }
@@ -143,7 +144,8 @@ impl Listing {
                 true => walk()?.0,
                 false => committed_files(place, walk)?,
             };
-            // To name one file of a table is to know what it is. A pattern or a partition is not.
+            // A user who names one file of a Delta table or a stream's output means that file. A
+            // pattern or a partition may lie in one unnoticed, so the folders above it are checked.
             let root = place.at(root);
             let is_file = files.first().is_some_and(|it| it.path() == root.path);
             let may_be_in_table = match is_file {
@@ -166,7 +168,7 @@ impl Listing {
         Ok(())
     }
 
-    /// Going by the first file.
+    /// The names of the partition columns, as the first file's folders have them.
     pub fn partition_names(&self) -> Vec<&str> {
         let folders = self.folders.first().into_iter().flatten();
         folders.map(|(name, _)| name.as_str()).collect()

@@ -12,11 +12,11 @@ use tributary_plan::{DatasetName, Error, Result, Settings};
 use super::absolute;
 use crate::store::{self, Store};
 
-/// A path, pattern or URL. It shows no credentials, and has read nothing yet.
+/// A path, pattern or URL. Making one reads nothing, and showing one reveals no credentials.
 #[derive(Clone)]
 pub struct Location {
     pub(crate) store: Option<Arc<dyn Store>>,
-    /// A local one as it was written, and any other from its store's root.
+    /// A local path is kept as it was written. A path in a store starts at the store's root.
     pub(crate) path: PathBuf,
 }
 
@@ -35,7 +35,7 @@ impl Location {
         Self { store: None, path }
     }
 
-    /// `None` in a store.
+    /// The path on the local disk, or `None` if it is in a store.
     pub fn as_local(&self) -> Option<&Path> {
         self.store.is_none().then_some(&self.path)
     }
@@ -62,12 +62,12 @@ impl Location {
         name.to_string_lossy().into_owned()
     }
 
-    /// From the root, without `.` and `..`. Links are not followed.
+    /// The same location as an absolute path, without `.` and `..`. Links are not followed.
     pub fn absolute(&self) -> Self {
         self.at(absolute(&self.path))
     }
 
-    /// Such as `file:///data/a b` or `s3a://bucket/key`. Nothing in it is escaped.
+    /// Its URL, such as `file:///data/a b` or `s3a://bucket/key`. Nothing in it is escaped.
     pub fn url(&self) -> String {
         let root = self.store.as_ref().map_or("file://", |store| store.url());
         format!("{root}{}", absolute(&self.path).display())
@@ -131,7 +131,7 @@ impl Location {
         exists.map_err(self.cannot("read"))
     }
 
-    /// The names in a folder, in order. One that is not there has none.
+    /// The names in a folder, sorted. A folder that does not exist has none.
     pub fn names(&self) -> Result<Vec<String>> {
         let list = || match &self.store {
             Some(store) => {
@@ -152,7 +152,7 @@ impl Location {
         Ok(names)
     }
 
-    /// All of a small file, if it is there.
+    /// Reads all of a small file. Gives `None` if it does not exist.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let read = match &self.store {
             Some(store) => store.get(&self.path).map(|it| it.map(Vec::from)),
@@ -166,10 +166,12 @@ impl Location {
         self.put(contents, true).map_err(self.cannot("write"))
     }
 
-    /// As [`Location::write`], but false if the file is there. Of many who try, one succeeds.
+    /// As [`Location::write`], but gives false if the file exists. If several processes try at
+    /// once, exactly one succeeds.
     pub fn create(&self, contents: &[u8]) -> Result<bool> {
         match self.put(contents, false) {
-            // A request that is sent again finds what it made the first time.
+            // A request that was retried finds the file that its first attempt made, and has still
+            // succeeded.
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 Ok(self.read()?.is_some_and(|found| found == contents))
             }
@@ -184,7 +186,7 @@ impl Location {
         }
     }
 
-    /// Removes a file, or a folder with all that is in it. That is not one step.
+    /// Removes a file, or a folder with all that is in it. Removing a folder is not atomic.
     pub fn remove(&self) -> Result<()> {
         let remove = || match &self.store {
             Some(store) => {
@@ -204,7 +206,7 @@ impl Location {
     }
 }
 
-/// `None` for a local path.
+/// Splits a URL into its scheme and the rest. Gives `None` for a local path.
 fn split_url(text: &str) -> Option<(&str, &str)> {
     let is_scheme = |word: &str| word.len() > 1 && word.chars().all(char::is_alphanumeric);
     let parts = text.split_once("://");
@@ -222,7 +224,8 @@ fn local_path(text: &str) -> Result<&str> {
     }
 }
 
-/// The name in lineage of what these paths, patterns or URLs stand for. It takes no client.
+/// The name in lineage of what these paths, patterns or URLs stand for. It needs no client for
+/// their store, and so no credentials.
 pub fn dataset_at(paths: &[String]) -> Result<DatasetName> {
     let (mut root, mut within) = (None, Vec::new());
     for text in paths {

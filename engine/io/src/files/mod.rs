@@ -30,7 +30,8 @@ pub use spark_metadata::{SPARK_METADATA, spark_stream_output};
 pub(crate) use walk::check_is_outside_delta;
 pub use walk::is_delta_table;
 
-/// Zeros after a buffer's contents, so that a loop may load a whole vector at its last byte.
+/// This many zeros follow the contents of a padded buffer, so that a loop may load a whole SIMD
+/// vector at its last byte.
 pub(crate) const PADDING: usize = 64;
 
 /// Turns the system's error into ours, which names the action and the path.
@@ -51,7 +52,8 @@ pub(crate) struct DataFile {
 #[derive(Clone)]
 enum Access {
     Local,
-    /// A table's log names it, and gives a time that need not be the file system's.
+    /// A local file that a table's log names. The log's modification time may differ from the file
+    /// system's, so it is not checked.
     Logged,
     Remote(Arc<RemoteFile>),
 }
@@ -87,7 +89,8 @@ impl DataFile {
         matches!(self.access, Access::Remote(_))
     }
 
-    /// Starts to fetch bytes that will be read. It serves every reader of the file while it is kept.
+    /// Starts to fetch ranges of a file in a store. As long as the result is kept, every reader of
+    /// the file is served from it.
     pub fn download(&self, ranges: impl FnOnce() -> Vec<Range<u64>>) -> Download {
         match &self.access {
             Access::Remote(file) => file.download(ranges()),
@@ -95,7 +98,8 @@ impl DataFile {
         }
     }
 
-    /// A schema, a footer or a cut holds only for the file that it was taken from.
+    /// Opens the file, and fails if it has changed since it was listed. The schema, footer and
+    /// split points that were taken from it would no longer hold.
     pub fn open(&self) -> Result<OpenFile> {
         let handle = match &self.access {
             Access::Remote(file) => Handle::Remote(RemoteReader::new(file.clone())),
@@ -131,7 +135,8 @@ impl DataFile {
     }
 }
 
-/// While these are kept, a small file in a store is fetched once, however often it is read.
+/// Caches the small files that are in a store. As long as the result is kept, each is fetched once,
+/// however often it is read.
 pub(crate) fn keep_small_files(files: &[DataFile]) -> Vec<Download> {
     const LARGEST: u64 = 256 << 10;
     let mut room: u64 = 128 << 20;
@@ -201,7 +206,7 @@ impl OpenFile {
     }
 }
 
-/// `out` must have room for the range.
+/// Reads a range of the file into the spare capacity of `out`, which must have room for it.
 fn append_local(file: &File, range: Range<u64>, out: &mut Vec<u8>) -> io::Result<()> {
     let mut offset = range.start;
     while offset < range.end {

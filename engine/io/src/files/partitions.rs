@@ -127,7 +127,8 @@ fn unescape(text: &str) -> String {
     }
 }
 
-/// The folder for rows with `value`. As in Spark, an empty string goes with the nulls.
+/// The name of the folder for rows with `value`. As in Spark, an empty string goes to the null
+/// partition.
 pub(crate) fn partition_folder(column: &str, value: Option<&str>) -> String {
     let value = match value {
         None | Some("") => NULL_PARTITION.into(),

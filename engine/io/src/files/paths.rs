@@ -12,7 +12,7 @@ use crate::store::{Entry, Store};
 const MOST_ALTERNATIVES: usize = 100_000;
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-/// From the root, without `.` and `..`. Links are not followed.
+/// The path made absolute, without `.` and `..`. Links are not followed.
 pub(crate) fn absolute(path: &Path) -> PathBuf {
     let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let mut clean = PathBuf::new();
@@ -44,7 +44,8 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     real
 }
 
-/// Several paths are named by the pattern that stands for them all.
+/// The name in lineage of a dataset. Several paths are named by one pattern that stands for them
+/// all.
 pub(crate) fn dataset_name(places: &[Location]) -> DatasetName {
     let paths: Vec<PathBuf> = places.iter().map(|it| absolute(&it.path)).collect();
     let name = match paths.as_slice() {
@@ -131,7 +132,8 @@ pub(super) fn expand_remote(store: &dyn Store, place: &Location) -> Result<Vec<E
     }
     let mut found = Vec::new();
     for pattern in alternatives(&text)? {
-        // Each with its entry, once a listing has given that.
+        // These are the paths that match so far, each with its entry if a listing has supplied
+        // that.
         let mut matches: Vec<(PathBuf, Option<Entry>)> = vec![("/".into(), None)];
         for part in pattern.split('/').filter(|part| !part.is_empty()) {
             matches.retain(|(_, entry)| entry.as_ref().is_none_or(|it| it.is_folder));
@@ -172,7 +174,7 @@ pub(crate) fn may_lie_below(pattern: &Path, folder: &Path) -> Result<bool> {
         .any(is_below))
 }
 
-/// Multiplies out `{a,b}`, innermost first.
+/// Expands the braces of a pattern, so that `{a,b}/x` gives `a/x` and `b/x`. Inner braces go first.
 fn alternatives(pattern: &str) -> Result<Vec<String>> {
     let (mut open, mut done) = (vec![pattern.to_owned()], Vec::new());
     while let Some(pattern) = open.pop() {

@@ -12,7 +12,7 @@ use super::{DataFile, Location, absolute, cannot, is_hidden, parse_folder};
 use crate::output::{WORK_FOLDER, settled_files};
 use crate::store::{Entry, Store};
 
-/// Deeper than any real layout, and soon reached by a link that leads in a circle.
+/// No real layout is this deep, and a link that leads in a circle soon reaches the limit.
 const DEEPEST_FOLDER: usize = 32;
 const DELTA_LOG: &str = "_delta_log";
 
@@ -27,14 +27,15 @@ pub(super) fn has_entry(folder: &Location, name: &str) -> Result<bool> {
         None => Ok(log.is_dir()),
         Some(store) if !store.has_folders() => Ok(false),
         Some(store) => match store.entry(&log) {
-            // One who may read a file need not be allowed to look around it.
+            // A user who may read a file need not be allowed to look at the folder around it.
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),
             found => Ok(found.map_err(folder.cannot("read"))?.is_some()),
         },
     }
 }
 
-/// Its files include those that it has since replaced, and only its log can add to them.
+/// The error for using a Delta table as plain files. A reader would also get the files that the
+/// table has replaced, and the table would not see a writer's files.
 fn delta_as_files(table: &Location) -> Error {
     let problem = format!("{table} is a Delta table, which cannot be used as plain files");
     Error::new("DELTA_INVALID_FORMAT", problem).with_help("use the format `delta` on that folder")

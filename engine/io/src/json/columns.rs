@@ -15,12 +15,14 @@ use crate::scan::find_field;
 use crate::simd::view_of;
 use crate::text::{ValueFormat, fast_double, fast_integer, nulls_at};
 
-/// What all the columns of an excerpt share.
+/// The state that all the columns share while one excerpt is read.
 pub(super) struct Context<'a> {
-    /// For values in strings, and for bare ones, whose spelling no option changes.
+    /// `quoted` parses the values in JSON strings, by the user's options. `bare` parses JSON's own
+    /// numbers and booleans, which no option affects.
     pub quoted: &'a ValueFormat,
     pub bare: &'a ValueFormat,
-    /// Strings that are not in the text as they are: the second buffer of every string column.
+    /// Strings that had to be unescaped or compacted. This is the second buffer of every string
+    /// column, after the excerpt's text.
     pub rewritten: Vec<u8>,
     /// The record's first value that is not of its type, which has become a null.
     pub invalid_value: Option<(Field, Range<usize>)>,
@@ -43,7 +45,7 @@ impl Context<'_> {
 }
 
 pub(super) struct Column {
-    /// Named by its whole path, for errors.
+    /// The column's type, and its whole path as its name, which errors show.
     field: Field,
     values: ValueBuilder,
     valid: Validity,
@@ -116,7 +118,8 @@ impl Column {
         }
     }
 
-    /// The usual cases, which are inlined into the loops over items and fields.
+    /// Reads one value. The common cases are handled here, and are inlined into the loops over
+    /// items and fields.
     #[inline(always)]
     fn read(&mut self, cursor: &mut Cursor, context: &mut Context) -> Syntax<()> {
         let (first, start) = (cursor.peek(), cursor.at);
@@ -182,7 +185,8 @@ impl Column {
         Ok(())
     }
 
-    /// A null, a rarer type, or a value of another kind than its column.
+    /// Reads a value that the fast cases do not cover: a null, a rarer type, or a value of another
+    /// kind than its column.
     #[inline(never)]
     fn read_other(
         &mut self,
@@ -248,7 +252,8 @@ impl Column {
         self.valid.push_null();
     }
 
-    /// Also takes back what a value that was not finished has left.
+    /// Drops the rows from `rows` on, and anything that a half-read value has left in nested
+    /// columns.
     fn truncate(&mut self, rows: usize) {
         self.valid.truncate(rows);
         match &mut self.values {
@@ -270,7 +275,7 @@ impl Column {
         }
     }
 
-    /// Hands over the rows so far, and starts again with room for as many.
+    /// Gives the rows so far as a column, and starts again with room for as many.
     fn finish(&mut self, buffers: &Arc<[Buffer]>) -> Flat {
         fn take<T>(values: &mut Vec<T>) -> Vec<T> {
             let room = Vec::with_capacity(values.len() + values.len() / 8);
@@ -330,13 +335,13 @@ fn parse_bare(word: &[u8], data_type: &DataType, format: &ValueFormat) -> Option
     }
 }
 
-/// The wanted fields of a struct, or of the records themselves.
+/// Builds the columns for the wanted fields of a struct, or of the top-level records.
 pub(super) struct Object {
     fields: Arc<[Field]>,
     /// Which of the fields are wanted, and a column for each.
     wanted: Vec<usize>,
     columns: Vec<Column>,
-    /// The keys met so far, and the column of each, if any.
+    /// The keys that have been met so far, and for each the column that it fills, if any.
     keys: Keys,
     key_columns: Vec<Option<usize>>,
 }
@@ -370,8 +375,8 @@ impl Object {
             let mut target = self.key_columns[key];
             match target {
                 Some(column) if self.columns[column].valid.rows <= row => filled += 1,
-                // Of a key that comes twice, the last value counts. One in another letter case
-                // only stands in for a key that is missing.
+                // If a key comes twice, its last value counts. A key in another letter case counts
+                // only where the exact key is missing.
                 Some(column) if self.has_exact_name(key, column) => {
                     self.columns[column].truncate(row)
                 }

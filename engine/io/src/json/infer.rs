@@ -10,7 +10,7 @@ use super::keys::{Keys, MOST_KEYS};
 use super::records::too_many_keys;
 use crate::text::TypeSummary;
 
-/// The values met in one place of the records, while they are read.
+/// Collects what the values at one path of the records are like, while one part is read.
 #[derive(Default)]
 pub(super) struct TypeObserver {
     scalars: TypeSummary,
@@ -100,7 +100,8 @@ impl TypeObserver {
     }
 }
 
-/// What has been met in one place. As in Spark, fields are in the order of their names.
+/// What the values at one path have been like, in a form that parts and files can merge. As in
+/// Spark, fields are in the order of their names.
 #[derive(Default)]
 pub(super) struct InferredType {
     scalars: TypeSummary,
@@ -141,7 +142,8 @@ impl InferredType {
         self.fields.iter().flatten().map(field).collect()
     }
 
-    /// Values of several kinds are kept as their text.
+    /// The type for this path. If its values are of several kinds, it is a string that holds their
+    /// JSON.
     fn data_type(&self, options: &ReadOptions) -> DataType {
         match (&self.items, &self.fields, self.scalars.is_empty()) {
             (Some(items), None, true) => DataType::array(items.data_type(options)),

@@ -1,15 +1,18 @@
-//! Numbers an object's keys, expecting them in the order in which they came last time.
+//! Gives each key of an object a number. Records mostly repeat their keys in the same order, so
+//! each key remembers which followed it, and that one is tried before any hash lookup.
 
 use tributary_plan::HashMap;
 
 use super::cursor::{Cursor, Syntax};
 
-/// More keys than this are no columns, but the keys of a map.
+/// Objects with more different keys than this are taken for maps, and not for structs with that
+/// many fields.
 pub(super) const MOST_KEYS: usize = 20_000;
 
 struct Key {
     name: Box<str>,
-    /// The key as it was written, with its quotes and colon, and its first 16 bytes under a mask.
+    /// The key as it was written, with its quotes and colon. `head` has its first 16 bytes and
+    /// `head_mask` marks those in use, so that one comparison settles most matches.
     written: Box<[u8]>,
     head: u128,
     head_mask: u128,

@@ -119,7 +119,8 @@ impl Table for JsonTable {
     }
 
     fn estimated_rows(&self) -> f64 {
-        /// For an array on one line.
+        /// A file that is one array on one line has no lines to count, so its rows are estimated
+        /// from this size.
         const BYTES_IN_A_LARGE_RECORD: f64 = 1000.0;
         *self.rows.get_or_init(|| {
             let bytes: u64 = self.files.iter().map(|text| text.file.bytes).sum();
@@ -129,7 +130,8 @@ impl Table for JsonTable {
     }
 
     fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Table>> {
-        // In the other modes, every field has a say in what becomes of its record.
+        // In the other modes, an invalid value in any field decides what becomes of its record, so
+        // no field may be skipped.
         let can_skip = self.options.mode == Mode::FailFast;
         can_skip.then(|| {
             Arc::new(Self {

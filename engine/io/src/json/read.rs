@@ -1,4 +1,5 @@
-//! The two passes over a file: one that cuts it and learns its types, and one that reads it.
+//! The two passes over a JSON file. The first finds where its parts start, and infers its schema.
+//! The second reads the rows of a part.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ impl FileSummary {
     }
 }
 
+/// Reads a file once to find where its parts start, and perhaps to infer its schema.
 pub(super) struct FirstPass<'a> {
     file: &'a TextFile,
     options: &'a ReadOptions,
@@ -102,7 +104,8 @@ struct FirstPassReader<'a> {
 impl RecordReader for FirstPassReader<'_> {
     fn read(&mut self, cursor: &mut Cursor) -> Syntax<()> {
         let (start, options) = (cursor.at, self.first_pass.options);
-        // A malformed record that is no error must leave no trace in the schema.
+        // A malformed record that the mode tolerates must not change the schema, so each record is
+        // checked before it is observed.
         if !self.first_pass.infers_types || options.mode != Mode::FailFast {
             cursor.skip_value()?;
         }
@@ -166,7 +169,8 @@ impl RecordReader for Rows<'_> {
 }
 
 impl Rows<'_> {
-    /// Hands over the excerpt's rows. `corrupt` is the place of the column for malformed records.
+    /// Gives the excerpt's rows as a batch. `corrupt` is the position of the column for malformed
+    /// records.
     fn finish(&mut self, text: Buffer, corrupt: Option<usize>) -> Batch {
         let rewritten = std::mem::take(&mut self.context.rewritten);
         let buffers = Arc::from([text, rewritten.into()]);

@@ -8,7 +8,8 @@ use super::cursor::{Cursor, DEEPEST_NESTING, Problem, Syntax};
 use super::keys::MOST_KEYS;
 use crate::text::{Excerpt, Mode, RecordBoundary, TextError, malformed, quoted_sample};
 
-/// A problem this near an excerpt's end may only be a token that goes on after it.
+/// A syntax error this near an excerpt's end may only be a token that is cut off, so the record is
+/// read again from a later excerpt.
 const LONGEST_TOKEN: usize = 16;
 const RECORDS_TO_VERIFY: usize = 16;
 const BRACES_TO_TRY: usize = 1000;
@@ -17,17 +18,18 @@ pub(super) trait RecordReader {
     /// Reads the object at the cursor.
     fn read(&mut self, cursor: &mut Cursor) -> Syntax<()>;
 
-    /// Follows a `read` that succeeded.
+    /// Is called after a `read` that succeeded, with the record's range in the excerpt.
     fn keep(&mut self, excerpt: &Excerpt, record: Range<usize>) -> Result<(), TextError>;
 
-    /// Follows a `read` that failed.
+    /// Is called after a `read` that failed, to drop what it had read.
     fn undo(&mut self) {}
 
-    /// A line that is not JSON, where the mode is to keep a row for it.
+    /// Is called for a line that is not JSON, if the mode keeps a row for it.
     fn keep_corrupt(&mut self, line: Range<usize>);
 }
 
-/// Reads the whole records that the excerpt owns, and gives where the next one starts.
+/// Reads the whole records that start before [`Excerpt::owned`], and gives where the next one
+/// starts.
 pub(super) fn read_records(
     excerpt: &Excerpt,
     in_array: &mut bool,
@@ -93,7 +95,8 @@ fn explain(excerpt: &Excerpt, record: usize, mut at: usize, problem: Problem) ->
     let is_cut_short = at >= text.len();
     let line_start =
         |at: usize| memchr::memrchr2(b'\n', b'\r', &text[..at]).map_or(0, |end| end + 1);
-    // A line that is cut short shows only where the next record starts.
+    // A line that is cut short is noticed only at the start of the next record, so the error is
+    // moved back to the end of that line.
     if is_cut_short || text[at] == b'{' && line_start(at) == at {
         at = record + text[record..at.min(text.len())].trim_ascii_end().len();
     }
@@ -124,7 +127,8 @@ pub(super) fn too_many_keys() -> Error {
     .with_help("declare a schema in which they are a MAP")
 }
 
-/// The first brace after the excerpt's first byte that some whole records follow.
+/// Guesses where a record starts: at the first brace after the excerpt's first byte from which
+/// several whole records can be parsed.
 pub(super) fn guess(excerpt: &Excerpt, in_array: bool) -> Option<RecordBoundary> {
     let text = &excerpt.text[..excerpt.len];
     let may_start_record = |&at: &usize| match text[..at].trim_ascii_end().last() {

@@ -9,7 +9,7 @@ use crate::text::{self, ValueFormat};
 
 pub(crate) struct JsonWriter {
     schema: Schema,
-    /// Each column's name in quotes, and a colon.
+    /// For each column, its name in quotes followed by a colon.
     keys: Vec<Vec<u8>>,
     leaves_out_nulls: bool,
     line_end: &'static [u8],

@@ -32,7 +32,8 @@ pub(super) struct Input<'a> {
 }
 
 impl Input<'_> {
-    /// One that would be empty may be missing.
+    /// Reads and decompresses one of a column's streams. Writers may leave out a stream that would
+    /// be empty.
     fn stream(&mut self, column: &Column, kind: u64) -> Option<Stream> {
         let Some(range) = self.stripe.streams.get(&(column.number, kind)) else {
             return Some(Stream::default());
@@ -162,7 +163,7 @@ impl<'a> ColumnReader<'a> {
             return Some(Flat::null(&self.column.data_type, rows));
         }
         let present = self.read_present(rows - nulls.null_count())?;
-        // For each row, how many present rows have ended with it.
+        // For each row, this counts the rows up to and including it that are not null.
         let ends = nulls.iter().scan(0, |count, is_present| {
             *count += u32::from(is_present);
             Some(*count)
@@ -301,7 +302,8 @@ fn strings(lengths: &[i64], bytes: &mut Stream, column: &Column) -> Option<Strin
     })
 }
 
-/// Each value has a scale of its own, and digits of any length.
+/// Reads one decimal, and rescales it to its column's type. ORC gives each value its own scale, and
+/// stores its digits as a varint of any length.
 fn decimal(input: &mut &[u8], own_scale: i64, data_type: &DataType) -> Option<i128> {
     let (&DataType::Decimal { precision, scale }, len) =
         (data_type, input.iter().position(|&it| it < 0x80)? + 1)
@@ -324,14 +326,16 @@ fn decimal(input: &mut &[u8], own_scale: i64, data_type: &DataType) -> Option<i1
 /// ORC keeps the time on its writer's clock. Spark takes that for a time in its JVM's zone, whatever
 /// the session's zone is. We take it for UTC, the zone in which our sessions start.
 fn timestamp(seconds: i64, nanos: i64, writer_zone: Option<&TimeZone>) -> Option<i64> {
-    // The low bits count trailing zeros, less one.
+    // The nanoseconds are stored without their trailing zeros. The low three bits hold the count of
+    // those, less one.
     let nanos = match nanos & 7 {
         0 => nanos >> 3,
         zeros => (nanos >> 3).checked_mul(10i64.pow(zeros as u32 + 1))?,
     };
     let epoch = writer_zone.map_or(EPOCH, |zone| from_local(EPOCH, zone));
     let whole = seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(epoch)?;
-    // Writers round a time before 1970 towards it, if it has a millisecond or more.
+    // For a time before 1970 whose fraction is a millisecond or more, writers round the seconds up,
+    // so that is undone.
     let rounding = i64::from(whole < 0 && nanos > 999_999) * MICROS_PER_SECOND;
     let instant = whole.checked_add(nanos.div_euclid(1000) - rounding)?;
     Some(writer_zone.map_or(instant, |zone| to_local(instant, zone)))

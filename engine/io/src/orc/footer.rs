@@ -28,7 +28,8 @@ const ACID_COLUMNS: [&str; 6] = [
 const DEEPEST_NESTING: usize = 100;
 /// A chunk's header has 23 bits for its length.
 const LARGEST_CHUNK: usize = 1 << 23;
-/// Far above any writer's. A count of rows reads no column that would show the number to be wrong.
+/// No writer puts this many rows in a stripe. The limit is needed because `count(*)` reads no
+/// column that would show a damaged count to be wrong.
 const MOST_STRIPE_ROWS: u64 = 1 << 32;
 
 #[derive(Clone, Copy)]
@@ -50,7 +51,8 @@ impl Codec {
         }
     }
 
-    /// Each chunk has three bytes before it: its length, and a bit that says it was left as it is.
+    /// Decompresses a stream, which is a series of chunks. Each has a header of three bytes: its
+    /// length, and a bit that is set if it is stored uncompressed.
     pub fn decompress(self, stored: Vec<u8>) -> Option<Vec<u8>> {
         if self.kind == Compression::None {
             return Some(stored);
@@ -114,7 +116,7 @@ pub(super) struct Footer {
     pub fields: Vec<Field>,
     pub columns: Vec<Column>,
     pub stripes: Vec<StripePlace>,
-    /// Its old dates count in the Julian calendar.
+    /// Whether its dates before 1582 are in the Julian calendar.
     pub is_hybrid: bool,
 }
 
@@ -185,7 +187,7 @@ impl Footer {
     }
 }
 
-/// The column with the number `next`, which moves past it and its children.
+/// Describes the column whose number is `next`, and advances `next` past it and its children.
 fn describe(types: &[Type], next: &mut usize, depth: usize) -> Result<Column> {
     let number = *next;
     let stored = types.get(number).filter(|_| depth < DEEPEST_NESTING);
@@ -250,9 +252,9 @@ fn data_type(stored: &Type, children: &[Column]) -> Result<DataType> {
 }
 
 pub(super) struct Stripe {
-    /// By column and kind.
+    /// The range in the file of each stream, by the number of its column and its kind.
     pub streams: HashMap<(u64, u64), Range<u64>>,
-    /// By column.
+    /// The encoding of each column, by its number.
     pub encodings: Vec<ColumnEncoding>,
     pub writer_zone: Option<TimeZone>,
 }

@@ -2,7 +2,7 @@
 
 use prost::{Enumeration, Message};
 
-/// At the very end of a file, and never compressed.
+/// The postscript stands at the very end of a file, and is never compressed.
 #[derive(Message)]
 pub(super) struct Postscript {
     #[prost(uint64, tag = "1")]
@@ -43,7 +43,7 @@ pub(super) struct FileFooter {
     pub calendar: i32,
 }
 
-/// The `writer` that is the Java library.
+/// The value of `writer` that stands for ORC's Java library.
 pub(super) const JAVA_WRITER: u32 = 0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
@@ -136,7 +136,8 @@ pub(super) struct Stream {
 
 #[derive(Message)]
 pub(super) struct ColumnEncoding {
-    /// Direct, a dictionary, and then the same two with version 2 of the integers' runs.
+    /// 0 is DIRECT and 1 is DICTIONARY. 2 and 3 are the same with version 2 of the run-length
+    /// encoding of integers.
     #[prost(uint64, tag = "1")]
     pub kind: u64,
     #[prost(uint32, tag = "2")]

@@ -117,13 +117,14 @@ fn version_1_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) ->
     Some(())
 }
 
-/// The widths that a header's five bits can name.
+/// The bit width for each value of the five-bit code in a run's header.
 const WIDTHS: [usize; 32] = [
     1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 26, 28,
     30, 32, 40, 48, 56, 64,
 ];
 
-/// Numbers packed with their most significant bit first.
+/// Reads `count` numbers of `width` bits each, which are packed with their most significant bit
+/// first.
 fn unpack(input: &mut &[u8], count: usize, width: usize) -> Option<Vec<u64>> {
     let mut bytes = input.split_off(..(count * width).div_ceil(8))?.iter();
     let (mut window, mut held) = (0u128, 0);
@@ -181,7 +182,8 @@ fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) ->
     Some(())
 }
 
-/// Narrow offsets from a base, and a list of the high bits that a few of them lack.
+/// Reads a run in the Patched Base encoding. It has narrow offsets from a base value, and then a
+/// list of patches with the high bits of the few offsets that are wider.
 fn patched_run(
     input: &mut &[u8],
     count: usize,

@@ -1,4 +1,5 @@
-//! Numbers packed in a few bits each, least significant bit first, in groups of eight.
+//! Parquet's bit-packing: numbers of a few bits each, least significant bit first, in groups of
+//! eight.
 
 use crate::simd::load_word;
 use crate::varint::write_varint;
@@ -8,7 +9,7 @@ pub(super) fn width_of(greatest: u32) -> usize {
     (u32::BITS - greatest.leading_zeros()) as usize
 }
 
-/// The number at `index`. `packed` is padded.
+/// Gives the number at `index` among those of `width` bits. `packed` must be padded.
 #[inline(always)]
 pub(super) fn extract(packed: &[u8], width: usize, index: usize) -> u32 {
     let bit = index * width;
@@ -55,10 +56,12 @@ impl Unpacker {
 mod avx2 {
     use std::arch::x86_64::*;
 
-    /// A number must fit 32 bits after a shift of up to 7.
+    /// The widest numbers that this unpacks. Each must fit in a 32-bit lane together with a shift
+    /// of up to 7 bits.
     const WIDEST: usize = 25;
 
-    /// How to get a group's eight numbers into eight lanes. It exists only where AVX2 does.
+    /// The shuffle and the shifts that move a group's eight numbers into eight lanes. One can be
+    /// made only on a processor with AVX2.
     pub struct Plan {
         width: usize,
         /// For each lane, the four bytes that hold its number, within its half of the vector.
@@ -158,7 +161,8 @@ fn write_packed<T: Copy + Into<u32>>(numbers: &[T], width: usize, out: &mut Vec<
     out.truncate(start + groups * width);
 }
 
-/// Writes `width` bytes, and zeros over some of those after them.
+/// Packs eight numbers into `width` bytes. It also overwrites some bytes after those with zeros, so
+/// `out` needs room for 32.
 #[inline(always)]
 fn pack_group(group: [u32; 8], width: usize, out: &mut [u8]) {
     let pair = |at: usize| u64::from(group[at]) | u64::from(group[at + 1]) << width;

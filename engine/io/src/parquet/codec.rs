@@ -15,7 +15,7 @@ pub(super) enum Codec {
 }
 
 impl Codec {
-    /// `None` for one that only the `parquet` crate reads.
+    /// Gives `None` for a codec that only the `parquet` crate reads.
     pub fn of(codec: CompressionCodec) -> Option<Self> {
         let all = [Self::Uncompressed, Self::Snappy, Self::Gzip, Self::Zstd];
         all.into_iter().find(|ours| ours.in_footer() == codec)
@@ -30,7 +30,7 @@ impl Codec {
         }
     }
 
-    /// Adds exactly `bytes` bytes to `out`.
+    /// Decompresses `stored`, and fails unless that adds exactly `bytes` bytes to `out`.
     pub fn decompress(
         self,
         stored: &[u8],
@@ -62,7 +62,8 @@ impl Codec {
         }
     }
 
-    /// `scratch` may hold anything, and is kept from page to page to spare clearing it.
+    /// Gives the compressed page, which may lie in `scratch`. That buffer is reused from page to
+    /// page, so that it need not be cleared each time.
     pub fn compress<'a>(
         self,
         plain: &'a [u8],

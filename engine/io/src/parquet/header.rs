@@ -1,4 +1,4 @@
-//! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own private.
+//! Reads and writes page headers, which the `parquet` crate does not expose.
 
 use super::thrift::{FALSE, I32, STRUCT, Thrift};
 use crate::varint::write_zigzag;
@@ -19,19 +19,20 @@ pub(super) struct PageHeader {
     pub stored_bytes: usize,
     /// The CRC-32 of the page as it is stored, without this header.
     pub checksum: Option<u32>,
-    /// With the nulls.
+    /// The number of values in the page, including nulls.
     pub values: usize,
     pub encoding: i64,
-    /// Version 1 alone: how the definition levels are encoded.
+    /// How the definition levels are encoded, in a data page of version 1.
     pub level_encoding: i64,
-    /// Version 2 alone: the levels come first, and are not compressed.
+    /// The sizes of the levels in a data page of version 2, where they come first and are not
+    /// compressed.
     pub repetition_bytes: usize,
     pub definition_bytes: usize,
     pub is_uncompressed: bool,
 }
 
 impl PageHeader {
-    /// The header and its length. `None` if it is damaged, or longer than `bytes`.
+    /// Gives the header and its length, or `None` if it is damaged or longer than `bytes`.
     pub fn parse(bytes: &[u8]) -> Option<(Self, usize)> {
         let (mut header, mut input) = (Self::default(), Thrift(bytes));
         let mut id = 0;

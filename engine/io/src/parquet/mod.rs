@@ -1,4 +1,8 @@
-//! Parquet. The `parquet` crate reads and writes footers; the pages are ours, in both directions.
+//! Reads and writes Parquet.
+//!
+//! The `parquet` crate handles footers. We encode and decode pages ourselves, so that a scan can
+//! decode only the rows that pass its filters. Nested columns and rare encodings are read by the
+//! crate.
 
 mod bits;
 mod codec;
@@ -14,7 +18,7 @@ use tributary_plan::Error;
 pub(crate) use read::ParquetTable;
 pub(crate) use write::{LOGGED_MARK, ParquetEncoder, named_fields};
 
-/// How a footer names us.
+/// The name that we put in a footer's `created_by`.
 const WRITER: &str = "tributary";
 
 fn damaged(problem: impl std::fmt::Display) -> Error {

@@ -4,7 +4,8 @@ use tributary_plan::Value;
 
 pub(crate) type Bounds = (Value, Value);
 
-/// The bounds of all the stretches together. `None` if those of any are not known.
+/// The bounds that enclose those of several ranges of rows. Gives `None` if the bounds of any range
+/// are unknown.
 pub(crate) fn enclosing<'a>(stretches: impl Iterator<Item = Option<&'a Bounds>>) -> Option<Bounds> {
     let all: Vec<&Bounds> = stretches.collect::<Option<_>>()?;
     let least = all.iter().map(|it| &it.0).min_by(|a, b| a.compare(b))?;

@@ -1,4 +1,5 @@
-//! Files whose columns differ: one type that holds them all, and values widened to it.
+//! Merges the schemas of files whose columns differ, and widens each file's values to the merged
+//! types.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use tributary_plan::{
 
 use crate::files::DataFile;
 
-/// The columns of files that each have a schema of their own.
+/// Maps the table's columns to those of its files, each of which may have its own schema.
 pub(crate) struct SchemaMapping {
     pub schema: Schema,
     /// For each file and column, which of the file's fields holds it.
@@ -159,7 +160,7 @@ pub(crate) fn can_conform(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The same values as another type, for which [`can_conform`] holds.
+/// Converts values from one type to another. [`can_conform`] must hold for the two types.
 pub(crate) fn conform(flat: Flat, from: &DataType, to: &DataType) -> Flat {
     if from == to {
         return flat;

@@ -1,8 +1,9 @@
-//! Filters a block while it is decoded.
+//! Applies a scan's filters to a block while it is decoded, so that rejected rows cost little.
 //!
-//! Statistics rule out the block, or runs of its rows. Then each pass decodes its own columns for
-//! the rows that are still alive. Passes that reject much for little work go first, as learned from
-//! earlier blocks. Last, the survivors are decoded and emitted, in full batches.
+//! First, statistics may rule out the whole block, or some of its pages. Then each stage of filters
+//! decodes only its own columns, and only for the rows that are still selected. Stages that reject
+//! many rows for little work run first, as measured on earlier blocks. Last, the output columns are
+//! decoded for the rows that passed, and emitted in full batches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,18 +17,20 @@ use tributary_plan::{
 use super::{Block, Rows};
 use crate::simd::Window;
 
-/// An optional filter that keeps more than this share of the rows costs more than it saves.
+/// An optional filter, such as a top-k's bound, only saves later work. It costs more than it saves
+/// if it keeps more than this share of the rows.
 const MOST_USEFUL_SELECTIVITY: f64 = 0.7;
-/// How many rows an optional filter sees before it is judged.
+/// An optional filter is applied to this many rows before its selectivity is judged.
 const TRIAL_ROWS: usize = 4096;
-/// How many blocks in a row may go unpruned by page statistics before we stop reading those.
+/// If page statistics prune nothing in this many blocks in a row, they are no longer read.
 const PAGE_PRUNING_TRIES: u32 = 3;
 /// The cost of testing a row, on the scale of [`Block::cost`].
 const TEST_COST: f64 = 1.0;
-/// A dictionary is handed on if each entry stands for this many rows on average.
+/// A column stays dictionary-encoded if each entry stands for at least this many rows on average.
 const ROWS_PER_NUMBER: usize = 8;
 const ROWS_PER_STRING: usize = 2;
 
+/// One thread's state for filtering the blocks of a scan.
 pub(super) struct BlockFilter<'a> {
     request: &'a ScanRequest,
     stages: Vec<FilterStage<'a>>,
@@ -149,7 +152,8 @@ impl<'a> BlockFilter<'a> {
     }
 }
 
-/// Keeps a dictionary only if it is small enough to save work downstream.
+/// Decodes a dictionary-encoded vector, unless its dictionary is small enough for `rows` rows to
+/// save work downstream.
 fn flatten_large_dictionary(vector: Vector, rows: usize) -> Vector {
     let Vector::Dictionary { values, .. } = &vector else {
         return vector;
@@ -164,10 +168,11 @@ fn flatten_large_dictionary(vector: Vector, rows: usize) -> Vector {
     }
 }
 
-/// The rows of a block that have passed so far.
+/// The selection vector: the rows of a block that have passed the filters so far.
 #[derive(Default)]
 struct Selection {
-    /// All of them, until a row is rejected. After that they are listed.
+    /// The range of all the block's rows, until one is rejected. After that it is `None`, and the
+    /// rows are in `listed`.
     run: Option<Range<usize>>,
     listed: Vec<u32>,
 }
@@ -197,14 +202,16 @@ impl Selection {
 
 /// The filters that are applied together, because they read the same columns.
 struct FilterStage<'a> {
-    /// The first of them.
+    /// The first of the stage's filters, whose columns and properties stand for all of them.
     filter: &'a dyn ScanFilter,
     tests: Vec<Box<dyn RowTest>>,
-    /// The latest dictionary, and for each entry 1 if it passes.
+    /// The latest dictionary, with a byte for each entry that is 1 if the entry passes. The filter
+    /// is then run once for an entry, and not once for a row.
     entry_results: Option<(Arc<Flat>, Vec<u8>)>,
-    /// The share of rows kept, with more weight on recent blocks.
+    /// The share of rows that pass, averaged with more weight on recent blocks.
     selectivity: Option<f64>,
-    /// For how many more blocks an optional filter is left out, and for how many the next time.
+    /// An optional filter that keeps too many rows is skipped for this many more blocks.
+    /// `next_backoff` is for how many it will be skipped the next time.
     blocks_to_skip: u32,
     next_backoff: u32,
 }
@@ -221,19 +228,22 @@ impl<'a> FilterStage<'a> {
         })
     }
 
-    /// The work for each row rejected.
+    /// Estimates the work for each row that the stage rejects. Stages run in ascending order of
+    /// this.
     fn rank(&self, block: &dyn Block, emitted: &[usize]) -> f64 {
         if self.filter.can_fail() {
             return f64::INFINITY;
         }
-        // Much of an emitted column's decoding is due anyway.
+        // A column that the scan emits must be decoded for the passing rows anyway, so it counts
+        // half.
         let weight = |column| if emitted.contains(column) { 0.5 } else { 1.0 };
         let columns = self.filter.columns().iter();
         let cost: f64 = columns.map(|it| block.cost(*it) * weight(it)).sum();
         (cost + TEST_COST) / (1.001 - self.selectivity.unwrap_or(0.5))
     }
 
-    /// Lists the live rows that pass in `passed_rows`. False if the pass was left out.
+    /// Lists the selected rows that pass in `passed_rows`. Gives false if the stage was skipped,
+    /// and that list must then be ignored.
     fn apply(
         &mut self,
         block: &mut dyn Block,
@@ -253,7 +263,8 @@ impl<'a> FilterStage<'a> {
         for rows in selection.chunks(batch_rows) {
             self.keep(block, rows, selection.len(), passed_rows)?;
             seen += rows.len();
-            // A top-k's bound tightens, so the filter is tried again, though ever more rarely.
+            // A top-k's bound tightens as the scan goes on, so the filter is tried again later,
+            // with exponential backoff.
             if self.filter.is_optional() && is_useless(passed_rows.len(), seen) {
                 self.blocks_to_skip = self.next_backoff;
                 self.next_backoff = self.next_backoff.saturating_mul(2);
@@ -359,7 +370,8 @@ fn keep_by_bit(rows: Rows, passes: &BooleanBuffer, passed_rows: &mut Vec<u32>) {
     if count == passes.len() {
         return rows.append_to(passed_rows);
     }
-    // Eight positions are stored at a time, and those past the set bits written over.
+    // To avoid branches, eight positions are stored for each byte of the mask. Those beyond the
+    // byte's set bits are overwritten by the next.
     passed_rows.resize(before + count + 8, 0);
     let kept = &mut passed_rows[before..];
     let (mut position, mut filled) = (0, 0);

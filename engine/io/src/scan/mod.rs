@@ -1,8 +1,9 @@
 //! What the readers of all formats share.
 //!
-//! A format is a [`Table`] whose files come in parts, and whose parts come in [`Block`]s.
-//! [`FileSource`] adds the columns that folders stand for, and the [`filter`] applies a scan's
-//! filters, asking a block only for the rows that are still alive.
+//! Each format implements [`Table`]. Its files are divided into parts, which threads read
+//! independently, and a part is read as [`Block`]s of rows. [`FileSource`] turns a table into a
+//! source, and adds the columns that partition folders stand for. `filter` applies a scan's
+//! filters, and asks a block only for the rows that have passed so far.
 
 pub(crate) mod bounds;
 mod conform;
@@ -33,12 +34,14 @@ pub(crate) trait Table: Send + Sync {
         false
     }
 
-    /// The same table, where structs have only the fields of `schema`, if that saves work.
+    /// The same table with only those fields of its structs that `schema` has. Gives `None` if the
+    /// format would save no work by that.
     fn narrowed(&self, _schema: Schema) -> Option<Arc<dyn Table>> {
         None
     }
 
-    /// A file's rows, and what is known of them before it is opened.
+    /// A file's count of rows and a column's statistics in it, if a table's log tells them without
+    /// the file being opened.
     fn file_statistics(&self, _file: usize, _column: usize) -> Option<(u64, ColumnStatistics)> {
         None
     }
@@ -46,12 +49,14 @@ pub(crate) trait Table: Send + Sync {
     /// How many parts of a file can be read apart from each other.
     fn parts(&self, file: usize) -> Result<usize>;
 
-    /// The bytes of the file that a part's `columns` are in, as far as that is known unread.
+    /// The byte ranges of the file that hold a part's `columns`, as far as they are known
+    /// beforehand. They are prefetched from a store.
     fn extents(&self, _file: usize, _part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
         Vec::new()
     }
 
-    /// The rows of a stretch of the file that holds a part, and what is known of them unread.
+    /// The count of rows and a column's statistics for the row group that holds a part, if the
+    /// footer tells them.
     fn part_statistics(
         &self,
         _file: usize,
@@ -61,7 +66,7 @@ pub(crate) trait Table: Send + Sync {
         None
     }
 
-    /// Hands on the blocks of one part, in order. They will be asked only for `columns`.
+    /// Passes the blocks of one part to `consume`, in order. It will ask them only for `columns`.
     fn read(
         &self,
         file: usize,
@@ -71,6 +76,7 @@ pub(crate) trait Table: Send + Sync {
     ) -> Result<Flow>;
 }
 
+/// Receives the blocks of a part, and says whether to go on.
 pub(crate) type BlockConsumer<'a> = &'a mut dyn FnMut(&mut dyn Block) -> Result<Flow>;
 
 /// Consecutive rows, which need not be decoded until they are asked for.
@@ -79,7 +85,8 @@ pub(crate) trait Block {
 
     fn column(&mut self, column: usize, rows: Rows) -> Result<Vector>;
 
-    /// The rows that the table has lost, in ascending order. They keep their numbers.
+    /// The rows that a table's log has deleted, in ascending order. They still count when rows are
+    /// numbered.
     fn deleted(&self) -> Vec<u32> {
         Vec::new()
     }
@@ -96,12 +103,14 @@ pub(crate) trait Block {
         ColumnStatistics::default()
     }
 
-    /// Statistics of consecutive runs of rows, which cover the block; none if there are none.
+    /// The statistics of a column for consecutive ranges of rows that cover the block. The list is
+    /// empty if the format has none.
     fn page_statistics(&self, _column: usize) -> Vec<(Range<usize>, ColumnStatistics)> {
         Vec::new()
     }
 
-    /// No row before this one will be asked for again.
+    /// Promises that no row before this one will be asked for again, so that the block can free
+    /// their pages.
     fn release_before(&mut self, _row: usize) {}
 }
 
@@ -139,7 +148,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The rows before `end`, which lies after the first, and the others if there are any.
+    /// Splits the rows into those before `end` and the others, if there are any. The first row must
+    /// lie before `end`.
     pub fn split_before(self, end: usize) -> (Self, Option<Self>) {
         match self {
             _ if self.span().end <= end => (self, None),
@@ -161,7 +171,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// These rows of `flat`, which starts at row `first`. That may lie before the block.
+    /// Takes these rows from `flat`, whose first value is that of the block's row `first`. That is
+    /// negative if `flat` starts before the block.
     pub fn of(self, flat: &Flat, first: isize) -> Flat {
         match self {
             Self::Run { start, len } => flat.slice((start as isize - first) as usize, len),

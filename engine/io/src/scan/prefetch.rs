@@ -5,7 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::store::Download;
 
-/// Together these hide a store's latency, for small files and for large ones.
+/// At most this many morsels, and `MOST_BYTES`, are prefetched. The first limit hides a store's
+/// latency for small files, and the second for large ones.
 const MOST_MORSELS: usize = 32;
 const MOST_BYTES: u64 = 128 << 20;
 
@@ -16,13 +17,14 @@ pub(super) struct Prefetcher(Mutex<State>);
 struct State {
     /// The first morsel that has not been started.
     next: usize,
-    /// Those that no reader has come for yet.
+    /// The downloads that have been started, and whose morsels no reader has taken yet.
     started: BTreeMap<usize, Download>,
 }
 
 impl Prefetcher {
-    /// The download of a morsel, which is to be kept while that is read. Ever more of the
-    /// following ones are started, so that a scan that soon meets its limit fetches little.
+    /// Gives the download of a morsel, which the caller must keep while it reads that morsel. It
+    /// also starts the following ones, in a window that grows as the scan goes on, so that a scan
+    /// with a small LIMIT fetches little.
     pub fn take(
         &self,
         morsel: usize,

@@ -85,7 +85,8 @@ impl FileSource {
         }
     }
 
-    /// Counts the rows of each part that another follows, by reading it for no column.
+    /// Sets each morsel's `rows_before`. The parts before it are read with no columns, only to
+    /// count their rows.
     fn number_rows(&self, morsels: &mut [Morsel]) -> Result<()> {
         let count_previous = |morsel: &Morsel| {
             let mut rows = 0;
@@ -106,8 +107,8 @@ impl FileSource {
         Ok(())
     }
 
-    /// False if the filters rule out some rows, given how many they are and what is `known` of
-    /// each of the table's columns in them.
+    /// Gives false if statistics show that no row of a file or part can pass the filters. `known`
+    /// gives its count of rows and the statistics of one of the table's columns.
     fn may_match(
         &self,
         request: &ScanRequest,
@@ -125,7 +126,8 @@ impl FileSource {
         })
     }
 
-    /// The files that the filters leave, going by partition columns and by what a log knows.
+    /// Prunes files by their partition values, and by the statistics in a table's log. Gives the
+    /// numbers of those that are left.
     fn wanted_files(&self, request: &ScanRequest) -> Result<Vec<usize>> {
         let mut wanted: Vec<usize> = (0..self.files.len()).collect();
         let is_constant =
@@ -142,7 +144,8 @@ impl FileSource {
                 Flat::from_values(&self.schema[column].data_type, &values).into()
             };
             let batch = Batch::new(filter.columns().iter().map(column).collect(), wanted.len());
-            // A failure counts only if a row gets that far, which the sieve will find out.
+            // If the filter fails here, no file is pruned. The error counts only if a real row
+            // reaches the filter, which the scan will show.
             if let Ok(passes) = filter.test()?.matches(&batch) {
                 wanted = passes.set_indices().map(|index| wanted[index]).collect();
             }
@@ -284,7 +287,8 @@ impl Source for FileSource {
 struct Morsel {
     file: usize,
     part: usize,
-    /// In the file. Counted only for a scan that numbers its rows.
+    /// The number of rows in the file before this morsel. It is counted only for a scan that
+    /// numbers its rows.
     rows_before: usize,
 }
 
@@ -295,14 +299,15 @@ struct FileScan {
     columns: Vec<usize>,
     files: Vec<usize>,
     morsels: Vec<Morsel>,
-    /// For files in a store.
+    /// It is set only if the files are in a store.
     prefetcher: Option<Prefetcher>,
     rows: AtomicU64,
     bytes: AtomicU64,
 }
 
 impl FileScan {
-    /// Nothing is fetched of a part that the filters rule out.
+    /// Starts to fetch a morsel's bytes, unless statistics show that none of its rows passes the
+    /// filters.
     fn download(&self, morsel: usize) -> Download {
         let (Morsel { file, part, .. }, source) = (self.morsels[morsel], &self.source);
         let known = |column| source.table.part_statistics(file, part, column);
@@ -369,7 +374,8 @@ impl MorselReader for FileReader<'_> {
     }
 }
 
-/// A table's block, with the columns of the source.
+/// A block of the table, together with the columns that the source adds: partition values, the
+/// file's name and the row's number.
 struct SourceBlock<'a> {
     source: &'a FileSource,
     file: usize,

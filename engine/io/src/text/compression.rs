@@ -69,7 +69,8 @@ impl Compression {
         })
     }
 
-    /// One whole stream. A file may be many of them, so each thread compresses its own rows.
+    /// Compresses text as one complete stream. A file may be many such streams in a row, so each
+    /// thread can compress its own rows.
     pub fn compress(self, text: Vec<u8>) -> io::Result<Vec<u8>> {
         match self {
             Self::None => Ok(text),

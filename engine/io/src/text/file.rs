@@ -1,7 +1,8 @@
-//! A text file as UTF-8, an excerpt at a time.
+//! Reads a text file as UTF-8, one excerpt of a few hundred kilobytes at a time.
 //!
-//! Offsets count the bytes of the text. For plain UTF-8 they are the file's own, and any part can
-//! be read alone. A file that is compressed, or in another encoding, is read from its start.
+//! Offsets count the bytes of the decoded text. For plain UTF-8 they are the file's own offsets,
+//! and any part can be read by itself. A file that is compressed, or in another encoding, must be
+//! read from its start.
 
 use std::collections::VecDeque;
 use std::io::Read;
@@ -16,15 +17,17 @@ use super::{Compression, RecordBoundary};
 use crate::files::{DataFile, OpenFile, PADDING};
 use crate::options::{OptionReader, invalid};
 
-/// An excerpt, the index of its fields and the columns made from it share the L2 cache.
+/// An excerpt is small enough to fit in the L2 cache together with the index of its fields and the
+/// columns made from it.
 const EXCERPT_BYTES: usize = 384 << 10;
-/// Read past the end of a part, to finish its last record.
+/// This many bytes are read past the end of a part, which is usually enough to finish its last
+/// record.
 const READ_PAST_END: u64 = 4096;
 pub(crate) const LONGEST_RECORD: usize = 1 << 30;
 /// For estimates, how much longer text is than its compressed file.
 const COMPRESSION_RATIO: f64 = 4.0;
 
-/// `None` is UTF-8, or what a byte-order mark says.
+/// Reads the option `encoding`. `None` stands for UTF-8, or for what a byte-order mark says.
 pub(crate) fn read_encoding(options: &mut OptionReader) -> Result<Option<&'static Encoding>> {
     let Some(label) = options.either("encoding", "charset") else {
         return Ok(None);
@@ -34,7 +37,8 @@ pub(crate) fn read_encoding(options: &mut OptionReader) -> Result<Option<&'stati
     Ok((encoding != UTF_8).then_some(encoding))
 }
 
-/// An error that may lie at an offset. Finding the line takes time, so it is done last.
+/// An error, with its offset in the text if it has one. Finding the line takes a pass over the
+/// file, so that is left to [`TextFile::locate`].
 pub(crate) struct TextError {
     pub error: Error,
     pub offset: Option<u64>,
@@ -49,15 +53,17 @@ impl From<Error> for TextError {
     }
 }
 
-/// Text from the start of a record. It may end in the middle of one, but never inside a CR LF.
+/// A piece of a file's text, which begins at the start of a record. It may end in the middle of a
+/// record, but never between a CR and its LF.
 pub(crate) struct Excerpt {
-    /// `len` bytes, and padding.
+    /// The text, which is `len` bytes long, followed by padding.
     pub text: Vec<u8>,
     pub len: usize,
-    /// Records that start here or later belong to another part.
+    /// The part that is being read owns the records that start before this position. Later ones
+    /// belong to the next part.
     pub owned: usize,
     pub offset: u64,
-    /// The file ends here.
+    /// Whether the excerpt reaches the end of the file.
     pub is_last: bool,
     is_transcoded: bool,
 }
@@ -103,12 +109,12 @@ pub(crate) struct TextFile {
     pub file: DataFile,
     compression: Compression,
     encoding: Option<&'static Encoding>,
-    /// The offset after any byte-order mark.
+    /// The offset at which the text starts, after any byte-order mark.
     pub start: u64,
     /// The offset of a footer that is skipped, or else `u64::MAX`.
     end: u64,
     part_bytes: u64,
-    /// Where each part's first record starts, once the file has been surveyed.
+    /// Where each part's first record starts, once [`super::find_splits`] has found that.
     pub(super) split_starts: OnceLock<Vec<RecordBoundary>>,
 }
 
@@ -150,7 +156,7 @@ impl TextFile {
         }
     }
 
-    /// A part has the records that start in this range.
+    /// The range of offsets of a part. The part owns the records that start in it.
     pub fn part(&self, part: usize) -> Range<u64> {
         let start = part as u64 * self.part_bytes;
         match part + 1 == self.parts() {
@@ -159,12 +165,13 @@ impl TextFile {
         }
     }
 
-    /// Whether its parts cannot be read yet, for want of a [`super::find_splits`].
+    /// Whether [`super::find_splits`] must run before the file's parts can be read.
     pub fn needs_splitting(&self) -> bool {
         self.parts() > 1 && self.split_starts.get().is_none()
     }
 
-    /// Where a part's first record starts. `None` for the only part of a file that was not surveyed.
+    /// Where a part's first record starts. Gives `None` for a file of one part, which needs no
+    /// splitting.
     pub fn split_start(&self, part: usize) -> Option<RecordBoundary> {
         self.split_starts
             .get()
@@ -176,7 +183,7 @@ impl TextFile {
         vec![self.extent(&self.part(part))]
     }
 
-    /// The bytes of the file with which the reading of a range of its text begins.
+    /// The byte range of the file that is read first when this range of its text is wanted.
     fn extent(&self, range: &Range<u64>) -> Range<u64> {
         let end = range.end.min(range.start + self.part_bytes);
         match self.is_plain() {
@@ -192,7 +199,7 @@ impl TextFile {
         }
     }
 
-    /// Going by the file's start.
+    /// Estimates the number of lines from the length of those at the file's start.
     fn estimated_lines(&self) -> f64 {
         let Ok(head) = self.excerpt(self.start, 64 << 10) else {
             return 1.0;
@@ -251,9 +258,11 @@ impl TextFile {
         read.map(|_| starts).map_err(|error| self.locate(error))
     }
 
-    /// Hands `read` the text of the records that start in `range`, and gives where they end.
+    /// Calls `read` with excerpts that cover the records that start in `range`, and gives the
+    /// offset at which those end.
     ///
-    /// `read` says how many bytes of whole records it took. If none, it gets a longer excerpt.
+    /// `read` returns how many bytes of whole records it has consumed. If that is none, it is
+    /// called again with a longer excerpt.
     pub fn read(
         &self,
         range: Range<u64>,
@@ -293,7 +302,8 @@ impl TextFile {
         Ok((offset, Flow::Continue))
     }
 
-    /// Names the file and the physical line.
+    /// Adds the file's name to an error, and the number of the physical line if the error has an
+    /// offset.
     pub fn locate(&self, failure: TextError) -> Error {
         let Some(offset) = failure.offset else {
             return failure.error;
@@ -334,7 +344,7 @@ impl TextFile {
     }
 }
 
-/// Going by the start of the first file.
+/// Estimates the lines of all the files from the length of those at the start of the first.
 pub(crate) fn estimate_lines<'a>(files: impl Iterator<Item = &'a TextFile>) -> f64 {
     let mut files = files.peekable();
     let Some(first) = files.peek() else {
@@ -346,7 +356,8 @@ pub(crate) fn estimate_lines<'a>(files: impl Iterator<Item = &'a TextFile>) -> f
 
 enum Input {
     Plain(OpenFile),
-    /// With the text that has been decoded but not yet taken.
+    /// A decoder of compressed or transcoded text, and the text that it has given but that has not
+    /// been consumed yet.
     Stream(Box<dyn Read>, Vec<u8>),
 }
 

@@ -1,4 +1,4 @@
-//! Type inference: the narrowest type that holds every value seen, and damages none.
+//! Infers the narrowest type that holds every value of a column, and damages none.
 
 use tributary_plan::text::{parse_double, parse_integer, trim_blanks};
 use tributary_plan::{DataType, MAX_DECIMAL_PRECISION};
@@ -22,7 +22,8 @@ pub struct TypeSummary {
 }
 
 impl TypeSummary {
-    /// From the [`super::features`] that some value had, and the most digits before and after a point.
+    /// Makes a summary from the [`super::features`] that any value had, and the most digits before
+    /// and after a point.
     pub fn new(seen: u16, whole: u32, places: u32) -> Self {
         Self {
             seen,
@@ -42,7 +43,7 @@ impl TypeSummary {
         }
     }
 
-    /// No further value can change the type.
+    /// Whether the column must be a string, so that no further value can change its type.
     pub(crate) fn is_text(&self) -> bool {
         self.seen & TEXT != 0
     }
@@ -59,7 +60,8 @@ impl TypeSummary {
         self.seen |= BOOLEAN;
     }
 
-    /// Observes the first `len` bytes of padded text if they are a short, plain number.
+    /// The fast path for a short, plain number in the first `len` bytes of padded text. Gives
+    /// false, and observes nothing, for any other value.
     #[inline(always)]
     pub(crate) fn observe_short_number(&mut self, text: &[u8], len: usize) -> bool {
         if len > 15 {
@@ -83,8 +85,8 @@ impl TypeSummary {
         is_plain
     }
 
-    /// Passes over fields of padded text, given by start and length, while they would change
-    /// nothing. Gives the first one that might.
+    /// Skips fields, given by their start and length in padded text, for as long as they would not
+    /// change the summary. Gives the first field that might.
     #[inline(always)]
     pub(crate) fn skip_known(
         &self,
@@ -96,7 +98,8 @@ impl TypeSummary {
             whole,
             places,
         } = *self;
-        // Plain loops, because a closure is not inlined into a function with more target features.
+        // A macro makes these loops, because a closure would not be inlined into a caller that is
+        // compiled for more CPU features.
         macro_rules! first_where {
             (|$head:ident, $len:ident| $is_new:expr) => {{
                 for (start, $len) in fields {
@@ -121,8 +124,8 @@ impl TypeSummary {
         }
     }
 
-    /// Observes the first `len` bytes of padded text if they are of the kind seen so far, and in its
-    /// usual spelling.
+    /// The fast path for a value of the same kind as those before it, written in the standard way.
+    /// Gives false, and observes nothing, for any other value.
     #[inline(always)]
     pub(crate) fn observe_fast(&mut self, text: &[u8], len: usize) -> bool {
         match self.seen & KINDS {
@@ -176,7 +179,8 @@ impl TypeSummary {
         self.seen |= TIMESTAMP;
     }
 
-    /// Observes text if it is no number, or if a number would lose part of it.
+    /// Observes a value that should be a number. It counts as text if it is none, or if a number
+    /// would lose part of it, such as a leading zero.
     pub(crate) fn observe_number(&mut self, text: &[u8]) {
         let unsigned = text
             .strip_prefix(b"-")

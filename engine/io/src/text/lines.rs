@@ -17,7 +17,7 @@ use crate::{Opening, map_in_parallel};
 pub(crate) struct LinesTable {
     schema: Schema,
     files: Vec<TextFile>,
-    /// `wholetext`: a row for each file.
+    /// The option `wholetext`, which makes one row of each file.
     is_whole: bool,
     /// `lineSep`, if it is set.
     line_end: Option<&'static [u8]>,
@@ -63,7 +63,8 @@ impl LinesTable {
         consume: BlockConsumer,
     ) -> Result<Flow, TextError> {
         let mut range = file.part(part);
-        // The line that holds the byte before the part belongs to an earlier one.
+        // Reading starts one byte before the part. The line that holds that byte belongs to an
+        // earlier part, and is skipped.
         let mut is_in_earlier_line = range.start > file.start;
         range.start = range.start.saturating_sub(1).max(file.start);
         if self.is_whole {
@@ -119,7 +120,8 @@ fn check_line_ends(
     Ok(())
 }
 
-/// The whole lines from `start` that the excerpt owns, and where they end.
+/// Gives views of the whole lines from `start` that begin before [`Excerpt::owned`], and where the
+/// last one ends.
 fn split_lines(excerpt: &Excerpt, mut start: usize) -> (Vec<u128>, usize) {
     let text = &excerpt.text[..];
     let mut views = Vec::with_capacity(excerpt.len / 32);
@@ -132,7 +134,7 @@ fn split_lines(excerpt: &Excerpt, mut start: usize) -> (Vec<u128>, usize) {
             }
             let end = window + ends.trailing_zeros() as usize;
             ends &= ends - 1;
-            // The LF of a CR LF lies before the start.
+            // The LF of a CR LF lies before the next line's start, and ends no line of its own.
             if end >= start {
                 views.push(view_of(text, start, end - start));
                 start = super::after_line_end(text, end);

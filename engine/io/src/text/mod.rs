@@ -29,7 +29,8 @@ use crate::options::{OptionReader, invalid};
 /// What becomes of a record that does not fit the schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// An error. Spark's default is `Permissive`, which loses values in silence.
+    /// The record is an error. This is our default, while Spark's is `Permissive`, which loses
+    /// values in silence.
     FailFast,
     Permissive,
     DropMalformed,
@@ -50,7 +51,9 @@ impl Mode {
         Ok((mode, column.unwrap_or("_corrupt_record").to_owned()))
     }
 
-    /// Whether a row is malformed must not depend on the columns that a query reads.
+    /// The columns that must be converted to read the `wanted` ones. Where malformed rows are
+    /// dropped or reported, that is all of them, since whether a row is malformed must not depend
+    /// on which columns a query reads.
     pub fn columns_to_convert<'a>(
         self,
         wanted: &'a [usize],
@@ -75,7 +78,8 @@ pub(crate) fn find_corrupt_column(fields: &[Field], name: &str) -> Result<Option
     }
 }
 
-/// `lineSep`. Readers take any of these line ends, whichever it names.
+/// Reads the option `lineSep`. Writers end lines with it, while readers split at any of these line
+/// ends.
 pub(crate) fn read_line_end(options: &mut OptionReader) -> Result<&'static [u8]> {
     match options.text("lineSep") {
         None | Some("\n") => Ok(b"\n"),
@@ -105,7 +109,8 @@ pub(crate) fn nulls_at(null_rows: &[usize], rows: usize) -> Option<NullBuffer> {
     Some(valid.build().into())
 }
 
-/// The column for the text of malformed records, given each one's row and its place in `text`.
+/// Builds the column that holds the text of malformed records, given each one's row and its range
+/// in `text`.
 pub(crate) fn corrupt_records(
     text: &[u8],
     records: impl Iterator<Item = (usize, Range<usize>)>,

@@ -1,7 +1,7 @@
-//! The usual spellings of numbers and dates, parsed eight bytes at a time.
+//! Fast parsers for plainly written numbers and dates, which work on eight bytes at a time.
 //!
-//! Each function takes the first `len` bytes of padded text. `None` only means that the value is
-//! not that simple: the parsers of `tributary_plan::text` have the last word.
+//! Each function reads the first `len` bytes of padded text. `None` means only that the value is
+//! not that simple, and the caller then tries the full parsers in `tributary_plan::text`.
 
 use crate::simd::{Lane, load_word};
 
@@ -21,13 +21,15 @@ const POWERS_OF_TEN: [u64; 16] = {
     powers
 };
 
-/// From 1 to 8 bytes with `'0'` taken off, at the high end of a word, after leading zeros.
+/// Loads 1 to 8 characters as a word of digit values. They are shifted to the high end, so that the
+/// unused bytes act as leading zeros.
 #[inline(always)]
 fn load_digits(text: &[u8], len: usize) -> u64 {
     (load_word(text) ^ ZEROS) << (64 - 8 * len)
 }
 
-/// The top bit of each byte that is no digit, and perhaps of some after it.
+/// Sets the top bit of each byte that is not a digit's value. A carry may also set it in some bytes
+/// after such a one.
 #[inline(always)]
 fn non_digits(word: u64) -> u64 {
     (word | word.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80)
@@ -56,8 +58,8 @@ fn unsigned(text: &[u8], len: usize) -> Option<u64> {
     }
 }
 
-/// Digits with no sign and no leading zero, and perhaps a point between them, in up to 8 bytes.
-/// Gives how many digits stand before the point, and how many after it.
+/// Counts the digits before and after the point in a number of up to 8 bytes. Gives `None` if it
+/// has a sign, a leading zero, or anything else but digits around one optional point.
 #[inline(always)]
 pub(super) fn fast_digit_counts(text: &[u8], len: usize) -> Option<(u32, u32)> {
     let 1..=8 = len else {
@@ -65,7 +67,7 @@ pub(super) fn fast_digit_counts(text: &[u8], len: usize) -> Option<(u32, u32)> {
     };
     let (word, len) = (load_digits(text, len), len as u32);
     let others = non_digits(word);
-    // Both are 0 where there is no point.
+    // This and `other_byte` are both 0 if the number has no point.
     let point_and_places = (64 + 7 - others.trailing_zeros()) / 8;
     let other_byte = word & ((others >> 7) * 0xff);
     let whole = len - point_and_places;
@@ -76,7 +78,8 @@ pub(super) fn fast_digit_counts(text: &[u8], len: usize) -> Option<(u32, u32)> {
     is_plain.then_some((whole, point_and_places.saturating_sub(1)))
 }
 
-/// Whether these are up to `most` digits, at most 8, with no sign and no leading zero.
+/// Whether the first `len` bytes are an integer of up to `most` digits, with no sign and no leading
+/// zero. `most` must be at most 8.
 #[inline(always)]
 pub(super) fn is_short_integer(text: &[u8], len: usize, most: usize) -> bool {
     len.wrapping_sub(1) < most
@@ -96,7 +99,8 @@ pub(crate) fn fast_integer(text: &[u8], len: usize) -> Option<i64> {
     Some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// The digits without the point, and how many of them were after it.
+/// Parses an unsigned number. Gives its digits as one integer, and how many of them stood after the
+/// point.
 #[inline(always)]
 fn digits_and_places(text: &[u8], len: usize) -> Option<(u64, usize)> {
     if let 2..=8 = len {
@@ -143,7 +147,7 @@ pub(crate) fn fast_decimal(text: &[u8], len: usize, precision: u8, scale: u8) ->
     fits.then_some(if is_negative { -magnitude } else { magnitude })
 }
 
-/// From the first of March of the year -400.
+/// The number of days from the first of March of the year -400 to 1970-01-01.
 const DAYS_BEFORE_1970: i32 = 865_565;
 
 /// For each month, its length, and how many days after the first of March it starts.
@@ -163,7 +167,7 @@ const MONTHS: [(u32, u32); 13] = [
     (31, 275),
 ];
 
-/// `yyyy-MM-dd`, but for a leap day.
+/// Parses `yyyy-MM-dd` to days since 1970. The 29th of February is left to the full parser.
 #[inline(always)]
 pub(crate) fn fast_date(text: &[u8], len: usize) -> Option<i32> {
     const DASHES: u64 = u64::from_le_bytes(*b"\0\0\0\0\xff\0\0\xff");

@@ -1,29 +1,32 @@
-//! Cuts a file between records, on all cores, though a line end may lie inside a record.
+//! Splits a file between records, on all cores, although a line end may lie inside a record.
 //!
-//! Each part guesses where its first record starts, and reads on from there. A guess is proved
-//! right when the part before it ends at the same place. A wrong one costs a second reading.
+//! Each part guesses where its first record starts, and reads on from there. The guess is proved
+//! right if the part before it ends at the same offset. After a wrong guess, the part is read again
+//! from that offset.
 
 use rayon::prelude::*;
 use tributary_plan::Result;
 
 use super::{Excerpt, LONGEST_RECORD, TextError, TextFile};
 
-/// How many parts are read before their guesses are checked, and so before an error is noticed.
+/// This many parts are read in parallel before their guesses are checked. It bounds the work that
+/// is done before an error is noticed.
 const PARTS_AT_A_TIME: usize = 256;
 const GUESSING_BYTES: usize = 64 << 10;
-/// A wrong guess can make the rest of the file look like one record.
+/// A wrong guess can make the rest of the file look like one record, so reading from a guess gives
+/// up at records of this length.
 const LONGEST_GUESSED_RECORD: usize = 4 << 20;
 
-/// A place between records.
+/// An offset at which a record starts, with the state that a parser needs to go on from there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RecordBoundary {
     pub offset: u64,
-    /// The records here are items of a JSON array.
+    /// Whether the records here are items of a top-level JSON array.
     pub in_array: bool,
 }
 
 impl RecordBoundary {
-    /// Outside any array.
+    /// A boundary that lies outside any array.
     pub fn at(offset: u64) -> Self {
         Self {
             offset,
@@ -32,11 +35,12 @@ impl RecordBoundary {
     }
 }
 
+/// A format whose files [`find_splits`] can split.
 pub(crate) trait Splittable: Sync {
     /// What is learned from a run of records.
     type Summary: Send;
 
-    /// Where the first record after the excerpt's first byte seems to start.
+    /// Guesses where the first record after the excerpt's first byte starts.
     fn guess(&self, excerpt: &Excerpt) -> Option<RecordBoundary>;
 
     /// Reads the records that start from `from` and before `until`, and says where they end.
@@ -48,7 +52,8 @@ pub(crate) trait Splittable: Sync {
     ) -> Result<(RecordBoundary, Self::Summary), TextError>;
 }
 
-/// Tells the file where each of its parts starts. `learn` gets each part's summary, in order.
+/// Finds where each part's first record starts, and stores that in the file. `learn` is called with
+/// each part's summary, in order.
 pub(crate) fn find_splits<R: Splittable>(
     file: &TextFile,
     records: &R,

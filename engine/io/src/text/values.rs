@@ -1,4 +1,4 @@
-//! How single values are spelled in a file.
+//! Parses and writes single values as text, by the options for dates, times and numbers.
 
 use std::borrow::Cow;
 
@@ -10,7 +10,8 @@ use tributary_plan::{DataType, Error, Field, Flat, Result, Settings, Value, Valu
 use super::{Mode, malformed, quoted_sample};
 use crate::options::{OptionReader, invalid};
 
-/// The languages that write a decimal comma, and the places where they do not.
+/// The languages that write a decimal comma. `POINT_LOCALES` has the regions in which they write a
+/// point instead.
 const COMMA_LANGUAGES: &str = "af az be bg bs ca cs da de el es et eu fi fo fr gl hr hu hy id is it \
     ka kk ky lb lt lv mk nb nl nn no pl pt ro ru sk sl sq sr sv tr uk uz vi";
 const POINT_LOCALES: &str =
@@ -21,7 +22,7 @@ pub(crate) struct ValueFormat {
     date: Option<DatetimePattern>,
     timestamp: Option<DatetimePattern>,
     timestamp_ntz: Option<DatetimePattern>,
-    /// With a `locale`: the decimal separator, and the one between thousands.
+    /// If a `locale` is set, its decimal separator and its separator between thousands.
     separators: Option<(u8, u8)>,
     prefers_date: bool,
     /// The user's own words for NaN and the infinities.
@@ -66,7 +67,8 @@ impl ValueFormat {
         Ok(format)
     }
 
-    /// A pattern's names of months and days are English, whatever the `locale`.
+    /// Reads the options for writing. We write the names of months and days only in English, so a
+    /// pattern that has them is refused with another `locale`.
     pub fn for_writing(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
         let is_foreign = options
             .text("locale")
@@ -80,7 +82,8 @@ impl ValueFormat {
         Self::read(options, settings)
     }
 
-    /// Whether `1.5` and `2024-01-31` mean what they usually do.
+    /// Whether `1.5` and `2024-01-31` have their standard meaning, so that the fast parsers may
+    /// read them.
     pub fn is_standard(&self) -> bool {
         self.date.is_none()
             && self.timestamp.is_none()
@@ -115,7 +118,8 @@ impl ValueFormat {
         }
     }
 
-    /// A number with a point, and nothing between its thousands. `None` if it breaks the locale.
+    /// Rewrites a number from the `locale`'s format to one with a decimal point and nothing between
+    /// its thousands. Gives `None` if it does not follow the locale.
     pub fn plain_number<'a>(&self, text: &'a [u8]) -> Option<Cow<'a, [u8]>> {
         let Some((point, between)) = self.separators else {
             return Some(text.into());
@@ -149,7 +153,7 @@ impl ValueFormat {
         }
     }
 
-    /// `None` if the text is not a value of the type.
+    /// Parses a value. Gives `None` if the text is not a value of the type.
     pub fn parse(&self, text: &[u8], data_type: &DataType) -> Option<Value> {
         let integer = |least: i64, greatest: i64| {
             let integer = text::parse_integer(&self.plain_number(text)?)?;
@@ -157,7 +161,7 @@ impl ValueFormat {
                 .contains(&integer)
                 .then_some(Value::Integer(integer))
         };
-        // Past a float's range, a number would silently become infinite.
+        // A number beyond the range of a float would silently become infinite, so it is refused.
         let floating = |parse: fn(&[u8]) -> Option<f64>| {
             let is_in_range = |it: &f64| it.is_finite() || !text.iter().any(u8::is_ascii_digit);
             let number = || parse(&self.plain_number(text)?).filter(is_in_range);
@@ -286,7 +290,8 @@ fn parse_without_zone(pattern: &DatetimePattern, text: &[u8]) -> Option<i64> {
     (in_utc != elsewhere).then_some(in_utc)
 }
 
-/// Such as a spreadsheet's 46037 for a day in 2026, or 260115, which a cast would take for a year.
+/// Whether the text is only digits, such as a spreadsheet's 46037 for a day in 2026, or 260115. A
+/// cast to a date would take those for a year.
 #[inline]
 fn is_serial_number(text: &[u8]) -> bool {
     let text = text.trim_ascii();
@@ -298,13 +303,13 @@ fn language(locale: &str) -> String {
     first.unwrap_or_default().to_lowercase()
 }
 
-/// Whether a date pattern has such letters outside its quotes.
+/// Whether a date pattern writes the names of months or days.
 fn has_names(pattern: &str) -> bool {
     let mut unquoted = pattern.split('\'').step_by(2);
     unquoted.any(|letters| ["MMM", "LLL", "E"].iter().any(|it| letters.contains(it)))
 }
 
-/// The decimal separator, and the one between thousands.
+/// Gives a locale's decimal separator, and its separator between thousands.
 fn separators(locale: &str) -> Result<(u8, u8)> {
     let (language, tag) = (language(locale), locale.to_lowercase().replace('_', "-"));
     if !matches!(language.len(), 2 | 3) {
@@ -325,7 +330,8 @@ fn push_digits(out: &mut Vec<u8>, before: u8, number: i64, digits: u32) {
     out.extend((0..digits).rev().map(digit));
 }
 
-/// With milliseconds as in Spark, or with microseconds where Spark would drop them.
+/// Writes a time in ISO 8601. It has milliseconds as in Spark, or microseconds where Spark would
+/// drop them.
 fn write_iso_time(out: &mut Vec<u8>, local: i64) {
     let (day, time) = calendar::split_local(local);
     let (seconds, micros) = (time / MICROS_PER_SECOND, time % MICROS_PER_SECOND);

@@ -1,5 +1,8 @@
-//! CSV on Spark. It reads every field as text, in the file's order, and a query on top puts the columns in their
-//! places and converts them: its own reader goes by position, and takes `1,5` for 15.
+//! Reads CSV on Spark with our results.
+//!
+//! Spark's own reader goes by position, and takes `1,5` for 15. So it is told to read every field
+//! as text, in the file's order, and a query on top puts the columns in their places and converts
+//! them.
 
 use tributary::{DataType, Error, Field, Result, ddl};
 use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
@@ -18,11 +21,13 @@ const RFC_4180: [(&str, &str); 5] = [
     ("multiLine", "true"),
     ("escape", "\""),
     ("unescapedQuoteHandling", "RAISE_ERROR"),
-    // No text has this noncharacter. With the usual empty `nullValue`, `""` would be null too.
+    // With Spark's default, an empty `nullValue`, `""` would be null too. This Unicode noncharacter
+    // occurs in no text, so only empty fields are null.
     ("nullValue", "\u{fdef}"),
 ];
 
-/// With any of these, Spark's own reader has to convert the values.
+/// Our query cannot apply these options, so with any of them Spark's own reader converts the
+/// values.
 const SPARK_PARSING_OPTIONS: [&str; 4] = ["nanValue", "positiveInf", "negativeInf", "timeZone"];
 
 fn position(fields: &[Field], name: &str) -> Option<usize> {
@@ -113,7 +118,8 @@ impl Link {
                 [&named, &header].map(|it| Vec::from_iter(it.iter().map(|it| &*it.name)));
             check_header_positions(&declared, &written).map_err(|it| it.context(&files.shown))?;
         }
-        // Spark cannot merge files by name. This has it fail at one whose header is not the first's.
+        // Spark cannot merge files by name. With `enforceSchema` off, it fails at a file whose
+        // header differs from the first one's.
         let compares_headers =
             (by_name || is_renamed) && (files.listed.len() > 1 || files.is_streaming);
         if compares_headers {
@@ -150,7 +156,8 @@ impl Link {
             false => column(at),
         };
         let mut view = pin(&fields)?;
-        // Spark takes all that follows such a quote for one field, and notices only if that is not a record's last.
+        // Spark reads all that follows an unclosed quote as one field. In a record's last field, it
+        // raises no error for that.
         if let Some(file) = with_odd_quotes
             && self.has_row(
                 &view,
@@ -251,7 +258,8 @@ impl Link {
         }))
     }
 
-    /// Spark's names for the fields of the first record; none if there is no record.
+    /// Gives the names that Spark finds for the fields of the first record. There are none if the
+    /// files hold no record.
     fn header(&self, files: &Files, partitions: usize) -> Result<Vec<Field>> {
         if files.declared.is_some() && (files.listed.is_empty() || !files.is_on("header")) {
             return Ok(Vec::new());
@@ -260,7 +268,8 @@ impl Link {
             schema: None,
             ..files.source.clone()
         };
-        // To find the columns of such files, Spark takes their names for patterns.
+        // These paths have escaped pattern characters. With `multiLine`, Spark would take the names
+        // for patterns again when it looks for the columns.
         if source.paths.iter().any(|path| path.contains('\\')) {
             source.options.insert("multiline".into(), "false".into());
         }
@@ -274,7 +283,8 @@ impl Link {
         }
     }
 
-    /// In a written file with one column a blank line is a null, and Spark skips it.
+    /// Refuses blank lines in a written file with one column. They are nulls, and Spark would skip
+    /// them.
     fn check_no_null_is_skipped(&self, files: &Files) -> Result<()> {
         let is_written = |url: &String| {
             url.rsplit('/')

@@ -29,7 +29,7 @@ const DIGITS_THAT_DO_NOT_COUNT: &str = r"^[-+0.]+|0+$|\.";
 const EXACT_IN_A_DOUBLE: i64 = 1 << 53;
 
 impl Link {
-    /// `texts` are expressions over `view`.
+    /// Infers the type of each of the `texts`, which are SQL expressions over `view`.
     pub(super) fn infer_types(
         &self,
         files: &Files,

@@ -9,10 +9,12 @@ use crate::remote::proto::Relation;
 use crate::remote::types::schema_ddl;
 use crate::sql::string;
 
-/// The text in `c0` is not exactly one value: in brackets, two would need a comma between them.
+/// SQL that is true if the text in `c0` is not exactly one JSON value. It is parsed as an array's
+/// contents, where two values without a comma are an error.
 const IS_NOT_ONE_VALUE: &str = "coalesce(size(from_json('[' || ltrim('\u{feff}', c0) || ']', 'array<string>')), -1) NOT IN (0, 1)";
 
-/// Where one record ends and the next begins. Only a line that has this needs to be parsed.
+/// Matches where one record may end and another begin. Only a line with such a match needs to be
+/// parsed.
 const SECOND_VALUE: &str = r"[}\]]\s*[{\[]";
 
 /// A bare number with a point that we would not infer as a double: one with 18 digits that count,
@@ -69,7 +71,8 @@ impl Link {
                     format!("inferring the type of a number in {file} that a double would round");
                 return Err(cannot_run(what).with_help("declare the input's schema"));
             }
-            // Otherwise Spark would infer it again at each mention.
+            // The inferred schema is declared, because Spark would otherwise infer it again for
+            // each query that names the input.
             files.source.schema = Some(schema_ddl(&schema)).filter(|it| !it.is_empty());
             self.declare_partition_types(&mut files)?;
         }

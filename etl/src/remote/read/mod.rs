@@ -1,4 +1,7 @@
-//! Inputs on Spark. Where its defaults would lose data that ours keep, it is told otherwise, or the input is refused.
+//! Reads a job's inputs on Spark.
+//!
+//! Where Spark's defaults would lose data that ours keep, it is given other options, or the input
+//! is refused. The rules themselves come from [`tributary_io::rules`].
 
 mod csv;
 mod inference;
@@ -69,12 +72,12 @@ impl Source for RemoteSource {
         self.dataset.clone()
     }
 
-    /// No plan over it is optimized here.
+    /// Spark optimizes the plans over this source, so our estimate is never used.
     fn estimated_rows(&self) -> f64 {
         0.0
     }
 
-    /// So that `input_file_name()` can be planned.
+    /// The columns are offered only so that `input_file_name()` can be planned.
     fn with_positions(&self) -> Option<Arc<dyn Source>> {
         let added = [
             Field::new("_file", DataType::String),
@@ -112,7 +115,7 @@ pub(super) fn format_name(format: &str) -> String {
 struct Files<'a> {
     source: DataSource,
     declared: Option<&'a [Field]>,
-    /// Their URLs.
+    /// The URLs of the files.
     listed: Vec<String>,
     /// The paths as they were written.
     shown: String,
@@ -134,7 +137,8 @@ impl Files<'_> {
             .is_none_or(|it| it.trim().eq_ignore_ascii_case("failfast"))
     }
 
-    /// Spark's lines are UTF-8, and a stream's files are yet to come.
+    /// Whether the files' lines can be checked beforehand. Spark reads lines only as UTF-8, and a
+    /// stream's files do not exist yet.
     fn can_check_lines(&self) -> bool {
         let encoding = self.option("encoding").or(self.option("charset"));
         let is_utf8 = |name: &str| name.replace('-', "").eq_ignore_ascii_case("utf8");
@@ -244,7 +248,8 @@ impl Link {
         }
     }
 
-    /// Spark ignores an option that it does not know. Our own reader, opened on no files, names it.
+    /// Refuses an unknown option, which Spark would ignore. Our own reader finds it, when it is
+    /// opened on an empty folder.
     fn check_options(&self, request: &SourceRequest) -> Result<()> {
         let empty = tempfile::tempdir()
             .map_err(|error| Error::plain(format!("cannot make a folder: {error}")))?;
@@ -336,8 +341,11 @@ impl Link {
         Ok(())
     }
 
-    /// Reads the files' lines once, since Spark would mend bytes that are not UTF-8 in silence. For each of the `tests`,
-    /// aggregates over one file's lines in `c0`, in the order of `place`, it also gives a file for which that holds.
+    /// Reads the files' lines once, and fails if any is not UTF-8, since Spark would replace such
+    /// bytes in silence.
+    ///
+    /// Each of the `tests` is an aggregate over one file's lines, which are in `c0` and are ordered
+    /// by `place`. For each test, this gives a file for which it is true, if there is one.
     fn find_files_where<const N: usize>(
         &self,
         lines: &str,
@@ -379,7 +387,7 @@ impl Link {
         Ok(!rows.is_empty())
     }
 
-    /// As `--table` reads a path here.
+    /// Finds the format and options for a path, as `--table` does without Spark.
     pub fn guess(&self, path: &str) -> Result<SourceRequest> {
         let mut request = SourceRequest {
             paths: vec![path.into()],
@@ -413,7 +421,8 @@ impl Link {
         Ok(request)
     }
 
-    /// Spark reads these by itself, from the query's text, so nothing can be added to them.
+    /// Resolves ``format.`path` `` inside a query. Spark reads such a path by itself, from the
+    /// query's text, so we cannot add options to it.
     pub fn files_in_query(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
         let format = format.to_lowercase();
         if !FILE_FORMATS.contains(&&*format) && format != "delta" {

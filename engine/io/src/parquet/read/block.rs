@@ -16,7 +16,8 @@ use crate::scan::{Block, Rows};
 enum Reader<'a> {
     Unused,
     Native(Box<ChunkReader<'a>>),
-    /// All of the block's rows, from the Arrow reader, and about how many bytes that took.
+    /// All of the block's rows, which the Arrow reader has decoded at once, and about how many
+    /// bytes it read for them.
     Arrow(Flat, u64),
 }
 
@@ -169,7 +170,7 @@ impl Block for GroupBlock<'_> {
     }
 }
 
-/// What the statistics of `all` rows say of `some` of them.
+/// Narrows the statistics of `all` rows to what is still sure of `some` of those rows.
 fn within(known: ColumnStatistics, all: usize, some: usize) -> ColumnStatistics {
     let nulls = match known.nulls {
         Some(nulls) if nulls == all as u64 => Some(some as u64),

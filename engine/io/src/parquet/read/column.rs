@@ -32,7 +32,8 @@ enum Content {
 
 struct DataPage {
     stored: StoredPage,
-    /// Counted from the block's first row, which may lie inside or after the page.
+    /// The page's rows, counted from the block's first row. They are negative where the page starts
+    /// before the block.
     rows: Range<isize>,
     content: Option<Content>,
 }
@@ -44,7 +45,7 @@ pub(super) struct ChunkReader<'a> {
     data_type: &'a DataType,
     codec: Codec,
     stored: Pages<'a>,
-    /// Those whose headers have been read, and the row after the last of them.
+    /// The data pages whose headers have been read. `next_row` is the first row after them.
     pages: Vec<DataPage>,
     next_row: isize,
     dictionary_page: Option<StoredPage>,
@@ -54,7 +55,8 @@ pub(super) struct ChunkReader<'a> {
 }
 
 impl<'a> ChunkReader<'a> {
-    /// `None` for a chunk that needs the Arrow reader. Rows count from the group's `first_row`.
+    /// Gives `None` for a chunk that needs the Arrow reader. Rows are numbered from `first_row` of
+    /// the row group.
     pub fn new(
         file: &'a OpenFile,
         column: &'a StoredColumn,
@@ -63,7 +65,8 @@ impl<'a> ChunkReader<'a> {
         first_row: usize,
     ) -> Option<Self> {
         use Encoding::*;
-        // Writers name BIT_PACKED for the levels that a flat, required column does not have.
+        // Writers list BIT_PACKED as the encoding of levels even for a flat, required column, which
+        // has no levels.
         #[allow(deprecated)]
         let is_known = |encoding| {
             matches!(
@@ -102,7 +105,8 @@ impl<'a> ChunkReader<'a> {
     }
 
     pub fn read(&mut self, rows: Rows) -> Result<Vector> {
-        // A batch may span pages, and a chunk whose dictionary grew too large turns plain.
+        // The rows may span several pages, and those may differ in encoding: a writer turns to
+        // plain values once its dictionary is too large.
         let (mut pieces, mut codes) = (Vec::new(), Vec::new());
         let mut rest = Some(rows);
         while let Some(wanted) = rest {
@@ -294,7 +298,8 @@ fn greatest(codes: &[u32]) -> u32 {
     greatest
 }
 
-/// `present` at the valid rows, and `absent` at the others.
+/// Expands `present`, which has a number for each valid row, to all rows, with `absent` at the
+/// nulls.
 fn spread(present: &[u32], valid: &BooleanBuffer, absent: u32) -> Vec<u32> {
     let mut all = vec![absent; valid.len()];
     let mut present = present.iter();

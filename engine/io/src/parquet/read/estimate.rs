@@ -48,7 +48,8 @@ pub(super) fn column_statistics(table: &ParquetTable, column: usize) -> ColumnSt
     }
 }
 
-/// Going by the dictionary of the largest group, and by how far the others lie beside that one.
+/// Estimates a column's distinct values from the dictionary of its largest row group, and from how
+/// far the bounds of the other groups reach beyond that one's.
 fn distinct_values(
     groups: &[Group],
     column: usize,
@@ -73,12 +74,14 @@ fn are_in_order(groups: &[Group]) -> bool {
     bounds.is_some_and(|all| all.is_sorted_by(|(_, end), (start, _)| end.compare(start).is_le()))
 }
 
-/// How many different values so many random draws from a population meet.
+/// The expected number of distinct values among so many random `draws` from a `population` of
+/// values.
 fn values_met(population: f64, draws: f64) -> f64 {
     -population * (-draws / population).exp_m1()
 }
 
-/// How many different values a chunk was likely drawn from. `None` if its dictionary does not tell.
+/// Estimates the size of the population that a chunk's values were drawn from. Gives `None` if its
+/// dictionary does not tell.
 fn population(file: &OpenFile, chunk: &ColumnChunkMetaData) -> Option<f64> {
     let encodings = chunk.page_encoding_stats_mask();
     let has_plain_pages =

@@ -18,7 +18,7 @@ use crate::files::OpenFile;
 use crate::parquet::damaged;
 use crate::scan::find_field;
 
-/// The leaves of a column that the `wanted` type has.
+/// The numbers of those leaf columns of a stored column that the `wanted` type needs.
 pub(super) fn needed_leaves(column: &StoredColumn, wanted: &DataType) -> Vec<usize> {
     let (mut next, mut needed) = (column.first_leaf, Vec::new());
     add_leaves(
@@ -58,13 +58,15 @@ fn add_leaves(
             None => *next += 1,
         },
     }
-    // A wanted leaf, or a struct with no wanted field, which must still tell where it is null.
+    // This adds a wanted leaf. It also adds the leaves of a struct none of whose fields is wanted,
+    // since only they tell where the struct is null.
     if wanted.is_some() && needed.len() == before {
         needed.extend(first..*next);
     }
 }
 
-/// Some rows of one column of a row group.
+/// Reads a range of `rows` of one column of a row group, of which only the given `leaves` are
+/// decoded.
 pub(super) fn read(
     file: &Arc<OpenFile>,
     footer: &Footer,

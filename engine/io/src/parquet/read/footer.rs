@@ -40,7 +40,8 @@ pub(super) struct StoredColumn {
 }
 
 impl StoredColumn {
-    /// Takes values of the type `read` to the table's calendar and type.
+    /// Converts decoded values of the type `read` to our calendar, and to the type that the table
+    /// wants.
     pub fn finish(&self, flat: Flat, read: &DataType, wanted: &DataType) -> Result<Flat> {
         Ok(conform(self.calendar.rebase(flat, read)?, read, wanted))
     }
@@ -83,7 +84,8 @@ impl Footer {
         let sparks_schema = sparks_schema
             .and_then(|json| serde_json::from_str(json).ok())
             .unwrap_or_default();
-        // Our own notes say nothing of a calendar, though they look like those of old Spark.
+        // We write Spark's schema but no Spark version, as old Spark did. Our files must not be
+        // taken for that, and rebased.
         let is_ours = about.created_by().is_some_and(|it| it.starts_with(WRITER));
         let key_value = |key: &str| key_value(key).filter(|_| !is_ours);
         let mut leaves = descriptor.columns().iter();
@@ -187,7 +189,8 @@ fn with_row_count(metadata: ParquetMetaData) -> ParquetMetaData {
     ParquetMetaData::new(about, groups.to_vec())
 }
 
-/// The field as the Arrow reader should give it. Takes its own off the front of `leaves`.
+/// Gives the field with the Arrow types that match Spark's reading of it. It consumes the field's
+/// leaf columns from the front of `leaves`.
 fn as_spark_reads(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
     let data_type = match field.data_type() {
         ArrowType::List(item) => ArrowType::List(as_spark_reads(item, leaves)),

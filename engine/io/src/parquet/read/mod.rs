@@ -38,9 +38,9 @@ struct ParquetFile {
     footer: Footer,
     /// For each of the table's columns, which of the footer's holds it.
     positions: Vec<Option<usize>>,
-    /// A row group, and some of its rows.
+    /// Each part is a row group's number and a range of its rows.
     parts: Vec<(usize, Range<usize>)>,
-    /// The positions of the rows that the table has lost, in ascending order.
+    /// The positions of the rows that a table's log has deleted, in ascending order.
     deleted: Vec<u64>,
 }
 
@@ -135,7 +135,8 @@ impl ParquetFile {
                 );
             }
             let rows = footer.group_rows(index);
-            // Each slice of a group in a store would fetch the group's chunks again.
+            // A row group in a store is not sliced, because each slice would fetch the group's
+            // chunks again.
             let slices = match file.is_remote() {
                 true => 1,
                 false => rows.div_ceil(part_rows),
@@ -157,7 +158,8 @@ impl ParquetFile {
         Some(&self.footer.columns[self.positions[column]?])
     }
 
-    /// `None` for a column that is nested, or not in this file.
+    /// Gives a column and its chunk in a row group, or `None` if the column is nested or not in
+    /// this file.
     fn chunk(&self, group: usize, column: usize) -> Option<(&StoredColumn, &ColumnChunkMetaData)> {
         let stored = self.column(column)?;
         Some((stored, self.footer.chunk(group, stored)?))

@@ -12,9 +12,10 @@ use crate::parquet::damaged;
 use crate::parquet::header::PageHeader;
 use crate::parquet::snappy::{self, Content};
 
-/// Read past what is asked for, to have the next header at hand.
+/// This many bytes are read past a page, so that the next page's header needs no read of its own.
 const READ_AHEAD: u64 = 512;
-/// So little is read at once, because it costs less than further calls.
+/// If no more than this is left of a chunk, it is read at once, which costs less than further
+/// system calls.
 const SMALL_CHUNK: u64 = 64 << 10;
 
 const LARGEST_ROUNDED: usize = 1 << 20;
@@ -37,7 +38,8 @@ pub(super) struct Pages<'a> {
     pub bytes_read: u64,
 }
 
-/// Where a chunk is. Some writers give 0 for the offset of a page that is not there.
+/// The range of a chunk in its file. Some writers give 0 as the offset of a page that does not
+/// exist, so that value is ignored.
 pub(super) fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let offsets = chunk.dictionary_page_offset().into_iter();
     let offsets = offsets.chain([chunk.data_page_offset()]);
@@ -45,14 +47,15 @@ pub(super) fn chunk_range(chunk: &ColumnChunkMetaData) -> Range<u64> {
     start..start.saturating_add(chunk.compressed_size().max(0) as u64)
 }
 
-/// All that may be read for a chunk. The Arrow reader looks this far for a page's header.
+/// The range of all bytes that may be read for a chunk. It reaches past the chunk, because the
+/// Arrow reader buffers ahead when it reads a page's header.
 pub(super) fn extent(chunk: &ColumnChunkMetaData) -> Range<u64> {
     let range = chunk_range(chunk);
     range.start..range.end.saturating_add(2 * READ_AHEAD)
 }
 
-/// Buffers come in few sizes, so that the allocator can hand out the one that was freed last.
-/// Fresh memory costs more to fault in than to fill.
+/// Rounds a buffer's size up to one of a few sizes, so that the allocator can reuse the buffer that
+/// was freed last. Fresh memory costs more in page faults than it does to fill.
 fn capacity_for(bytes: usize) -> usize {
     match bytes + PADDING {
         usual @ ..=LARGEST_ROUNDED => usual.next_power_of_two(),
@@ -80,7 +83,8 @@ impl<'a> Pages<'a> {
         let available = available.ok_or_else(|| damaged("a column lies outside the file"))?;
         let mut wanted = READ_AHEAD / 2;
         loop {
-            // Statistics can make a header any length.
+            // A header may hold statistics, and so be of any length. More is read until it can be
+            // parsed.
             if let Some((header, len)) =
                 PageHeader::parse(self.bytes(start, wanted.min(available))?)
             {
@@ -98,7 +102,8 @@ impl<'a> Pages<'a> {
         }
     }
 
-    /// A page's `plain_bytes`, and padding that may hold anything.
+    /// Checks a page's checksum and decompresses it. The result has the header's `plain_bytes`,
+    /// followed by padding that may hold anything.
     pub fn decompress(&mut self, page: &StoredPage, codec: Codec) -> Result<Buffer> {
         let (header, content) = (&page.header, self.content);
         let stored = self.bytes(page.body, header.stored_bytes as u64)?;

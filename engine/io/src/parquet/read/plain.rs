@@ -29,7 +29,8 @@ pub(super) fn can_decode(column: &ColumnDescriptor, arrow_type: &ArrowType) -> b
     }
 }
 
-/// `count` values from `page[bytes]`, sharing its memory where they can. `page` is padded.
+/// Decodes `count` values from `page[bytes]`, and shares the page's memory where it can. `page`
+/// must be padded.
 pub(super) fn decode(
     page: &Buffer,
     bytes: Range<usize>,
@@ -89,7 +90,8 @@ fn numbers<T: Primitive + Pod>(data: &Buffer, count: usize) -> ScalarBuffer<T> {
     values.map(bytemuck::pod_read_unaligned).collect()
 }
 
-/// The nanoseconds of the day, then the Julian day. Spark wraps around, so this does too.
+/// Converts an INT96, which is the nanoseconds of the day and then the Julian day, to microseconds.
+/// Spark wraps around on overflow, so this does too.
 fn int96(bytes: &[u8; 12]) -> i64 {
     let nanos: i64 = bytemuck::pod_read_unaligned(&bytes[..8]);
     let day: i32 = bytemuck::pod_read_unaligned(&bytes[8..]);
@@ -97,7 +99,8 @@ fn int96(bytes: &[u8; 12]) -> i64 {
     micros.wrapping_add(nanos / 1000)
 }
 
-/// Big-endian numbers of 1 to 16 bytes, in 64 bits if they all fit.
+/// Decodes decimals that are stored as big-endian numbers of 1 to 16 bytes. They are kept in 64
+/// bits if all of them fit.
 fn decimals(data: &[u8], count: usize, width: usize) -> Values {
     let digits = |index: usize| {
         let bytes = data[index * width..].first_chunk().expect("a padded page");
@@ -115,12 +118,13 @@ fn decimals(data: &[u8], count: usize, width: usize) -> Values {
     }
 }
 
-/// Views of values that each have their length before them.
+/// Makes views of `count` strings, each of which is stored after its length, without copying them.
 fn strings(data: Buffer, bytes: usize, count: usize, is_text: bool) -> Result<Strings> {
     let page = data.as_slice();
     let (mut next, mut length_bits) = (0, 0);
     let view = |_| {
-        // After a damaged length, the rest is read from the padding.
+        // After a damaged length, this keeps further reads inside the padding. The error is raised
+        // after the loop.
         let at = next.min(bytes);
         let len = bytemuck::pod_read_unaligned::<u32>(&page[at..at + 4]) as usize;
         next = at + 4 + len;
@@ -131,7 +135,8 @@ fn strings(data: Buffer, bytes: usize, count: usize, is_text: bool) -> Result<St
     if next > bytes {
         return Err(too_few_values());
     }
-    // Short lengths are ASCII themselves, so the page can be checked in one go.
+    // The bytes of a length below 128 are ASCII, so a page of short strings can be checked for
+    // UTF-8 in one call.
     let is_utf8 = |bytes: &[u8]| simdutf8::basic::from_utf8(bytes).is_ok();
     let is_checked = !is_text || length_bits < 0x80 && is_utf8(&page[..next]);
     let strings = Strings {

@@ -1,4 +1,4 @@
-//! Reads Parquet's hybrid of repeated and bit-packed runs, at any rows.
+//! Reads Parquet's RLE encoding, a hybrid of repeated values and bit-packed runs, at any positions.
 
 use std::ops::Range;
 
@@ -9,7 +9,8 @@ use crate::parquet::bits::{Unpacker, extract};
 use crate::parquet::{damaged, too_few_values};
 use crate::varint::take_varint;
 
-/// Below one wanted row in this many, each is extracted alone. Above, all are unpacked.
+/// If fewer than one row in this many is wanted, each is extracted by itself. Otherwise it is
+/// faster to unpack them all.
 const SPARSE: usize = 6;
 
 enum Run {
@@ -41,7 +42,8 @@ fn take_run(page: &[u8], bytes: &mut Range<usize>, width: usize) -> Option<(Run,
     Some((Run::Packed(start), len))
 }
 
-/// `count` numbers of one bit each. `page` is padded.
+/// Decodes `count` numbers of one bit each, such as booleans or definition levels. `page` must be
+/// padded.
 pub(super) fn read_bits(
     page: &[u8],
     mut bytes: Range<usize>,
@@ -59,9 +61,10 @@ pub(super) fn read_bits(
     Ok(bits.build())
 }
 
-/// A page's dictionary codes, still encoded. Reading on is fast; going back starts over.
+/// Decodes a page's dictionary codes on demand. Reading forward is fast, while going back starts
+/// again from the first run.
 pub(super) struct RleDecoder {
-    /// Padded.
+    /// The page's bytes, followed by padding.
     page: Buffer,
     bytes: Range<usize>,
     unpacker: Unpacker,
@@ -73,7 +76,7 @@ pub(super) struct RleDecoder {
 }
 
 impl RleDecoder {
-    /// `bytes` start with the width.
+    /// `page[bytes]` must hold the codes' bit width, and then their runs.
     pub fn new(page: Buffer, bytes: Range<usize>) -> Result<Self> {
         let width = usize::from(page[bytes.start]);
         if width > 32 {
@@ -90,7 +93,7 @@ impl RleDecoder {
         })
     }
 
-    /// Makes the run that holds a value the current one.
+    /// Moves to the run that holds the value at this position.
     #[inline]
     fn seek(&mut self, value: usize) -> Result<()> {
         if value < self.values.start {

@@ -17,7 +17,8 @@ pub(super) fn of_chunk(chunk: &ColumnChunkMetaData, column: &StoredColumn) -> Co
     let Some(stored) = chunk.statistics() else {
         return ColumnStatistics::default();
     };
-    // Old writers compared bytes as if they were signed.
+    // Old writers compared bytes as if they were signed, so their bounds for strings and decimals
+    // cannot be trusted.
     let is_bytes = matches!(
         chunk.column_type(),
         Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY
@@ -33,7 +34,8 @@ pub(super) fn of_chunk(chunk: &ColumnChunkMetaData, column: &StoredColumn) -> Co
     }
 }
 
-/// From the page index. `None` if there is none, or if it is damaged: the pages may be whole.
+/// Gives the rows and the statistics of each page, from the page index. Gives `None` if there is no
+/// index or it is damaged, since the pages may still be readable.
 pub(super) fn of_pages(
     file: &OpenFile,
     chunk: &ColumnChunkMetaData,
@@ -142,7 +144,7 @@ fn bound(bytes: &[u8], physical: Physical, arrow_type: &ArrowType) -> Option<Val
     })
 }
 
-/// Of stretches of rows, each with how many they are.
+/// Merges the statistics of several ranges of rows, each given with its count of rows.
 pub(super) fn merged(stretches: &[(u64, ColumnStatistics)]) -> ColumnStatistics {
     let with_values = stretches
         .iter()

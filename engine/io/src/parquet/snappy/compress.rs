@@ -8,11 +8,11 @@ use multiversion::multiversion;
 use crate::varint::write_varint;
 
 const SHORTEST_COPY: usize = 4;
-/// How many pairs of neighbours decide whether a page suits this.
+/// This many pairs of neighbouring values are compared to decide whether a page suits this method.
 const SAMPLE: usize = 64;
 
-/// Replaces `out` by a page that ends in integers, compressed. False, with nothing done, if a
-/// search would do better: where neighbours are far apart, or equal.
+/// Compresses a page that ends in 64-bit integers, into `out`. Gives false and does nothing if
+/// ordinary snappy would do better, as it does where neighbouring values are far apart or equal.
 pub(in crate::parquet) fn compress_integers(page: &[u8], out: &mut Vec<u8>) -> bool {
     let (head, words) = page.as_rchunks::<8>();
     if words.len() <= SAMPLE {
@@ -43,7 +43,8 @@ fn write_words(words: &[[u8; 8]], out: &mut Vec<u8>) {
             let word = u64::from_le_bytes(*bytes);
             let shared = (word ^ previous).leading_zeros() as usize / 8;
             let copied = if shared >= SHORTEST_COPY { shared } else { 0 };
-            // Both elements are written, and each is kept only if it is not empty.
+            // To avoid branches, the literal and the copy are both always written. `len` moves past
+            // each only if it is not empty.
             let literal = 8 - copied;
             elements[len] = (literal as u8).wrapping_sub(1) << 2;
             elements[len + 1..len + 9].copy_from_slice(bytes);

@@ -5,10 +5,11 @@ use multiversion::multiversion;
 use super::Content;
 use crate::varint::take_varint;
 
-/// Room after the output, for fixed-size copies to run into.
+/// The output has this many spare bytes at its end, so that a copy of a fixed size may overshoot.
 const SLACK: usize = 16;
 
-/// What a tag says of a copy of up to 16 bytes. For any other tag, the offset comes out as 0.
+/// The length and offset bits that a tag gives a short copy, for lookup in a table. For any other
+/// tag the offset comes out as 0, which sends it to the general path.
 #[derive(Clone, Copy)]
 struct ShortCopy {
     len: u16,
@@ -80,7 +81,8 @@ pub(in crate::parquet) fn decompress(
     Some(())
 }
 
-/// Where the plain bytes start, if the stream is only one long literal, as a page of codes often is.
+/// If the stream is one long literal, gives where its bytes start, so that they need not be copied.
+/// A page of dictionary codes often is.
 pub(in crate::parquet) fn lone_literal(stream: &[u8], len: usize) -> Option<usize> {
     let mut rest = stream;
     let stated = take_varint(&mut rest)?;
@@ -105,7 +107,8 @@ fn run(mut decoder: Decoder, content: Content) -> Option<()> {
     }
 }
 
-/// `start` has room for `len + SLACK` bytes. The first `written`, at most `len`, are filled.
+/// The state of a decompression. The output at `start` has room for `len + SLACK` bytes, of which
+/// the first `written`, at most `len`, are filled.
 struct Decoder<'a> {
     input: &'a [u8],
     read: usize,
@@ -116,10 +119,12 @@ struct Decoder<'a> {
 
 #[allow(unsafe_code)]
 impl Decoder<'_> {
-    /// Takes elements while they are what a number becomes: a few new bytes, and a short copy.
+    /// The fast loop for pages of numbers. It runs while the elements are what a number usually
+    /// compresses to: a literal of a few bytes, and a short copy.
     #[inline(always)]
     fn take_numbers(&mut self) {
-        // A round reads 8 bytes and takes at most those. It writes 16 and keeps at most those.
+        // Each round loads 8 bytes of input and stores 16 of output, and advances by no more than
+        // that. This many rounds therefore need no bounds checks.
         let mut rounds = ((self.input.len() - self.read) / 8).min((self.len - self.written) / 16);
         let (mut input, mut written) = (self.input[self.read..].as_ptr(), self.written);
         while rounds > 0 {
@@ -131,7 +136,8 @@ impl Decoder<'_> {
                 let (mut literal, mut copy, mut taken) = (0, word, 1);
                 if word & 0xf3 == 0 {
                     literal = usize::from(word as u8 >> 2) + 1;
-                    // The tag, doubled, is 8 times the literal's length less one.
+                    // A literal's tag is its length less one, times 4. Doubling it gives the number
+                    // of bits to shift by.
                     copy = (word >> 16).wrapping_shr((word as u32).wrapping_mul(2));
                     taken = literal + 2;
                 }
@@ -139,16 +145,17 @@ impl Decoder<'_> {
                 if offset < 8 || offset > written {
                     break;
                 }
-                // The literal is laid over a copy that starts as much earlier: whole numbers are
-                // stored, which the next load can have without waiting for the cache.
+                // The literal is merged into a copy that starts as many bytes earlier, so that
+                // whole 8-byte words are stored. The processor can then forward each store to the
+                // next load without waiting for the cache.
                 let (to, copied) = (self.start.add(written), u64::MAX << (8 * literal));
                 store(to, load(to.sub(offset)) & copied | word >> 8 & !copied);
                 store(to.add(8), load(to.add(8).sub(offset)));
                 written += literal + len;
                 input = input.add(taken).add(copy as usize & 3);
 
-                // Sorted numbers repeat these very elements with other literals. A branch that
-                // expects them need not wait for one tag to find the next.
+                // In sorted numbers, the same two tags repeat with different literals. A loop that
+                // predicts this need not decode one tag to find the next.
                 if offset == 8 && literal + len == 8 {
                     let taken = taken + (copy as usize & 3);
                     let structure = u64::MAX >> (64 - 8 * taken) & !(!copied << 8);
@@ -166,7 +173,8 @@ impl Decoder<'_> {
         (self.read, self.written) = (input.addr() - self.input.as_ptr().addr(), written);
     }
 
-    /// Takes elements while they are short literals, or short copies from afar, two at a time.
+    /// The fast loop for pages of text. It takes two elements a round, while they are short
+    /// literals or short copies from at least 16 bytes back.
     #[inline(always)]
     fn take_text(&mut self) {
         let (input, mut read, mut written) = (self.input.as_ptr(), self.read, self.written);
@@ -203,7 +211,7 @@ impl Decoder<'_> {
         (self.read, self.written) = (read, written);
     }
 
-    /// Takes a number of so many bytes.
+    /// Reads a little-endian number of so many `bytes` from the input.
     #[inline(always)]
     fn take_number(&mut self, bytes: usize) -> Option<usize> {
         let number = self.input.get(self.read..self.read + bytes)?;
@@ -235,7 +243,8 @@ impl Decoder<'_> {
             let to = self.start.add(self.written);
             let (mut done, mut distance) = (0, offset);
             if offset < 8 {
-                // A short pattern also repeats at a distance that whole words can be copied over.
+                // The output repeats with a period below 8. It also repeats at a multiple of that
+                // period, which is far enough back to copy whole words.
                 (0..8).for_each(|at| *to.add(at) = *to.add(at).sub(offset));
                 (done, distance) = (8, [0, 8, 8, 9, 8, 10, 12, 14][offset]);
             }

@@ -12,7 +12,8 @@ use parquet::basic::Type as Physical;
 pub(super) use compress::compress_integers;
 pub(super) use decompress::{decompress, lone_literal};
 
-/// What the bytes mostly are. Each kind has a loop for the elements that are common in it.
+/// What a page mostly holds. Each kind has a decompression loop for the elements that are common in
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
     Numbers,

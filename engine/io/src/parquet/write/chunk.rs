@@ -14,11 +14,11 @@ use crate::parquet::codec::Codec;
 use crate::parquet::header::{self, PageHeader};
 use crate::varint::write_varint;
 
-/// A page ends with the batch that takes it past one of these.
+/// A page ends after the batch that takes it past this many values, or past `PAGE_BYTES`.
 const PAGE_SLOTS: usize = 20_000;
 const PAGE_BYTES: usize = 512 << 10;
 
-/// What the chunks of a row group share.
+/// Buffers that are reused for all the column chunks of a row group.
 #[derive(Default)]
 pub(super) struct Buffers {
     /// The row group so far.

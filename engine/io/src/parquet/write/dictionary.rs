@@ -9,16 +9,18 @@ use super::interner::{Interner, NO_CODE};
 use super::plain::to_physical;
 use super::shred::Leaf;
 
-/// As in other writers. Readers hold a dictionary whole.
+/// The limit in bytes is the one that other writers use, since readers must hold a dictionary
+/// whole.
 const LARGEST_DICTIONARY: usize = 1 << 20;
-/// A dictionary pays if each entry stands for this many values.
+/// A dictionary is worth its cost only if each entry stands for at least this many values.
 const VALUES_PER_ENTRY: usize = 4;
-/// The dictionary is judged after every so many values.
+/// After each run of this many values, the writer checks whether the dictionary is still worth
+/// building.
 const SAMPLE: usize = 2048;
 
 pub(super) struct Dictionary {
     pub entries: Flat,
-    /// For all the leaves' values.
+    /// The code of each value of the chunk, in order.
     pub codes: Vec<u32>,
 }
 
@@ -30,7 +32,8 @@ impl Dictionary {
         }
         let mut table = Interner::new(physical);
         let mut codes = Vec::with_capacity(total);
-        // An incoming dictionary, and our code for each of its entries that has been met.
+        // The input may have a dictionary already. This holds it, with our code for each of its
+        // entries that has been met.
         let mut incoming: Option<(&Arc<Flat>, Vec<u32>)> = None;
         for leaf in leaves {
             for start in (0..leaf.values.len()).step_by(SAMPLE) {
@@ -72,10 +75,12 @@ impl Dictionary {
     }
 }
 
-/// Whether `entries` among the first `seen` values are few enough for a chunk of `total`.
+/// Whether a dictionary that has `entries` after the first `seen` values is likely to stay small
+/// enough for a chunk of `total` values.
 fn is_promising(entries: usize, seen: usize, total: usize) -> bool {
     let (most, seen) = ((total / VALUES_PER_ENTRY).max(1) as f64, seen as f64);
-    // As many as `seen` draws from that many values would meet, and a little for chance.
+    // This is how many distinct values `seen` random draws would give if the chunk had the most
+    // that are allowed. A margin for chance is added below.
     let expected = -most * (-seen / most).exp_m1();
     entries as f64 <= expected + (2.0 * (seen - expected).sqrt()).min(most)
 }

@@ -1,4 +1,4 @@
-//! Numbers values in the order in which they first come.
+//! Gives each distinct value a dictionary code, in the order in which the values first come.
 
 use std::hash::BuildHasher;
 
@@ -12,9 +12,10 @@ const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(super) struct Interner {
     physical: Physical,
-    /// By their bits.
+    /// Numbers are looked up by their bits.
     numbers: Table<u64>,
-    /// A short one by its view, and a long one by its length and a hash.
+    /// A short string is looked up by its view, which holds all of it, and a long one by its length
+    /// and a hash.
     strings: Table<u128>,
     /// The long strings, and for each code where its string would start.
     text: Vec<u8>,
@@ -36,12 +37,12 @@ impl Interner {
         self.numbers.keys.len() + self.strings.keys.len()
     }
 
-    /// About as many as the dictionary's page would have.
+    /// About how many bytes the dictionary's page would have.
     pub fn bytes(&self) -> usize {
         self.len() * 8 + self.text.len()
     }
 
-    /// Adds a code to `codes` for each value, which has its physical type.
+    /// Adds the code of each value to `codes`. The values must be of the column's physical type.
     pub fn intern(&mut self, flat: &Flat, codes: &mut Vec<u32>) {
         let start = codes.len();
         codes.resize(start + flat.len(), 0);
@@ -127,7 +128,7 @@ impl Interner {
     }
 }
 
-/// For strings of one length, which is more than 8.
+/// Compares two strings that have the same length, which must be more than 8.
 #[inline(always)]
 fn are_equal(a: &[u8], b: &[u8]) -> bool {
     let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
@@ -135,7 +136,7 @@ fn are_equal(a: &[u8], b: &[u8]) -> bool {
 }
 
 trait Key: Copy + Default + Eq {
-    /// The high bits are the good ones.
+    /// Only the high bits of the hash are well mixed, so those choose the slot.
     fn hash(self) -> u64;
 }
 
@@ -153,11 +154,12 @@ impl Key for u128 {
     }
 }
 
-/// Open addressing, kept sparse so that the branch on the first slot is predictable.
+/// A hash table with open addressing. It is kept sparse, so that a lookup nearly always ends at its
+/// first slot and the branch is predictable.
 struct Table<K> {
     slots: Vec<u32>,
     keys: Vec<K>,
-    /// Leaves as many bits of a hash as number the slots.
+    /// Shifting a hash right by this many bits gives the number of its slot.
     shift: u32,
 }
 

@@ -1,4 +1,5 @@
-//! Writes Parquet. Any thread encodes a whole row group, whose offsets are fixed in the footer.
+//! Writes Parquet. Each thread encodes whole row groups without knowing where in the file they will
+//! stand, and the footer corrects their offsets.
 
 mod chunk;
 mod dictionary;
@@ -28,14 +29,15 @@ use crate::options::OptionReader;
 use crate::output::{Encoded, Encoder};
 use crate::spark;
 
-/// In the name of a file that was written for a log. If no log names it, it is litter.
+/// Marks the name of a file that was written for a table's log. If the log does not name such a
+/// file, it is an orphan.
 pub(crate) const LOGGED_MARK: &str = "-logged";
 
 const GROUP_ROWS: usize = 128 << 10;
 /// A wide table gets fewer rows in a group, so that a group stays near this many values.
 const GROUP_VALUES: usize = 4 << 20;
 const FEWEST_GROUP_ROWS: usize = 16 << 10;
-/// A page never ends inside a batch, so a larger batch is cut.
+/// A page never ends inside a batch, so larger batches are split to keep pages small.
 const BATCH_ROWS: usize = 8192;
 const WIDEST_EXPECTED_ROW: usize = 256;
 
@@ -44,7 +46,8 @@ pub(crate) struct ParquetEncoder {
     descriptor: SchemaDescPtr,
     codec: Codec,
     is_for_log: bool,
-    /// Of the latest row group, to make room for the next at once.
+    /// The size of a row in the latest row group, by which the next group's buffer is allocated at
+    /// once.
     bytes_per_row: AtomicUsize,
 }
 
@@ -69,7 +72,8 @@ impl ParquetEncoder {
         })
     }
 
-    /// For files that a log will name, with their statistics. `ids` are for [`named_fields`].
+    /// An encoder for files that a table's log will name, which also collects their statistics.
+    /// `ids` has a field id for each of the [`named_fields`].
     pub fn for_log(schema: &Schema, ids: &[i32], options: &mut OptionReader) -> Result<Self> {
         Ok(Self {
             descriptor: Arc::new(schema::describe(schema, ids)?),

@@ -7,10 +7,11 @@ use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use tributary_plan::{Flat, StringView, Strings, Values};
 
-/// Longer strings would swell the footer, and give no bounds.
+/// A chunk whose least or greatest string is longer than this gets no bounds, which would swell the
+/// footer.
 const LONGEST_BOUND: usize = 256;
 
-/// The values in the width that the column has in the file. None is null.
+/// Converts values to the width that the column has in the file. They must not include nulls.
 pub(super) fn to_physical(flat: Flat, physical: Physical) -> Flat {
     match (&flat.values, physical) {
         (Values::I8(numbers), _) => Values::I32(numbers.iter().map(|&n| i32::from(n)).collect()),
@@ -66,7 +67,8 @@ pub(super) fn write_plain(pieces: &[Flat], fixed_width: usize, out: &mut Vec<u8>
     out.extend_from_slice(all_bits.as_slice());
 }
 
-/// Copies of a fixed size, written over by the next value, are faster than exact ones.
+/// Writes strings in the plain encoding. Each is copied with a fixed size, and the next value
+/// overwrites the excess, which is faster than copying exact lengths.
 #[multiversion(targets("x86_64+avx2"))]
 fn push_strings(strings: &Strings, out: &mut Vec<u8>) {
     const COPY: usize = 64;
@@ -107,7 +109,8 @@ fn least_and_greatest<T: Copy + Ord>(numbers: &[T]) -> Option<(T, T)> {
     Some((least, greatest))
 }
 
-/// The bits of a float as an integer that sorts as it does, and the other way round.
+/// Maps the bits of a float to an integer that sorts in the same order. Applying it again gives the
+/// bits back.
 #[inline(always)]
 fn sortable(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
@@ -124,7 +127,8 @@ fn float_bounds<T: Copy + Into<f64>>(numbers: &[T]) -> (f64, f64) {
     (float(bounds.0), float(bounds.1))
 }
 
-/// Inlined, this beats a call to `memcmp` on the short strings that share a prefix.
+/// Compares two strings. It is inlined, which beats a call to `memcmp` on short strings that share
+/// a prefix.
 #[inline(always)]
 fn is_less(a: &[u8], b: &[u8]) -> bool {
     let (mut at, shared) = (0, a.len().min(b.len()));
@@ -200,7 +204,8 @@ impl Bounds {
                 .unzip();
             ValueStatistics::new(least, greatest, None, Some(nulls), false)
         }
-        // Readers disagree on what bounds beside a NaN mean. Either zero stands for both.
+        // Readers disagree on what bounds mean in a chunk with a NaN, so such a chunk gets none.
+        // The format asks for a lower bound of zero to be -0.0, and an upper one +0.0.
         let both_zeros =
             |(low, high): (f64, f64)| (if low == 0.0 { -0.0 } else { low }, high + 0.0);
         let floats = self.floats.filter(|_| !self.has_nan).map(both_zeros);

@@ -1,29 +1,32 @@
-//! Takes a column apart into its leaves: the values that are there, and levels that say where.
+//! Splits a nested column into Parquet's leaf columns. Each leaf has its values that are not null,
+//! and repetition and definition levels that say where in the rows they belong.
 
 use arrow_buffer::BooleanBuffer;
 use tributary_plan::{DataType, Flat, Values, Vector, true_rows};
 
 /// Some rows of one leaf column.
 pub(super) struct Leaf {
-    /// None is null.
+    /// The leaf's values, without any nulls.
     pub values: Vector,
     pub levels: Levels,
 }
 
 pub(super) enum Levels {
-    /// Of a top-level column without nulls.
+    /// A top-level column without nulls needs no levels.
     AllPresent,
-    /// Of any other top-level column.
+    /// For any other top-level column, the definition levels are its validity bits.
     Valid(BooleanBuffer),
     Nested(Slots),
 }
 
-/// A slot is a value, a null or an empty list, at some depth.
+/// The levels of a nested leaf, with one pair for each slot. A slot is a value, a null or an empty
+/// list, at any depth.
 #[derive(Clone)]
 pub(super) struct Slots {
     pub definitions: Vec<u8>,
     pub repetitions: Vec<u8>,
-    /// The definition level of the slots that reach the current depth, and how many lists are open.
+    /// `reached` is the definition level of the slots that get as far as the current depth. The
+    /// field below it counts the lists that enclose this depth.
     reached: u8,
     lists: u8,
 }
@@ -67,7 +70,8 @@ pub(super) fn shred(column: &Vector, data_type: &DataType) -> Vec<Leaf> {
     leaves
 }
 
-/// `rows` holds a row of `flat` for each slot that has come this far.
+/// Adds the leaves of `flat` to the output. `rows` holds a row of `flat` for each slot that reaches
+/// this depth.
 fn descend(
     flat: &Flat,
     mut rows: Vec<u32>,
@@ -118,7 +122,8 @@ fn descend(
 }
 
 impl Slots {
-    /// Takes the slots whose value is not null one level down, and drops the rows of the others.
+    /// Raises the definition level of the slots whose value is not null, and removes the rows of
+    /// the others from `rows`.
     fn pass_nulls(&mut self, flat: &Flat, rows: &mut Vec<u32>) {
         let (reached, levels) = (self.reached, self.definitions.iter_mut());
         self.reached += 1;
@@ -131,7 +136,8 @@ impl Slots {
         rows.retain(|&row| nulls.is_valid(row as usize));
     }
 
-    /// A slot for each item of each list. An empty list keeps the slot that it has.
+    /// Goes down into a list, and gives the rows of its items with a slot for each. An empty list
+    /// keeps the one slot that it has.
     fn enter_list(&self, offsets: &[i32], rows: &[u32]) -> (Vec<u32>, Self) {
         let range = |&row: &u32| offsets[row as usize] as u32..offsets[row as usize + 1] as u32;
         let (mut item_count, mut empty_lists) = (0, 0);
