@@ -185,7 +185,7 @@ fn rebase_day(day: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{days_from_civil, rebase_day};
 
     #[test]
     fn julian_days_keep_their_year_month_and_day() {

@@ -65,7 +65,10 @@ fn mismatch(why: String) -> Step {
 impl Step {
     fn new(writer: &Node, reader: &Node) -> Self {
         use DataType::{BigInt, Decimal, Int};
-        use Encoding::*;
+        use Encoding::{
+            Array, Boolean, Bytes, Double, Enum, Fixed, Float, Integer, Map, Members, Null, Record,
+            Union,
+        };
         let (written, wanted) = (&writer.data_type, &reader.data_type);
         let is_plain = |it: &DataType| matches!(it, Int | BigInt);
         let scale = |it: &DataType| match it {

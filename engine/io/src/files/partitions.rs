@@ -156,7 +156,7 @@ pub(crate) fn escape(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{NULL_PARTITION, parse_folder, partition_folder};
 
     #[test]
     fn any_value_makes_one_folder_and_reads_back() {

@@ -212,7 +212,7 @@ fn patched_run(
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Numbers, Scheme, Stream};
 
     fn read(scheme: Scheme, bytes: &[u8], count: usize) -> Option<Vec<i64>> {
         Numbers::new(Stream::new(bytes.into()), scheme).take(count)

@@ -54,7 +54,10 @@ impl Unpacker {
 #[cfg(target_arch = "x86_64")]
 #[allow(unsafe_code)]
 mod avx2 {
-    use std::arch::x86_64::*;
+    use std::arch::x86_64::{
+        _mm256_and_si256, _mm256_loadu2_m128i, _mm256_set1_epi32, _mm256_shuffle_epi8,
+        _mm256_srlv_epi32, _mm256_storeu_si256,
+    };
 
     /// The widest numbers that this unpacks. Each must fit in a 32-bit lane together with a shift
     /// of up to 7 bits.
@@ -180,7 +183,7 @@ fn pack_group(group: [u32; 8], width: usize, out: &mut [u8]) {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{Unpacker, write_packed};
 
     #[test]
     fn every_width_unpacks_from_every_start() {

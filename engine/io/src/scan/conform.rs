@@ -93,7 +93,7 @@ fn merge_fields(merged: &mut Vec<Field>, fields: &[Field]) -> Result<()> {
 }
 
 fn merge_types(a: &DataType, b: &DataType) -> Option<DataType> {
-    use DataType::*;
+    use DataType::{Array, Map, Struct};
     Some(match (a, b) {
         (Array(a), Array(b)) => DataType::array(merge_types(a, b)?),
         (Map(key, value), Map(other_key, other_value)) => DataType::map(
@@ -130,7 +130,7 @@ fn digits(data_type: &DataType) -> Option<(u8, u8)> {
 
 /// Whether every value of `from` is also one of `to`.
 pub fn widens(from: &DataType, to: &DataType) -> bool {
-    use DataType::*;
+    use DataType::{Decimal, Double, Float, Int, SmallInt, TinyInt, Void};
     match (from, to) {
         (Void, _) | (Float | TinyInt | SmallInt | Int, Double) => true,
         (Decimal { .. }, _) if to.is_integer() => false,
@@ -143,7 +143,10 @@ pub fn widens(from: &DataType, to: &DataType) -> bool {
 
 /// Whether a file's column can be read as a declared type.
 pub(crate) fn can_conform(from: &DataType, to: &DataType) -> bool {
-    use DataType::*;
+    use DataType::{
+        Array, BigInt, Binary, DayTimeInterval, Int, Map, String, Struct, Timestamp, TimestampNtz,
+        YearMonthInterval,
+    };
     match (from, to) {
         (Array(from), Array(to)) => can_conform(from, to),
         (Map(key, value), Map(to_key, to_value)) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rayon::prelude::*;
+use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use tributary_plan::{
     Batch, ColumnStatistics, DataType, DatasetName, Emit, Field, FileIdentity, Flat, Flow, HashSet,
     MorselReader, ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,

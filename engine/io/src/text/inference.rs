@@ -328,7 +328,7 @@ fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
 mod tests {
     use tributary_plan::Settings;
 
-    use super::*;
+    use super::{TypeSummary, ValueFormat};
 
     #[test]
     fn no_value_is_damaged() {

@@ -189,11 +189,11 @@ pub(crate) fn fast_date(text: &[u8], len: usize) -> Option<i32> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
+    use proptest::prelude::{ProptestConfig, prop_assert_eq, proptest};
     use proptest::test_runner::RngSeed;
     use tributary_plan::text;
 
-    use super::*;
+    use super::{fast_date, fast_decimal, fast_double, fast_integer};
 
     proptest! {
         #![proptest_config(ProptestConfig {

@@ -4,7 +4,7 @@
 //! right if the part before it ends at the same offset. After a wrong guess, the part is read again
 //! from that offset.
 
-use rayon::prelude::*;
+use rayon::prelude::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
 use tributary_plan::Result;
 
 use super::{Excerpt, LONGEST_RECORD, TextError, TextFile};

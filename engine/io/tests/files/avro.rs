@@ -2,9 +2,9 @@
 
 use tributary_io::AvroSchema;
 use tributary_plan::text::format_value;
-use tributary_plan::*;
+use tributary_plan::{Flat, Settings, Value, parse_schema};
 
-use crate::support::*;
+use crate::support::{Folder, NESTED, Random, assert_says, batch, write};
 
 const SCHEMA: &str = r#"{"type": "record", "name": "Row", "namespace": "shop", "fields": [
     {"name": "size", "type": {"type": "enum", "name": "Size", "symbols": ["S", "L"]}},

@@ -1,6 +1,6 @@
 //! CSV as it arrives.
 
-use crate::support::*;
+use crate::support::{Folder, assert_says, open_sink};
 
 /// The same, however the file is cut.
 fn in_any_parts(content: &[u8], show: impl Fn(&Folder) -> String) -> String {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tributary_plan::{SaveMode, Value, parse_schema};
 
-use crate::support::*;
+use crate::support::{AtLeast, Folder, assert_says, batch, write};
 
 #[test]
 fn hidden_and_empty_files_are_left_out() {

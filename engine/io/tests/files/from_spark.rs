@@ -2,7 +2,7 @@
 
 use tributary_plan::text::parse_time_zone;
 
-use crate::support::*;
+use crate::support::{FLAT, Folder, NESTED, Random, assert_says};
 
 pub fn data(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()

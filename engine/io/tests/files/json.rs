@@ -1,6 +1,6 @@
 //! JSON as it arrives.
 
-use crate::support::*;
+use crate::support::{Folder, assert_says};
 
 /// The same, however the file is cut.
 fn view(content: &str, options: &[(&str, &str)], schema: &str) -> String {

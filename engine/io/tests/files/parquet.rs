@@ -12,9 +12,12 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnStatistics, Result, ScanFilter, Value, arrow_schema, from_arrow, parse_schema,
+    to_record_batch,
+};
 
-use crate::support::*;
+use crate::support::{AtLeast, FLAT, Folder, NESTED, Random, Row, assert_says, batch, write};
 
 fn write_with_crate(path: &str, batch: &RecordBatch, properties: WriterProperties) {
     let mut writer = ArrowWriter::try_new(

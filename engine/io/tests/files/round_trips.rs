@@ -1,8 +1,8 @@
 //! What we write reads back the same, wherever a file is cut into parts.
 
-use tributary_plan::*;
+use tributary_plan::{Value, parse_schema};
 
-use crate::support::*;
+use crate::support::{FLAT, Folder, NESTED, Random, batch, write};
 
 fn round_trips(format: &str, ddl: &str, options: &[(&str, &str)]) {
     let schema = parse_schema(ddl).unwrap();

@@ -8,7 +8,11 @@ use arrow_buffer::BooleanBuffer;
 use tempfile::TempDir;
 use tributary_io::{Options, SinkRequest, open_source, open_table};
 use tributary_plan::text::{POWERS_OF_TEN, format_value};
-use tributary_plan::*;
+use tributary_plan::{
+    Batch, ColumnStatistics, DataType, Error, Field, Flat, Flow, ReadFacts, Result, RowTest,
+    SaveMode, ScanFilter, ScanRequest, Schema, Settings, Sink, Source, Value, WriteFacts,
+    parse_schema,
+};
 
 pub type Row = Vec<Value>;
 

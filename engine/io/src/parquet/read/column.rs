@@ -64,14 +64,14 @@ impl<'a> ChunkReader<'a> {
         data_type: &'a DataType,
         first_row: usize,
     ) -> Option<Self> {
-        use Encoding::*;
+        use Encoding::{PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
         // Writers list BIT_PACKED as the encoding of levels even for a flat, required column, which
         // has no levels.
         #[allow(deprecated)]
         let is_known = |encoding| {
             matches!(
                 encoding,
-                PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY | BIT_PACKED
+                PLAIN | PLAIN_DICTIONARY | RLE | RLE_DICTIONARY | Encoding::BIT_PACKED
             )
         };
         let has_known_levels =

@@ -20,7 +20,10 @@ const JULIAN_DAY_OF_1970: i64 = 2_440_588;
 
 /// Whether [`decode`] knows a column that the Arrow reader would give as `arrow_type`.
 pub(super) fn can_decode(column: &ColumnDescriptor, arrow_type: &ArrowType) -> bool {
-    use ArrowType::*;
+    use ArrowType::{
+        BinaryView, Boolean, Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64,
+        Timestamp, Utf8View,
+    };
     match arrow_type {
         Boolean | Int8 | Int16 | Int32 | Int64 | Float32 | Float64 => true,
         Date32 | Timestamp(..) | Utf8View | BinaryView => true,

@@ -79,7 +79,7 @@ fn page_bounds(index: &ColumnIndexMetaData, page: usize) -> Option<(&[u8], &[u8]
         let (least, greatest) = (index.min_value(page)?, index.max_value(page)?);
         Some((bytemuck::bytes_of(least), bytemuck::bytes_of(greatest)))
     }
-    use ColumnIndexMetaData::*;
+    use ColumnIndexMetaData::{BYTE_ARRAY, DOUBLE, FIXED_LEN_BYTE_ARRAY, FLOAT, INT32, INT64};
     match index {
         INT32(index) => of(index, page),
         INT64(index) => of(index, page),
@@ -116,7 +116,10 @@ fn range(
 }
 
 fn bound(bytes: &[u8], physical: Physical, arrow_type: &ArrowType) -> Option<Value> {
-    use ArrowType::*;
+    use ArrowType::{
+        BinaryView, Boolean, Date32, Decimal128, Float32, Float64, Int8, Int16, Int32, Int64,
+        Timestamp, Utf8View,
+    };
     let integer = || match physical {
         Physical::INT32 => Some(i32::from_le_bytes(bytes.try_into().ok()?).into()),
         Physical::INT64 => Some(i64::from_le_bytes(bytes.try_into().ok()?)),

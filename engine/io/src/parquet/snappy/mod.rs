@@ -32,10 +32,12 @@ impl Content {
 #[cfg(test)]
 mod tests {
     use proptest::collection::vec;
-    use proptest::prelude::*;
+    use proptest::prelude::{
+        Just, ProptestConfig, Strategy, any, prop_assert, prop_assert_eq, prop_oneof, proptest,
+    };
     use proptest::test_runner::RngSeed;
 
-    use super::*;
+    use super::{Content, compress_integers, decompress};
 
     /// Numbers, runs, repeated words and noise, mixed.
     fn bytes() -> impl Strategy<Value = Vec<u8>> {
