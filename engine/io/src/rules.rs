@@ -6,4 +6,4 @@ pub use crate::csv::{
 };
 pub use crate::files::{SPARK_METADATA, infer_partition_type, parse_folder, spark_stream_output};
 pub use crate::format::{FILE_FORMATS, format_of_name};
-pub use crate::text::{TypeSummary, features};
+pub use crate::values::{TypeSummary, features};

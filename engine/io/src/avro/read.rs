@@ -16,10 +16,11 @@ use super::schema::{Definitions, Encoding, Node};
 use super::{MAGIC, SYNC_BYTES};
 use crate::calendar::{Calendar, RebaseOptions};
 use crate::files::{DataFile, OpenFile};
-use crate::format::Format;
-use crate::scan::{BlockConsumer, DecodedBlock, SchemaMapping, Table, conform, unreadable_column};
+use crate::scan::{
+    BlockConsumer, DecodedBlock, Opening, SchemaMapping, Table, conform, map_in_parallel,
+    unreadable_column,
+};
 use crate::varint::take_zigzag;
-use crate::{Opening, map_in_parallel};
 
 const FIRST_READ: u64 = 16 << 10;
 const USUAL_BLOCK: u64 = 128 << 10;
@@ -74,7 +75,7 @@ impl AvroTable {
         if options.flag("ignoreExtension")? == Some(false) {
             check_extensions(&opening.files)?;
         }
-        opening.finish_options(Format::Avro)?;
+        opening.finish_options("avro")?;
         let (files, mut declared) = (opening.files, opening.declared);
         if let Some(reader) = &reader {
             declared = declared.or(Some(record(reader.clone())?.0));

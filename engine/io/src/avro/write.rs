@@ -5,8 +5,8 @@ use tributary_plan::{Batch, DataType, Error, Result, Schema, Values};
 use super::codec::Codec;
 use super::datum::write_bytes;
 use super::{AvroSchema, MAGIC, RECORD_NAME, SYNC_BYTES, schema};
+use crate::encode::{Encoded, Encoder};
 use crate::options::OptionReader;
-use crate::output::{Encoded, Encoder};
 use crate::varint::write_zigzag;
 
 const CHUNK_ROWS: usize = 32 << 10;

@@ -12,7 +12,8 @@ use tributary_plan::{DataType, Flat, Primitive, Strings, Value, Values};
 use super::ReadOptions;
 use super::index::Index;
 use crate::simd::view_of;
-use crate::text::{TypeSummary, fast_date, fast_decimal, fast_double, fast_integer, nulls_at};
+use crate::text::nulls_at;
+use crate::values::{TypeSummary, fast_date, fast_decimal, fast_double, fast_integer};
 
 /// One column of an indexed excerpt.
 pub(super) struct Fields<'a> {

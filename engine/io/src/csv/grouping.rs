@@ -4,7 +4,7 @@ use tributary_plan::{DataType, Result};
 
 use super::CsvFile;
 use super::sample::{SAMPLE_BYTES, cell, rows};
-use crate::text::TypeSummary;
+use crate::values::TypeSummary;
 
 /// What the values of a column such as `1.234` show about its point.
 pub struct PointEvidence {

@@ -6,8 +6,9 @@ use super::dialect::Dialect;
 use super::sample::{Row, SAMPLE_BYTES, cell, is_typed, rows};
 use super::value_formats::Sample;
 use crate::files::DataFile;
-use crate::text::{Excerpt, TextFile, ValueFormat};
-use crate::{OptionReader, Options};
+use crate::options::{OptionReader, Options};
+use crate::text::{Excerpt, TextFile};
+use crate::values::ValueFormat;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const RECORDS_FOR_A_SEPARATOR: usize = 50;

@@ -8,7 +8,8 @@ use super::index::open_quote;
 use super::record::{Parsed, Record};
 use super::sample::{Row, records, rows};
 use super::units::{is_line_of_units, line_of_units};
-use crate::text::{Excerpt, LONGEST_RECORD, Mode, TextError, TextFile, quoted_sample};
+use crate::text::{Excerpt, LONGEST_RECORD, TextError, TextFile};
+use crate::values::{Mode, quoted_sample};
 
 /// This many rows show what the file's rows are like.
 const SAMPLED_ROWS: usize = 50;

@@ -16,7 +16,8 @@ use super::dialect::{Dialect, Escape};
 use super::record::{Parsed, Record};
 use crate::files::PADDING;
 use crate::simd::Window;
-use crate::text::{Excerpt, Mode, TextError, after_line_end, malformed, quoted_sample};
+use crate::text::{Excerpt, TextError, after_line_end};
+use crate::values::{Mode, malformed, quoted_sample};
 
 /// A wrong number of fields this near the top may be the fault of a title above the header, and
 /// this near the end that of a footer.

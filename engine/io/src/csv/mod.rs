@@ -34,10 +34,11 @@ use self::header::{FileStart, is_part_file};
 use self::read::FirstPass;
 pub use self::totals::TOTAL_WORDS;
 pub(crate) use self::write::CsvWriter;
+use crate::encode::cannot_hold;
 use crate::options::OptionReader;
-use crate::scan::{BlockConsumer, Table, find_field};
-use crate::text::{self, Mode, TextFile, TypeSummary, ValueFormat};
-use crate::{Opening, map_in_parallel};
+use crate::scan::{BlockConsumer, Opening, Table, find_field, map_in_parallel, no_data};
+use crate::text::{self, TextFile};
+use crate::values::{Mode, TypeSummary, ValueFormat};
 
 /// Options that are accepted and ignored. They ask for what we do anyway, tune Spark's parser, or
 /// apply only to writing.
@@ -157,7 +158,7 @@ impl CsvTable {
         let schema =
             declared.map_or_else(|| merge_headers(&file_starts, options.has_header), Ok)?;
         if let Some(nested) = schema.iter().find(|field| field.data_type.is_nested()) {
-            return Err(crate::output::cannot_hold("csv", nested));
+            return Err(cannot_hold("csv", nested));
         }
         let corrupt_column = text::find_corrupt_column(&schema, &options.corrupt_name)?;
         let mut table = Self {
@@ -306,7 +307,7 @@ fn merge_headers(file_starts: &[(TextFile, FileStart)], has_header: bool) -> Res
         }
     }
     match file_starts.first() {
-        Some((text, _)) if fields.is_empty() => Err(crate::no_data(&text.file)),
+        Some((text, _)) if fields.is_empty() => Err(no_data(&text.file)),
         _ => Ok(fields.into()),
     }
 }

@@ -10,10 +10,8 @@ use super::record::{Parsed, Record};
 use super::totals::{LAST_ROWS, check_has_no_totals};
 use super::{CsvFile, CsvTable, ReadOptions};
 use crate::scan::{BlockConsumer, DecodedBlock};
-use crate::text::{
-    self, Excerpt, LONGEST_RECORD, Mode, RecordBoundary, Splittable, TextError, TypeSummary,
-    ValueFormat,
-};
+use crate::text::{self, Excerpt, LONGEST_RECORD, RecordBoundary, Splittable, TextError};
+use crate::values::{Mode, TypeSummary, ValueFormat, malformed, quoted_sample};
 
 /// When a part guesses where its first record starts, it takes a line from which this many records
 /// have the right width.
@@ -172,9 +170,8 @@ fn convert(
         for (row, _) in after_separator.filter(|(_, (_, len))| *len > 0) {
             if options.mode == Mode::FailFast {
                 let (found, source) = (file.width, index.source(row));
-                let error =
-                    text::malformed(format!("the row has {found} fields, not {}", found - 1));
-                let error = error.with_detail(text::quoted_sample(&text[source.clone()]));
+                let error = malformed(format!("the row has {found} fields, not {}", found - 1));
+                let error = error.with_detail(quoted_sample(&text[source.clone()]));
                 return Err(excerpt.error_at(source.start, error));
             }
             bad_rows.push(row);

@@ -2,7 +2,8 @@
 
 use super::dialect::Dialect;
 use super::record::{Parsed, Record};
-use crate::text::{Excerpt, TypeSummary, ValueFormat};
+use crate::text::Excerpt;
+use crate::values::{TypeSummary, ValueFormat};
 
 pub(super) const SAMPLE_BYTES: usize = 64 << 10;
 

@@ -7,7 +7,8 @@ use tributary_plan::{Error, Flow};
 
 use super::sample::{Row, SampledRecord, cell, is_typed, records};
 use super::{CsvFile, ReadOptions};
-use crate::text::{Excerpt, LONGEST_RECORD, TextError, quoted_sample};
+use crate::text::{Excerpt, LONGEST_RECORD, TextError};
+use crate::values::quoted_sample;
 
 /// The words by which a line of totals is labelled, in lower case.
 pub const TOTAL_WORDS: [&str; 26] = [

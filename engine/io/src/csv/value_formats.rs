@@ -8,8 +8,8 @@ use tributary_plan::{DataType, Error, Result, Settings};
 
 use super::sample::Row;
 use crate::files::DataFile;
-use crate::text::{TypeSummary, ValueFormat};
-use crate::{OptionReader, Options};
+use crate::options::{OptionReader, Options};
+use crate::values::{TypeSummary, ValueFormat};
 
 /// A value to try for an option, and a character that a column must contain to count as evidence
 /// for it.

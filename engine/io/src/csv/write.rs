@@ -3,9 +3,10 @@
 use tributary_plan::{Batch, DataType, Result, Schema, Settings, Values};
 
 use super::dialect::{Dialect, Escape};
+use crate::encode::RowWriter;
 use crate::options::OptionReader;
-use crate::output::RowWriter;
-use crate::text::{self, ValueFormat};
+use crate::text;
+use crate::values::ValueFormat;
 
 pub(crate) struct CsvWriter {
     schema: Schema,

@@ -14,8 +14,8 @@ use rust_xlsxwriter::{Format, Workbook, XlsxError, utility};
 use tributary_plan::{Batch, DataType, Error, Field, Result, Schema, Settings};
 
 use self::cell::Cell;
+use crate::encode::{Encoded, Encoder, cannot_hold};
 use crate::options::{OptionReader, invalid};
-use crate::output::{Encoded, Encoder, cannot_hold};
 
 // Excel's limits. It counts a cell's text in UTF-16 code units.
 const MOST_ROWS: usize = 1 << 20;

@@ -158,7 +158,7 @@ impl FileStream {
         let mut options = OptionReader::new(&self.options);
         StreamOptions::read(&mut options, &self.root, &self.settings)?;
         let (roots, declared) = (std::slice::from_ref(&self.root), self.declared.clone());
-        crate::open(
+        crate::open::open(
             self.format,
             roots,
             listing,

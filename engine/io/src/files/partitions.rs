@@ -7,7 +7,7 @@ use tributary_plan::text::format_value;
 use tributary_plan::{DataType, Error, Field, Result, Settings, Value};
 
 use super::Listing;
-use crate::text::{TypeSummary, ValueFormat};
+use crate::values::{TypeSummary, ValueFormat};
 
 const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 

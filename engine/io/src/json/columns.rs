@@ -13,7 +13,8 @@ use super::cursor::{Cursor, RawString, Syntax};
 use super::keys::{Keys, MOST_KEYS};
 use crate::scan::find_field;
 use crate::simd::view_of;
-use crate::text::{ValueFormat, fast_double, fast_integer, nulls_at};
+use crate::text::nulls_at;
+use crate::values::{ValueFormat, fast_double, fast_integer};
 
 /// The state that all the columns share while one excerpt is read.
 pub(super) struct Context<'a> {

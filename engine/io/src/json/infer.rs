@@ -8,7 +8,7 @@ use super::ReadOptions;
 use super::cursor::{Cursor, Problem, Syntax, is_non_finite};
 use super::keys::{Keys, MOST_KEYS};
 use super::records::too_many_keys;
-use crate::text::TypeSummary;
+use crate::values::TypeSummary;
 
 /// Collects what the values at one path of the records are like, while one part is read.
 #[derive(Default)]

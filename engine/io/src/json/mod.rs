@@ -16,9 +16,9 @@ use tributary_plan::{Flow, Result, Schema, Settings};
 use self::read::{FileSummary, FirstPass};
 pub(crate) use self::write::JsonWriter;
 use crate::options::OptionReader;
-use crate::scan::{BlockConsumer, Table};
-use crate::text::{self, Mode, TextFile, ValueFormat};
-use crate::{Opening, map_in_parallel};
+use crate::scan::{BlockConsumer, Opening, Table, map_in_parallel, no_data};
+use crate::text::{self, TextFile};
+use crate::values::{Mode, ValueFormat};
 
 struct ReadOptions {
     encoding: Option<&'static encoding_rs::Encoding>,
@@ -108,7 +108,7 @@ fn infer_schema(files: &[TextFile], options: &ReadOptions) -> Result<(Schema, u6
         all.inferred.add_text_field(&options.corrupt_name);
     }
     match (all.inferred.fields(options), files.first()) {
-        (fields, Some(text)) if fields.is_empty() => Err(crate::no_data(&text.file)),
+        (fields, Some(text)) if fields.is_empty() => Err(no_data(&text.file)),
         (fields, _) => Ok((fields.into(), all.rows)),
     }
 }

@@ -13,10 +13,8 @@ use super::infer::{InferredType, TypeObserver};
 use super::records::{self, RecordReader, read_records};
 use super::{JsonTable, ReadOptions};
 use crate::scan::{BlockConsumer, DecodedBlock};
-use crate::text::{
-    self, Excerpt, LONGEST_RECORD, Mode, RecordBoundary, Splittable, TextError, TextFile,
-    ValueFormat,
-};
+use crate::text::{self, Excerpt, LONGEST_RECORD, RecordBoundary, Splittable, TextError, TextFile};
+use crate::values::{Mode, ValueFormat};
 
 #[derive(Default)]
 pub(super) struct FileSummary {

@@ -6,7 +6,8 @@ use tributary_plan::Error;
 
 use super::cursor::{Cursor, DEEPEST_NESTING, Problem, Syntax};
 use super::keys::MOST_KEYS;
-use crate::text::{Excerpt, Mode, RecordBoundary, TextError, malformed, quoted_sample};
+use crate::text::{Excerpt, RecordBoundary, TextError};
+use crate::values::{Mode, malformed, quoted_sample};
 
 /// A syntax error this near an excerpt's end may only be a token that is cut off, so the record is
 /// read again from a later excerpt.

@@ -3,9 +3,10 @@
 use base64::Engine;
 use tributary_plan::{Batch, DataType, Field, Flat, Result, Schema, Settings, Values};
 
+use crate::encode::RowWriter;
 use crate::options::OptionReader;
-use crate::output::RowWriter;
-use crate::text::{self, ValueFormat};
+use crate::text;
+use crate::values::ValueFormat;
 
 pub(crate) struct JsonWriter {
     schema: Schema,

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use tributary_plan::{ColumnStatistics, Result, Schema, Settings, Source, Value};
 
 pub use crate::output::{NewFile, NewFiles, check_holds_no_other_data};
-pub use crate::scan::widens;
+pub use crate::scan::{Version, widens};
 
-use crate::Location;
-use crate::files::{DataFile, Partitions};
+use crate::files::{DataFile, Location, Partitions};
 use crate::scan::FileSource;
 use crate::store::Entry;
 
@@ -27,13 +26,6 @@ pub struct Layout {
     pub field_ids: Vec<Vec<i32>>,
     /// Whether it is its id that says which field a file's is.
     pub goes_by_id: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Version {
-    pub number: u64,
-    /// See [`Source::is_time_travel`].
-    pub is_time_travel: bool,
 }
 
 /// The positions in a file, from 0 and in ascending order, of the rows that the table has lost.

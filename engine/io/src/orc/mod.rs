@@ -11,9 +11,10 @@ use self::column::{ColumnReader, Input};
 use self::footer::{Footer, Stripe};
 use crate::calendar::{Calendar, is_utc};
 use crate::files::DataFile;
-use crate::format::Format;
-use crate::scan::{BlockConsumer, DecodedBlock, SchemaMapping, Table, conform, unreadable_column};
-use crate::{Opening, map_in_parallel};
+use crate::scan::{
+    BlockConsumer, DecodedBlock, Opening, SchemaMapping, Table, conform, map_in_parallel,
+    unreadable_column,
+};
 
 fn damaged(problem: impl std::fmt::Display) -> Error {
     Error::new("FAILED_READ_FILE", format!("damaged ORC: {problem}"))
@@ -27,7 +28,7 @@ pub(crate) struct OrcTable {
 
 impl OrcTable {
     pub fn open(mut opening: Opening) -> Result<Self> {
-        opening.finish_options(Format::Orc)?;
+        opening.finish_options("orc")?;
         let (files, declared, settings) = (opening.files, opening.declared, opening.settings);
         let footers = map_in_parallel(&files, |file| {
             Footer::read(&file.open()?).map_err(|it| it.context(file))

@@ -1,75 +1,18 @@
 //! Rows as the bytes of a format.
 
-use std::path::Path;
+use tributary_plan::{Batch, DataType, Error, Result, Schema, Settings};
 
-use parquet::file::metadata::RowGroupMetaData;
-use tributary_plan::{Batch, ColumnStatistics, DataType, Error, Field, Result, Schema, Settings};
-
-use crate::Options;
 use crate::avro::AvroEncoder;
 use crate::csv::CsvWriter;
+use crate::encode::{Encoded, Encoder, RowWriter, cannot_hold};
 use crate::excel::ExcelEncoder;
 use crate::format::Format;
 use crate::json::JsonWriter;
-use crate::options::OptionReader;
+use crate::options::{OptionReader, Options};
 use crate::parquet::ParquetEncoder;
 use crate::text::{Compression, LinesWriter};
 
 const TEXT_CHUNK_ROWS: usize = 32 << 10;
-
-/// A file is a header, any number of pieces that were encoded apart, and a footer.
-pub(crate) trait Encoder: Send + Sync {
-    /// With its dot.
-    fn extension(&self) -> String;
-
-    fn chunk_rows(&self) -> usize;
-
-    fn header(&self) -> Result<Vec<u8>>;
-
-    fn encode(&self, batches: &[Batch]) -> Result<Encoded>;
-
-    /// Of each column of a file with these row groups, if anything will ask for them.
-    fn statistics(&self, _groups: &[(u64, RowGroupMetaData)]) -> Result<Vec<ColumnStatistics>> {
-        Ok(Vec::new())
-    }
-
-    /// Given the file's row groups, and the offset of each.
-    fn footer(&self, _groups: Vec<(u64, RowGroupMetaData)>) -> Result<Vec<u8>> {
-        Ok(Vec::new())
-    }
-
-    /// Refuses a file of this many rows, if the format cannot hold them.
-    fn check_rows(&self, _rows: usize) -> Result<()> {
-        Ok(())
-    }
-
-    /// Gives a file its final form once all is written, for a format that cannot be made in pieces.
-    fn finish_file(&self, _path: &Path) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-pub(crate) struct Encoded {
-    pub bytes: Vec<u8>,
-    pub rows: usize,
-    /// What a footer must say of these bytes, with offsets that count from their start.
-    pub group: Option<RowGroupMetaData>,
-}
-
-/// A text format.
-pub(crate) trait RowWriter: Send + Sync {
-    fn header(&self) -> Vec<u8> {
-        Vec::new()
-    }
-
-    fn write(&self, batch: &Batch, out: &mut Vec<u8>);
-}
-
-pub(crate) fn cannot_hold(format: &str, field: &Field) -> Error {
-    let (name, data_type) = (&field.name, field.data_type.sql());
-    let problem = format!("{format} cannot hold the column `{name}`, of type {data_type}");
-    Error::new("UNSUPPORTED_DATA_TYPE_FOR_DATASOURCE", problem)
-}
 
 pub(super) fn open(
     format: Format,

@@ -8,6 +8,7 @@
 pub(crate) mod bounds;
 mod conform;
 mod filter;
+mod opening;
 mod prefetch;
 mod source;
 
@@ -18,7 +19,9 @@ use tributary_plan::{Batch, ColumnStatistics, Flat, Flow, Result, Schema, Vector
 
 pub use conform::widens;
 pub(crate) use conform::{SchemaMapping, can_conform, conform, find_field, unreadable_column};
+pub(crate) use opening::{Opening, map_in_parallel, no_data};
 pub(crate) use source::FileSource;
+pub use source::Version;
 
 /// The files of one dataset, opened by their format. Files are numbered as they were listed.
 pub(crate) trait Table: Send + Sync {

@@ -13,8 +13,15 @@ use super::filter::BlockFilter;
 use super::prefetch::Prefetcher;
 use super::{Block, Rows, Table, find_field};
 use crate::files::{DataFile, Partitions};
-use crate::logged::Version;
 use crate::store::{Download, with_many_threads};
+
+/// Which version of a table with a log is read.
+#[derive(Clone, Copy)]
+pub struct Version {
+    pub number: u64,
+    /// See [`Source::is_time_travel`].
+    pub is_time_travel: bool,
+}
 
 /// Where a column's values come from.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,11 +8,10 @@ use tributary_plan::{
 };
 
 use super::{Excerpt, LONGEST_RECORD, TextError, TextFile, read_encoding, read_line_end};
+use crate::encode::RowWriter;
 use crate::options::OptionReader;
-use crate::output::RowWriter;
-use crate::scan::{BlockConsumer, DecodedBlock, Table};
+use crate::scan::{BlockConsumer, DecodedBlock, Opening, Table, map_in_parallel};
 use crate::simd::{Window, view_of};
-use crate::{Opening, map_in_parallel};
 
 pub(crate) struct LinesTable {
     schema: Schema,

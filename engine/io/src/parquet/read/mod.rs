@@ -20,9 +20,7 @@ use self::block::GroupBlock;
 use self::footer::{Footer, StoredColumn};
 use crate::calendar::RebaseOptions;
 use crate::files::DataFile;
-use crate::format::Format;
-use crate::scan::{BlockConsumer, SchemaMapping, Table};
-use crate::{Opening, map_in_parallel};
+use crate::scan::{BlockConsumer, Opening, SchemaMapping, Table, map_in_parallel};
 
 /// A part has at most the rows of this many batches, so that one row group can keep all cores busy.
 const BATCHES_IN_A_PART: usize = 32;
@@ -47,7 +45,7 @@ struct ParquetFile {
 impl ParquetTable {
     pub fn open(mut opening: Opening) -> Result<Self> {
         let rebase = RebaseOptions::read(&mut opening.options, opening.settings)?;
-        opening.finish_options(Format::Parquet)?;
+        opening.finish_options("parquet")?;
         let (files, declared) = (opening.files, opening.declared);
         let footers = map_in_parallel(&files, |file| {
             let footer = Footer::read(&file.open()?, declared.as_deref(), &rebase);

@@ -25,8 +25,8 @@ use self::shred::{Leaf, shred};
 use super::WRITER;
 use super::codec::Codec;
 use super::footer_bytes::use_type_defined_order;
+use crate::encode::{Encoded, Encoder};
 use crate::options::OptionReader;
-use crate::output::{Encoded, Encoder};
 use crate::spark;
 
 /// Marks the name of a file that was written for a table's log. If the log does not name such a

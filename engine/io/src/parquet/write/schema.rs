@@ -8,7 +8,7 @@ use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use tributary_plan::{DataType, Error, Field, Result};
 
-use crate::output::cannot_hold;
+use crate::encode::cannot_hold;
 
 /// Each array or map takes two definition levels, and a level is kept in a byte.
 const DEEPEST_NESTING: usize = 100;

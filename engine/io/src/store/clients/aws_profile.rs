@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use tributary_plan::{Error, Result};
 
-use crate::Location;
+use super::configuration::read_if_present;
 
 /// A profile with one of these gets its keys from a program or a service that we do not call.
 const OTHER_SOURCES: [&str; 4] = [
@@ -41,7 +41,7 @@ impl Profile {
             let Some(path) = path.filter(|it| it.exists()) else {
                 continue;
             };
-            let text = Location::local(path).read()?.unwrap_or_default();
+            let text = read_if_present(&path)?.unwrap_or_default();
             if let Some(found) = section(&String::from_utf8_lossy(&text), &name) {
                 values.get_or_insert_default().extend(found);
             }

@@ -1,14 +1,13 @@
 //! Hadoop's configuration: the session's keys, over those of the files in `HADOOP_CONF_DIR`.
 
 use std::collections::BTreeMap;
-use std::env;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use roxmltree::{Document, Node, ParsingOptions};
 use tributary_plan::settings::check_site_setting;
 use tributary_plan::{Error, HadoopConf, Result};
-
-use crate::Location;
 
 const FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "emrfs-site.xml"];
 /// Hadoop's own limit on `${...}` in one value.
@@ -44,8 +43,7 @@ impl Configuration {
 
     /// Returns whether the file exists.
     fn read_file(&mut self, path: &Path, depth: usize) -> Result<bool> {
-        let file = Location::local(path);
-        let Some(bytes) = file.read()? else {
+        let Some(bytes) = read_if_present(path)? else {
             return Ok(false);
         };
         let text = String::from_utf8_lossy(&bytes);
@@ -54,7 +52,8 @@ impl Configuration {
             ..ParsingOptions::default()
         };
         let document = Document::parse_with_options(&text, options);
-        let document = document.map_err(|error| Error::plain(error.to_string()).context(&file))?;
+        let document =
+            document.map_err(|error| Error::plain(error.to_string()).context(path.display()))?;
         self.read_element(document.root_element(), path, depth)?;
         Ok(true)
     }
@@ -149,4 +148,18 @@ fn environment_variable(reference: &str) -> Option<String> {
         None => env::var(name).ok(),
     };
     value.or_else(|| Some(default.to_owned()))
+}
+
+/// Reads a local file, or gives `None` if it does not exist.
+pub(super) fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match fs::read(path) {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(Error::plain(format!(
+            "cannot read {}: {error}",
+            path.display()
+        ))),
+    }
 }
