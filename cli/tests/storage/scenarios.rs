@@ -7,6 +7,7 @@ use crate::support::*;
 pub fn all(place: &Place) {
     every_format_goes_there_and_back(place);
     patterns_and_partitions(place);
+    the_output_of_a_spark_stream(place);
     save_modes(place);
     a_job_with_lineage_and_why(place);
     tables_in_a_warehouse(place);
@@ -90,6 +91,21 @@ fn patterns_and_partitions(place: &Place) {
         &place.sql("SELECT * FROM before"),
         &["other.txt", "has changed"],
     );
+}
+
+fn the_output_of_a_spark_stream(place: &Place) {
+    place.put("sink/k=1/committed.txt", "1");
+    place.put("sink/k=1/orphan.txt", "no");
+    let entry = r#"{"path":"s3a://old/sink/k=1/committed.txt","action":"add"}"#;
+    place.put("sink/_spark_metadata/0", format!("v1\n{entry}"));
+    let read = |path: &str| place.sql(&format!("SELECT value FROM text.`~/{path}`"));
+    for path in ["sink", "sink/k=1", "sink/*/*.txt"] {
+        assert_eq!(read(path), "1");
+    }
+    let save = |mode| place.save(place.writer("SELECT '2' AS value", "text", mode), "sink");
+    assert_says(&save(SaveMode::Append), &["_spark_metadata"]);
+    save(SaveMode::Overwrite);
+    assert_eq!(read("sink"), "2");
 }
 
 fn save_modes(place: &Place) {
