@@ -207,6 +207,9 @@ impl OpenFile {
 }
 
 /// Reads a range of the file into the spare capacity of `out`, which must have room for it.
+///
+/// The `unsafe` spares filling that room with zeros first. With the zeros, reads of 384 kB from the
+/// page cache were measured to take about 1.3 times as long.
 fn append_local(file: &File, range: Range<u64>, out: &mut Vec<u8>) -> io::Result<()> {
     let mut offset = range.start;
     while offset < range.end {
