@@ -103,7 +103,7 @@ impl ValueFormat {
 
     pub fn is_timestamp(&self, text: &[u8]) -> bool {
         let has_time = text.len() == 10 || text.get(13) == Some(&b':');
-        (self.timestamp.is_some() || starts_with_date(text) && has_time)
+        (self.timestamp.is_some() || starts_with_date(text) && has_time && !has_nanoseconds(text))
             && self.parse_moment(text).is_some()
     }
 
@@ -271,6 +271,17 @@ impl ValueFormat {
 
 fn starts_with_date(text: &[u8]) -> bool {
     matches!(text, [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, ..])
+}
+
+/// Whether an ISO timestamp has digits other than zero beyond the microseconds that we keep.
+fn has_nanoseconds(text: &[u8]) -> bool {
+    const POINT: usize = "2024-01-31T08:00:00".len();
+    const MICROSECOND_DIGITS: usize = 6;
+    let Some([b'.', fraction @ ..]) = text.get(POINT..) else {
+        return false;
+    };
+    let digits = fraction.iter().take_while(|byte| byte.is_ascii_digit());
+    digits.skip(MICROSECOND_DIGITS).any(|&digit| digit != b'0')
 }
 
 /// Whether anything follows the time in an ISO timestamp.

@@ -230,9 +230,9 @@ impl TypeSummary {
                 || change == LAST_DIGIT_CHANGES && self.seen & EXPONENT != 0;
             match from_first.saturating_sub(trailing_zeros) {
                 ..=EXACT_DIGITS => POINT,
-                ..=DOUBLE_DIGITS if is_settled || double_gives_back(unsigned) => POINT,
-                ..=DOUBLE_DIGITS => POINT | change,
-                _ => POINT | PAST_DOUBLE,
+                digits if digits > DOUBLE_DIGITS => POINT | PAST_DOUBLE,
+                _ if is_settled || double_gives_back(unsigned) => POINT,
+                _ => POINT | change,
             }
         };
     }
@@ -365,6 +365,8 @@ mod tests {
             ("2024-01-05 2024-02-29", "date"),
             ("2024-01-05 2023-02-29", "string"),
             ("2024-01-05 2024-01-05T08:00:00Z", "timestamp"),
+            ("2024-01-05T08:00:00.123456000Z", "timestamp"),
+            ("2024-01-05T08:00:00.123456789Z", "string"),
             ("true FALSE", "boolean"),
             ("true 1", "string"),
         ] {

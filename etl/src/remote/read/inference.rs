@@ -21,7 +21,8 @@ const A_COMMA_NUMBER: &str = r"^[-+]?[\d.]+,\d+$";
 const A_GROUPED_NUMBER: &str = r"^[-+]?[1-9][\d.]{0,2},\d{3}$";
 /// Such as `1.5` or `0.125`, but not `1.234`.
 const A_DECIMAL_POINT: &str = r"^(?!-?[1-9]\d*\.\d{3}$).*\.";
-const A_MOMENT: &str = r"^\d{4}-\d\d-\d\d($|.\d\d:)";
+/// An ISO date or timestamp, without digits beyond the microseconds.
+const A_MOMENT: &str = r"^(?!.*\.\d{6}0*[1-9])\d{4}-\d\d-\d\d($|.\d\d:)";
 const WHOLE_DIGITS: &str = r"^[-+]?(\d*)";
 const PLACES: &str = r"\.(\d*)";
 const DIGITS_THAT_DO_NOT_COUNT: &str = r"^[-+0.]+|0+$|\.";
