@@ -41,6 +41,8 @@ pub const TOTAL_WORDS: [&str; 26] = [
 ];
 /// Notes or averages may stand below the totals, so this many rows at the end are looked at.
 pub(super) const LAST_ROWS: usize = 4;
+/// After this many rows without a negative number, a column is taken to have none.
+const ROWS_TO_RULE_OUT: usize = 1000;
 const LONGEST_LABEL: usize = 40;
 /// The rows may have been rounded after their total was taken.
 const ROUNDING_ERROR: f64 = 0.01;
@@ -90,6 +92,7 @@ struct ColumnSummary {
     /// As [`amount`] reads the values.
     sums: [f64; 2],
     last_number: Option<f64>,
+    has_negative: bool,
     has_empty: bool,
     has_text: bool,
     has_lower_case: bool,
@@ -145,9 +148,24 @@ impl<'a> Suspect<'a> {
                     }
                 }
             }
-            Ok((taken, Flow::Continue))
+            match rows >= ROWS_TO_RULE_OUT && self.is_outgrown(&columns) {
+                true => Ok((taken, Flow::Stop)),
+                false => Ok((taken, Flow::Continue)),
+            }
         })?;
         Ok(flow == Flow::Continue && self.sums_up(&columns, rows))
+    }
+
+    /// Whether sums that have only been growing are far above all of the row's numbers already. The
+    /// rest of a large file then need not be read.
+    fn is_outgrown(&self, columns: &[ColumnSummary]) -> bool {
+        let is_exceeded = |(at, column): (usize, &ColumnSummary)| {
+            amount(cell(self.row, at)).is_none_or(|total| {
+                let mut pairs = total.iter().zip(column.sums);
+                !column.has_negative && pairs.all(|(total, sum)| (0.0..=sum / 2.0).contains(total))
+            })
+        };
+        !self.sums_up(columns, ROWS_TO_RULE_OUT) && columns.iter().enumerate().all(is_exceeded)
     }
 
     fn sums_up(&self, columns: &[ColumnSummary], rows: usize) -> bool {
@@ -197,6 +215,7 @@ impl ColumnSummary {
             self.has_empty = true;
         } else if let Some(number) = amount(field) {
             self.sums = [self.sums[0] + number[0], self.sums[1] + number[1]];
+            self.has_negative |= number[0] < 0.0;
             self.last_number = Some(number[0]);
         } else {
             self.has_text = self.has_text || !is_typed(field, &options.values);

@@ -330,6 +330,17 @@ fn a_footer_is_found_and_skipped_in_a_long_or_compressed_file() {
         "t.csv.zst",
         zstd::encode_all(content.as_bytes(), 1).unwrap(),
     );
+    folder.put(
+        "film.csv",
+        content.replace("Total,100000", "Total Recall,7"),
+    );
+    assert_eq!(
+        folder
+            .rows(&*folder.table("film.csv").unwrap())
+            .unwrap()
+            .len(),
+        100_001
+    );
     for name in ["t.csv", "t.csv.zst"] {
         assert_says(
             &folder.show(folder.table(name)),
