@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tributary::plan::{Flow, SourceText};
-use tributary::{Error, ExplainMode, Result, Session, Statement, expand_script};
+use tributary::{
+    Error, Executed, ExplainMode, Result, Session, Statement, Transaction, expand_script,
+};
 use tributary_etl::{Job, Variables, read_source};
 
 use crate::arguments::{Explain, Format, Sql};
@@ -78,16 +80,17 @@ pub fn run_script(
 ) -> Result<()> {
     let statements = parse(session, script, variables)?;
     let last_result = statements.iter().rposition(|it| it.gives_rows());
+    let transaction = Transaction::immediate(session);
     for (position, statement) in statements.iter().enumerate() {
-        match progress::while_showing(session, || session.execute(statement))? {
-            None => {}
-            Some(frame) if format == Format::Arrow && Some(position) != last_result => {
+        match progress::while_showing(session, || transaction.execute(statement))? {
+            Executed::Nothing | Executed::Write(..) => {}
+            Executed::Rows(frame) if format == Format::Arrow && Some(position) != last_result => {
                 frame.stream(|_| Ok(Flow::Continue))?;
             }
-            Some(frame) => print_rows(&frame, format)?,
+            Executed::Rows(frame) => print_rows(&frame, format)?,
         }
     }
-    Ok(())
+    transaction.commit().map(drop)
 }
 
 /// Earlier statements define views and settings; none of them writes.
@@ -101,12 +104,11 @@ fn explain_script(
     let Some((last, earlier)) = statements.split_last() else {
         return Err(Error::plain("there is no statement to explain"));
     };
-    session.rehearsing(|| {
-        for statement in earlier.iter().filter(|statement| !statement.writes()) {
-            session.execute(statement)?;
-        }
-        session.explain(last, mode)
-    })
+    let transaction = Transaction::dry_run(session);
+    for statement in earlier.iter().filter(|statement| !statement.writes()) {
+        transaction.execute(statement)?;
+    }
+    transaction.session().explain(last, mode)
 }
 
 /// `${NAME}` is what `SET` or `--conf` gave it, and else a variable as in a job.

@@ -1,15 +1,15 @@
-//! A sink with more to do: to refuse nulls, or to define a table once its rows are committed.
+//! A sink with more to do: to enforce constraints, or to define a stream's table once it has rows.
 //!
 //! The rows are looked at on their way out, so the plan and its lineage stay as the user wrote them.
 
 use std::sync::Arc;
 
-use tributary_io::{Location, NotNull};
+use tributary_io::{Constraints, Location, Violation};
 use tributary_plan::*;
 
 #[derive(Clone)]
 pub(crate) enum Hook {
-    NotNull(NotNull),
+    Enforce(Constraints),
     /// A file, and the text that it gets after the commit.
     Define(Location, String),
 }
@@ -54,8 +54,8 @@ impl Sink for HookedSink {
         self.sink.stream_ids()
     }
 
-    fn note_version_read(&self, version: u64) -> Result<()> {
-        self.sink.note_version_read(version)
+    fn folder(&self) -> Option<String> {
+        self.sink.folder()
     }
 
     fn committed_version(&self) -> Option<u64> {
@@ -74,10 +74,15 @@ impl Sink for HookedSink {
 }
 
 impl HookedStaged {
-    fn violation(&self, name: &str) -> Error {
-        let output = &self.output;
-        let message = format!("`{name}` has a null, which the schema of {output} forbids");
-        Error::new("NOT_NULL_ASSERT_VIOLATION", message)
+    fn error(&self, violation: &Violation) -> Error {
+        let class = match violation.is_null() {
+            true => "NOT_NULL_ASSERT_VIOLATION",
+            false => "EXCEED_LIMIT_LENGTH",
+        };
+        Error::new(
+            class,
+            violation.describe(format!("the schema of {}", self.output)),
+        )
     }
 }
 
@@ -87,12 +92,11 @@ impl Staged for HookedStaged {
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
-        if let Hook::NotNull(places) = &self.hook
-            && let Some(name) = places.violated_by(batches)
-        {
-            return Err(self.violation(name));
-        }
-        self.staged.encode(batches)
+        let Hook::Enforce(constraints) = &self.hook else {
+            return self.staged.encode(batches);
+        };
+        let batches = constraints.enforce(batches).map_err(|it| self.error(&it))?;
+        self.staged.encode(&batches)
     }
 
     fn computed_nulls(&self) -> Option<&[usize]> {
@@ -100,9 +104,10 @@ impl Staged for HookedStaged {
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
-        if let (Hook::NotNull(places), Some(columns)) = (&self.hook, self.computed_nulls()) {
+        if let (Hook::Enforce(constraints), Some(columns)) = (&self.hook, self.computed_nulls()) {
+            let places = constraints.not_null();
             if let Some(name) = places.violated_in(columns) {
-                return Err(self.violation(name));
+                return Err(self.error(&Violation::Null(name.into())));
             }
             if places.has_nested() {
                 let what = format!("checking NOT NULL inside the columns of {}", self.output);
@@ -110,6 +115,14 @@ impl Staged for HookedStaged {
             }
         }
         self.staged.prepare()
+    }
+
+    fn depends_on(&mut self, reads: Vec<Read>) {
+        self.staged.depends_on(reads);
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        self.staged.validate()
     }
 
     fn journal_entry(&self) -> Result<Option<String>> {

@@ -43,6 +43,7 @@ mod session;
 pub mod stream;
 mod substitution;
 mod table;
+mod transaction;
 mod warehouse;
 mod window;
 mod writer;
@@ -51,7 +52,8 @@ pub use arrow_array;
 pub use arrow_schema;
 pub use tributary_exec::Progress;
 pub use tributary_io::{
-    Connector, Offset, OptionReader, Options, SinkRequest, SourceRequest, StreamSource, TextEncoder,
+    Capabilities, Connector, Offset, OptionReader, Options, SinkRequest, SourceRequest,
+    StreamSource, TextEncoder,
 };
 pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.
@@ -65,6 +67,7 @@ pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
 pub use reader::DataFrameReader;
 pub use run::{Action, Output, OutputReport};
 pub use session::{Session, SessionBuilder};
+pub use transaction::{Executed, Transaction};
 pub use window::Window;
 pub use writer::DataFrameWriter;
 
@@ -72,7 +75,6 @@ pub use writer::DataFrameWriter;
 #[doc(hidden)]
 pub use {
     names::ddl,
-    session::NEEDS_COMMIT,
     substitution::expand_script,
     tributary_sql::ast::{Statement, StatementKind},
 };

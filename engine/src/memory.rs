@@ -9,8 +9,9 @@ use tributary_plan::*;
 pub(crate) struct MemorySource {
     schema: Schema,
     batches: Vec<Batch>,
-    /// The description and the name of the stream that it stands for.
-    stream: Option<(String, Option<DatasetName>)>,
+    description: String,
+    dataset: Option<DatasetName>,
+    is_stream: bool,
 }
 
 impl MemorySource {
@@ -32,14 +33,27 @@ impl MemorySource {
         Self {
             schema,
             batches,
-            stream: None,
+            description: "memory".into(),
+            dataset: None,
+            is_stream: false,
         }
     }
 
     /// No rows, in the place of a stream.
     pub fn for_stream(schema: Schema, description: String, dataset: Option<DatasetName>) -> Self {
         Self {
-            stream: Some((description, dataset)),
+            description,
+            dataset,
+            is_stream: true,
+            ..Self::of_batches(schema, Vec::new())
+        }
+    }
+
+    /// No rows, in the place of a table that is not committed yet.
+    pub fn empty(schema: Schema, description: String, dataset: DatasetName) -> Self {
+        Self {
+            description,
+            dataset: Some(dataset),
             ..Self::of_batches(schema, Vec::new())
         }
     }
@@ -72,15 +86,15 @@ impl Source for MemorySource {
     }
 
     fn describe(&self) -> String {
-        self.stream.as_ref().map_or("memory", |it| &it.0).to_owned()
+        self.description.clone()
     }
 
     fn dataset(&self) -> Option<DatasetName> {
-        self.stream.as_ref()?.1.clone()
+        self.dataset.clone()
     }
 
     fn is_stream(&self) -> bool {
-        self.stream.is_some()
+        self.is_stream
     }
 
     fn estimated_rows(&self) -> f64 {

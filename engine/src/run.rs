@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tributary_io::{Constraints, FolderChange, PreparedOutput};
 use tributary_lineage::RunEvent;
 use tributary_plan::*;
 
@@ -35,6 +36,9 @@ pub struct Output<'a> {
     pub(crate) plan: Plan,
     pub(crate) target: Target<'a>,
     origin: Origin,
+    /// The definition of its table, where that is not in the folder of its rows.
+    pub(crate) definition: Option<FolderChange>,
+    pub(crate) partition_by: Vec<String>,
 }
 
 pub(crate) enum Target<'a> {
@@ -83,7 +87,13 @@ impl<'a> Output<'a> {
             true => vec![name.as_str().into()],
             false => crate::names::name_parts(name),
         });
-        self.hooked(Hook::NotNull(tributary_io::NotNull::new(&schema, paths)))
+        let plain = Vec::from_iter(
+            schema
+                .iter()
+                .map(|it| Field::new(it.name.clone(), it.data_type.clone())),
+        );
+        let constraints = Constraints::new(&plain, paths, &self.partition_by);
+        self.hooked(Hook::Enforce(constraints))
     }
 
     pub(crate) fn hooked(mut self, hook: Hook) -> Self {
@@ -104,6 +114,8 @@ impl<'a> Output<'a> {
             plan,
             target,
             origin: Origin::default(),
+            definition: None,
+            partition_by: Vec::new(),
         }
     }
 
@@ -126,17 +138,12 @@ impl<'a> Output<'a> {
 pub(crate) struct Prepared {
     pub reports: Vec<OutputReport>,
     pub reads: Vec<(Arc<dyn Source>, ReadFacts)>,
-    staged: Vec<(DatasetName, Box<dyn Staged>)>,
+    outputs: Vec<PreparedOutput>,
 }
 
 impl Prepared {
     pub fn commit(self, session: &Session, epoch: u64) -> Result<Vec<OutputReport>> {
-        let staged = self.staged.iter().map(|(_, staged)| &**staged);
-        let _journal = tributary_io::Journal::begin(staged, &session.settings())?;
-        for (dataset, staged) in self.staged {
-            staged.commit(epoch)?;
-            session.refresh_views_at(&crate::warehouse::path_of(&dataset));
-        }
+        session.commit_outputs(self.outputs, epoch)?;
         Ok(self.reports)
     }
 }
@@ -167,15 +174,26 @@ impl Session {
         action: Action,
         outputs: impl FnOnce() -> Result<Vec<Output<'a>>> + Send,
     ) -> Result<Vec<OutputReport>> {
+        self.run_with(action, outputs, || Ok(Vec::new()))
+    }
+
+    /// As [`Session::run`]. `table_changes` are committed with the outputs, and after them.
+    pub(crate) fn run_with<'a>(
+        &self,
+        action: Action,
+        outputs: impl FnOnce() -> Result<Vec<Output<'a>>> + Send,
+        table_changes: impl FnOnce() -> Result<Vec<PreparedOutput>> + Send,
+    ) -> Result<Vec<OutputReport>> {
         let mut recorder = Recorder::new(self, &action);
         let reports = self.runtime().install(|| {
             let mut outputs = outputs()?;
             recorder.start(&outputs);
-            self.check(&outputs, action.protected, |sink| sink.recover())?;
+            self.recover(&outputs, &action.protected)?;
             let reports = self
                 .prepare(&mut outputs, &mut || Ok(()))
-                .and_then(|prepared| {
+                .and_then(|mut prepared| {
                     recorder.note_reads(&prepared.reads);
+                    prepared.outputs.extend(table_changes()?);
                     prepared.commit(self, 0)
                 });
             reports.map_err(|error| events::hide_variables(error, &outputs))
@@ -216,6 +234,24 @@ impl Session {
         self.check(outputs, protected.to_vec(), |_| Ok(()))
     }
 
+    /// As [`Session::check_outputs`], once it has finished what dead runs left at the outputs.
+    pub(crate) fn recover(&self, outputs: &[Output], protected: &[PathBuf]) -> Result<()> {
+        self.check(outputs, protected.to_vec(), |sink| sink.recover())?;
+        let sinks: Vec<_> = outputs.iter().filter_map(Output::sink).cloned().collect();
+        tributary_io::check_none_is_behind(&sinks, &self.settings())
+    }
+
+    pub(crate) fn commit_outputs(&self, outputs: Vec<PreparedOutput>, epoch: u64) -> Result<()> {
+        let paths = Vec::from_iter(
+            outputs
+                .iter()
+                .map(|it| tributary_catalog::path_of(&it.dataset)),
+        );
+        let committed = tributary_io::commit_together(outputs, epoch, &self.settings());
+        paths.iter().for_each(|path| self.refresh_views_at(path));
+        committed
+    }
+
     /// An action named after the application, for the SQL at `origin` if there is any.
     pub(crate) fn action(&self, origin: &Origin) -> Action {
         let script = origin.span().and_then(|span| span.source.file.as_ref());
@@ -246,7 +282,6 @@ impl Session {
         tributary_io::check_overwrites(&sinks, &events::inputs(outputs), &protected)?;
         for output in outputs {
             if let Some(sink) = output.sink() {
-                own_version_read(output).map_or(Ok(()), |it| sink.note_version_read(it))?;
                 let checked = recover(&**sink).and_then(|()| sink.check(&output.plan.schema()));
                 checked.map_err(|error| error.at(&output.origin))?;
             }
@@ -264,7 +299,7 @@ impl Session {
         let settings = self.settings();
         let roots: Vec<_> = outputs.iter().map(|output| output.plan.clone()).collect();
         let execution = Computation::new(self, &roots)?;
-        let (mut reports, mut prepared) = (Vec::new(), Vec::new());
+        let (mut reports, mut prepared) = (Vec::new(), Vec::<PreparedOutput>::new());
         for (root, output) in outputs.iter_mut().enumerate() {
             let began = Instant::now();
             let (mut description, mut written) = ("rows".to_owned(), None);
@@ -277,7 +312,25 @@ impl Session {
                     if let Some(mut staged) = staged.map_err(|error| error.at(&output.origin))? {
                         execution.write(root, &*staged)?;
                         written = Some(staged.prepare()?);
-                        prepared.push((sink.dataset(), staged));
+                        let dataset = sink.dataset();
+                        let reads = execution.scans_of(root, &dataset);
+                        // The first of several outputs to one dataset answers for what all have read,
+                        // since its own commit changes the dataset.
+                        match prepared.iter_mut().find(|it| it.dataset == dataset) {
+                            Some(first) => first.staged.depends_on(reads),
+                            None => staged.depends_on(reads),
+                        }
+                        prepared.push(PreparedOutput {
+                            description: description.clone(),
+                            dataset,
+                            staged,
+                        });
+                    }
+                    if let Some(change) = &output.definition
+                        && (written.is_some() || sink.mode() != SaveMode::Ignore)
+                    {
+                        let description = format!("the definition of {description}");
+                        prepared.extend(change.prepare(description, &settings)?);
                     }
                 }
             }
@@ -290,21 +343,7 @@ impl Session {
         Ok(Prepared {
             reports,
             reads: execution.reads(),
-            staged: prepared,
+            outputs: prepared,
         })
     }
-}
-
-/// The earliest version of the dataset that an output writes which it reads as the latest.
-fn own_version_read(output: &Output) -> Option<u64> {
-    let (own, mut versions) = (output.dataset(), Vec::new());
-    output.plan.walk_with_views(&mut |plan| {
-        if let Node::Scan(TableScan { source, .. }) = plan.node()
-            && let Some(version) = source.version().filter(|_| !source.is_time_travel())
-            && source.dataset() == own
-        {
-            versions.push(version);
-        }
-    });
-    versions.into_iter().min()
 }

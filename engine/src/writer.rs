@@ -1,11 +1,12 @@
 //! Writing a DataFrame to files.
 
-use tributary_io::SinkRequest;
-use tributary_plan::{Result, SaveMode};
+use std::path::PathBuf;
+
+use tributary_io::{Constraints, FolderChange, SinkRequest};
+use tributary_plan::{Result, SaveMode, Schema};
 
 use crate::backend::{TableWrite, Write};
 use crate::hooked::Hook;
-use crate::warehouse::is_delta;
 use crate::{DataFrame, Output, OutputReport};
 
 /// From [`DataFrame::write`]. The output is a folder of `part-*` files, and appears whole or not
@@ -29,8 +30,12 @@ pub struct DataFrameWriter {
     pub(crate) request: SinkRequest,
     /// Set only in a session with a backend, whose table it is.
     pub(crate) table: Option<TableWrite>,
-    /// Defines its table, where that cannot be committed with the rows.
-    pub(crate) hook: Option<Hook>,
+    /// The folder of the warehouse's table that it writes to.
+    pub(crate) table_folder: Option<PathBuf>,
+    /// Defines that table, where the definition cannot be part of the rows' own commit.
+    pub(crate) definition: Option<FolderChange>,
+    /// That table's columns, whose declarations the rows must keep to. The frame has just these.
+    pub(crate) declared: Option<Schema>,
 }
 
 impl DataFrameWriter {
@@ -40,7 +45,9 @@ impl DataFrameWriter {
             frame,
             request,
             table: None,
-            hook: None,
+            table_folder: None,
+            definition: None,
+            declared: None,
         }
         .format("parquet")
     }
@@ -128,34 +135,51 @@ impl DataFrameWriter {
 
     /// The write to the option `path`, for [`crate::Session::run`] to commit together with others.
     pub fn output(self) -> Result<Output<'static>> {
-        let hook = self.hook.clone();
+        let (definition, declared) = (self.definition.clone(), self.declared.clone());
+        let (partition_by, is_stream) = (
+            self.request.partition_by.clone(),
+            self.request.stream.is_some(),
+        );
         let (frame, write) = (self.frame.clone(), self.into_write());
         let session = frame.session();
         let sink = match session.backend_for(&write.request.format)? {
             Some(backend) => session.runtime().install(|| backend.sink(session, write))?,
             None => session.open_sink(write.request)?,
         };
-        Ok(hook
-            .into_iter()
-            .fold(Output::to_sink(&frame, sink), Output::hooked))
+        let mut output = Output::to_sink(&frame, sink);
+        let constraints = declared.map(|it| Constraints::new::<&str>(&it, [], &partition_by));
+        if let Some(constraints) = constraints.filter(|it| !it.is_empty()) {
+            output = output.hooked(Hook::Enforce(constraints));
+        }
+        output.partition_by = partition_by;
+        // A stream keeps only the sink, and has no journal.
+        match definition {
+            Some(FolderChange {
+                folder,
+                file: Some((name, text)),
+                ..
+            }) if is_stream => Ok(output.hooked(Hook::Define(folder.join(name), text))),
+            definition => {
+                output.definition = definition;
+                Ok(output)
+            }
+        }
     }
 
     pub(crate) fn into_write(mut self) -> Write {
-        // A stream's overwrite is of its whole result. A Delta table knows its own partitions.
+        // A stream's overwrite is of its whole result. A table with a log knows its own partitions.
         if self.is_dynamic()
-            && (!self.request.partition_by.is_empty() || is_delta(&self.request.format))
+            && (!self.request.partition_by.is_empty()
+                || self
+                    .frame
+                    .session()
+                    .capabilities(&self.request.format)
+                    .has_log)
             && self.request.stream.is_none()
         {
             self.request
                 .options
                 .set("partitionOverwriteMode", "dynamic");
-        }
-        let format = self.request.format.clone();
-        let merges = (self.frame.session()).get("spark.databricks.delta.schema.autoMerge.enabled");
-        if is_delta(&format) && self.request.options.get("mergeSchema").is_none() {
-            merges
-                .into_iter()
-                .for_each(|it| self.request.options.set("mergeSchema", it));
         }
         self.request.path = self.request.options.get("path").unwrap_or("").to_owned();
         Write {

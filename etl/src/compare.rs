@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tributary::plan::{Emit, Flow, MorselReader, Scan, ScanRequest, Source};
 use tributary::{DataFrame, DataType, Error, Field, Result, Schema, Session, Value};
 
-use crate::script::Stage;
+use crate::script::Script;
 use crate::sql::identifier;
 use crate::{Address, Job, Spark};
 
@@ -110,7 +110,7 @@ impl Job {
 
     fn output_frames(&self, session: &Session) -> Result<Vec<(String, DataFrame)>> {
         if let Some(script) = &self.script {
-            return Ok(Stage::rehearse(session, script)?.written);
+            return Ok(Script::dry_run(session, script)?.0.written);
         }
         self.define_views(session)?;
         let frame = |output: &crate::Output| Ok((output.id.clone(), output.frame(session)?));
@@ -166,7 +166,13 @@ fn paired(ours: &[Field], theirs: &[Field]) -> Vec<(usize, usize)> {
 
 fn schema_differences(ours: &[Field], theirs: &[Field], pairs: &[(usize, usize)]) -> Vec<String> {
     let mut differences = Vec::new();
-    for (Field { name, data_type }, other) in pairs.iter().map(|&(a, b)| (&ours[a], &theirs[b])) {
+    for (
+        Field {
+            name, data_type, ..
+        },
+        other,
+    ) in pairs.iter().map(|&(a, b)| (&ours[a], &theirs[b]))
+    {
         if *name != other.name {
             differences.push(format!("`{name}` is called `{}` on Spark", other.name));
         }

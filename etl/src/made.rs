@@ -138,14 +138,18 @@ impl Mock {
 
     /// Fakers make text.
     pub(crate) fn typed(frame: &DataFrame, schema: &Schema) -> Result<DataFrame> {
-        frame.select(schema.iter().map(|Field { name, data_type }| {
-            // The digits of a price fit an integer only by way of a decimal.
-            let column = match data_type.is_integer() {
-                true => col(&identifier(name)).cast("decimal(38,2)"),
-                false => col(&identifier(name)),
-            };
-            column.cast(&ddl(data_type)).alias(name)
-        }))
+        frame.select(schema.iter().map(
+            |Field {
+                 name, data_type, ..
+             }| {
+                // The digits of a price fit an integer only by way of a decimal.
+                let column = match data_type.is_integer() {
+                    true => col(&identifier(name)).cast("decimal(38,2)"),
+                    false => col(&identifier(name)),
+                };
+                column.cast(&ddl(data_type)).alias(name)
+            },
+        ))
     }
 
     fn faker_of(&self, field: &Field) -> Option<Faker> {

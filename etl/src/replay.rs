@@ -13,7 +13,7 @@ use tributary::plan::{FileIdentity, Node};
 use tributary::{DataFrame, Error, Result, Session};
 
 use crate::Job;
-use crate::script::Stage;
+use crate::script::Script;
 
 /// So many changes are named; the rest are counted.
 const MOST_CHANGES_NAMED: usize = 10;
@@ -77,8 +77,8 @@ impl Job {
         self.configure(session)?;
         self.check_has_batch()?;
         if let Some(script) = &self.script {
-            let stage = session.with_one_clock(|| Stage::rehearse(session, script))?;
-            let (views, outputs) = (stage.views, stage.written);
+            let (planned, _) = session.with_one_clock(|| Script::dry_run(session, script))?;
+            let (views, outputs) = (planned.views, planned.written);
             return Ok(Replay { views, outputs });
         }
         let views = session.with_one_clock(|| self.define_views(session))?;

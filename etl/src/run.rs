@@ -9,10 +9,11 @@ use tributary::lineage::facets::StreamProgress;
 use tributary::plan::SourceText;
 use tributary::{
     Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
+    Transaction,
 };
 
 use crate::load::name_of;
-use crate::script::Stage;
+use crate::script::{Script, Shown};
 use crate::views::{Views, dataset_id};
 use crate::{Job, Output, StepKind, Variables};
 
@@ -176,58 +177,47 @@ impl Job {
         Ok(written(ids, &reports[checked.len()..]))
     }
 
-    /// Each stage is a run of its own in lineage.
     fn run_script(
         &self,
         session: &Session,
         script: &Arc<SourceText>,
         tracking: Option<Tracking>,
     ) -> Result<Vec<Written>> {
-        let parsed = session.parse(script);
-        let (mut done, mut all_written) = (0, Vec::new());
-        loop {
-            let (mut ids, mut is_last) = (Vec::new(), true);
-            let reports = session.run(self.action(session), || {
-                let statements = parsed.as_ref().map_err(Error::clone)?;
-                let stage = Stage::of(session, &statements[done..])?;
-                done += stage.statements;
-                is_last = done == statements.len();
-                if let Some(tracking) = &tracking {
-                    // Only a script of one stage has all its views at hand.
-                    if stage.statements == statements.len() {
-                        tracking.logger.check(&stage.views)?;
-                    }
-                    tracking.show(&stage.views)?;
-                }
-                for result in &stage.results {
-                    print(result, RESULT_ROWS, usize::MAX)?;
-                }
-                ids.extend(stage.written.into_iter().map(|(id, _)| id));
-                Ok(stage.outputs)
-            })?;
-            all_written.extend(written(ids, &reports));
-            if is_last {
-                return Ok(all_written);
-            }
+        let transaction = Transaction::deferred(session, self.action(session));
+        let show = |shown: Shown| match (shown, &tracking) {
+            (Shown::Result(frame), _) => print(frame, RESULT_ROWS, usize::MAX),
+            (Shown::View(view), Some(tracking)) => tracking.show(std::slice::from_ref(view)),
+            (Shown::View(_), None) => Ok(()),
+        };
+        let executed = Script::execute(&transaction, script, show).and_then(|executed| {
+            let checked = tracking.as_ref().map(|it| it.logger.check(&executed.views));
+            checked.transpose().map(|_| executed)
+        });
+        match executed {
+            Ok(Script { written: ids, .. }) => Ok(written(
+                ids.into_iter().map(|(id, _)| id),
+                &transaction.commit()?,
+            )),
+            Err(error) => Err(transaction.fail(error)),
         }
     }
 
     /// The job's lineage, as the event that its run would start with. Nothing is written.
     pub fn describe(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.describe_run(self.bare_action(), || self.rehearse(session))
+        session.describe_run(self.bare_action(), || self.planned_outputs(session))
     }
 
     /// As [`Job::describe`], and fails where the run would be refused.
     pub fn dry_run(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.dry_run(self.bare_action(), || self.rehearse(session))
+        session.dry_run(self.bare_action(), || self.planned_outputs(session))
     }
 
     /// The plan of each output. Nothing is written.
     pub fn explain(&self, session: &Session, mode: ExplainMode) -> Result<String> {
         self.configure(session)?;
-        session.explain_outputs(&self.rehearse(session)?, mode)
+        session.explain_outputs(&self.planned_outputs(session)?, mode)
     }
 
     fn action(&self, session: &Session) -> Action {
@@ -274,9 +264,9 @@ impl Job {
     }
 
     /// The outputs, with nothing written, printed or checked.
-    fn rehearse(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
+    fn planned_outputs(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
         session.with_one_clock(|| match &self.script {
-            Some(script) => Ok(Stage::rehearse(session, script)?.outputs),
+            Some(script) => Ok(Script::dry_run(session, script)?.1),
             None => {
                 let mut outputs = self.open_outputs(session, &self.define_views(session)?)?;
                 if self.has_streams() {

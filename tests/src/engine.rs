@@ -15,3 +15,4 @@ mod settings;
 mod sql_files;
 mod streams;
 mod support;
+mod tables;

@@ -191,9 +191,9 @@ fn a_table_is_appended_to_by_name_and_carries_its_version() -> Result<()> {
     );
     project
         .folder
-        .write("warehouse/hr.db/people/_table.json", "{\"version\": 2}");
+        .write("warehouse/hr.db/people/_table.json", "{\"version\": 3}");
     let error = project.session().table("hr.people").unwrap_err();
-    assert!(error.summary().contains("format version 2"));
+    assert!(error.summary().contains("format version 3"));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Commits that are cut short.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use tributary::{Action, SaveMode, SinkRequest};
@@ -42,7 +43,7 @@ fn cut_at_each_step(
         check(&place);
         let state = store.state();
         assert!(
-            state.objects.keys().all(|key| !key.contains("_tributary")),
+            (state.objects.keys()).all(|it| !it.contains("_tributary") || it.contains("/_done-")),
             "{:?}",
             state.objects.keys()
         );
@@ -67,9 +68,12 @@ fn in_a_store_a_reader_finds_the_old_rows_or_the_new() {
         let check = |place: &Place| {
             let before = rows(place, "t");
             assert!([new, "0, 1, 2"].contains(&&*before), "{before}");
+            assert_eq!(rows(place, "t/*/*"), before);
             // Any other reader finds `_SUCCESS` only beside a whole dataset.
-            let each_file = rows(place, "t/*/*");
-            assert!(each_file == before || !place.at("t/_SUCCESS").exists().unwrap());
+            let partitions =
+                ["part=0", "part=1", "part=2"].map(|it| place.names(&format!("t/{it}")));
+            let is_whole = partitions.concat().len() == before.split(", ").count();
+            assert!(is_whole || !place.at("t/_SUCCESS").exists().unwrap());
             recover(place, "t");
             let after = rows(place, "t/*/*");
             assert!(after == new || after == before, "{after}");
@@ -121,76 +125,80 @@ fn in_a_store_a_streams_batch_is_there_once_or_not_at_all() {
     cut_at_each_step(first, second, check);
 }
 
-#[test]
-fn a_local_batch_that_was_half_moved_is_finished() {
-    let place = Place::local();
-    let (stream, partition_by) = (Some("s".into()), vec!["part".into()]);
-    let request = SinkRequest {
-        stream,
-        partition_by,
-        ..place.request("parquet", "t", SaveMode::Append)
-    };
-    let sink = tributary_io::open_sink(request, &place.session.settings()).unwrap();
-    commit_batch(&place, &*sink, &[0], 0).unwrap();
-    // The move fails at the second partition, where a file stands in its way.
-    place.put("t/part=1", "");
-    assert!(commit_batch(&place, &*sink, &[1, 2], 1).is_err());
-    assert_eq!(
-        (&*rows(&place, "t"), sink.committed_epoch().unwrap()),
-        ("0, 2", Some(0))
-    );
-    place.at("t/part=1").remove().unwrap();
-    sink.recover().unwrap();
-    assert_eq!(
-        (&*rows(&place, "t"), sink.committed_epoch().unwrap()),
-        ("0, 1, 2", Some(1))
-    );
-    assert_eq!(place.names(""), ["t"]);
-}
-
-/// The second output's commit waits for its folder's lock, which the test holds.
-#[test]
-fn a_process_that_is_killed_between_two_commits_is_finished_by_the_next() {
-    let store = StandIn::start();
-    let place = store.s3();
-    let output =
-        |path| format!("{{id: t, format: parquet, mode: append, options: {{path: '{path}'}}}}");
-    let outputs = ["one/t", "two/t", "~/t"].map(output).join(", ");
+/// Runs a job that appends `ID` to `one/t` and `two/t`, and then to the `later` outputs. With 2 for
+/// `ID`, it is killed while the commit of `two/t` waits for that folder's lock, which the test holds.
+fn kill_between_commits(place: &Place, later: &[&str]) {
+    let local =
+        ["one/t", "two/t"].map(|path| format!("format: parquet, options: {{path: {path}}}"));
+    let outputs = local
+        .iter()
+        .map(String::as_str)
+        .chain(later.iter().copied());
+    let outputs = Vec::from_iter(outputs.map(|it| format!("{{id: t, mode: append, {it}}}")));
     let steps = "[{id: t, options: {query: 'SELECT ${ID} AS id'}}]";
-    place.job("job.yaml", &format!("steps: {steps}\noutputs: [{outputs}]"));
+    place.job(
+        "job.yaml",
+        &format!("steps: {steps}\noutputs: [{}]", outputs.join(", ")),
+    );
     assert!(place.etl(&["run", "job.yaml", "--var", "ID=1"]).0);
     let folder = |name: &str| place.work.path().join(name);
-    let local = |name: &str| {
-        place.sql(&format!(
-            "SELECT id FROM parquet.`{}`",
-            folder(name).display()
-        ))
-    };
-
     let lock = File::open(folder("two/t")).unwrap();
     lock.lock().unwrap();
-    let mut run = place
-        .command(&["run", "job.yaml", "--var", "ID=2"])
-        .spawn()
-        .unwrap();
+    let mut run = place.command(&["run", "job.yaml", "--var", "ID=2"]);
+    let mut run = run.stdout(Stdio::null()).spawn().unwrap();
     let deadline = Instant::now() + Duration::from_secs(60);
-    while fs::read_dir(folder("one/t")).unwrap().count() < 3 && Instant::now() < deadline {
+    while local_rows(place, "one/t") != "1, 2" && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(10));
     }
     run.kill().unwrap();
     run.wait().unwrap();
-    drop(lock);
-    assert_eq!(
-        [local("one/t"), local("two/t"), rows(&place, "t")],
-        ["1, 2", "1", "1"]
-    );
+}
+
+fn local_rows(place: &Place, name: &str) -> String {
+    let folder = place.work.path().join(name);
+    place.sql(&format!("SELECT id FROM parquet.`{}`", folder.display()))
+}
+
+#[test]
+fn a_process_that_is_killed_between_two_commits_is_finished_by_the_next() {
+    let store = StandIn::start();
+    let place = store.s3();
+    let later = [
+        "format: parquet, options: {path: '~/t'}",
+        "format: delta, options: {path: '~/d'}",
+        "format: delta, options: {path: d}",
+    ];
+    kill_between_commits(&place, &later);
+    let delta = |path: String| place.sql(&format!("SELECT id FROM delta.`{path}` ORDER BY id"));
+    let after_the_first = || {
+        let local_table = place.work.path().join("d").display().to_string();
+        [
+            local_rows(&place, "two/t"),
+            rows(&place, "t"),
+            delta(place.url("d")),
+            delta(local_table),
+        ]
+    };
+    assert_eq!(after_the_first(), ["1"; 4]);
 
     let next = "INSERT OVERWRITE DIRECTORY 'two/other' USING csv SELECT 1";
     assert_eq!(place.etl(&["sql", next]), (true, String::new()));
-    assert_eq!(
-        [local("one/t"), local("two/t"), rows(&place, "t")],
-        ["1, 2"; 3]
-    );
-    assert_eq!(place.names("t").len(), 3);
+    assert_eq!(after_the_first(), ["1, 2"; 4]);
+    assert_eq!(local_rows(&place, "one/t"), "1, 2");
     assert!(store.state().uploads.is_empty());
+}
+
+/// Like a database's transaction, what the console was to print dies with its process.
+#[test]
+fn an_output_that_no_other_process_can_commit_is_reported_once() {
+    let place = Place::local();
+    kill_between_commits(&place, &["format: console"]);
+    let unrelated = "INSERT OVERWRITE DIRECTORY 'two/other' USING csv SELECT 1";
+    assert_eq!(place.etl(&["sql", unrelated]), (true, String::new()));
+    let (is_done, said) = place.etl(&["run", "job.yaml", "--var", "ID=3"]);
+    assert!(!is_done);
+    assert_says(&said, &["cut short", "console is behind"]);
+    assert_eq!(local_rows(&place, "two/t"), "1, 2");
+    assert!(place.etl(&["run", "job.yaml", "--var", "ID=3"]).0);
+    assert_eq!(local_rows(&place, "two/t"), "1, 2, 3");
 }

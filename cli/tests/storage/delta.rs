@@ -376,7 +376,7 @@ fn sql_names_an_earlier_version() {
         &["after the latest"],
     );
     let plain = "CREATE TABLE plain (n INT); SELECT * FROM plain VERSION AS OF 0";
-    assert_says(&place.sql(plain), &["other than a Delta table"]);
+    assert_says(&place.sql(plain), &["keeps no versions"]);
 }
 
 #[test]
@@ -394,4 +394,52 @@ fn a_replacement_that_fails_leaves_the_table() {
     let replace =
         "CREATE OR REPLACE TABLE t (n INT) USING delta; INSERT INTO t VALUES (2); TABLE t";
     assert_eq!(place.sql(replace), "2");
+}
+
+#[test]
+fn the_sessions_settings_are_the_defaults_of_a_write() {
+    let place = Place::local();
+    let set = |key: &str, value: &str| {
+        (place
+            .session
+            .set(&format!("spark.databricks.delta.{key}"), value))
+        .unwrap();
+    };
+    place
+        .session
+        .set("spark.sql.warehouse.dir", &place.root)
+        .unwrap();
+    set("write.txnAppId", "load");
+    set("write.txnVersion", "1");
+    set("commitInfo.userMetadata", "nightly");
+    set("properties.defaults.appendOnly", "true");
+    let script = "CREATE TABLE t (id INT) USING delta; INSERT INTO t VALUES (1);
+                  INSERT INTO t VALUES (1); SELECT * FROM t";
+    assert_eq!(place.sql(script), "1");
+    assert_eq!(action(&place, 1, "commitInfo")["userMetadata"], "nightly");
+    set("write.txnVersion", "2");
+    let refused = place.sql("INSERT OVERWRITE t VALUES (2)");
+    assert_says(&refused, &["DELTA_CANNOT_MODIFY_APPEND_ONLY"]);
+    assert_eq!(
+        place.sql("INSERT INTO t VALUES (2); SELECT * FROM t ORDER BY id"),
+        "1, 2"
+    );
+}
+
+#[test]
+fn a_table_that_replaces_a_dropped_one_begins_a_log_of_its_own() {
+    let place = Place::local();
+    place
+        .session
+        .set("spark.sql.warehouse.dir", &place.root)
+        .unwrap();
+    for id in 1..=2 {
+        let script = format!(
+            "DROP TABLE IF EXISTS t; CREATE TABLE t (id INT NOT NULL) USING delta;
+             INSERT INTO t VALUES ({id}); SELECT * FROM t"
+        );
+        assert_eq!(place.sql(&script), id.to_string());
+        assert_eq!(place.names("t/_delta_log").len(), 2);
+        assert_eq!(place.sql("SELECT count(*) FROM t VERSION AS OF 0"), "0");
+    }
 }

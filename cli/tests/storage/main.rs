@@ -9,6 +9,7 @@ mod delta_streams;
 mod hdfs;
 mod mini_program;
 mod objects;
+mod races;
 mod scenarios;
 mod seaweed;
 mod stand_in;

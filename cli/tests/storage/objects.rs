@@ -80,7 +80,7 @@ fn a_streams_batch_costs_the_same_however_many_came_before() {
             ..place.request(format, format, SaveMode::Append)
         };
         let sink = crate::delta_streams::open_sink(&place, request);
-        let costs = Vec::from_iter((0..20).map(|epoch| {
+        let costs = Vec::from_iter((0..60).map(|epoch| {
             let mut state = store.state();
             (state.requests, state.keys_listed) = (0, 0);
             drop(state);
@@ -88,7 +88,8 @@ fn a_streams_batch_costs_the_same_however_many_came_before() {
             let state = store.state();
             (state.requests, state.keys_listed)
         }));
-        assert_eq!(costs[2], costs[19], "{format}");
+        // The markers of the last few dozen commits are listed too.
+        assert_eq!(costs[42], costs[59], "{format}");
     }
 }
 

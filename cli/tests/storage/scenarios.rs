@@ -152,6 +152,7 @@ fn save_modes(place: &Place) {
     names.retain(|it| {
         !it.starts_with("part-00000-") && place.at("modes").join(it).exists().unwrap()
     });
+    names.retain(|it| it != "_tributary" || place.at("").as_local().is_some());
     assert_eq!(names, ["_SUCCESS"]);
 
     let parent = place.writer(

@@ -1,8 +1,10 @@
-//! A stand-in for an object store, which can fail on cue. It speaks as much of S3's protocol, which
+//! A stand-in for an object store, which can fail, delay and repeat requests on cue.
+//! It speaks as much of S3's protocol, which
 //! Google's follows, and of Azure's as our clients use. It checks no signature.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
@@ -22,6 +24,14 @@ pub struct State {
     /// Every how many requests one fails in passing, and every how many reads one is cut.
     pub trouble_every: Option<usize>,
     pub cut_every: Option<usize>,
+    /// How many keys a page of a listing has, if not the usual number.
+    pub page_keys: Option<usize>,
+    /// Every change that has been asked for.
+    pub changes: Vec<Request>,
+    /// These arrive after so many more requests.
+    pub late: Option<(usize, Vec<Request>)>,
+    /// Delays requests at random, and has earlier changes arrive again among them.
+    pub disorder: Option<fastrand::Rng>,
     pub requests: usize,
     pub reads: usize,
     pub bytes_sent: usize,
@@ -31,14 +41,63 @@ pub struct State {
 pub struct StandIn {
     pub url: String,
     state: Arc<Mutex<State>>,
+    hook: Arc<Mutex<Option<Hook>>>,
 }
+
+type Hook = Box<dyn FnMut(&Request) + Send>;
 
 impl StandIn {
     pub fn start() -> Self {
         let state = Arc::<Mutex<State>>::default();
-        let shared = state.clone();
-        let url = serve(move |request| shared.lock().unwrap().answer(request));
-        Self { url, state }
+        let hook = Arc::<Mutex<Option<Hook>>>::default();
+        let (shared, shared_hook) = (state.clone(), hook.clone());
+        let url = serve(move |request| {
+            // The hook is held while it runs, so the requests that it makes itself pass it by.
+            if let Ok(mut hook) = shared_hook.try_lock() {
+                hook.iter_mut().for_each(|hook| hook(request));
+            }
+            let delay = (shared.lock().unwrap().disorder.as_mut()).map_or(0, |it| it.u64(0..4));
+            std::thread::sleep(Duration::from_millis(delay * delay));
+            shared.lock().unwrap().receive(request)
+        });
+        Self { url, state, hook }
+    }
+
+    /// Does `work` before each such request is answered, with the number of those before it.
+    pub fn before_every_request(
+        &self,
+        is_counted: fn(&Request) -> bool,
+        work: impl Fn(usize) + Send + 'static,
+    ) {
+        let mut numbers = 0..;
+        *self.hook.lock().unwrap() = Some(Box::new(move |request| {
+            if is_counted(request) {
+                numbers.next().into_iter().for_each(&work);
+            }
+        }));
+    }
+
+    pub fn before_request(
+        &self,
+        number: usize,
+        is_counted: fn(&Request) -> bool,
+        work: impl Fn() + Send + 'static,
+    ) {
+        self.before_every_request(is_counted, move |it| {
+            if it == number {
+                work()
+            }
+        });
+    }
+
+    /// Whether any were still on their way.
+    pub fn deliver_late_requests(&self) -> bool {
+        let mut state = self.state();
+        let late = state.late.take();
+        late.iter()
+            .flat_map(|it| &it.1)
+            .for_each(|it| drop(state.answer(it)));
+        late.is_some()
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -89,6 +148,24 @@ fn elements<'a>(xml: &'a str, name: &str) -> Vec<&'a str> {
 }
 
 impl State {
+    fn receive(&mut self, request: &Request) -> Response {
+        let mut again = self
+            .late
+            .take_if(|it| it.0 == 0)
+            .map_or(Vec::new(), |it| it.1);
+        self.late.iter_mut().for_each(|it| it.0 -= 1);
+        if let Some(random) = &mut self.disorder
+            && random.u8(0..4) == 0
+        {
+            again.extend(random.choice(&self.changes).cloned());
+        }
+        again.iter().for_each(|late| drop(self.answer(late)));
+        if !["GET", "HEAD"].contains(&&*request.method) {
+            self.changes.push(request.clone());
+        }
+        self.answer(request)
+    }
+
     fn answer(&mut self, request: &Request) -> Response {
         self.requests += 1;
         if self
@@ -123,6 +200,9 @@ impl State {
                 let id = format!("upload{}", self.requests);
                 self.uploads.insert(id.clone(), BTreeMap::new());
                 Response::new(200, format!("<R><UploadId>{id}</UploadId></R>"))
+            }
+            ("PUT", _) if get("uploadId").is_some() && !self.uploads.contains_key(&upload) => {
+                Response::new(404, "<Error><Code>NoSuchUpload</Code></Error>")
             }
             ("PUT", _) if let Some(name) = get("partNumber").or(get("blockid")) => {
                 let parts = self.uploads.entry(upload).or_default();
@@ -232,7 +312,8 @@ impl State {
         };
         let (prefix, is_azure) = (get(&["prefix"]).unwrap_or(""), get(&["comp"]).is_some());
         let after = get(&["continuation-token", "marker", "start-after"]).unwrap_or("");
-        let most = get(&["max-keys", "maxresults"]).map_or(PAGE, |it| it.parse().unwrap());
+        let most = get(&["max-keys", "maxresults"]).map(|it| it.parse().unwrap());
+        let most = most.or(self.page_keys).unwrap_or(PAGE);
         let keys = self.objects.keys().filter(|key| key.starts_with(prefix));
         let mut names = Vec::from_iter(keys.map(|key| match key[prefix.len()..].find('/') {
             Some(at) if get(&["delimiter"]).is_some() => &key[..=prefix.len() + at],
@@ -245,8 +326,10 @@ impl State {
             (None, true) => format!("<BlobPrefix><Name>{name}</Name></BlobPrefix>"),
             (Some((bytes, tag)), false) => format!(
                 "<Contents><Key>{name}</Key><Size>{}</Size><ETag>\"{tag}\"</ETag>\
-                 <LastModified>2026-01-01T00:00:00.250Z</LastModified></Contents>",
-                bytes.len()
+                 <LastModified>{}-01-01T00:00:00.250Z</LastModified></Contents>",
+                bytes.len(),
+                // A commit's marker is fresh, as it would be just after the commit.
+                if name.contains("/_done-") { 2200 } else { 2026 }
             ),
             (Some((bytes, tag)), true) => format!(
                 "<Blob><Name>{name}</Name><Properties><Content-Length>{}</Content-Length>\

@@ -166,6 +166,7 @@ pub fn free_port() -> u16 {
     listener.local_addr().unwrap().port()
 }
 
+#[derive(Clone)]
 pub struct Request {
     pub method: String,
     /// With its query.

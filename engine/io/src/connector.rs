@@ -11,6 +11,11 @@ use crate::{Options, SinkRequest};
 /// Opening may ask a server for a schema, but changes nothing. An option that the format does not
 /// know is an error, which [`crate::OptionReader`] gives.
 pub trait Connector: Send + Sync {
+    /// What its datasets can do beyond being read and written.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
     /// Opens a dataset for reading.
     fn source(&self, request: &SourceRequest, _settings: &Settings) -> Result<Arc<dyn Source>> {
         Err(Error::unsupported(format!("reading {}", request.format)))
@@ -30,6 +35,20 @@ pub trait Connector: Send + Sync {
         let what = format!("reading {} as a stream", request.format);
         Err(Error::unsupported(what))
     }
+}
+
+/// What the engine must know of a format in order to use it, so that it never goes by its name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capabilities {
+    /// A dataset keeps its own columns, partitioning and properties in a log, and holds each write
+    /// to them. A catalog then knows only where the table is.
+    pub has_log: bool,
+    /// The options `versionAsOf` and `timestampAsOf` read an earlier version.
+    pub travels_in_time: bool,
+    /// The start of the names of the table properties that a write takes as options.
+    pub property_prefix: Option<&'static str>,
+    /// The option that makes an overwrite keep the dataset's definition, where by default it does not.
+    pub keeps_definition_with: Option<&'static str>,
 }
 
 /// What a job, a view or a DataFrame reader asks to read.

@@ -14,6 +14,7 @@
 mod avro;
 mod calendar;
 mod connector;
+mod constraints;
 mod csv;
 mod encode;
 mod excel;
@@ -41,13 +42,15 @@ mod varint;
 mod zstd_frame;
 
 pub use avro::{AvroResolution, AvroSchema};
-pub use connector::{Connector, Offset, SourceRequest, StreamSource};
+pub use connector::{Capabilities, Connector, Offset, SourceRequest, StreamSource};
+pub use constraints::{Constraints, Violation, as_stored};
 pub use file_stream::open_file_stream;
-pub use files::{Location, dataset_at, is_delta_table};
-pub use not_null::NotNull;
-pub use open::{guess_format, open_source, open_table};
+pub use files::{Location, dataset_at};
+pub use open::{guess_format, is_writable, open_source, open_table};
 pub use options::{OptionReader, Options};
-pub use output::{EarlySync, Journal, SinkRequest, TextEncoder, check_overwrites, open_sink};
+pub use output::{
+    EarlySync, FolderChange, LogEntry, NewTable, PreparedOutput, Removal, SinkRequest, TextEncoder,
+    check_none_is_behind, check_overwrites, commit_together, open_sink, shared_transaction,
+};
 #[cfg(feature = "runtime")]
 pub use runtime::{block_on, runtime_handle};
-pub use spark::{type_json, type_name};

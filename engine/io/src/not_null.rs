@@ -53,6 +53,10 @@ impl NotNull {
         Self(paths.into_iter().filter_map(place).collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn has_nested(&self) -> bool {
         self.0.iter().any(|place| !place.steps.is_empty())
     }

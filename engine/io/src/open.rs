@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
 
-use crate::files::{self, DataFile, Listing, ListingOptions, Location, Partitions, is_delta_table};
+use crate::files::{self, DataFile, Listing, ListingOptions, Location, Partitions};
 use crate::format::{self, Format};
 use crate::options::{OptionReader, Options};
 use crate::scan::{FileSource, Opening, Table, no_data};
@@ -49,8 +49,8 @@ pub fn open_table(path: &str, settings: &Settings) -> Result<Arc<dyn Source>> {
 /// The format and options with which [`open_table`] would read a path.
 pub fn guess_format(path: &str, settings: &Settings) -> Result<(String, Options)> {
     let paths = [Location::parse(path, settings)?];
-    if is_delta_table(&paths[0])? {
-        return Ok(("delta".into(), Options::default()));
+    if let Some(format) = files::format_at(&paths[0])? {
+        return Ok((format.into(), Options::default()));
     }
     let listing = Listing::new(&paths, &ListingOptions::default())?;
     let (format, options) = guess(&paths[0], &listing, settings)?;
@@ -65,11 +65,16 @@ fn guess(path: &Location, listing: &Listing, settings: &Settings) -> Result<(For
     })
 }
 
+/// False for a file format that is only read.
+pub fn is_writable(format: &str) -> bool {
+    !matches!(Format::named(format), Ok(Format::Orc))
+}
+
 /// Opens the files of a `listing` that was taken of `paths`.
 pub(crate) fn open(
     format: Format,
     paths: &[Location],
-    listing: Listing,
+    mut listing: Listing,
     options: OptionReader,
     declared: Option<Schema>,
     settings: &Settings,
@@ -81,6 +86,7 @@ pub(crate) fn open(
     }
     let partitions = Partitions::new(&listing, declared.as_deref().unwrap_or(&[]), settings)?;
     let is_stored = |field: &&Field| !partitions.fields.contains(field);
+    let request = listing.request.take();
     let files: Arc<[DataFile]> = listing.files.into();
     let opening = Opening {
         files: files.clone(),
@@ -95,7 +101,7 @@ pub(crate) fn open(
     };
     let (description, dataset) = (format!("{format} {names}"), files::dataset_name(paths));
     let source = FileSource::new(description, dataset, files, partitions, table);
-    Ok(Arc::new(source))
+    Ok(Arc::new(source.listed_by(request, settings)))
 }
 
 fn open_files(format: Format, opening: Opening) -> Result<Arc<dyn Table>> {

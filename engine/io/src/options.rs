@@ -17,6 +17,13 @@ impl Options {
         self.0.push((key, value.into()));
     }
 
+    /// As [`Options::set`], unless it has a value already.
+    pub fn set_default(&mut self, key: &str, value: &str) {
+        if self.get(key).is_none() {
+            self.set(key, value);
+        }
+    }
+
     /// The value of that name, in any letter case.
     pub fn get(&self, key: &str) -> Option<&str> {
         let mut pairs = self.iter();

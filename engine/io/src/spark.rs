@@ -1,6 +1,6 @@
 //! How Spark stores its types in formats that lack them.
 
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 use tributary_plan::text::POWERS_OF_TEN;
 use tributary_plan::{DataType, Field, parse_data_type};
 
@@ -26,40 +26,6 @@ pub(crate) fn decimal_bytes(precision: u8) -> u32 {
 
 /// The note in which Parquet keeps Spark's own schema, as JSON.
 pub(crate) const SCHEMA_NOTE: &str = "org.apache.spark.sql.parquet.row.metadata";
-
-/// Spark's name for a type that holds no other, such as `long`.
-pub fn type_name(data_type: &DataType) -> String {
-    match data_type {
-        DataType::TinyInt => "byte".into(),
-        DataType::SmallInt => "short".into(),
-        DataType::Int => "integer".into(),
-        DataType::BigInt => "long".into(),
-        other => other.to_string(),
-    }
-}
-
-/// Spark's JSON for a type.
-pub fn type_json(data_type: &DataType) -> Json {
-    match data_type {
-        DataType::Array(item) => {
-            json!({"type": "array", "elementType": type_json(item), "containsNull": true})
-        }
-        DataType::Map(key, value) => json!({
-            "type": "map",
-            "keyType": type_json(key),
-            "valueType": type_json(value),
-            "valueContainsNull": true,
-        }),
-        DataType::Struct(fields) => {
-            let field = |it: &Field| {
-                let data_type = type_json(&it.data_type);
-                json!({"name": *it.name, "type": data_type, "nullable": true, "metadata": {}})
-            };
-            json!({"type": "struct", "fields": Vec::from_iter(fields.iter().map(field))})
-        }
-        plain => type_name(plain).into(),
-    }
-}
 
 /// A stored type, with intervals where Spark's JSON for it has them.
 fn with_intervals(stored: &DataType, json: &Json) -> DataType {

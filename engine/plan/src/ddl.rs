@@ -1,6 +1,8 @@
 //! Types and schemas as Spark's DDL writes them: `id LONG, tags ARRAY<STRING>`.
 
-use crate::{DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Result, Schema};
+use crate::{
+    DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Metadata, Result, Schema,
+};
 
 const MAX_TYPE_NESTING: usize = 100;
 
@@ -25,6 +27,48 @@ const PLAIN_TYPES: [(&str, DataType); 19] = [
     ("timestamp_ntz", DataType::TimestampNtz),
     ("void", DataType::Void),
 ];
+
+/// A `CHAR(n)` or `VARCHAR(n)` somewhere in a type.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LengthLimit {
+    /// By fields' names, an array's `element` and a map's `key` or `value`. Empty for the type itself.
+    pub path: Vec<String>,
+    /// In characters.
+    pub length: usize,
+    /// Whether shorter values are filled up with spaces, as those of a `CHAR` are.
+    pub is_padded: bool,
+}
+
+/// Those in the text of one type, as far as it can be read.
+pub(crate) fn parse_length_limits(text: &str) -> Vec<LengthLimit> {
+    let mut reader = DdlReader::new(text, 0);
+    let _ = reader.data_type();
+    reader.limits
+}
+
+/// Spark's short name for the type at `path`, with `char(n)` and `varchar(n)` where `limits` say.
+fn declared_type(data_type: &DataType, path: &[String], limits: &[LengthLimit]) -> String {
+    let part = |name: &str, part| declared_type(part, &[path, &[name.into()]].concat(), limits);
+    match (data_type, limits.iter().find(|limit| limit.path == path)) {
+        (DataType::String, Some(limit)) if limit.is_padded => format!("char({})", limit.length),
+        (DataType::String, Some(limit)) => format!("varchar({})", limit.length),
+        (DataType::Array(element), _) => format!("array<{}>", part("element", element)),
+        (DataType::Map(key, value), _) => {
+            format!("map<{},{}>", part("key", key), part("value", value))
+        }
+        (DataType::Struct(fields), _) => {
+            let fields = fields.iter().map(|field| {
+                let (name, data_type) = (&field.name, part(&field.name, &field.data_type));
+                match name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                    true => format!("{name}:{data_type}"),
+                    false => format!("`{}`:{data_type}", name.replace('`', "``")),
+                }
+            });
+            format!("struct<{}>", Vec::from_iter(fields).join(","))
+        }
+        (other, _) => other.to_string(),
+    }
+}
 
 /// One type, such as `MAP<STRING, DECIMAL(9,2)>`.
 pub fn parse_data_type(text: &str) -> Result<DataType> {
@@ -52,7 +96,9 @@ pub struct DdlReader<'a> {
     depth: usize,
     /// The names that lead to the type that is being read.
     path: Vec<String>,
-    required: Vec<Vec<String>>,
+    limits: Vec<LengthLimit>,
+    /// Whether fields keep their `NOT NULL`, their lengths and their comments.
+    keeps_declarations: bool,
 }
 
 impl<'a> DdlReader<'a> {
@@ -62,13 +108,9 @@ impl<'a> DdlReader<'a> {
             position,
             depth: 0,
             path: Vec::new(),
-            required: Vec::new(),
+            limits: Vec::new(),
+            keeps_declarations: false,
         }
-    }
-
-    /// The paths of all that is `NOT NULL`, through an array's `element` and a map's `key` and `value`.
-    pub fn required_paths(self) -> Vec<Vec<String>> {
-        self.required
     }
 
     fn type_of(&mut self, name: &str) -> Result<DataType> {
@@ -98,6 +140,18 @@ impl<'a> DdlReader<'a> {
         Ok(data_type)
     }
 
+    /// As [`DdlReader::fields`], for a table's columns, which keep all that is declared of them.
+    pub fn declared_fields(&mut self) -> Result<Schema> {
+        self.keeps_declarations = true;
+        self.fields()
+    }
+
+    /// One column of that name, whose type comes next.
+    pub fn declared_field(&mut self, name: &str) -> Result<Field> {
+        self.keeps_declarations = true;
+        self.field_named(name)
+    }
+
     /// `name type, ...`
     pub fn fields(&mut self) -> Result<Schema> {
         let mut fields = vec![self.field()?];
@@ -113,8 +167,13 @@ impl<'a> DdlReader<'a> {
             "interval" => self.interval(),
             "char" | "character" | "varchar" => {
                 self.expect('(')?;
-                self.number()?;
+                let length = self.number()? as usize;
                 self.expect(')')?;
+                self.limits.push(LengthLimit {
+                    path: self.path.clone(),
+                    length,
+                    is_padded: name != "varchar",
+                });
                 Ok(DataType::String)
             }
             "array" | "map" | "struct" => {
@@ -192,21 +251,33 @@ impl<'a> DdlReader<'a> {
             None => self.word().ok_or_else(|| self.expected("a name"))?.into(),
         };
         self.eat(':');
-        let data_type = self.type_of(&name)?;
-        if self.eat_word("not") {
-            if !self.eat_word("null") {
-                return Err(self.expected("NULL"));
-            }
-            let path = self.path.iter().chain([&name]);
-            self.required.push(path.cloned().collect());
+        self.field_named(&name)
+    }
+
+    fn field_named(&mut self, name: &str) -> Result<Field> {
+        let earlier_limits = self.limits.len();
+        let mut field = Field::new(name, self.type_of(name)?);
+        let is_required = self.eat_word("not");
+        if is_required && !self.eat_word("null") {
+            return Err(self.expected("NULL"));
         }
         if self.eat_word("default") || self.eat_word("generated") {
             return Err(Error::unsupported("a column with DEFAULT or GENERATED"));
         }
-        if self.eat_word("comment") && self.quoted('\'')?.or(self.quoted('"')?).is_none() {
-            return Err(self.expected("a string"));
+        let mut comment = None;
+        if self.eat_word("comment") {
+            let text = self.quoted('\'')?.or(self.quoted('"')?);
+            comment = Some(text.ok_or_else(|| self.expected("a string"))?);
         }
-        Ok(Field::new(name, data_type))
+        if self.keeps_declarations {
+            // As in Spark, a column's metadata tells of all the lengths inside it.
+            let limits = &self.limits[earlier_limits..];
+            let declared = (self.path.is_empty() && !limits.is_empty())
+                .then(|| declared_type(&field.data_type, &[name.into()], limits));
+            field.nullable = !is_required;
+            field.metadata = Metadata::of_declaration(declared, comment);
+        }
+        Ok(field)
     }
 
     /// What is left, from the first character that is not a blank or in a comment.
@@ -309,6 +380,27 @@ mod tests {
              s:struct<x:string,y:interval day to hour>>"
         );
         assert_eq!(parse_schema("struct<a:int>").unwrap().len(), 1);
+    }
+
+    #[test]
+    fn a_tables_columns_keep_their_declarations() {
+        let ddl = "id INT NOT NULL COMMENT 'key', c CHAR(2), \
+                   m MAP<VARCHAR(1), ARRAY<STRUCT<`a b`: CHAR(3) NOT NULL>>>";
+        let [id, c, m] = &DdlReader::new(ddl, 0).declared_fields().unwrap()[..] else {
+            panic!("there are three columns");
+        };
+        assert_eq!((id.nullable, id.metadata.comment()), (false, Some("key")));
+        assert_eq!((c.nullable, c.metadata.char_length()), (true, Some(2)));
+        assert_eq!(
+            m.declared_type(),
+            "map<varchar(1),array<struct<`a b`:char(3)>>>"
+        );
+        assert_eq!(m.required_paths(), [["m", "value", "element", "a b"]]);
+        assert_eq!(
+            m.metadata.length_limits()[1].path,
+            ["value", "element", "a b"]
+        );
+        assert!(parse_schema(ddl).unwrap()[0].nullable);
     }
 
     #[test]

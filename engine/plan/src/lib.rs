@@ -9,10 +9,12 @@ pub mod settings;
 pub mod text;
 
 mod batch;
+mod conflict;
 mod ddl;
 mod edges;
 mod error;
 mod expr;
+mod field;
 mod function;
 mod made_scan;
 mod origin;
@@ -22,15 +24,18 @@ mod random;
 mod selector;
 mod sink;
 mod source;
+mod type_json;
 mod types;
 mod value;
 mod vector;
 
 pub use batch::{Batch, Flow, Layout};
-pub use ddl::{DdlReader, parse_data_type, parse_schema};
+pub use conflict::{ChangedFile, Read};
+pub use ddl::{DdlReader, LengthLimit, parse_data_type, parse_schema};
 pub use edges::{ColumnLineage, Condition, Edge, EdgeKind, Edges, Formula, Formulas};
 pub use error::{Error, Result, nearest};
 pub use expr::*;
+pub use field::{Field, Metadata, Schema};
 pub use function::*;
 pub use made_scan::MadeScan;
 pub use origin::{Origin, SourceText, Span, Substitution};
@@ -38,9 +43,12 @@ pub use plan::*;
 pub use predicate::Predicate;
 pub use random::{Seeds, current_morsel, set_current_morsel};
 pub use selector::Selector;
-pub use settings::{HadoopConf, Settings};
+pub use settings::{KeyValues, Settings};
 pub use sink::*;
 pub use source::*;
+pub use type_json::{
+    parse_schema_json, parse_type_json, parse_type_json_text, type_json, type_name,
+};
 pub use types::*;
 pub use value::Value;
 pub use vector::*;

@@ -1,8 +1,9 @@
 //! Where rows go. Output appears whole or not at all: it is staged, prepared, then committed.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use crate::{Batch, DatasetName, Error, FileIdentity, Result, Schema, Settings};
+use crate::{Batch, DatasetName, Error, FileIdentity, Read, Result, Schema, Settings};
 
 /// What to do when the output is already there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,10 +64,9 @@ pub trait Sink: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// Says that the rows are made from this version of the sink's own dataset, so that an overwrite
-    /// can refuse to drop what was committed later.
-    fn note_version_read(&self, _version: u64) -> Result<()> {
-        Ok(())
+    /// The URL of the folder that this process writes to, if the dataset is one.
+    fn folder(&self) -> Option<String> {
+        None
     }
 
     /// The version of the dataset that this sink's latest commit made, if it numbers them.
@@ -75,9 +75,7 @@ pub trait Sink: Send + Sync {
     }
 
     /// Starts writing where no reader looks. `None` if the mode says to leave the output alone.
-    ///
-    /// The outputs of one run, and no others, get the same `Arc` of settings. By that, sinks know
-    /// which of them may share a transaction.
+    /// The outputs of one run share [`Settings::transactions`].
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>>;
 }
 
@@ -96,6 +94,16 @@ pub trait Staged: Send + Sync {
 
     /// Makes all that was appended durable, so that little is left to go wrong in the commit.
     fn prepare(&mut self) -> Result<WriteFacts>;
+
+    /// Says what the run has read of this output's own dataset. The commit is to fail if another
+    /// writer has changed those rows since.
+    fn depends_on(&mut self, _reads: Vec<Read>) {}
+
+    /// Fails if the commit would, as far as can be told now. It is asked of all of a run's outputs,
+    /// if there are several, before any is committed.
+    fn validate(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// What lets another process commit the prepared output, should this one die between two.
     fn journal_entry(&self) -> Result<Option<String>> {
@@ -121,4 +129,28 @@ pub struct WriteFacts {
     pub bytes: u64,
     /// The new files, by the paths that they have after the commit.
     pub files: Vec<FileIdentity>,
+}
+
+/// The databases' transactions that the outputs of one run have begun, so that those which write to
+/// one database can share one. A transaction lives for as long as an output holds it.
+#[derive(Clone, Debug, Default)]
+pub struct Transactions(Arc<Mutex<Vec<Weak<dyn Any + Send + Sync>>>>);
+
+impl Transactions {
+    /// The open transaction that `is_wanted`, or else the one that `begin` gives.
+    pub fn join<T: Any + Send + Sync>(
+        &self,
+        is_wanted: impl Fn(&T) -> bool,
+        begin: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut open = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|transaction| transaction.strong_count() > 0);
+        let mut of_this_kind = open.iter().filter_map(|it| it.upgrade()?.downcast().ok());
+        if let Some(wanted) = of_this_kind.find(|it: &Arc<T>| is_wanted(it)) {
+            return Ok(wanted);
+        }
+        let begun = Arc::new(begin()?);
+        open.push(Arc::downgrade(&begun) as _);
+        Ok(begun)
+    }
 }

@@ -32,11 +32,6 @@ impl DatasetName {
 pub trait Source: Send + Sync {
     fn schema(&self) -> &Schema;
 
-    /// The `n` of a column that is a `CHAR(n)`. A scan gives its values padded with blanks to `n`.
-    fn char_length(&self, _column: usize) -> Option<u32> {
-        None
-    }
-
     /// How `explain` names it, such as `parquet data/orders`.
     fn describe(&self) -> String;
 
@@ -86,6 +81,12 @@ pub trait Source: Send + Sync {
     /// The files that it was opened on, whether a scan comes to read them or not.
     fn files(&self) -> Vec<FileIdentity> {
         Vec::new()
+    }
+
+    /// The files by which the dataset differs from what it was when this was opened. A source
+    /// that is not a listing of files gives none.
+    fn changed_files(&self) -> Result<Vec<crate::ChangedFile>> {
+        Ok(Vec::new())
     }
 
     /// The same rows under a schema whose structs lack some of their fields, if that is less to read.

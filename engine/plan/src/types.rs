@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::Field;
+
 pub const MAX_DECIMAL_PRECISION: u8 = 38;
 
 /// What a column's values mean. How they lie in memory is a matter for [`crate::Values`].
@@ -71,24 +73,6 @@ impl IntervalUnit {
     }
 }
 
-/// A named part of a struct or of a dataset. Any field may hold nulls.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Field {
-    pub name: Arc<str>,
-    pub data_type: DataType,
-}
-
-impl Field {
-    pub fn new(name: impl Into<Arc<str>>, data_type: DataType) -> Self {
-        Self {
-            name: name.into(),
-            data_type,
-        }
-    }
-}
-
-pub type Schema = Arc<[Field]>;
-
 impl DataType {
     pub const fn decimal(precision: u8, scale: u8) -> Self {
         Self::Decimal { precision, scale }
@@ -156,6 +140,22 @@ impl DataType {
                 Field::new("value", DataType::clone(value)),
             ]))),
             _ => None,
+        }
+    }
+
+    /// The same type as a query's values have it: without `NOT NULL` or metadata on any field in it.
+    pub fn without_declarations(&self) -> Self {
+        match self {
+            Self::Array(element) => Self::array(element.without_declarations()),
+            Self::Map(key, value) => {
+                Self::map(key.without_declarations(), value.without_declarations())
+            }
+            Self::Struct(fields) => {
+                let plain =
+                    |it: &Field| Field::new(it.name.clone(), it.data_type.without_declarations());
+                Self::Struct(fields.iter().map(plain).collect())
+            }
+            _ => self.clone(),
         }
     }
 

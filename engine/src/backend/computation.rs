@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use tributary_exec::Execution;
-use tributary_plan::{Batch, Flow, Plan, ReadFacts, Result, Source, Staged};
+use tributary_plan::{
+    Batch, DatasetName, Flow, Node, Plan, Read, ReadFacts, Result, Source, Staged,
+};
 
 use super::Backend;
 use crate::Session;
 
 pub(crate) enum Computation {
-    Here(Execution),
+    /// With the optimized plans.
+    Here(Execution, Vec<Plan>),
     Elsewhere(Arc<dyn Backend>, Session, Vec<Plan>),
 }
 
@@ -26,7 +29,10 @@ impl Computation {
         }
         let settings = session.settings();
         let roots = tributary_optimizer::optimize(roots, &settings)?;
-        Execution::new(session.runtime(), &roots, settings).map(Self::Here)
+        Ok(Self::Here(
+            Execution::new(session.runtime(), &roots, settings)?,
+            roots,
+        ))
     }
 
     pub fn stream(
@@ -35,7 +41,7 @@ impl Computation {
         consume: &mut (dyn FnMut(Batch) -> Result<Flow> + Send),
     ) -> Result<()> {
         match self {
-            Self::Here(execution) => execution.stream(root, consume),
+            Self::Here(execution, _) => execution.stream(root, consume),
             Self::Elsewhere(backend, session, roots) => {
                 backend.rows(session, &roots[root], consume)
             }
@@ -54,16 +60,32 @@ impl Computation {
     pub fn write(&self, root: usize, staged: &dyn Staged) -> Result<()> {
         match self {
             _ if staged.computed_nulls().is_some() => Ok(()),
-            Self::Here(execution) => execution.write(root, staged),
+            Self::Here(execution, _) => execution.write(root, staged),
             Self::Elsewhere(..) => self.stream(root, &mut |batch| {
                 staged.encode(&[batch])?.append().map(|()| Flow::Continue)
             }),
         }
     }
 
+    /// The scans of a dataset's latest version behind one root, with the filters that they apply.
+    pub fn scans_of(&self, root: usize, dataset: &DatasetName) -> Vec<Read> {
+        let mut reads = Vec::new();
+        if let Self::Here(_, roots) = self {
+            roots[root].walk_with_views(&mut |plan| {
+                if let Node::Scan(scan) = plan.node()
+                    && scan.source.dataset().as_ref() == Some(dataset)
+                    && !scan.source.is_time_travel()
+                {
+                    reads.push(Read::of(scan));
+                }
+            });
+        }
+        reads
+    }
+
     pub fn reads(&self) -> Vec<(Arc<dyn Source>, ReadFacts)> {
         match self {
-            Self::Here(execution) => execution.reads(),
+            Self::Here(execution, _) => execution.reads(),
             Self::Elsewhere(..) => Vec::new(),
         }
     }

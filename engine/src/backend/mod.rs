@@ -163,7 +163,7 @@ impl Session {
         self.backend_slot().get()
     }
 
-    fn needed_backend(&self) -> Result<&Arc<dyn Backend>> {
+    pub(crate) fn needed_backend(&self) -> Result<&Arc<dyn Backend>> {
         self.backend()
             .ok_or_else(|| Error::plain("the session has no backend"))
     }

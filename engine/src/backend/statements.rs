@@ -21,7 +21,6 @@ impl Session {
         use StatementKind::*;
         match &statement.kind {
             // These come to the backend as frames, sources, sinks and settings.
-            _ if statement.writes() => return self.execute_here(statement),
             Query(_) | Reset(_) | ShowSetting(_) | Cache { .. } | ClearCache => {
                 return self.execute_here(statement);
             }
@@ -41,11 +40,25 @@ impl Session {
             }
             CreateView { name, .. } | DropView { name, .. } => drop(self.drop_view(name)),
             DropTable { name, .. } if matches!(&name[..], [view] if self.drop_view(view)) => {}
+            CreateTable(_) | DropTable { .. } | CreateDatabase { .. } if self.is_dry_run() => {
+                return Ok(None);
+            }
+            // Only our planner can hide the table from later statements while its drop waits.
+            DropTable { name, .. }
+                if backend.is_planned() && self.catalog_table(backend, name)?.is_some() =>
+            {
+                let table = backend.table_dataset(self, name)?;
+                self.refresh_views_at(&tributary_catalog::path_of(&table));
+                self.drop_on_backend_later(table, &statement.origin);
+                return Ok(None);
+            }
             CreateTable(_) | DropTable { .. } | CreateDatabase { .. } => {
-                if self.pending().is_rehearsal() {
-                    return Ok(None);
-                }
-                self.check_nothing_is_deferred()?;
+                self.commit_writes()?;
+                self.commit_backend_drops()?;
+            }
+            Use(_) | Show(..) if !self.dropped_on_backend().is_empty() => {
+                self.commit_writes()?;
+                self.commit_backend_drops()?;
             }
             Refresh(name) => self.refresh_view(name),
             _ => {}
@@ -86,12 +99,22 @@ impl Session {
         backend: &dyn Backend,
         name: &[Name],
     ) -> Result<Option<Arc<dyn Source>>> {
-        if self.check_nothing_is_deferred().is_err()
+        if self.has_pending_writes()
             && let Ok(dataset) = backend.table_dataset(self, name)
         {
-            self.check_is_committed(dataset.name.as_ref())?;
+            self.commit_writes_at(&tributary_catalog::path_of(&dataset))?;
         }
-        backend.table(self, name)
+        match self.is_dropped_on(backend, name) {
+            true => Ok(None),
+            false => backend.table(self, name),
+        }
+    }
+
+    /// Whether the transaction has dropped a table that the backend still has.
+    pub(crate) fn is_dropped_on(&self, backend: &dyn Backend, name: &[Name]) -> bool {
+        let dropped = self.dropped_on_backend();
+        !dropped.is_empty()
+            && (backend.table_dataset(self, name)).is_ok_and(|it| dropped.contains(&it))
     }
 
     /// The backend puts the query's columns in their places. They are given the table's names for lineage's sake.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value as Json, json};
-use tributary_io::type_json;
 use tributary_lineage::{Redactor, RunEvent};
 use tributary_plan::*;
 

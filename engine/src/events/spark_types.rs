@@ -1,7 +1,6 @@
 //! Types as Spark's own classes print them.
 
-use tributary_io::type_name;
-use tributary_plan::{DataType, Field};
+use tributary_plan::{DataType, Field, type_name};
 
 /// As a Spark type prints itself, such as `LongType`.
 pub(super) fn class_name(data_type: &DataType) -> String {

@@ -9,13 +9,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use tributary_io::{Location, SourceRequest};
+use tributary_catalog::{DEFAULT_DATABASE, comparable_path, overlaps, path_of};
+use tributary_io::{Location, Removal, SourceRequest};
 use tributary_plan::{DatasetName, Error, Node, Origin, Plan, Result, Settings, Source, View};
 use tributary_sql::ast::{Name, Query, SqlFunction};
 
 use super::Session;
 use super::lookup::Lookup;
-use crate::warehouse::path_of;
 
 /// Keyed by names in lower case.
 #[derive(Clone, Default)]
@@ -90,7 +90,7 @@ impl Catalog {
 impl Session {
     pub(crate) fn database(&self) -> String {
         let used = self.0.catalog.lock().database.clone();
-        used.unwrap_or_else(|| crate::warehouse::DEFAULT_DATABASE.into())
+        used.unwrap_or_else(|| DEFAULT_DATABASE.into())
     }
 
     pub(crate) fn open(
@@ -100,22 +100,41 @@ impl Session {
     ) -> Result<Arc<dyn Source>> {
         let paths = files.paths.iter().map(String::as_str);
         for path in paths.chain(files.options.get("path")) {
-            self.check_is_committed(Path::new(path))?;
+            self.make_current(path)?;
         }
         // A query or a database's own view may read any table of its server.
         if let Some(dataset) = tributary_connectors::dataset_of(&files.format, &files.options) {
-            self.check_server_is_committed(&dataset.namespace)?;
+            self.commit_writes_at(dataset.namespace.as_ref())?;
         }
         self.open_source(files, settings)
     }
 
+    /// Sees to it that a path holds what the transaction's earlier statements have left there.
+    pub(crate) fn make_current(&self, written: &str) -> Result<()> {
+        let path = comparable_path(written);
+        self.commit_writes_at(&path)?;
+        let mut changes = self.table_changes().into_iter();
+        match changes.find(|it| it.removes == Removal::All && path.starts_with(it.place.path())) {
+            Some(change) if !self.is_dry_run() => {
+                let message = format!(
+                    "{written} was dropped with the table `{}`",
+                    change.place.name
+                );
+                Err(Error::new("PATH_NOT_FOUND", message))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// By what the path holds.
     fn open_path(&self, path: &str, settings: &Settings) -> Result<Arc<dyn Source>> {
-        if !tributary_io::is_delta_table(&Location::parse(path, settings)?)? {
+        self.make_current(path)?;
+        let Some(format) = tributary_io::logged::format_at(&Location::parse(path, settings)?)?
+        else {
             return tributary_io::open_table(path, settings);
-        }
+        };
         let table = SourceRequest {
-            format: "delta".into(),
+            format: format.into(),
             paths: vec![path.into()],
             ..SourceRequest::default()
         };
@@ -205,12 +224,12 @@ impl Session {
 
     /// Makes the views of a dataset that has just been written list their files again.
     pub(crate) fn refresh_views_at(&self, written: &Path) {
-        let overlaps = |read: DatasetName| super::pending::overlaps(&path_of(&read), written);
+        let is_written = |read: DatasetName| overlaps(&path_of(&read), written);
         let is_affected = |view: &Arc<View>| {
             let mut affected = false;
             view.plan.walk(&mut |plan| {
                 if let Node::Scan(scan) = plan.node() {
-                    affected |= scan.source.dataset().is_some_and(overlaps);
+                    affected |= scan.source.dataset().is_some_and(is_written);
                 }
             });
             affected
@@ -220,7 +239,7 @@ impl Session {
     }
 
     /// The same for every view of a database or a Kafka cluster.
-    pub(super) fn refresh_views_of_server(&self, namespace: &str) {
+    pub(crate) fn refresh_views_of_server(&self, namespace: &str) {
         let is_there = |entry: &Entry| match &entry.definition {
             Definition::Files(it) => tributary_connectors::dataset_of(&it.format, &it.options)
                 .is_some_and(|dataset| dataset.namespace == namespace),

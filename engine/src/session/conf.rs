@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 
-use tributary_io::Options;
 use tributary_plan::settings::{
     RebaseMode, canonical_key, check_setting, default_value, hadoop_key,
 };
@@ -107,40 +106,6 @@ impl Conf {
         self.values.values().map(|it| it.key.clone()).collect()
     }
 
-    /// Gives a writer the options that it leaves to the session.
-    pub fn add_write_defaults(&self, format: &str, options: &mut Options) {
-        let first_of = |keys: [&str; 2]| keys.into_iter().find_map(|key| self.given(key));
-        let format = format.to_lowercase();
-        let codec = match format.trim_start_matches("com.databricks.spark.") {
-            "parquet" | "delta" => {
-                first_of(["spark.sql.parquet.compression.codec", "parquet.compression"])
-            }
-            "avro" => first_of(["spark.sql.avro.compression.codec", "avro.output.codec"]),
-            "csv" | "json" | "text" => first_of([
-                "mapreduce.output.fileoutputformat.compress",
-                "mapred.output.compress",
-            ])
-            .filter(|it| it.eq_ignore_ascii_case("true"))
-            .map(|_| {
-                codec_name(first_of([
-                    "mapreduce.output.fileoutputformat.compress.codec",
-                    "mapred.output.compression.codec",
-                ]))
-            }),
-            _ => return,
-        };
-        let mut set_default = |names: &[&str], value: Option<&str>| {
-            if let Some(value) = value
-                && names.iter().all(|name| options.get(name).is_none())
-            {
-                options.set(names[0], value);
-            }
-        };
-        set_default(&["compression", "parquet.compression", "codec"], codec);
-        let most_rows = self.given("spark.sql.files.maxRecordsPerFile");
-        set_default(&["maxRecordsPerFile"], most_rows);
-    }
-
     pub fn stop_clock(&mut self) {
         self.settings = self.settings();
         self.clock_stops += 1;
@@ -168,6 +133,7 @@ impl Conf {
 
     pub fn settings(&self) -> Settings {
         let mut settings = self.settings.clone();
+        settings.transactions = Default::default();
         if self.clock_stops == 0 {
             settings.now = Settings::default().now;
         }
@@ -175,15 +141,6 @@ impl Conf {
         let typed = typed.and_then(|it| parse_timestamp(it.as_bytes(), &settings.time_zone));
         settings.now = typed.unwrap_or(settings.now);
         settings
-    }
-}
-
-/// The value of `compression` for one of Hadoop's codec classes.
-fn codec_name(class: Option<&str>) -> &str {
-    match class.and_then(|it| it.rsplit('.').next()) {
-        None | Some("DefaultCodec" | "DeflateCodec") => "deflate",
-        Some("ZStandardCodec") => "zstd",
-        Some(name) => name.trim_end_matches("Codec"),
     }
 }
 
@@ -217,6 +174,7 @@ fn apply(settings: &mut Settings, key: &str, value: &str) -> Result<()> {
         Ok::<_, Error>(Some(mode))
     };
     let is_true = value.eq_ignore_ascii_case("true");
+    settings.given.set(key, value);
     // The rebase modes had `legacy.` in their names until Spark 3.2.
     match key.replacen("spark.sql.legacy.", "spark.sql.", 1).as_str() {
         "spark.sql.ansi.enabled" => settings.ansi = is_true,

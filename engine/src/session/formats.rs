@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use tributary_io::{Connector, Options, SinkRequest, SourceRequest, StreamSource};
+use tributary_io::{Capabilities, Connector, SinkRequest, SourceRequest, StreamSource};
 use tributary_plan::{Error, HashMap, Result, Settings, Sink, Source};
 
 use crate::Session;
@@ -46,17 +46,10 @@ impl Session {
         }
     }
 
-    /// Spark's Cassandra connector takes its options from the session too.
-    fn add_defaults(&self, format: &str, options: &mut Options) {
-        if !format.to_lowercase().ends_with("cassandra") {
-            return;
-        }
-        let conf = self.0.conf.read();
-        for key in conf.keys() {
-            if key.starts_with("spark.cassandra.") && options.get(&key).is_none() {
-                options.set(&key, conf.get(&key).unwrap_or_default());
-            }
-        }
+    /// A file format has none, and nor has a name that this build does not know.
+    pub(crate) fn capabilities(&self, format: &str) -> Capabilities {
+        let connector = self.connector(format).ok().flatten();
+        connector.map(|it| it.capabilities()).unwrap_or_default()
     }
 
     pub(crate) fn open_source(
@@ -68,11 +61,7 @@ impl Session {
             return backend.source(self, request);
         }
         match self.connector(&request.format)? {
-            Some(connector) => {
-                let mut request = request.clone();
-                self.add_defaults(&request.format, &mut request.options);
-                connector.source(&request, settings)
-            }
+            Some(connector) => connector.source(request, settings),
             None => tributary_io::open_source(
                 &request.format,
                 &request.all_paths(),
@@ -94,9 +83,7 @@ impl Session {
             })
     }
 
-    pub(crate) fn open_sink(&self, mut request: SinkRequest) -> Result<Arc<dyn Sink>> {
-        self.add_defaults(&request.format, &mut request.options);
-        (self.0.conf.read()).add_write_defaults(&request.format, &mut request.options);
+    pub(crate) fn open_sink(&self, request: SinkRequest) -> Result<Arc<dyn Sink>> {
         match self.connector(&request.format)? {
             Some(connector) => connector.sink(request, &self.settings()),
             None => tributary_io::open_sink(request, &self.settings()),

@@ -10,12 +10,11 @@ impl Session {
     pub(super) fn describe(&self, query: &Query) -> Result<DataFrame> {
         let schema = self.query(query, &Origin::default())?.schema();
         let rows = schema.iter().map(|field| {
-            let data_type = field.data_type.to_string();
-            [
-                text(&field.name),
-                text(&data_type),
-                Expr::null(DataType::String),
-            ]
+            let comment = field
+                .metadata
+                .comment()
+                .map_or(Expr::null(DataType::String), text);
+            [text(&field.name), text(&field.declared_type()), comment]
         });
         self.listing(["col_name", "data_type", "comment"], rows)
     }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use tributary_io::SourceRequest;
@@ -11,7 +10,7 @@ use tributary_sql::ast::{Name, SqlFunction};
 use tributary_sql::{Relation, Resolver};
 
 use super::Session;
-use crate::warehouse::{TableDefinition, is_delta};
+use crate::memory::MemorySource;
 
 /// It notes which views were asked for.
 pub(super) struct Lookup<'a> {
@@ -73,8 +72,19 @@ impl tributary_sql::Catalog for Lookup<'_> {
         let Ok(place) = self.session.place(name, &self.database) else {
             return Ok(None);
         };
-        let open = |table: TableDefinition| self.session.open(&table.files(&place)?, self.settings);
-        self.session.definition(&place)?.map(open).transpose()
+        let Some(table) = self.session.definition(&place)? else {
+            return Ok(None);
+        };
+        let change = self.session.table_change(&place.path());
+        if change.is_some_and(|it| it.empty_table().is_some()) {
+            let description = format!("{} {}", table.format, place.folder);
+            let empty = MemorySource::empty(table.schema, description, place.folder.dataset());
+            return Ok(Some(Arc::new(empty)));
+        }
+        (self
+            .session
+            .open(&place.source_request(&table)?, self.settings))
+        .map(Some)
     }
 
     fn table_as_of(&self, name: &[Name], option: &str, point: &str) -> Result<Arc<dyn Source>> {
@@ -83,9 +93,10 @@ impl tributary_sql::Catalog for Lookup<'_> {
             let help = format!("read the table with the option `{option}`");
             return Err(Error::unsupported("AS OF on a cluster").with_help(help));
         }
+        let travels_in_time = |format: &str| session.capabilities(format).travels_in_time;
         let files = match name {
             [view] if session.0.catalog.lock().has_view(view) => None,
-            [format, path] if is_delta(format) => Some(SourceRequest {
+            [format, path] if travels_in_time(format) => Some(SourceRequest {
                 format: format.to_string(),
                 paths: vec![path.to_string()],
                 ..SourceRequest::default()
@@ -93,16 +104,13 @@ impl tributary_sql::Catalog for Lookup<'_> {
             _ => {
                 let place = session.place(name, &self.database)?;
                 let table = session.definition(&place)?;
-                Some(
-                    table
-                        .ok_or_else(|| session.no_such_table(&place))?
-                        .files(&place)?,
-                )
+                let table = table.ok_or_else(|| session.no_such_table(&place))?;
+                Some(place.source_request(&table)?)
             }
         };
-        let refusal = || Error::unsupported("AS OF on other than a Delta table");
+        let refusal = || Error::unsupported("AS OF on a table that keeps no versions");
         let mut files = files
-            .filter(|it| is_delta(&it.format))
+            .filter(|it| travels_in_time(&it.format))
             .ok_or_else(refusal)?;
         files.options.set(option, point);
         session.open(&files, self.settings)
@@ -110,7 +118,7 @@ impl tributary_sql::Catalog for Lookup<'_> {
 
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
         if let Some(backend) = self.session.backend() {
-            self.session.check_is_committed(Path::new(path))?;
+            self.session.make_current(path)?;
             return backend.files(self.session, format, path);
         }
         let files = SourceRequest {

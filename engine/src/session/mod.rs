@@ -5,7 +5,6 @@ mod conf;
 mod formats;
 mod listing;
 mod lookup;
-mod pending;
 mod statements;
 
 use std::sync::{Arc, OnceLock};
@@ -21,10 +20,10 @@ use tributary_sql::ast::{Kind, Name};
 use tributary_sql::{Relation, Resolver};
 
 pub(crate) use catalog::Definition;
-pub use pending::NEEDS_COMMIT;
 
 use crate::backend::Backend;
 use crate::memory::MemorySource;
+use crate::transaction::Pending;
 use crate::{DataFrame, DataFrameReader};
 use catalog::Catalog;
 use conf::Conf;
@@ -32,7 +31,7 @@ use lookup::Lookup;
 
 /// Cheap to clone and safe to share between threads. Clones share everything.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session(Arc<Shared>, Option<Arc<Pending>>);
 
 struct Shared {
     runtime: Runtime,
@@ -40,7 +39,6 @@ struct Shared {
     functions: RwLock<Registry>,
     formats: RwLock<formats::Formats>,
     catalog: Mutex<Catalog>,
-    pending: Mutex<pending::Pending>,
     listeners: RwLock<Vec<Arc<dyn Listener>>>,
     transport: crate::events::Transport,
     backend: OnceLock<Arc<dyn Backend>>,
@@ -89,18 +87,20 @@ impl SessionBuilder {
     /// Starts the threads. It fails on a key that [`Session::set`] would refuse.
     pub fn build(self) -> Result<Session> {
         let conf = Conf::new(&self.conf, self.is_remote)?;
-        Ok(Session(Arc::new(Shared {
-            runtime: Runtime::new(self.threads, self.memory_limit)?,
-            conf: RwLock::new(conf),
-            functions: RwLock::new(crate::avro::registry()),
-            formats: RwLock::default(),
-            catalog: Mutex::default(),
-            pending: Mutex::default(),
-            listeners: RwLock::default(),
-            transport: Default::default(),
-            backend: OnceLock::new(),
-            streams: Arc::default(),
-        })))
+        Ok(Session(
+            Arc::new(Shared {
+                runtime: Runtime::new(self.threads, self.memory_limit)?,
+                conf: RwLock::new(conf),
+                functions: RwLock::new(crate::avro::registry()),
+                formats: RwLock::default(),
+                catalog: Mutex::default(),
+                listeners: RwLock::default(),
+                transport: Default::default(),
+                backend: OnceLock::new(),
+                streams: Arc::default(),
+            }),
+            None,
+        ))
     }
 }
 
@@ -329,24 +329,35 @@ impl Session {
 
     /// A session on the same threads, with copies of these settings, views and functions.
     pub fn fork(&self) -> Self {
-        Self(Arc::new(Shared {
-            runtime: self.0.runtime.clone(),
-            conf: self.0.conf.read().clone().into(),
-            functions: self.0.functions.read().clone().into(),
-            formats: self.0.formats.read().clone().into(),
-            catalog: self.0.catalog.lock().clone().into(),
-            pending: Mutex::default(),
-            listeners: self.0.listeners.read().clone().into(),
-            transport: Default::default(),
-            backend: self.0.backend.clone(),
-            streams: self.0.streams.clone(),
-        }))
+        Self(
+            Arc::new(Shared {
+                runtime: self.0.runtime.clone(),
+                conf: self.0.conf.read().clone().into(),
+                functions: self.0.functions.read().clone().into(),
+                formats: self.0.formats.read().clone().into(),
+                catalog: self.0.catalog.lock().clone().into(),
+                listeners: self.0.listeners.read().clone().into(),
+                transport: Default::default(),
+                backend: self.0.backend.clone(),
+                streams: self.0.streams.clone(),
+            }),
+            None,
+        )
     }
 
     /// The same rows, as a frame of this session.
     #[doc(hidden)]
     pub fn adopt(&self, frame: &DataFrame) -> DataFrame {
         DataFrame::new(self, frame.relation())
+    }
+
+    /// The same session, as the statements of one transaction see it.
+    pub(crate) fn within(&self, transaction: Arc<Pending>) -> Self {
+        Self(self.0.clone(), Some(transaction))
+    }
+
+    pub(crate) fn pending(&self) -> Option<&Arc<Pending>> {
+        self.1.as_ref()
     }
 
     pub(crate) fn backend_slot(&self) -> &OnceLock<Arc<dyn Backend>> {

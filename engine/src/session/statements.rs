@@ -7,11 +7,12 @@ use tributary_plan::{Error, Origin, Plan, Result, SaveMode, SourceText};
 use tributary_sql::ast::*;
 
 use super::{Definition, Session};
-use crate::{DataFrame, DataFrameWriter, ExplainMode};
+use crate::{DataFrame, DataFrameWriter, Executed, ExplainMode, Transaction};
 
 impl Session {
     /// Runs statements separated by `;`, and gives the last one's result. Commands take effect at
-    /// once; a query only becomes a frame. `${key}` is what `SET` gave it, earlier in the script or
+    /// once, though a table is dropped only if all that follows succeeds. A query only becomes a frame.
+    /// `${key}` is what `SET` gave it, earlier in the script or
     /// in the session.
     ///
     /// ```
@@ -28,10 +29,14 @@ impl Session {
             })
         })?;
         self.runtime().install(|| {
-            let mut last = None;
+            let (transaction, mut last) = (Transaction::immediate(self), None);
             for statement in self.parse(&script)? {
-                last = self.execute(&statement)?;
+                last = match transaction.execute(&statement)? {
+                    Executed::Rows(frame) => Some(self.adopt(&frame)),
+                    Executed::Nothing | Executed::Write(..) => None,
+                };
             }
+            transaction.commit()?;
             let nothing = || self.frame(|_| Ok(Plan::values(Vec::new(), Vec::new()).into()));
             last.map_or_else(nothing, Ok)
         })
@@ -46,18 +51,23 @@ impl Session {
         })
     }
 
-    /// Runs a command, or makes a frame of a statement that gives rows.
-    #[doc(hidden)]
+    /// Runs one statement by itself, and gives the frame of one that has rows.
     pub fn execute(&self, statement: &Statement) -> Result<Option<DataFrame>> {
-        let executed = self.runtime().install(|| {
-            // A `DROP TABLE` computes no rows, and would not notice.
-            self.runtime().check_cancelled()?;
-            match self.backend() {
-                Some(backend) => self.execute_on(&**backend, statement),
-                None => self.execute_here(statement),
-            }
-        });
-        executed.map_err(|error| error.at(&statement.origin))
+        let transaction = Transaction::immediate(self);
+        let executed = transaction.execute(statement)?;
+        transaction.commit()?;
+        Ok(match executed {
+            Executed::Rows(frame) => Some(self.adopt(&frame)),
+            Executed::Nothing | Executed::Write(..) => None,
+        })
+    }
+
+    /// Runs a statement that writes no rows. It must be in a transaction.
+    pub(crate) fn execute_command(&self, statement: &Statement) -> Result<Option<DataFrame>> {
+        match self.backend() {
+            Some(backend) => self.execute_on(&**backend, statement),
+            None => self.execute_here(statement),
+        }
     }
 
     /// The plan of a query or of a write. Nothing is written.
@@ -66,15 +76,14 @@ impl Session {
         if let StatementKind::Query(query) = &statement.kind {
             return self.query(query, &statement.origin)?.explain(mode);
         }
-        match self.rehearsing(|| self.writer(statement))? {
+        match Transaction::dry_run(self).session().writer(statement)? {
             Some(writer) => self.explain_outputs(&[writer.output()?], mode),
             None => Err(Error::plain("only a query or a write has a plan").at(&statement.origin)),
         }
     }
 
     /// The write that a statement stands for, not yet run; `None` if it has no rows to write.
-    #[doc(hidden)]
-    pub fn writer(&self, statement: &Statement) -> Result<Option<DataFrameWriter>> {
+    pub(crate) fn writer(&self, statement: &Statement) -> Result<Option<DataFrameWriter>> {
         let writer = self.runtime().install(|| match &statement.kind {
             StatementKind::WriteDirectory {
                 files,
@@ -125,19 +134,8 @@ impl Session {
                     return Err(Error::new("ROUTINE_NOT_FOUND", message));
                 }
             }
-            StatementKind::WriteDirectory { query_origin, .. }
-            | StatementKind::Insert(Insert { query_origin, .. })
-            | StatementKind::CreateTable(CreateTable {
-                query: Some((_, query_origin)),
-                ..
-            }) => {
-                let outputs = || {
-                    self.writer(statement)?
-                        .into_iter()
-                        .map(|it| it.output())
-                        .collect()
-                };
-                self.run(self.action(query_origin), outputs)?;
+            StatementKind::WriteDirectory { .. } | StatementKind::Insert(_) => {
+                return Err(Error::internal("a write was taken for a command"));
             }
             StatementKind::CreateTable(table) => self.create_table(table)?,
             StatementKind::DropTable { name, if_exists } => {
@@ -174,7 +172,7 @@ impl Session {
         {
             return Ok(());
         }
-        let may_be_missing = if_exists || self.pending().is_rehearsal();
+        let may_be_missing = if_exists || self.is_dry_run();
         match self.drop_table(name) {
             Err(error) if may_be_missing && error.class() == Some("TABLE_OR_VIEW_NOT_FOUND") => {
                 Ok(())

@@ -154,9 +154,7 @@ impl Session {
         }
         let place = self.place(&crate::names::name_parts(name), &self.database())?;
         let table = self.definition(&place)?;
-        let request = table
-            .ok_or_else(|| self.no_such_table(&place))?
-            .files(&place)?;
+        let request = place.source_request(&table.ok_or_else(|| self.no_such_table(&place))?)?;
         let input = StreamInput::new(self, &request.format, self.open_stream(&request)?);
         Ok(input.found_at(Some(&place.name)))
     }

@@ -74,7 +74,7 @@ impl StreamSetup {
         let incremental = session.runtime().install(planned)?;
         let format = &writer.request.format;
         let only_adds =
-            format.eq_ignore_ascii_case("delta") || matches!(session.connector(format), Ok(None));
+            session.capabilities(format).has_log || matches!(session.connector(format), Ok(None));
         if incremental.updates_rows && only_adds {
             let message = format!("{format} cannot take the mode `update`: its rows cannot change");
             return Err(Error::new("STREAMING_OUTPUT_MODE", message)

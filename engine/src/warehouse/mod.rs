@@ -1,126 +1,63 @@
-//! Tables that outlive a session.
-//!
-//! A table is the folder `name`, or `database.db/name`, in `spark.sql.warehouse.dir`, as in Spark.
-//! There is no metastore: a table's definition is a file in its folder, so one exchange of folders
-//! changes its rows and its definition together. A table with a `LOCATION` has only that file there.
-//! Of a Delta table, the log says what its columns are.
+//! The warehouse's tables as a session's statements see and change them.
 
-mod definition;
+mod change;
 mod insert;
 mod statements;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use tributary_io::Location;
-use tributary_plan::{DatasetName, Error, Result, Settings};
+use tributary_catalog::{TableDefinition, TablePlace, Warehouse};
+use tributary_io::Removal;
+use tributary_plan::{Error, Result};
 use tributary_sql::ast::Name;
 
-pub(crate) use definition::TableDefinition;
-
+pub(crate) use self::change::TableChange;
 use crate::Session;
 
-pub(crate) const DEFAULT_DATABASE: &str = "default";
-pub(crate) const DEFINITION_FILE: &str = "_table.json";
-
-/// Where a table is, or would be.
-pub(crate) struct TablePlace {
-    pub name: String,
-    pub folder: Location,
-    settings: Arc<Settings>,
-}
-
-impl TablePlace {
-    fn path(&self) -> PathBuf {
-        path_of(&self.folder.dataset())
-    }
-
-    fn definition_file(&self) -> Location {
-        self.folder.join(DEFINITION_FILE)
-    }
-}
-
-pub(crate) fn is_delta(format: &str) -> bool {
-    format.eq_ignore_ascii_case("delta")
-}
-
-/// A dataset as a path, which tells whether it overlaps another.
-pub(crate) fn path_of(dataset: &DatasetName) -> PathBuf {
-    match dataset.namespace.as_str() {
-        "file" => dataset.name.clone().into(),
-        _ => dataset.url().into(),
-    }
-}
-
-/// As [`path_of`], for a path or a URL as it was written.
-pub(crate) fn local(path: &str) -> PathBuf {
-    let dataset = tributary_io::dataset_at(&[path.into()]);
-    dataset.map_or_else(|_| path.into(), |it| path_of(&it))
-}
-
-/// Spark's rule, which also keeps a name inside the warehouse.
-fn folder_name(name: &str) -> Result<String> {
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        let message = format!("`{name}` must be made of letters, digits and `_`");
-        return Err(Error::new("INVALID_SCHEMA_OR_RELATION_NAME", message));
-    }
-    Ok(name.to_lowercase())
-}
-
 impl Session {
-    fn database_folder(&self, database: &str) -> Result<Location> {
-        let warehouse = self.get("spark.sql.warehouse.dir").unwrap_or_default();
-        let warehouse = Location::parse(&warehouse, &self.settings())?.absolute();
-        Ok(match folder_name(database)?.as_str() {
-            DEFAULT_DATABASE => warehouse,
-            name => warehouse.join(format!("{name}.db")),
-        })
+    fn warehouse(&self) -> Result<Warehouse> {
+        let path = self.get("spark.sql.warehouse.dir").unwrap_or_default();
+        Warehouse::at(&path, self.settings())
     }
 
     pub(crate) fn place(&self, name: &[Name], current_database: &str) -> Result<TablePlace> {
-        let (database, table) = match name {
-            [table] => (current_database, table),
-            [database, table] => (&**database, table),
-            [catalog, database, table] if catalog.eq_ignore_ascii_case("spark_catalog") => {
-                (&**database, table)
-            }
-            _ => return Err(Error::unsupported("a catalog other than spark_catalog")),
-        };
-        Ok(TablePlace {
-            name: name.join("."),
-            folder: self.database_folder(database)?.join(folder_name(table)?),
-            settings: self.settings(),
-        })
+        self.warehouse()?.place(name, current_database)
     }
 
+    /// With all that earlier statements of the transaction have done to the table.
     pub(crate) fn definition(&self, place: &TablePlace) -> Result<Option<TableDefinition>> {
-        self.check_is_committed(&place.path())?;
-        if let Some(planned) = self.pending().planned_table(&place.path()) {
-            return Ok(planned);
+        self.commit_writes_at(&place.path())?;
+        match self.table_change(&place.path()) {
+            Some(change) => Ok(change.definition),
+            None => place.definition(),
         }
-        let file = place.definition_file();
-        let read = |text: &[u8]| TableDefinition::from_json(text, &file);
-        file.read()?.as_deref().map(read).transpose()
+    }
+
+    /// What must go from a table's folder if that table, as it is now, is dropped or replaced.
+    fn removal_at(&self, place: &TablePlace, table: Option<&TableDefinition>) -> Removal {
+        match (self.table_change(&place.path()), table) {
+            (Some(change), _) if change.is_new || table.is_none() => change.removes,
+            (_, Some(table)) => place.removal_of(table),
+            (_, None) => Removal::Nothing,
+        }
     }
 
     /// Those of the current database, in order.
     pub(crate) fn table_names(&self) -> Vec<String> {
-        let Ok(folder) = self.database_folder(&self.database()) else {
-            return Vec::new();
-        };
-        let is_defined = |name: &String| folder.join(name).join(DEFINITION_FILE).exists();
-        let mut names = folder.names().unwrap_or_default();
-        names.retain(|name| !name.starts_with('.') && is_defined(name).unwrap_or(false));
-        names
+        let (database, warehouse) = (self.database(), self.warehouse());
+        let committed = warehouse.and_then(|it| it.table_names(&database));
+        let mut names = std::collections::BTreeSet::from_iter(committed.unwrap_or_default());
+        for change in self.table_changes() {
+            let name = change.place.folder.name();
+            let here = self.place(&[name.as_str().into()], &database);
+            if here.is_ok_and(|it| it.path() == change.place.path()) {
+                names.remove(&name);
+                names.extend(change.definition.map(|_| name));
+            }
+        }
+        names.into_iter().collect()
     }
 
     pub(crate) fn no_such_table(&self, place: &TablePlace) -> Error {
         let message = format!("there is no table `{}`", place.name);
         Error::new("TABLE_OR_VIEW_NOT_FOUND", message).suggesting(&place.name, self.table_names())
     }
-}
-
-fn already_exists(place: &TablePlace) -> Error {
-    let message = format!("the table `{}` already exists", place.name);
-    Error::new("TABLE_OR_VIEW_ALREADY_EXISTS", message)
 }

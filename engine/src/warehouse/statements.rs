@@ -1,161 +1,214 @@
 //! Making and dropping tables and databases.
 
-use std::fs;
-
-use tributary_io::{Location, SinkRequest, SourceRequest};
+use tributary_catalog::{TableDefinition, TableKind, TablePlace, comparable_path, path_of};
+use tributary_io::{PreparedOutput, Removal, SinkRequest, SourceRequest};
 use tributary_plan::{Error, Field, Result, SaveMode, Schema, Source};
 use tributary_sql::ast::{CreateTable, Name};
 
-use super::{
-    DEFAULT_DATABASE, TableDefinition, TablePlace, already_exists, is_delta, local, path_of,
-};
+use super::TableChange;
 use crate::{DataFrameWriter, Session};
 
-/// Makes a database's folder be there, in a store that has no empty ones.
-const DATABASE_MARK: &str = "_database";
-
 impl Session {
-    /// `CREATE TABLE` without a query, which stores only the definition.
-    pub(crate) fn create_table(&self, table: &CreateTable) -> Result<()> {
-        let place = self.place(&table.name, &self.database())?;
-        let replaces = match self.definition(&place)? {
-            Some(_) if table.if_not_exists => return Ok(()),
-            Some(_) if table.replace || self.pending().is_rehearsal() => true,
-            Some(_) => return Err(already_exists(&place)),
-            None => false,
+    /// `CREATE TABLE` without a query.
+    pub(crate) fn create_table(&self, statement: &CreateTable) -> Result<()> {
+        let place = self.place(&statement.name, &self.database())?;
+        let existing = self.definition(&place)?;
+        match &existing {
+            Some(table) if statement.if_not_exists => {
+                self.learn_kind(&place, table, statement);
+                return Ok(());
+            }
+            Some(_) if !statement.replace && !self.is_dry_run() => {
+                return Err(place.already_exists());
+            }
+            _ => {}
+        }
+        let (columns, keys) = self.columns_and_keys(statement)?;
+        let table = self.declared_table(statement, &columns, &keys)?;
+        let has_log = self.capabilities(&table.format).has_log;
+        let mut log_options = self.log_properties(statement);
+        let options = statement.files.options.iter().cloned();
+        log_options.extend(options.filter(|(key, _)| has_log && !key.eq_ignore_ascii_case("path")));
+        let change = TableChange {
+            removes: self.removal_at(&place, existing.as_ref()),
+            definition: Some(table.clone()),
+            is_new: true,
+            place,
+            log_options,
         };
-        let (format, options) = (&table.files.format, &table.files.options);
-        let (mut columns, mut keys) = (table.columns.clone(), table.partition_by.clone());
-        if columns.is_empty() {
-            let files = SourceRequest {
-                format: format.clone(),
-                options: options.iter().cloned().collect(),
-                ..SourceRequest::default()
-            };
-            let source = self.open(&files, &self.settings())?;
-            columns = source.schema().to_vec();
-            if keys.is_empty() {
-                keys = partition_keys(&*source);
-            }
+        change.check()?;
+        if existing.is_some() && table.location.is_some() && change.empty_table().is_some() {
+            return Err(change.would_remove_location());
         }
-        let definition = TableDefinition::new(format, &columns, &keys, options.clone())?;
-        let definition = definition.with_properties(&table.properties);
-        let is_new_delta = is_delta(format) && !table.columns.is_empty();
-        let mut request = definition.request(&place, SaveMode::Ignore);
-        let for_delta = [options.clone(), definition.delta_options(&table.properties)].concat();
-        let for_delta = for_delta
-            .into_iter()
-            .filter(|(key, _)| is_new_delta && key != "path");
-        for_delta.for_each(|(key, value)| request.options.set(key, value));
+        let mut request = change.first_log_entry(&table);
+        if change.empty_table().is_some() {
+            change.include_in(&mut request, has_log)?;
+        }
         // A sink refuses an unknown format, a repeated name and a type that cannot be stored.
-        if !definition.format.eq_ignore_ascii_case("orc") {
-            self.open_sink(request.clone())?
-                .check(&definition.schema()?)?;
+        if tributary_io::is_writable(&table.format) {
+            self.open_sink(request.clone())?.check(&table.schema)?;
         }
-        if replaces {
-            check_is_elsewhere(&definition, &place)?;
-            if is_new_delta {
-                self.try_out(&request, &columns)?;
-            }
-            self.drop_table(&table.name)?;
+        // A log at a `LOCATION` is begun at once, if none is there. That takes nothing away.
+        if has_log && change.empty_table().is_none() && !self.is_dry_run() {
+            let log = self.prepare_no_rows(request, &table.schema, String::new())?;
+            self.commit_outputs(Vec::from_iter(log), 0)?;
         }
-        if self.pending().plan_table(&place.path(), Some(&definition)) {
-            return Ok(());
-        }
-        check_is_free(&place)?;
-        if is_new_delta {
-            self.write_no_rows(request, &columns.into())?;
-        }
-        place
-            .definition_file()
-            .write(definition.to_json()?.as_bytes())
+        self.change_table(change);
+        Ok(())
     }
 
-    /// Delta finds some mistakes only as it writes, and by then the table that it replaces is gone.
-    fn try_out(&self, request: &SinkRequest, columns: &[Field]) -> Result<()> {
-        let folder = tempfile::tempdir();
-        let folder =
-            folder.map_err(|error| Error::plain(format!("cannot make a folder: {error}")))?;
-        let mut request = request.clone();
-        request.path = folder.path().join("trial").display().to_string();
-        request.options.set("path", &request.path);
-        self.write_no_rows(request, &columns.into())
+    /// Those that the statement declares, or else those of the files at its `LOCATION`.
+    fn columns_and_keys(&self, statement: &CreateTable) -> Result<(Vec<Field>, Vec<String>)> {
+        if !statement.columns.is_empty() {
+            return Ok((statement.columns.clone(), statement.partition_by.clone()));
+        }
+        let options = statement.files.options.iter().cloned();
+        let files = SourceRequest {
+            format: statement.files.format.clone(),
+            options: options.filter(|(key, _)| !is_overwrite_mode(key)).collect(),
+            ..SourceRequest::default()
+        };
+        let source = self.open(&files, &self.settings())?;
+        let keys = match statement.partition_by.is_empty() {
+            true => partition_keys(&*source),
+            false => statement.partition_by.clone(),
+        };
+        Ok((source.schema().to_vec(), keys))
     }
 
-    fn write_no_rows(&self, request: SinkRequest, columns: &Schema) -> Result<()> {
-        match self.open_sink(request)?.stage(columns, &self.settings())? {
-            Some(mut staged) => staged.prepare().and_then(|_| staged.commit(0)),
-            None => Ok(()),
+    pub(super) fn declared_table(
+        &self,
+        statement: &CreateTable,
+        columns: &[Field],
+        keys: &[String],
+    ) -> Result<TableDefinition> {
+        let (format, options) = (&*statement.files.format, &statement.files.options);
+        let capabilities = self.capabilities(format);
+        let table = TableDefinition::new((format, capabilities), columns, keys, options.clone())?;
+        let mut table = table.with_properties(&statement.properties)?;
+        // As in Spark, a table's own mode holds for every insert, whatever the session's is.
+        let mode = options.iter().filter(|(key, _)| is_overwrite_mode(key));
+        table.options.extend(mode.cloned());
+        table.kind = Some(kind_of(statement));
+        Ok(table)
+    }
+
+    /// The statement's properties that its format keeps in its log.
+    pub(super) fn log_properties(&self, statement: &CreateTable) -> Vec<(String, String)> {
+        let prefix = self.capabilities(&statement.files.format).property_prefix;
+        let properties = statement.properties.iter().cloned();
+        Vec::from_iter(properties.filter(|(key, _)| prefix.is_some_and(|it| key.starts_with(it))))
+    }
+
+    /// A definition of the first release does not say whether it is a Hive table's. A script that
+    /// makes the table if it is missing does say.
+    fn learn_kind(&self, place: &TablePlace, table: &TableDefinition, statement: &CreateTable) {
+        if table.kind.is_none() {
+            let mut table = table.clone();
+            table.kind = Some(kind_of(statement));
+            self.change_table(TableChange {
+                place: place.clone(),
+                removes: Removal::Nothing,
+                definition: Some(table),
+                is_new: false,
+                log_options: Vec::new(),
+            });
         }
+    }
+
+    pub(super) fn prepare_no_rows(
+        &self,
+        request: SinkRequest,
+        columns: &Schema,
+        description: String,
+    ) -> Result<Option<PreparedOutput>> {
+        let sink = self.open_sink(request)?;
+        sink.recover()?;
+        let Some(mut staged) = sink.stage(columns, &self.settings())? else {
+            return Ok(None);
+        };
+        staged.prepare()?;
+        Ok(Some(PreparedOutput {
+            description,
+            dataset: sink.dataset(),
+            staged,
+        }))
     }
 
     /// `CREATE TABLE ... AS`, or `None` if the table is there and is to be left alone.
-    pub(crate) fn create_table_as(&self, table: &CreateTable) -> Result<Option<DataFrameWriter>> {
-        let Some((query, origin)) = &table.query else {
+    pub(crate) fn create_table_as(
+        &self,
+        statement: &CreateTable,
+    ) -> Result<Option<DataFrameWriter>> {
+        let Some((query, origin)) = &statement.query else {
             return Ok(None);
         };
-        if !table.columns.is_empty() {
+        if !statement.columns.is_empty() {
             return Err(Error::plain(
                 "a table made by a query takes its columns from it",
             ));
         }
-        let exists = match self.backend() {
-            Some(backend) => self.catalog_table(&**backend, &table.name)?.is_some(),
-            None => self
-                .definition(&self.place(&table.name, &self.database())?)?
-                .is_some(),
+        let (exists, is_dropped) = match self.backend() {
+            Some(backend) => (
+                self.catalog_table(&**backend, &statement.name)?.is_some(),
+                self.is_dropped_on(&**backend, &statement.name),
+            ),
+            None => {
+                let place = self.place(&statement.name, &self.database())?;
+                let table = self.definition(&place)?;
+                if let Some(table) = table.as_ref().filter(|_| statement.if_not_exists) {
+                    self.learn_kind(&place, table, statement);
+                }
+                (table.is_some(), false)
+            }
         };
-        let mode = match table.replace || exists && self.pending().is_rehearsal() {
+        let mode = match statement.replace || is_dropped || exists && self.is_dry_run() {
             true => SaveMode::Overwrite,
-            false if exists && table.if_not_exists => return Ok(None),
+            false if exists && statement.if_not_exists => return Ok(None),
             false => SaveMode::ErrorIfExists,
         };
         let writer = self.query(query, origin)?.write().mode(mode);
-        let writer = writer
-            .format(&table.files.format)
-            .options(table.files.options.clone());
-        let writer = writer.option("partitionOverwriteMode", "static");
-        let writer = writer.partition_by(&table.partition_by);
-        let writer = match is_delta(&table.files.format) && mode == SaveMode::Overwrite {
-            true => writer.option("overwriteSchema", true),
-            false => writer,
-        };
-        writer
-            .into_table_named(&table.name, &table.properties)
-            .map(Some)
+        let mut writer = writer
+            .format(&statement.files.format)
+            .options(statement.files.options.clone())
+            .option("partitionOverwriteMode", "static")
+            .partition_by(&statement.partition_by);
+        if self.capabilities(&statement.files.format).has_log && mode == SaveMode::Overwrite {
+            writer = writer.option("overwriteSchema", true);
+        }
+        (writer.into_table_named(&statement.name, Some(statement))).map(Some)
     }
 
     /// Rows at a `LOCATION` stay where they are.
     pub(crate) fn drop_table(&self, name: &[Name]) -> Result<()> {
         let place = self.place(name, &self.database())?;
-        let definition = self.definition(&place)?;
-        let definition = definition.ok_or_else(|| self.no_such_table(&place))?;
-        self.check_is_unread(&place.path())?;
-        if !self.pending().plan_table(&place.path(), None) {
-            remove(&place)?;
-        }
-        self.refresh_views_at(&local(&definition.path(&place)));
+        let table = self.definition(&place)?;
+        let table = table.ok_or_else(|| self.no_such_table(&place))?;
+        self.refresh_views_at(&comparable_path(&place.rows_path(&table)));
+        self.change_table(TableChange {
+            removes: self.removal_at(&place, Some(&table)),
+            definition: None,
+            is_new: false,
+            place,
+            log_options: Vec::new(),
+        });
         Ok(())
     }
 
     pub(crate) fn create_database(&self, name: &str, if_not_exists: bool) -> Result<()> {
-        let folder = self.database_folder(name)?;
-        if self.pending().is_rehearsal() {
-            return Ok(());
-        }
-        if folder.exists()? && !if_not_exists {
-            let message = format!("the database `{name}` already exists");
-            return Err(Error::new("SCHEMA_ALREADY_EXISTS", message));
-        }
-        match folder.as_local() {
-            Some(path) => fs::create_dir_all(path).map_err(cannot("make", &folder)),
-            None => folder.join(DATABASE_MARK).write(b""),
+        match self.is_dry_run() {
+            true => Ok(()),
+            false => self.warehouse()?.create_database(name, if_not_exists),
         }
     }
 
     pub(crate) fn check_database_exists(&self, name: &str) -> Result<()> {
-        let is_given = name.eq_ignore_ascii_case(DEFAULT_DATABASE) || self.pending().is_rehearsal();
-        if is_given || self.database_folder(name)?.exists()? {
+        let warehouse = self.warehouse()?;
+        // To make a table makes its database too.
+        if self.is_dry_run()
+            || warehouse.has_database(name)?
+            || self.has_pending_in(&warehouse.database_path(name)?)
+        {
             return Ok(());
         }
         let message = format!("there is no database `{name}`");
@@ -163,63 +216,25 @@ impl Session {
     }
 }
 
+fn kind_of(statement: &CreateTable) -> TableKind {
+    match statement.is_hive {
+        true => TableKind::Hive,
+        false => TableKind::DataSource,
+    }
+}
+
+fn is_overwrite_mode(option: &str) -> bool {
+    option.eq_ignore_ascii_case("partitionOverwriteMode")
+}
+
 /// The names in the folders `name=value` between a dataset's root and its files.
 fn partition_keys(source: &dyn Source) -> Vec<String> {
     let root = source.dataset().map(|it| path_of(&it)).unwrap_or_default();
-    let file = source.files().pop().map(|it| local(&it.path));
+    let file = source.files().pop().map(|it| comparable_path(&it.path));
     let folders = file
         .as_deref()
         .and_then(|it| it.strip_prefix(root).ok()?.parent());
     let keys = folders.into_iter().flatten();
     let keys = keys.filter_map(|folder| Some(folder.to_str()?.split_once('=')?.0));
     keys.map(String::from).collect()
-}
-
-fn cannot<'a>(verb: &'a str, place: &'a Location) -> impl Fn(std::io::Error) -> Error + 'a {
-    move |error| Error::plain(format!("cannot {verb} {place}: {error}"))
-}
-
-/// To replace a table is to remove its folder.
-fn check_is_elsewhere(new: &TableDefinition, place: &TablePlace) -> Result<()> {
-    let location = new.location.as_deref().map(local);
-    match location.is_some_and(|it| it.starts_with(place.path())) {
-        true => Err(Error::plain(format!(
-            "to replace `{}` would remove the files at its new location",
-            place.name
-        ))),
-        false => Ok(()),
-    }
-}
-
-fn check_is_free(place: &TablePlace) -> Result<()> {
-    let folder = &place.folder;
-    // A store may go on listing a folder that has become empty.
-    for name in folder.names()?.iter().filter(|it| !it.starts_with('.')) {
-        if folder.join(name).exists()? {
-            let message = format!("{folder} holds files that are no table's");
-            return Err(Error::new("LOCATION_ALREADY_EXISTS", message));
-        }
-    }
-    Ok(())
-}
-
-/// The table goes in one step; its files can then take their time.
-fn remove(place: &TablePlace) -> Result<()> {
-    let folder = &place.folder;
-    let Some(path) = folder.as_local() else {
-        return place
-            .definition_file()
-            .remove()
-            .and_then(|()| folder.remove());
-    };
-    if local(".").starts_with(path) {
-        let name = &place.name;
-        return Err(Error::plain(format!(
-            "`{name}` holds the working directory"
-        )));
-    }
-    let dropped = path.with_file_name(format!(".{}.dropped", folder.name()));
-    let _ = fs::remove_dir_all(&dropped);
-    fs::rename(path, &dropped).map_err(cannot("drop", folder))?;
-    Location::local(dropped).remove()
 }

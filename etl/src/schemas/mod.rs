@@ -46,8 +46,9 @@ impl DeclaredSchema {
     pub fn from_ddl(text: &str) -> Result<Self> {
         let mut reader = DdlReader::new(text, 0);
         // A whole `STRUCT<...>` is no list of columns, and requires none.
-        let required = reader.fields().map(|_| reader.required_paths());
-        Ok(Self::new(parse_schema(text)?, required.unwrap_or_default()))
+        let declared = reader.declared_fields().unwrap_or_default();
+        let required = declared.iter().flat_map(Field::required_paths).collect();
+        Ok(Self::new(parse_schema(text)?, required))
     }
 
     pub fn from_avro(text: &str) -> Result<Self> {
@@ -97,7 +98,10 @@ impl DeclaredSchema {
     /// Each column must be declared, with the same type. Nothing is cast.
     pub(crate) fn validate(&self, columns: &[Field]) -> Result<()> {
         let mut differences = Vec::new();
-        for Field { name, data_type } in columns {
+        for Field {
+            name, data_type, ..
+        } in columns
+        {
             match self
                 .fields
                 .iter()

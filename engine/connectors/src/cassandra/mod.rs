@@ -16,9 +16,9 @@ use self::table::Table;
 pub(crate) struct Cassandra;
 
 impl Connector for Cassandra {
-    fn source(&self, request: &SourceRequest, _: &Settings) -> Result<Arc<dyn Source>> {
+    fn source(&self, request: &SourceRequest, settings: &Settings) -> Result<Arc<dyn Source>> {
         refuse_path(&request.all_paths().concat())?;
-        let table = Table::open(&request.options)?;
+        let table = open_table(&request.options, settings)?;
         if request
             .schema
             .as_ref()
@@ -31,16 +31,27 @@ impl Connector for Cassandra {
         Ok(Arc::new(source::CassandraSource(Arc::new(table))))
     }
 
-    fn sink(&self, request: SinkRequest, _: &Settings) -> Result<Arc<dyn Sink>> {
+    fn sink(&self, request: SinkRequest, settings: &Settings) -> Result<Arc<dyn Sink>> {
         refuse_path(&request.path)?;
         if !request.partition_by.is_empty() {
             return Err(Error::unsupported("`partitionBy` for Cassandra"));
         }
         Ok(Arc::new(sink::CassandraSink {
-            table: Arc::new(Table::open(&request.options)?),
+            table: Arc::new(open_table(&request.options, settings)?),
             mode: request.mode,
         }))
     }
+}
+
+/// As for Spark's Cassandra connector, the session's keys are the defaults of the options.
+fn open_table(options: &tributary_io::Options, settings: &Settings) -> Result<Table> {
+    let mut options = options.clone();
+    for (key, value) in settings.given.iter() {
+        if key.starts_with("spark.cassandra.") {
+            options.set_default(key, value);
+        }
+    }
+    Table::open(&options)
 }
 
 fn refuse_path(path: &str) -> Result<()> {

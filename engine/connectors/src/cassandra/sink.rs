@@ -45,7 +45,10 @@ impl CassandraSink {
             return Err(Error::unsupported("a write to a table of counters"));
         }
         let mut column_positions = Vec::new();
-        for Field { name, data_type } in schema.iter() {
+        for Field {
+            name, data_type, ..
+        } in schema.iter()
+        {
             let exact = own.iter().position(|it| it.name == *name);
             let Some(at) =
                 exact.or_else(|| own.iter().position(|it| it.name.eq_ignore_ascii_case(name)))
@@ -189,7 +192,9 @@ struct StagedRows {
 impl StagedRows {
     fn write_value(&self, out: &mut Vec<u8>, value: &Value, column: usize) -> Result<()> {
         let (table, at) = (&self.sink.table, self.column_positions[column]);
-        let Field { name, data_type } = &self.schema[column];
+        let Field {
+            name, data_type, ..
+        } = &self.schema[column];
         let is_whole_key = at == 0 && table.partition_columns == 1;
         if value.is_null() && at < table.key_columns || is_whole_key && value.as_str() == Some("") {
             return Err(Error::plain(format!(

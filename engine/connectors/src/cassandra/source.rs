@@ -139,7 +139,9 @@ impl MorselReader for &CassandraScan {
                     .zip(&self.needed)
                     .zip(&mut batcher.columns)
                 {
-                    let Field { name, data_type } = &table.schema[at];
+                    let Field {
+                        name, data_type, ..
+                    } = &table.schema[at];
                     let does_not_fit = || {
                         reading(Error::plain(format!(
                             "a value of `{name}` does not fit {}",

@@ -1,19 +1,21 @@
 //! Adds a version to a table's log, among other writers.
 //!
 //! A version is a file that only one writer can make. One who loses reads what was committed
-//! meanwhile, and tries the next version unless that changes what its own commit would mean.
+//! meanwhile, and tries the next version unless that is a [conflict](super::conflict).
 //!
 //! The entry is spelled here and not by the kernel's transactions, which can neither replace a
 //! schema nor write to any table of the writer versions 3 to 6.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value as Json, json};
-use tributary_io::logged::{Layout, NewFile};
-use tributary_plan::{Error, HashSet, Result, SaveMode, Settings, Value};
+use tributary_io::LogEntry;
+use tributary_io::logged::NewFile;
+use tributary_plan::{Result, SaveMode};
 
 use super::actions::{Action, AddFile, Metadata, PartitionValues};
+use super::conflict::{Footprint, conflict};
 use super::log::{Head, Log};
-use super::{protocol, schema, statistics, write};
+use super::{protocol, schema, statistics};
 
 /// Each lost attempt is another writer's success, so this many are not lost by chance.
 const MOST_ATTEMPTS: usize = 1000;
@@ -34,59 +36,151 @@ pub(super) enum Replaces {
     All,
 }
 
-pub(super) struct Commit<'a> {
-    pub log: &'a Log,
+pub(super) struct Commit {
+    pub log: Log,
     pub mode: SaveMode,
+    /// The latest version that it is known to be able to follow.
+    pub base: Option<Head>,
     /// As it is to be afterwards.
     pub metadata: Metadata,
-    pub layout: Layout,
+    pub footprint: Footprint,
     pub files: Vec<NewFile>,
-    pub replaces: Replaces,
     pub is_streaming: bool,
     /// An application's id, and the number of this batch of it.
     pub transaction: Option<(String, u64)>,
-    pub user_metadata: Option<&'a str>,
-    pub settings: &'a Settings,
+    pub user_metadata: Option<String>,
+    /// The entry that follows `base`, once it has been spelled.
+    pub entry: Option<(Head, String)>,
 }
 
-type Partition = Vec<Option<Value>>;
+impl Commit {
+    /// It must have its files.
+    pub fn replace(&mut self, replaces: Replaces) {
+        let partition = |values: &[Option<String>]| {
+            let mut partition = self.footprint.partition(&self.partition_values(values));
+            partition.truncate(values.len());
+            partition
+        };
+        self.footprint.replaced = match replaces {
+            Replaces::Nothing => Default::default(),
+            Replaces::All => [Vec::new()].into_iter().collect(),
+            Replaces::Partitions(named) => {
+                let written = self.files.iter().map(|file| partition(&file.partition));
+                (written.chain((!named.is_empty()).then(|| partition(&named)))).collect()
+            }
+        };
+    }
 
-impl Commit<'_> {
-    /// `base` is the table for which the files were planned. `None` if the mode says to leave alone
-    /// a table that has appeared since.
-    pub fn run(mut self, mut base: Option<Head>) -> Result<Option<Head>> {
-        let added = self.files.iter().map(|file| self.add(file));
-        let added: Vec<AddFile> = added.collect::<Result<_>>()?;
-        let replaced = self.replaced_partitions(&added);
-        for _ in 0..MOST_ATTEMPTS {
-            let head = Head {
-                version: base.as_ref().map_or(0, |it| it.version + 1),
-                protocol: protocol::needed(base.as_ref().map(|it| &it.protocol), &self.metadata)?,
-                metadata: self.metadata.clone(),
-            };
-            let entry = self.entry(base.as_ref(), &head, &added, &replaced)?;
-            if self
+    /// Checks the versions between the one that the run read and the one that it planned its files for.
+    pub fn check_versions_since_read(&self) -> Result<()> {
+        let (Some(read), Some(base)) = (self.footprint.first_version_read(), &self.base) else {
+            return Ok(());
+        };
+        for version in read + 1..=base.version {
+            let actions = self
                 .log
-                .commit_file(head.version)
-                .create(entry.as_bytes())?
-            {
+                .commit(version)?
+                .ok_or_else(|| self.log_is_gone())?;
+            (actions.iter()).try_for_each(|it| self.footprint.check(&self.log, version, it))?;
+        }
+        Ok(())
+    }
+
+    /// The entry that would be committed now, for a journal. `None` as for [`Commit::run`].
+    pub fn log_entry(&mut self) -> Result<Option<LogEntry>> {
+        if !self.catch_up()? {
+            return Ok(None);
+        }
+        let (head, text) = self.spell()?;
+        let files = self.files.iter().map(|it| self.log.root.join(&it.path));
+        let before = self.base.iter().map(|it| self.log.commit_file(it.version));
+        let entry = LogEntry {
+            table: self.log.root.url(),
+            file: self.log.commit_file(head.version).url(),
+            text: text.clone(),
+            needs: files.chain(before).map(|file| file.url()).collect(),
+        };
+        self.entry = Some((head, text));
+        Ok(Some(entry))
+    }
+
+    /// `None` if the mode says to leave alone a table that has appeared since it was planned.
+    pub fn run(mut self) -> Result<Option<Head>> {
+        for _ in 0..MOST_ATTEMPTS {
+            let (head, text) = self.entry.take().map_or_else(|| self.spell(), Ok)?;
+            if self.log.commit_file(head.version).create(text.as_bytes())? {
                 self.checkpoint(&head);
                 return Ok(Some(head));
             }
-            match self.mode {
-                SaveMode::ErrorIfExists => return Err(write::already_exists(self.log)),
-                SaveMode::Ignore => return Ok(None),
-                SaveMode::Append | SaveMode::Overwrite => {
-                    base = Some(self.catch_up(base, head.version, &replaced)?);
-                }
+            if !self.catch_up()? {
+                return Ok(None);
             }
         }
-        Err(self.conflict("DELTA_CONCURRENT_WRITE", "kept committing first"))
+        Err(conflict(
+            &self.log,
+            "DELTA_CONCURRENT_WRITE",
+            "kept committing first",
+        ))
     }
 
-    fn conflict(&self, class: &'static str, deed: &str) -> Error {
-        let problem = format!("another writer of {} {deed}", self.log);
-        Error::new(class, problem).with_help("nothing was committed; run the job again")
+    /// The entry that follows `base` in the table's present log.
+    fn spell(&self) -> Result<(Head, String)> {
+        let Some(base) = &self.base else {
+            return self.spell_with(Vec::new(), None);
+        };
+        // Were the table removed or its log cleaned meanwhile, our version would be free and wrong.
+        if !self.log.commit_file(base.version).exists()? {
+            return Err(self.log_is_gone());
+        }
+        let mut removed = Vec::new();
+        if !self.footprint.replaced.is_empty() {
+            removed = self.log.files(&self.log.at(base.version)?)?;
+            removed.retain(|file| self.footprint.is_replaced(&file.partition_values));
+        }
+        let mut commit_timestamp = None;
+        if base.metadata.is_on(protocol::COMMIT_TIMESTAMPS) {
+            let previous = self.log.commit(base.version)?.into_iter().flatten();
+            let previous = previous.filter_map(|it| it.commit_info?["inCommitTimestamp"].as_i64());
+            commit_timestamp = Some(previous.fold(now(), |it, then| it.max(then + 1)));
+        }
+        self.spell_with(removed, commit_timestamp)
+    }
+
+    /// The entry of a log that is committed whole, with the table's folder, so that nothing is read.
+    pub fn spell_for_new_log(&self) -> Result<(Head, String)> {
+        self.spell_with(Vec::new(), None)
+    }
+
+    fn spell_with(
+        &self,
+        removed: Vec<AddFile>,
+        commit_timestamp: Option<i64>,
+    ) -> Result<(Head, String)> {
+        let (base, now) = (self.base.as_ref(), now());
+        let head = Head {
+            version: base.map_or(0, |it| it.version + 1),
+            protocol: protocol::needed(base.map(|it| &it.protocol), &self.metadata)?,
+            metadata: self.metadata.clone(),
+        };
+        let mut actions = vec![json!({"commitInfo": self.info(now, commit_timestamp)})];
+        if base.is_none_or(|base| base.protocol != head.protocol) {
+            actions.push(json!({"protocol": head.protocol}));
+        }
+        if base.is_none_or(|base| base.metadata != head.metadata) {
+            actions.push(json!({"metaData": head.metadata}));
+        }
+        if let Some((id, version)) = &self.transaction {
+            actions.push(json!({"txn": {"appId": id, "version": version, "lastUpdated": now}}));
+        }
+        actions.extend(
+            removed
+                .into_iter()
+                .map(|file| json!({"remove": removal(file, now)})),
+        );
+        for file in &self.files {
+            actions.push(json!({"add": self.add(file)?}));
+        }
+        Ok((head, actions.iter().map(|it| format!("{it}\n")).collect()))
     }
 
     fn add(&self, file: &NewFile) -> Result<AddFile> {
@@ -106,7 +200,8 @@ impl Commit<'_> {
     }
 
     fn partition_values(&self, folder_values: &[Option<String>]) -> PartitionValues {
-        let keys = self.layout.keys.iter().map(|&key| &self.layout.stored[key]);
+        let layout = &self.footprint.layout;
+        let keys = layout.keys.iter().map(|&key| &layout.stored[key]);
         let values = keys.zip(folder_values).map(|(key, value)| {
             let text = |it: &String| statistics::partition_text(it, &key.data_type);
             (key.name.to_string(), value.as_ref().map(text))
@@ -114,68 +209,7 @@ impl Commit<'_> {
         values.collect()
     }
 
-    /// By their values, which other writers may spell otherwise.
-    fn partition(&self, values: &PartitionValues) -> Partition {
-        let value = |&key: &usize| {
-            let field = &self.layout.stored[key];
-            let text = values
-                .get(&*field.name)?
-                .as_ref()
-                .filter(|it| !it.is_empty())?;
-            statistics::parse_value(text, &field.data_type, &self.settings.time_zone)
-        };
-        self.layout.keys.iter().map(value).collect()
-    }
-
-    /// The first values of each, so that an empty one stands for the whole table.
-    fn replaced_partitions(&self, added: &[AddFile]) -> HashSet<Partition> {
-        match &self.replaces {
-            Replaces::Nothing => HashSet::default(),
-            Replaces::All => HashSet::from_iter([Vec::new()]),
-            Replaces::Partitions(named) => {
-                let mut first = self.partition(&self.partition_values(named));
-                first.truncate(named.len());
-                let written = added.iter().map(|it| self.partition(&it.partition_values));
-                written
-                    .chain((!named.is_empty()).then_some(first))
-                    .collect()
-            }
-        }
-    }
-
-    fn is_replaced(&self, values: &PartitionValues, replaced: &HashSet<Partition>) -> bool {
-        let partition = self.partition(values);
-        (0..=partition.len()).any(|keys| replaced.contains(&partition[..keys]))
-    }
-
-    fn entry(
-        &self,
-        base: Option<&Head>,
-        head: &Head,
-        added: &[AddFile],
-        replaced: &HashSet<Partition>,
-    ) -> Result<String> {
-        let now = jiff::Timestamp::now().as_millisecond();
-        let mut actions = vec![json!({"commitInfo": self.info(base, now)?})];
-        if base.is_none_or(|base| base.protocol != head.protocol) {
-            actions.push(json!({"protocol": head.protocol}));
-        }
-        if base.is_none_or(|base| base.metadata != head.metadata) {
-            actions.push(json!({"metaData": head.metadata}));
-        }
-        if let Some((id, version)) = &self.transaction {
-            actions.push(json!({"txn": {"appId": id, "version": version, "lastUpdated": now}}));
-        }
-        if let Some(base) = base.filter(|_| !replaced.is_empty()) {
-            let old = self.log.files(&self.log.at(base.version)?)?.into_iter();
-            let old = old.filter(|file| self.is_replaced(&file.partition_values, replaced));
-            actions.extend(old.map(|file| json!({"remove": removal(file, now)})));
-        }
-        actions.extend(added.iter().map(|file| json!({"add": file})));
-        Ok(actions.iter().map(|it| format!("{it}\n")).collect())
-    }
-
-    fn info(&self, base: Option<&Head>, now: i64) -> Result<Json> {
+    fn info(&self, now: i64, commit_timestamp: Option<i64>) -> Json {
         let total = |of: fn(&NewFile) -> u64| self.files.iter().map(of).sum::<u64>().to_string();
         let mut info = json!({
             "timestamp": now,
@@ -189,48 +223,52 @@ impl Commit<'_> {
                 "numOutputRows": total(|it| it.rows),
                 "numOutputBytes": total(|it| it.bytes),
             },
+            // Spark's writers let a blind append pass, and check their reads against any other.
+            "isBlindAppend": self.footprint.reads.is_empty() && self.footprint.replaced.is_empty(),
             "engineInfo": concat!("Tributary/", env!("CARGO_PKG_VERSION")),
             "txnId": uuid::Uuid::new_v4().to_string(),
         });
-        if let Some(text) = self.user_metadata {
-            info["userMetadata"] = text.into();
+        if let Some(text) = &self.user_metadata {
+            info["userMetadata"] = text.as_str().into();
         }
-        let Some(base) = base else {
-            return Ok(info);
-        };
-        info["readVersion"] = base.version.into();
-        // Were the table removed or its log cleaned meanwhile, our version would be free and wrong.
-        if !self.log.commit_file(base.version).exists()? {
-            return Err(self.conflict("DELTA_CONCURRENT_WRITE", "has removed its log"));
+        if let Some(base) = &self.base {
+            info["readVersion"] = base.version.into();
         }
-        if base.metadata.is_on(protocol::COMMIT_TIMESTAMPS) {
-            let previous = self.log.commit(base.version)?.into_iter().flatten();
-            let previous = previous.filter_map(|it| it.commit_info?["inCommitTimestamp"].as_i64());
-            info["inCommitTimestamp"] = previous.fold(now, |it, then| it.max(then + 1)).into();
+        if let Some(timestamp) = commit_timestamp {
+            info["inCommitTimestamp"] = timestamp.into();
         }
-        Ok(info)
+        info
     }
 
-    /// The table after the commits from `version` on, if ours can follow them.
-    fn catch_up(
-        &mut self,
-        mut base: Option<Head>,
-        mut version: u64,
-        replaced: &HashSet<Partition>,
-    ) -> Result<Head> {
-        let before = base.as_ref().map(|it| it.metadata.clone());
+    fn log_is_gone(&self) -> tributary_plan::Error {
+        conflict(&self.log, "DELTA_CONCURRENT_WRITE", "has removed its log")
+    }
+
+    /// Moves `base` past what others have committed since, if ours can follow that. False if the
+    /// mode says to leave alone a table that has appeared.
+    fn catch_up(&mut self) -> Result<bool> {
+        let before = self.base.as_ref().map(|it| it.metadata.clone());
+        let first = self.base.as_ref().map_or(0, |it| it.version + 1);
+        let mut version = first;
         while let Some(actions) = self.log.commit(version)? {
-            (actions.iter()).try_for_each(|it| self.check_conflict(it, replaced))?;
+            match self.mode {
+                SaveMode::ErrorIfExists => return Err(self.log.already_exists()),
+                SaveMode::Ignore => return Ok(false),
+                SaveMode::Append | SaveMode::Overwrite => {}
+            }
+            (actions.iter()).try_for_each(|action| self.check_conflict(version, action))?;
             let redefines = |it: &Action| it.meta_data.is_some() || it.protocol.is_some();
-            base = Some(match base {
+            self.base = Some(match self.base.take() {
                 Some(head) if !actions.iter().any(redefines) => Head { version, ..head },
                 _ => self.log.at(version)?.head,
             });
             version += 1;
         }
-        let head = base.ok_or_else(|| self.log.damaged("its first version has gone"))?;
+        let Some(head) = self.base.as_ref().filter(|_| version > first) else {
+            return Ok(true);
+        };
         let is_writable = protocol::check_writable(&head.protocol, &head.metadata);
-        is_writable.map_err(|error| error.context(self.log))?;
+        is_writable.map_err(|error| error.context(&self.log))?;
         if before.as_ref() != Some(&head.metadata) {
             // Two who make a table at once, or add the same column, have files that suit each other.
             let is_alike = schema::parse(&head.metadata)? == schema::parse(&self.metadata)?
@@ -238,37 +276,20 @@ impl Commit<'_> {
                 && head.metadata.configuration == self.metadata.configuration;
             if !is_alike {
                 let deed = "has changed its schema or its properties";
-                return Err(self.conflict("DELTA_METADATA_CHANGED", deed));
+                return Err(conflict(&self.log, "DELTA_METADATA_CHANGED", deed));
             }
             self.metadata = head.metadata.clone();
         }
-        Ok(head)
+        Ok(true)
     }
 
-    /// An overwrite may have read the table, so it must not drop rows that it has not seen.
-    fn check_conflict(&self, action: &Action, replaced: &HashSet<Partition>) -> Result<()> {
-        let own = self.transaction.as_ref().map(|(id, _)| id);
-        if action
-            .txn
-            .as_ref()
-            .is_some_and(|it| Some(&it.app_id) == own)
-        {
+    fn check_conflict(&self, version: u64, action: &Action) -> Result<()> {
+        let ids = action.txn.as_ref().zip(self.transaction.as_ref());
+        if ids.is_some_and(|(theirs, (ours, _))| theirs.app_id == *ours) {
             let deed = "has committed for the same stream or `txnAppId`";
-            return Err(self.conflict("DELTA_CONCURRENT_TRANSACTION", deed));
+            return Err(conflict(&self.log, "DELTA_CONCURRENT_TRANSACTION", deed));
         }
-        let touches = |values: Option<&PartitionValues>| {
-            values.map_or(!replaced.is_empty(), |it| self.is_replaced(it, replaced))
-        };
-        let added = action.add.as_ref().filter(|it| it.data_change);
-        let removed = action.remove.as_ref().filter(|it| it.data_change);
-        let class = if added.is_some_and(|it| touches(Some(&it.partition_values))) {
-            "DELTA_CONCURRENT_APPEND"
-        } else if removed.is_some_and(|it| touches(it.partition_values.as_ref())) {
-            "DELTA_CONCURRENT_DELETE_READ"
-        } else {
-            return Ok(());
-        };
-        Err(self.conflict(class, "has changed the rows that this job overwrites"))
+        self.footprint.check(&self.log, version, action)
     }
 
     /// The commit stands, whatever becomes of this.
@@ -286,6 +307,11 @@ impl Commit<'_> {
             log::warn!("no checkpoint was written: {}", error.summary());
         }
     }
+}
+
+/// Milliseconds since 1970.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
 }
 
 fn removal(file: AddFile, now: i64) -> Json {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value as Json, json};
 use tributary_io::logged::widens;
-use tributary_io::type_json;
-use tributary_plan::{DataType, Error, Field, HashSet, Result, Schema};
+use tributary_plan::{DataType, Error, Field, HashSet, Result, Schema, parse_type_json, type_json};
 
 use super::actions::Metadata;
 use super::schema::{self, FIELD_ID, PARTS, STORED_NAME};
@@ -103,7 +102,7 @@ impl Wish<'_> {
             (DataType::Struct(fields), Some("struct")) => {
                 (fields.iter()).try_for_each(|field| self.merge_field(own, field, path))
             }
-            _ => match schema::data_type(own, false)? {
+            _ => match parse_type_json(own)? {
                 wanted if widens(given, &wanted) => Ok(()),
                 wanted => {
                     let (wanted, given) = (wanted.sql(), given.sql());
@@ -154,7 +153,11 @@ fn any_type<'a, T>(root: &'a DataType, find: &impl Fn(&'a DataType) -> Option<T>
     find(root).or_else(|| within(root).into_iter().find_map(|it| any_type(it, find)))
 }
 
-fn check_type(Field { name, data_type }: &Field) -> Result<()> {
+fn check_type(
+    Field {
+        name, data_type, ..
+    }: &Field,
+) -> Result<()> {
     use DataType::*;
     let is_foreign =
         |it: &&DataType| matches!(it, Void | YearMonthInterval(..) | DayTimeInterval(..));

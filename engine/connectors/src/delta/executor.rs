@@ -4,7 +4,6 @@
 //! inside a runtime with one thread.
 
 use std::pin::Pin;
-use std::sync::mpsc;
 
 use delta_kernel::{KernelError, KernelResult};
 use delta_kernel_default_engine::executor::TaskExecutor;
@@ -20,7 +19,7 @@ impl TaskExecutor for Executor {
         T: Future + Send + 'static,
         T::Output: Send + 'static,
     {
-        let (sender, receiver) = mpsc::sync_channel(1);
+        let (sender, receiver) = crossbeam_channel::bounded(1);
         self.0.spawn(async move { drop(sender.send(task.await)) });
         let wait = || receiver.recv().expect("the request broke off");
         match Handle::try_current().is_ok_and(|current| current.id() == self.0.id()) {

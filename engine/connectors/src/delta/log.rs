@@ -67,6 +67,11 @@ fn convert<T: DeserializeOwned>(value: impl Serialize) -> KernelResult<T> {
     Ok(serde_json::from_value(serde_json::to_value(value)?)?)
 }
 
+/// Within the table's folder.
+pub(super) fn commit_name(version: u64) -> String {
+    format!("_delta_log/{version:020}.json")
+}
+
 impl Log {
     pub fn new(root: Location) -> Result<Self> {
         let executor = Arc::new(Executor(tributary_io::runtime_handle()?));
@@ -98,9 +103,14 @@ impl Log {
         Error::plain(format!("the log of {self} is damaged: {problem}"))
     }
 
+    pub fn already_exists(&self) -> Error {
+        Error::new("DELTA_PATH_EXISTS", format!("{self} already exists"))
+            .with_help("set the mode to overwrite, append or ignore")
+    }
+
     /// `None` if there is no table.
     pub fn latest(&self) -> Result<Option<Version>> {
-        if !tributary_io::is_delta_table(&self.root)? {
+        if tributary_io::logged::format_at(&self.root)? != Some("delta") {
             return Ok(None);
         }
         self.kernel(|engine| match Snapshot::builder_for(ROOT).build(engine) {
@@ -200,7 +210,7 @@ impl Log {
     }
 
     pub fn commit_file(&self, version: u64) -> Location {
-        self.root.join(format!("_delta_log/{version:020}.json"))
+        self.root.join(commit_name(version))
     }
 
     /// `None` if the version has not been committed, or has been cleaned out of the log.

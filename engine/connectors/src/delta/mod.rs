@@ -4,13 +4,15 @@
 //! - [`log`] is a table's log, and [`actions`] what it holds.
 //! - [`schema`], [`statistics`] and [`protocol`] give those their meaning.
 //! - [`read`], [`stream`] and [`write`] are the source, the stream and the sink. [`commit`] adds a
-//!   version, and [`evolve`] decides its schema.
+//!   version unless it meets a [`conflict`], and [`evolve`] decides its schema.
 
 mod actions;
 mod commit;
+mod conflict;
 mod evolve;
 mod executor;
 mod log;
+mod options;
 mod protocol;
 mod read;
 mod schema;
@@ -20,7 +22,7 @@ mod write;
 
 use std::sync::Arc;
 
-use tributary_io::{Connector, Location, SinkRequest, SourceRequest, StreamSource};
+use tributary_io::{Capabilities, Connector, Location, SinkRequest, SourceRequest, StreamSource};
 use tributary_plan::{Error, Result, Settings, Sink, Source};
 
 use self::log::Log;
@@ -35,6 +37,15 @@ fn log_at(paths: &[String], settings: &Settings) -> Result<Log> {
 }
 
 impl Connector for Delta {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            has_log: true,
+            travels_in_time: true,
+            property_prefix: Some(protocol::PROPERTY_PREFIX),
+            keeps_definition_with: None,
+        }
+    }
+
     fn source(&self, request: &SourceRequest, settings: &Settings) -> Result<Arc<dyn Source>> {
         read::open(log_at(&request.all_paths(), settings)?, request, settings)
     }

@@ -10,6 +10,7 @@ use tributary_plan::{Error, Result};
 use super::actions::{Metadata, Protocol};
 use super::schema;
 
+pub(super) const PROPERTY_PREFIX: &str = "delta.";
 pub(super) const APPEND_ONLY: &str = "delta.appendOnly";
 pub(super) const COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 const CHANGE_FEED: &str = "delta.enableChangeDataFeed";

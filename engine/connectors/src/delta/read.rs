@@ -141,7 +141,9 @@ impl Table {
     }
 
     fn partition_value(&self, file: &AddFile, column: usize) -> Result<Value> {
-        let Field { name, data_type } = &self.layout.stored[column];
+        let Field {
+            name, data_type, ..
+        } = &self.layout.stored[column];
         let mut values = file.partition_values.iter();
         let value = values.find(|(key, _)| key.eq_ignore_ascii_case(name));
         let text = value.and_then(|it| it.1.as_deref());

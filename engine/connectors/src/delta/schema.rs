@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 use tributary_io::logged::Layout;
-use tributary_plan::{DataType, Error, Field, Result, Schema, parse_data_type};
+use tributary_plan::{DataType, Error, Field, Result, Schema, parse_schema_json};
 
 use super::actions::Metadata;
 
@@ -42,32 +42,30 @@ pub(super) fn all_fields(data_type: &Json) -> Vec<&Json> {
     own.chain(parts.flat_map(all_fields)).collect()
 }
 
-/// With `by_stored_names`, fields have the names that they have in files.
-pub(super) fn data_type(json: &Json, by_stored_names: bool) -> Result<DataType> {
-    let part = |key: &str| data_type(&json[key], by_stored_names);
-    match (json.as_str(), json["type"].as_str()) {
-        (Some(name), _) => parse_data_type(name)
-            .map_err(|_| Error::unsupported(format!("the type {}", name.to_uppercase()))),
-        (_, Some("array")) => Ok(DataType::array(part("elementType")?)),
-        (_, Some("map")) => Ok(DataType::map(part("keyType")?, part("valueType")?)),
-        (_, Some("struct")) => columns(json, by_stored_names).map(DataType::Struct),
-        (_, other) => Err(Error::unsupported(format!(
-            "the type {}",
-            other.unwrap_or_default()
-        ))),
-    }
+/// The fields with what is declared of them, and without Delta's own keys in their metadata. With
+/// `by_stored_names`, they have the names that they have in files.
+fn columns(fields: &[Field], by_stored_names: bool) -> Schema {
+    let column = |field: &Field| {
+        let metadata = field.metadata.to_map();
+        let stored = metadata.get(STORED_NAME).and_then(Json::as_str);
+        Field {
+            name: (stored.filter(|_| by_stored_names)).map_or(field.name.clone(), Into::into),
+            data_type: with_columns(&field.data_type, by_stored_names),
+            nullable: field.nullable,
+            metadata: field.metadata.declared_part(),
+        }
+    };
+    fields.iter().map(column).collect()
 }
 
-fn columns(of_struct: &Json, by_stored_names: bool) -> Result<Schema> {
-    let column = |field: &Json| {
-        let stored = field["metadata"][STORED_NAME].as_str();
-        let data_type = data_type(&field["type"], by_stored_names);
-        Ok(Field::new(
-            stored.filter(|_| by_stored_names).unwrap_or(name(field)),
-            data_type.map_err(|error| error.context(format!("`{}`", name(field))))?,
-        ))
-    };
-    fields(of_struct).map(column).collect()
+fn with_columns(data_type: &DataType, by_stored_names: bool) -> DataType {
+    let part = |part| with_columns(part, by_stored_names);
+    match data_type {
+        DataType::Array(element) => DataType::array(part(element)),
+        DataType::Map(key, value) => DataType::map(part(key), part(value)),
+        DataType::Struct(fields) => DataType::Struct(columns(fields, by_stored_names)),
+        plain => plain.clone(),
+    }
 }
 
 pub(super) fn position(schema: &[Field], name: &str) -> Option<usize> {
@@ -76,7 +74,8 @@ pub(super) fn position(schema: &[Field], name: &str) -> Option<usize> {
 
 pub(super) fn layout(metadata: &Metadata) -> Result<Layout> {
     let (json, is_mapped) = (parse(metadata)?, is_mapped(metadata));
-    let schema = columns(&json, false)?;
+    let declared = parse_schema_json(&json)?;
+    let schema = columns(&declared, false);
     let key = |name: &String| {
         position(&schema, name).ok_or_else(|| {
             let problem = format!("there is no column `{name}` to partition by");
@@ -91,7 +90,7 @@ pub(super) fn layout(metadata: &Metadata) -> Result<Layout> {
     };
     Ok(Layout {
         keys: (metadata.partition_columns.iter().map(key)).collect::<Result<_>>()?,
-        stored: columns(&json, is_mapped)?,
+        stored: columns(&declared, is_mapped),
         field_ids: fields(&json).filter(|_| is_mapped).map(ids).collect(),
         goes_by_id: metadata.property(MAPPING_MODE) == Some("id"),
         schema,

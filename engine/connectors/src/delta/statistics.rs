@@ -116,7 +116,13 @@ pub(super) fn write(file: &NewFile, columns: usize) -> Result<String> {
         num_records: file.rows,
         ..Written::default()
     };
-    for (Field { name, data_type }, known) in file.statistics.iter().take(columns) {
+    for (
+        Field {
+            name, data_type, ..
+        },
+        known,
+    ) in file.statistics.iter().take(columns)
+    {
         written
             .null_count
             .extend(known.nulls.map(|it| (&**name, it)));

@@ -1,19 +1,25 @@
 //! A table as a sink. Its new files are written first, and one entry in its log then commits them.
+//!
+//! A table that takes the place of a dropped one is committed otherwise: its files and its whole log
+//! replace the folder, as plain files would.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tributary_io::logged::{Layout, NewFiles, check_holds_no_other_data};
-use tributary_io::{NotNull, OptionReader, Options, SinkRequest};
+use tributary_io::{Constraints, OptionReader, SinkRequest};
 use tributary_plan::{
-    Batch, Chunk, DatasetName, Error, Result, SaveMode, Schema, Settings, Sink, Staged, WriteFacts,
+    Batch, Chunk, DatasetName, Error, Read, Result, SaveMode, Schema, Settings, Sink, Staged,
+    WriteFacts,
 };
 
 use super::actions::Metadata;
 use super::commit::{Commit, Replaces};
+use super::conflict::Footprint;
 use super::evolve::{Freedom, Wish};
-use super::log::{Head, Log};
+use super::log::{Head, Log, commit_name};
+use super::options::{self, WriteOptions};
 use super::{protocol, schema};
 
 #[derive(Clone)]
@@ -37,63 +43,29 @@ struct Known {
     committed: Option<u64>,
 }
 
-struct WriteOptions {
-    freedom: Freedom,
-    is_dynamic: bool,
-    /// `txnAppId` and `txnVersion`, under which a batch job is committed at most once.
-    transaction: Option<(String, u64)>,
-    user_metadata: Option<String>,
-}
-
-impl WriteOptions {
-    fn read(options: &mut OptionReader, mode: SaveMode) -> Result<Self> {
-        if options.text("replaceWhere").is_some() {
-            let help = "to replace partitions, set `partitionOverwriteMode` to dynamic";
-            return Err(Error::unsupported("the option `replaceWhere`").with_help(help));
-        }
-        options.accept(&["optimizeWrite"]);
-        options.only("dataChange", "true")?;
-        let modes = [("static", false), ("dynamic", true)];
-        let is_dynamic = options.choice("partitionOverwriteMode", &modes)? == Some(true);
-        let replaces = options.is_on("overwriteSchema")? && mode == SaveMode::Overwrite;
-        let transaction = match (options.text("txnAppId"), options.number("txnVersion")?) {
-            (Some(id), Some(version)) => Some((id.to_owned(), version)),
-            (None, None) => None,
-            _ => return Err(Error::plain("`txnAppId` and `txnVersion` need each other")),
-        };
-        Ok(Self {
-            freedom: match (replaces, options.is_on("mergeSchema")?) {
-                (true, _) => Freedom::Replace,
-                (_, true) => Freedom::AddColumns,
-                _ => Freedom::None,
-            },
-            is_dynamic,
-            transaction,
-            user_metadata: options.text("userMetadata").map(String::from),
-        })
-    }
-}
-
 struct Plan {
     base: Option<Head>,
     metadata: Metadata,
     layout: Layout,
+    /// For a new table whose columns were declared before this write: the entry of its version 0.
+    creation: Option<String>,
 }
 
 impl DeltaSink {
     pub fn new(log: Log, mut request: SinkRequest, settings: &Settings) -> Result<Self> {
-        let is_property = |(name, _): &(&str, &str)| name.to_lowercase().starts_with("delta.");
-        let properties = request.options.iter().filter(is_property);
-        let properties = properties.map(|(name, value)| protocol::property(name, value));
-        let properties = properties.collect::<Result<_>>()?;
-        request.options = Options::from_iter(request.options.iter().filter(|it| !is_property(it)));
+        let properties = options::take_properties(&mut request.options)?;
+        options::add_defaults(&mut request, settings);
+        let known = Known {
+            head: request.new_table.is_some().then_some(None),
+            committed: None,
+        };
         Ok(Self(Arc::new(Shared {
             options: WriteOptions::read(&mut OptionReader::new(&request.options), request.mode)?,
             log,
             request,
             properties,
             settings: settings.clone(),
-            known: Mutex::default(),
+            known: Mutex::new(known),
         })))
     }
 }
@@ -117,29 +89,49 @@ impl Shared {
     /// `None` if the table is to be left alone.
     fn plan(&self, columns: &Schema) -> Result<Option<Plan>> {
         let (base, root, mode) = (self.head()?, &self.log.root, self.request.mode);
-        match (&base, mode) {
-            (Some(_), SaveMode::ErrorIfExists) => return Err(already_exists(&self.log)),
-            (Some(_), SaveMode::Ignore) => return Ok(None),
-            (None, _) if !check_holds_no_other_data(root, mode)? => return Ok(None),
-            _ => {}
-        }
-        let planned = self.plan_on(base, columns);
+        let planned = match (&self.request.new_table, &base, mode) {
+            (Some(table), ..) => self.plan_new_table(table.columns.as_ref(), columns),
+            (_, Some(_), SaveMode::ErrorIfExists) => return Err(self.log.already_exists()),
+            (_, Some(_), SaveMode::Ignore) => return Ok(None),
+            (_, None, _) if !check_holds_no_other_data(root, mode)? => return Ok(None),
+            _ => self.plan_on(base, columns),
+        };
         planned.map(Some).map_err(|error| error.context(&self.log))
+    }
+
+    /// As in Spark, `CREATE TABLE` with columns is version 0, and the first rows are version 1.
+    fn plan_new_table(&self, declared: Option<&Schema>, columns: &Schema) -> Result<Plan> {
+        let Some(declared) = declared else {
+            return self.plan_on(None, columns);
+        };
+        let mut creation = self.commit_of(&self.plan_on(None, declared)?);
+        creation.transaction = None;
+        let (head, entry) = creation.spell_for_new_log()?;
+        Ok(Plan {
+            creation: Some(entry),
+            ..self.plan_on(Some(head), columns)?
+        })
     }
 
     fn plan_on(&self, base: Option<Head>, columns: &Schema) -> Result<Plan> {
         let request = &self.request;
-        if let Some(head) = &base {
-            protocol::check_writable(&head.protocol, &head.metadata)?;
-            if request.mode == SaveMode::Overwrite && head.metadata.is_on(protocol::APPEND_ONLY) {
-                let problem = "it allows only appends, by its property `delta.appendOnly`";
-                return Err(Error::new("DELTA_CANNOT_MODIFY_APPEND_ONLY", problem));
+        let mut properties = BTreeMap::new();
+        match &base {
+            None => properties = options::default_properties(&self.settings)?,
+            Some(head) => {
+                protocol::check_writable(&head.protocol, &head.metadata)?;
+                let removes = request.mode == SaveMode::Overwrite && request.new_table.is_none();
+                if removes && head.metadata.is_on(protocol::APPEND_ONLY) {
+                    let problem = "it allows only appends, by its property `delta.appendOnly`";
+                    return Err(Error::new("DELTA_CANNOT_MODIFY_APPEND_ONLY", problem));
+                }
             }
         }
+        properties.extend(self.properties.clone());
         let wish = Wish {
             columns,
             partition_by: &request.partition_by,
-            properties: &self.properties,
+            properties: &properties,
             freedom: self.options.freedom,
         };
         let metadata = wish.metadata(base.as_ref().map(|it| &it.metadata))?;
@@ -156,17 +148,34 @@ impl Shared {
             base,
             metadata,
             layout,
+            creation: None,
         })
     }
 
     fn is_dynamic(&self, layout: &Layout) -> bool {
         self.options.is_dynamic && !layout.keys.is_empty()
     }
-}
 
-pub(super) fn already_exists(log: &Log) -> Error {
-    Error::new("DELTA_PATH_EXISTS", format!("{log} already exists"))
-        .with_help("set the mode to overwrite, append or ignore")
+    /// A commit that has no files yet.
+    fn commit_of(&self, plan: &Plan) -> Commit {
+        Commit {
+            log: self.log.clone(),
+            mode: self.request.mode,
+            base: plan.base.clone(),
+            metadata: plan.metadata.clone(),
+            footprint: Footprint {
+                layout: plan.layout.clone(),
+                replaced: Default::default(),
+                reads: Vec::new(),
+                settings: self.settings.clone(),
+            },
+            files: Vec::new(),
+            is_streaming: self.request.stream.is_some(),
+            transaction: self.options.transaction.clone(),
+            user_metadata: self.options.user_metadata.clone(),
+            entry: None,
+        }
+    }
 }
 
 impl Sink for DeltaSink {
@@ -200,12 +209,8 @@ impl Sink for DeltaSink {
         latest.map_or(Ok(Vec::new()), |it| self.0.log.application_ids(&it))
     }
 
-    fn note_version_read(&self, version: u64) -> Result<()> {
-        let is_later = |head: Head| head.version > version;
-        if self.mode() == SaveMode::Overwrite && self.0.head()?.is_some_and(is_later) {
-            self.0.known.lock().head = Some(Some(self.0.log.at(version)?.head));
-        }
-        Ok(())
+    fn folder(&self) -> Option<String> {
+        Some(self.0.log.root.url())
     }
 
     fn committed_version(&self) -> Option<u64> {
@@ -222,74 +227,136 @@ impl Sink for DeltaSink {
         let Some(plan) = sink.plan(schema)? else {
             return Ok(None);
         };
-        let json = schema::parse(&plan.metadata)?;
+        let (json, keys) = (
+            schema::parse(&plan.metadata)?,
+            &plan.metadata.partition_columns,
+        );
+        let files = NewFiles::new(
+            &sink.log.root,
+            &plan.layout,
+            schema,
+            &sink.request,
+            settings,
+        )?;
         Ok(Some(Box::new(StagedTable {
-            files: NewFiles::new(
-                &sink.log.root,
-                &plan.layout,
-                schema,
-                &sink.request,
-                settings,
-            )?,
-            not_null: NotNull::new(&plan.layout.schema, schema::required(&json)),
+            constraints: Constraints::new(&plan.layout.schema, schema::required(&json), keys),
+            commit: sink.commit_of(&plan),
+            creation: plan.creation,
+            files: Some(files),
+            new_table: None,
+            journal_entry: None,
             sink,
-            plan,
         })))
     }
 }
 
 struct StagedTable {
     sink: Arc<Shared>,
-    plan: Plan,
-    files: NewFiles,
-    not_null: NotNull,
+    constraints: Constraints,
+    commit: Commit,
+    creation: Option<String>,
+    /// Until they are in the table's folder, or part of `new_table`.
+    files: Option<NewFiles>,
+    /// The commit that makes the table's folder with its log, and the version that the log ends at.
+    new_table: Option<(Box<dyn Staged>, Head)>,
+    journal_entry: Option<String>,
+}
+
+impl StagedTable {
+    fn files(&self) -> Result<&NewFiles> {
+        let files = self.files.as_ref();
+        files.ok_or_else(|| Error::internal("an output was written after it was prepared"))
+    }
+
+    fn prepare_new_table(&mut self, files: NewFiles) -> Result<()> {
+        let (head, entry) = self.commit.spell_for_new_log()?;
+        let mut log = Vec::from_iter(self.creation.take().map(|text| (commit_name(0), text)));
+        log.push((commit_name(head.version), entry));
+        log.extend(self.sink.request.companion.clone());
+        self.new_table = Some((files.into_new_table(&log)?, head));
+        Ok(())
+    }
+
+    fn publish_files(&mut self) -> Result<()> {
+        let Some(files) = self.files.take() else {
+            return Ok(());
+        };
+        self.commit.check_versions_since_read()?;
+        files.publish()
+    }
 }
 
 impl Staged for StagedTable {
     fn chunk_rows(&self) -> usize {
-        self.files.chunk_rows()
+        self.files().map_or(1, NewFiles::chunk_rows)
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
-        let batches = Vec::from_iter(batches.iter().map(|batch| self.files.arrange(batch)));
-        if let Some(name) = self.not_null.violated_by(&batches) {
-            let problem = format!("`{name}` has a null, which {} forbids", self.sink.log);
-            return Err(Error::new("DELTA_NOT_NULL_CONSTRAINT_VIOLATED", problem));
-        }
-        self.files.encode(&batches)
+        let files = self.files()?;
+        let batches = Vec::from_iter(batches.iter().map(|batch| files.arrange(batch)));
+        let batches = self.constraints.enforce(&batches).map_err(|violation| {
+            let class = match violation.is_null() {
+                true => "DELTA_NOT_NULL_CONSTRAINT_VIOLATED",
+                false => "DELTA_EXCEED_CHAR_VARCHAR_LIMIT",
+            };
+            Error::new(class, violation.describe(&self.sink.log))
+        })?;
+        files.encode(&batches)
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
-        self.files.prepare()
-    }
-
-    fn commit(self: Box<Self>, epoch: u64) -> Result<()> {
-        let Self {
-            sink, plan, files, ..
-        } = *self;
-        let (request, options) = (&sink.request, &sink.options);
-        let replaces = match request.mode {
-            SaveMode::Overwrite if sink.is_dynamic(&plan.layout) => {
-                Replaces::Partitions(files.replaced_partition())
+        let (facts, files) = self.files()?.finish()?;
+        self.commit.files = files;
+        let replaces = match self.sink.request.mode {
+            SaveMode::Overwrite if self.sink.is_dynamic(&self.commit.footprint.layout) => {
+                Replaces::Partitions(self.files()?.replaced_partition())
             }
             SaveMode::Overwrite => Replaces::All,
             _ => Replaces::Nothing,
         };
-        let stream = request.stream.clone().map(|stream| (stream, epoch));
-        let commit = Commit {
-            log: &sink.log,
-            mode: request.mode,
-            metadata: plan.metadata,
-            layout: plan.layout,
-            files: files.publish()?,
-            replaces,
-            is_streaming: stream.is_some(),
-            transaction: stream.or(options.transaction.clone()),
-            user_metadata: options.user_metadata.as_deref(),
-            settings: &sink.settings,
+        self.commit.replace(replaces);
+        if let Some(files) = self
+            .files
+            .take_if(|_| self.sink.request.new_table.is_some())
+        {
+            self.prepare_new_table(files)?;
+        }
+        Ok(facts)
+    }
+
+    fn depends_on(&mut self, reads: Vec<Read>) {
+        self.commit.footprint.reads.extend(reads);
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        if self.new_table.is_none() {
+            self.publish_files()?;
+            self.journal_entry = self
+                .commit
+                .log_entry()?
+                .and_then(|it| it.into_journal_entry());
+        }
+        Ok(())
+    }
+
+    fn journal_entry(&self) -> Result<Option<String>> {
+        match &self.new_table {
+            Some((folder, _)) => folder.journal_entry(),
+            None => Ok(self.journal_entry.clone()),
+        }
+    }
+
+    fn commit(mut self: Box<Self>, epoch: u64) -> Result<()> {
+        self.publish_files()?;
+        if let Some(stream) = &self.sink.request.stream {
+            self.commit.transaction = Some((stream.clone(), epoch));
+        }
+        let committed = match self.new_table {
+            Some((folder, head)) => folder.commit(epoch).map(|()| Some(head))?,
+            None => self.commit.run()?,
         };
-        if let Some(head) = commit.run(plan.base)? {
-            *sink.known.lock() = Known {
+        if let Some(head) = committed {
+            *self.sink.known.lock() = Known {
                 committed: Some(head.version),
                 head: Some(Some(head)),
             };

@@ -19,7 +19,7 @@ mod transaction;
 
 use std::sync::Arc;
 
-use tributary_io::{Connector, OptionReader, SinkRequest, SourceRequest};
+use tributary_io::{Capabilities, Connector, OptionReader, SinkRequest, SourceRequest};
 use tributary_plan::{Result, Settings, Sink, Source};
 
 use self::database::{Database, Login};
@@ -58,6 +58,13 @@ const TUNING_OPTIONS: &[&str] = &[
 pub(crate) struct Jdbc;
 
 impl Connector for Jdbc {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            keeps_definition_with: Some("truncate"),
+            ..Capabilities::default()
+        }
+    }
+
     fn source(&self, request: &SourceRequest, settings: &Settings) -> Result<Arc<dyn Source>> {
         refuse_path(&request.all_paths().concat())?;
         let (address, options) = Address::with_options(&request.options)?;

@@ -384,6 +384,11 @@ impl Staged for StagedLoad {
         })
     }
 
+    fn journal_entry(&self) -> Result<Option<String>> {
+        let id = format!("{:p}", Arc::as_ptr(&self.transaction));
+        Ok(tributary_io::shared_transaction(&id))
+    }
+
     fn commit(self: Box<Self>, _epoch: u64) -> Result<()> {
         self.transaction
             .commit()

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tributary_io::OptionReader;
 use tributary_plan::{
-    DatasetName, Emit, Error, Field, Flow, MorselReader, ReadFacts, Result, Scan, ScanRequest,
-    Schema, Settings, Source, parse_schema,
+    DatasetName, Emit, Error, Field, Flow, Metadata, MorselReader, ReadFacts, Result, Scan,
+    ScanRequest, Schema, Settings, Source, parse_schema,
 };
 
 use super::column::{RemoteColumn, position};
@@ -81,7 +81,13 @@ pub(super) fn open(
     if let Some(declared) = declared {
         found.pick_declared(declared)?;
     }
-    let field = |it: &RemoteColumn| Field::new(it.name.as_str(), it.data_type.clone());
+    let field = |it: &RemoteColumn| Field {
+        metadata: (it
+            .char_length
+            .map(|length| Metadata::of_char(length as usize)))
+        .unwrap_or_default(),
+        ..Field::new(it.name.as_str(), it.data_type.clone())
+    };
     Ok(JdbcSource {
         pool: Arc::new(Pool::new(database)),
         scans: Arc::default(),
@@ -206,10 +212,6 @@ impl Relation<'_> {
 impl Source for JdbcSource {
     fn schema(&self) -> &Schema {
         &self.schema
-    }
-
-    fn char_length(&self, column: usize) -> Option<u32> {
-        self.columns[column].char_length
     }
 
     fn describe(&self) -> String {

@@ -3,7 +3,7 @@
 //! So tables change together, a row may refer to one that an earlier output wrote, and two outputs
 //! never wait for each other's locks.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tributary_plan::{Error, Result, SaveMode, Settings};
@@ -11,11 +11,8 @@ use tributary_plan::{Error, Result, SaveMode, Settings};
 use super::database::{Connection, NewTable, StagingTable, TableName};
 use super::pool::Pool;
 
-static OPEN: Mutex<Vec<Weak<Transaction>>> = Mutex::new(Vec::new());
-
 /// Dropping it closes the connection, which rolls it back.
 pub(super) struct Transaction {
-    run: Arc<Settings>,
     pool: Arc<Pool>,
     /// `None` once it has ended.
     state: Mutex<Option<State>>,
@@ -32,29 +29,20 @@ struct State {
 
 impl Transaction {
     /// The run's transaction under this login, which is begun if there is none.
-    pub fn join(pool: &Arc<Pool>, run: &Arc<Settings>) -> Result<Arc<Self>> {
-        let is_ours = |it: &Arc<Self>| {
-            Arc::ptr_eq(&it.run, run) && it.pool.database.login() == pool.database.login()
-        };
-        let open: Vec<_> = OPEN.lock().iter().filter_map(Weak::upgrade).collect();
-        if let Some(ours) = open.into_iter().find(is_ours) {
-            return Ok(ours);
-        }
-        let mut connection = pool.take()?;
-        connection.execute("START TRANSACTION")?;
-        let transaction = Arc::new(Self {
-            run: run.clone(),
-            pool: pool.clone(),
-            state: Mutex::new(Some(State {
-                connection,
-                staging_tables: Vec::new(),
-                claims: Vec::new(),
-            })),
-        });
-        let mut open = OPEN.lock();
-        open.retain(|it| it.strong_count() > 0);
-        open.push(Arc::downgrade(&transaction));
-        Ok(transaction)
+    pub fn join(pool: &Arc<Pool>, run: &Settings) -> Result<Arc<Self>> {
+        let has_same_login = |open: &Self| open.pool.database.login() == pool.database.login();
+        run.transactions.join(has_same_login, || {
+            let mut connection = pool.take()?;
+            connection.execute("START TRANSACTION")?;
+            Ok(Self {
+                pool: pool.clone(),
+                state: Mutex::new(Some(State {
+                    connection,
+                    staging_tables: Vec::new(),
+                    claims: Vec::new(),
+                })),
+            })
+        })
     }
 
     pub fn with<T>(&self, work: impl FnOnce(&mut dyn Connection) -> Result<T>) -> Result<T> {

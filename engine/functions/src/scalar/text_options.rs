@@ -4,7 +4,6 @@ use jiff::tz::TimeZone;
 use tributary_plan::text::{self, DatetimePattern};
 use tributary_plan::{DataType as T, Error, Field, Result, Value, parse_data_type, parse_schema};
 
-use super::json::schema::parse_json_schema;
 use crate::bind::Call;
 
 const SHARED: [&str; 6] = [
@@ -185,7 +184,7 @@ pub(super) fn schema_argument(call: &Call) -> Result<T> {
         ));
     };
     if ddl.trim_start().starts_with('{') {
-        return parse_json_schema(&ddl);
+        return tributary_plan::parse_type_json_text(&ddl).map(|it| it.without_declarations());
     }
     parse_data_type(&ddl).or_else(|_| parse_schema(&ddl).map(T::Struct))
 }

@@ -39,7 +39,7 @@ impl AvroSchema {
         &self.0.data_type
     }
 
-    /// The paths of the fields, at any depth, that cannot be null; see [`crate::NotNull`].
+    /// The paths of the fields, at any depth, that cannot be null; see [`crate::Constraints`].
     pub fn required_paths(&self) -> Vec<Vec<String>> {
         self.0.required()
     }

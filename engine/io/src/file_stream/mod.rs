@@ -297,7 +297,11 @@ impl StreamSource for FileStream {
 
     fn batch(&mut self, _: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
         let (files, folders) = self.next_batch.drain(..).unzip();
-        self.open(Listing { files, folders })
+        self.open(Listing {
+            files,
+            folders,
+            request: None,
+        })
     }
 
     fn persist(&mut self) -> Result<()> {

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use tributary_plan::{Error, Result, Settings, text};
 
-use super::paths::expand_remote;
+use super::commit::{in_place, snapshot};
 use super::spark_metadata::{SinkLog, find_logged_folder};
-use super::walk::Walk;
-use super::{DataFile, Location, absolute, check_is_outside_delta, expand, parse_folder};
+use super::walk::{Walk, enters};
+use super::{
+    DataFile, ListingRequest, Location, absolute, check_is_outside_logged_table, parse_folder,
+};
 use crate::options::{OptionReader, invalid};
 
 /// Whether a name is that of a marker, a checksum or unfinished work, and so holds no data. A name
@@ -19,7 +21,7 @@ pub(crate) fn is_hidden(name: &str) -> bool {
         || name.ends_with("._COPYING_")
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ListingOptions {
     /// `recursiveFileLookup`: whether to read folders that are not partitions.
     recursive: Option<bool>,
@@ -28,14 +30,14 @@ pub(crate) struct ListingOptions {
     /// In microseconds since 1970.
     modified_after: Option<i64>,
     modified_before: Option<i64>,
-    takes_delta: bool,
+    takes_logged: bool,
 }
 
 impl ListingOptions {
-    /// Lists all the files that are not hidden, including those of Delta tables.
+    /// Lists all the files that are not hidden, including those of tables with a log.
     pub fn all_files() -> Self {
         Self {
-            takes_delta: true,
+            takes_logged: true,
             recursive: Some(true),
             ..Self::default()
         }
@@ -71,7 +73,7 @@ impl ListingOptions {
                 .text("basePath")
                 .map(|path| Location::parse(path, settings).map(|it| it.path))
                 .transpose()?,
-            takes_delta: false,
+            takes_logged: false,
         })
     }
 
@@ -97,6 +99,8 @@ pub(crate) struct Listing {
     /// The data files, without hidden and empty ones.
     pub files: Vec<DataFile>,
     pub folders: Vec<FolderValues>,
+    /// `None` if it was put together from files that were known.
+    pub request: Option<ListingRequest>,
 }
 
 impl Listing {
@@ -109,38 +113,52 @@ impl Listing {
         for place in places {
             listing.add_matches(place, options)?;
         }
+        let (places, options) = (places.to_vec(), options.clone());
+        listing.request = Some(ListingRequest { places, options });
         Ok(listing)
     }
 
     fn add_matches(&mut self, place: &Location, options: &ListingOptions) -> Result<()> {
-        let roots: Vec<_> = match &place.store {
-            None => Vec::from_iter(expand(&place.path)?.into_iter().map(|it| (it, None))),
+        let (roots, _locks): (Vec<_>, _) = match &place.store {
+            None => {
+                let (paths, locks) = in_place::expand_and_lock(&place.path)?;
+                (paths.into_iter().map(|path| (path, None)).collect(), locks)
+            }
             Some(store) => {
-                let entries = expand_remote(&**store, place)?.into_iter();
-                Vec::from_iter(entries.map(|it| (it.path.clone(), Some((store, it)))))
+                let listed = snapshot::list(&**store, place, enters)?.into_iter();
+                (
+                    listed.map(|it| (it.entry.path.clone(), Some(it))).collect(),
+                    Vec::new(),
+                )
             }
         };
         if roots.is_empty() {
             return Err(not_found(place));
         }
         let (mut checked, mut log_above) = (None, None);
-        let takes_delta = options.takes_delta;
-        for (root, remote) in roots {
-            let walk = || {
+        let takes_logged = options.takes_logged;
+        for (root, mut listed) in roots {
+            let mut walk = || {
                 let mut files = Vec::new();
                 let mut walk = Walk {
-                    takes_delta,
+                    takes_logged,
                     out: &mut files,
                     stream_outputs: BTreeSet::new(),
                 };
-                match remote.clone() {
-                    None => walk.local(root.clone(), 0)?,
-                    Some((store, entry)) => walk.remote(&**store, place, entry)?,
+                match (&place.store, listed.take()) {
+                    (None, _) => walk.local(root.clone(), 0)?,
+                    (Some(_), Some(listed)) => walk.remote(place, listed)?,
+                    (Some(store), None) => {
+                        let again = snapshot::list(&**store, &place.at(&root), enters)?;
+                        again
+                            .into_iter()
+                            .try_for_each(|it| walk.remote(place, it))?;
+                    }
                 }
                 let stream_outputs = walk.stream_outputs;
                 Ok((files, stream_outputs))
             };
-            let mut files = match takes_delta {
+            let mut files = match takes_logged {
                 true => walk()?.0,
                 false => committed_files(place, walk)?,
             };
@@ -153,8 +171,8 @@ impl Listing {
                 false => parse_folder(&root.name()).is_some(),
             };
             let parent = absolute(&root.path).parent().map(PathBuf::from);
-            if may_be_in_table && !takes_delta && parent != checked {
-                let check = |folder| check_is_outside_delta(&place.at(folder));
+            if may_be_in_table && !takes_logged && parent != checked {
+                let check = |folder| check_is_outside_logged_table(&place.at(folder));
                 parent.iter().try_for_each(check)?;
                 let logged = find_logged_folder(&root.parent())?;
                 log_above = logged.map(SinkLog::read).transpose()?;
@@ -227,7 +245,7 @@ impl Listing {
 /// gives the folders that hold the log of such a stream.
 fn committed_files(
     place: &Location,
-    walk: impl Fn() -> Result<(Vec<DataFile>, BTreeSet<PathBuf>)>,
+    mut walk: impl FnMut() -> Result<(Vec<DataFile>, BTreeSet<PathBuf>)>,
 ) -> Result<Vec<DataFile>> {
     let (files, stream_outputs) = walk()?;
     if stream_outputs.is_empty() {

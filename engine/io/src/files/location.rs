@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use tributary_plan::{DatasetName, Error, Result, Settings};
 
 use super::absolute;
+use super::commit::history::WORK_FOLDER;
 use crate::store::{self, Store};
 
 /// A path, pattern or URL. Making one reads nothing, and showing one reveals no credentials.
@@ -150,6 +151,17 @@ impl Location {
         names.sort();
         names.dedup();
         Ok(names)
+    }
+
+    /// Whether a folder holds anything but hidden files and what commits keep for themselves.
+    pub fn holds_files(&self) -> Result<bool> {
+        // A store may go on listing a folder that has become empty.
+        for name in self.names()? {
+            if !name.starts_with('.') && name != WORK_FOLDER && self.join(name).exists()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Reads all of a small file. Gives `None` if it does not exist.

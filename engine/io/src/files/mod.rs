@@ -1,16 +1,20 @@
 //! Files, on the local disk or in a store: finding them, naming them and reading them by position.
 
+mod changes;
+pub(crate) mod commit;
+pub(crate) mod disk;
 mod listing;
 mod location;
 mod partitions;
 mod paths;
 mod spark_metadata;
+mod table_log;
 mod walk;
 
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 use std::{fmt, io};
@@ -19,6 +23,7 @@ use tributary_plan::{Error, FileIdentity, Result};
 
 use crate::store::{Download, Entry, RemoteFile, RemoteReader};
 
+pub(crate) use changes::ListingRequest;
 pub(crate) use listing::{FolderValues, Listing, ListingOptions, hive_acid_table, is_hidden};
 pub use location::{Location, dataset_at};
 pub(crate) use location::{prune_above, stays_inside};
@@ -27,8 +32,8 @@ pub use partitions::{infer_partition_type, parse_folder};
 pub(crate) use paths::{absolute, dataset_name, expand, may_lie_below, resolve};
 pub(crate) use spark_metadata::check_is_outside_spark_stream;
 pub use spark_metadata::{SPARK_METADATA, spark_stream_output};
-pub(crate) use walk::check_is_outside_delta;
-pub use walk::is_delta_table;
+pub(crate) use table_log::check_is_outside_logged_table;
+pub use table_log::{TABLE_LOGS, TableLog, format_at};
 
 /// This many zeros follow the contents of a padded buffer, so that a loop may load a whole SIMD
 /// vector at its last byte.
@@ -52,6 +57,8 @@ pub(crate) struct DataFile {
 #[derive(Clone)]
 enum Access {
     Local,
+    /// A local file that lies at this path until a commit that was cut short is finished.
+    Arriving(PathBuf),
     /// A local file that a table's log names. The log's modification time may differ from the file
     /// system's, so it is not checked.
     Logged,
@@ -66,6 +73,15 @@ impl DataFile {
             modified: modified(metadata),
             access: Access::Local,
         }
+    }
+
+    /// A file that a commit will move from `now` to `location`.
+    fn arriving(location: Location, now: PathBuf) -> Result<Self> {
+        let metadata = now.metadata().map_err(cannot("read", &now))?;
+        Ok(Self {
+            access: Access::Arriving(now),
+            ..Self::new(location, &metadata)
+        })
     }
 
     /// What a listing or a log says of a file on the disk or store of `root`.
@@ -94,7 +110,7 @@ impl DataFile {
     pub fn download(&self, ranges: impl FnOnce() -> Vec<Range<u64>>) -> Download {
         match &self.access {
             Access::Remote(file) => file.download(ranges()),
-            Access::Local | Access::Logged => Download::default(),
+            _ => Download::default(),
         }
     }
 
@@ -103,7 +119,7 @@ impl DataFile {
     pub fn open(&self) -> Result<OpenFile> {
         let handle = match &self.access {
             Access::Remote(file) => Handle::Remote(RemoteReader::new(file.clone())),
-            Access::Local | Access::Logged => Handle::Local(self.open_local()?),
+            _ => Handle::Local(self.open_local()?),
         };
         Ok(OpenFile {
             handle,
@@ -114,9 +130,13 @@ impl DataFile {
 
     fn open_local(&self) -> Result<File> {
         let failed = self.location.cannot("read");
-        let file = File::open(self.path()).map_err(&failed)?;
+        let file = match &self.access {
+            Access::Arriving(path) => File::open(path).or_else(|_| File::open(self.path())),
+            _ => File::open(self.path()),
+        };
+        let file = file.map_err(&failed)?;
         let now = file.metadata().map_err(&failed)?;
-        let is_touched = matches!(self.access, Access::Local) && modified(&now) != self.modified;
+        let is_touched = !matches!(self.access, Access::Logged) && modified(&now) != self.modified;
         if now.len() != self.bytes || is_touched {
             return Err(
                 Error::plain(format!("{self} has changed since it was opened"))
@@ -145,7 +165,7 @@ pub(crate) fn keep_small_files(files: &[DataFile]) -> Vec<Download> {
         room = room.checked_sub(file.bytes)?;
         match &file.access {
             Access::Remote(remote) => Some(remote.reserve()),
-            Access::Local | Access::Logged => None,
+            _ => None,
         }
     };
     small.map_while(reserve).collect()

@@ -128,7 +128,7 @@ fn damaged(place: &Location, problem: impl std::fmt::Display) -> Error {
 pub(super) fn find_logged_folder(folder: &Location) -> Result<Option<Location>> {
     for path in absolute(&folder.path).ancestors() {
         let candidate = folder.at(path);
-        if super::walk::has_entry(&candidate, SPARK_METADATA)? {
+        if super::table_log::has_entry(&candidate, SPARK_METADATA)? {
             return Ok(Some(candidate));
         }
         if parse_folder(&candidate.name()).is_none() {

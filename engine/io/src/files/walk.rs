@@ -1,66 +1,34 @@
 //! The files under one root, in the order of their names.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use tributary_plan::{Error, Result};
 
+use super::commit::history::WORK_FOLDER;
+use super::commit::in_place::{ReadLock, Unfinished};
+use super::commit::snapshot::Root;
 use super::spark_metadata::SPARK_METADATA;
-use super::{DataFile, Location, absolute, cannot, is_hidden, parse_folder};
-use crate::output::{WORK_FOLDER, settled_files};
-use crate::store::{Entry, Store};
+use super::table_log::TableLog;
+use super::{DataFile, Location, cannot, is_hidden};
 
 /// No real layout is this deep, and a link that leads in a circle soon reaches the limit.
 const DEEPEST_FOLDER: usize = 32;
-const DELTA_LOG: &str = "_delta_log";
-
-pub fn is_delta_table(folder: &Location) -> Result<bool> {
-    has_entry(folder, DELTA_LOG)
-}
-
-/// Whether a folder holds the folder of a log with this name.
-pub(super) fn has_entry(folder: &Location, name: &str) -> Result<bool> {
-    let log = folder.path.join(name);
-    match &folder.store {
-        None => Ok(log.is_dir()),
-        Some(store) if !store.has_folders() => Ok(false),
-        Some(store) => match store.entry(&log) {
-            // A user who may read a file need not be allowed to look at the folder around it.
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(false),
-            found => Ok(found.map_err(folder.cannot("read"))?.is_some()),
-        },
-    }
-}
-
-/// The error for using a Delta table as plain files. A reader would also get the files that the
-/// table has replaced, and the table would not see a writer's files.
-fn delta_as_files(table: &Location) -> Error {
-    let problem = format!("{table} is a Delta table, which cannot be used as plain files");
-    Error::new("DELTA_INVALID_FORMAT", problem).with_help("use the format `delta` on that folder")
-}
-
-/// Refuses a folder that is a Delta table, or a partition of one.
-pub(crate) fn check_is_outside_delta(folder: &Location) -> Result<()> {
-    for path in absolute(&folder.path).ancestors() {
-        let candidate = folder.at(path);
-        if is_delta_table(&candidate)? {
-            return Err(delta_as_files(&candidate));
-        }
-        if parse_folder(&candidate.name()).is_none() {
-            break;
-        }
-    }
-    Ok(())
-}
 
 pub(super) struct Walk<'a> {
-    /// Whether the files of a Delta table are taken like any others.
-    pub takes_delta: bool,
+    /// Whether the files of a table with a log are taken like any others.
+    pub takes_logged: bool,
     pub out: &'a mut Vec<DataFile>,
     /// The folders that were found to hold the log of a Spark stream.
     pub stream_outputs: BTreeSet<PathBuf>,
+}
+
+/// Whether a listing in a store must look into a folder of this name.
+pub(super) fn enters(name: &str) -> bool {
+    !is_hidden(name)
+        || [SPARK_METADATA, WORK_FOLDER].contains(&name)
+        || TableLog::named(name.as_ref()).is_some()
 }
 
 impl Walk<'_> {
@@ -81,46 +49,61 @@ impl Walk<'_> {
                 path.display()
             )));
         }
+        let _lock = ReadLock::take(&path);
         let entries = fs::read_dir(&path).map_err(cannot("list", &path))?;
         let names: Result<Vec<_>, _> = entries.map(|entry| Ok(entry?.file_name())).collect();
         let mut names = names.map_err(cannot("list", &path))?;
-        if !self.takes_delta && names.iter().any(|name| name == DELTA_LOG) {
-            return Err(delta_as_files(&Location::local(path)));
+        let log = names.iter().find_map(|name| TableLog::named(name));
+        if let Some(log) = log.filter(|_| !self.takes_logged) {
+            return Err(log.refusal(&Location::local(path)));
         }
         if names.iter().any(|name| name == SPARK_METADATA) {
             self.stream_outputs.insert(path.clone());
         }
+        let unfinished = Unfinished::of(&path, &names).map_err(cannot("list", &path))?;
         names.retain(|name| !is_hidden(&name.to_string_lossy()));
         names.sort();
-        names
-            .into_iter()
-            .try_for_each(|name| self.local(path.join(name), depth + 1))
+        let first = self.out.len();
+        for name in names {
+            self.local(path.join(name), depth + 1)?;
+        }
+        unfinished.map_or(Ok(()), |commit| self.take_as_done(commit, first))
     }
 
-    pub fn remote(&mut self, store: &dyn Store, place: &Location, root: Entry) -> Result<()> {
-        if !root.is_folder {
-            self.out.push(DataFile::of_entry(place, root));
-            return Ok(());
-        }
-        let enters = |name: &str| {
-            !is_hidden(name) || [DELTA_LOG, SPARK_METADATA, WORK_FOLDER].contains(&name)
-        };
-        let mut files = settled_files(store, &place.at(&root.path), enters)?;
-        let is_log = |path: &&Path| path.file_name() == Some(OsStr::new(DELTA_LOG));
-        let mut above = files.iter().flat_map(|file| file.path.ancestors());
-        let table = above.find(is_log).and_then(Path::parent);
-        if let Some(table) = table.filter(|it| !self.takes_delta && it.starts_with(&root.path)) {
-            return Err(delta_as_files(&place.at(table)));
-        }
-        let folders = files.iter().filter_map(|file| file.path.parent());
-        let logs = folders.filter(|folder| folder.ends_with(SPARK_METADATA));
-        self.stream_outputs
-            .extend(logs.filter_map(Path::parent).map(PathBuf::from));
+    /// Makes the files from position `first` on those that a commit will leave once it is finished.
+    fn take_as_done(&mut self, commit: Unfinished, first: usize) -> Result<()> {
+        let mut files = self.out.split_off(first);
         files.retain(|file| {
-            let mut below = file.path.iter().skip(root.path.iter().count());
+            !file
+                .path()
+                .ancestors()
+                .any(|it| commit.removals.contains(it))
+        });
+        for (now, then) in commit.additions {
+            files.push(DataFile::arriving(Location::local(then), now)?);
+        }
+        files.sort_by(|a, b| a.path().cmp(b.path()));
+        files.dedup_by(|a, b| a.path() == b.path());
+        self.out.append(&mut files);
+        Ok(())
+    }
+
+    pub fn remote(&mut self, place: &Location, Root { entry, mut files }: Root) -> Result<()> {
+        let below_root = |folder: &&Path| folder.starts_with(&entry.path) && *folder != entry.path;
+        let folders = files.iter().flat_map(|file| file.path.ancestors().skip(1));
+        for folder in folders.filter(below_root) {
+            let (name, holder) = (folder.file_name().unwrap_or_default(), folder.parent());
+            if let Some(log) = TableLog::named(name).filter(|_| !self.takes_logged) {
+                return Err(log.refusal(&place.at(holder.unwrap_or(folder))));
+            }
+            if name == SPARK_METADATA {
+                self.stream_outputs.extend(holder.map(PathBuf::from));
+            }
+        }
+        files.retain(|file| {
+            let mut below = file.path.iter().skip(entry.path.iter().count());
             !below.any(|name| is_hidden(&name.to_string_lossy()))
         });
-        files.sort_by(|a, b| a.path.cmp(&b.path));
         let files = files.into_iter().map(|it| DataFile::of_entry(place, it));
         self.out.extend(files);
         Ok(())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use tributary_plan::{ColumnStatistics, Result, Schema, Settings, Source, Value};
 
+pub use crate::files::{TABLE_LOGS, TableLog, format_at};
 pub use crate::output::{NewFile, NewFiles, check_holds_no_other_data};
 pub use crate::scan::{Version, widens};
 

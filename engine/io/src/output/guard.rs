@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use tributary_plan::{DatasetName, Error, Result, SaveMode, Sink};
 
-use super::commit::Target;
-use crate::files::{
-    Listing, ListingOptions, Location, check_is_outside_delta, expand, may_lie_below, resolve,
-};
+use crate::files::commit::record::Target;
+use crate::files::commit::{Keep, already_exists};
+use crate::files::{Listing, ListingOptions, Location, expand, may_lie_below, resolve};
 use crate::store::is_store;
 
 /// Refuses to overwrite a folder that holds the working directory, a `protected` file, another
@@ -130,27 +129,19 @@ fn check_working_directory(target: &Path, shown: &Path) -> Result<()> {
     }
 }
 
-pub(super) fn already_exists(place: impl Display) -> Error {
-    Error::new("PATH_ALREADY_EXISTS", format!("{place} already exists"))
-        .with_help("set the mode to overwrite, append or ignore")
-}
-
 #[derive(PartialEq)]
 pub(super) enum Verdict {
     Write,
     LeaveAlone,
 }
 
-/// What the mode says of writing plain files there.
-pub(super) fn check_target(place: &Location, mode: SaveMode) -> Result<Verdict> {
-    if matches!(mode, SaveMode::Ignore | SaveMode::ErrorIfExists) && is_taken(place)? {
-        return match mode {
-            SaveMode::Ignore => Ok(Verdict::LeaveAlone),
-            _ => Err(already_exists(place)),
-        };
+/// What the mode says of writing there.
+pub(super) fn check_mode(place: &Location, keep: Keep) -> Result<Verdict> {
+    match keep {
+        Keep::OldDataset if is_taken(place)? => Ok(Verdict::LeaveAlone),
+        Keep::NothingIsThere if is_taken(place)? => Err(already_exists(place)),
+        _ => Ok(Verdict::Write),
     }
-    check_is_outside_delta(place)?;
-    check_is_folder(place, mode).map(|()| Verdict::Write)
 }
 
 /// In a store, a folder that holds only what a run left in passing is not there.
@@ -165,11 +156,11 @@ fn is_taken(place: &Location) -> Result<bool> {
     }
 }
 
-pub(super) fn check_is_folder(place: &Location, mode: SaveMode) -> Result<()> {
+pub(super) fn check_is_folder(place: &Location, keep: Keep) -> Result<()> {
     let Some(store) = &place.store else {
-        return check_is_local_folder(&place.path, mode);
+        return check_is_local_folder(&place.path, keep);
     };
-    if mode == SaveMode::Overwrite && place.path.parent().is_none() {
+    if keep.removes_files() && place.path.parent().is_none() {
         return Err(holds(place, "all that is in the store"));
     }
     match store.entry(&place.path).map_err(place.cannot("read"))? {
@@ -180,13 +171,13 @@ pub(super) fn check_is_folder(place: &Location, mode: SaveMode) -> Result<()> {
     }
 }
 
-fn check_is_local_folder(path: &Path, mode: SaveMode) -> Result<()> {
+fn check_is_local_folder(path: &Path, keep: Keep) -> Result<()> {
     let target = resolve(path);
     let Ok(metadata) = target.metadata() else {
         return Ok(());
     };
     check_working_directory(&target, path)?;
-    if !(metadata.is_dir() || metadata.is_file() && mode == SaveMode::Overwrite) {
+    if !(metadata.is_dir() || metadata.is_file() && keep == Keep::Nothing) {
         return Err(Error::plain(format!(
             "cannot write to {}: it is not a folder",
             path.display()

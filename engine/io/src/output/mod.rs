@@ -1,18 +1,21 @@
 //! Writes a dataset: a folder of `part-*` files that appears whole or not at all.
 //!
-//! Any thread turns rows into bytes with an [`Encoder`], and [`parts`] puts those into files. On
-//! the local disk they lie in a hidden folder beside the target, which [`staging`] then puts in the
-//! target's place. For a store they are sent by [`upload`], and made to appear by [`commit`].
+//! Any thread turns rows into bytes with an [`Encoder`], and [`parts`] puts those into files. They
+//! wait at a [`destination`]: on the local disk in a [`staging`] folder beside the target, and in a
+//! store as an [`upload`] that is not completed. The [`journal`] commits several outputs together,
+//! and [`recovery`] finishes what a dead run left.
 
-mod commit;
+mod defaults;
+mod destination;
 mod early_sync;
 mod encoder;
+mod folder_change;
 mod guard;
 mod journal;
-mod moving;
 mod new_files;
 mod parts;
 mod progress;
+mod recovery;
 mod split;
 mod staged;
 mod staging;
@@ -24,25 +27,25 @@ use tributary_plan::{
     DataType, DatasetName, Error, Field, HashSet, Result, SaveMode, Schema, Settings, Sink, Staged,
 };
 
-use self::commit::Target;
-pub(crate) use self::commit::{WORK_FOLDER, settled_files};
+use self::destination::Destination;
 pub use self::early_sync::EarlySync;
 pub use self::encoder::TextEncoder;
+pub use self::folder_change::{FolderChange, Removal};
 pub use self::guard::check_overwrites;
-pub use self::journal::Journal;
+pub use self::journal::{
+    LogEntry, PreparedOutput, check_none_is_behind, commit_together, shared_transaction,
+};
 pub use self::new_files::{NewFile, NewFiles, check_holds_no_other_data};
 use self::parts::{Limits, Parts};
 use self::progress::Progress;
 use self::split::Splitter;
-use self::staged::{Destination, StagedFiles, Written};
-use self::staging::Keep;
+use self::staged::{StagedFiles, Written};
 use crate::encode::{Encoded, Encoder, cannot_hold};
+use crate::files::commit::{Keep, SUCCESS};
 use crate::files::{Listing, ListingOptions};
 use crate::format::Format;
 use crate::options::OptionReader;
 use crate::{Location, Options, files};
-
-const SUCCESS: &str = "_SUCCESS";
 
 #[derive(Clone, Debug, Default)]
 pub struct SinkRequest {
@@ -61,18 +64,34 @@ pub struct SinkRequest {
     /// The lasting id of the stream that writes, if one does. Its sink is then staged again for
     /// each batch, in the mode `Append` or `Overwrite`.
     pub stream: Option<String>,
+    /// Set where the commit makes the folder of a catalog's table, whatever the mode.
+    pub new_table: Option<NewTable>,
+    /// It stands for a `CREATE TABLE` without a query, and has no rows.
+    pub only_defines_table: bool,
+}
+
+/// A table that is made by the commit of its first rows. The write is planned as if nothing were at
+/// its path.
+#[derive(Clone, Debug, Default)]
+pub struct NewTable {
+    /// Whether the commit removes what is there. Otherwise nothing may be.
+    pub drops_folder: bool,
+    /// Its columns, if a statement of their own has declared them before this write.
+    pub columns: Option<Schema>,
+}
+
+impl NewTable {
+    fn keep(&self) -> Keep {
+        match self.drops_folder {
+            true => Keep::Nothing,
+            false => Keep::NothingIsThere,
+        }
+    }
 }
 
 /// Refuses an unknown format or option. Nothing is written until the sink is staged.
 pub fn open_sink(request: SinkRequest, settings: &Settings) -> Result<Arc<dyn Sink>> {
     Ok(Arc::new(FileSink::new(request, settings)?))
-}
-
-fn recover(place: &Location, settings: &Settings) -> Result<()> {
-    match Target::of(place) {
-        Some(target) => upload::recover(target, settings),
-        None => staging::recover(&files::resolve(&place.path), settings),
-    }
 }
 
 struct FileSink {
@@ -91,8 +110,9 @@ struct WriteOptions {
 }
 
 impl FileSink {
-    fn new(request: SinkRequest, settings: &Settings) -> Result<Self> {
+    fn new(mut request: SinkRequest, settings: &Settings) -> Result<Self> {
         let format = Format::named(&request.format)?;
+        request.options.add_write_defaults(format, settings);
         if request.path.is_empty() {
             return Err(Error::plain(format!("writing {format} needs a `path`")));
         }
@@ -141,7 +161,8 @@ impl FileSink {
         let splitter = Splitter::new(schema, &self.request.partition_by, settings)?;
         let options = self.read_options(&splitter.stored_schema(), settings)?;
         let keeps_files = self.request.mode == SaveMode::Append || options.is_dynamic;
-        files::check_is_outside_spark_stream(&self.place, keeps_files)?;
+        let is_new = self.request.new_table.is_some();
+        files::check_is_outside_spark_stream(&self.place, keeps_files && !is_new)?;
         Ok((splitter, options))
     }
 
@@ -174,27 +195,61 @@ impl FileSink {
         first_number: u64,
         settings: &Settings,
     ) -> Result<StagedFiles> {
-        let mut notes = Vec::from_iter(self.request.companion.clone());
-        if let [(name, _)] = &notes[..]
+        let mut metadata_files = Vec::from_iter(self.request.companion.clone());
+        if let [(name, _)] = &metadata_files[..]
             && keep.keeps_files()
             && self.place.join(name).exists()?
         {
-            notes.clear();
+            metadata_files.clear();
+        }
+        if keep != Keep::InPlace || !self.place.join(SUCCESS).exists()? {
+            metadata_files.push((SUCCESS.into(), String::new()));
         }
         let destination = Destination::new(&self.place, keep, settings)?;
-        let folder = destination.folder();
-        let parts = Parts::new(folder, self.place.clone(), first_number, options.limits);
+        let parts = Parts::new(
+            &destination,
+            self.place.clone(),
+            first_number,
+            options.limits,
+        );
         Ok(StagedFiles {
             place: self.place.clone(),
+            keep,
             encoder: options.encoder,
             most_rows: options.limits.rows,
             needs_a_file: !splitter.is_partitioned() && keep != Keep::InPlace,
             replaced: splitter.folder_of(&self.request.replaced_partition),
             splitter,
-            notes,
+            metadata_files,
             stream: self.request.stream.clone(),
+            reads: Vec::new(),
             written: Mutex::new(Written { parts, destination }),
         })
+    }
+
+    fn keep(&self, options: &WriteOptions) -> Keep {
+        match (&self.request.new_table, self.request.mode) {
+            (Some(table), _) => table.keep(),
+            (_, SaveMode::Ignore) => Keep::OldDataset,
+            (_, SaveMode::ErrorIfExists) => Keep::NothingIsThere,
+            (_, SaveMode::Append) if self.request.stream.is_some() => Keep::InPlace,
+            (_, SaveMode::Append) => Keep::AllFiles,
+            (_, SaveMode::Overwrite) if options.is_dynamic => Keep::OtherPartitions,
+            (_, SaveMode::Overwrite) => Keep::Nothing,
+        }
+    }
+
+    /// What the commit keeps, or `None` if the mode says to leave the dataset alone.
+    fn check_target(&self, options: &WriteOptions) -> Result<Option<Keep>> {
+        let keep = self.keep(options);
+        if guard::check_mode(&self.place, keep)? == guard::Verdict::LeaveAlone {
+            return Ok(None);
+        }
+        // A table that is dropped may have been of any format.
+        if self.request.new_table.is_none() {
+            files::check_is_outside_logged_table(&self.place)?;
+        }
+        guard::check_is_folder(&self.place, keep).map(|()| Some(keep))
     }
 }
 
@@ -212,12 +267,16 @@ impl Sink for FileSink {
     }
 
     fn check(&self, schema: &Schema) -> Result<()> {
-        self.plan(schema, &Settings::default())?;
-        guard::check_target(&self.place, self.request.mode).map(drop)
+        let (_, options) = self.plan(schema, &Settings::default())?;
+        self.check_target(&options).map(drop)
     }
 
     fn recover(&self) -> Result<()> {
-        recover(&self.place, &self.settings)
+        recovery::recover(&self.place, &self.settings)
+    }
+
+    fn folder(&self) -> Option<String> {
+        Some(self.place.url())
     }
 
     fn committed_epoch(&self) -> Result<Option<u64>> {
@@ -231,25 +290,14 @@ impl Sink for FileSink {
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         let (splitter, options) = self.plan(schema, settings)?;
         self.recover()?;
-        if guard::check_target(&self.place, self.request.mode)? == guard::Verdict::LeaveAlone {
+        let Some(keep) = self.check_target(&options)? else {
             return Ok(None);
-        }
-        let keep = match self.request.mode {
-            SaveMode::Ignore => Keep::OldDataset,
-            SaveMode::ErrorIfExists => Keep::NothingIsThere,
-            SaveMode::Append if self.request.stream.is_some() => Keep::InPlace,
-            SaveMode::Append => Keep::AllFiles,
-            SaveMode::Overwrite if options.is_dynamic => Keep::OtherPartitions,
-            SaveMode::Overwrite => Keep::Nothing,
         };
         let first_number = match keep.keeps_files() {
             true => self.first_number(&splitter.partition_names())?,
             false => 0,
         };
-        let mut staged = self.start((splitter, options), keep, first_number, settings)?;
-        if keep != Keep::InPlace || !self.place.join(SUCCESS).exists()? {
-            staged.notes.push((SUCCESS.into(), String::new()));
-        }
+        let staged = self.start((splitter, options), keep, first_number, settings)?;
         Ok(Some(Box::new(staged)))
     }
 }

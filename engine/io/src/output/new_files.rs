@@ -8,11 +8,12 @@ use tributary_plan::{
     Value, Vector, WriteFacts,
 };
 
+use super::destination::Destination;
 use super::parts::{Limits, Parts};
 use super::split::Splitter;
-use super::staged::{Destination, StagedFiles, Written};
-use super::staging::Keep;
-use super::{SinkRequest, guard};
+use super::staged::{StagedFiles, Written};
+use super::{NewTable, SinkRequest, guard, recovery};
+use crate::files::commit::{Keep, already_exists};
 use crate::files::{Listing, ListingOptions, Location, parse_folder};
 use crate::logged::Layout;
 use crate::options::OptionReader;
@@ -52,7 +53,7 @@ pub fn check_holds_no_other_data(place: &Location, mode: SaveMode) -> Result<boo
     ) {
         (None, _) => Ok(true),
         (Some(_), SaveMode::Ignore) => Ok(false),
-        (Some(_), SaveMode::ErrorIfExists) => Err(guard::already_exists(place)),
+        (Some(_), SaveMode::ErrorIfExists) => Err(already_exists(place)),
         (Some(file), _) => Err(Error::plain(format!(
             "{place} is not a table, and holds data files such as {file}"
         ))
@@ -77,6 +78,10 @@ fn plan(
     Ok((splitter, encoder, Limits::read(request, options)?))
 }
 
+fn keep(request: &SinkRequest) -> Keep {
+    (request.new_table.as_ref()).map_or(Keep::InPlace, NewTable::keep)
+}
+
 impl NewFiles {
     /// Refuses what [`NewFiles::new`] would, and reads the options that it does.
     pub fn check(
@@ -86,12 +91,13 @@ impl NewFiles {
         options: &mut OptionReader,
     ) -> Result<()> {
         plan(layout, request, options)?;
-        guard::check_is_folder(place, SaveMode::Append)
+        guard::check_mode(place, keep(request))?;
+        guard::check_is_folder(place, keep(request))
     }
 
     /// Clears away what a run that was cut short left behind.
     pub fn recover(place: &Location, settings: &Settings) -> Result<()> {
-        super::recover(place, settings)
+        recovery::recover(place, settings)
     }
 
     /// The `given` columns are matched with the layout's by name, and must widen to their types.
@@ -104,17 +110,19 @@ impl NewFiles {
     ) -> Result<Self> {
         let (splitter, encoder, limits) =
             plan(layout, request, &mut OptionReader::new(&request.options))?;
-        let destination = Destination::new(place, Keep::InPlace, settings)?;
-        let parts = Parts::new(destination.folder(), place.clone(), 0, limits);
+        let destination = Destination::new(place, keep(request), settings)?;
+        let parts = Parts::new(&destination, place.clone(), 0, limits);
         let staged = StagedFiles {
             place: place.clone(),
+            keep: keep(request),
             encoder: Box::new(encoder),
             replaced: splitter.folder_of(&request.replaced_partition),
             splitter,
             most_rows: limits.rows,
             needs_a_file: false,
-            notes: Vec::new(),
+            metadata_files: Vec::new(),
             stream: None,
+            reads: Vec::new(),
             written: Mutex::new(Written { parts, destination }),
         };
         Ok(Self {
@@ -130,7 +138,9 @@ impl NewFiles {
 
     /// The rows with the table's columns and types. What they lack is null.
     pub fn arrange(&self, batch: &Batch) -> Batch {
-        let column = |Field { name, data_type }: &Field| match find_field(&self.given, name) {
+        let column = |Field {
+                          name, data_type, ..
+                      }: &Field| match find_field(&self.given, name) {
             None => Vector::constant(&Value::Null, data_type, batch.rows),
             Some(at) if self.given[at].data_type == *data_type => batch.columns[at].clone(),
             Some(at) => {
@@ -146,21 +156,11 @@ impl NewFiles {
         self.staged.encode(batches)
     }
 
-    pub fn prepare(&mut self) -> Result<WriteFacts> {
-        self.staged.prepare()
-    }
-
-    /// The values of [`SinkRequest::replaced_partition`], as [`NewFile::partition`] has them.
-    pub fn replaced_partition(&self) -> Vec<Option<String>> {
-        partition_of(&self.staged.replaced)
-    }
-
-    /// Puts the prepared files in the table's folder.
-    pub fn publish(self) -> Result<Vec<NewFile>> {
-        let (written, fields) = (
-            &mut *self.staged.written(),
-            self.staged.splitter.stored_schema(),
-        );
+    /// Closes the files. They are then to be [published](NewFiles::publish), or else
+    /// [committed with the log](NewFiles::into_new_table).
+    pub fn finish(&self) -> Result<(WriteFacts, Vec<NewFile>)> {
+        let facts = self.staged.finish_files()?;
+        let (written, fields) = (self.staged.written(), self.staged.splitter.stored_schema());
         let files = written.parts.all().map(|part| NewFile {
             path: part.path.to_string_lossy().into_owned(),
             bytes: part.bytes,
@@ -173,13 +173,28 @@ impl NewFiles {
                 .zip(part.statistics.clone())
                 .collect(),
         });
-        let files: Vec<NewFile> = files.collect();
-        match &mut written.destination {
-            _ if files.is_empty() => {}
-            Destination::Local(staging) => staging.commit(&Default::default())?,
-            Destination::Store(upload) => upload.publish()?,
+        Ok((facts, files.collect()))
+    }
+
+    /// The values of [`SinkRequest::replaced_partition`], as [`NewFile::partition`] has them.
+    pub fn replaced_partition(&self) -> Vec<Option<String>> {
+        partition_of(&self.staged.replaced)
+    }
+
+    /// Puts the finished files in the table's folder.
+    pub fn publish(self) -> Result<()> {
+        if self.staged.written().parts.all().next().is_none() {
+            return Ok(());
         }
-        Ok(files)
+        self.staged.seal(&[])?;
+        self.staged.written().destination.publish()
+    }
+
+    /// For a [`SinkRequest::new_table`]: the finished files and those of the log, by their names and
+    /// texts, as the one commit that makes the folder.
+    pub fn into_new_table(self, log: &[(String, String)]) -> Result<Box<dyn Staged>> {
+        self.staged.seal(log)?;
+        Ok(Box::new(self.staged))
     }
 }
 

@@ -8,16 +8,13 @@ use std::path::{Path, PathBuf};
 use parquet::file::metadata::RowGroupMetaData;
 use tributary_plan::{ColumnStatistics, Error, FileIdentity, Result, WriteFacts};
 
+use super::destination::Destination;
 use super::{EarlySync, Encoded, Encoder, SinkRequest};
 use crate::OptionReader;
 use crate::files::{self, DataFile, Listing, Location};
 
 /// A file is closed once it is this large, unless that would make more files than were asked for.
 const FULL_FILE: u64 = 512 << 20;
-/// Syncs wait for the disk, which serves many at once.
-const SYNC_THREADS: usize = 16;
-/// The first of so few mostly takes the others along, and threads would only cost time.
-const FEW_SYNCS: usize = 3;
 /// Past this, numbers have more digits, and are spelled so that they still sort.
 const LAST_SHORT_NUMBER: u64 = 99_999;
 
@@ -56,7 +53,8 @@ pub(super) struct Parts {
     staging: PathBuf,
     /// Where the dataset will be.
     place: Location,
-    run: uuid::Uuid,
+    /// The commit's id.
+    id: String,
     first_number: u64,
     limits: Limits,
     /// Each folder's files. Only the last is still open for more.
@@ -83,11 +81,16 @@ pub(super) fn next_number(listing: &Listing) -> u64 {
 }
 
 impl Parts {
-    pub fn new(staging: PathBuf, place: Location, first_number: u64, limits: Limits) -> Self {
+    pub fn new(
+        destination: &Destination,
+        place: Location,
+        first_number: u64,
+        limits: Limits,
+    ) -> Self {
         Self {
-            staging,
+            staging: destination.folder(),
             place,
-            run: uuid::Uuid::now_v7(),
+            id: destination.id.clone(),
             first_number,
             limits,
             folders: BTreeMap::new(),
@@ -145,7 +148,7 @@ impl Parts {
             short @ ..=LAST_SHORT_NUMBER => format!("{short:05}"),
             long => format!("{LAST_SHORT_NUMBER}_{long:010}"),
         };
-        let path = folder.join(format!("part-{number}-{}{}", self.run, encoder.extension()));
+        let path = folder.join(format!("part-{number}-{}{}", self.id, encoder.extension()));
         let header = encoder.header()?;
         let file = File::create_new(self.staging.join(&path));
         file.and_then(|mut file| file.write_all(&header))
@@ -198,21 +201,9 @@ impl Parts {
         self.first_number + self.folders.values().map(Vec::len).max().unwrap_or(0) as u64
     }
 
-    /// Waits until the files, these `notes` and their folders are on the disk.
-    pub fn sync(&mut self, notes: &[&str]) -> Result<()> {
-        let files = self
-            .folders
-            .values()
-            .flatten()
-            .map(|part| part.path.as_path());
-        let paths: BTreeSet<&Path> = files
-            .chain(notes.iter().map(Path::new))
-            .flat_map(Path::ancestors)
-            .chain([Path::new("")])
-            .collect();
-        let paths = Vec::from_iter(paths.into_iter().rev().map(|it| self.staging.join(it)));
-        let synced = sync_all(&paths).and_then(|()| self.early_sync.finish());
-        synced.map_err(self.place.cannot("write"))
+    /// A write that failed on its way to the disk may have been reported to the early sync alone.
+    pub fn finish_early_sync(&mut self) -> Result<()> {
+        self.early_sync.finish().map_err(self.place.cannot("write"))
     }
 
     /// The folders that have new files.
@@ -252,32 +243,4 @@ impl Part {
         (self.bytes, self.modified) = (metadata.len(), files::modified(&metadata));
         Ok((self.path.clone(), self.bytes))
     }
-}
-
-/// Waits until these files and folders are on the disk.
-pub(super) fn sync_all(paths: &[PathBuf]) -> io::Result<()> {
-    let sync = |paths: &[PathBuf]| {
-        paths
-            .iter()
-            .try_for_each(|path| File::open(path)?.sync_all())
-    };
-    if paths.len() <= FEW_SYNCS {
-        return sync(paths);
-    }
-    std::thread::scope(|scope| {
-        let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS).max(1));
-        let start = |share| {
-            let thread = std::thread::Builder::new().stack_size(128 << 10);
-            thread
-                .spawn_scoped(scope, move || sync(share))
-                .map_err(|_| share)
-        };
-        let threads: Vec<_> = shares.map(start).collect();
-        threads.into_iter().try_for_each(|thread| match thread {
-            Ok(thread) => thread
-                .join()
-                .unwrap_or_else(|_| Err(io::ErrorKind::Other.into())),
-            Err(not_started) => sync(not_started),
-        })
-    })
 }

@@ -1,45 +1,20 @@
 //! A dataset that is being written: rows in, part files out, and the commit at their destination.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tributary_plan::{Batch, Chunk, Error, Result, Settings, Staged, WriteFacts};
+use tributary_plan::{Batch, ChangedFile, Chunk, Error, Read, Result, Staged, WriteFacts};
 
-use super::journal::Entry;
+use super::destination::Destination;
 use super::parts::Parts;
 use super::progress::Progress;
 use super::split::{self, Splitter};
-use super::staging::{Keep, Staging};
-use super::upload::Upload;
 use super::{Encoded, Encoder};
-use crate::files::{self, Location};
+use crate::files::Location;
+use crate::files::commit::Keep;
 
 /// A partitioned chunk is shared out among many files, so it is made larger.
 const PARTITIONED_CHUNK_FACTOR: usize = 4;
-
-pub(super) enum Destination {
-    Local(Staging),
-    Store(Upload),
-}
-
-impl Destination {
-    pub fn new(place: &Location, keep: Keep, settings: &Settings) -> Result<Self> {
-        match place.store.clone() {
-            None => Staging::new(files::resolve(&place.path), keep).map(Self::Local),
-            Some(store) => Upload::new(store, place.clone(), keep, settings).map(Self::Store),
-        }
-    }
-
-    /// The local folder in which the files are written.
-    pub fn folder(&self) -> PathBuf {
-        match self {
-            Self::Local(staging) => staging.path().into(),
-            Self::Store(upload) => upload.path(),
-        }
-    }
-}
 
 pub(super) struct Written {
     pub parts: Parts,
@@ -49,15 +24,13 @@ pub(super) struct Written {
 impl Written {
     fn hand_over_whole_files(&mut self) -> Result<()> {
         let mut whole = self.parts.take_closed().into_iter();
-        match &mut self.destination {
-            Destination::Local(_) => Ok(()),
-            Destination::Store(upload) => whole.try_for_each(|(it, bytes)| upload.add(it, bytes)),
-        }
+        whole.try_for_each(|(file, bytes)| self.destination.add(file, bytes))
     }
 }
 
 pub(super) struct StagedFiles {
     pub place: Location,
+    pub keep: Keep,
     pub encoder: Box<dyn Encoder>,
     pub splitter: Splitter,
     pub most_rows: usize,
@@ -66,8 +39,10 @@ pub(super) struct StagedFiles {
     /// The folder that a dynamic overwrite replaces even with no rows.
     pub replaced: PathBuf,
     /// The names and texts of hidden files that are committed with the rows.
-    pub notes: Vec<(String, String)>,
+    pub metadata_files: Vec<(String, String)>,
     pub stream: Option<String>,
+    /// The run's reads of this same dataset.
+    pub reads: Vec<Read>,
     pub written: Mutex<Written>,
 }
 
@@ -76,19 +51,51 @@ impl StagedFiles {
         self.written.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn replaced_folders(&self, parts: &Parts) -> Result<BTreeSet<PathBuf>> {
-        let mut replaced = parts.written_folders()?;
-        replaced.insert(self.replaced.clone());
-        Ok(replaced)
+    /// Closes the data files, and uploads them if they are for a store.
+    pub fn finish_files(&self) -> Result<WriteFacts> {
+        let written = &mut *self.written();
+        let facts = written.parts.finish(&*self.encoder, self.needs_a_file)?;
+        written.hand_over_whole_files()?;
+        written.destination.flush().map(|()| facts)
     }
 
-    /// Adds the hidden files to a local dataset, and waits until all of it is on the disk.
-    fn seal(&self, staging: &Staging, parts: &mut Parts, notes: &[(String, String)]) -> Result<()> {
-        let write = |(name, text): &(String, String)| fs::write(staging.path().join(name), text);
-        let written = notes.iter().try_for_each(write);
-        written.map_err(self.place.cannot("write to"))?;
-        let filled = notes.iter().filter(|(_, text)| !text.is_empty());
-        parts.sync(&Vec::from_iter(filled.map(|(name, _)| name.as_str())))
+    /// Adds the hidden files, and waits until all of the dataset is durable.
+    pub fn seal(&self, metadata_files: &[(String, String)]) -> Result<()> {
+        let Written { parts, destination } = &mut *self.written();
+        let mut replaced = parts.written_folders()?;
+        replaced.insert(self.replaced.clone());
+        let files = parts.all().map(|part| part.path.clone()).collect();
+        destination.seal(files, metadata_files, replaced)?;
+        parts.finish_early_sync()
+    }
+
+    /// Rows that were computed from this dataset are wrong if another writer has changed what they
+    /// were computed from. An overwrite would also remove files that the run never saw.
+    fn check_conflicts(&self) -> Result<()> {
+        // A file that another program only drops in does not depend on our rows. It may as well have
+        // come after an append, whereas a job's may be the very rows that ours found missing.
+        let matters = |file: &ChangedFile| {
+            let name = file.path.rsplit('/').next().unwrap_or_default();
+            self.keep.removes_files() || !file.is_added || name.starts_with("part-")
+        };
+        for read in &self.reads {
+            let changed = read.source.changed_files()?;
+            let mut changed = changed.iter().filter(|file| matters(file));
+            if let Some(file) = changed.find(|file| read.may_include_partition(&file.partition)) {
+                let change = if file.is_added {
+                    "added"
+                } else {
+                    "removed or changed"
+                };
+                let problem = format!(
+                    "another writer has {change} {} since this run read {}",
+                    file.path, self.place
+                );
+                return Err(Error::new("CONCURRENT_WRITE", problem)
+                    .with_help("this output was not committed; run the job again"));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -114,52 +121,33 @@ impl Staged for StagedFiles {
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
-        let written = &mut *self.written();
-        let facts = written.parts.finish(&*self.encoder, self.needs_a_file)?;
-        written.hand_over_whole_files()?;
-        match &mut written.destination {
-            // A stream's last note is known only at the commit, and one sync then serves all.
-            Destination::Local(_) if self.stream.is_some() => {}
-            Destination::Local(staging) => self.seal(staging, &mut written.parts, &self.notes)?,
-            Destination::Store(upload) => upload.flush()?,
+        let facts = self.finish_files()?;
+        // A stream's marker is known only at the commit, and one sync then serves all.
+        if self.stream.is_none() {
+            self.seal(&self.metadata_files)?;
         }
         Ok(facts)
     }
 
+    fn depends_on(&mut self, reads: Vec<Read>) {
+        self.reads.extend(reads);
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        self.check_conflicts()
+    }
+
     fn journal_entry(&self) -> Result<Option<String>> {
-        // A stream's checkpoint brings back a batch that was not committed.
-        if self.stream.is_some() {
-            return Ok(None);
-        }
-        let written = &mut *self.written();
-        let replaced = self.replaced_folders(&written.parts)?;
-        let entry = match &mut written.destination {
-            Destination::Local(staging) => Entry::Local(staging.pledge(replaced)?),
-            Destination::Store(upload) => {
-                Entry::Store(upload.pledge(replaced, self.notes.clone())?)
-            }
-        };
-        // A path that is not text cannot be pledged; its output is still committed whole.
-        Ok(serde_json::to_string(&entry).ok())
+        self.written().destination.journal_entry()
     }
 
     fn commit(self: Box<Self>, epoch: u64) -> Result<()> {
-        let written = &mut *self.written();
-        let replaced = self.replaced_folders(&written.parts)?;
-        let names = self.splitter.partition_names();
-        let progress = Progress::new(epoch, written.parts.next_number(), &names);
-        let progress = self.stream.iter().map(|stream| progress.note(stream));
-        let progress = progress.collect::<Result<Vec<_>, Error>>()?;
-        let notes = [&progress[..], &self.notes].concat();
-        match &mut written.destination {
-            Destination::Local(staging) => {
-                if self.stream.is_some() {
-                    self.seal(staging, &mut written.parts, &notes)?;
-                }
-                staging.commit(&replaced)
-            }
-            Destination::Store(upload) => upload.commit(replaced, notes),
+        if let Some(stream) = &self.stream {
+            let next_number = self.written().parts.next_number();
+            let progress = Progress::new(epoch, next_number, &self.splitter.partition_names());
+            self.seal(&[&[progress.note(stream)?], &self.metadata_files[..]].concat())?;
         }
+        (self.written().destination).commit(&|| self.check_conflicts())
     }
 }
 

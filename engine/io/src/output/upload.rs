@@ -4,18 +4,20 @@
 //! holds a lock on its spool and notes its uploads there, so the next run on the machine can tell
 //! that it died, and what it left in the store.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tributary_plan::{Error, Result, Settings};
 
-use super::commit::{self, Commit, PLEDGE, Target, WORK_FOLDER};
-use super::journal;
-use super::staging::Keep;
+use crate::files::commit::Keep;
+use crate::files::commit::history::record_name;
+use crate::files::commit::record::{self, Commit, Target};
+use crate::files::disk::{is_ours, lock};
 use crate::files::{Location, cannot};
 use crate::store::{Store, Ticket, for_each_at_once};
 
@@ -23,25 +25,23 @@ const TICKETS: &str = "tickets";
 const FILES_AT_ONCE: usize = 8;
 /// Whole files wait until they have this many bytes, so that small ones go up side by side.
 const MOST_WAITING_BYTES: u64 = 128 << 20;
-/// What a run on another machine has not touched for this long is litter.
-const LITTER_NANOSECONDS: i64 = 7 * 24 * 3600 * 1_000_000_000;
 
 pub(super) struct Upload {
     store: Arc<dyn Store>,
     place: Location,
-    keep: Keep,
     spool: Spool,
     /// Whole files, by their paths in the dataset.
     waiting: Vec<PathBuf>,
     waiting_bytes: u64,
-    uploaded: Vec<Ticket>,
-    is_pledged: bool,
+    /// It gains each file as that is uploaded.
+    commit: Commit,
     /// From here on, the uploads are not ours to discard.
     is_committing: bool,
 }
 
-struct Spool {
-    id: String,
+pub(super) struct Spool {
+    /// That of its commit.
+    pub id: String,
     path: PathBuf,
     _lock: File,
 }
@@ -54,29 +54,26 @@ fn spool_prefix(place: &Location) -> String {
 
 impl Spool {
     /// It gets its name only once it is locked.
-    fn new(place: &Location, folder: &Path) -> io::Result<Self> {
-        let id = uuid::Uuid::new_v4().simple().to_string();
+    fn new(id: &str, place: &Location, folder: &Path) -> io::Result<Self> {
         let draft = folder.join(format!("tributary-{id}"));
         let path = folder.join(format!("{}{id}", spool_prefix(place)));
         fs::create_dir_all(folder)?;
         DirBuilder::new().mode(0o700).create(&draft)?;
-        let _lock = super::staging::lock(&draft)?;
+        let _lock = lock(&draft)?;
         fs::create_dir(draft.join("files"))?;
         File::create(draft.join(TICKETS))?;
         fs::rename(draft, &path)?;
+        let id = id.to_owned();
         Ok(Self { id, path, _lock })
     }
 
     /// Those of this user's dead runs that wrote to `place`.
-    fn dead(place: &Location, folder: &Path) -> Vec<Self> {
+    pub fn dead(place: &Location, folder: &Path) -> Vec<Self> {
         let prefix = spool_prefix(place);
         let take = |entry: fs::DirEntry| {
-            let id = entry
-                .file_name()
-                .to_str()?
-                .strip_prefix(&prefix)?
-                .to_owned();
-            let is_ours = entry.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
+            let name = entry.file_name();
+            let id = name.to_str()?.strip_prefix(&prefix)?.to_owned();
+            let is_ours = is_ours(&entry.metadata().ok()?);
             let (path, _lock) = (entry.path(), File::open(entry.path()).ok()?);
             (is_ours && _lock.try_lock().is_ok()).then_some(Self { id, path, _lock })
         };
@@ -92,44 +89,28 @@ impl Spool {
 
     /// Removes what its run left in the store, and itself. If the store cannot be reached, the
     /// tickets stay for the next run.
-    fn clear(&self, target: Target) {
+    pub fn clear(&self, target: Target) {
         let lines = fs::read_to_string(self.path.join(TICKETS)).unwrap_or_default();
         let tickets = lines.lines().filter_map(|it| serde_json::from_str(it).ok());
         let mut tickets: Vec<Ticket> = tickets.collect();
         tickets.retain(|it| it.path.starts_with(&target.place.path));
         let _ = fs::remove_dir_all(self.path.join("files"));
-        if tickets.is_empty() {
-            let _ = fs::remove_dir_all(&self.path);
-        } else if commit::discard(target, &tickets) {
-            let _ = target.remove(&[target.work(&format!("{PLEDGE}{}", self.id)).path]);
+        if record::discard(target, &tickets) {
+            let mut left = vec![target.journal_pointer(&self.id).path];
+            let history = target.history().unwrap_or_default();
+            let record = history.find(&self.id).map(|it| record_name(it.number));
+            left.extend(record.map(|name| target.work(name).path));
+            let _ = target.remove(&left);
             target.store.prune(&target.place.path);
             let _ = fs::remove_dir_all(&self.path);
         }
     }
 }
 
-/// Finishes the commits of dead runs to a dataset, and removes what else they left.
-pub(super) fn recover(target: Target, settings: &Settings) -> Result<()> {
-    // These are found first: a run that dies later may have begun a commit that we do not see.
-    let dead = Spool::dead(target.place, &settings.spill_folder);
-    let work = target.place.join(WORK_FOLDER);
-    let listed = target.store.files_under(&work.path, |_| true);
-    let mut left = listed.map_err(work.cannot("list"))?;
-    if !left.is_empty() {
-        target.finish_commit(|id| dead.iter().any(|spool| spool.id == id))?;
-        for entry in &left {
-            journal::finish_in_store(&work.at(&entry.path), settings)?;
-        }
-        let now = jiff::Timestamp::now().as_nanosecond() as i64;
-        left.retain(|it| now - it.modified > LITTER_NANOSECONDS && !commit::is_record(&it.path));
-        target.remove(&Vec::from_iter(left.into_iter().map(|it| it.path)))?;
-    }
-    dead.iter().for_each(|spool| spool.clear(target));
-    Ok(())
-}
-
 impl Upload {
+    /// `id` is part of the name of each of its files.
     pub fn new(
+        id: &str,
         store: Arc<dyn Store>,
         place: Location,
         keep: Keep,
@@ -137,14 +118,12 @@ impl Upload {
     ) -> Result<Self> {
         let folder = &settings.spill_folder;
         Ok(Self {
-            spool: Spool::new(&place, folder).map_err(cannot("write to", folder))?,
+            spool: Spool::new(id, &place, folder).map_err(cannot("write to", folder))?,
+            commit: Commit::new(id, &place, keep),
             store,
             place,
-            keep,
             waiting: Vec::new(),
             waiting_bytes: 0,
-            uploaded: Vec::new(),
-            is_pledged: false,
             is_committing: false,
         })
     }
@@ -172,7 +151,7 @@ impl Upload {
     pub fn flush(&mut self) -> Result<()> {
         let files = std::mem::take(&mut self.waiting);
         let mut tickets = vec![None; files.len()];
-        let numbered = (self.uploaded.len()..).zip(&files).zip(&mut tickets);
+        let numbered = (self.commit.files.len()..).zip(&files).zip(&mut tickets);
         for_each_at_once(
             numbered.collect(),
             FILES_AT_ONCE,
@@ -182,61 +161,77 @@ impl Upload {
                 Ok::<_, Error>(())
             },
         )?;
-        self.uploaded.extend(tickets.into_iter().flatten());
+        self.commit.files.extend(tickets.into_iter().flatten());
         self.waiting_bytes = 0;
         Ok(())
     }
 
+    fn begin(&self, number: usize, file: &Path) -> io::Result<Ticket> {
+        let hidden = self.target().work(format!("{}/{number}", self.spool.id));
+        (self.store).begin_upload(&self.place.path.join(file), &hidden.path)
+    }
+
     fn send(&self, number: usize, file: &Path) -> io::Result<Ticket> {
-        let hidden = self.target().work(&format!("{}/{number}", self.spool.id));
-        let (path, local) = (self.place.path.join(file), self.path().join(file));
-        let mut ticket = self.store.begin_upload(&path, &hidden.path)?;
+        self.fill(self.begin(number, file)?, &self.path().join(file))
+    }
+
+    fn fill(&self, mut ticket: Ticket, local: &Path) -> io::Result<Ticket> {
         self.spool.note(&ticket)?;
-        self.store.upload(&mut ticket, &local)?;
+        self.store.upload(&mut ticket, local)?;
         fs::remove_file(local)?;
         Ok(ticket)
     }
 
-    fn plan(&self, replaced: BTreeSet<PathBuf>, notes: Vec<(String, String)>) -> Commit {
-        let files = self.uploaded.clone();
-        let mut commit = Commit::new(&self.spool.id, &self.place, self.keep, files);
-        commit.is_pledged = self.is_pledged;
-        commit.replacing(replaced, notes)
-    }
-
-    /// Lets other runs commit in our place. Whoever does removes the pledge, so it is done once.
-    pub fn pledge(
+    /// Completes what the commit is to do. All data files must have been uploaded.
+    pub fn seal(
         &mut self,
         replaced: BTreeSet<PathBuf>,
-        notes: Vec<(String, String)>,
-    ) -> Result<Commit> {
-        self.is_pledged = true;
-        let commit = self.plan(replaced, notes);
-        commit.pledge(self.target()).write(b"")?;
-        Ok(commit)
-    }
-
-    pub fn commit(
-        &mut self,
-        replaced: BTreeSet<PathBuf>,
-        notes: Vec<(String, String)>,
+        metadata: &[(String, String)],
     ) -> Result<()> {
-        let commit = self.plan(replaced, notes);
-        self.finishing(|target| commit.run(target))
+        for (name, text) in metadata.iter().filter(|(_, text)| !text.is_empty()) {
+            let upload = self.send_metadata(name, text);
+            let upload = upload.map_err(self.place.cannot("write to"))?;
+            self.commit.metadata_uploads.extend(upload);
+        }
+        (self.commit.replaced, self.commit.metadata_files) = (replaced, metadata.to_vec());
+        Ok(())
+    }
+
+    /// `None` in a store that parks its uploads, where one cannot take the place of a file.
+    fn send_metadata(&self, name: &str, text: &str) -> io::Result<Option<Ticket>> {
+        let ticket = self.begin(self.commit.files.len(), name.as_ref())?;
+        if ticket.is_parked {
+            return Ok(None);
+        }
+        let local = self.spool.path.join("metadata");
+        fs::write(&local, text)?;
+        self.fill(ticket, &local).map(Some)
+    }
+
+    /// Lets other runs commit in our place. Whoever does removes the pointer, so it is done once.
+    pub fn journal_entry(&mut self) -> Result<Commit> {
+        self.commit.is_journaled = true;
+        self.target().journal_pointer(&self.commit.id).write(b"")?;
+        Ok(self.commit.clone())
+    }
+
+    pub fn commit(&mut self, check_conflicts: &dyn Fn() -> Result<()>) -> Result<()> {
+        let is_refused = Cell::new(false);
+        let check = || check_conflicts().inspect_err(|_| is_refused.set(true));
+        let committed = self.commit.run(self.target(), &check);
+        self.is_committing = !is_refused.get();
+        self.end(committed)
     }
 
     /// Makes the files appear with no record, where a table's log decides what readers see.
     pub fn publish(&mut self) -> Result<()> {
-        let uploaded = std::mem::take(&mut self.uploaded);
-        self.finishing(|target| commit::publish(target, &uploaded))
+        self.is_committing = true;
+        self.end(record::publish(self.target(), &self.commit.files))
     }
 
     /// After a failure the spool stays, and the next run finishes or clears what it names.
-    fn finishing(&mut self, work: impl FnOnce(Target) -> Result<()>) -> Result<()> {
-        self.is_committing = true;
-        work(self.target())?;
-        let _ = fs::remove_dir_all(&self.spool.path);
-        Ok(())
+    fn end(&self, outcome: Result<()>) -> Result<()> {
+        outcome.inspect(|()| drop(fs::remove_dir_all(&self.spool.path)))
     }
 }
 

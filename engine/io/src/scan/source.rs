@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use tributary_plan::{
-    Batch, ColumnStatistics, DataType, DatasetName, Emit, Field, FileIdentity, Flat, Flow, HashSet,
-    MorselReader, ReadFacts, Result, Scan, ScanRequest, Schema, Source, Value, Vector,
+    Batch, ChangedFile, ColumnStatistics, DataType, DatasetName, Emit, Field, FileIdentity, Flat,
+    Flow, HashSet, MorselReader, ReadFacts, Result, Scan, ScanRequest, Schema, Settings, Source,
+    Value, Vector,
 };
 
 use super::filter::BlockFilter;
 use super::prefetch::Prefetcher;
 use super::{Block, Rows, Table, find_field};
-use crate::files::{DataFile, Partitions};
+use crate::files::{DataFile, ListingRequest, Partitions};
 use crate::store::{Download, with_many_threads};
 
 /// Which version of a table with a log is read.
@@ -42,6 +43,8 @@ pub(crate) struct FileSource {
     schema: Schema,
     origins: Arc<[ColumnOrigin]>,
     version: Option<Version>,
+    /// How its files were listed, unless a log or a stream named them.
+    listed_by: Option<Arc<(ListingRequest, Settings)>>,
 }
 
 impl FileSource {
@@ -75,12 +78,18 @@ impl FileSource {
             schema: fields.into(),
             origins: origins.into(),
             version: None,
+            listed_by: None,
         }
     }
 
     pub fn at_version(self, version: Version) -> Self {
         let version = Some(version);
         Self { version, ..self }
+    }
+
+    pub fn listed_by(self, request: Option<ListingRequest>, settings: &Settings) -> Self {
+        let listed_by = request.map(|request| Arc::new((request, settings.clone())));
+        Self { listed_by, ..self }
     }
 
     /// The column's value, if it is the same throughout a file.
@@ -209,6 +218,15 @@ impl Source for FileSource {
 
     fn files(&self) -> Vec<FileIdentity> {
         self.files.iter().map(DataFile::identity).collect()
+    }
+
+    fn changed_files(&self) -> Result<Vec<ChangedFile>> {
+        match self.listed_by.as_deref() {
+            Some((request, settings)) => {
+                request.changes_since(&self.files, &self.partitions, settings)
+            }
+            None => Ok(Vec::new()),
+        }
     }
 
     fn narrowed(&self, schema: Schema) -> Option<Arc<dyn Source>> {

@@ -36,7 +36,7 @@ const SCHEMES: [(&str, &str); 10] = [
 ];
 
 /// A file or a folder, as a store lists it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Entry {
     pub path: PathBuf,
     pub is_folder: bool,
@@ -44,7 +44,6 @@ pub(crate) struct Entry {
     /// Nanoseconds since 1970.
     pub modified: i64,
     /// What the store changes whenever the file's contents do.
-    #[cfg_attr(not(feature = "cloud"), expect(dead_code))]
     pub tag: Option<String>,
 }
 

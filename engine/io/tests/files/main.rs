@@ -9,4 +9,5 @@ mod json;
 mod output;
 mod parquet;
 mod round_trips;
+mod shared_folders;
 mod support;

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{DataType, Expr, Field, HashSet, Op};
+use crate::{DataType, Expr, Field, HashSet, Metadata, Op};
 
 /// Unique in the process, so plans from anywhere can be put together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,8 +18,8 @@ pub struct Column {
     pub id: ColumnId,
     pub name: Arc<str>,
     pub data_type: DataType,
-    /// Set if the column is a `CHAR(n)` or a plain copy of one, which comparisons pad with blanks.
-    pub char_length: Option<u32>,
+    /// That of the table's column which it is, or is a plain copy of.
+    pub metadata: Metadata,
 }
 
 impl Column {
@@ -30,14 +30,14 @@ impl Column {
             id: ColumnId(NEXT.fetch_add(1, Ordering::Relaxed)),
             name: name.into(),
             data_type,
-            char_length: None,
+            metadata: Metadata::default(),
         }
     }
 
     /// A column with a new id, for the values of an expression.
     pub fn of(name: impl Into<Arc<str>>, value: &Expr) -> Self {
         Self {
-            char_length: value.as_column().and_then(|it| it.char_length),
+            metadata: (value.as_column().map(|it| it.metadata.clone())).unwrap_or_default(),
             ..Self::new(name, value.data_type().clone())
         }
     }
@@ -45,7 +45,7 @@ impl Column {
     /// A column with the same name and type, and a new id.
     pub fn fresh(&self) -> Self {
         Self {
-            char_length: self.char_length,
+            metadata: self.metadata.clone(),
             ..Self::new(self.name.clone(), self.data_type.clone())
         }
     }
@@ -55,7 +55,10 @@ impl Column {
     }
 
     pub fn field(&self) -> Field {
-        Field::new(self.name.clone(), self.data_type.clone())
+        Field {
+            metadata: self.metadata.clone(),
+            ..Field::new(self.name.clone(), self.data_type.clone())
+        }
     }
 }
 

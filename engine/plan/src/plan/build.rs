@@ -8,11 +8,11 @@ use crate::{AggregateCall, DataType, Expr, Source};
 impl Plan {
     /// Reads all of a source, under new column ids.
     pub fn scan(source: Arc<dyn Source>) -> Self {
-        let fields = source.schema().iter().enumerate();
+        let fields = source.schema().iter();
         let columns: Arc<[Column]> = fields
-            .map(|(at, field)| Column {
-                char_length: source.char_length(at),
-                ..Column::new(field.name.clone(), field.data_type.clone())
+            .map(|field| Column {
+                metadata: field.metadata.clone(),
+                ..Column::new(field.name.clone(), field.data_type.without_declarations())
             })
             .collect();
         Self::new(Node::Scan(TableScan {
@@ -151,7 +151,9 @@ impl Plan {
 
     /// The result is named after the first input, under new column ids.
     pub fn set_operation(kind: SetKind, inputs: Vec<Plan>) -> Self {
-        let columns = inputs[0].columns().iter().map(Column::fresh).collect();
+        // What the first input declares of a column need not hold for the others' rows.
+        let plain = |first: &Column| Column::new(first.name.clone(), first.data_type.clone());
+        let columns = inputs[0].columns().iter().map(plain).collect();
         Self::new(Node::SetOperation(SetOperation {
             kind,
             inputs,

@@ -38,7 +38,11 @@ pub struct Settings {
     /// `spark.local.dir`: where rows go that outgrow memory.
     pub spill_folder: PathBuf,
     /// `spark.hadoop.*`, without that prefix: how to reach object stores and HDFS.
-    pub hadoop: HadoopConf,
+    pub hadoop: KeyValues,
+    /// All the keys that have been set, for connectors that take defaults from the session.
+    pub given: KeyValues,
+    /// Those of the run that has these settings.
+    pub transactions: crate::Transactions,
     /// `spark.sql.jsonGenerator.ignoreNullFields`.
     pub json_omits_nulls: bool,
     pub rebase_modes: RebaseModes,
@@ -73,9 +77,9 @@ pub struct RebaseModes {
 
 /// Its values may be secrets, so only its keys are ever shown.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct HadoopConf(Arc<BTreeMap<String, String>>);
+pub struct KeyValues(Arc<BTreeMap<String, String>>);
 
-impl HadoopConf {
+impl KeyValues {
     pub fn set(&mut self, key: &str, value: &str) {
         Arc::make_mut(&mut self.0).insert(key.into(), value.into());
     }
@@ -89,7 +93,7 @@ impl HadoopConf {
     }
 }
 
-impl fmt::Debug for HadoopConf {
+impl fmt::Debug for KeyValues {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.0.keys()).finish()
     }
@@ -107,7 +111,9 @@ impl Default for Settings {
             excluded_rules: Vec::new(),
             max_recursion_rounds: 100,
             spill_folder: std::env::temp_dir(),
-            hadoop: HadoopConf::default(),
+            hadoop: KeyValues::default(),
+            given: KeyValues::default(),
+            transactions: crate::Transactions::default(),
             json_omits_nulls: true,
             rebase_modes: RebaseModes::default(),
         }

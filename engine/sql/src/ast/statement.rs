@@ -29,10 +29,16 @@ impl Statement {
 
     /// Whether it writes the rows of a query.
     pub fn writes(&self) -> bool {
-        use StatementKind::{CreateTable, Insert, WriteDirectory};
+        self.query_origin().is_some()
+    }
+
+    /// The text of the query whose rows it writes, if it writes any.
+    pub fn query_origin(&self) -> Option<&Origin> {
         match &self.kind {
-            CreateTable(table) => table.query.is_some(),
-            kind => matches!(kind, WriteDirectory { .. } | Insert(_)),
+            StatementKind::WriteDirectory { query_origin, .. }
+            | StatementKind::Insert(Insert { query_origin, .. }) => Some(query_origin),
+            StatementKind::CreateTable(table) => table.query.as_ref().map(|(_, origin)| origin),
+            _ => None,
         }
     }
 }
@@ -114,6 +120,8 @@ pub struct CreateTable {
     pub columns: Vec<Field>,
     /// A `LOCATION` is the option `path`.
     pub files: Files,
+    /// Whether it says `STORED AS`, which makes it a Hive table.
+    pub is_hive: bool,
     pub partition_by: Vec<String>,
     pub properties: Vec<(String, String)>,
     pub query: Option<(Arc<Query>, Origin)>,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{DataType, Field, Result};
+use tributary_plan::{DdlReader, Field, Result};
 
 use super::Parser;
 use crate::ast::{CreateTable, Files, Insert, Name, StatementKind};
@@ -21,12 +21,14 @@ impl Parser<'_> {
                 format: "parquet".into(),
                 options: Vec::new(),
             },
+            is_hive: false,
             partition_by: Vec::new(),
             properties: Vec::new(),
             query: None,
         };
         if self.at("(") && !self.is_any_ahead(1, &["SELECT", "WITH"]) {
-            table.columns = self.schema()?.to_vec();
+            let columns = self.parenthesized(|parser| parser.ddl(DdlReader::declared_fields));
+            table.columns = columns?.to_vec();
         }
         while self.table_clause(&mut table)? {}
         if !self.at_statement_end() {
@@ -44,7 +46,7 @@ impl Parser<'_> {
         } else if self.eat_all(&["STORED", "AS"]) {
             let format = self.eat_any(&HIVE_FORMATS);
             let format = format.ok_or_else(|| self.unsupported("this Hive format"))?;
-            table.files.format = format.to_lowercase();
+            (table.files.format, table.is_hive) = (format.to_lowercase(), true);
         } else if self.eat("OPTIONS") {
             let options = self.parenthesized_list(Self::option)?;
             table.files.options.extend(options);
@@ -54,9 +56,8 @@ impl Parser<'_> {
         } else if self.eat("LOCATION") {
             table.files.options.push(("path".into(), self.string()?));
         } else if self.eat_all(&["PARTITIONED", "BY"]) {
-            for (name, data_type) in self.parenthesized_list(Self::partition_column)? {
+            for (name, column) in self.parenthesized_list(Self::partition_column)? {
                 table.partition_by.push(name.to_string());
-                let column = data_type.map(|data_type| Field::new(name, data_type));
                 table.columns.extend(column);
             }
         } else if self.eat("COMMENT") {
@@ -68,18 +69,15 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    /// With its type, unless it is among the table's columns.
-    fn partition_column(&mut self) -> Result<(Name, Option<DataType>)> {
+    /// With its declaration, unless it is among the table's columns.
+    fn partition_column(&mut self) -> Result<(Name, Option<Field>)> {
         if self.is_ahead(1, "(") {
             return Err(self.unsupported("partitioning by a function of a column"));
         }
         let name = self.name()?;
-        let data_type = self
-            .is_name_ahead(0)
-            .then(|| self.data_type())
-            .transpose()?;
-        self.after(&["COMMENT"], Self::string)?;
-        Ok((name, data_type))
+        let is_declared = self.is_name_ahead(0);
+        let column = is_declared.then(|| self.ddl(|reader| reader.declared_field(&name)));
+        Ok((name, column.transpose()?))
     }
 
     /// After `CREATE DATABASE`.

@@ -5,15 +5,38 @@
 //! and not in `BETWEEN` or `LIKE`.
 
 use tributary_functions::{coerce, evaluate_constant};
-use tributary_plan::{Comparison, DataType, Expr, Result};
+use tributary_plan::{Column, Comparison, DataType, Expr, Named, Plan, Result};
 
 use super::{Resolver, integer};
 
 fn char_length(expr: &Expr) -> Option<usize> {
-    expr.as_column()?.char_length.map(|it| it as usize)
+    expr.as_column()?.metadata.char_length()
 }
 
 impl Resolver<'_> {
+    /// A table's scan, with its `CHAR(n)` columns padded. Another program may have written its files.
+    pub(super) fn with_padding(&self, scan: Plan) -> Result<Plan> {
+        let pad = |column: &Column| {
+            let Some(length) = column.metadata.char_length() else {
+                return Ok(Named::kept(column));
+            };
+            let own_length = self.call("length", vec![column.expr()])?;
+            let length = self.call(
+                "greatest",
+                vec![own_length, integer(length as i64, DataType::Int)],
+            )?;
+            Ok(Named {
+                column: column.fresh(),
+                value: self.call("rpad", vec![column.expr(), length])?,
+            })
+        };
+        let outputs = scan.columns().iter().map(pad).collect::<Result<Vec<_>>>()?;
+        Ok(match outputs.iter().all(Named::is_kept) {
+            true => scan,
+            false => scan.project(outputs),
+        })
+    }
+
     pub(super) fn compare(&self, left: Expr, comparison: Comparison, right: Expr) -> Result<Expr> {
         let mut operands = [left, right];
         self.pad_alike(&mut operands)?;

@@ -94,8 +94,9 @@ impl Relation {
     }
 
     pub fn schema(&self) -> Schema {
-        let field = |attribute: &Attribute| {
-            Field::new(attribute.name.clone(), attribute.column.data_type.clone())
+        let field = |attribute: &Attribute| Field {
+            name: attribute.name.clone(),
+            ..attribute.column.field()
         };
         self.visible().map(field).collect()
     }

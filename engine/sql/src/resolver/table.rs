@@ -84,7 +84,7 @@ impl Resolver<'_> {
             }
         }
         if let Some(source) = self.catalog.table(parts)? {
-            return Ok(Relation::from(Plan::scan(source)).qualified(parts));
+            return Ok(Relation::from(self.with_padding(Plan::scan(source))?).qualified(parts));
         }
         if let [format, path] = parts
             && let Some(source) = self.catalog.files(format, path)?

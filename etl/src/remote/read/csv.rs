@@ -356,7 +356,13 @@ impl Files<'_> {
         }
     }
 
-    fn converted(&self, text: &str, Field { name, data_type }: &Field) -> String {
+    fn converted(
+        &self,
+        text: &str,
+        Field {
+            name, data_type, ..
+        }: &Field,
+    ) -> String {
         let complaint = format!(
             "{MALFORMED}a value of `{name}` in {} is not of type {}: '",
             self.shown,

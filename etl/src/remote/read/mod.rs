@@ -391,11 +391,13 @@ impl Link {
     pub fn guess(&self, path: &str) -> Result<SourceRequest> {
         let mut request = SourceRequest {
             paths: vec![path.into()],
-            format: "delta".into(),
             ..SourceRequest::default()
         };
-        if self.exists(&format!("{}/_delta_log", paths::url(path)?))? {
-            return Ok(request);
+        for log in &tributary_io::logged::TABLE_LOGS {
+            if self.exists(&format!("{}/{}", paths::url(path)?, log.folder))? {
+                request.format = log.format.into();
+                return Ok(request);
+            }
         }
         let source = paths::at(paths::pattern(path)?);
         let listed = self.files_of(&source)?;
@@ -425,7 +427,11 @@ impl Link {
     /// query's text, so we cannot add options to it.
     pub fn files_in_query(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
         let format = format.to_lowercase();
-        if !FILE_FORMATS.contains(&&*format) && format != "delta" {
+        if !FILE_FORMATS.contains(&&*format)
+            && !tributary_io::logged::TABLE_LOGS
+                .iter()
+                .any(|log| log.format == format)
+        {
             return Ok(None);
         }
         let is_absolute = path.starts_with('/') || path.contains(":/");

@@ -2,7 +2,6 @@
 
 mod document;
 mod path;
-pub(super) mod schema;
 mod typed;
 
 use tributary_plan::{DataType as T, Expr, Field, Result, Value};

@@ -114,7 +114,7 @@ fn column_at(place: usize, name: &str, data_type: &DataType) -> Column {
         id: ids[place],
         name: name.into(),
         data_type: data_type.clone(),
-        char_length: None,
+        metadata: Default::default(),
     }
 }
 

@@ -112,7 +112,7 @@ impl ParquetEncoder {
             "{WRITER} version {} (build release)",
             env!("CARGO_PKG_VERSION")
         );
-        let schema = spark::type_json(&DataType::Struct(self.schema.clone())).to_string();
+        let schema = tributary_plan::type_json(&DataType::Struct(self.schema.clone())).to_string();
         let key_values = spark::has_intervals(&schema)
             .then(|| vec![KeyValue::new(spark::SCHEMA_NOTE.into(), schema)]);
         let file = FileMetaData::new(

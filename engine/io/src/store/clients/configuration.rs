@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use roxmltree::{Document, Node, ParsingOptions};
 use tributary_plan::settings::check_site_setting;
-use tributary_plan::{Error, HadoopConf, Result};
+use tributary_plan::{Error, KeyValues, Result};
 
 const FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "emrfs-site.xml"];
 /// Hadoop's own limit on `${...}` in one value.
@@ -22,7 +22,7 @@ pub(super) struct Configuration {
 }
 
 impl Configuration {
-    pub fn load(session: &HadoopConf) -> Result<Self> {
+    pub fn load(session: &KeyValues) -> Result<Self> {
         let home = || env::var_os("HADOOP_HOME").map(|home| Path::new(&home).join("etc/hadoop"));
         let folder = env::var_os("HADOOP_CONF_DIR").map(PathBuf::from);
         let mut conf = Self {

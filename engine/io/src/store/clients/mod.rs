@@ -11,7 +11,7 @@ mod web;
 
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use tributary_plan::{Error, HadoopConf, HashMap, Result, Settings};
+use tributary_plan::{Error, HashMap, KeyValues, Result, Settings};
 
 use self::configuration::Configuration;
 use super::Store;
@@ -19,7 +19,7 @@ use super::Store;
 /// Stores that are kept for their open connections and their tokens.
 const MOST_KEPT: usize = 64;
 
-type Kept = HashMap<(String, HadoopConf), Arc<dyn Store>>;
+type Kept = HashMap<(String, KeyValues), Arc<dyn Store>>;
 
 /// `None` if this build lacks the scheme's client.
 pub(super) fn connect(

@@ -1,0 +1,208 @@
+//! What a table is, and the `_table.json` that stores it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use tributary_io::{Capabilities, Location, Options};
+use tributary_plan::{
+    DataType, Error, Field, Result, Schema, parse_data_type, parse_schema_json, type_json,
+};
+
+use crate::paths::comparable_path;
+
+/// Version 1 has `columns`, as names and types in DDL, where version 2 has `schema` and `kind`.
+const FORMAT_VERSION: u64 = 2;
+
+/// A table has one list of options for its readers and its writers.
+const ONLY_FOR_WRITING: [&str; 9] = [
+    "codec",
+    "compression",
+    "escapeQuotes",
+    "ignoreNullFields",
+    "maxRecordsPerFile",
+    "partitionOverwriteMode",
+    "quoteAll",
+    "recordName",
+    "recordNamespace",
+];
+const ONLY_FOR_READING: [&str; 8] = [
+    "basePath",
+    "enforceSchema",
+    "inferSchema",
+    "mergeSchema",
+    "mode",
+    "multiLine",
+    "pathGlobFilter",
+    "recursiveFileLookup",
+];
+
+/// The starts of the names of properties that protect data, and that we would not act on.
+const REFUSED_PROPERTIES: [&str; 5] = [
+    "orc.encrypt",
+    "orc.mask",
+    "parquet.crypto.",
+    "parquet.encryption.",
+    "transactional",
+];
+
+/// Spark's two kinds of table, which differ in what `INSERT OVERWRITE` replaces.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum TableKind {
+    /// Made with `USING`, or by a DataFrame. It follows `partitionOverwriteMode`.
+    DataSource,
+    /// Made with `STORED AS`. An overwrite replaces only the partitions that get new rows.
+    Hive,
+}
+
+#[derive(Clone)]
+pub struct TableDefinition {
+    pub format: String,
+    /// `None` for a definition of version 1, which does not tell.
+    pub kind: Option<TableKind>,
+    /// As in Spark, partition columns come last, unless the table has a log.
+    pub schema: Schema,
+    pub partition_by: Vec<String>,
+    pub options: Vec<(String, String)>,
+    /// Where the rows are, if they are not the warehouse's own.
+    pub location: Option<String>,
+    /// From `TBLPROPERTIES`.
+    properties: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Stored {
+    version: u64,
+    format: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<TableKind>,
+    /// Spark's JSON.
+    #[serde(default)]
+    schema: Json,
+    #[serde(default, skip_serializing)]
+    columns: Vec<(String, String)>,
+    partition_by: Vec<String>,
+    options: Vec<(String, String)>,
+    location: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    properties: Vec<(String, String)>,
+}
+
+impl TableDefinition {
+    /// The option `path` is the location.
+    pub fn new(
+        (format, capabilities): (&str, Capabilities),
+        schema: &[Field],
+        partition_by: &[String],
+        options: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self> {
+        let is_key = |field: &Field, key: &String| field.name.eq_ignore_ascii_case(key);
+        let is_stored = |field: &&Field| !partition_by.iter().any(|key| is_key(field, key));
+        let mut fields: Vec<_> = schema.iter().filter(is_stored).collect();
+        for key in partition_by {
+            let field = schema.iter().find(|field| is_key(field, key));
+            fields.push(field.ok_or_else(|| {
+                let message = format!("the table has no column `{key}` to partition by");
+                Error::new("COLUMN_NOT_DEFINED_IN_TABLE", message)
+                    .suggesting(key, schema.iter().map(|it| &it.name))
+            })?);
+        }
+        let is = |key: &str, name: &str| key.eq_ignore_ascii_case(name);
+        let (paths, mut options): (Vec<_>, Vec<_>) =
+            options.into_iter().partition(|(key, _)| is(key, "path"));
+        // Those of a table with a log are of one write, or are kept in the log.
+        options.retain(|(key, _)| !is(key, "partitionOverwriteMode") && !capabilities.has_log);
+        Ok(Self {
+            format: format.to_lowercase(),
+            kind: Some(TableKind::DataSource),
+            schema: match capabilities.has_log {
+                true => schema.into(),
+                false => fields.into_iter().cloned().collect(),
+            },
+            partition_by: partition_by.to_vec(),
+            options,
+            properties: Vec::new(),
+            location: paths.last().map(|(_, path)| match path.contains("://") {
+                true => path.clone(),
+                false => comparable_path(path).display().to_string(),
+            }),
+        })
+    }
+
+    /// Most are only kept. Those that say how to write become options.
+    pub fn with_properties(mut self, properties: &[(String, String)]) -> Result<Self> {
+        for (key, value) in properties {
+            let is_refused = |start: &&str| key.to_lowercase().starts_with(start);
+            if REFUSED_PROPERTIES.iter().any(is_refused) && !value.eq_ignore_ascii_case("false") {
+                return Err(Error::unsupported(format!("the table property `{key}`")));
+            }
+        }
+        let is_compression = |(key, _): &&(String, String)| {
+            key.eq_ignore_ascii_case(&format!("{}.compression", self.format))
+        };
+        let compression = properties.iter().find(is_compression);
+        (self.options).extend(compression.map(|(_, codec)| ("compression".into(), codec.clone())));
+        self.properties = properties.to_vec();
+        Ok(self)
+    }
+
+    pub(crate) fn read_options(&self) -> Options {
+        self.options_without(&ONLY_FOR_WRITING)
+    }
+
+    pub(crate) fn write_options(&self) -> Options {
+        self.options_without(&ONLY_FOR_READING)
+    }
+
+    fn options_without(&self, names: &[&str]) -> Options {
+        let is_named = |key: &str| names.iter().any(|name| name.eq_ignore_ascii_case(key));
+        let options = self.options.iter().cloned();
+        options.filter(|(key, _)| !is_named(key)).collect()
+    }
+
+    pub(crate) fn from_json(text: &[u8], file: &Location) -> Result<Self> {
+        let damaged = |error| Error::plain(format!("{file} is damaged: {error}"));
+        let json: Json = serde_json::from_slice(text).map_err(damaged)?;
+        let version = &json["version"];
+        if !version
+            .as_u64()
+            .is_some_and(|it| (1..=FORMAT_VERSION).contains(&it))
+        {
+            return Err(Error::plain(format!(
+                "{file} has format version {version}, and this release reads up to {FORMAT_VERSION}"
+            )));
+        }
+        let stored: Stored = serde_json::from_value(json).map_err(damaged)?;
+        let column =
+            |(name, ddl): &(String, String)| Ok(Field::new(&**name, parse_data_type(ddl)?));
+        let schema = match stored.version {
+            1 => stored.columns.iter().map(column).collect(),
+            _ => parse_schema_json(&stored.schema),
+        };
+        Ok(Self {
+            format: stored.format,
+            kind: stored.kind,
+            schema: schema.map_err(|error| error.context(file))?,
+            partition_by: stored.partition_by,
+            options: stored.options,
+            location: stored.location,
+            properties: stored.properties,
+        })
+    }
+
+    pub(crate) fn to_json(&self) -> Result<String> {
+        let table = self.clone();
+        let stored = Stored {
+            version: FORMAT_VERSION,
+            format: table.format,
+            kind: table.kind,
+            schema: type_json(&DataType::Struct(table.schema)),
+            columns: Vec::new(),
+            partition_by: table.partition_by,
+            options: table.options,
+            location: table.location,
+            properties: table.properties,
+        };
+        serde_json::to_string_pretty(&stored).map_err(Error::internal)
+    }
+}

@@ -1,0 +1,13 @@
+//! Where the names of tables lead.
+//!
+//! A table is the folder `name`, or `database.db/name`, in the [`Warehouse`], as in Spark. There is
+//! no metastore: a table's [`TableDefinition`] is a file in its folder, so one commit changes its
+//! rows and its definition together. A table with a `LOCATION` has only that file there.
+
+mod definition;
+mod paths;
+mod warehouse;
+
+pub use definition::{TableDefinition, TableKind};
+pub use paths::{comparable_path, overlaps, path_of};
+pub use warehouse::{DEFAULT_DATABASE, TablePlace, Warehouse};

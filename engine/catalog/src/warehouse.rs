@@ -1,0 +1,191 @@
+//! The folder `spark.sql.warehouse.dir`, with its databases and the places of its tables.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tributary_io::{FolderChange, Location, Options, Removal, SinkRequest, SourceRequest};
+use tributary_plan::{Error, Result, SaveMode, Settings};
+
+use crate::definition::TableDefinition;
+use crate::paths::{comparable_path, path_of};
+
+pub const DEFAULT_DATABASE: &str = "default";
+const DEFINITION_FILE: &str = "_table.json";
+/// Makes a database's folder be there, in a store that has no empty ones.
+const DATABASE_MARK: &str = "_database";
+
+pub struct Warehouse {
+    root: Location,
+    settings: Arc<Settings>,
+}
+
+/// Where a table is, or would be.
+#[derive(Clone)]
+pub struct TablePlace {
+    /// As it was written.
+    pub name: String,
+    pub folder: Location,
+    settings: Arc<Settings>,
+}
+
+/// Spark's rule, which also keeps a name inside the warehouse.
+fn folder_name(name: &str) -> Result<String> {
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        let message = format!("`{name}` must be made of letters, digits and `_`");
+        return Err(Error::new("INVALID_SCHEMA_OR_RELATION_NAME", message));
+    }
+    Ok(name.to_lowercase())
+}
+
+impl Warehouse {
+    /// Nothing is read yet.
+    pub fn at(path: &str, settings: Arc<Settings>) -> Result<Self> {
+        let root = Location::parse(path, &settings)?.absolute();
+        Ok(Self { root, settings })
+    }
+
+    fn database_folder(&self, database: &str) -> Result<Location> {
+        Ok(match folder_name(database)?.as_str() {
+            DEFAULT_DATABASE => self.root.clone(),
+            name => self.root.join(format!("{name}.db")),
+        })
+    }
+
+    /// A database's folder, as [`path_of`] gives it.
+    pub fn database_path(&self, database: &str) -> Result<PathBuf> {
+        Ok(path_of(&self.database_folder(database)?.dataset()))
+    }
+
+    pub fn place(&self, name: &[Arc<str>], current_database: &str) -> Result<TablePlace> {
+        let (database, table) = match name {
+            [table] => (current_database, table),
+            [database, table] => (&**database, table),
+            [catalog, database, table] if catalog.eq_ignore_ascii_case("spark_catalog") => {
+                (&**database, table)
+            }
+            _ => return Err(Error::unsupported("a catalog other than spark_catalog")),
+        };
+        Ok(TablePlace {
+            name: name.join("."),
+            folder: self.database_folder(database)?.join(folder_name(table)?),
+            settings: self.settings.clone(),
+        })
+    }
+
+    /// In order.
+    pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
+        let folder = self.database_folder(database)?;
+        let is_defined = |name: &String| folder.join(name).join(DEFINITION_FILE).exists();
+        let mut names = folder.names()?;
+        names.retain(|name| !name.starts_with('.') && is_defined(name).unwrap_or(false));
+        Ok(names)
+    }
+
+    pub fn has_database(&self, name: &str) -> Result<bool> {
+        Ok(name.eq_ignore_ascii_case(DEFAULT_DATABASE) || self.database_folder(name)?.exists()?)
+    }
+
+    pub fn create_database(&self, name: &str, if_not_exists: bool) -> Result<()> {
+        let folder = self.database_folder(name)?;
+        if folder.exists()? && !if_not_exists {
+            let message = format!("the database `{name}` already exists");
+            return Err(Error::new("SCHEMA_ALREADY_EXISTS", message));
+        }
+        match folder.as_local() {
+            Some(path) => std::fs::create_dir_all(path)
+                .map_err(|error| Error::plain(format!("cannot make {folder}: {error}"))),
+            None => folder.join(DATABASE_MARK).write(b""),
+        }
+    }
+}
+
+impl TablePlace {
+    /// Its folder, as [`path_of`] gives it.
+    pub fn path(&self) -> PathBuf {
+        path_of(&self.folder.dataset())
+    }
+
+    /// As it is committed.
+    pub fn definition(&self) -> Result<Option<TableDefinition>> {
+        let file = self.folder.join(DEFINITION_FILE);
+        let parse = |text: &[u8]| TableDefinition::from_json(text, &file);
+        file.read()?.as_deref().map(parse).transpose()
+    }
+
+    /// The name and the text of the file that defines a table here.
+    pub fn definition_file(table: &TableDefinition) -> Result<(String, String)> {
+        Ok((DEFINITION_FILE.into(), table.to_json()?))
+    }
+
+    /// Where a table of this name has its rows.
+    pub fn rows_path(&self, table: &TableDefinition) -> String {
+        (table.location.clone()).unwrap_or_else(|| self.folder.to_string())
+    }
+
+    /// Whether a table's rows are, by default or by its `LOCATION`, in this folder or below it.
+    pub fn holds_rows_of(&self, table: &TableDefinition) -> bool {
+        comparable_path(&self.rows_path(table)).starts_with(self.path())
+    }
+
+    /// What it takes to drop a table. Rows at a `LOCATION` stay, even if that is in this folder.
+    pub fn removal_of(&self, table: &TableDefinition) -> Removal {
+        match table.location.is_some() && self.holds_rows_of(table) {
+            true => Removal::File(DEFINITION_FILE.into()),
+            false => Removal::All,
+        }
+    }
+
+    /// The commit that removes that, and then leaves this definition here, or none.
+    pub fn change(
+        &self,
+        removes: Removal,
+        table: Option<&TableDefinition>,
+    ) -> Result<FolderChange> {
+        Ok(FolderChange {
+            folder: self.folder.clone(),
+            removes,
+            file: table.map(Self::definition_file).transpose()?,
+        })
+    }
+
+    /// Refuses a folder with files, which a new table would take for its own.
+    pub fn check_is_free(&self) -> Result<()> {
+        match self.folder.holds_files()? {
+            true => {
+                let message = format!("{} holds files that are no table's", self.folder);
+                Err(Error::new("LOCATION_ALREADY_EXISTS", message))
+            }
+            false => Ok(()),
+        }
+    }
+
+    /// How to read a table. One whose rows have a log takes its columns from that.
+    pub fn source_request(&self, table: &TableDefinition) -> Result<SourceRequest> {
+        let path = self.rows_path(table);
+        let log = tributary_io::logged::format_at(&Location::parse(&path, &self.settings)?)?;
+        Ok(SourceRequest {
+            format: table.format.clone(),
+            paths: vec![path],
+            options: table.read_options(),
+            schema: (log != Some(&table.format)).then(|| table.schema.clone()),
+        })
+    }
+
+    pub fn sink_request(&self, table: &TableDefinition, mode: SaveMode) -> SinkRequest {
+        let mut options: Options = table.write_options();
+        options.set("path", self.rows_path(table));
+        SinkRequest {
+            format: table.format.clone(),
+            path: self.rows_path(table),
+            options,
+            mode,
+            partition_by: table.partition_by.clone(),
+            ..SinkRequest::default()
+        }
+    }
+
+    pub fn already_exists(&self) -> Error {
+        let message = format!("the table `{}` already exists", self.name);
+        Error::new("TABLE_OR_VIEW_ALREADY_EXISTS", message)
+    }
+}

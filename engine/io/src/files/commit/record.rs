@@ -1,0 +1,418 @@
+//! The commit in a store, which can make one file appear at once, but not a folder.
+//!
+//! A commit begins when its record is made in the dataset's work folder; see [`super::history`].
+//! The record says all that is to be done, and each step may be done twice, so whoever finds a
+//! record can finish it. No lock is held, and none can be left behind. New files appear before any
+//! old one goes, so a reader who heeds the record always has all of the old or all of the new.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tributary_plan::{Error, HashSet, Result};
+
+use super::history::{History, WORK_FOLDER, marker_name, record_name};
+use super::{Keep, SUCCESS, already_exists};
+use crate::files::{Location, is_hidden, prune_above, stays_inside};
+use crate::store::{Entry, Store, Ticket, for_each_at_once};
+
+/// The start of the name of a file that says that a journal's commit is still to be done.
+pub(crate) const JOURNAL_POINTER: &str = "pledge-";
+const VERSION: u32 = 2;
+
+const REQUESTS_AT_ONCE: usize = 16;
+/// How long another run is left to finish its own commit, and how often we look.
+pub(crate) const PATIENCE_SECONDS: i64 = 4;
+pub(crate) const POLL: Duration = Duration::from_millis(100);
+const PUBLISH_ATTEMPTS: u32 = 3;
+/// By now no run is at work on a commit, and its uploads may have expired.
+const ABANDONED_SECONDS: i64 = 3600;
+
+/// A dataset's folder in a store.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub store: &'a dyn Store,
+    pub place: &'a Location,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Commit {
+    version: u32,
+    /// It is part of the name of each of the new files.
+    pub id: String,
+    /// The dataset's URL.
+    pub target: String,
+    /// Seconds since 1970.
+    began: i64,
+    pub keep: Keep,
+    pub files: Vec<Ticket>,
+    /// The partitions that a dynamic overwrite replaces.
+    pub replaced: BTreeSet<PathBuf>,
+    /// The names and texts of hidden files, such as `_SUCCESS`, which are written last.
+    #[serde(rename = "notes")]
+    pub metadata_files: Vec<(String, String)>,
+    /// Uploads of some of those. A plain write that arrives late would put an old text over a newer
+    /// one, while an upload can be completed only once.
+    #[serde(default)]
+    pub metadata_uploads: Vec<Ticket>,
+    /// It is in a job's journal, and is still to be done for as long as its pointer is there.
+    #[serde(rename = "is_pledged")]
+    pub is_journaled: bool,
+}
+
+/// The record of a commit that is not over.
+pub(crate) struct Pending {
+    pub commit: Commit,
+    number: u64,
+    record: Location,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(place: &'a Location) -> Option<Self> {
+        let store = place.store.as_deref()?;
+        Some(Self { store, place })
+    }
+
+    pub fn work(&self, name: impl AsRef<Path>) -> Location {
+        self.place.join(WORK_FOLDER).join(name)
+    }
+
+    pub fn journal_pointer(&self, id: &str) -> Location {
+        self.work(format!("{JOURNAL_POINTER}{id}"))
+    }
+
+    /// Hidden ones too, but none of the work folder.
+    pub fn files(&self) -> Result<Vec<Entry>> {
+        let files = (self.store).files_under(&self.place.path, |name| name != WORK_FOLDER);
+        files.map_err(self.place.cannot("list"))
+    }
+
+    pub fn remove(&self, files: &[PathBuf]) -> Result<()> {
+        let removed = self.store.remove(files);
+        removed.map_err(self.place.cannot("remove files from"))?;
+        prune_above(self.store, files, &self.place.path);
+        Ok(())
+    }
+
+    pub fn history(&self) -> Result<History> {
+        History::read(self.store, self.place)
+    }
+
+    /// `None` too if the record has gone since the history was read.
+    pub fn pending(&self, history: &History) -> Result<Option<Pending>> {
+        let Some(record) = history.pending_record().map(|name| self.work(name)) else {
+            return Ok(None);
+        };
+        let Some(text) = record.read()? else {
+            return Ok(None);
+        };
+        let commit = serde_json::from_slice::<Commit>(&text).ok();
+        let commit = commit.filter(|it| it.version <= VERSION && it.is_within(&self.place.path));
+        let problem = || format!("{record} was left by a later version, or for another folder");
+        Ok(Some(Pending {
+            commit: commit.ok_or_else(|| Error::plain(problem()))?,
+            number: history.last() + 1,
+            record,
+        }))
+    }
+
+    /// Returns once no commit is under way. `is_dead` tells of a commit's id that its run is known
+    /// to be gone.
+    pub fn finish_pending(&self, is_dead: impl Fn(&str) -> bool) -> Result<History> {
+        loop {
+            let history = self.history()?;
+            if history.pending_record().is_none() {
+                return Ok(history);
+            }
+            let Some(pending) = self.pending(&history)? else {
+                continue;
+            };
+            if history.find(&pending.commit.id).is_none() {
+                let help = "a commit that cannot be finished is undone once it is an hour old";
+                let finished = pending.wait_or_finish(*self, is_dead(&pending.commit.id));
+                finished.map_err(|it| it.context("finishing an earlier commit").with_help(help))?;
+            }
+            // Any other record is removed by its owner. This one's name is never used again.
+            if pending.record.name() != record_name(pending.number) {
+                self.remove(&[pending.record.path])?;
+            }
+        }
+    }
+}
+
+impl Pending {
+    fn wait_or_finish(&self, target: Target, is_dead: bool) -> Result<()> {
+        let deadline = self.commit.began.min(now()) + PATIENCE_SECONDS;
+        while !is_dead && now() < deadline {
+            sleep(POLL);
+            if target.history()?.last() >= self.number {
+                return Ok(());
+            }
+        }
+        self.finish(target).map(drop)
+    }
+
+    /// Whether the commit is still under way.
+    pub fn is_current(&self, target: Target) -> Result<bool> {
+        let pending = target.pending(&target.history()?)?;
+        Ok(pending.is_some_and(|it| it.number == self.number && it.commit.id == self.commit.id))
+    }
+
+    /// False if another run has finished the commit first.
+    fn finish(&self, target: Target) -> Result<bool> {
+        let commit = &self.commit;
+        let pointer = target.journal_pointer(&commit.id);
+        if (!commit.is_journaled || pointer.exists()?) && !self.apply(target)? {
+            return Ok(false);
+        }
+        if commit.is_journaled {
+            target.remove(&[pointer.path])?;
+        }
+        let marker = marker_name(self.number, commit.keep.removes_files(), &commit.id);
+        target.work(marker).write(b"").map(|()| true)
+    }
+
+    /// False if another run has finished the commit first.
+    fn apply(&self, target: Target) -> Result<bool> {
+        let (commit, folder) = (&self.commit, &target.place.path);
+        let mut others = Vec::new();
+        if !matches!(commit.keep, Keep::AllFiles | Keep::InPlace) {
+            let own = commit.own_paths(folder);
+            others.extend(target.files()?.into_iter().map(|it| it.path));
+            others.retain(|path| !own.contains(path));
+            // If the commit was under way throughout, no later commit's file is among them.
+            if !self.is_current(target)? {
+                return Ok(false);
+            }
+        }
+        if matches!(commit.keep, Keep::NothingIsThere | Keep::OldDataset) && !others.is_empty() {
+            commit.discard(target);
+            return Ok(true);
+        }
+        let writes_success = commit.metadata_files.iter().any(|it| it.0 == SUCCESS);
+        if writes_success && commit.keep != Keep::InPlace {
+            target.remove(&[folder.join(SUCCESS)])?;
+        }
+        match publish(target, &commit.files) {
+            Ok(()) => {}
+            Err(_) if !self.is_current(target)? => return Ok(false),
+            Err(_) if commit.is_beyond_saving(target)? => {
+                return commit.undo(target).map(|()| true);
+            }
+            Err(error) => return Err(error),
+        }
+        others.retain(|path| commit.replaces(folder, path));
+        // A table's definition goes before its rows, so that it is never found without them.
+        let is_metadata = |path: &PathBuf| is_hidden(&target.place.at(path).name());
+        let (metadata, data): (Vec<_>, Vec<_>) = others.into_iter().partition(is_metadata);
+        target.remove(&metadata)?;
+        target.remove(&data)?;
+        self.write_metadata(target)
+    }
+
+    fn write_metadata(&self, target: Target) -> Result<bool> {
+        for (name, text) in &self.commit.metadata_files {
+            let file = target.place.join(name);
+            let mut uploads = self.commit.metadata_uploads.iter();
+            let upload = uploads.find(|it| it.path == file.path);
+            if upload.is_some_and(|it| target.store.publish(it).is_ok()) {
+                continue;
+            }
+            if !self.is_current(target)? {
+                return Ok(false);
+            }
+            file.write(text.as_bytes())?;
+        }
+        Ok(true)
+    }
+}
+
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+impl Commit {
+    pub fn new(id: &str, target: &Location, keep: Keep) -> Self {
+        Self {
+            version: VERSION,
+            id: id.into(),
+            target: target.url(),
+            began: 0,
+            keep,
+            files: Vec::new(),
+            replaced: BTreeSet::new(),
+            metadata_files: Vec::new(),
+            metadata_uploads: Vec::new(),
+            is_journaled: false,
+        }
+    }
+
+    /// What was read from a store has no say outside its own folder.
+    pub fn is_within(&self, folder: &Path) -> bool {
+        let is_inside = |path: &Path| path.strip_prefix(folder).is_ok_and(stays_inside);
+        let is_parked_inside = |it: &Ticket| !it.is_parked || is_inside(it.upload.as_ref());
+        let mut files = self.files.iter().chain(&self.metadata_uploads);
+        files.all(|file| is_inside(&file.path) && is_parked_inside(file))
+            && (self.metadata_files.iter()).all(|(name, _)| stays_inside(name.as_ref()))
+            && stays_inside(self.id.as_ref())
+    }
+
+    /// For another run, to which it is no failure if the mode keeps the commit from having effect.
+    pub fn run_if_journaled(&self, target: Target) -> Result<()> {
+        match target.journal_pointer(&self.id).exists()? {
+            true => self.begin_and_finish(target, &|| Ok(())),
+            false => Ok(()),
+        }
+    }
+
+    /// `check_conflicts` is called when no other commit is under way, and none gets in after it.
+    pub fn run(&self, target: Target, check_conflicts: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.begin_and_finish(target, check_conflicts)?;
+        match (self.keep, self.files.first()) {
+            (Keep::NothingIsThere, Some(file)) if !target.place.at(&file.path).exists()? => {
+                Err(already_exists(target.place))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the record, after any other commit, and does what it says.
+    fn begin_and_finish(&self, target: Target, check: &dyn Fn() -> Result<()>) -> Result<()> {
+        let mut own_records = Vec::new();
+        let mut expired = loop {
+            let history = target.finish_pending(|_| false)?;
+            if let Some(finished) = history.find(&self.id) {
+                own_records.push(record_name(finished.number).into());
+                break Vec::new();
+            }
+            check()?;
+            let number = history.last() + 1;
+            let pending = Pending {
+                commit: Self {
+                    began: now(),
+                    ..self.clone()
+                },
+                number,
+                record: target.work(record_name(number)),
+            };
+            let text = serde_json::to_vec(&pending.commit).map_err(Error::internal)?;
+            let is_made = match target.store.put(&pending.record.path, text.into(), false) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
+                made => made.map(|()| true).map_err(target.place.cannot("commit"))?,
+            };
+            // The answer does not tell whose turn it is. A request that is sent again finds what it
+            // made the first time, and one that comes late makes the record of a commit that is over.
+            let is_current = pending.is_current(target)?;
+            if is_made || is_current {
+                own_records.push(record_name(number).into());
+            }
+            let help = "the commit has begun, and the next run that writes there will finish it";
+            if is_current && pending.finish(target).map_err(|it| it.with_help(help))? {
+                break history.expired_markers(jiff::Timestamp::now().as_nanosecond() as i64);
+            }
+        };
+        expired.append(&mut own_records);
+        let expired = Vec::from_iter(expired.iter().map(|name| target.work(name).path));
+        // The commit stands. What cannot be removed now is harmless, and a later run removes it.
+        let _ = target.remove(&expired);
+        if self.keep == Keep::NoFolder {
+            let _ = remove_history(target, &self.id);
+        }
+        Ok(())
+    }
+
+    fn is_beyond_saving(&self, target: Target) -> Result<bool> {
+        if now() - self.began < ABANDONED_SECONDS {
+            return Ok(false);
+        }
+        Ok(!self.is_published(target)?)
+    }
+
+    fn discard(&self, target: Target) {
+        discard(target, &self.files);
+        discard(target, &self.metadata_uploads);
+    }
+
+    /// No old file goes until all the new are there, so this leaves the old dataset.
+    fn undo(&self, target: Target) -> Result<()> {
+        self.discard(target);
+        target.remove(&Vec::from_iter(self.files.iter().map(|it| it.path.clone())))
+    }
+
+    pub fn own_paths(&self, folder: &Path) -> HashSet<PathBuf> {
+        let metadata = self.metadata_files.iter().map(|it| folder.join(&it.0));
+        let files = self.files.iter().map(|it| it.path.clone());
+        files.chain(metadata).collect()
+    }
+
+    /// Whether all the new files have appeared.
+    pub fn is_published(&self, target: Target) -> Result<bool> {
+        let listed: HashSet<PathBuf> = target.files()?.into_iter().map(|it| it.path).collect();
+        Ok(self.files.iter().all(|it| listed.contains(&it.path)))
+    }
+
+    /// Whether an old file is to go.
+    pub fn replaces(&self, folder: &Path, file: &Path) -> bool {
+        let Ok(within) = file.strip_prefix(folder) else {
+            return false;
+        };
+        let is_replaced = |above: &Path| above != "" && self.replaced.contains(above);
+        match self.keep {
+            Keep::Nothing | Keep::NoFolder => true,
+            Keep::OtherPartitions => within.ancestors().any(is_replaced),
+            _ => false,
+        }
+    }
+}
+
+/// Leaves nothing of a dropped dataset, unless a commit has followed the one that dropped it.
+fn remove_history(target: Target, id: &str) -> Result<()> {
+    let history = target.history()?;
+    let is_last = history
+        .find(id)
+        .is_some_and(|it| it.number == history.last());
+    if is_last && history.pending_record().is_none() {
+        let markers = history.expired_markers(i64::MAX).into_iter();
+        target.remove(&Vec::from_iter(markers.map(|name| target.work(name).path)))?;
+        target.store.prune(&target.place.path);
+    }
+    Ok(())
+}
+
+/// A file that is there already counts as published.
+pub(crate) fn publish(target: Target, files: &[Ticket]) -> Result<()> {
+    for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, |file| {
+        let (place, mut attempts) = (target.place.at(&file.path), 1);
+        loop {
+            match target.store.publish(file) {
+                Ok(()) => return Ok(()),
+                Err(_) if place.exists()? => return Ok(()),
+                Err(error) if attempts == PUBLISH_ATTEMPTS => {
+                    return Err(place.cannot("commit")(error));
+                }
+                // Another run may be publishing it at this moment.
+                Err(_) => sleep(POLL * 5 * attempts),
+            }
+            attempts += 1;
+        }
+    })?;
+    prune_parking(target, files);
+    Ok(())
+}
+
+/// Whether the store was told. If not, the uploads stay until a later run discards them.
+pub(crate) fn discard(target: Target, files: &[Ticket]) -> bool {
+    let discard = |file| target.store.discard(file);
+    let outcome = for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, discard);
+    outcome.inspect(|()| prune_parking(target, files)).is_ok()
+}
+
+/// Removes the hidden folder in which the files waited, on a store that has real folders.
+fn prune_parking(target: Target, files: &[Ticket]) {
+    let parked = files.iter().find(|it| it.is_parked);
+    let parked = Vec::from_iter(parked.map(|it| PathBuf::from(&it.upload)));
+    prune_above(target.store, &parked, &target.place.path);
+}

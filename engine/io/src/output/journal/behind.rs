@@ -1,0 +1,89 @@
+//! Reports the outputs that a dead run left uncommitted, and that no other process can commit.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tributary_plan::{Error, Result, SaveMode, Settings, Sink};
+
+use super::contents;
+use super::redo::{self, Behind, Unfinished};
+use crate::files::commit::history::WORK_FOLDER;
+use crate::files::commit::record::{PATIENCE_SECONDS, POLL};
+use crate::files::{Location, resolve};
+use crate::output::staging::parent_of;
+
+/// Fails, once, if an earlier run that wrote to one of these sinks died with some outputs committed
+/// and others not. If this run replaces all of those anyway, it only warns.
+pub fn check_none_is_behind(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Result<()> {
+    let datasets = Vec::from_iter(sinks.iter().map(|sink| sink.dataset().url()));
+    for journal in journals(sinks, settings)? {
+        let unfinished = redo::finish(&journal, settings)?;
+        let concerns_us = |it: &Unfinished| it.datasets.iter().any(|it| datasets.contains(it));
+        let Some(unfinished) = unfinished.filter(concerns_us) else {
+            continue;
+        };
+        if journal.store.is_some() && goes_soon(&journal)? {
+            continue;
+        }
+        unfinished.files.iter().for_each(contents::remove);
+        let is_replaced = |behind: &Behind| {
+            let mut own = sinks.iter().zip(&datasets);
+            own.any(|(sink, url)| *url == behind.dataset && replaces_all_rows(&**sink))
+        };
+        let problem = describe(&unfinished.behind);
+        if !unfinished.behind.iter().all(is_replaced) {
+            return Err(Error::plain(problem).with_help(
+                "this run has written nothing; load what is missing, and run it again",
+            ));
+        }
+        log::warn!("{problem}; this run replaces what is behind");
+    }
+    Ok(())
+}
+
+/// An overwrite of a folder may be of some partitions only.
+fn replaces_all_rows(sink: &dyn Sink) -> bool {
+    sink.mode() == SaveMode::Overwrite && sink.folder().is_none()
+}
+
+fn journals(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Result<Vec<Location>> {
+    let mut journals = Vec::new();
+    for folder in sinks.iter().filter_map(|sink| sink.folder()) {
+        let folder = Location::parse(&folder, settings)?;
+        if let Some(path) = folder.as_local() {
+            journals.extend(redo::local_journals(parent_of(&resolve(path))));
+            continue;
+        }
+        let work = folder.join(WORK_FOLDER);
+        for name in work.names()? {
+            journals.extend(redo::journal_at(&work.join(name), settings)?);
+        }
+    }
+    if sinks.iter().any(|sink| sink.folder().is_none()) {
+        journals.extend(redo::local_journals(&settings.spill_folder));
+    }
+    Ok(journals)
+}
+
+/// A store has no lock that would tell a dead run's journal from a live one's.
+fn goes_soon(journal: &Location) -> Result<bool> {
+    let deadline = Instant::now() + Duration::from_secs(PATIENCE_SECONDS as u64);
+    while Instant::now() < deadline {
+        std::thread::sleep(POLL);
+        if !journal.exists()? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn describe(behind: &[Behind]) -> String {
+    let each = behind.iter().map(|it| match it.is_in_doubt {
+        true => format!("{} may or may not have its rows", it.description),
+        false => format!("{} is behind, without its rows", it.description),
+    });
+    format!(
+        "an earlier run was cut short while it committed: {}. Its other outputs have them",
+        Vec::from_iter(each).join(", and ")
+    )
+}

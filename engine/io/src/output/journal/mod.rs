@@ -1,0 +1,291 @@
+//! Commits a run's outputs one after another, so that the next run can finish what a kill cut short.
+//!
+//! Before the first output is committed, a journal of all of them is put beside each local one. The
+//! copy beside the first is written last, and decides: once it is whole, the run counts as
+//! committed. The copies are locked while their run lives.
+//!
+//! An output in a store has only a pointer, which names the deciding copy. That lies in a store if
+//! no output is local, and can then move no local folder. With no folder among the outputs at all,
+//! it lies in `spark.local.dir`.
+//!
+//! - [`contents`] is what a journal holds, and [`redo`] finishes a dead run's.
+//! - Nobody can commit a dead run's transaction in a database. [`behind`] reports such an output.
+
+mod behind;
+mod contents;
+pub(super) mod redo;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tributary_plan::{DatasetName, Error, Result, Settings, Staged};
+
+pub use self::behind::check_none_is_behind;
+pub(super) use self::contents::Entry;
+use self::contents::{Contents, JOURNAL, Other, Step, VERSION, at_target};
+pub use self::contents::{LogEntry, shared_transaction};
+use crate::files::commit::record::Target;
+use crate::files::disk::lock;
+use crate::files::{Location, cannot, resolve};
+
+/// An output that is written, and not yet visible.
+pub struct PreparedOutput {
+    /// Such as `parquet out/totals`.
+    pub description: String,
+    pub dataset: DatasetName,
+    pub staged: Box<dyn Staged>,
+}
+
+/// Commits the outputs in order. If one fails, the error says which are committed and which are not.
+pub fn commit_together(
+    mut outputs: Vec<PreparedOutput>,
+    epoch: u64,
+    settings: &Settings,
+) -> Result<()> {
+    if outputs.len() > 1 {
+        outputs.iter_mut().try_for_each(|it| it.staged.validate())?;
+    }
+    let mut journal = Journal::begin(&outputs, settings)?;
+    let descriptions = Vec::from_iter(outputs.iter().map(|it| it.description.clone()));
+    for (position, output) in outputs.into_iter().enumerate() {
+        let committed = (journal.note(Step::Begun(position)))
+            .and_then(|()| output.staged.commit(epoch))
+            .map_err(|error| journal.explain(error, position, &descriptions));
+        committed?;
+        // The output stands. Without this step, the next run would only be in doubt about it.
+        let _ = journal.note(Step::Done(position));
+    }
+    Ok(())
+}
+
+/// It is removed when it is dropped.
+#[derive(Default)]
+struct Journal {
+    /// The deciding one last.
+    copies: Vec<(PathBuf, File)>,
+    /// The deciding copy and its text, if that is in a store.
+    in_store: Option<(Location, Vec<u8>)>,
+    pointers: Vec<Location>,
+    /// For each output, the position of the one whose commit is also its own.
+    committed_by: Vec<usize>,
+    /// The positions of the outputs whose steps are written down.
+    noted: Vec<usize>,
+}
+
+impl Journal {
+    /// One output alone needs no journal.
+    fn begin(outputs: &[PreparedOutput], settings: &Settings) -> Result<Self> {
+        let mut journal = Self::default();
+        if outputs.len() > 1 {
+            let contents = journal.gather(outputs)?;
+            // Nor do outputs that are all in one transaction.
+            if journal.committed_by.iter().any(|position| *position > 0) {
+                journal.write(contents, settings)?;
+            }
+        }
+        Ok(journal)
+    }
+
+    fn gather(&mut self, outputs: &[PreparedOutput]) -> Result<Contents> {
+        let mut contents = Contents {
+            version: VERSION,
+            copies: Vec::new(),
+            local: Vec::new(),
+            in_stores: Vec::new(),
+            others: Vec::new(),
+            datasets: outputs.iter().map(|it| it.dataset.url()).collect(),
+            pointers: Vec::new(),
+        };
+        let mut transactions = tributary_plan::HashMap::default();
+        for (position, output) in outputs.iter().enumerate() {
+            let other = |committed_by, log_entry| Other {
+                description: output.description.clone(),
+                dataset: output.dataset.url(),
+                committed_by,
+                log_entry,
+            };
+            let entry = output.staged.journal_entry()?;
+            let mut committed_by = position;
+            match entry.and_then(|text| serde_json::from_str(&text).ok()) {
+                Some(Entry::Local(commit)) => contents.local.push(commit),
+                Some(Entry::Store(commit)) => contents.in_stores.push(commit),
+                Some(Entry::Log(entry)) => contents.others.push(other(position, Some(entry))),
+                Some(Entry::Transaction(id)) => {
+                    committed_by = *transactions.entry(id).or_insert(position);
+                    contents.others.push(other(committed_by, None));
+                }
+                None => contents.others.push(other(position, None)),
+            }
+            self.committed_by.push(committed_by);
+        }
+        Ok(contents)
+    }
+
+    fn write(&mut self, mut contents: Contents, settings: &Settings) -> Result<()> {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let name = format!("{JOURNAL}{id}");
+        let mut folders = Vec::from_iter(contents.local.iter().map(|it| it.target.clone()));
+        for entry in contents
+            .others
+            .iter()
+            .filter_map(|it| it.log_entry.as_ref())
+        {
+            let table = Location::parse(&entry.table, settings)?;
+            match Target::of(&table) {
+                Some(target) => self.pointers.push(target.journal_pointer(&id)),
+                None => folders.push(resolve(&table.path)),
+            }
+        }
+        contents.pointers = self.pointers.iter().map(Location::url).collect();
+        let mut pointers = Vec::new();
+        for commit in &contents.in_stores {
+            pointers.push(at_target(commit, settings, |it| {
+                Ok(it.journal_pointer(&commit.id))
+            })?);
+        }
+        pointers.extend_from_slice(&self.pointers);
+        if folders.is_empty() && pointers.is_empty() {
+            let folder = &settings.spill_folder;
+            fs::create_dir_all(folder).map_err(cannot("write to", folder))?;
+            folders.push(resolve(folder).join(&name));
+        }
+        for copy in folders.iter().map(|folder| folder.with_file_name(&name)) {
+            if !contents.copies.contains(&copy) {
+                contents.copies.push(copy);
+            }
+        }
+        let deciding = match contents.copies.first() {
+            Some(copy) => Location::local(copy),
+            None => pointers[0].parent().join(&name),
+        };
+        (pointers.iter()).try_for_each(|pointer| pointer.write(deciding.url().as_bytes()))?;
+        let text = serde_json::to_vec(&contents).map_err(Error::internal)?;
+        for copy in contents.copies.iter().rev() {
+            self.write_copy(copy, &text)
+                .map_err(cannot("write", copy))?;
+        }
+        if contents.copies.is_empty() {
+            let (file, text) = self.in_store.insert((deciding, text));
+            file.write(text)?;
+        }
+        self.noted = contents.others.iter().map(|it| it.committed_by).collect();
+        Ok(())
+    }
+
+    /// Under the folder's lock, so that no recovery meets the copy before it is locked.
+    fn write_copy(&mut self, copy: &Path, text: &[u8]) -> io::Result<()> {
+        let folder = copy.parent().unwrap_or(copy);
+        fs::create_dir_all(folder)?;
+        let folder = lock(folder)?;
+        let mut file = File::create_new(copy)?;
+        file.lock()?;
+        self.copies.push((copy.to_owned(), file.try_clone()?));
+        file.write_all(text)?;
+        file.sync_all()?;
+        folder.sync_all()
+    }
+
+    fn note(&mut self, step: Step) -> Result<()> {
+        let (Step::Begun(position) | Step::Done(position)) = step;
+        if !self.noted.contains(&position) {
+            return Ok(());
+        }
+        let line = format!(
+            "\n{}",
+            serde_json::to_string(&step).map_err(Error::internal)?
+        );
+        if let Some((file, text)) = &mut self.in_store {
+            text.extend_from_slice(line.as_bytes());
+            return file.write(text);
+        }
+        let Some((path, file)) = self.copies.last_mut() else {
+            return Ok(());
+        };
+        let written = file
+            .write_all(line.as_bytes())
+            .and_then(|()| file.sync_data());
+        written.map_err(cannot("write", path))
+    }
+
+    /// Adds to the error of the commit at `failed` what has become of the other outputs.
+    fn explain(&self, error: Error, failed: usize, descriptions: &[String]) -> Error {
+        let outputs = descriptions.iter().zip(&self.committed_by);
+        let (done, not_done): (Vec<_>, Vec<_>) = outputs.partition(|(_, by)| **by < failed);
+        if done.is_empty() {
+            return error;
+        }
+        let [done, not_done] = [done, not_done]
+            .map(|outputs| Vec::from_iter(outputs.iter().map(|it| it.0.as_str())).join(", "));
+        error.context(format!("the run has committed {done}, but not {not_done}"))
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        // The deciding copy goes first. The others then mean nothing.
+        for (copy, _) in self.copies.iter().rev() {
+            contents::remove(&Location::local(copy));
+        }
+        let in_store = self.in_store.iter().map(|(file, _)| file);
+        in_store.chain(&self.pointers).for_each(contents::remove);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::files::commit::Keep;
+    use crate::output::recovery::recover;
+    use crate::output::staging::tests::{dataset, names};
+    use crate::output::staging::{Staging, parent_of};
+
+    /// The journal is spelled as the first release wrote it.
+    #[test]
+    fn the_next_run_finishes_a_commit_that_was_cut_between_outputs() {
+        // The steps: the journal, the first commit, and the second.
+        for steps in 0..=3 {
+            let root = tempfile::tempdir().unwrap();
+            let targets = ["a/t", "b/t"].map(|name| root.path().join(name));
+            let stagings = targets.each_ref().map(|target| {
+                dataset(target, "old");
+                let staging = Staging::new(target.clone(), Keep::AllFiles).unwrap();
+                dataset(staging.path(), "new");
+                staging
+            });
+            if steps > 0 {
+                let copies = targets
+                    .each_ref()
+                    .map(|it| it.with_file_name(".tributary-journal-1"));
+                let outputs = stagings.iter().zip(&targets).map(|(staging, target)| {
+                    let inode =
+                        std::os::unix::fs::MetadataExt::ino(&staging.path().metadata().unwrap());
+                    serde_json::json!({
+                        "path": staging.path(), "inode": inode, "target": target,
+                        "keep": "AllFiles", "written": [""],
+                    })
+                });
+                let outputs = Vec::from_iter(outputs);
+                let text = serde_json::json!({"version": 1, "copies": copies, "outputs": outputs});
+                (copies.iter()).for_each(|copy| fs::write(copy, text.to_string()).unwrap());
+            }
+            for staging in stagings.iter().take(steps.max(1) - 1) {
+                staging.commit(&BTreeSet::new(), &|| Ok(())).unwrap();
+            }
+            stagings.into_iter().for_each(Staging::abandon);
+            let expected = if steps == 0 {
+                &["old"][..]
+            } else {
+                &["new", "old"]
+            };
+            for target in targets.iter().rev() {
+                recover(&Location::local(target), &Settings::default()).unwrap();
+                let found = targets.each_ref().map(|it| names(it));
+                assert_eq!(found, [expected; 2], "after {steps} steps");
+                assert_eq!(names(parent_of(target)), ["t"]);
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What a run does before it writes: it finishes the commits that dead runs had decided, and removes
+//! the orphan files of the others.
+
+use std::path::Path;
+
+use tributary_plan::{Result, Settings};
+
+use super::journal::redo;
+use super::staging;
+use super::upload::Spool;
+use crate::files::commit::history::{History, WORK_FOLDER};
+use crate::files::commit::record::Target;
+use crate::files::disk::lock;
+use crate::files::{Location, cannot, resolve};
+
+/// What a run on another machine has not touched for this long is an orphan.
+const ORPHAN_NANOSECONDS: i64 = 7 * 24 * 3600 * 1_000_000_000;
+
+pub(super) fn recover(place: &Location, settings: &Settings) -> Result<()> {
+    match Target::of(place) {
+        Some(target) => recover_in_store(target, settings),
+        None => recover_locally(&resolve(&place.path), settings),
+    }
+}
+
+fn recover_locally(target: &Path, settings: &Settings) -> Result<()> {
+    let parent = staging::parent_of(target);
+    for journal in redo::local_journals(parent) {
+        redo::finish(&journal, settings)?;
+    }
+    let clean = || {
+        let _lock = lock(parent)?;
+        staging::recover(target)?;
+        // What looks like an orphan may be in a journal that has appeared since, or is another user's.
+        match redo::has_local_journal(parent) {
+            true => Ok(()),
+            false => staging::remove_orphans(parent),
+        }
+    };
+    match clean() {
+        Err(error) if parent.is_dir() => Err(cannot("write to", target)(error)),
+        _ => Ok(()),
+    }
+}
+
+fn recover_in_store(target: Target, settings: &Settings) -> Result<()> {
+    // These are found first: a run that dies later may have begun a commit that we do not see.
+    let dead = Spool::dead(target.place, &settings.spill_folder);
+    let work = target.place.join(WORK_FOLDER);
+    let listed = target.store.files_under(&work.path, |_| true);
+    let mut left = listed.map_err(work.cannot("list"))?;
+    let history = History::of(&left);
+    if history.pending_record().is_some() {
+        target.finish_pending(|id| dead.iter().any(|spool| spool.id == id))?;
+    }
+    for entry in &left {
+        if let Some(journal) = redo::journal_at(&work.at(&entry.path), settings)? {
+            redo::finish(&journal, settings)?;
+        }
+    }
+    let now = jiff::Timestamp::now().as_nanosecond() as i64;
+    left.retain(|entry| {
+        let name = work.at(&entry.path).name();
+        now - entry.modified > ORPHAN_NANOSECONDS
+            && !history.needs(&name)
+            && !redo::leads_to_journal(&work.at(&entry.path), settings)
+    });
+    target.remove(&Vec::from_iter(left.into_iter().map(|it| it.path)))?;
+    dead.iter().for_each(|spool| spool.clear(target));
+    Ok(())
+}
