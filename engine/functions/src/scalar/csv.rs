@@ -1,5 +1,8 @@
 //! One CSV record in a string.
 
+use std::borrow::Cow;
+
+use tributary_plan::text::csv::{Fields, Source, Syntax};
 use tributary_plan::{DataType as T, Error, Expr, Field, FlatBuilder, Result, Value, text};
 
 use super::text_options::{
@@ -73,47 +76,53 @@ impl Dialect {
         })
     }
 
-    fn trimmed<'a>(&self, mut field: &'a str, by_default: bool) -> &'a str {
-        if self.options.flag("ignoreleadingwhitespace", by_default) {
+    fn trimmed<'a>(&self, mut field: &'a str) -> &'a str {
+        if self.options.flag("ignoreleadingwhitespace", true) {
             field = field.trim_start_matches(|c| c <= ' ');
         }
-        if self.options.flag("ignoretrailingwhitespace", by_default) {
+        if self.options.flag("ignoretrailingwhitespace", true) {
             field = field.trim_end_matches(|c| c <= ' ');
         }
         field
     }
 
-    fn split(&self, mut rest: &str) -> Vec<String> {
-        let mut fields = Vec::new();
-        loop {
-            let (field, after) = self.quoted_field(rest).unwrap_or_else(|| {
-                let (field, after) =
-                    rest.split_at(rest.find(&self.separator).unwrap_or(rest.len()));
-                (self.trimmed(field, false).to_owned(), after)
-            });
-            fields.push(field);
-            match after.strip_prefix(&self.separator) {
-                Some(next) => rest = next,
-                None => return fields,
-            }
+    /// The splitter takes one byte each for the quote and the escape. Where they are longer, a byte
+    /// that UTF-8 never uses stands for them meanwhile.
+    fn split(&self, record: &str) -> Vec<String> {
+        let quote = if self.quote.is_ascii() {
+            self.quote as u8
+        } else {
+            0xff
+        };
+        let escape = match self.escape {
+            escape if escape.is_ascii() => escape as u8,
+            escape if escape == self.quote => quote,
+            _ => 0xfe,
+        };
+        let stand_ins = [(self.quote, quote), (self.escape, escape)];
+        let stand_ins = stand_ins.iter().filter(|(_, byte)| !byte.is_ascii());
+        let mut text = Cow::from(record.as_bytes());
+        for (character, byte) in stand_ins.clone() {
+            text = replaced(&text, character.to_string().as_bytes(), &[*byte]).into();
         }
-    }
-
-    /// The field and the text after it. `None` unless its quotes are where they belong.
-    fn quoted_field<'a>(&self, text: &'a str) -> Option<(String, &'a str)> {
-        let (mut field, mut chars) = (String::new(), text.strip_prefix(self.quote)?.chars());
-        while let Some(next) = chars.next() {
-            let rest = chars.as_str();
-            if next == self.escape && rest.starts_with([self.quote, self.escape]) {
-                field.extend(chars.next());
-            } else if next == self.quote {
-                return (rest.is_empty() || rest.starts_with(&self.separator))
-                    .then_some((field, rest));
-            } else {
-                field.push(next);
+        let syntax = Syntax {
+            source: Source::String,
+            separator: self.separator.as_bytes(),
+            quote: Some(quote),
+            escape: Some(escape),
+            trims_start: self.options.flag("ignoreleadingwhitespace", false),
+            trims_end: self.options.flag("ignoretrailingwhitespace", false),
+        };
+        let mut fields = Fields::default();
+        fields.split(&text, 0, &syntax);
+        let restore = |field: &[u8]| {
+            let mut field = Cow::from(field);
+            for (character, byte) in stand_ins.clone() {
+                field = replaced(&field, &[*byte], character.to_string().as_bytes()).into();
             }
-        }
-        Some((field, ""))
+            String::from_utf8_lossy(&field).into_owned()
+        };
+        fields.values(Some(quote)).map(restore).collect()
     }
 
     fn read(&self, field: &str, data_type: &T) -> Option<Value> {
@@ -153,7 +162,7 @@ impl Dialect {
         let mut written = Vec::new();
         self.options.write(&mut written, value, data_type);
         let written = String::from_utf8_lossy(&written);
-        let field = self.trimmed(&written, true);
+        let field = self.trimmed(&written);
         let is_special = field.is_empty()
             || field.contains([self.quote, '\n', '\r'])
             || field.contains(&self.separator);
@@ -168,6 +177,17 @@ impl Dialect {
         });
         out.extend(format!("{0}{1}{0}", self.quote, escaped.collect::<String>()).as_bytes());
     }
+}
+
+fn replaced(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
+    let (mut out, mut copied) = (Vec::with_capacity(text.len()), 0);
+    for found in memchr::memmem::find_iter(text, from) {
+        out.extend_from_slice(&text[copied..found]);
+        out.extend_from_slice(to);
+        copied = found + from.len();
+    }
+    out.extend_from_slice(&text[copied..]);
+    out
 }
 
 fn from_csv(mut call: Call) -> Result<Expr> {

@@ -158,7 +158,7 @@ impl Index {
         let (end, is_whole) = match self.parse(excerpt, start, file)? {
             Parsed::Incomplete => return Ok(None),
             Parsed::Nothing { end } => return Ok(Some(end)),
-            Parsed::Fields { end } => (end, self.record.ends.len() == self.columns),
+            Parsed::Fields { end } => (end, self.record.fields.ends.len() == self.columns),
             Parsed::OpenQuote { at } if mode == Mode::FailFast => {
                 return Err(excerpt.error_at(at, open_quote()));
             }
@@ -180,9 +180,9 @@ impl Index {
             Mode::DropMalformed => return Ok(Some(end)),
             Mode::Permissive => self.malformed.push(self.rows()),
         }
-        while self.record.ends.len() < self.columns {
-            self.record.ends.push(self.record.text.len());
-            self.record.text.push(b',');
+        while self.record.fields.ends.len() < self.columns {
+            self.record.fields.ends.push(self.record.fields.text.len());
+            self.record.fields.text.push(b',');
         }
         let (first, filled) = (
             excerpt.text.len() + self.rewritten.len(),
@@ -192,18 +192,18 @@ impl Index {
             .resize(self.ends.len().max(filled + self.columns), 0);
         for (slot, end) in self.ends[filled..][..self.columns]
             .iter_mut()
-            .zip(&self.record.ends)
+            .zip(&self.record.fields.ends)
         {
             *slot = (first + end) as u32;
         }
         self.moved.push((self.rows(), start..start + len));
         self.starts.push(first as u32);
-        self.rewritten.extend_from_slice(&self.record.text);
+        self.rewritten.extend_from_slice(&self.record.fields.text);
         Ok(Some(end))
     }
 
     fn wrong_count(&self, excerpt: &Excerpt, row: Range<usize>) -> TextError {
-        let (found, expected) = (self.record.ends.len(), self.columns);
+        let (found, expected) = (self.record.fields.ends.len(), self.columns);
         let plural = if found == 1 { "" } else { "s" };
         let error = malformed(format!("the row has {found} field{plural}, not {expected}"))
             .with_detail(quoted_sample(&excerpt.text[row.clone()]));

@@ -76,7 +76,7 @@ impl<'a> FirstPass<'a> {
                 break;
             }
             match record.parse(excerpt, at, &self.file.dialect, Some(width)) {
-                Parsed::Fields { end } if record.ends.len() == width => at = end,
+                Parsed::Fields { end } if record.fields.ends.len() == width => at = end,
                 Parsed::Nothing { end } => at = end,
                 Parsed::Incomplete => break,
                 Parsed::Fields { .. } | Parsed::OpenQuote { .. } => return false,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
 use base64::Engine;
 use tributary_plan::calendar::MICROS_PER_SECOND;
+use tributary_plan::text::json::{Cursor, RawString, Syntax};
 use tributary_plan::text::{parse_double, parse_integer};
 use tributary_plan::{DataType, Field, Flat, List, StringView, Strings, Value, Values};
 
-use super::cursor::{Cursor, RawString, Syntax};
 use super::keys::{Keys, MOST_KEYS};
 use crate::scan::find_field;
 use crate::simd::view_of;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use tributary_plan::text::json::{Cursor, Problem, Syntax, is_non_finite};
 use tributary_plan::{DataType, Field, Result};
 
 use super::ReadOptions;
-use super::cursor::{Cursor, Problem, Syntax, is_non_finite};
 use super::keys::{Keys, MOST_KEYS};
 use super::records::too_many_keys;
 use crate::values::TypeSummary;

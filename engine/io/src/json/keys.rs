@@ -2,8 +2,7 @@
 //! each key remembers which followed it, and that one is tried before any hash lookup.
 
 use tributary_plan::HashMap;
-
-use super::cursor::{Cursor, Syntax};
+use tributary_plan::text::json::{Cursor, Syntax};
 
 /// Objects with more different keys than this are taken for maps, and not for structs with that
 /// many fields.

@@ -1,7 +1,6 @@
 //! JSON: one object a line, objects over many lines, or arrays of objects, with no option to set.
 
 mod columns;
-mod cursor;
 mod infer;
 mod keys;
 mod read;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::Buffer;
+use tributary_plan::text::json::{Cursor, Syntax};
 use tributary_plan::{Batch, Flow, Result, Vector};
 
 use super::columns::{Context, Object};
-use super::cursor::{Cursor, Syntax};
 use super::infer::{InferredType, TypeObserver};
 use super::records::{self, RecordReader, read_records};
 use super::{JsonTable, ReadOptions};

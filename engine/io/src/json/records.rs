@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use tributary_plan::Error;
+use tributary_plan::text::json::{Cursor, DEEPEST_NESTING, Problem, Syntax};
 
-use super::cursor::{Cursor, DEEPEST_NESTING, Problem, Syntax};
 use super::keys::MOST_KEYS;
 use crate::text::{Excerpt, RecordBoundary, TextError};
 use crate::values::{Mode, malformed, quoted_sample};

@@ -3,10 +3,14 @@
 //! The parsers follow an ANSI `CAST` from string, which is lenient: they skip surrounding blanks,
 //! and take `2024` for a date. Type inference needs stricter tests of its own.
 
+pub mod csv;
+pub mod json;
+
 mod datetime;
 mod display;
 mod interval;
 mod invisible;
+mod lane;
 mod number;
 mod pattern;
 mod zone;
@@ -21,6 +25,7 @@ pub use interval::{
     parse_interval_unit,
 };
 pub use invisible::describe_invisible;
+pub use lane::Lane;
 pub use number::{
     POWERS_OF_TEN, is_decimal, parse_boolean, parse_decimal, parse_double, parse_float,
     parse_integer, printed_digits, write_decimal, write_decimal_scientific, write_double,

@@ -4,8 +4,7 @@
 use std::borrow::Cow;
 
 use tributary_plan::text;
-
-use crate::bind::Text;
+use tributary_plan::text::json::{self, Cursor, RawControls};
 
 /// Arrays and objects nest no deeper than this.
 const MOST_NESTED: usize = 1000;
@@ -30,10 +29,12 @@ struct Token {
     next: u32,
 }
 
-/// The tokens of the last text, whose memory the next one uses again.
+/// Holds the tokens of the last text, so that the next text can use their memory again.
 #[derive(Clone, Default)]
 pub(super) struct Parser {
     tokens: Vec<Token>,
+    /// A copy of the text, with the padding that the tokenizer needs.
+    padded: Vec<u8>,
     /// Spark's reader of typed values takes `NaN` and `Infinity`, and refuses a line break in a
     /// string. Its other functions do the opposite.
     is_typed: bool,
@@ -43,15 +44,27 @@ pub(super) struct Parser {
 impl Parser {
     pub fn typed(allows_leading_zeros: bool) -> Self {
         Self {
-            tokens: Vec::new(),
             is_typed: true,
             allows_leading_zeros,
+            ..Self::default()
         }
     }
 
     pub fn parse<'a>(&'a mut self, text: &'a [u8]) -> Option<Json<'a>> {
         self.tokens.clear();
-        self.value(text, 0, 0)?;
+        let mut padded = std::mem::take(&mut self.padded);
+        padded.clear();
+        padded.extend_from_slice(text);
+        // The tokenizer takes a word that runs into the padding for one that is cut short.
+        padded.push(b' ');
+        padded.extend([0; json::PADDING]);
+        let raw_controls = match self.is_typed {
+            true => RawControls::None,
+            false => RawControls::All,
+        };
+        let parsed = self.value(&mut Cursor::with_rules(&padded, MOST_NESTED, raw_controls));
+        self.padded = padded;
+        parsed?;
         Some(Json {
             text,
             tokens: &self.tokens,
@@ -59,54 +72,38 @@ impl Parser {
         })
     }
 
-    /// Returns where the value that follows `at` ends.
-    fn value(&mut self, text: &[u8], at: usize, depth: usize) -> Option<usize> {
-        let (start, index) = (skip_blanks(text, at), self.tokens.len());
+    /// Adds the tokens of the value at the cursor.
+    fn value(&mut self, cursor: &mut Cursor) -> Option<()> {
+        let (first, start, index) = (cursor.peek(), cursor.at, self.tokens.len());
         self.tokens.push(Token {
             kind: Kind::Null,
             start: 0,
             end: 0,
             next: 0,
         });
-        let (kind, end) = match *text.get(start)? {
-            b'[' | b'{' if depth == MOST_NESTED => return None,
-            b'[' => (
-                Kind::Array,
-                self.children(text, start + 1, b']', depth + 1)?,
-            ),
-            b'{' => (
-                Kind::Object,
-                self.children(text, start + 1, b'}', depth + 1)?,
-            ),
-            quote @ (b'"' | b'\'') => {
-                let end = string_end(text, start + 1, quote)?;
-                if self.is_typed && text[start..end].iter().any(|byte| *byte < b' ') {
-                    return None;
-                }
-                (Kind::String, end)
-            }
+        let kind = match first {
+            b'[' => self.children(cursor, b']').map(|()| Kind::Array)?,
+            b'{' => self.children(cursor, b'}').map(|()| Kind::Object)?,
+            b'"' | b'\'' => cursor.string().map(|_| Kind::String).ok()?,
             _ => {
-                let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-                let end = start + text[start..].iter().take_while(is_in_word).count();
-                (self.kind_of_word(&text[start..end])?, end)
+                let word = cursor.word().ok()?;
+                self.kind_of_word(&cursor.text[word])?
             }
         };
         self.tokens[index] = Token {
             kind,
             start: start as u32,
-            end: end as u32,
+            end: cursor.at as u32,
             next: self.tokens.len() as u32,
         };
-        Some(end)
+        Some(())
     }
 
     fn kind_of_word(&self, word: &[u8]) -> Option<Kind> {
         match (word, word.strip_prefix(b"-").unwrap_or(word)) {
             (b"null", _) => Some(Kind::Null),
             (b"true" | b"false", _) => Some(Kind::Boolean),
-            (b"NaN" | b"+INF" | b"-INF" | b"+Infinity", _) | (_, b"Infinity") => {
-                self.is_typed.then_some(Kind::Fraction)
-            }
+            _ if json::is_non_finite(word) => self.is_typed.then_some(Kind::Fraction),
             (_, [b'0', b'0'..=b'9', ..]) if !self.allows_leading_zeros => None,
             (_, digits @ [_, ..]) if digits.iter().all(u8::is_ascii_digit) => Some(Kind::Integer),
             (_, [b'0'..=b'9', .., b'0'..=b'9']) => text::is_decimal(word).then_some(Kind::Fraction),
@@ -114,48 +111,22 @@ impl Parser {
         }
     }
 
-    fn children(&mut self, text: &[u8], mut at: usize, close: u8, depth: usize) -> Option<usize> {
-        at = skip_blanks(text, at);
-        if *text.get(at)? == close {
-            return Some(at + 1);
-        }
-        loop {
-            if close == b'}' {
-                let key = self.tokens.len();
-                at = skip_blanks(text, self.value(text, at, depth)?);
-                (self.tokens[key].kind == Kind::String && *text.get(at)? == b':').then_some(())?;
-                at += 1;
+    fn children(&mut self, cursor: &mut Cursor, closer: u8) -> Option<()> {
+        let mut has_more = cursor.open(closer).ok()?;
+        while has_more {
+            if closer == b'}' {
+                let key = cursor.key().ok()?;
+                self.tokens.push(Token {
+                    kind: Kind::String,
+                    start: (key.start - 1) as u32,
+                    end: (key.start + key.len + 1) as u32,
+                    next: self.tokens.len() as u32 + 1,
+                });
             }
-            at = skip_blanks(text, self.value(text, at, depth)?) + 1;
-            match *text.get(at - 1)? {
-                b',' => {}
-                byte => return (byte == close).then_some(at),
-            }
+            self.value(cursor)?;
+            has_more = cursor.more(closer).ok()?;
         }
-    }
-}
-
-fn skip_blanks(text: &[u8], mut at: usize) -> usize {
-    while let Some(b' ' | b'\t' | b'\n' | b'\r') = text.get(at) {
-        at += 1;
-    }
-    at
-}
-
-fn string_end(text: &[u8], mut at: usize, quote: u8) -> Option<usize> {
-    loop {
-        at += memchr::memchr2(quote, b'\\', text.get(at..)?)? + 1;
-        match text[at - 1..] {
-            [b'\\', b'u', ..] => text
-                .get(at + 1..at + 5)?
-                .iter()
-                .all(u8::is_ascii_hexdigit)
-                .then_some(())?,
-            [b'\\', escaped, ..] => br#""'\/bfnrt"#.contains(&escaped).then_some(())?,
-            [b'\\'] => return None,
-            _ => return Some(at),
-        }
-        at += 1;
+        Some(())
     }
 }
 
@@ -212,28 +183,9 @@ impl<'a> Json<'a> {
         if !inside.contains(&b'\\') {
             return inside.into();
         }
-        // Escapes are UTF-16 units, two of which may make one character.
-        let (mut units, mut chars) = (Vec::new(), Text(inside).as_str().chars());
-        while let Some(next) = chars.next() {
-            let unit = match (next == '\\').then(|| chars.next()).flatten() {
-                None => {
-                    units.extend_from_slice(next.encode_utf16(&mut [0; 2]));
-                    continue;
-                }
-                Some('u') => chars
-                    .by_ref()
-                    .take(4)
-                    .fold(0, |unit, digit| unit * 16 + digit.to_digit(16).unwrap_or(0)),
-                Some('b') => 0x08,
-                Some('f') => 0x0c,
-                Some('n') => 0x0a,
-                Some('r') => 0x0d,
-                Some('t') => 0x09,
-                Some(itself) => itself.into(),
-            };
-            units.push(unit as u16);
-        }
-        String::from_utf16_lossy(&units).into_bytes().into()
+        let mut unescaped = Vec::with_capacity(inside.len());
+        json::unescape(inside, &mut unescaped);
+        unescaped.into()
     }
 
     /// Writes the value without blanks, and a fraction as Java prints the double.

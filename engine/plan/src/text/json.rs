@@ -1,14 +1,29 @@
-//! JSON's tokens, taken one at a time from padded text. The padding's zeros end any token.
+//! The JSON tokenizer, which the file reader and the JSON functions share.
+//!
+//! It reads sixteen bytes at a time and never tests for the end of the text. So the text must be
+//! followed by at least [`PADDING`] zeros, which end any token.
 
 use std::ops::Range;
 
-use crate::simd::Lane;
+use super::Lane;
 
-pub(super) const DEEPEST_NESTING: usize = 200;
+pub const PADDING: usize = 32;
+
+/// The limit on nesting in a file, whose reader makes a column for each level.
+pub const DEEPEST_NESTING: usize = 200;
+
+/// Which control characters may stand unescaped in a string. JSON itself allows none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RawControls {
+    None,
+    Tab,
+    /// The text must then have exactly [`PADDING`] zeros after it.
+    All,
+}
 
 /// What is wrong at the cursor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Problem {
+pub enum Problem {
     NoRecord,
     NoValue,
     NoKey,
@@ -20,25 +35,45 @@ pub(super) enum Problem {
     TooManyKeys,
 }
 
-pub(super) type Syntax<T> = Result<T, Problem>;
+pub type Syntax<T> = Result<T, Problem>;
 
 /// The inside of a string, as it is written.
 #[derive(Clone, Copy)]
-pub(super) struct RawString {
+pub struct RawString {
     pub start: usize,
     pub len: usize,
     pub has_escapes: bool,
 }
 
-pub(super) struct Cursor<'a> {
+pub struct Cursor<'a> {
     pub text: &'a [u8],
     pub at: usize,
-    depth: usize,
+    /// How many more arrays and objects may be opened inside the present one.
+    levels_left: usize,
+    raw_controls: RawControls,
 }
 
 impl<'a> Cursor<'a> {
+    /// A cursor with the rules for files.
+    #[inline]
     pub fn new(text: &'a [u8], at: usize) -> Self {
-        Self { text, at, depth: 0 }
+        Self {
+            text,
+            at,
+            levels_left: DEEPEST_NESTING,
+            raw_controls: RawControls::Tab,
+        }
+    }
+
+    /// A cursor at the start of `text`, with rules of the caller's choice.
+    #[inline]
+    pub fn with_rules(text: &'a [u8], deepest_nesting: usize, raw_controls: RawControls) -> Self {
+        Self {
+            text,
+            at: 0,
+            levels_left: deepest_nesting,
+            raw_controls,
+        }
     }
 
     /// The first byte of the next token.
@@ -55,13 +90,13 @@ impl<'a> Cursor<'a> {
     /// Steps into the array or object at the cursor. False if it was empty, and is behind us.
     #[inline(always)]
     pub fn open(&mut self, closer: u8) -> Syntax<bool> {
-        if self.depth == DEEPEST_NESTING {
+        if self.levels_left == 0 {
             return Err(Problem::TooDeep);
         }
         self.at += 1;
         let has_items = self.peek() != closer;
         self.at += usize::from(!has_items);
-        self.depth += usize::from(has_items);
+        self.levels_left -= usize::from(has_items);
         Ok(has_items)
     }
 
@@ -74,7 +109,7 @@ impl<'a> Cursor<'a> {
             _ => return Err(Problem::NoComma),
         };
         self.at += 1;
-        self.depth -= usize::from(!has_more);
+        self.levels_left += usize::from(!has_more);
         Ok(has_more)
     }
 
@@ -129,41 +164,16 @@ impl<'a> Cursor<'a> {
                 ..,
             ] => Ok(2),
             [b'\\', ..] => Err(Problem::BadEscape),
-            // A raw tab is not JSON, but can mean only one thing.
-            [b'\t', ..] => Ok(1),
+            [b'\t', ..] if self.raw_controls == RawControls::Tab => Ok(1),
+            rest if self.raw_controls == RawControls::All && rest.len() > PADDING => Ok(1),
             _ => Err(Problem::OpenString),
         }
     }
 
-    /// Adds a string's value to `out`. Half a surrogate pair becomes U+FFFD.
+    /// Adds a string's value to `out`.
+    #[inline]
     pub fn unescape(&self, string: RawString, out: &mut Vec<u8>) {
-        let mut rest = &self.text[string.start..string.start + string.len];
-        while let Some(found) = memchr::memchr(b'\\', rest) {
-            out.extend_from_slice(&rest[..found]);
-            rest = &rest[found..];
-            if rest[1] == b'u' {
-                let units = std::iter::from_fn(|| {
-                    let unit = code_unit(rest.strip_prefix(b"\\u")?)?;
-                    rest = &rest[6..];
-                    Some(unit)
-                });
-                for character in char::decode_utf16(units) {
-                    let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
-                    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-                }
-                continue;
-            }
-            out.push(match rest[1] {
-                b'b' => 0x08,
-                b'f' => 0x0c,
-                b'n' => b'\n',
-                b'r' => b'\r',
-                b't' => b'\t',
-                itself => itself,
-            });
-            rest = &rest[2..];
-        }
-        out.extend_from_slice(rest);
+        unescape(&self.text[string.start..string.start + string.len], out);
     }
 
     /// The number, `true`, `false` or `null` at the cursor.
@@ -183,6 +193,7 @@ impl<'a> Cursor<'a> {
         Ok(start..self.at)
     }
 
+    #[inline]
     fn other_word_len(&mut self) -> Syntax<usize> {
         let rest = &self.text[self.at..];
         let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
@@ -194,7 +205,7 @@ impl<'a> Cursor<'a> {
         }
         let is_valid = matches!(word, b"null" | b"true" | b"false")
             || is_non_finite(word)
-            || tributary_plan::text::is_decimal(word);
+            || super::is_decimal(word);
         if is_valid {
             Ok(word.len())
         } else {
@@ -212,6 +223,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    #[inline]
     fn skip_items(&mut self, closer: u8) -> Syntax<()> {
         let mut has_more = self.open(closer)?;
         while has_more {
@@ -237,9 +249,44 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Not JSON, but Spark reads them, and Python writes them.
-pub(super) fn is_non_finite(word: &[u8]) -> bool {
-    matches!(word, b"NaN" | b"Infinity" | b"+Infinity" | b"-Infinity")
+/// Adds to `out` the value of a string that a [`Cursor`] has checked, given the text between its
+/// quotes. Half a surrogate pair becomes U+FFFD.
+pub fn unescape(mut rest: &[u8], out: &mut Vec<u8>) {
+    while let Some(found) = memchr::memchr(b'\\', rest) {
+        out.extend_from_slice(&rest[..found]);
+        rest = &rest[found..];
+        if rest[1] == b'u' {
+            let units = std::iter::from_fn(|| {
+                let unit = code_unit(rest.strip_prefix(b"\\u")?)?;
+                rest = &rest[6..];
+                Some(unit)
+            });
+            for character in char::decode_utf16(units) {
+                let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
+                out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+            continue;
+        }
+        out.push(match rest[1] {
+            b'b' => 0x08,
+            b'f' => 0x0c,
+            b'n' => b'\n',
+            b'r' => b'\r',
+            b't' => b'\t',
+            itself => itself,
+        });
+        rest = &rest[2..];
+    }
+    out.extend_from_slice(rest);
+}
+
+/// These words are not JSON, but Spark reads them, and Python writes them.
+#[inline]
+pub fn is_non_finite(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"NaN" | b"Infinity" | b"+Infinity" | b"-Infinity" | b"+INF" | b"-INF"
+    )
 }
 
 fn code_unit(digits: &[u8]) -> Option<u16> {
