@@ -5,7 +5,7 @@ use tributary::{DataType, SaveMode};
 
 use crate::queries::case;
 use crate::setup::setup;
-use crate::{comparable, config};
+use crate::{comparable, config, or_reject};
 
 const FORMATS: &[&str] = &[
     "parquet",
@@ -23,7 +23,7 @@ proptest! {
     fn every_format_reads_back_what_it_wrote(case in case(), setup in setup()) {
         let engine = setup.start(&case.tables);
         let frame = engine.session.sql(&case.query).unwrap();
-        let Ok(rows) = frame.rows() else { return Ok(()) };
+        let rows = or_reject(frame.rows())?;
         let schema = frame.schema();
         let is_flat = schema.iter().all(|it| !it.data_type.is_nested() && it.data_type != DataType::Binary);
         for &format in FORMATS.iter().filter(|it| is_flat || **it != "csv") {

@@ -6,16 +6,15 @@ use tributary::plan::{ColumnLineage, Edges};
 use crate::choices::{Choices, choices};
 use crate::queries::{Case, case, shallow_cases};
 use crate::setup::{Setup, Storage};
-use crate::{Rows, comparable, config};
+use crate::{Rows, comparable, config, or_reject};
 
-/// `None` if the query fails.
-fn run(case: &Case) -> Option<(ColumnLineage, Rows)> {
+fn run(case: &Case) -> tributary::Result<(ColumnLineage, Rows)> {
     let setup = Setup {
         storage: Storage::Server,
         ..Setup::default()
     };
     let frame = setup.start(&case.tables).session.sql(&case.query).unwrap();
-    Some((ColumnLineage::of(&frame.plan()), frame.rows().ok()?))
+    Ok((ColumnLineage::of(&frame.plan()), frame.rows()?))
 }
 
 fn deep_or_shallow() -> impl Strategy<Value = Case> {
@@ -30,7 +29,7 @@ proptest! {
 
     #[test]
     fn a_column_without_an_edge_changes_nothing(case in deep_or_shallow(), numbers in choices(32..33)) {
-        let Some((lineage, before)) = run(&case) else { return Ok(()) };
+        let (lineage, before) = or_reject(run(&case))?;
         let columns_of = |at: usize| (0..case.tables[at].types.len()).map(move |it| (at, it));
         for (table, column) in (0..2).flat_map(columns_of) {
             let (table_name, name) = (format!("t{table}"), format!("c{column}"));
@@ -47,7 +46,7 @@ proptest! {
             for row in &mut changed.tables[table].rows {
                 row[column] = data_type.literal(&mut values);
             }
-            let Some((_, after)) = run(&changed) else { continue };
+            let (_, after) = or_reject(run(&changed))?;
             // The columns are compared together, so they must still meet in the same rows.
             let unaffected = |rows: &Rows| {
                 let cells = |row: &Vec<_>| {

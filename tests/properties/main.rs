@@ -6,6 +6,9 @@
 //! ```sh
 //! PROPTEST_CASES=20000 PROPTEST_RNG_SEED=7 cargo test --release --test properties
 //! ```
+//!
+//! Some generated queries fail as written, by dividing by zero for one. They have no expected rows,
+//! so such a case is rejected and another is drawn. A property fails if it rejects too many.
 
 mod calls;
 mod choices;
@@ -32,12 +35,14 @@ type Rows = Vec<Vec<Value>>;
 fn config(cases: u32) -> Config {
     let from_environment = Config::default();
     let is_set = |name| std::env::var_os(name).is_some();
+    let cases = if is_set("PROPTEST_CASES") {
+        from_environment.cases
+    } else {
+        cases
+    };
     Config {
-        cases: if is_set("PROPTEST_CASES") {
-            from_environment.cases
-        } else {
-            cases
-        },
+        cases,
+        max_global_rejects: cases / 3 + 10,
         rng_seed: if is_set("PROPTEST_RNG_SEED") {
             from_environment.rng_seed
         } else {
@@ -47,6 +52,11 @@ fn config(cases: u32) -> Config {
         max_shrink_iters: 3000,
         ..from_environment
     }
+}
+
+/// Rejects the case if the query that the property compares with has failed.
+fn or_reject<T>(reference: Result<T>) -> Result<T, TestCaseError> {
+    reference.map_err(|_| TestCaseError::reject("the query fails as written"))
 }
 
 /// Which of `0.0` and `-0.0` stands for both in a group is left open.
@@ -85,12 +95,12 @@ fn check(
     Ok(())
 }
 
-/// By the naive evaluator; `None` if the query fails as written.
-fn expected_rows(case: &Case) -> Option<Rows> {
+/// The rows that the naive evaluator gives.
+fn expected_rows(case: &Case) -> Result<Rows> {
     let engine = Setup::default().start(&case.tables);
     let frame = engine.session.sql(&case.query);
     let frame = frame.unwrap_or_else(|error| panic!("a generated query is well typed: {error}"));
-    naive::evaluate(&frame.plan(), &engine.session.settings()).ok()
+    naive::evaluate(&frame.plan(), &engine.session.settings())
 }
 
 proptest! {
@@ -100,12 +110,15 @@ proptest! {
     fn each_operator_alone_agrees_with_the_naive_evaluator(cases in shallow_cases(25), setup in setup()) {
         let engine = setup.start(&cases[0].tables);
         let plain = Setup::default().start(&cases[0].tables).session;
+        let mut checked = 0;
         for case in &cases {
             let plan = plain.sql(&case.query).unwrap().plan();
             if let Ok(expected) = naive::evaluate(&plan, &plain.settings()) {
                 check(case, &expected, engine.rows(&case.query), &case.query)?;
+                checked += 1;
             }
         }
+        prop_assume!(checked * 3 >= cases.len() * 2, "a third of the queries fail as written");
     }
 }
 
@@ -114,7 +127,7 @@ proptest! {
 
     #[test]
     fn every_choice_of_rules_agrees_with_the_naive_evaluator(case in case()) {
-        let Some(expected) = expected_rows(&case) else { return Ok(()) };
+        let expected = or_reject(expected_rows(&case))?;
         let engine = Setup::default().start(&case.tables);
         check(&case, &expected, engine.rows(&case.query), "with all rules")?;
         let rules = tributary_optimizer::rule_names();
@@ -127,7 +140,7 @@ proptest! {
 
     #[test]
     fn threads_batches_memory_and_files_change_nothing(case in case(), setup in setup()) {
-        let Some(expected) = expected_rows(&case) else { return Ok(()) };
+        let expected = or_reject(expected_rows(&case))?;
         check(&case, &expected, setup.start(&case.tables).rows(&case.query), "so set up")?;
     }
 
@@ -136,23 +149,25 @@ proptest! {
         let on = |threads| {
             let setup = Setup { threads, batch_rows, storage: Storage::Arrow, ..Setup::default() };
             let rows = setup.start(&case.tables).rows(&case.query);
-            rows.ok().map(|rows| comparable(&rows, true))
+            rows.map(|rows| comparable(&rows, true))
         };
-        prop_assert_eq!(on(1), on(4));
+        let (on_one, on_four) = (on(1), on(4));
+        prop_assert_eq!(on_one.is_ok(), on_four.is_ok());
+        prop_assert_eq!(or_reject(on_one)?, on_four.unwrap());
     }
 
     #[test]
     fn a_query_is_its_true_false_and_null_parts(case in case(), setup in setup()) {
         let engine = setup.start(&case.tables);
-        let Ok(whole) = engine.rows(&case.query) else { return Ok(()) };
+        let whole = or_reject(engine.rows(&case.query))?;
         let Case { query, predicate, .. } = &case;
         let tests = [predicate.clone(), format!("NOT {predicate}"), format!("{predicate} IS NULL")];
         let mut parts = Vec::new();
         for test in tests {
             let Ok(part) = engine.rows(&format!("SELECT * FROM ({query}) WHERE {test}")) else {
                 // A part may need a value that the whole did not.
-                prop_assert!(expected_rows(&case).is_none(), "only the part {} fails", test);
-                return Ok(());
+                prop_assert!(expected_rows(&case).is_err(), "only the part {} fails", test);
+                return Err(TestCaseError::reject("the query fails as written"));
             };
             parts.extend(part);
         }

@@ -136,7 +136,7 @@ enum Outcome {
 
 /// `None` if the query fails as written: either engine may or may not meet that error.
 fn compare(case: &Case, spark: &Session, server: &Server) -> Option<Outcome> {
-    expected_rows(case)?;
+    expected_rows(case).ok()?;
     let answer = |frame: DataFrame| {
         Ok::<_, Error>((frame.schema(), comparable(&frame.rows()?, case.is_ordered)))
     };
@@ -214,4 +214,5 @@ fn generated_queries_agree_with_spark() {
     println!("{agreed} agree, and {differed} differ");
     assert_eq!(differed, 0, "each is printed above");
     assert!(agreed > refused.values().sum());
+    assert!(agreed * 2 > cases.len(), "too many queries fail as written");
 }
