@@ -1,14 +1,45 @@
 //! Runs every sqllogictest file under `tests/sql`; with `SLT=joins`, those whose path holds that.
 //!
 //! Values are written as `CAST(value AS STRING)` gives them, null as `NULL` and the empty string as
-//! `(empty)`. A run of blanks counts as one. The letters after `query` are for the reader. The text
-//! after `error` is a regular expression, usually Spark's error class. `${DIR}` is an empty folder.
+//! `(empty)`. A run of blanks counts as one. The text after `error` is a regular expression, usually
+//! Spark's error class. `${DIR}` is an empty folder.
+//!
+//! The letters after `query` are checked against the types of the columns: `B` boolean, `I` integer,
+//! `R` float or double, `D` decimal, `T` string, `P` date or timestamp, and `O` any other type.
 
 use std::path::Path;
 
-use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
+use sqllogictest::{ColumnType, DB, DBOutput, Runner, strict_column_validator};
 use tributary::plan::text::format_value;
-use tributary::{Error, Session, SessionBuilder};
+use tributary::{DataType, Error, Session, SessionBuilder};
+
+/// The letter that stands for a column's type after `query`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct TypeLetter(char);
+
+impl TypeLetter {
+    fn of(data_type: &DataType) -> Self {
+        Self(match data_type {
+            DataType::Boolean => 'B',
+            _ if data_type.is_integer() => 'I',
+            DataType::Float | DataType::Double => 'R',
+            DataType::Decimal { .. } => 'D',
+            DataType::String => 'T',
+            DataType::Date | DataType::Timestamp | DataType::TimestampNtz => 'P',
+            _ => 'O',
+        })
+    }
+}
+
+impl ColumnType for TypeLetter {
+    fn from_char(letter: char) -> Option<Self> {
+        "BIRDTPO".contains(letter).then_some(Self(letter))
+    }
+
+    fn to_char(&self) -> char {
+        self.0
+    }
+}
 
 struct Engine {
     session: Session,
@@ -17,9 +48,9 @@ struct Engine {
 
 impl DB for Engine {
     type Error = Error;
-    type ColumnType = DefaultColumnType;
+    type ColumnType = TypeLetter;
 
-    fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Error> {
+    fn run(&mut self, sql: &str) -> Result<DBOutput<TypeLetter>, Error> {
         let sql = sql.replace("${DIR}", &self.folder.path().to_string_lossy());
         let frame = self.session.sql(&sql)?;
         let (schema, settings) = (frame.schema(), self.session.settings());
@@ -40,7 +71,10 @@ impl DB for Engine {
             texts.collect()
         };
         Ok(DBOutput::Rows {
-            types: vec![DefaultColumnType::Any; schema.len()],
+            types: schema
+                .iter()
+                .map(|field| TypeLetter::of(&field.data_type))
+                .collect(),
             rows: frame.rows()?.into_iter().map(cells).collect(),
         })
     }
@@ -64,6 +98,7 @@ fn run_all(session: SessionBuilder) {
                 folder: tempfile::tempdir().unwrap(),
             })
         });
+        runner.with_column_validator(strict_column_validator);
         for record in sqllogictest::parse_file(&file).unwrap() {
             if let Err(failure) = runner.run(record) {
                 failures += 1;
