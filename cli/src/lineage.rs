@@ -109,8 +109,8 @@ fn show(graph: &Graph, job: Option<String>, format: Format) -> Result<()> {
         .map(|name| graph.find_job(&name))
         .transpose()
         .map_err(reported)?;
-    let alone = job.map(|job| graph.of_job(job));
-    let graph = alone.as_ref().unwrap_or(graph);
+    let one_job = job.map(|job| graph.of_job(job));
+    let graph = one_job.as_ref().unwrap_or(graph);
     print_document(&match format {
         Format::Text if job.is_some() => text::details(graph),
         Format::Text => text::overview(graph),

@@ -11,7 +11,7 @@ const SCHEMA_URL: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$d
 #[serde(rename_all = "camelCase")]
 pub struct RunEvent {
     pub event_type: EventType,
-    /// By RFC 3339.
+    /// The time of the event, in the format of RFC 3339.
     pub event_time: String,
     pub producer: String,
     #[serde(rename = "schemaURL")]
@@ -58,15 +58,15 @@ pub struct Dataset {
     pub name: String,
     #[serde(default)]
     pub facets: Facets,
-    /// What this run read of it.
+    /// Facets about what this run read of the dataset.
     #[serde(default, skip_serializing_if = "Facets::is_empty")]
     pub input_facets: Facets,
-    /// What this run wrote to it.
+    /// Facets about what this run wrote to the dataset.
     #[serde(default, skip_serializing_if = "Facets::is_empty")]
     pub output_facets: Facets,
 }
 
-/// What makes two datasets the same.
+/// A dataset's identity. Two datasets are the same if their namespaces and names are.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DatasetId {
     pub namespace: String,
@@ -114,7 +114,7 @@ impl RunEvent {
 /// One named piece of knowledge about a run, a job or a dataset.
 pub trait Facet: Serialize + DeserializeOwned {
     const NAME: &str;
-    /// It carries the version of the facet's format.
+    /// The URL of the facet's JSON schema, which also gives the version of its format.
     const SCHEMA_URL: &str;
 }
 
@@ -133,17 +133,18 @@ impl Facets {
         self.0.insert(F::NAME.into(), object.into());
     }
 
-    /// `None` if it is not there, or not in a form that we can read.
+    /// Returns the facet, or `None` if it is absent or in a form that we cannot read.
     pub fn get<F: Facet>(&self) -> Option<F> {
         self.get_as(F::NAME)
     }
 
-    /// Any facet, or a part of one, in a form of the caller's own.
+    /// Reads the facet of this name into a type of the caller's, which may take only some of its
+    /// fields.
     pub fn get_as<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         T::deserialize(self.0.get(name)?).ok()
     }
 
-    /// Those of `later` replace those of the same name.
+    /// Adds the facets of `later`, which replace any of the same name.
     pub fn extend(&mut self, later: Self) {
         self.0.extend(later.0);
     }

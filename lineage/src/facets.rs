@@ -91,7 +91,8 @@ pub struct OtherRun {
 }
 
 impl OtherRun {
-    /// `None` unless the id is a UUID, without which a catalog would refuse the whole event.
+    /// Returns `None` unless the run's id is a UUID, since a catalog would otherwise refuse the
+    /// whole event.
     pub fn new(namespace: &str, job: &str, run_id: &str) -> Option<Self> {
         Some(Self {
             run: crate::Run {
@@ -141,9 +142,9 @@ pub struct SchemaField {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ColumnLineage {
-    /// What each column is made of.
+    /// For each output column, the input columns that it is made from.
     pub fields: IndexMap<String, ColumnSources>,
-    /// What decides which rows there are.
+    /// The input columns that decide which rows the output has, as those of filters and joins do.
     #[serde(default)]
     pub dataset: Vec<InputField>,
 }
@@ -197,7 +198,8 @@ pub struct OutputStatistics(pub Statistics);
 #[serde(default, rename_all = "camelCase")]
 pub struct Statistics {
     pub row_count: u64,
-    /// In bytes. Both are left out where nothing counted them, as on Spark.
+    /// The size in bytes. It and the count of rows are left out if nothing counted them, as in a
+    /// run on Spark.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -243,7 +245,8 @@ pub struct Condition {
     pub step: Option<String>,
 }
 
-/// Edges end at top-level columns. This says which fields inside them are read.
+/// OpenLineage's edges refer only to top-level columns. This facet says which fields inside those
+/// are read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NestedFields {
     pub reads: Vec<NestedField>,
@@ -285,19 +288,20 @@ pub struct Replay {
     /// Never written to an event. Version 1 of this facet held them, and is still read.
     #[serde(flatten, skip_serializing)]
     pub digests: Option<crate::Digests>,
-    /// Those that change results.
+    /// The settings that change results.
     pub settings: BTreeMap<String, String>,
 }
 
-/// Where a stream has got to. Counts are of this run; the rest goes on from run to run.
+/// A stream's progress. The counts are for this run alone, and the other fields carry on from
+/// earlier runs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StreamProgress {
-    /// It lasts as long as the checkpoint.
+    /// The stream's id, which stays the same for as long as its checkpoint exists.
     pub id: String,
     /// The number of the last batch that was committed.
     pub epoch: Option<u64>,
-    /// By RFC 3339.
+    /// The watermark, in the format of RFC 3339.
     pub watermark: Option<String>,
     pub state_rows: u64,
     pub batches: u64,
@@ -311,7 +315,7 @@ pub struct StreamProgress {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StreamedInput {
-    /// Its format, and its dataset's name.
+    /// The source's format, and the name of its dataset.
     pub name: String,
     pub offset: serde_json::Value,
     /// How many files, records or versions were waiting beyond the offset.

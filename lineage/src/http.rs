@@ -21,7 +21,7 @@ const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_
 const LOSSES_BEFORE_PAUSE: u32 = 2;
 const PAUSE: Duration = Duration::from_secs(30);
 
-/// It has no `Debug`, since it holds secrets.
+/// Where and how events are posted. It does not implement `Debug`, since it holds secrets.
 #[derive(Clone, PartialEq, Eq)]
 pub struct HttpConfig {
     pub url: String,
@@ -32,12 +32,12 @@ pub struct HttpConfig {
     pub headers: Vec<(String, String)>,
     /// Added to the URL's query.
     pub parameters: Vec<(String, String)>,
-    /// For one event, with all its attempts.
+    /// The time limit for one event, over all its attempts.
     pub timeout: Duration,
 }
 
 impl HttpConfig {
-    /// With OpenLineage's defaults.
+    /// Makes a configuration with OpenLineage's defaults.
     pub fn new(url: impl Into<String>) -> Self {
         Self {
             url: url.into(),
@@ -135,7 +135,8 @@ impl HttpListener {
         }
     }
 
-    /// It names the host alone: the rest of the URL may hold a secret.
+    /// Makes the error for a lost event. It names only the host, since the rest of the URL may hold
+    /// a secret.
     fn failure(&self, cause: impl std::fmt::Display) -> io::Error {
         let host = self.uri.host().unwrap_or_default();
         let port = self

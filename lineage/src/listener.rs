@@ -57,7 +57,8 @@ pub(crate) fn append_line(
     file.write_all(&line)
 }
 
-/// Whether a writer was cut short, whose half line must not swallow the next event.
+/// Whether the file ends in half a line, which a killed writer left. The next event must then start
+/// on a new line.
 fn ends_in_torn_line(file: &mut File) -> io::Result<bool> {
     if file.metadata()?.len() == 0 {
         return Ok(false);

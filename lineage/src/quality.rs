@@ -19,7 +19,7 @@ pub struct QualityLog(Arc<Mutex<Vec<QualityResult>>>);
 pub struct QualityResult {
     /// The id of what was measured.
     pub view: String,
-    /// Where those very rows are read from or written to, if anywhere.
+    /// The dataset that exactly these rows are read from or written to, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dataset: Option<DatasetId>,
     pub metrics: Vec<Metric>,
@@ -57,7 +57,7 @@ pub struct Assertion {
     /// Such as `> 0`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected: Option<String>,
-    /// The metric that was held to that.
+    /// The value of the metric that was compared with `expected`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub actual: Option<String>,
 }

@@ -104,7 +104,8 @@ impl Redactor {
         has_secret_word(name) || self.more_names.as_ref().is_some_and(|it| it.is_match(name))
     }
 
-    /// Without the value that follows a secret's name, a cipher's key, and a URL's credentials and parameters.
+    /// Returns the text without the values that follow a secret's name, the keys of ciphers, and
+    /// the credentials and parameters of URLs.
     pub fn redact(&self, text: &str) -> String {
         let mut text = Cow::Borrowed(text);
         // Most runs have nothing to hide, and need not pay for compiling a pattern.

@@ -1,18 +1,19 @@
-//! One budget for all that operators hold.
+//! One memory budget for everything that operators hold.
 //!
-//! A quarter of the limit is left to readers, writers and the allocator. Half of the rest is for rows
-//! kept between pipelines, and what does not fit there goes to disk. The other half is split among
-//! the threads, and partitions are sized to fit one's share.
+//! A quarter of the limit is left to readers, writers and the allocator. Half of the rest is for
+//! rows that are buffered between pipelines, and rows that do not fit there are spilled to disk.
+//! The other half is divided among the threads, and partitions are sized to fit one thread's share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-/// The rest is left to the page cache, to readers' buffers and to other programs.
+/// The default limit, as a share of the machine's memory. The rest is left to the page cache, to
+/// readers' buffers and to other programs.
 const DEFAULT_SHARE_OF_MEMORY: f64 = 0.7;
 
-/// Keeps the arithmetic on shares away from zero, whatever the limit.
+/// A thread's share is never less than this, so that a tiny limit causes no division by zero.
 const LEAST_WORKER_BYTES: usize = 1 << 10;
 
 pub(crate) struct MemoryPool {
@@ -35,12 +36,14 @@ impl MemoryPool {
         (self.limit / 2 / self.threads).max(LEAST_WORKER_BYTES)
     }
 
-    /// Room for rows that could as well go to disk.
+    /// Reserves memory for buffered rows. `None` means that the caller must spill them.
     pub fn reserve_for_rows(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
         self.reserve_below(self.limit / 2, bytes)
     }
 
-    /// Room for a join's table, which saves so much work that it may crowd the threads a little.
+    /// Reserves memory for a join's hash table. Without it the join must partition both inputs,
+    /// which is so much slower that a table may take part of the threads' share, and a small one is
+    /// never refused.
     pub fn reserve_for_table(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
         let is_small = bytes <= self.worker_bytes() / 4;
         let ceiling = if is_small {
@@ -61,7 +64,7 @@ impl MemoryPool {
     }
 }
 
-/// Gives its bytes back when dropped.
+/// Memory that is counted as in use until this is dropped.
 pub(crate) struct Reservation {
     pool: Arc<MemoryPool>,
     bytes: usize,

@@ -1,4 +1,4 @@
-//! The tree that is run, and what it measures.
+//! The physical plan: a tree of operations, each with the metrics that `explain --analyze` shows.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -32,7 +32,8 @@ impl Context {
         self.settings.batch_rows
     }
 
-    /// How many kept rows make a morsel or a partition: few enough for their keys to stay in cache.
+    /// How many buffered rows make a morsel or a partition. It is few enough that their keys stay
+    /// in the CPU's cache.
     pub fn morsel_rows(&self) -> usize {
         self.batch_rows() * 8
     }
@@ -42,9 +43,11 @@ impl Context {
     }
 }
 
+/// What one kind of physical node does.
 pub(crate) trait Operation: Send + Sync {
-    /// Runs whatever must finish before the first row can be given. A node inside a recursion is
-    /// opened once for each round.
+    /// Runs whatever must finish before the first row can be produced, such as a join's build side,
+    /// and returns the pipeline that produces the rows. A node inside a recursive query is opened
+    /// once for each round.
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>>;
 
     /// What `explain` says after the logical node's own text.
@@ -52,7 +55,7 @@ pub(crate) trait Operation: Send + Sync {
         None
     }
 
-    /// A tree that this node reads but does not own.
+    /// A plan that this node reads but shares with other nodes, such as a view that is used twice.
     fn shared_input(&self) -> Option<&Physical> {
         None
     }
@@ -63,7 +66,8 @@ pub(crate) struct Physical {
     pub inputs: Vec<Physical>,
     /// What each batch holds, in order.
     pub columns: Vec<Column>,
-    /// The node that this one runs; none if it only lays out columns for its parent.
+    /// The logical node that this one runs. It is `None` for a projection that the planner added
+    /// only to arrange the columns for its parent.
     pub logical: Option<Plan>,
     pub metrics: Metrics,
 }
@@ -91,7 +95,8 @@ impl Physical {
         printer.text
     }
 
-    /// With the time of the nodes that lay out its input.
+    /// This node's time. That of the projections that the planner added for it is included, since
+    /// `explain` does not show those.
     fn time(&self) -> Duration {
         let helpers = self.inputs.iter().filter(|input| input.logical.is_none());
         let own = Duration::from_nanos(self.metrics.nanos.load(Relaxed) as u64);

@@ -12,7 +12,7 @@ use crate::physical::Context;
 use crate::pipeline::Pipeline;
 use crate::rows::{estimated_bytes, without_sparse_columns};
 
-/// Wide rows end a group early.
+/// A group ends at this size even if it has fewer rows than the sink asked for.
 const MOST_GROUP_BYTES: usize = 128 << 20;
 
 pub(crate) fn write(pipeline: Pipeline, staged: &dyn Staged, context: &Context) -> Result<()> {
@@ -26,7 +26,8 @@ pub(crate) fn write(pipeline: Pipeline, staged: &dyn Staged, context: &Context) 
     let mut group = Group::default();
     let mut cut = |mut batch: Batch| {
         if batch.rows < context.batch_rows() / 8 {
-            // A group of such batches could otherwise pin much of the input.
+            // A small batch may still refer to the large buffers that it was filtered from. A group
+            // of many such batches would keep much of the input in memory.
             batch = without_sparse_columns(batch);
         }
         while batch.rows > 0 {
@@ -62,7 +63,7 @@ impl Group {
         self.batches.push(batch);
     }
 
-    /// Gives this group, and starts the next in its place.
+    /// Returns this group, and starts the next one in its place.
     fn end(&mut self) -> Self {
         let next = Self {
             number: self.number + 1,
@@ -81,10 +82,13 @@ struct Encoder<'a> {
 #[derive(Default)]
 struct Encoded<'a> {
     appended: usize,
+    /// Groups that were encoded before an earlier one was, by number.
     early: BTreeMap<usize, Box<dyn Chunk + 'a>>,
 }
 
 impl Encoder<'_> {
+    /// Encodes one waiting group, and appends all groups whose turn has come. Returns whether a
+    /// group was waiting.
     fn encode_one(&self) -> Result<bool> {
         let Some(group) = self.waiting.lock().pop_front() else {
             return Ok(false);

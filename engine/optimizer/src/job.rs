@@ -1,7 +1,8 @@
-//! The roots and the views that they share, as one graph.
+//! A job's output plans, called roots, and the views that they share, as one graph.
 //!
-//! While the rules work, a reference keeps pointing at its view as it was resolved, and the view's
-//! present plan is looked up here. A rule may drop a view's columns, but keeps the others' ids.
+//! While the rules run, a reference keeps pointing at its view as it was resolved, and the view's
+//! current plan is looked up here. A rule may drop some of a view's columns, but keeps the ids of
+//! the others.
 
 use std::sync::Arc;
 
@@ -9,17 +10,17 @@ use tributary_plan::{Column, Expr, HashMap, Layout, Named, Node, Plan, Reference
 
 use crate::walk::{rewrite_exprs, try_rewrite_nodes};
 
-/// Tells a view from all others, for as long as something holds it.
+/// Identifies a view by its address, which is unique for as long as something holds the view.
 pub(crate) type ViewKey = *const View;
 
 pub(crate) struct Job {
     pub roots: Vec<Plan>,
-    /// Each comes after all that it uses.
+    /// The views in dependency order: each comes after all the views that it uses.
     pub views: Vec<Arc<View>>,
     plans: HashMap<ViewKey, Plan>,
 }
 
-/// The id, within its view, of each of a reference's columns.
+/// Pairs each of a reference's columns with the view's column that it stands for.
 pub(crate) fn view_columns(reference: &Reference) -> impl Iterator<Item = (&Column, &Column)> {
     let columns = reference.columns.iter();
     columns.map(|column| (&column.column, &reference.view.plan.columns()[column.value]))
@@ -44,7 +45,7 @@ impl Job {
         self.plans.insert(Arc::as_ptr(view), plan);
     }
 
-    /// Takes in the views that a rule has made, and forgets those that nothing uses any more.
+    /// Registers the views that a rule has made, and forgets those that nothing uses any more.
     pub fn find_views(&mut self) {
         let known = std::mem::take(&mut self.plans);
         let _alive = std::mem::take(&mut self.views);
@@ -66,7 +67,8 @@ impl Job {
         });
     }
 
-    /// Rewrites each view's plan and then each root. A plan sees the views below it rewritten.
+    /// Rewrites each view's plan and then each root, so that the views a plan uses have been
+    /// rewritten before it.
     pub fn rewrite(&mut self, mut rewrite: impl FnMut(&Plan, &Job) -> Result<Plan>) -> Result<()> {
         for view in self.views.clone() {
             let plan = rewrite(self.plan_of(&view), self)?;

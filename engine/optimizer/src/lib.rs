@@ -91,12 +91,14 @@ const STEPS: &[Step] = &[
     }),
 ];
 
-/// Each root keeps its columns, in order. The views that are left are to be computed once.
+/// Optimizes the plans of a job's outputs together. Each keeps its columns, in order. The views
+/// that the results still refer to are to be computed once.
 pub fn optimize(roots: &[Plan], settings: &Settings) -> Result<Vec<Plan>> {
     run(roots, settings, &mut |_, _| {})
 }
 
-/// Tells `fired` of each rule that changed the plans, and shows it the result.
+/// As [`optimize`], and calls `fired` after each rule that changed the plans, with the rule's name
+/// and the plans as they then are.
 pub fn optimize_traced(
     roots: &[Plan],
     settings: &Settings,

@@ -2,7 +2,7 @@
 
 use tributary_plan::{Column, ColumnId, Expr, HashMap, Named, Op, Plan, Result};
 
-/// Inputs first, and inside subqueries too.
+/// Applies a rule to every node of a plan and of its subqueries, inputs first.
 pub(crate) fn try_rewrite_nodes<E>(
     plan: &Plan,
     rule: &mut impl FnMut(&Plan) -> Result<Option<Plan>, E>,
@@ -30,12 +30,12 @@ pub(crate) fn rewrite_nodes(plan: &Plan, rule: &mut impl FnMut(&Plan) -> Option<
     plan
 }
 
-/// The node's own expressions, arguments first.
+/// Applies a rule to every part of one node's expressions, arguments first.
 pub(crate) fn rewrite_exprs(plan: &Plan, rule: &impl Fn(&Expr) -> Option<Expr>) -> Plan {
     plan.map_exprs(|expr| expr.transform(&mut |expr| rule(expr)))
 }
 
-/// What each of the columns stands for.
+/// Maps each column's id to the expression that computes it.
 pub(crate) fn definitions<'a>(
     named: impl IntoIterator<Item = &'a Named<Expr>>,
 ) -> HashMap<ColumnId, Expr> {
@@ -45,7 +45,7 @@ pub(crate) fn definitions<'a>(
         .collect()
 }
 
-/// Each of `from`, as the column in the same place of `to`.
+/// Maps each column of `from` to the column at the same position of `to`.
 pub(crate) fn renaming(from: &[Column], to: &[Column]) -> HashMap<ColumnId, Expr> {
     from.iter()
         .zip(to)

@@ -27,7 +27,7 @@ pub(crate) enum TokenKind {
     End,
 }
 
-/// Longer ones first, so that they win over their prefixes.
+/// The symbols of several characters. Longer ones come first, so that they win over their prefixes.
 const LONG_SYMBOLS: [&str; 16] = [
     "<=>", ">>>", "<=", ">=", "<>", "!=", "==", "!<", "!>", "||", "->", "=>", "::", "<<", ">>",
     "|>",
@@ -74,8 +74,8 @@ pub(crate) fn tokenize(source: &Arc<SourceText>) -> Result<Vec<Token>> {
     }
 }
 
-/// Makes one name of an `IDENTIFIER('a' || '.b')` that ends the tokens, so that it may stand
-/// wherever a name may. The parser refuses any other form.
+/// If the last tokens are `IDENTIFIER('a' || '.b')`, replaces them with one quoted name, which may
+/// then stand wherever a name may. The parser refuses any other form of `IDENTIFIER`.
 fn fold_identifier(tokens: &mut Vec<Token>, text: &str) -> Option<()> {
     let written = |token: &Token| &text[token.range.clone()];
     let is_piece =
@@ -176,7 +176,8 @@ fn word_length(text: &str) -> usize {
     end.unwrap_or(text.len())
 }
 
-/// `None` also for a name that starts with digits, such as `1st`.
+/// Returns the length of the number that starts the text. A name that starts with digits, such as
+/// `1st`, is not a number.
 fn number_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     let after_digits = |at| {
@@ -203,7 +204,8 @@ fn number_length(text: &str) -> Option<usize> {
     is_number.then_some(end + suffix.len())
 }
 
-/// The content between the first character and its next lone occurrence, and the length of it all.
+/// Reads a quoted token, whose quote is the first character of `text`. Returns its content, and its
+/// length with the quotes.
 fn quoted(text: &str, has_escapes: bool) -> Result<(String, usize)> {
     let quote = char::from(text.as_bytes()[0]);
     let mut content = String::new();

@@ -3,26 +3,27 @@
 
 use tributary_plan::Error;
 
-/// Brackets, subqueries, `CASE`s and prefix operators inside each other.
+/// How deeply brackets, subqueries, `CASE`s and prefix operators may nest.
 pub const MAX_NESTING: usize = 256;
 
 /// The depth of an expression, to which each operator of `a + b + ...` adds one.
 /// `AND` and `OR` chains are lists, and add one in all.
 pub const MAX_EXPRESSION_DEPTH: usize = 2_500;
 
-/// The nodes of an expression once aliases, functions and `BETWEEN`s are written out.
+/// How many nodes an expression may have once its aliases, SQL functions and `BETWEEN`s are
+/// expanded.
 pub const MAX_EXPRESSION_SIZE: usize = 2_000_000;
 
-/// The operators between a source and the result, through views too.
+/// How many operators may lie between a source and the result, counting those inside views.
 pub const MAX_PLAN_DEPTH: usize = 4_000;
 
-/// The operators of a correlated CTE, which is copied for each use.
+/// How many operators a correlated CTE may have, since it is copied for each use.
 pub const MAX_COPIED_OPERATORS: usize = 10_000;
 
-/// The tables of one `FROM` clause.
+/// How many tables one `FROM` clause may join.
 pub const MAX_JOINED_TABLES: usize = 500;
 
-/// As many as a `CUBE` of 12 keys has.
+/// How many grouping sets a query may have. A `CUBE` of 12 keys has this many.
 pub const MAX_GROUPING_SETS: usize = 4_096;
 
 pub(crate) fn exceeded(what: &str, limit: usize) -> Error {

@@ -22,7 +22,8 @@ struct Numbers {
 }
 
 impl Numbers {
-    /// The true result fits, so wrapping on the way to it does no harm.
+    /// Returns the value of a row. That always fits, so it does no harm if the arithmetic wraps on
+    /// the way.
     fn nth(&self, row: u64) -> i64 {
         self.start.wrapping_add(self.step.wrapping_mul(row as i64))
     }

@@ -1,4 +1,4 @@
-//! Makes the graph of the runs that a history kept.
+//! Builds the graph from the runs that a [`History`] has retained.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -63,7 +63,7 @@ impl Graph {
         });
         builder.graph.jobs = jobs.collect();
         // A dataset's columns are those of its last writer, so all writers come before any reader.
-        let runs: Vec<_> = kept_runs(history)
+        let runs: Vec<_> = retained_runs(history)
             .iter()
             .map(|it| builder.note_writes(it))
             .collect();
@@ -74,15 +74,15 @@ impl Graph {
     }
 }
 
-struct KeptRun<'a> {
+struct RetainedRun<'a> {
     job: usize,
     completion: &'a Completion,
-    /// The outputs that still hold its rows, and whether it replaced them.
+    /// The outputs that still hold rows from this run, each with whether the run overwrote it.
     outputs: HashMap<&'a DatasetId, bool>,
 }
 
-/// Newest first.
-fn kept_runs(history: &History) -> Vec<KeptRun<'_>> {
+/// Returns the retained runs, with the newest first.
+fn retained_runs(history: &History) -> Vec<RetainedRun<'_>> {
     let mut runs = IndexMap::new();
     for (job, history) in history.jobs.values().enumerate() {
         for (output, writes) in &history.writes {
@@ -91,7 +91,7 @@ fn kept_runs(history: &History) -> Vec<KeptRun<'_>> {
                 replaced.chain(writes.appended.values().map(|it| (it, false)))
             {
                 let outputs = HashMap::default();
-                let run = runs.entry(Rc::as_ptr(completion)).or_insert(KeptRun {
+                let run = runs.entry(Rc::as_ptr(completion)).or_insert(RetainedRun {
                     job,
                     completion,
                     outputs,
@@ -105,7 +105,7 @@ fn kept_runs(history: &History) -> Vec<KeptRun<'_>> {
     runs
 }
 
-/// What is left to do for a run once its outputs are known.
+/// What is needed of a run to add its inputs and edges, once all outputs are in the graph.
 struct ParsedRun {
     job: usize,
     inputs: Vec<(DatasetId, Option<Schema>, Option<Rows>)>,
@@ -123,9 +123,9 @@ struct Builder<'a> {
     graph: Graph,
     written: BTreeSet<DatasetId>,
     datasets: HashMap<DatasetId, usize>,
-    /// By dataset and name in lower case.
+    /// The position of each column, by its dataset and its name in lower case.
     columns: HashMap<(usize, String), usize>,
-    /// Datasets that were written whole, so that all their columns are known.
+    /// The datasets that were overwritten, and whose columns are therefore all known.
     settled: HashSet<usize>,
     edges: IndexSet<Edge, RandomState>,
 }
@@ -164,7 +164,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Spark names a field of a struct as `column.field`.
+    /// Returns the node of the top-level column in `path`. Spark's listener names a struct's field
+    /// as `column.field`.
     fn top_level_column(&mut self, dataset: usize, path: &str) -> Node {
         let is_known = |name: &&str| self.columns.contains_key(&(dataset, name.to_lowercase()));
         let name = [path]
@@ -174,7 +175,7 @@ impl Builder<'_> {
         self.column(dataset, name.unwrap_or(path), "")
     }
 
-    fn note_writes(&mut self, run: &KeptRun) -> ParsedRun {
+    fn note_writes(&mut self, run: &RetainedRun) -> ParsedRun {
         let body = Body::of(&run.completion.lines);
         let sql = &mut self.graph.jobs[run.job].sql;
         *sql = sql
@@ -270,8 +271,9 @@ impl Builder<'_> {
         }
     }
 
-    /// The datasets that a job reads by this name. A file, a partition or a pattern inside an output
-    /// is that output. A folder or a pattern that takes in outputs is itself and each of those.
+    /// Returns the datasets that a job reads when it reads `id`. A file, a partition or a pattern
+    /// inside some job's output stands for that output. A folder or a pattern that covers outputs
+    /// stands for itself and for each of them.
     fn datasets_in(&mut self, id: &DatasetId) -> Vec<usize> {
         let with_name = |name: &str| DatasetId {
             namespace: id.namespace.clone(),
@@ -289,7 +291,7 @@ impl Builder<'_> {
         let alike = self.written.range(with_name(plain)..);
         let alike =
             alike.take_while(|it| it.namespace == id.namespace && it.name.starts_with(plain));
-        let inside = alike.filter(|it| takes_in(id, it));
+        let inside = alike.filter(|it| covers(id, it));
         let all: Vec<_> = [id].into_iter().chain(inside).cloned().collect();
         all.iter().map(|it| self.dataset(it)).collect()
     }
@@ -329,7 +331,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Of the outputs that a pattern takes in, only those with such a column give it.
+    /// Adds the edges from an input field. If the input covers several outputs, only those that
+    /// have such a column get an edge.
     fn note_field(&mut self, job: usize, field: &InputField, sources: &[usize], to: Node) {
         for (position, source) in sources.iter().enumerate() {
             if position > 0
@@ -355,8 +358,9 @@ impl Builder<'_> {
         }
     }
 
-    /// Any input column may reach any output column. They meet at the output's rows, which keeps the
-    /// edges as few as the columns.
+    /// Adds the edges of a job that records no column lineage, so that any input column may affect
+    /// any output column. The edges pass through the node of the output's rows, which needs one
+    /// edge for each column rather than one for each pair.
     fn note_unknown_edges(&mut self, job: usize, inputs: &[usize], output: usize) {
         let rows = Node::rows(output);
         for input in inputs {
@@ -381,8 +385,8 @@ impl Builder<'_> {
     }
 }
 
-/// Whether to read a folder or a pattern is to read some of an output.
-pub(super) fn takes_in(read: &DatasetId, output: &DatasetId) -> bool {
+/// Whether reading this folder or pattern reads some part of the output.
+pub(super) fn covers(read: &DatasetId, output: &DatasetId) -> bool {
     let patterns = alternatives(&read.name);
     read.namespace == output.namespace && patterns.iter().any(|it| overlaps(it, &output.name))
 }
@@ -401,7 +405,7 @@ fn alternatives(pattern: &str) -> Vec<String> {
     }
 }
 
-/// Whether the pattern takes in the folder, a folder above it, or something inside it.
+/// Whether the pattern matches the folder, a folder above it, or something inside it.
 fn overlaps(pattern: &str, folder: &str) -> bool {
     let mut parts = pattern.split('/').zip(folder.split('/'));
     parts.all(|(pattern, part)| {

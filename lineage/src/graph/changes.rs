@@ -12,7 +12,7 @@ use super::{Dataset, Direction, Edge, Graph, Node, Relation};
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub kind: ChangeKind,
-    /// Its label.
+    /// The dataset's label.
     pub dataset: String,
     pub column: Option<String>,
     pub before: Option<String>,
@@ -36,7 +36,8 @@ pub enum ChangeKind {
     Rows,
 }
 
-/// A column downstream of a change, or with none, a dataset's rows.
+/// A column that is downstream of a change. Without a column, it stands for the dataset's set of
+/// rows.
 #[derive(Debug, Serialize)]
 pub struct Touched {
     pub dataset: String,
@@ -45,7 +46,8 @@ pub struct Touched {
     pub job: String,
 }
 
-/// Each dataset of the old run beside its like in the new. A path may differ, as when it holds a date.
+/// Pairs each dataset of the old run with its counterpart in the new run. Their paths may differ,
+/// for example if they hold a date.
 fn pairs(
     old: &Graph,
     new: &Graph,
@@ -84,7 +86,8 @@ fn is_in_other_checkout(old: &Dataset, new: &Dataset) -> bool {
     old.is_absolute() && new.is_relative() && old.ends_with(new)
 }
 
-/// `graph` has all jobs. Its part that the changes touch is given too.
+/// Lists the changes from `old` to `new`. `graph` is the graph of all jobs, and the part of it that
+/// the changes affect is returned too.
 pub(super) fn compare(old: &Graph, new: &Graph, graph: &Graph) -> (Vec<Change>, Graph) {
     let inputs = pairs(old, new, |it| it.written_by.is_empty());
     let moved = inputs
@@ -147,7 +150,7 @@ fn sources(graph: &Graph, moved: &HashMap<usize, &str>) -> HashMap<Node, BTreeSe
 struct Comparer<'a> {
     old: HashMap<Node, BTreeSet<String>>,
     new: HashMap<Node, BTreeSet<String>>,
-    /// All jobs.
+    /// The graph of all jobs.
     graph: &'a Graph,
     paths: Paths<'a>,
     changes: Vec<Change>,
@@ -284,7 +287,8 @@ impl Comparer<'_> {
         });
     }
 
-    /// Whether the job reads just this dataset, and no folder or pattern that would take in its like.
+    /// Whether the job reads this dataset by its exact name, rather than through a folder or
+    /// pattern that would also cover its counterpart in the new run.
     fn is_named_by(&self, touched: &Touched, dataset: &Dataset) -> bool {
         let reads = |it: &Dataset| {
             it.read_by
@@ -292,7 +296,7 @@ impl Comparer<'_> {
                 .any(|job| self.graph.jobs[*job].name == touched.job)
         };
         let is_around =
-            |it: &Dataset| it.id != dataset.id && super::build::takes_in(&it.id, &dataset.id);
+            |it: &Dataset| it.id != dataset.id && super::build::covers(&it.id, &dataset.id);
         let mut read = self.graph.datasets.iter().filter(|it| reads(it));
         read.clone().any(|it| it.id == dataset.id) && !read.any(is_around)
     }
@@ -329,7 +333,8 @@ impl Comparer<'_> {
     }
 }
 
-/// With the computed columns behind it, since a change there changes the value too.
+/// Returns a column's expression together with those of the computed columns that it uses, since a
+/// change in those changes the value too.
 fn expression(column: &super::Column) -> Option<String> {
     let made = column.derivation.as_ref()?;
     let via = made

@@ -14,7 +14,8 @@ use crate::{DatasetId, RunEvent};
 
 /// What to compare. A run is named by the beginning or the end of its id.
 pub enum Comparison<'a> {
-    /// Without runs, the last two; with one, it and the last.
+    /// Two runs of a job. If none is named, they are the last two. If one is named, it is compared
+    /// with the last.
     Runs { job: &'a str, runs: &'a [String] },
     /// A job as it is planned now, with one of its runs: by default the last.
     Planned {
@@ -26,9 +27,9 @@ pub enum Comparison<'a> {
 #[derive(Debug, Serialize)]
 pub struct Diff {
     pub job: String,
-    /// `None` for a job that has never completed.
+    /// The older run. It is `None` if the job has never completed.
     pub before: Option<Version>,
-    /// `None` for the job as it is planned now.
+    /// The newer run. It is `None` if the comparison is with the job as it is planned now.
     pub after: Option<Version>,
     pub breaking: bool,
     pub changes: Vec<Change>,
@@ -63,7 +64,8 @@ impl Diff {
         let graph = Graph::build(&history, base);
         let job = match comparison {
             Comparison::Runs { .. } => Some(graph.find_job(name)?),
-            // A check in CI may lack the namespace that the job runs under.
+            // The job is also sought by its name alone, since a check in CI may not know the
+            // namespace that it runs under.
             Comparison::Planned { .. } if !graph.jobs.iter().any(|it| it.name == name) => None,
             Comparison::Planned { event, .. } => {
                 let exact = graph.find_job(&format!("{}/{name}", event.job.namespace));
@@ -114,7 +116,7 @@ impl Diff {
 /// The few runs of one job that a comparison may need.
 #[derive(Default)]
 struct Candidates {
-    /// At most two, the older first.
+    /// The latest two runs at most, with the older first.
     latest: Vec<Rc<Completion>>,
     named: Vec<Rc<Completion>>,
 }
@@ -124,7 +126,8 @@ fn is_named(run: &Completion, name: &str) -> bool {
 }
 
 impl Candidates {
-    /// Enough to tell that a name is ambiguous.
+    /// At most this many runs that match a name are kept, which is enough to report that the name
+    /// is ambiguous.
     const MOST_NAMED: usize = 16;
 
     fn consider(&mut self, run: &Rc<Completion>, wanted: &[String]) {

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::{Dataset, Error, Graph, Node};
 
-/// So many of the names that fit are listed.
+/// An error lists at most this many of the names that match.
 const MOST_NAMED: usize = 8;
 
-/// A column, or with none a whole dataset.
+/// What a question is about: a column, or a whole dataset if the node has no column.
 pub type Subject = Node;
 
 impl Graph {
@@ -86,7 +86,7 @@ impl Graph {
         }
     }
 
-    /// By its name, or as `NAMESPACE/NAME`.
+    /// Finds a job by its name, or by `NAMESPACE/NAME`.
     pub fn find_job(&self, name: &str) -> Result<usize, Error> {
         let jobs = self
             .jobs

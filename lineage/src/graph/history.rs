@@ -1,8 +1,8 @@
-//! Reads logs line by line, in memory that follows the graph and not the log.
+//! Reads logs line by line. Its memory grows with the graph, not with the length of the log.
 //!
-//! For each job it keeps a summary of the latest runs, and for each of the job's outputs the events
-//! of the runs whose rows are still there: the last that replaced it, and one for each distinct
-//! lineage that has been appended since. Events may come in any order of time.
+//! For each job it retains a summary of the latest runs. For each of the job's outputs, it retains
+//! the events of the runs whose rows are still there: the last run that overwrote it, and one run
+//! for each distinct lineage that has been appended since. Events may come in any order of time.
 
 use std::fs::File;
 use std::hash::BuildHasher;
@@ -20,10 +20,11 @@ use crate::{DatasetId, EventType};
 
 const RUNS_KEPT: usize = 20;
 
-/// Of runs that have begun and not ended, so many are remembered for each job.
+/// For each job, at most this many runs that have started and not ended are remembered.
 const OPEN_RUNS_KEPT: usize = 64;
 
-/// Of another producer's events before a run's last, the first and the latest are kept, to this many.
+/// Other producers spread a run's facets over several events. At most this many of those before the
+/// last are kept: the first, and the latest ones.
 const EARLY_EVENTS_KEPT: usize = 4;
 
 #[derive(Default)]
@@ -35,10 +36,10 @@ pub(super) struct History {
 #[derive(Default)]
 pub(super) struct JobHistory {
     pub run_count: u64,
-    /// Oldest first.
+    /// The runs that have ended, with the oldest first.
     ended: Vec<Run>,
     open: Vec<OpenRun>,
-    /// By output. Under `None` is the last run that wrote nothing.
+    /// The retained runs of each output. The key `None` holds the last run that wrote nothing.
     pub writes: IndexMap<Option<DatasetId>, Writes, RandomState>,
 }
 
@@ -52,7 +53,7 @@ struct OpenRun {
 #[derive(Default)]
 pub(super) struct Writes {
     pub replaced: Option<Rc<Completion>>,
-    /// By a hash of their lineage.
+    /// The runs that have appended since the last overwrite, keyed by a hash of their lineage.
     pub appended: IndexMap<u64, Rc<Completion>, RandomState>,
 }
 
@@ -63,11 +64,12 @@ pub(super) struct Completion {
     pub lines: Vec<Rc<str>>,
 }
 
-/// Is shown each job's name and each of its completions, kept or not.
-pub(super) type Watcher<'a> = &'a mut dyn FnMut(&DatasetId, &Rc<Completion>);
+/// A callback that is given every completed run with its job's name, whether the run is retained or
+/// not.
+pub(super) type RunCallback<'a> = &'a mut dyn FnMut(&DatasetId, &Rc<Completion>);
 
 impl History {
-    pub fn read(logs: &[PathBuf], watch: Watcher) -> Result<Self, Error> {
+    pub fn read(logs: &[PathBuf], watch: RunCallback) -> Result<Self, Error> {
         let mut history = Self::default();
         for log in logs {
             let unreadable = |error| Error::new(format!("cannot read {}: {error}", log.display()));
@@ -76,7 +78,7 @@ impl History {
         Ok(history)
     }
 
-    fn read_one(&mut self, log: &Path, watch: Watcher) -> io::Result<()> {
+    fn read_one(&mut self, log: &Path, watch: RunCallback) -> io::Result<()> {
         let mut reader = BufReader::with_capacity(1 << 18, File::open(log)?);
         let mut line = Vec::new();
         while reader.read_until(b'\n', &mut line)? > 0 {
@@ -89,8 +91,8 @@ impl History {
         Ok(())
     }
 
-    /// `None` if the line is no event of a job.
-    fn add(&mut self, line: &str, watch: Watcher) -> Option<()> {
+    /// Adds one line of a log. Returns `None` if the line is not an event of a job.
+    fn add(&mut self, line: &str, watch: RunCallback) -> Option<()> {
         let head: Head = serde_json::from_str(line).ok()?;
         let time = head.time()?;
         let job = self.jobs.entry(head.job.clone()).or_default();
@@ -102,7 +104,7 @@ impl History {
             Some(EventType::Abort) => "ABORT",
             _ => open.run.state,
         };
-        // A stream's outputs are there while it runs.
+        // A stream's outputs exist while it is still running.
         let is_streaming =
             head.event_type == Some(EventType::Running) && !head.outputs().is_empty();
         let has_written =
@@ -128,7 +130,7 @@ impl History {
 
     /// The history of one run alone, taken as complete.
     pub fn of_run(job: &DatasetId, completion: &Rc<Completion>) -> Self {
-        let mut alone = JobHistory::default();
+        let mut single = JobHistory::default();
         let heads = completion
             .lines
             .iter()
@@ -140,10 +142,10 @@ impl History {
                 .collect::<Vec<_>>()
         });
         for output in outputs.chain([None]) {
-            alone.writes.entry(output).or_default().replace(completion);
+            single.writes.entry(output).or_default().replace(completion);
         }
         Self {
-            jobs: [(job.clone(), alone)].into_iter().collect(),
+            jobs: [(job.clone(), single)].into_iter().collect(),
             skipped_lines: 0,
         }
     }
@@ -166,7 +168,7 @@ impl OpenRun {
 }
 
 impl JobHistory {
-    /// Newest first.
+    /// Returns the job's runs, with the newest first.
     pub fn runs(&self) -> Vec<Run> {
         let open = self.open.iter().map(|it| &it.run);
         let mut runs: Vec<_> = self.ended.iter().chain(open).cloned().collect();

@@ -27,7 +27,8 @@ use crate::DatasetId;
 use crate::facets::{ColumnDerivation, Condition};
 use crate::quality::Assertion;
 
-/// Datasets, jobs and edges refer to each other by position.
+/// The lineage of all jobs in some logs. Datasets, jobs and edges refer to each other by their
+/// positions in the lists here.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Graph {
@@ -46,12 +47,12 @@ pub struct Dataset {
     /// Its URL, or its path from the working directory.
     pub label: String,
     pub columns: Vec<Column>,
-    /// The last writer first.
+    /// The jobs that write it, with the latest writer first.
     pub written_by: Vec<usize>,
     pub read_by: Vec<usize>,
-    /// As last written; if no job writes it, as last read.
+    /// The number of rows when it was last written, or when it was last read if no job writes it.
     pub rows: Option<u64>,
-    /// Those of its last writer.
+    /// The filters and join conditions of the job that last wrote it.
     pub conditions: Vec<Condition>,
 }
 
@@ -62,7 +63,8 @@ pub struct Column {
     pub data_type: String,
     #[serde(flatten)]
     pub derivation: Option<ColumnDerivation>,
-    /// A job reads it or once wrote it, but the dataset was last written without it.
+    /// Whether the column has been dropped: a job reads it or once wrote it, but the dataset was
+    /// last written without it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub gone: bool,
 }
@@ -74,7 +76,7 @@ pub struct Job {
     pub name: String,
     pub sql: Option<String>,
     pub run_count: u64,
-    /// The latest few, newest first.
+    /// The latest few runs, with the newest first.
     pub runs: Vec<Run>,
 }
 
@@ -108,7 +110,8 @@ pub struct Check {
     pub assertion: Assertion,
 }
 
-/// A column, or with none, which rows the dataset has.
+/// A column of a dataset. Without a column, it stands for the dataset's set of rows, which filters
+/// and joins affect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Node {
     pub dataset: usize,
@@ -121,7 +124,7 @@ pub struct Edge {
     pub to: Node,
     pub job: usize,
     pub relation: Relation,
-    /// OpenLineage's, or [`Edge::ROWS`].
+    /// One of OpenLineage's subtypes of transformation, or [`Edge::ROWS`].
     pub subtype: String,
 }
 
@@ -140,7 +143,7 @@ impl Node {
 }
 
 impl Dataset {
-    /// As in Spark, the case of a name does not count.
+    /// Finds a column by its name. As in Spark, letter case does not matter.
     pub fn column(&self, name: &str) -> Option<usize> {
         let name = name.to_lowercase();
         self.columns
@@ -172,8 +175,8 @@ impl Graph {
             .map(move |column| Node { dataset, column })
     }
 
-    /// Only these columns and their datasets, the jobs that write those, and the edges between them
-    /// that pass the test.
+    /// Returns the subgraph that has these columns, their datasets, the jobs that write those, and
+    /// the edges between them that pass the test.
     pub fn part(
         &self,
         nodes: impl IntoIterator<Item = Node>,
@@ -231,23 +234,23 @@ impl Graph {
 
     /// One job, with what it reads and writes.
     pub fn of_job(&self, job: usize) -> Self {
-        let mut alone = self.clone();
-        for dataset in &mut alone.datasets {
+        let mut single = self.clone();
+        for dataset in &mut single.datasets {
             dataset.written_by.retain(|it| *it == job);
             dataset.read_by.retain(|it| *it == job);
         }
         let is_used = |it: &usize| {
-            let dataset = &alone.datasets[*it];
+            let dataset = &single.datasets[*it];
             !dataset.written_by.is_empty() || !dataset.read_by.is_empty()
         };
-        let used: Vec<_> = (0..alone.datasets.len()).filter(is_used).collect();
-        let mut part = alone.part(used.iter().flat_map(|it| self.nodes_of(*it)), |it| {
+        let used: Vec<_> = (0..single.datasets.len()).filter(is_used).collect();
+        let mut part = single.part(used.iter().flat_map(|it| self.nodes_of(*it)), |it| {
             it.job == job
         });
-        // It may write nothing, or never have completed.
+        // The job is added by hand, since it may write nothing, or may never have completed.
         part.jobs = vec![self.jobs[job].clone()];
         for (dataset, before) in part.datasets.iter_mut().zip(used) {
-            dataset.read_by = alone.datasets[before].read_by.iter().map(|_| 0).collect();
+            dataset.read_by = single.datasets[before].read_by.iter().map(|_| 0).collect();
         }
         part
     }

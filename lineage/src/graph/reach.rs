@@ -7,18 +7,18 @@ use serde::Serialize;
 
 use super::{Edge, Graph, Node, Subject};
 
-/// How one node bears on another. A path is as weak as its weakest edge, and of several paths the
-/// strongest counts.
+/// How one node affects another, from the strongest way to the weakest. A path has the relation of
+/// its weakest edge, and of several paths the strongest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Relation {
     /// The value is copied or computed from it.
     Direct,
-    /// The same, through a hash, a mask or a count.
+    /// The value is computed from it, but through a hash, a mask or a count.
     Masked,
     /// Through a job that records no column lineage, so it may be direct.
     Unknown,
-    /// It chooses the value, or the rows.
+    /// It decides which value is taken, or which rows there are.
     Indirect,
 }
 
@@ -46,7 +46,7 @@ pub struct Reached<'a> {
     pub relation: Relation,
     /// How many jobs lie on the path.
     pub distance: usize,
-    /// The path's edge at this node.
+    /// The edge by which the path reaches this node.
     pub edge: &'a Edge,
 }
 
@@ -56,7 +56,7 @@ pub struct Trace<'a> {
     pub subject: Subject,
     pub direction: Direction,
     pub only_direct: bool,
-    /// By dataset, the nearest first.
+    /// What was reached, grouped by dataset, with the nearest first.
     pub reached: Vec<Reached<'a>>,
 }
 
@@ -67,7 +67,7 @@ pub(super) struct Paths<'a> {
 }
 
 impl Direction {
-    /// An edge's ends, in the order in which they are met.
+    /// Returns an edge's two ends, in the order in which a search in this direction meets them.
     pub fn ends(self, edge: &Edge) -> (Node, Node) {
         match self {
             Self::Upstream => (edge.to, edge.from),
@@ -99,7 +99,7 @@ impl<'a> Paths<'a> {
         {
             let mut pending: VecDeque<_> = starts.iter().map(|node| (*node, 0)).collect();
             pending.extend(reached.iter().map(|it| (it.node, it.distance)));
-            // A value depends on which rows there are.
+            // A column's values also depend on whatever decides which rows its dataset has.
             if relation == Indirect && self.direction == Direction::Upstream {
                 pending.extend(starts.iter().map(|it| (Node::rows(it.dataset), 0)));
             }
@@ -146,7 +146,8 @@ impl Graph {
         };
         let mut reached = Paths::new(self, direction).from(&self.starts(subject), weakest);
         if direction == Direction::Upstream {
-            // That a dataset's rows take part is news only where none of its columns does.
+            // A dataset's set of rows is listed only if none of its columns is, since it would
+            // otherwise add nothing.
             let columns = reached.iter().filter(|it| it.node.column.is_some());
             let mut named: HashSet<_> = columns.map(|it| it.node.dataset).collect();
             named.insert(subject.dataset);

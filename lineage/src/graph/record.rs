@@ -1,5 +1,6 @@
-//! One line of a log, ours or another producer's, read in two depths: a head that is quick to read
-//! from every line, and the whole body of the few that are kept.
+//! Parses one line of a log, whether we or another producer wrote it. The head, which has a few
+//! fields, is quickly read from every line. The whole body is read only for the few events that are
+//! retained.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -75,13 +76,14 @@ fn parsed<T: DeserializeOwned>(facet: Option<&RawValue>) -> Option<T> {
 }
 
 impl Head<'_> {
-    /// Some producers leave out the offset; they mean UTC.
+    /// Returns the event's time. Some producers leave out the offset, and mean UTC.
     pub fn time(&self) -> Option<Timestamp> {
         let in_utc = || format!("{}Z", self.event_time).parse().ok();
         self.event_time.parse().ok().or_else(in_utc)
     }
 
-    /// Then its last event says all, and an output without a lifecycle change was appended to.
+    /// Whether we wrote the event. If so, the run's last event has all its facets, and an output
+    /// without a lifecycle change was appended to.
     pub fn is_ours(&self) -> bool {
         self.producer.starts_with("urn:tributary:")
     }
@@ -172,14 +174,14 @@ impl<'a> DatasetHead<'a> {
     }
 }
 
-/// Statistics may lack a count of rows, which is not a count of none.
+/// The part of a statistics facet that counts rows. A missing count means unknown, not zero.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Rows {
     pub row_count: u64,
 }
 
-/// Producers spell the name of one dataset in several ways.
+/// Normalises a dataset's id, since producers spell the name of one dataset in several ways.
 pub(super) fn standard_id(namespace: &str, name: &str) -> DatasetId {
     let (namespace, name) = match namespace.split_once("://") {
         Some(("file", "" | "localhost")) => ("file".into(), name),

@@ -22,14 +22,15 @@ const SCRIPTS: &str = concat!(
     "</script>\n",
 );
 
-/// The page opens with `selected` lit, which is a [`Graph::label`].
+/// Renders the page. It opens with `selected` highlighted, which is a [`Graph::label`].
 pub fn html(graph: &Graph, selected: Option<&str>) -> String {
     #[derive(serde::Serialize)]
     struct Data<'a> {
         graph: &'a Graph,
         selected: Option<&'a str>,
     }
-    // Only `<` can end the element, and in JSON it stands only in strings.
+    // Only `<` can end the script element. In JSON it occurs only inside strings, where it can be
+    // escaped.
     let data = serde_json::to_string(&Data { graph, selected }).unwrap_or_default();
     let data = crate::printable(&data).replace('<', "\\u003c");
     format!("{HEAD}<script id=\"data\" type=\"application/json\">{data}</script>\n{SCRIPTS}")

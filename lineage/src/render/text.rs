@@ -23,7 +23,7 @@ impl Page {
         self.lines.push((indent, cells.map(on_one_line).into()));
     }
 
-    /// After an empty line, unless it is the first.
+    /// Adds a heading, with an empty line before it unless it is the first.
     fn heading(&mut self, text: &str) {
         if !self.lines.is_empty() {
             self.row(0, []);
@@ -78,7 +78,7 @@ fn time(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// Ids that are made in order of time differ at their end.
+/// Shortens a run's id to its end, since ids that are made in order of time start alike.
 fn short_id(id: &str) -> &str {
     id.char_indices()
         .nth_back(7)

@@ -1,10 +1,12 @@
-//! Aggregation in two levels.
+//! Hash aggregation, in a partial and a final phase.
 //!
-//! Each thread folds its rows into a table of its own, and sets the table's states aside when it
-//! grows too large. A thread whose table merged little sets its rows aside as they come instead.
-//! All that was set aside is then partitioned by hash, and each partition is finished in cache.
+//! In the partial phase, each thread aggregates its rows into its own hash table, and flushes the
+//! table's states to a buffer when it grows too large. If nearly every row was a group of its own,
+//! the thread stops aggregating and buffers its rows as they come. In the final phase, the buffered
+//! states and rows are partitioned by hash, and each partition is aggregated in a table that fits
+//! the cache.
 
-mod copies;
+mod expand;
 
 use std::sync::Arc;
 
@@ -13,32 +15,36 @@ use tributary_plan::{
     true_rows,
 };
 
-pub(crate) use copies::{Copies, Output, RowCopy};
+pub(crate) use expand::{ExpandAggregate, ExpandBranch, Output};
 
 use crate::keys::{KeyTable, by_runs, hash_rows};
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Collector, Pipeline, Positions, emit_in_chunks};
-use crate::rows::{Keeper, Rows, compact, partition_count};
+use crate::rows::{RowBuffer, Rows, compact, partition_count};
 use crate::sort::Order;
 
-/// Past this, a thread's table misses the cache so often that partitioning is cheaper.
+/// A thread's table is flushed when it has this many batches' worth of groups. A larger one misses
+/// the cache so often that partitioning is cheaper.
 const MOST_GROUPS_IN_BATCHES: usize = 32;
 
-/// A first level is worth its cost if it makes at least this many rows into one.
-const LEAST_ROWS_A_GROUP: f64 = 1.5;
+/// Partial aggregation pays off only if the average group has at least this many rows.
+const LEAST_ROWS_PER_GROUP: f64 = 1.5;
 
-/// So few for each thread would end before a full table could show that it merges little. A table
-/// is then judged once when it has [`FEW_GROUPS_IN_BATCHES`] too.
+/// With at most this many morsels for each thread, partial aggregation would finish before its
+/// table fills, which is when we normally check that it pays off. We then check once early instead,
+/// when the table has [`FEW_GROUPS_IN_BATCHES`] batches' worth of groups.
 const FEW_MORSELS: usize = 4;
 const FEW_GROUPS_IN_BATCHES: usize = 4;
 
-/// The input's first columns are the keys.
+/// An aggregation whose input has the group keys as its first `keys` columns.
 pub(crate) struct Aggregate {
     pub keys: usize,
     pub calls: Vec<Call>,
-    /// Whether anything can tell the order of the groups, which is then that of their hashes.
-    pub is_order_seen: bool,
-    /// Whether the keys are followed by the calls' states in the input, and in the output.
+    /// Whether the order of the groups can affect the result. They are then sorted by the hash of
+    /// their keys, which does not depend on the threads.
+    pub needs_stable_order: bool,
+    /// Whether the input, and whether the output, has the calls' intermediate states after the
+    /// keys. A rollup is computed from the states of its finest grouping in this way.
     pub takes_states: bool,
     pub gives_states: bool,
 }
@@ -51,7 +57,8 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// `batch` ends with the rows' positions if the function needs them. `groups` is by row.
+    /// Adds the rows that pass the call's filter to their groups' states. If the function depends
+    /// on the order of rows, the last column of `batch` must hold the rows' positions.
     pub fn update(
         &self,
         accumulator: &mut dyn Accumulator,
@@ -82,10 +89,10 @@ impl Call {
 impl Operation for Aggregate {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let (input, types) = (node.inputs[0].open(context)?, node.inputs[0].types());
-        let keeper = Keeper::new(context, &node.metrics);
-        let first_level = FirstLevel::new(self, types, keeper, input.morsels());
-        let locals = input.run(context, &first_level)?;
-        first_level.finish(locals, |groups| groups)
+        let buffer = RowBuffer::new(context, &node.metrics);
+        let partial = PartialAggregation::new(self, types, buffer, input.morsels());
+        let locals = input.run(context, &partial)?;
+        partial.finish(locals, |groups| groups)
     }
 }
 
@@ -99,40 +106,42 @@ impl Aggregate {
     }
 }
 
-struct FirstLevel<'a> {
+struct PartialAggregation<'a> {
     aggregate: &'a Aggregate,
-    /// Of the input's columns.
+    /// The types of the input's columns.
     types: Vec<DataType>,
-    keeper: Keeper<'a>,
+    buffer: RowBuffer<'a>,
+    /// Whether the input has few morsels: see [`FEW_MORSELS`].
     is_short: bool,
-    /// What one thread's table may take.
+    /// The most memory that one thread's table may take.
     most_bytes: usize,
 }
 
+/// One thread's state in the partial phase.
 struct Local<'a> {
     table: Table<'a>,
     rows_in_table: usize,
-    /// How many more go past the table.
+    /// How many more rows are buffered directly, without partial aggregation.
     rows_to_skip: usize,
-    is_judged_early: bool,
+    checks_early: bool,
     states: Rows,
     rows: Rows,
     positions: Positions,
 }
 
-impl<'a> FirstLevel<'a> {
+impl<'a> PartialAggregation<'a> {
     fn new(
         aggregate: &'a Aggregate,
         types: Vec<DataType>,
-        keeper: Keeper<'a>,
+        buffer: RowBuffer<'a>,
         morsels: usize,
     ) -> Self {
         Self {
             aggregate,
             types,
-            is_short: morsels <= FEW_MORSELS * keeper.context.runtime.threads(),
-            most_bytes: keeper.context.worker_bytes() / 2,
-            keeper,
+            is_short: morsels <= FEW_MORSELS * buffer.context.runtime.threads(),
+            most_bytes: buffer.context.worker_bytes() / 2,
+            buffer,
         }
     }
 
@@ -140,14 +149,15 @@ impl<'a> FirstLevel<'a> {
         Table::new(self.aggregate, &self.types[..self.aggregate.keys])
     }
 
-    /// The second level: a morsel for each partition, whose groups pass through `shape`.
+    /// The final phase, as a pipeline with one morsel for each partition. Each partition's groups
+    /// pass through `shape`.
     fn finish(
         self,
         locals: Vec<Local<'a>>,
         shape: impl Fn(Batch) -> Batch + Send + Sync + 'a,
     ) -> Result<Pipeline<'a>> {
         let partitions = self.partitions(locals)?;
-        let (context, metrics) = (self.keeper.context, self.keeper.metrics);
+        let (context, metrics) = (self.buffer.context, self.buffer.metrics);
         let (aggregate, types) = (self.aggregate, self.types);
         let finish = move |(states, rows): (Rows, Rows), emit: Emit| {
             let mut table = Table::new(aggregate, &types[..aggregate.keys]);
@@ -167,22 +177,23 @@ impl<'a> FirstLevel<'a> {
         Ok(Pipeline::of_parts(partitions, metrics, finish))
     }
 
-    /// The states and the rows of each partition.
+    /// Partitions all that the threads have buffered, and returns the states and the raw rows of
+    /// each partition.
     fn partitions(&self, locals: Vec<Local<'a>>) -> Result<Vec<(Rows, Rows)>> {
-        let (aggregate, keeper) = (self.aggregate, &self.keeper);
+        let (aggregate, buffer) = (self.aggregate, &self.buffer);
         let (mut states, mut rows) = (Rows::default(), Rows::default());
         for mut local in locals {
-            keeper.metrics.timed(|| self.set_states_aside(&mut local))?;
+            buffer.metrics.timed(|| self.flush_states(&mut local))?;
             states.chunks.append(&mut local.states.chunks);
             rows.chunks.append(&mut local.rows.chunks);
         }
         let count = match aggregate.keys {
             0 => 1,
-            // A table takes more room than its rows did.
+            // A hash table takes about twice the memory of its rows.
             _ => partition_count(
                 states.count() + rows.count(),
                 2 * (states.bytes() + rows.bytes()),
-                keeper.context,
+                buffer.context,
             ),
         };
         let mut row_types = self.types.clone();
@@ -192,8 +203,8 @@ impl<'a> FirstLevel<'a> {
             state_types.extend_from_slice(&call.function.state_types);
         }
         let keys = Vec::from_iter(0..aggregate.keys);
-        let states = keeper.partition_by_hash(states, &state_types, &keys, count)?;
-        let rows = keeper.partition_by_hash(rows, &row_types, &keys, count)?;
+        let states = buffer.partition_by_hash(states, &state_types, &keys, count)?;
+        let rows = buffer.partition_by_hash(rows, &row_types, &keys, count)?;
         Ok(states.into_iter().zip(rows).collect())
     }
 
@@ -201,12 +212,12 @@ impl<'a> FirstLevel<'a> {
         let takes_states = self.aggregate.takes_states;
         if local.rows_to_skip > 0 {
             local.rows_to_skip = local.rows_to_skip.saturating_sub(batch.rows);
-            let aside = if takes_states {
+            let buffered = if takes_states {
                 &mut local.states
             } else {
                 &mut local.rows
             };
-            aside.chunks.push(self.keeper.keep(compact(batch))?);
+            buffered.chunks.push(self.buffer.store(compact(batch))?);
             return Ok(());
         }
         if takes_states {
@@ -215,39 +226,43 @@ impl<'a> FirstLevel<'a> {
             local.table.update(&batch)?
         }
         local.rows_in_table += batch.rows;
-        let (groups, context) = (local.table.groups(), self.keeper.context);
+        let (groups, context) = (local.table.groups(), self.buffer.context);
         let bytes = local.table.bytes();
-        self.keeper.metrics.note_memory(bytes);
-        let merges_little = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_A_GROUP;
+        self.buffer.metrics.note_memory(bytes);
+        let reduces_little = (local.rows_in_table as f64) < groups as f64 * LEAST_ROWS_PER_GROUP;
         let most_groups = MOST_GROUPS_IN_BATCHES * context.batch_rows();
         if groups > most_groups || bytes > self.most_bytes {
-            local.rows_to_skip = if merges_little { usize::MAX } else { 0 };
-            self.set_states_aside(local)?;
+            local.rows_to_skip = if reduces_little { usize::MAX } else { 0 };
+            self.flush_states(local)?;
         } else if groups > FEW_GROUPS_IN_BATCHES * context.batch_rows()
-            && std::mem::take(&mut local.is_judged_early)
-            && merges_little
+            && std::mem::take(&mut local.checks_early)
+            && reduces_little
         {
-            // If the morsels turn out to be large, the table gets another chance.
+            // Only some rows are skipped. If the input turns out to be long after all, partial
+            // aggregation is tried again.
             local.rows_to_skip = 2 * most_groups;
         }
         Ok(())
     }
 
-    fn set_states_aside(&self, local: &mut Local<'a>) -> Result<()> {
+    fn flush_states(&self, local: &mut Local<'a>) -> Result<()> {
         if std::mem::take(&mut local.rows_in_table) > 0 {
             let table = std::mem::replace(&mut local.table, self.new_table());
             for states in table
                 .into_states()
-                .chunks(self.keeper.context.morsel_rows())
+                .chunks(self.buffer.context.morsel_rows())
             {
-                local.states.chunks.push(self.keeper.keep(compact(states))?);
+                local
+                    .states
+                    .chunks
+                    .push(self.buffer.store(compact(states))?);
             }
         }
         Ok(())
     }
 }
 
-impl<'a> Collector for FirstLevel<'a> {
+impl<'a> Collector for PartialAggregation<'a> {
     type Local = Local<'a>;
 
     fn local(&self) -> Local<'a> {
@@ -255,7 +270,7 @@ impl<'a> Collector for FirstLevel<'a> {
             table: self.new_table(),
             rows_in_table: 0,
             rows_to_skip: 0,
-            is_judged_early: self.is_short,
+            checks_early: self.is_short,
             states: Rows::default(),
             rows: Rows::default(),
             positions: Positions::default(),
@@ -266,12 +281,12 @@ impl<'a> Collector for FirstLevel<'a> {
         if self.aggregate.needs_positions() {
             local.positions.append_to(&mut batch, morsel);
         }
-        self.keeper.metrics.timed(|| self.add(local, batch))?;
+        self.buffer.metrics.timed(|| self.add(local, batch))?;
         Ok(Flow::Continue)
     }
 }
 
-/// Groups and their states.
+/// A hash table from group keys to the calls' states.
 struct Table<'a> {
     aggregate: &'a Aggregate,
     keys: KeyTable,
@@ -314,7 +329,8 @@ impl<'a> Table<'a> {
             .for_each(|accumulator| accumulator.resize(groups));
     }
 
-    /// Finds the groups of a batch that starts with the keys, and gives them to each call in turn.
+    /// Finds or adds the group of each row of a batch that starts with the keys, and then calls
+    /// `visit` for each aggregate call.
     fn for_each_call(
         &mut self,
         batch: &Batch,
@@ -366,7 +382,7 @@ impl<'a> Table<'a> {
     fn finish(mut self) -> Result<Batch> {
         let groups = self.groups();
         let mut result = Batch::new(self.keys.into_keys(), groups);
-        let hashes = (self.aggregate.is_order_seen && groups > 1).then(|| hash_rows(&result));
+        let hashes = (self.aggregate.needs_stable_order && groups > 1).then(|| hash_rows(&result));
         for accumulator in &mut self.accumulators {
             result.columns.push(accumulator.finish()?.into());
         }

@@ -1,9 +1,10 @@
-//! Narrows a probing row's candidates by the inequalities in a join's condition, as in
-//! `time BETWEEN valid_from AND valid_to`.
+//! Narrows a probe row's candidates by the inequalities in a join's condition, as in `time BETWEEN
+//! valid_from AND valid_to`.
 //!
-//! Each key's rows are sorted by the value that must not exceed the probing row's, and know the
-//! greatest value so far of the one that must not fall below. Two binary searches then leave few.
-//! The condition itself still decides, so a value that fails or does not fit only turns this off.
+//! Each key's build rows are sorted by their lower limit (`valid_from`), and store the running
+//! maximum of their upper limit (`valid_to`). Two binary searches then leave few candidates. The
+//! condition is still evaluated on those, so a limit that fails to evaluate, or does not fit 64
+//! bits, only turns the narrowing off.
 
 use std::ops::Range;
 
@@ -15,24 +16,26 @@ use crate::keys::{ABSENT, high_ordinals, is_number, ordinals};
 use crate::rows::Grouped;
 use crate::sort::Order;
 
-/// With fewer rows for each key, to try them all is as quick.
-const LEAST_ROWS_A_KEY: usize = 8;
+/// With fewer build rows than this for each key, it is as quick to try them all.
+const LEAST_ROWS_PER_KEY: usize = 8;
 
-/// Pairs of a built and a probing value: `built <= probing` in the first, `>=` in the second.
+/// Two inequalities, each between a build value and a probe value: `build <= probe` in the first,
+/// and `build >= probe` in the second.
 pub(crate) struct Band {
     pub limits: [Option<[Expr; 2]>; 2],
-    /// Of the built and of the probing side.
+    /// The layouts of the build side and of the probe side.
     pub layouts: [Layout; 2],
 }
 
 pub(super) struct BandIndex {
-    /// As the table's own, but sorted within each key.
+    /// The build rows grouped by key, as in the table, but sorted by their lower limit within each
+    /// key.
     pub rows: Vec<u32>,
     lows: Vec<i64>,
     greatest_highs: Vec<i64>,
 }
 
-/// Computes one side's two values.
+/// Evaluates one side's expressions of the two inequalities.
 pub(super) struct Limits([Option<Evaluator>; 2]);
 
 impl Band {
@@ -50,7 +53,9 @@ impl Band {
 }
 
 impl Limits {
-    /// 0 for a limit that the condition lacks. What a null gives does not matter: it matches nothing.
+    /// The two values of each row, as ordinals. An inequality that the condition lacks gives 0 on
+    /// both sides, which always passes. A null may give any number, since the condition then
+    /// rejects the pair.
     fn of(&mut self, batch: &Batch) -> Option<[ScalarBuffer<i64>; 2]> {
         let [low, high] = self.0.each_mut().map(|evaluator| match evaluator {
             None => Some(vec![0; batch.rows].into()),
@@ -70,7 +75,7 @@ impl Limits {
 
 impl BandIndex {
     pub fn new(mut limits: Limits, batch: &Batch, grouped: &Grouped, keys: usize) -> Option<Self> {
-        if grouped.rows.len() < keys * LEAST_ROWS_A_KEY {
+        if grouped.rows.len() < keys * LEAST_ROWS_PER_KEY {
             return None;
         }
         let [lows, highs] = limits.of(batch)?;
@@ -97,7 +102,7 @@ impl BandIndex {
         Some(index)
     }
 
-    /// For each probing row, the part of [`BandIndex::rows`] that may match it.
+    /// For each probe row, the range of [`BandIndex::rows`] that may match it.
     pub fn narrow(
         &self,
         limits: &mut Limits,

@@ -1,21 +1,23 @@
-//! Integers that lie close together, as a bit for each one in their range.
+//! A set of integers that lie close together, stored as a bitmap over their range.
 //!
-//! The count of set bits before a key numbers it without hashing or collisions, in a thirtieth of
-//! the room that an array of numbers would take.
+//! A key's number is the count of set bits before it. That needs no hashing, has no collisions, and
+//! takes a thirtieth of the memory of an array of numbers.
 
 use multiversion::multiversion;
 
 use crate::keys::{ABSENT, bounds};
 
-/// A range of this many fits the L2 cache, however few of them are there.
+/// A bitmap over a range of this size fits the L2 cache, so it is used however few integers it
+/// holds.
 const RANGE_THAT_IS_ALWAYS_CHEAP: u64 = 1 << 23;
 
-/// Up to here the bits take no more room than a hash table would.
-const MOST_BITS_A_KEY: u64 = 128;
+/// Up to this many bits for each key, the bitmap takes no more memory than a hash table would.
+const MOST_BITS_PER_KEY: u64 = 128;
 
 pub(super) struct DenseSet {
     least: i64,
-    /// The last word is empty, and stands for all that is out of range.
+    /// The last word is always zero. Every integer that is out of range is looked up there, which
+    /// saves a branch.
     words: Vec<u64>,
 }
 
@@ -28,7 +30,7 @@ impl DenseSet {
             bounds(integers)
         };
         let range = greatest.abs_diff(least);
-        if range > RANGE_THAT_IS_ALWAYS_CHEAP.max(MOST_BITS_A_KEY * integers.len() as u64) {
+        if range > RANGE_THAT_IS_ALWAYS_CHEAP.max(MOST_BITS_PER_KEY * integers.len() as u64) {
             return None;
         }
         let mut words = vec![0; range as usize / 64 + 2];
@@ -72,7 +74,7 @@ impl DenseSet {
 /// Numbers the integers of a set from 0, in rising order.
 pub(super) struct DenseIndex {
     pub set: std::sync::Arc<DenseSet>,
-    /// How many come before each word.
+    /// For each word of the bitmap, how many bits are set in the words before it.
     before: Vec<u32>,
     pub len: usize,
 }
@@ -91,7 +93,7 @@ impl DenseIndex {
         }
     }
 
-    /// Each one's number, or [`ABSENT`].
+    /// The number of each integer, or [`ABSENT`] if it is not in the set.
     pub fn find(&self, integers: &[i64]) -> Vec<u32> {
         let mut numbers = vec![0; integers.len()];
         find(&self.set, &self.before, integers, &mut numbers);

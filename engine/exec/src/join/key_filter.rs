@@ -1,8 +1,8 @@
-//! A join's keys as a filter for the scans on its probing side.
+//! A runtime filter made of a join's build keys, for the scans on its probe side.
 //!
-//! The built side is complete before those scans open, so they can skip the rows, and the row
-//! groups, that would find no match. The filter is exact for close integers, and else a blocked
-//! Bloom filter.
+//! The build side is complete before those scans open, so they can skip the rows, and the row
+//! groups, that would find no match. The filter is an exact bitmap for integers that lie close
+//! together, and a blocked Bloom filter otherwise.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,21 +12,21 @@ use tributary_plan::{Batch, ColumnStatistics, DataType, Source, Vector, gather, 
 
 use super::dense::DenseSet;
 use crate::keys::{bounds, hash_rows, ordinals};
-use crate::operators::{ColumnTest, FilterSlot};
+use crate::operators::{ColumnTest, RuntimeFilterSource};
 
-/// About one false match in 150.
-const BLOOM_BITS_A_KEY: usize = 16;
+/// This gives about one false positive in 150.
+const BLOOM_BITS_PER_KEY: usize = 16;
 
-/// A filter must be made from so many fewer rows than it is applied to.
-const LEAST_ROWS_SCANNED_A_KEY: f64 = 2.0;
+/// A filter is built only if the scan has at least this many rows for each build key.
+const LEAST_ROWS_SCANNED_PER_KEY: f64 = 2.0;
 
-/// Filled by a join while its probing side opens.
+/// Holds a join's build keys while its probe side is being opened.
 #[derive(Default)]
 pub(crate) struct KeySlot(Mutex<Option<Arc<KeyValues>>>);
 
 pub(super) struct KeyValues {
     column: Vector,
-    /// Made when a scan first wants it.
+    /// The filter, which is built when a scan first asks for it.
     set: OnceLock<Arc<KeySet>>,
 }
 
@@ -34,7 +34,7 @@ enum KeySet {
     Dense(Arc<DenseSet>),
     Bloom {
         words: Vec<u64>,
-        /// Of integers.
+        /// The least and the greatest key, if the keys are integers.
         bounds: Option<(i64, i64)>,
     },
 }
@@ -68,7 +68,7 @@ impl KeySlot {
     }
 }
 
-impl FilterSlot for KeySlot {
+impl RuntimeFilterSource for KeySlot {
     fn name(&self) -> &'static str {
         "join keys"
     }
@@ -79,7 +79,7 @@ impl FilterSlot for KeySlot {
         column: usize,
     ) -> Option<Arc<dyn ColumnTest>> {
         let values = self.0.lock().clone()?;
-        if values.column.len() as f64 * LEAST_ROWS_SCANNED_A_KEY > source.estimated_rows() {
+        if values.column.len() as f64 * LEAST_ROWS_SCANNED_PER_KEY > source.estimated_rows() {
             return None;
         }
         let data_type = &source.schema()[column].data_type;
@@ -99,7 +99,7 @@ impl KeySet {
         if let Some(dense) = integers.as_deref().and_then(DenseSet::new) {
             return Self::Dense(Arc::new(dense));
         }
-        let mut words = vec![0; (column.len() * BLOOM_BITS_A_KEY / 64).next_power_of_two()];
+        let mut words = vec![0; (column.len() * BLOOM_BITS_PER_KEY / 64).next_power_of_two()];
         for hash in hashes(column) {
             let (word, bits) = bloom_place(hash, words.len());
             words[word] |= bits;
@@ -108,7 +108,8 @@ impl KeySet {
         Self::Bloom { words, bounds }
     }
 
-    /// Whether every value that the column may have is here.
+    /// Whether the set has every value that the column may hold, so that the filter would drop
+    /// nothing.
     fn holds_all(&self, statistics: &ColumnStatistics) -> bool {
         let (Self::Dense(set), Some((least, greatest))) = (self, integer_range(statistics)) else {
             return false;

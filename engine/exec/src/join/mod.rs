@@ -1,7 +1,9 @@
-//! Every kind of join: one side is built into a `table`, and the other's batches `probe` it.
+//! Every kind of join. The build side is loaded into a hash `table`, and the batches of the other
+//! side `probe` it.
 //!
-//! Without keys, every row is a candidate for every other, or for those in its `band`. A side too large for memory is
-//! partitioned by hash, the other side with it, and the partitions are joined pair by pair.
+//! Without equality keys, every build row is a candidate for every probe row, unless inequalities
+//! narrow the candidates to a `band`. If the build side is too large for memory, both sides are
+//! partitioned by hash, and the partitions are joined pair by pair.
 
 mod band;
 mod dense;
@@ -20,10 +22,10 @@ use table::Table;
 
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, proceed};
-use crate::rows::{Keeper, Rows, partition_count};
+use crate::rows::{RowBuffer, Rows, partition_count};
 
-/// What a table needs for each row beside its columns.
-const INDEX_BYTES_A_ROW: usize = 32;
+/// The memory that a hash table needs for each row, beside the row's columns.
+const INDEX_BYTES_PER_ROW: usize = 32;
 
 pub(crate) struct HashJoin {
     pub build_side: Side,
@@ -31,50 +33,51 @@ pub(crate) struct HashJoin {
     /// What a pair of rows with equal keys must also satisfy.
     pub residual: Option<Residual>,
     pub band: Option<Band>,
-    /// At most about this many rows probe, unless the joins below multiply them.
+    /// An estimate of the most rows that the probe side has. Joins below it may produce more.
     pub probing_rows: f64,
-    /// Whether matching pairs are given; if not, the output comes from one side.
+    /// Whether the join emits matched pairs. A semi, anti or mark join does not: its output comes
+    /// from one side.
     pub gives_pairs: bool,
-    pub probe_rows: Alone,
-    pub build_rows: Alone,
-    /// Whether a second match for a probing row is an error.
+    pub probe_rows: SideOutput,
+    pub build_rows: SideOutput,
+    /// Whether a second match for a probe row is an error, as in a scalar subquery.
     pub allows_one_match: bool,
-    pub outputs: Vec<Pick>,
+    pub outputs: Vec<ColumnSource>,
 }
 
 pub(crate) struct Key {
     pub probe: usize,
     pub build: usize,
     pub nulls_match: bool,
-    /// Where scans on the probing side look for the built side's values.
+    /// Where the scans on the probe side find the build side's values of this key, to filter by.
     pub slot: Arc<KeySlot>,
 }
 
 pub(crate) struct Residual {
     pub condition: Expr,
     pub layout: Layout,
-    pub picks: Vec<Pick>,
+    pub picks: Vec<ColumnSource>,
 }
 
-/// Which of a side's rows are given without a partner.
+/// Which of one side's rows the join emits by themselves, other than in matched pairs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Alone {
+pub(crate) enum SideOutput {
     None,
     Matched,
     Unmatched,
-    /// All, each with whether it has a match.
+    /// All rows, each with a flag that says whether it has a match.
     Marked,
 }
 
-impl Alone {
+impl SideOutput {
     pub fn keeps_unmatched(self) -> bool {
         matches!(self, Self::Unmatched | Self::Marked)
     }
 }
 
-/// Where a column comes from.
+/// Where a column of the output, or of the residual condition, comes from.
 #[derive(Clone, Copy)]
-pub(crate) enum Pick {
+pub(crate) enum ColumnSource {
     Probe(usize),
     Build(usize),
     Mark,
@@ -92,19 +95,19 @@ impl HashJoin {
 impl Operation for HashJoin {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let (probe, build) = self.inputs(node);
-        let keeper = Keeper::new(context, &node.metrics);
-        let built = keeper.collect(build.open(context)?)?;
+        let buffer = RowBuffer::new(context, &node.metrics);
+        let built = buffer.collect(build.open(context)?)?;
         if built.count() == 0 && !self.probe_rows.keeps_unmatched() {
             return Ok(Pipeline::default());
         }
-        let bytes = built.bytes() + built.count() * INDEX_BYTES_A_ROW;
-        let room = context.runtime.memory().reserve_for_table(bytes);
-        let can_be_cut = !self.keys.is_empty() || self.probe_rows == Alone::None;
-        if room.is_none() && can_be_cut
+        let bytes = built.bytes() + built.count() * INDEX_BYTES_PER_ROW;
+        let reservation = context.runtime.memory().reserve_for_table(bytes);
+        let can_be_split = !self.keys.is_empty() || self.probe_rows == SideOutput::None;
+        if reservation.is_none() && can_be_split
             || self.is_quicker_in_partitions(built.count(), build, context)
         {
-            drop(room);
-            return self.open_partitioned(node, built, bytes, &keeper);
+            drop(reservation);
+            return self.open_partitioned(node, built, bytes, &buffer);
         }
         node.metrics.note_memory(bytes);
         let types = build.types();
@@ -113,12 +116,13 @@ impl Operation for HashJoin {
                 self,
                 built.into_batch_in_parallel(&types)?,
                 &types,
-                room,
+                reservation,
                 context,
             )
         })?;
 
-        // Scans take their filters as they open.
+        // A scan takes its runtime filters when it is opened, so the keys are published only while
+        // the probe side opens.
         for (at, key) in self.keys.iter().enumerate() {
             key.slot.fill(table.key_values(at, key));
         }
@@ -130,17 +134,17 @@ impl Operation for HashJoin {
         let pairs = probing?.through(&node.metrics, move || {
             Probe::new(self, shared.clone(), context)
         });
-        if self.build_rows == Alone::None {
+        if self.build_rows == SideOutput::None {
             return Ok(pairs);
         }
         let (step, rows) = (context.morsel_rows(), table.rows);
         let ranges = (0..rows)
             .step_by(step)
             .map(|start| start..rows.min(start + step));
-        let alone = Pipeline::of_parts(ranges, &node.metrics, move |range, emit| {
-            table.emit_alone(self, range, &node.columns, context, emit)
+        let build_rows = Pipeline::of_parts(ranges, &node.metrics, move |range, emit| {
+            table.emit_build_rows(self, range, &node.columns, context, emit)
         });
-        Ok(pairs.and_afterwards(alone))
+        Ok(pairs.and_afterwards(build_rows))
     }
 
     fn remark(&self, _: &mut SqlWriter) -> Option<String> {
@@ -158,11 +162,13 @@ impl Operation for HashJoin {
 }
 
 impl HashJoin {
-    /// One thread builds a hash table, and a large one misses the cache at every step. Partitions
-    /// cure both, but the probing rows must be kept too. Close integers need no hash table.
+    /// Whether to partition a join that would fit in memory. A single hash table is built by one
+    /// thread, and a large one misses the cache on every lookup. Partitioning cures both, but must
+    /// buffer the probe side too, so it pays only if that side is not much larger. A single integer
+    /// key usually needs no hashing at all.
     fn is_quicker_in_partitions(&self, rows: usize, build: &Physical, context: &Context) -> bool {
         const LEAST_MORSELS: usize = 16;
-        const MOST_PROBES_A_ROW: f64 = 2.0;
+        const MOST_PROBES_PER_ROW: f64 = 2.0;
         let is_hashed = match self.keys.as_slice() {
             [] => false,
             [only] => !key_filter::is_integral(&build.columns[only.build].data_type),
@@ -170,7 +176,7 @@ impl HashJoin {
         };
         is_hashed
             && rows >= LEAST_MORSELS * context.morsel_rows()
-            && self.probing_rows <= MOST_PROBES_A_ROW * rows as f64
+            && self.probing_rows <= MOST_PROBES_PER_ROW * rows as f64
     }
 
     fn open_partitioned<'a>(
@@ -178,9 +184,9 @@ impl HashJoin {
         node: &'a Physical,
         built: Rows,
         bytes: usize,
-        keeper: &Keeper<'a>,
+        buffer: &RowBuffer<'a>,
     ) -> Result<Pipeline<'a>> {
-        let context = keeper.context;
+        let context = buffer.context;
         let (probe, build) = self.inputs(node);
         let count = if self.keys.is_empty() {
             1
@@ -190,15 +196,16 @@ impl HashJoin {
         let (probe_keys, build_keys): (Vec<_>, Vec<_>) =
             self.keys.iter().map(|key| (key.probe, key.build)).unzip();
         let types = build.types();
-        let built = keeper.partition_by_hash(built, &types, &build_keys, count)?;
-        let probing = Keeper::new(context, &node.metrics).collect(probe.open(context)?)?;
-        let probing = keeper.partition_by_hash(probing, &probe.types(), &probe_keys, count)?;
+        let built = buffer.partition_by_hash(built, &types, &build_keys, count)?;
+        let probing = RowBuffer::new(context, &node.metrics).collect(probe.open(context)?)?;
+        let probing = buffer.partition_by_hash(probing, &probe.types(), &probe_keys, count)?;
 
-        // One key's rows cannot be partitioned. They are joined a block at a time instead, unless
-        // a probing row must know whether it has a match in any.
+        // Partitioning cannot split the rows of one very common key. A partition that is still too
+        // large is joined one block of build rows at a time, unless a probe row must know whether
+        // it has a match in any block.
         let in_blocks = |(built, probing): (Rows, Rows)| {
             let blocks = match self.probe_rows {
-                Alone::None => built.into_runs(usize::MAX, context.worker_bytes() / 2),
+                SideOutput::None => built.into_runs(usize::MAX, context.worker_bytes() / 2),
                 _ => vec![built],
             };
             blocks
@@ -219,7 +226,7 @@ impl HashJoin {
                 )?);
                 let mut probe = Probe::new(self, table.clone(), context)?;
                 proceed!(probing.emit(context, &mut |batch| probe.push(batch, emit)));
-                table.emit_alone(self, 0..table.rows, &node.columns, context, emit)
+                table.emit_build_rows(self, 0..table.rows, &node.columns, context, emit)
             },
         ))
     }

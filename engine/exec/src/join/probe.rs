@@ -1,4 +1,5 @@
-//! Looks a batch's rows up in a table. It works on row numbers, and copies no value.
+//! Probes a join's hash table with the rows of a batch. It works on row numbers, and copies no
+//! values.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,8 +10,8 @@ use tributary_plan::{Batch, Emit, Error, Flat, Flow, Result, Values, gather, tru
 
 use super::band::Limits;
 use super::table::{Matches, Table};
-use super::{Alone, HashJoin, Pick};
-use crate::keys::{ABSENT, Memos};
+use super::{ColumnSource, HashJoin, SideOutput};
+use crate::keys::{ABSENT, DictionaryCaches};
 use crate::physical::Context;
 use crate::pipeline::{Operator, proceed};
 use crate::rows::Grouped;
@@ -18,21 +19,22 @@ use crate::rows::Grouped;
 pub(super) struct Probe<'a> {
     join: &'a HashJoin,
     table: Arc<Table>,
-    memos: Memos,
+    caches: DictionaryCaches,
     residual: Option<Evaluator>,
     limits: Option<Limits>,
-    /// For the batch in hand, each row's part of the table's band.
+    /// For each row of the current batch, its range of candidates in the table's band index.
     narrowed: Option<Vec<std::ops::Range<usize>>>,
     context: &'a Context,
 }
 
-/// Probing rows in rising order, and the built row that goes with each.
+/// Pairs of a probe row and a build row, in rising order of the probe rows.
 struct Pairs {
     probe: ScalarBuffer<u32>,
     build: ScalarBuffer<u32>,
 }
 
-/// How far a batch's candidates have been listed: up to a row, and so many of that row's.
+/// How far a batch's candidates have been listed: all those of the rows before `row`, and `taken`
+/// of that row's.
 #[derive(Default)]
 struct Cursor {
     row: usize,
@@ -47,7 +49,7 @@ impl<'a> Probe<'a> {
         Ok(Self {
             join,
             table,
-            memos: Memos::default(),
+            caches: DictionaryCaches::default(),
             residual: residual.transpose()?,
             limits: join
                 .band
@@ -59,7 +61,8 @@ impl<'a> Probe<'a> {
         })
     }
 
-    /// The next pairs with equal keys.
+    /// Lists the next pairs with equal keys, at most about a batch of them, and moves the cursor
+    /// past them.
     fn candidates(&self, numbers: &[u32], matched: &[bool], cursor: &mut Cursor) -> Pairs {
         let rows_by_number = match &self.table.matches {
             Matches::Many(grouped) => return self.expand(grouped, numbers, matched, cursor),
@@ -87,21 +90,24 @@ impl<'a> Probe<'a> {
         matched: &[bool],
         cursor: &mut Cursor,
     ) -> Pairs {
-        let room = self.context.batch_rows();
-        let (mut probe, mut build) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        while cursor.row < numbers.len() && build.len() < room {
+        let most_pairs = self.context.batch_rows();
+        let (mut probe, mut build) = (
+            Vec::with_capacity(most_pairs),
+            Vec::with_capacity(most_pairs),
+        );
+        while cursor.row < numbers.len() && build.len() < most_pairs {
             let rows = match (numbers[cursor.row], &self.narrowed, &self.table.band) {
                 (ABSENT, ..) => &[],
                 (_, Some(narrowed), Some(band)) => &band.rows[narrowed[cursor.row].clone()],
                 (number, ..) => &grouped.rows[grouped.range(number as usize)],
             };
             let rows = &rows[cursor.taken..];
-            let rows = if self.is_settled(rows, matched.get(cursor.row)) {
+            let rows = if self.can_skip(rows, matched.get(cursor.row)) {
                 &[]
             } else {
                 rows
             };
-            let taken = rows.len().min(room - build.len());
+            let taken = rows.len().min(most_pairs - build.len());
             build.extend(rows[..taken].iter().copied());
             probe.resize(build.len(), cursor.row as u32);
             *cursor = match taken == rows.len() {
@@ -121,14 +127,15 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// Whether these candidates could tell a join that gives no pairs nothing new.
+    /// Whether a semi, anti or mark join can skip these candidates, because the rows that it emits
+    /// are already known to have a match.
     #[inline]
-    fn is_settled(&self, built_rows: &[u32], is_probe_matched: Option<&bool>) -> bool {
+    fn can_skip(&self, built_rows: &[u32], is_probe_matched: Option<&bool>) -> bool {
         let is_matched = |row: &u32| self.table.matched[*row as usize].load(Relaxed);
         match is_probe_matched {
             _ if self.join.gives_pairs => false,
             Some(is_matched) => *is_matched,
-            // A key's rows are marked in order, so the last one speaks for all.
+            // A key's build rows are marked in order, so if the last is marked, all are.
             None => self.residual.is_none() && built_rows.last().is_some_and(is_matched),
         }
     }
@@ -151,7 +158,7 @@ impl<'a> Probe<'a> {
     fn note_matches(&self, pairs: &Pairs, matched: &mut [bool]) -> Result<()> {
         if !self.table.matched.is_empty() {
             for &row in &pairs.build {
-                // Reading first keeps the cache line shared among the threads.
+                // Writing only when the flag is unset lets the threads keep sharing its cache line.
                 let flag = &self.table.matched[row as usize];
                 if !flag.load(Relaxed) {
                     flag.store(true, Relaxed);
@@ -169,7 +176,8 @@ impl<'a> Probe<'a> {
         Ok(())
     }
 
-    /// Puts the unmatched rows of `finished` in among the pairs, with the table's row of nulls.
+    /// Adds the probe rows in `finished` that have no match, each in its place and paired with the
+    /// table's row of nulls.
     fn pad(&self, pairs: Pairs, finished: std::ops::Range<usize>, matched: &[bool]) -> Pairs {
         if !matched[finished.clone()].contains(&false) {
             return pairs;
@@ -195,17 +203,19 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// The output of a join that gives probing rows alone.
-    fn alone(&self, batch: &Batch, matched: BooleanBuffer) -> Batch {
-        let column = |pick: &Pick| match *pick {
-            Pick::Probe(at) => batch.columns[at].clone(),
-            Pick::Mark | Pick::Build(_) => Flat::from(Values::Bool(matched.clone())).into(),
+    /// The output of a semi, anti or mark join whose rows come from the probe side.
+    fn probe_side_output(&self, batch: &Batch, matched: BooleanBuffer) -> Batch {
+        let column = |pick: &ColumnSource| match *pick {
+            ColumnSource::Probe(at) => batch.columns[at].clone(),
+            ColumnSource::Mark | ColumnSource::Build(_) => {
+                Flat::from(Values::Bool(matched.clone())).into()
+            }
         };
         let output = Batch::new(self.join.outputs.iter().map(column).collect(), batch.rows);
         match self.join.probe_rows {
-            Alone::Matched => output.filter(&matched),
-            Alone::Unmatched => output.filter(&!&matched),
-            Alone::Marked | Alone::None => output,
+            SideOutput::Matched => output.filter(&matched),
+            SideOutput::Unmatched => output.filter(&!&matched),
+            SideOutput::Marked | SideOutput::None => output,
         }
     }
 }
@@ -213,14 +223,14 @@ impl<'a> Probe<'a> {
 impl Operator for Probe<'_> {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
         let join = self.join;
-        let numbers = self.table.find(join, &batch, &mut self.memos);
-        let gives_rows_alone = !join.gives_pairs && join.probe_rows != Alone::None;
-        if gives_rows_alone && self.residual.is_none() {
+        let numbers = self.table.find(join, &batch, &mut self.caches);
+        let emits_probe_rows = !join.gives_pairs && join.probe_rows != SideOutput::None;
+        if emits_probe_rows && self.residual.is_none() {
             let matched = BooleanBuffer::collect_bool(batch.rows, |row| numbers[row] != ABSENT);
-            return next(self.alone(&batch, matched));
+            return next(self.probe_side_output(&batch, matched));
         }
         let mut matched = match join.probe_rows {
-            Alone::None => Vec::new(),
+            SideOutput::None => Vec::new(),
             _ => vec![false; batch.rows],
         };
         if let (Some(band), Some(limits), Matches::Many(grouped)) =
@@ -236,20 +246,20 @@ impl Operator for Probe<'_> {
             let mut pairs = self.apply_residual(&batch, candidates)?;
             self.note_matches(&pairs, &mut matched)?;
             if join.gives_pairs {
-                if join.probe_rows == Alone::Unmatched {
+                if join.probe_rows == SideOutput::Unmatched {
                     pairs = self.pad(pairs, first_row..cursor.row, &matched);
                 }
                 proceed!(next(pick(&join.outputs, &batch, &self.table, &pairs)));
             }
         }
-        if gives_rows_alone {
-            return next(self.alone(&batch, matched.into()));
+        if emits_probe_rows {
+            return next(self.probe_side_output(&batch, matched.into()));
         }
         Ok(Flow::Continue)
     }
 }
 
-/// The rows that have a number, and their numbers.
+/// The probe rows whose keys are in the table, and the numbers of those keys.
 fn found(numbers: &[u32]) -> (Vec<u32>, Vec<u32>) {
     let (mut rows, mut kept) = (vec![0; numbers.len()], vec![0; numbers.len()]);
     let mut count = 0;
@@ -262,10 +272,10 @@ fn found(numbers: &[u32]) -> (Vec<u32>, Vec<u32>) {
     (rows, kept)
 }
 
-fn pick(picks: &[Pick], batch: &Batch, table: &Table, pairs: &Pairs) -> Batch {
+fn pick(picks: &[ColumnSource], batch: &Batch, table: &Table, pairs: &Pairs) -> Batch {
     let probed = picks.iter().filter_map(|pick| match pick {
-        Pick::Probe(at) => Some(*at),
-        Pick::Build(_) | Pick::Mark => None,
+        ColumnSource::Probe(at) => Some(*at),
+        ColumnSource::Build(_) | ColumnSource::Mark => None,
     });
     let mut probed = batch.project(&probed.collect::<Vec<_>>());
     let is_each_row_once = pairs.probe.len() == batch.rows
@@ -279,8 +289,8 @@ fn pick(picks: &[Pick], batch: &Batch, table: &Table, pairs: &Pairs) -> Batch {
     }
     let mut probed = probed.columns.into_iter();
     let columns = picks.iter().filter_map(|pick| match pick {
-        Pick::Build(at) => Some(table.column(*at, &pairs.build)),
-        Pick::Probe(_) | Pick::Mark => probed.next(),
+        ColumnSource::Build(at) => Some(table.column(*at, &pairs.build)),
+        ColumnSource::Probe(_) | ColumnSource::Mark => probed.next(),
     });
     Batch::new(columns.collect(), pairs.probe.len())
 }

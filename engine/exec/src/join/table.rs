@@ -1,4 +1,4 @@
-//! A join's built side: its columns, and for each key the rows that have it, side by side.
+//! A join's build side: its columns, and an index from each key to the rows that have it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use tributary_plan::{
 use super::band::BandIndex;
 use super::dense::{DenseIndex, DenseSet};
 use super::key_filter::{KeyValues, is_integral, valid_ordinals};
-use super::{Alone, HashJoin, Key, Pick};
-use crate::keys::{ABSENT, KeyTable, Memos, ordinals};
+use super::{ColumnSource, HashJoin, Key, SideOutput};
+use crate::keys::{ABSENT, DictionaryCaches, KeyTable, ordinals};
 use crate::memory::Reservation;
 use crate::physical::Context;
 use crate::pipeline::proceed;
@@ -22,23 +22,25 @@ use crate::rows::Grouped;
 
 pub(super) struct Table {
     pub rows: usize,
-    /// In an outer join, one more row of nulls pads the probing rows that find no match.
-    columns: Vec<Held>,
+    /// In an outer join, the columns have one more row, of nulls, which pads the probe rows that
+    /// find no match.
+    columns: Vec<BuildColumn>,
     index: Index,
     pub matches: Matches,
     pub band: Option<BandIndex>,
-    /// By row; empty unless the join gives built rows alone.
+    /// Whether each row has found a match. It is empty unless the join emits build rows by
+    /// themselves.
     pub matched: Vec<AtomicBool>,
-    _room: Option<Reservation>,
+    _reservation: Option<Reservation>,
 }
 
-struct Held {
+struct BuildColumn {
     values: Arc<Flat>,
-    /// By row, if `values` is a dictionary.
+    /// Each row's code, if `values` is a dictionary.
     codes: Option<ScalarBuffer<u32>>,
 }
 
-impl Held {
+impl BuildColumn {
     fn new(column: Vector) -> Self {
         match column {
             Vector::Dictionary { codes, values } => Self {
@@ -54,16 +56,17 @@ impl Held {
 }
 
 enum Index {
-    /// There are no keys, so all rows have the same.
+    /// The join has no keys, so all rows count as having the same one.
     None,
     Dense(DenseIndex),
     Keys(Box<KeyTable>),
 }
 
-/// From a key's number to its rows.
+/// Maps a key's number to the build rows that have that key.
 pub(super) enum Matches {
-    /// The number is the row.
+    /// The keys are unique, and each key's number is its row.
     Same,
+    /// The keys are unique, and this is the row of each.
     One(Vec<u32>),
     Many(Grouped),
 }
@@ -73,7 +76,7 @@ impl Table {
         join: &HashJoin,
         batch: Batch,
         types: &[DataType],
-        room: Option<Reservation>,
+        reservation: Option<Reservation>,
         context: &Context,
     ) -> Result<Self> {
         if batch.rows >= ABSENT as usize - 1 {
@@ -89,18 +92,18 @@ impl Table {
             }
             _ => None,
         };
-        let is_padded = join.gives_pairs && join.probe_rows == Alone::Unmatched;
+        let is_padded = join.gives_pairs && join.probe_rows == SideOutput::Unmatched;
         let column = |(column, data_type): (Vector, &DataType)| {
             if !is_padded {
-                return Held::new(column);
+                return BuildColumn::new(column);
             }
             let mut padded = FlatBuilder::new(data_type);
             padded.reserve(column.len() + 1);
             padded.extend(&column);
             padded.push_nulls(1);
-            Held::new(padded.finish().into())
+            BuildColumn::new(padded.finish().into())
         };
-        let flags = if join.build_rows == Alone::None {
+        let flags = if join.build_rows == SideOutput::None {
             0
         } else {
             batch.rows
@@ -112,18 +115,18 @@ impl Table {
             matches,
             band,
             matched: (0..flags).map(|_| AtomicBool::new(false)).collect(),
-            _room: room,
+            _reservation: reservation,
         })
     }
 
-    /// The number of each probing row's key, or [`ABSENT`].
-    pub fn find(&self, join: &HashJoin, batch: &Batch, memos: &mut Memos) -> Vec<u32> {
+    /// The number of each probe row's key, or [`ABSENT`] if no build row has it.
+    pub fn find(&self, join: &HashJoin, batch: &Batch, caches: &mut DictionaryCaches) -> Vec<u32> {
         let keys: Vec<usize> = join.keys.iter().map(|key| key.probe).collect();
         let keys = batch.project(&keys);
         let mut numbers = match &self.index {
             Index::None => vec![if self.rows == 0 { ABSENT } else { 0 }; batch.rows],
             Index::Dense(index) => index.find(&ordinals(&keys.columns[0])),
-            Index::Keys(table) => table.find(&keys, memos),
+            Index::Keys(table) => table.find(&keys, caches),
         };
         for (key, column) in join.keys.iter().zip(&keys.columns) {
             if !key.nulls_match || matches!(self.index, Index::Dense(_)) {
@@ -133,13 +136,14 @@ impl Table {
         numbers
     }
 
-    /// What scans may filter the probing side by. A filter drops nulls, so none if one matches.
+    /// The build side's values of one key, for a runtime filter on the probe side. Such a filter
+    /// drops nulls, so there is none if a null key can match.
     pub fn key_values(&self, at: usize, key: &Key) -> Option<KeyValues> {
         let dense = match &self.index {
             Index::Dense(index) if at == 0 => Some(index.set.clone()),
             _ => None,
         };
-        let Held { values, codes } = &self.columns[key.build];
+        let BuildColumn { values, codes } = &self.columns[key.build];
         let column = Vector::from(Flat::clone(values));
         let column = codes
             .as_ref()
@@ -150,9 +154,9 @@ impl Table {
         (!matches_null).then(|| KeyValues::new(column, dense))
     }
 
-    /// Some rows of a column. None of its values is copied.
+    /// The given rows of one column, as a dictionary over the table's values, which are not copied.
     pub fn column(&self, at: usize, rows: &ScalarBuffer<u32>) -> Vector {
-        let Held { values, codes } = &self.columns[at];
+        let BuildColumn { values, codes } = &self.columns[at];
         let values = values.clone();
         match values.len() {
             1 => Vector::Constant {
@@ -168,8 +172,9 @@ impl Table {
         }
     }
 
-    /// Gives the rows in `range` that go without a partner, once all probing is done.
-    pub fn emit_alone(
+    /// Emits the build rows in `range` that the join returns by themselves, such as the unmatched
+    /// ones of an outer join. All probing must have finished.
+    pub fn emit_build_rows(
         &self,
         join: &HashJoin,
         range: Range<usize>,
@@ -179,18 +184,20 @@ impl Table {
     ) -> Result<Flow> {
         let is_matched = |row: u32| self.matched[row as usize].load(Relaxed);
         let is_given = |row: &u32| match join.build_rows {
-            Alone::None => false,
-            Alone::Matched => is_matched(*row),
-            Alone::Unmatched => !is_matched(*row),
-            Alone::Marked => true,
+            SideOutput::None => false,
+            SideOutput::Matched => is_matched(*row),
+            SideOutput::Unmatched => !is_matched(*row),
+            SideOutput::Marked => true,
         };
         let given: Vec<u32> = range.map(|row| row as u32).filter(is_given).collect();
         for rows in given.chunks(context.batch_rows()) {
             let rows = ScalarBuffer::from(rows.to_vec());
-            let column = |(pick, column): (&Pick, &Column)| match *pick {
-                Pick::Build(at) => self.column(at, &rows),
-                Pick::Probe(_) => Vector::constant(&Value::Null, &column.data_type, rows.len()),
-                Pick::Mark => {
+            let column = |(pick, column): (&ColumnSource, &Column)| match *pick {
+                ColumnSource::Build(at) => self.column(at, &rows),
+                ColumnSource::Probe(_) => {
+                    Vector::constant(&Value::Null, &column.data_type, rows.len())
+                }
+                ColumnSource::Mark => {
                     let marks = BooleanBuffer::collect_bool(rows.len(), |at| is_matched(rows[at]));
                     Flat::from(Values::Bool(marks)).into()
                 }
@@ -202,7 +209,8 @@ impl Table {
     }
 }
 
-/// Gives the index, each row's number in it, and how many keys there are.
+/// Builds the index, and returns it with the number of each row's key and the count of distinct
+/// keys.
 fn index(join: &HashJoin, batch: &Batch, types: &[DataType]) -> (Index, Vec<u32>, usize) {
     if join.keys.is_empty() {
         return (Index::None, vec![0; batch.rows], batch.rows.min(1));

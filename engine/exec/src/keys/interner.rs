@@ -8,8 +8,8 @@ use super::ABSENT;
 use super::hash::hash_string;
 use super::slots::Slots;
 
-/// Fewer stay in the caches by themselves.
-const LEAST_BYTES_TO_WARM: usize = 4 << 20;
+/// Strings that take fewer bytes than this stay in the CPU's caches, and are not prefetched.
+const LEAST_BYTES_TO_PREFETCH: usize = 4 << 20;
 
 #[derive(Default)]
 pub(super) struct Interner {
@@ -30,12 +30,12 @@ impl Interner {
         self.strings.finish()
     }
 
-    /// The numbers of the given rows, new strings added.
+    /// The numbers of the strings in the given rows. New strings are added.
     pub fn add(&mut self, source: &Strings, rows: &[u32]) -> Vec<u32> {
         let mut numbers = Vec::with_capacity(rows.len());
         for_each_stride(source, rows, |rows, hashes| {
             self.slots.reserve(self.len() + rows.len());
-            self.warm(hashes);
+            self.prefetch(hashes);
             for (&row, &hash) in rows.iter().zip(hashes) {
                 let (view, next) = (&source.views[row as usize], self.len() as u32);
                 let is_key = |known| self.strings.equals(known, source, view);
@@ -49,11 +49,11 @@ impl Interner {
         numbers
     }
 
-    /// The numbers of the given rows, [`ABSENT`] for new strings.
+    /// The numbers of the strings in the given rows, or [`ABSENT`] for unknown strings.
     pub fn find(&self, source: &Strings, rows: &[u32]) -> Vec<u32> {
         let mut numbers = Vec::with_capacity(rows.len());
         for_each_stride(source, rows, |rows, hashes| {
-            self.warm(hashes);
+            self.prefetch(hashes);
             numbers.extend(rows.iter().zip(hashes).map(|(&row, &hash)| {
                 let view = &source.views[row as usize];
                 self.slots
@@ -63,10 +63,11 @@ impl Interner {
         numbers
     }
 
-    /// A lookup reads a slot, a view and a string, each found through the one before.
-    fn warm(&self, hashes: &[u64]) {
-        self.slots.warm(hashes);
-        if self.strings.bytes() >= LEAST_BYTES_TO_WARM {
+    /// Prefetches what the lookups of these hashes will read. Each reads a slot, then a view and
+    /// then a string, and would otherwise miss the cache three times in a row.
+    fn prefetch(&self, hashes: &[u64]) {
+        self.slots.prefetch(hashes);
+        if self.strings.bytes() >= LEAST_BYTES_TO_PREFETCH {
             let likely = hashes.iter().map(|hash| self.slots.find(*hash, |_| true));
             self.strings
                 .warm(&Vec::from_iter(likely.filter(|it| *it != ABSENT)));
@@ -86,16 +87,17 @@ fn for_each_stride(source: &Strings, rows: &[u32], mut visit: impl FnMut(&[u32],
 
 /// Remembers the numbers of a dictionary's entries, so that each is looked up once.
 #[derive(Default)]
-pub(super) struct Memo {
+pub(super) struct DictionaryCache {
     dictionary: Option<Arc<Flat>>,
-    /// By code; empty until the dictionary proves worth remembering.
+    /// The number for each code. It is empty until the dictionary proves worth caching.
     numbers: Vec<u32>,
 }
 
-impl Memo {
+impl DictionaryCache {
     const UNKNOWN: u32 = ABSENT - 1;
 
-    /// A number for each row of a column of bytes; `look_up` gets rows of its base.
+    /// The number of each row of a column of bytes. `look_up` is given the column's distinct
+    /// storage, and the rows of it whose numbers are needed.
     pub fn numbers(
         &mut self,
         column: &Vector,
@@ -116,7 +118,8 @@ impl Memo {
         {
             self.dictionary = Some(dictionary.clone());
             self.numbers.clear();
-            // A large one that comes only once is the rows that a filter left.
+            // A large dictionary that is seen for the first time is probably just a filtered batch,
+            // which will not come again.
             if dictionary.len() >= codes.len() {
                 return look_up(strings, codes);
             }
@@ -159,7 +162,7 @@ mod tests {
         for _ in 0..2 {
             assert_eq!(interner.add(&strings, known), known);
         }
-        assert!(interner.strings.bytes() >= LEAST_BYTES_TO_WARM);
+        assert!(interner.strings.bytes() >= LEAST_BYTES_TO_PREFETCH);
         assert_eq!(interner.find(&strings, known), known);
         assert!(
             interner

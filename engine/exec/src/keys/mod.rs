@@ -1,8 +1,10 @@
 //! One key encoder for groups, joins and sorts.
 //!
-//! Every key column becomes 64-bit `ordinals`: a number is its own, and a string gets one from an
-//! `interner`. The `packer` keeps just the bits that vary, so most keys fit one word, and the
-//! `table` numbers the distinct keys: through an array if the bits are few, else through `slots`.
+//! Every key column becomes 64-bit integers, called `ordinals`, that are equal just where the
+//! values are. A number is converted directly, and a string is numbered by an `interner`. The
+//! `packer` stores only the bits that vary, so most keys fit one word. The `table` then numbers the
+//! distinct keys: through an array if they have few bits, and otherwise through the hash index in
+//! `slots`.
 
 mod hash;
 mod interner;
@@ -19,7 +21,7 @@ pub(crate) use hash::hash_rows;
 pub(crate) use nested::as_bytes;
 pub(crate) use ordinals::{bounds, high_ordinals, is_number, ordinals};
 pub(crate) use runs::by_runs;
-pub(crate) use table::{KeyTable, Memos};
+pub(crate) use table::{DictionaryCaches, KeyTable};
 
-/// In place of the number of a key that is not there.
+/// Stands for the number of a key that is not in the table.
 pub(crate) const ABSENT: u32 = u32::MAX;

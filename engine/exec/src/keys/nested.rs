@@ -4,7 +4,7 @@ use tributary_plan::{Flat, StringsBuilder, Values, Vector};
 
 use super::ordinals::of_double;
 
-/// A string column as it is, and a nested one encoded. Null rows stay null.
+/// The column as bytes: a string column unchanged, and a nested one encoded. Null rows stay null.
 pub(crate) fn as_bytes(vector: &Vector) -> Vector {
     if matches!(vector.base().values, Values::Bytes(_)) {
         return vector.clone();
@@ -19,7 +19,8 @@ pub(crate) fn as_bytes(vector: &Vector) -> Vector {
     Flat::new(Values::Bytes(strings.finish()), vector.nulls()).into()
 }
 
-/// No encoding is the start of another, so parts can simply follow each other.
+/// Appends a value's bytes. No value's bytes are a prefix of another's, so the parts of a nested
+/// value can simply follow each other.
 fn encode(flat: &Flat, row: usize, out: &mut Vec<u8>) {
     const END: u8 = 0;
     const NULL: u8 = 1;

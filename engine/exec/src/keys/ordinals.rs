@@ -12,7 +12,8 @@ pub(crate) fn is_number(flat: &Flat) -> bool {
     )
 }
 
-/// Anything for a null row. A 128-bit decimal gives its low half: see [`high_ordinals`].
+/// The ordinal of each row. That of a null row is arbitrary. A 128-bit decimal gives its low half:
+/// see [`high_ordinals`].
 pub(crate) fn ordinals(vector: &Vector) -> ScalarBuffer<i64> {
     match (&vector.base().values, vector) {
         (Values::I64(numbers), Vector::Flat(_)) => numbers.clone(),
@@ -58,7 +59,7 @@ fn convert<T: ArrowNativeType>(
     ordinals.into()
 }
 
-/// The zeros are one value, and so are the NaNs, which come last.
+/// The ordinal of a double. The two zeros have the same one, and so do all NaNs, which sort last.
 pub(super) fn of_double(double: f64) -> i64 {
     let canonical = if double.is_nan() {
         f64::NAN
@@ -68,7 +69,8 @@ pub(super) fn of_double(double: f64) -> i64 {
     mirror_negative(canonical.to_bits() as i64)
 }
 
-/// Its own inverse.
+/// Flips the magnitude bits of a negative double, so that the bits sort as signed integers.
+/// Applying it twice gives the input back.
 fn mirror_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
@@ -106,7 +108,7 @@ pub(super) fn from_ordinals(low: Vec<i64>, high: Option<Vec<i64>>, data_type: &D
     }
 }
 
-/// The least and the greatest; the wrong way round if there are none.
+/// The least and the greatest ordinal. For no ordinals it is `(i64::MAX, i64::MIN)`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn bounds(ordinals: &[i64]) -> (i64, i64) {
     let (mut least, mut greatest) = (i64::MAX, i64::MIN);

@@ -1,4 +1,5 @@
-//! Packs several lanes of ordinals into as few words as their ranges allow.
+//! Packs the ordinals of a key's columns into as few words as their ranges allow. Each column of
+//! ordinals is called a lane.
 
 use arrow_buffer::ScalarBuffer;
 use multiversion::multiversion;
@@ -10,14 +11,14 @@ pub(super) type Lane = Option<ScalarBuffer<i64>>;
 
 #[derive(Clone, Default)]
 pub(super) struct Packer {
-    /// One for each lane, once any row has been seen.
+    /// Where each lane is stored. It is empty until a row has been seen.
     fields: Vec<Field>,
     /// How many words a key takes.
     pub width: usize,
     pub bits: u32,
 }
 
-/// Holds `ordinal - least` in `bits` bits.
+/// Where a lane is in the packed key: `ordinal - least`, in `bits` bits.
 #[derive(Clone, Copy, Default)]
 struct Field {
     least: i64,
@@ -41,7 +42,8 @@ impl Field {
         u64::MAX.checked_shr(64 - self.bits).unwrap_or(0)
     }
 
-    /// At least twice as wide, with the spare room on the side that it had to grow to.
+    /// A field that also covers these ordinals. If it must grow, its range at least doubles, and
+    /// the spare room is on the side where it overflowed.
     fn widened(&self, least: i64, greatest: i64) -> Self {
         let known_greatest = self.least.wrapping_add_unsigned(self.mask());
         if self.least <= least && greatest <= known_greatest {
@@ -86,7 +88,7 @@ impl Packer {
         self.width == 0
     }
 
-    /// The keys one after another, and whether every one of them is within the ranges.
+    /// The packed keys one after another, and whether all of them were within the fields' ranges.
     pub fn pack(&self, lanes: &[Lane], rows: usize) -> (Vec<u64>, bool) {
         let mut keys = vec![0; rows * self.width];
         let mut beyond = 0;
@@ -106,7 +108,7 @@ impl Packer {
     }
 
     /// Visits the rows that [`Packer::pack`] could not pack.
-    pub fn for_each_misfit(&self, lanes: &[Lane], rows: usize, mut visit: impl FnMut(usize)) {
+    pub fn for_each_out_of_range(&self, lanes: &[Lane], rows: usize, mut visit: impl FnMut(usize)) {
         for (field, lane) in self.fields.iter().zip(lanes) {
             let is_beyond = |ordinal: i64| ordinal.wrapping_sub(field.least) as u64 > field.mask();
             match lane {
@@ -119,7 +121,7 @@ impl Packer {
         }
     }
 
-    /// One lane of packed keys; `None` if it is 0 in any key.
+    /// Extracts one lane from packed keys. `None` if it is 0 in every key.
     pub fn unpack(&self, keys: &[u64], lane: usize) -> Option<Vec<i64>> {
         let field = self
             .fields
@@ -133,7 +135,8 @@ impl Packer {
     }
 }
 
-/// Adds a lane to the keys. Gives all of its offsets ORed together.
+/// Writes one lane into the packed keys. Returns the bitwise OR of all its offsets, which shows
+/// whether any is out of range.
 #[multiversion(targets("x86_64+avx2"))]
 fn place(ordinals: &[i64], field: &Field, keys: &mut [u64], width: usize) -> u64 {
     let (least, mask, shift) = (field.least, field.mask(), field.shift);

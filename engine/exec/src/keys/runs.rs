@@ -1,15 +1,16 @@
-//! Rows often come in runs of one key: an order's lines, a session's events. Each run is looked up once.
+//! Rows often come in runs with the same key, such as an order's lines or a session's events. Each
+//! run is then looked up in the hash table only once.
 
 use multiversion::multiversion;
 use tributary_plan::{Batch, Values, Vector};
 
 use super::{high_ordinals, is_number, ordinals};
 
-/// The first rows speak for the batch.
+/// Whether a batch has runs is judged from this many of its first rows.
 const ROWS_SAMPLED: usize = 64;
 const MOST_RUNS_IN_SAMPLE: usize = 40;
 
-/// A number for each row, where `look_up` gives one for each row that it is shown.
+/// The number of each row's key. `look_up` is given either all rows, or the first row of each run.
 pub(crate) fn by_runs(keys: &Batch, look_up: impl FnOnce(&Batch) -> Vec<u32>) -> Vec<u32> {
     let sample = run_starts(&keys.slice(0, keys.rows.min(ROWS_SAMPLED)));
     if sample.iter().filter(|starts| **starts).count() > MOST_RUNS_IN_SAMPLE || is_tiny(keys) {
@@ -31,7 +32,8 @@ pub(crate) fn by_runs(keys: &Batch, look_up: impl FnOnce(&Batch) -> Vec<u32>) ->
     numbers
 }
 
-/// Whether so few keys are possible that to look one up costs no more than to find a run.
+/// Whether so few distinct keys are possible that looking each row up costs no more than finding
+/// the runs.
 fn is_tiny(keys: &Batch) -> bool {
     keys.columns.len() <= 2
         && keys
@@ -40,7 +42,8 @@ fn is_tiny(keys: &Batch) -> bool {
             .all(|column| column.base().len() <= ROWS_SAMPLED)
 }
 
-/// A run may end where the key does not change, but never goes on where it does.
+/// Whether each row starts a run. A run may be split where the key does not change, but never
+/// continues where it does.
 fn run_starts(keys: &Batch) -> Vec<bool> {
     let mut starts: Vec<bool> = (0..keys.rows).map(|row| row == 0).collect();
     let mut seen_codes = std::ptr::null();
@@ -48,7 +51,8 @@ fn run_starts(keys: &Batch) -> Vec<bool> {
         match (column, &column.base().values) {
             (Vector::Constant { .. }, _) => {}
             (Vector::Dictionary { codes, .. }, _) if codes.as_ptr() == seen_codes => {}
-            // Rows that a filter left have codes of their own, even where their numbers are equal.
+            // Numbers are compared by value. In a filtered batch every row has its own code, so
+            // equal codes would find no runs.
             _ if is_number(column.base()) => {
                 for lane in high_ordinals(column).into_iter().chain([ordinals(column)]) {
                     mark_changes(&lane, &mut starts);

@@ -2,8 +2,9 @@
 
 use super::ABSENT;
 
-/// A slot holds a hash's high half, then the key's number plus one; 0 is free. The hash's highest
-/// bits choose the slot, so growing reads no key and writes in order.
+/// A slot holds the high half of a hash, and then the key's number plus one; 0 means free. The
+/// hash's highest bits choose the slot, so growing the index reads no key and writes the slots in
+/// order.
 pub(super) struct Slots {
     slots: Vec<u64>,
     shift: u32,
@@ -18,11 +19,11 @@ impl Default for Slots {
 }
 
 impl Slots {
-    /// How many lookups to [`Slots::warm`] at a time.
+    /// How many lookups to [`Slots::prefetch`] at a time.
     pub const STRIDE: usize = 256;
 
-    /// Smaller tables stay in the L2 cache by themselves.
-    const LEAST_SLOTS_TO_WARM: usize = 1 << 15;
+    /// An index with fewer slots stays in the L2 cache, and is not prefetched.
+    const LEAST_SLOTS_TO_PREFETCH: usize = 1 << 15;
 
     fn sized(slots: usize) -> Self {
         Self {
@@ -35,7 +36,7 @@ impl Slots {
         self.slots.len() * size_of::<u64>()
     }
 
-    /// Makes sure that this many keys in all fill half of the slots at most.
+    /// Grows the index so that this many keys in all would fill at most half of the slots.
     #[inline]
     pub fn reserve(&mut self, keys: usize) {
         if keys * 2 > self.slots.len() {
@@ -54,8 +55,8 @@ impl Slots {
 
     /// Touches the slots in a loop without branches, so that their cache misses overlap.
     #[inline]
-    pub fn warm(&self, hashes: &[u64]) {
-        if self.slots.len() >= Self::LEAST_SLOTS_TO_WARM {
+    pub fn prefetch(&self, hashes: &[u64]) {
+        if self.slots.len() >= Self::LEAST_SLOTS_TO_PREFETCH {
             let slots = hashes
                 .iter()
                 .map(|hash| self.slots[(hash >> self.shift) as usize]);

@@ -1,4 +1,4 @@
-//! Numbers distinct keys from 0, in the order in which they first come. Null is a value here.
+//! Numbers distinct keys from 0, in the order in which they first appear. Null counts as a value.
 
 use std::sync::Arc;
 
@@ -7,24 +7,24 @@ use tributary_functions::without_negative_zeros;
 use tributary_plan::{Batch, DataType, Flat, FlatBuilder, Strings, Values, Vector};
 
 use super::hash::{hash_integer, mix};
-use super::interner::{Interner, Memo};
+use super::interner::{DictionaryCache, Interner};
 use super::ordinals::from_ordinals;
 use super::packer::{Lane, Packer};
 use super::slots::Slots;
 use super::{ABSENT, as_bytes, high_ordinals, is_number, ordinals};
 
-/// A column's ordinals, their high halves, and whether it is null.
-const LANES_OF_A_COLUMN: usize = 3;
+/// Each column has three lanes: its ordinals, their high halves, and its null flags.
+const LANES_PER_COLUMN: usize = 3;
 
-/// Keys of so few bits always index an array.
+/// Packed keys of at most this many bits always index an array directly, with no hashing.
 const ARRAY_BITS: u32 = 16;
 
-/// Wider keys do while the array has at most this many places for each key.
-const ARRAY_PLACES_A_KEY: usize = 16;
+/// Wider keys also index an array, as long as it has at most this many entries for each key.
+const ARRAY_ENTRIES_PER_KEY: usize = 16;
 
 pub(crate) struct KeyTable {
     columns: Vec<KeyColumn>,
-    memos: Memos,
+    caches: DictionaryCaches,
     packer: Packer,
     /// The packed keys, by number.
     keys: Vec<u64>,
@@ -34,22 +34,24 @@ pub(crate) struct KeyTable {
 }
 
 enum Index {
-    /// By packed key: its number plus one, or 0.
+    /// For each possible packed key, its number plus one, or 0 if it has not been seen.
     Array(Vec<u32>),
     Hashed(Slots),
 }
 
-/// What one thread remembers of the dictionaries that it has looked up in one table.
+/// One thread's cached lookups of dictionary entries in one table, for each key column.
 #[derive(Default)]
-pub(crate) struct Memos(Vec<Memo>);
+pub(crate) struct DictionaryCaches(Vec<DictionaryCache>);
 
 struct KeyColumn {
     data_type: DataType,
     interner: Interner,
-    /// The interned values of a nested column, which its bytes cannot be turned back into.
+    /// The distinct values of a nested column. They are stored because the bytes that were interned
+    /// cannot be decoded again.
     nested: Option<FlatBuilder>,
-    /// The ordinal that null rows get: one that the column has anyway, and so needs no more bits.
-    filler: Option<i64>,
+    /// The ordinal that null rows get. It is one that the column has anyway, so that nulls do not
+    /// widen its range.
+    placeholder: Option<i64>,
 }
 
 impl KeyTable {
@@ -58,11 +60,11 @@ impl KeyTable {
             data_type: data_type.clone(),
             interner: Interner::default(),
             nested: data_type.is_nested().then(|| FlatBuilder::new(data_type)),
-            filler: None,
+            placeholder: None,
         };
         Self {
             columns: types.iter().map(column).collect(),
-            memos: Memos::default(),
+            caches: DictionaryCaches::default(),
             packer: Packer::default(),
             keys: Vec::new(),
             len: 0,
@@ -73,7 +75,7 @@ impl KeyTable {
 
     /// Sizes the index for about this many keys, once the first have come.
     pub fn expect(&mut self, keys: usize) {
-        /// Far more rows than this are more likely to repeat their keys than to need the room.
+        /// No more room than this is reserved, since a larger input probably repeats its keys.
         const MOST_EXPECTED: usize = 1 << 18;
         self.expected = keys.min(MOST_EXPECTED);
     }
@@ -93,15 +95,17 @@ impl KeyTable {
         self.columns.iter().map(column).sum::<usize>() + size_of_val(&self.keys[..]) + index
     }
 
-    /// The number of each row's key, new keys added.
+    /// The number of each row's key. New keys are added.
     pub fn add(&mut self, keys: &Batch) -> Vec<u32> {
         if keys.rows == 0 {
             return Vec::new();
         }
-        self.memos.0.resize_with(self.columns.len(), Memo::default);
+        self.caches
+            .0
+            .resize_with(self.columns.len(), DictionaryCache::default);
         let mut lanes = Vec::new();
         for (at, vector) in keys.columns.iter().enumerate() {
-            lanes.extend(self.columns[at].add(vector, &mut self.memos.0[at]));
+            lanes.extend(self.columns[at].add(vector, &mut self.caches.0[at]));
         }
         let (mut packed, fits) = self.packer.pack(&lanes, keys.rows);
         let prefers_array = fits_array(self.packer.bits, self.len);
@@ -147,14 +151,16 @@ impl KeyTable {
     }
 
     /// The number of each row's key, or [`ABSENT`].
-    pub fn find(&self, keys: &Batch, memos: &mut Memos) -> Vec<u32> {
+    pub fn find(&self, keys: &Batch, caches: &mut DictionaryCaches) -> Vec<u32> {
         if self.len == 0 {
             return vec![ABSENT; keys.rows];
         }
-        memos.0.resize_with(self.columns.len(), Memo::default);
+        caches
+            .0
+            .resize_with(self.columns.len(), DictionaryCache::default);
         let mut lanes = Vec::new();
         for (at, vector) in keys.columns.iter().enumerate() {
-            lanes.extend(self.columns[at].find(vector, &mut memos.0[at]));
+            lanes.extend(self.columns[at].find(vector, &mut caches.0[at]));
         }
         let (packed, fits) = self.packer.pack(&lanes, keys.rows);
         let mut numbers: Vec<u32> = match (&self.index, self.packer.width) {
@@ -167,7 +173,7 @@ impl KeyTable {
         };
         if !fits {
             self.packer
-                .for_each_misfit(&lanes, keys.rows, |row| numbers[row] = ABSENT);
+                .for_each_out_of_range(&lanes, keys.rows, |row| numbers[row] = ABSENT);
         }
         numbers
     }
@@ -175,10 +181,7 @@ impl KeyTable {
     /// The keys, by number.
     pub fn into_keys(self) -> Vec<Vector> {
         let column = |(at, column): (usize, KeyColumn)| {
-            let lane = |lane| {
-                self.packer
-                    .unpack(&self.keys, at * LANES_OF_A_COLUMN + lane)
-            };
+            let lane = |lane| self.packer.unpack(&self.keys, at * LANES_PER_COLUMN + lane);
             let nulls = lane(2).map(|is_null| {
                 NullBuffer::new(BooleanBuffer::collect_bool(self.len, |row| {
                     is_null[row] == 0
@@ -191,7 +194,7 @@ impl KeyTable {
 }
 
 fn fits_array(bits: u32, keys: usize) -> bool {
-    bits <= ARRAY_BITS || bits < 32 && 1 << bits <= keys * ARRAY_PLACES_A_KEY
+    bits <= ARRAY_BITS || bits < 32 && 1 << bits <= keys * ARRAY_ENTRIES_PER_KEY
 }
 
 fn add_to_array(places: &mut [u32], known: &mut Vec<u64>, packed: &[u64]) -> Vec<u32> {
@@ -214,7 +217,7 @@ fn add_to_slots(slots: &mut Slots, known: &mut Vec<u64>, packed: &[u64], width: 
     for stride in packed.chunks(Slots::STRIDE * width) {
         let hashes = hash_keys(stride, width, &mut hashes);
         slots.reserve(next as usize + hashes.len());
-        slots.warm(hashes);
+        slots.prefetch(hashes);
         for (key, &hash) in stride.chunks_exact(width).zip(hashes) {
             let number = slots.find_or_add(hash, next, |at| is_same(known, at, key));
             if number == next {
@@ -233,7 +236,7 @@ fn find_in_slots(slots: &Slots, known: &[u64], packed: &[u64], width: usize) -> 
     let mut hashes = [0; Slots::STRIDE];
     for stride in packed.chunks(Slots::STRIDE * width) {
         let hashes = hash_keys(stride, width, &mut hashes);
-        slots.warm(hashes);
+        slots.prefetch(hashes);
         let keys = stride.chunks_exact(width).zip(hashes);
         numbers.extend(keys.map(|(key, &hash)| slots.find(hash, |at| is_same(known, at, key))));
     }
@@ -246,7 +249,8 @@ fn is_same(known: &[u64], number: usize, key: &[u64]) -> bool {
     known.iter().zip(key).all(|(a, b)| a == b)
 }
 
-/// Unrelated to the hash that chose the keys' partition, whose high bits they all share.
+/// Hashes packed keys. This must differ from the hash that chose their partition, whose high bits
+/// are the same for all of them.
 #[inline(always)]
 fn hash_keys<'a>(keys: &[u64], width: usize, hashes: &'a mut [u64]) -> &'a [u64] {
     for (hash, key) in hashes.iter_mut().zip(keys.chunks_exact(width)) {
@@ -262,32 +266,32 @@ fn widened(numbers: Vec<u32>) -> ScalarBuffer<i64> {
 }
 
 impl KeyColumn {
-    fn add(&mut self, vector: &Vector, memo: &mut Memo) -> [Lane; LANES_OF_A_COLUMN] {
+    fn add(&mut self, vector: &Vector, cache: &mut DictionaryCache) -> [Lane; LANES_PER_COLUMN] {
         let low = match is_number(vector.base()) {
             true => ordinals(vector),
             false => {
                 let add = |strings: &Strings, rows: &[u32]| self.interner.add(strings, rows);
-                let numbers = memo.numbers(&as_bytes(vector), add);
+                let numbers = cache.numbers(&as_bytes(vector), add);
                 self.keep_nested(vector, &numbers);
                 widened(numbers)
             }
         };
         let nulls = vector.nulls();
-        if self.filler.is_none() {
+        if self.placeholder.is_none() {
             let first_valid = nulls
                 .as_ref()
                 .map_or(Some(0), |nulls| nulls.valid_indices().next());
-            self.filler = Some(first_valid.map_or(0, |row| low[row]));
+            self.placeholder = Some(first_valid.map_or(0, |row| low[row]));
         }
         self.lanes(vector, low, nulls)
     }
 
-    fn find(&self, vector: &Vector, memo: &mut Memo) -> [Lane; LANES_OF_A_COLUMN] {
+    fn find(&self, vector: &Vector, cache: &mut DictionaryCache) -> [Lane; LANES_PER_COLUMN] {
         let low = match is_number(vector.base()) {
             true => ordinals(vector),
             false => {
                 let find = |strings: &Strings, rows: &[u32]| self.interner.find(strings, rows);
-                let numbers = memo.numbers(&as_bytes(vector), find);
+                let numbers = cache.numbers(&as_bytes(vector), find);
                 widened(numbers)
             }
         };
@@ -312,19 +316,19 @@ impl KeyColumn {
         vector: &Vector,
         low: ScalarBuffer<i64>,
         nulls: Option<NullBuffer>,
-    ) -> [Lane; LANES_OF_A_COLUMN] {
+    ) -> [Lane; LANES_PER_COLUMN] {
         let high = high_ordinals(vector);
         let Some(nulls) = nulls else {
             return [Some(low), high, None];
         };
-        let filled = |mut ordinals: Vec<i64>, filler: i64| {
+        let filled = |mut ordinals: Vec<i64>, placeholder: i64| {
             (!nulls.inner())
                 .set_indices()
-                .for_each(|row| ordinals[row] = filler);
+                .for_each(|row| ordinals[row] = placeholder);
             ScalarBuffer::from(ordinals)
         };
         [
-            Some(filled(low.into(), self.filler.unwrap_or(0))),
+            Some(filled(low.into(), self.placeholder.unwrap_or(0))),
             high.map(|high| filled(high.into(), 0)),
             Some(filled(vec![0; nulls.len()], 1)),
         ]
@@ -395,7 +399,7 @@ mod tests {
             assert_eq!(table.add(&all.slice(known - 1, 1)), [known as u32 - 1]);
             let number = |row| if row < known { row as u32 } else { ABSENT };
             let expected: Vec<u32> = (0..rows.len()).map(number).collect();
-            assert_eq!(table.find(&all, &mut Memos::default()), expected);
+            assert_eq!(table.find(&all, &mut DictionaryCaches::default()), expected);
         }
         let keys = table.into_keys();
         for (row, values) in rows.iter().enumerate() {

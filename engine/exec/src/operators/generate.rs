@@ -1,4 +1,4 @@
-//! Gives each row once for each item of a list.
+//! Generators such as `explode`, which repeat each row once for each item of a list.
 
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use tributary_plan::{Batch, DataType, Emit, Error, Flat, Flow, Result, Values, Vector};
@@ -11,7 +11,7 @@ pub(crate) struct Generate {
     pub list: usize,
     pub item_type: DataType,
     /// The input's columns that are passed on.
-    pub kept: Vec<usize>,
+    pub passed_through: Vec<usize>,
     pub outer: bool,
     pub gives_positions: bool,
     pub unpacks: bool,
@@ -33,9 +33,10 @@ struct Generator<'a> {
     batch_rows: usize,
 }
 
-/// Output rows: where each comes from, and its item or [`ABSENT`].
+/// For each output row: its input row, its item, and that item's position in the list. The item is
+/// [`ABSENT`] where an outer generator pads an empty list.
 #[derive(Default)]
-struct Picks {
+struct OutputRows {
     rows: Vec<u32>,
     items: Vec<u32>,
     positions: Vec<i32>,
@@ -47,8 +48,8 @@ impl Operator for Generator<'_> {
         let Values::List(list) = &column.base().values else {
             return Err(Error::internal("a generator was given no list"));
         };
-        let kept = batch.project(&self.generate.kept);
-        let mut picks = Picks::default();
+        let passed_through = batch.project(&self.generate.passed_through);
+        let mut output_rows = OutputRows::default();
         for row in 0..batch.rows {
             let at = column.base_row(row);
             let items = if column.base().is_null(at) {
@@ -58,38 +59,38 @@ impl Operator for Generator<'_> {
             };
             let padding = (self.generate.outer && items.is_empty()).then_some(ABSENT);
             for (item, position) in items.map(|item| item as u32).chain(padding).zip(0..) {
-                picks.rows.push(row as u32);
-                picks.items.push(item);
-                picks.positions.push(position);
-                if picks.rows.len() == self.batch_rows {
+                output_rows.rows.push(row as u32);
+                output_rows.items.push(item);
+                output_rows.positions.push(position);
+                if output_rows.rows.len() == self.batch_rows {
                     proceed!(next(self.output(
-                        &kept,
+                        &passed_through,
                         &list.items,
-                        std::mem::take(&mut picks)
+                        std::mem::take(&mut output_rows)
                     )));
                 }
             }
         }
-        next(self.output(&kept, &list.items, picks))
+        next(self.output(&passed_through, &list.items, output_rows))
     }
 }
 
 impl Generator<'_> {
-    fn output(&self, kept: &Batch, items: &Flat, picks: Picks) -> Batch {
-        let count = picks.rows.len();
-        let has_item = BooleanBuffer::collect_bool(count, |at| picks.items[at] != ABSENT);
+    fn output(&self, passed_through: &Batch, items: &Flat, output_rows: OutputRows) -> Batch {
+        let count = output_rows.rows.len();
+        let has_item = BooleanBuffer::collect_bool(count, |at| output_rows.items[at] != ABSENT);
         let padding = Some(NullBuffer::new(has_item));
-        let mut output = kept.select(&picks.rows.into());
+        let mut output = passed_through.select(&output_rows.rows.into());
         if self.generate.gives_positions {
             output
                 .columns
-                .push(Flat::new(picks.positions.into(), padding.clone()).into());
+                .push(Flat::new(output_rows.positions.into(), padding.clone()).into());
         }
         let any_item = |item: &u32| if *item == ABSENT { 0 } else { *item };
         let items = match items.is_empty() {
             true => Flat::null(&self.generate.item_type, count),
             false => items.take(
-                &picks
+                &output_rows
                     .items
                     .iter()
                     .map(any_item)

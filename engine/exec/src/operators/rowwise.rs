@@ -6,11 +6,12 @@ use tributary_plan::{Batch, Column, Emit, Expr, FlatBuilder, Flow, Result};
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, emit_in_chunks, proceed};
 
-/// Gives each row once for each list of expressions: a projection has one, grouping sets several.
+/// Produces each row once for each list of expressions. A plain projection has one list, and
+/// grouping sets have one for each set.
 pub(crate) struct Projections(pub Vec<Vec<Expr>>);
 
 enum Output {
-    Kept(usize),
+    PassedThrough(usize),
     Computed(Evaluator),
 }
 
@@ -19,7 +20,7 @@ impl Operation for Projections {
         let layout = node.inputs[0].layout();
         let output =
             move |expr: &Expr| match expr.as_column().and_then(|column| layout.get(&column.id)) {
-                Some(at) => Ok(Output::Kept(*at)),
+                Some(at) => Ok(Output::PassedThrough(*at)),
                 None => Evaluator::new(expr, &layout, &context.settings).map(Output::Computed),
             };
         Ok(node.inputs[0]
@@ -40,7 +41,7 @@ impl Operator for Projector {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
         for outputs in &mut self.0 {
             let columns = outputs.iter_mut().map(|output| match output {
-                Output::Kept(at) => Ok(batch.columns[*at].clone()),
+                Output::PassedThrough(at) => Ok(batch.columns[*at].clone()),
                 Output::Computed(evaluator) => evaluator.evaluate(&batch),
             });
             let columns = columns.collect::<Result<_>>()?;
@@ -62,7 +63,7 @@ impl Operation for Filter {
         Ok(node.inputs[0]
             .open(context)?
             .through(&node.metrics, move || {
-                Ok(Sieve {
+                Ok(FilterOperator {
                     evaluator: Evaluator::new(&self.predicate, &layout, &context.settings)?,
                     outputs: &self.outputs,
                 })
@@ -70,19 +71,19 @@ impl Operation for Filter {
     }
 }
 
-struct Sieve<'a> {
+struct FilterOperator<'a> {
     evaluator: Evaluator,
     outputs: &'a [usize],
 }
 
-impl Operator for Sieve<'_> {
+impl Operator for FilterOperator<'_> {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
         let keep = self.evaluator.matches(&batch)?;
         next(batch.project(self.outputs).filter(&keep))
     }
 }
 
-/// Its inputs' columns are already in its own order.
+/// `UNION ALL`. The planner has already put each input's columns in the order of the output.
 pub(crate) struct UnionAll;
 
 impl Operation for UnionAll {
@@ -95,7 +96,8 @@ impl Operation for UnionAll {
     }
 }
 
-/// Here only so that the rows are counted.
+/// The union passes batches on unchanged. It is an operator only so that `explain` can count its
+/// rows.
 impl Operator for UnionAll {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
         next(batch)

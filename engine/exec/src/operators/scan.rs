@@ -1,4 +1,5 @@
-//! Reads a source, which applies the filters itself by calling them back.
+//! Scans a source. The source applies the filters itself, through [`ScanFilter`], so that it can
+//! skip row groups and avoid decoding the rows that fail.
 
 use std::sync::Arc;
 
@@ -13,12 +14,13 @@ use super::statistics::may_be_true;
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::Pipeline;
 
-/// What a node learns while it runs about the rows that it will drop: a join's keys, a top-k's bound.
-pub(crate) trait FilterSlot: Send + Sync {
-    /// For `explain`.
+/// Makes a runtime filter: a test that only becomes known while the query runs, such as the keys of
+/// a join's build side or the current threshold of a top-k sort.
+pub(crate) trait RuntimeFilterSource: Send + Sync {
+    /// What `explain` calls the filter.
     fn name(&self) -> &'static str;
 
-    /// A filter on one of a source's columns, unless it would not pay.
+    /// The test for one of a source's columns. `None` if it would cost more than it saves.
     fn filter_for(
         self: Arc<Self>,
         source: &dyn Source,
@@ -33,12 +35,12 @@ pub(crate) trait ColumnTest: Send + Sync {
 }
 
 #[derive(Clone)]
-struct HintFilter {
+struct RuntimeScanFilter {
     test: Arc<dyn ColumnTest>,
     column: [usize; 1],
 }
 
-impl ScanFilter for HintFilter {
+impl ScanFilter for RuntimeScanFilter {
     fn columns(&self) -> &[usize] {
         &self.column
     }
@@ -60,23 +62,27 @@ impl ScanFilter for HintFilter {
     }
 }
 
-impl RowTest for HintFilter {
+impl RowTest for RuntimeScanFilter {
     fn matches(&mut self, batch: &Batch) -> Result<BooleanBuffer> {
         Ok(self.test.matches(&batch.columns[0]))
     }
 }
 
-/// A node above drops rows by `column`, so a scan may as well skip them.
+/// A node above the scan will drop rows by the value of `column`, so the scan may skip those rows
+/// itself.
 #[derive(Clone)]
-pub(crate) struct Hint {
+pub(crate) struct RuntimeFilter {
     pub column: Column,
-    pub slot: Arc<dyn FilterSlot>,
-    /// To skip rows on the far side of an outer or anti join makes new ones, which lost their match.
-    /// That is harmless only if they too will be dropped, before anything can fail on them.
-    pub must_not_unmatch: bool,
+    pub slot: Arc<dyn RuntimeFilterSource>,
+    /// Whether the filter must not be pushed into the inner side of an outer or anti join. Skipping
+    /// rows there leaves rows of the other side without their match, so the join emits rows that it
+    /// otherwise would not. That is harmless only if those are dropped too, before an expression
+    /// can fail on them.
+    pub stops_at_outer_join: bool,
 }
 
-impl Hint {
+impl RuntimeFilter {
+    /// The same filter, for another column that has the same values.
     pub fn on(&self, column: &Column) -> Self {
         Self {
             column: column.clone(),
@@ -87,7 +93,7 @@ impl Hint {
 
 pub(crate) struct SourceScan {
     pub scan: TableScan,
-    pub hints: Vec<Hint>,
+    pub runtime_filters: Vec<RuntimeFilter>,
 }
 
 impl Operation for SourceScan {
@@ -97,15 +103,20 @@ impl Operation for SourceScan {
         } = &self.scan;
         let positions = crate::physical::layout_of(columns);
         let filter = |predicate| ExprFilter::new(predicate, &positions, context);
-        let hint = |hint: &Hint| {
-            let column = [positions[&hint.column.id]];
-            let test = hint.slot.clone().filter_for(source.as_ref(), column[0])?;
-            Some(Arc::new(HintFilter { test, column }) as _)
+        let runtime_filter = |runtime_filter: &RuntimeFilter| {
+            let column = [positions[&runtime_filter.column.id]];
+            let test = runtime_filter
+                .slot
+                .clone()
+                .filter_for(source.as_ref(), column[0])?;
+            Some(Arc::new(RuntimeScanFilter { test, column }) as _)
         };
         let filters = joined_by_column(&self.scan.filters).into_iter().map(filter);
         let request = node.metrics.timed(|| ScanRequest {
             columns: self.scan.projection.clone(),
-            filters: filters.chain(self.hints.iter().filter_map(hint)).collect(),
+            filters: filters
+                .chain(self.runtime_filters.iter().filter_map(runtime_filter))
+                .collect(),
             settings: context.settings.clone(),
         });
         let scan = Recorded {
@@ -117,14 +128,25 @@ impl Operation for SourceScan {
     }
 
     fn remark(&self, writer: &mut SqlWriter) -> Option<String> {
-        let describe =
-            |hint: &Hint| format!("{} on {}", hint.slot.name(), writer.names.of(&hint.column));
-        let hints = self.hints.iter().map(describe).collect::<Vec<_>>();
-        (!hints.is_empty()).then(|| hints.join(", "))
+        let describe = |runtime_filter: &RuntimeFilter| {
+            format!(
+                "{} on {}",
+                runtime_filter.slot.name(),
+                writer.names.of(&runtime_filter.column)
+            )
+        };
+        let runtime_filters = self
+            .runtime_filters
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>();
+        (!runtime_filters.is_empty()).then(|| runtime_filters.join(", "))
     }
 }
 
-/// Conjuncts that read the same columns become one, as both ends of a range do. None moves later.
+/// Combines the conjuncts that read the same columns, such as the two ends of a range, so that
+/// those columns are tested once. A conjunct never moves later, since it may guard one that can
+/// fail.
 fn joined_by_column(conjuncts: &[Expr]) -> Vec<Expr> {
     let mut joined: Vec<(ColumnSet, Vec<Expr>)> = Vec::new();
     for conjunct in conjuncts {
@@ -143,7 +165,8 @@ fn joined_by_column(conjuncts: &[Expr]) -> Vec<Expr> {
         .collect()
 }
 
-/// Leaves what it read in the context, however the run ends.
+/// A scan that records what it has read in the context when it is dropped, so that lineage has the
+/// figures even if the query fails.
 struct Recorded<'a> {
     scan: Box<dyn Scan>,
     source: &'a Arc<dyn Source>,

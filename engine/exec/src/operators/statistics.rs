@@ -1,4 +1,4 @@
-//! Tells from the statistics of a part of a source that none of its rows can pass a filter.
+//! Uses the statistics of a row group or a file to tell when none of its rows can pass a filter.
 
 use tributary_plan::{Column, ColumnStatistics, Comparison, Expr, Op, Value};
 
@@ -29,7 +29,7 @@ pub(super) fn may_be_true<'a>(predicate: &Expr, rows: u64, of: Statistics<'a>) -
     }
 }
 
-/// Whether any value may stand in this relation to `value`.
+/// Whether `column <comparison> value` may be true for any row that the statistics describe.
 pub(crate) fn may_hold(
     statistics: &ColumnStatistics,
     rows: u64,

@@ -12,7 +12,8 @@ use crate::physical::{Context, Metrics};
 use crate::runtime::without_panic;
 
 impl Pipeline<'_> {
-    /// Gives each thread's state. Of several errors, that of the earliest morsel is reported.
+    /// Runs the pipeline on all threads, and returns each thread's state of the collector. If
+    /// several morsels fail, the error is that of the earliest.
     pub fn run<C: Collector>(self, context: &Context, collector: &C) -> Result<Vec<C::Local>> {
         let mut locals = Vec::new();
         let mut first_morsel = 0;
@@ -187,7 +188,8 @@ fn push(
     }
 }
 
-/// Counts a producer's rows, and its time without that of its consumer.
+/// Runs `produce`, and adds its rows and its time to the metrics. The time spent in `consume` is
+/// not counted.
 fn measured(
     metrics: &Metrics,
     produce: impl FnOnce(Emit) -> Result<Flow>,

@@ -1,7 +1,8 @@
-//! Puts the batches of morsels that run side by side back in order.
+//! Restores the order of the batches of morsels that run in parallel.
 //!
-//! The earliest unfinished morsel passes its batches straight on. Later ones keep theirs, errors
-//! too, until their turn: a limit never reports the error of a row that it did not need.
+//! The earliest unfinished morsel passes its batches straight to the consumer. Later morsels queue
+//! their batches, and their errors too, until their turn. So a `LIMIT` never reports the error of a
+//! row that it did not need.
 
 use std::collections::BTreeMap;
 
@@ -13,29 +14,32 @@ use crate::physical::Context;
 use crate::rows::estimated_bytes;
 use crate::runtime::without_panic;
 
-/// How far a thread may run ahead: about a large row group.
+/// How many bytes a thread may queue before it waits for earlier morsels. It is about one large row
+/// group.
 const MOST_BYTES_AHEAD: usize = 48 << 20;
 
 type Consume<'c> = &'c mut (dyn FnMut(Batch) -> Result<Flow> + Send);
 
-/// Does a piece of the work that consuming has left, and says whether there was any.
+/// Does one piece of the work that the consumer has queued, such as encoding, and returns whether
+/// there was any.
 type Help<'c> = &'c (dyn Fn() -> Result<bool> + Sync);
 
 impl Pipeline<'_> {
-    /// `consume` runs under a lock, so it should leave heavy work to `help`, which does not.
+    /// Runs the pipeline and hands its batches to `consume` in row order. `consume` runs under a
+    /// lock, so it should queue heavy work for `help`, which any thread calls without the lock.
     pub fn run_in_order(self, context: &Context, consume: Consume, help: Help) -> Result<()> {
         let bytes_each = MOST_BYTES_AHEAD.min(context.worker_bytes() / 4);
         let collector = InOrder {
             queue: Mutex::new(Queue {
                 consume,
                 turn: 0,
-                early: BTreeMap::new(),
-                early_bytes: 0,
+                pending: BTreeMap::new(),
+                pending_bytes: 0,
                 ended: None,
             }),
             changed: Condvar::new(),
             help,
-            most_early_bytes: bytes_each * context.runtime.threads(),
+            most_pending_bytes: bytes_each * context.runtime.threads(),
         };
         self.run(context, &collector)?;
         collector.queue.into_inner().ended.unwrap_or(Ok(()))
@@ -46,19 +50,21 @@ struct InOrder<'c> {
     queue: Mutex<Queue<'c>>,
     changed: Condvar,
     help: Help<'c>,
-    most_early_bytes: usize,
+    most_pending_bytes: usize,
 }
 
 struct Queue<'c> {
     consume: Consume<'c>,
+    /// The earliest morsel that has not finished.
     turn: usize,
-    early: BTreeMap<usize, Early>,
-    early_bytes: usize,
+    pending: BTreeMap<usize, Pending>,
+    pending_bytes: usize,
     ended: Option<Result<()>>,
 }
 
+/// What a morsel has produced before its turn.
 #[derive(Default)]
-struct Early {
+struct Pending {
     batches: Vec<Batch>,
     bytes: usize,
     outcome: Option<Result<Flow>>,
@@ -71,17 +77,19 @@ impl Queue<'_> {
         }
     }
 
-    /// Passes on all that no longer waits for anything.
+    /// Hands the consumer every queued batch that no earlier morsel is still holding back.
     fn advance(&mut self) {
-        while let Some(early) = self.early.remove(&self.turn) {
-            self.early_bytes -= early.bytes;
-            for batch in early.batches {
+        while let Some(pending) = self.pending.remove(&self.turn) {
+            self.pending_bytes -= pending.bytes;
+            for batch in pending.batches {
                 if self.ended.is_none() {
                     let outcome = without_panic(|| (self.consume)(batch));
                     self.note(outcome);
                 }
             }
-            let Some(outcome) = early.outcome else { return };
+            let Some(outcome) = pending.outcome else {
+                return;
+            };
             self.note(outcome);
             self.turn += 1;
         }
@@ -89,15 +97,18 @@ impl Queue<'_> {
 }
 
 impl<'c> InOrder<'c> {
-    /// Advances, helps, and waits while this thread is too far ahead.
-    fn settle(&self, mut queue: MutexGuard<Queue<'c>>, morsel: usize) -> Flow {
+    /// Delivers what can be delivered, helps with the consumer's work, and then blocks while this
+    /// thread is too far ahead.
+    fn deliver_and_wait(&self, mut queue: MutexGuard<Queue<'c>>, morsel: usize) -> Flow {
         queue.advance();
         self.changed.notify_all();
         while queue.ended.is_none() {
             match MutexGuard::unlocked(&mut queue, || without_panic(self.help)) {
                 Ok(true) => {}
                 Ok(false) if morsel <= queue.turn => return Flow::Continue,
-                Ok(false) if queue.early_bytes <= self.most_early_bytes => return Flow::Continue,
+                Ok(false) if queue.pending_bytes <= self.most_pending_bytes => {
+                    return Flow::Continue;
+                }
                 Ok(false) if queue.ended.is_none() => self.changed.wait(&mut queue),
                 Ok(false) => {}
                 Err(error) => queue.note(Err(error)),
@@ -116,18 +127,18 @@ impl Collector for InOrder<'_> {
     fn push(&self, _: &mut (), morsel: usize, batch: Batch) -> Result<Flow> {
         let bytes = estimated_bytes(&batch);
         let mut queue = self.queue.lock();
-        queue.early_bytes += bytes;
-        let early = queue.early.entry(morsel).or_default();
-        early.bytes += bytes;
-        early.batches.push(batch);
-        Ok(self.settle(queue, morsel))
+        queue.pending_bytes += bytes;
+        let pending = queue.pending.entry(morsel).or_default();
+        pending.bytes += bytes;
+        pending.batches.push(batch);
+        Ok(self.deliver_and_wait(queue, morsel))
     }
 
     fn end_morsel(&self, morsel: usize, outcome: Result<Flow>) -> Result<Flow> {
         let failed = outcome.is_err();
         let mut queue = self.queue.lock();
-        queue.early.entry(morsel).or_default().outcome = Some(outcome);
-        let flow = self.settle(queue, morsel);
+        queue.pending.entry(morsel).or_default().outcome = Some(outcome);
+        let flow = self.deliver_and_wait(queue, morsel);
         Ok(if failed { Flow::Stop } else { flow })
     }
 }

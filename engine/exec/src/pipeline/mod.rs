@@ -1,4 +1,6 @@
-//! Numbered morsels, and the operators that their batches are pushed through.
+//! Pipelines. A pipeline's source is cut into numbered morsels, which are the units of work that
+//! threads take. Each batch of a morsel is pushed through the pipeline's operators and into a
+//! collector.
 
 mod driver;
 mod in_order;
@@ -10,12 +12,14 @@ use tributary_plan::{Batch, Emit, Flow, MorselReader, Result, Scan};
 
 use crate::physical::Metrics;
 
-/// One for each thread. It may pass on any number of batches; empty ones go no further.
+/// A streaming step of a pipeline, such as a filter. Each thread has its own instance. For each
+/// batch that it gets, it may pass on any number of batches; the driver drops empty ones.
 pub(crate) trait Operator: Send {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow>;
 }
 
-/// Ends a pipeline. Each thread fills a state of its own, and sees its morsels in rising order.
+/// The sink of a pipeline. Each thread fills its own `Local` state, and sees its morsels in rising
+/// order.
 pub(crate) trait Collector: Sync {
     type Local: Send;
 
@@ -23,18 +27,20 @@ pub(crate) trait Collector: Sync {
 
     fn push(&self, local: &mut Self::Local, morsel: usize, batch: Batch) -> Result<Flow>;
 
-    /// Told of every morsel that was started, whether it gave rows or not.
+    /// Called at the end of every morsel that was started, whether or not it produced rows.
     fn end_morsel(&self, _morsel: usize, outcome: Result<Flow>) -> Result<Flow> {
         outcome
     }
 }
 
-/// Segments in row order: several after a union, or after a join that ends with unmatched rows.
+/// The segments that produce a node's rows, in the order of those rows. There are several after a
+/// union, or after a join that emits its unmatched build rows last.
 #[derive(Default)]
 pub(crate) struct Pipeline<'a> {
     segments: Vec<Segment<'a>>,
 }
 
+/// A source, and the operators that its batches pass through.
 struct Segment<'a> {
     source: Box<dyn Scan + 'a>,
     metrics: &'a Metrics,
@@ -47,7 +53,8 @@ struct Segment<'a> {
 struct Stage<'a> {
     make: Arc<dyn Fn() -> Result<Box<dyn Operator + 'a>> + Send + Sync + 'a>,
     metrics: &'a Metrics,
-    /// The number of the segment's first morsel among all that pass this stage.
+    /// The number of the segment's first morsel, counted over all the segments that pass through
+    /// this stage. It seeds the stage's random functions.
     first_morsel: usize,
 }
 
@@ -68,7 +75,8 @@ impl<'a> Pipeline<'a> {
         self.segments.iter().map(|it| it.source.morsels()).sum()
     }
 
-    /// A morsel for each part, whose memory is free as soon as it has been read.
+    /// A pipeline with one morsel for each part. A part is dropped, and its memory freed, as soon
+    /// as it has been read.
     pub fn of_parts<T: Send + 'a>(
         parts: impl IntoIterator<Item = T>,
         metrics: &'a Metrics,
@@ -96,13 +104,14 @@ impl<'a> Pipeline<'a> {
         self
     }
 
-    /// These rows and then the other's; both may be computed at once.
+    /// This pipeline's rows followed by the other's. Both may be computed at the same time.
     pub fn chain(mut self, other: Self) -> Self {
         self.segments.extend(other.segments);
         self
     }
 
-    /// These rows and then the other's, which are not computed until all of these are.
+    /// This pipeline's rows followed by the other's, which does not start until this one has
+    /// finished.
     pub fn and_afterwards(self, mut other: Self) -> Self {
         if let Some(first) = other.segments.first_mut() {
             first.waits = true;
@@ -133,7 +142,7 @@ impl<T: Send, F: Fn(T, Emit) -> Result<Flow> + Send + Sync> MorselReader for &Pa
     }
 }
 
-/// Leaves the function if a consumer wants no more rows.
+/// Returns from the enclosing function if the consumer needs no more rows.
 macro_rules! proceed {
     ($flow:expr) => {
         if $flow? == tributary_plan::Flow::Stop {
@@ -151,17 +160,19 @@ pub(crate) fn emit_in_chunks(batch: &Batch, rows: usize, emit: Emit) -> Result<F
     Ok(Flow::Continue)
 }
 
-/// Where a row stands in a pipeline's output, as a number that grows from row to row.
+/// Numbers the rows of a pipeline's output so that the numbers rise in row order, whichever thread
+/// computes them. The morsel is in the high bits.
 #[derive(Default)]
 pub(crate) struct Positions {
     next: i64,
 }
 
 impl Positions {
-    /// That leaves room for 8 million morsels of a trillion rows.
+    /// The low bits count the rows of a morsel. This allows 8 million morsels of a trillion rows
+    /// each.
     const ROW_BITS: u32 = 40;
 
-    /// Adds a bigint column.
+    /// Adds the rows' positions to the batch, as a bigint column.
     pub fn append_to(&mut self, batch: &mut Batch, morsel: usize) {
         let first = self.next.max((morsel as i64) << Self::ROW_BITS);
         self.next = first + batch.rows as i64;

@@ -3,8 +3,8 @@
 
 use tributary_plan::{Aggregate, AggregateCall, Column, Error, Expr, Named, Node, Plan, Result};
 
-use super::copies::NumberedCopies;
-use super::{Arguments, Planner, Wants, guarded, physical};
+use super::expand_aggregate::AggregateOverExpand;
+use super::{Arguments, Planner, Requirements, guarded, physical};
 use crate::aggregate::{self, Call};
 use crate::operators::Projections;
 use crate::physical::Physical;
@@ -14,15 +14,18 @@ impl Planner {
         &mut self,
         plan: &Plan,
         aggregate: &Aggregate,
-        wants: Wants,
+        required: Requirements,
     ) -> Result<Physical> {
-        match (GroupingSets::of(aggregate), NumberedCopies::of(aggregate)) {
+        match (
+            GroupingSets::of(aggregate),
+            AggregateOverExpand::of(aggregate),
+        ) {
             (Some(sets), copies) if copies.is_none() || sets.includes_finest() => {
-                self.grouping_sets(plan, aggregate, sets, wants.order)
+                self.grouping_sets(plan, aggregate, sets, required.order)
             }
-            (_, Some(copies)) => self.copies(plan, copies, wants.order),
+            (_, Some(copies)) => self.copies(plan, copies, required.order),
             (_, None) => {
-                let (operation, input) = self.over_rows(aggregate, wants)?;
+                let (operation, input) = self.over_rows(aggregate, required)?;
                 let columns = plan.columns().to_vec();
                 Ok(physical(plan, operation, vec![input], columns))
             }
@@ -32,15 +35,16 @@ impl Planner {
     fn over_rows(
         &mut self,
         aggregate: &Aggregate,
-        wants: Wants,
+        required: Requirements,
     ) -> Result<(aggregate::Aggregate, Physical)> {
-        let (operation, arguments) = over_arguments(aggregate, wants.order)?;
-        let below = Wants {
+        let (operation, arguments) = over_arguments(aggregate, required.order)?;
+        let below = Requirements {
             order: operation.needs_positions(),
-            hints: wants.hints_below(aggregate.keys.iter().map(|key| (&key.column, &key.value))),
-            ..Wants::default()
+            runtime_filters: required
+                .runtime_filters_below(aggregate.keys.iter().map(|key| (&key.column, &key.value))),
+            ..Requirements::default()
         };
-        let input = self.laid_out(&aggregate.input, arguments, below)?;
+        let input = self.plan_with_layout(&aggregate.input, arguments, below)?;
         Ok((operation, input))
     }
 
@@ -49,13 +53,13 @@ impl Planner {
         plan: &Plan,
         aggregate: &Aggregate,
         sets: GroupingSets,
-        is_order_seen: bool,
+        needs_stable_order: bool,
     ) -> Result<Physical> {
-        let (mut finest, input) = self.over_rows(&sets.finest, Wants::default())?;
+        let (mut finest, input) = self.over_rows(&sets.finest, Requirements::default())?;
         let last = aggregate::Aggregate {
             keys: aggregate.keys.len(),
             calls: finest.calls.clone(),
-            is_order_seen,
+            needs_stable_order,
             takes_states: true,
             gives_states: false,
         };
@@ -98,10 +102,10 @@ impl Planner {
     }
 }
 
-/// The operation, and how its input must be laid out.
+/// The physical aggregation, and the columns that it needs from its input.
 pub(super) fn over_arguments(
     aggregate: &Aggregate,
-    is_order_seen: bool,
+    needs_stable_order: bool,
 ) -> Result<(aggregate::Aggregate, Arguments)> {
     let mut arguments = Arguments::default();
     for key in &aggregate.keys {
@@ -131,7 +135,7 @@ pub(super) fn over_arguments(
     let operation = aggregate::Aggregate {
         keys: aggregate.keys.len(),
         calls,
-        is_order_seen,
+        needs_stable_order,
         takes_states: false,
         gives_states: false,
     };
@@ -139,20 +143,21 @@ pub(super) fn over_arguments(
 }
 
 struct GroupingSets {
-    /// By every expression that is a key of any set.
+    /// The aggregate that groups by every expression that is a key of any set.
     finest: Aggregate,
-    /// Each set's keys, over those of `finest`.
+    /// Each set's keys, as expressions over the keys of `finest`.
     keys: Vec<Vec<Expr>>,
 }
 
 impl GroupingSets {
-    /// If not, the finest grouping may have far more groups than all the sets together.
+    /// Whether one of the sets has all the keys. If none has, the finest grouping may have far more
+    /// groups than all the sets together.
     fn includes_finest(&self) -> bool {
         let has_all = |set: &Vec<Expr>| self.finest.keys.iter().all(|key| set.contains(&key.value));
         self.keys.iter().any(has_all)
     }
 
-    /// `None` unless the input gives each row several times, with the same arguments each time.
+    /// `None` unless the input is an `Expand` whose branches all give the calls the same arguments.
     fn of(aggregate: &Aggregate) -> Option<Self> {
         let Node::Expand(expand) = aggregate.input.node() else {
             return None;

@@ -1,12 +1,13 @@
-//! Finds a join's keys, and sends them towards the scans that they can filter.
+//! Plans a join: finds its equality keys, and pushes runtime filters on them toward the scans of
+//! its probe side.
 
 use tributary_plan::{
     Column, ColumnId, Comparison, Expr, Join, JoinKind, Layout, Node, Plan, Result, Side,
 };
 
-use super::{Arguments, Planner, Wants, layout_of, physical};
-use crate::join::{Alone, Band, HashJoin, Key, Pick, Residual};
-use crate::operators::Hint;
+use super::{Arguments, Planner, Requirements, layout_of, physical};
+use crate::join::{Band, ColumnSource, HashJoin, Key, Residual, SideOutput};
+use crate::operators::RuntimeFilter;
 use crate::physical::Physical;
 
 /// An equality of an expression on the left side with one on the right.
@@ -15,8 +16,9 @@ struct Equality {
     nulls_match: bool,
 }
 
-/// A key is computed for every row, even one that an earlier conjunct would have kept from it.
-/// So one that can fail is used only where there is no other.
+/// Splits the condition into the keys of the hash table and the residual conjuncts. A key is
+/// computed for every row, even a row that an earlier conjunct would have rejected. So an equality
+/// that can fail becomes a key only if there is no other.
 fn split_condition(join: &Join) -> (Vec<Equality>, Vec<Expr>) {
     let (left, right) = (join.left.column_ids(), join.right.column_ids());
     let equality = |conjunct: &Expr| {
@@ -44,7 +46,8 @@ fn split_condition(join: &Join) -> (Vec<Equality>, Vec<Expr>) {
     (keys, residual)
 }
 
-/// The first inequality in each direction between a built and a probing value.
+/// Finds in the residual condition the first upper and the first lower limit that a probe value
+/// puts on a build value.
 fn band(residual: &Expr, layouts: [Layout; 2]) -> Option<Band> {
     let [built, probing] = layouts
         .each_ref()
@@ -82,20 +85,27 @@ fn rows_read(plan: &Plan) -> f64 {
     rows
 }
 
-/// Which rows of the left and of the right side are given without a partner.
-fn rows_alone(kind: &JoinKind) -> [Alone; 2] {
+/// Which rows of the left side, and of the right side, the join emits other than in matched pairs.
+fn side_outputs(kind: &JoinKind) -> [SideOutput; 2] {
     match kind {
-        JoinKind::Inner => [Alone::None, Alone::None],
-        JoinKind::Left | JoinKind::Single | JoinKind::Anti => [Alone::Unmatched, Alone::None],
-        JoinKind::Right => [Alone::None, Alone::Unmatched],
-        JoinKind::Full => [Alone::Unmatched, Alone::Unmatched],
-        JoinKind::Semi => [Alone::Matched, Alone::None],
-        JoinKind::Mark(_) => [Alone::Marked, Alone::None],
+        JoinKind::Inner => [SideOutput::None, SideOutput::None],
+        JoinKind::Left | JoinKind::Single | JoinKind::Anti => {
+            [SideOutput::Unmatched, SideOutput::None]
+        }
+        JoinKind::Right => [SideOutput::None, SideOutput::Unmatched],
+        JoinKind::Full => [SideOutput::Unmatched, SideOutput::Unmatched],
+        JoinKind::Semi => [SideOutput::Matched, SideOutput::None],
+        JoinKind::Mark(_) => [SideOutput::Marked, SideOutput::None],
     }
 }
 
 impl Planner {
-    pub(super) fn join(&mut self, plan: &Plan, join: &Join, wants: Wants) -> Result<Physical> {
+    pub(super) fn join(
+        &mut self,
+        plan: &Plan,
+        join: &Join,
+        required: Requirements,
+    ) -> Result<Physical> {
         let build_side = if join.kind == JoinKind::Single {
             Side::Right
         } else {
@@ -108,14 +118,14 @@ impl Planner {
         };
         let (equalities, residual) = split_condition(join);
         let residual = (!residual.is_empty()).then(|| Expr::all(residual));
-        let alone = rows_alone(&join.kind);
+        let emitted = side_outputs(&join.kind);
         let gives_pairs = !matches!(
             join.kind,
             JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_)
         );
 
-        let columns = wants.columns_of(plan);
-        let mut needed = wants.columns.clone();
+        let columns = required.columns_of(plan);
+        let mut needed = required.columns.clone();
         needed.extend(residual.iter().flat_map(Expr::column_ids));
         let mut arguments = [&join.left, &join.right].map(|side| {
             let kept = side
@@ -124,12 +134,13 @@ impl Planner {
                 .filter(|column| needed.contains(&column.id));
             Arguments::keeping(&kept.cloned().collect::<Vec<_>>())
         });
-        let mut hints = [0, 1].map(|side| inherited_hints(&wants.hints, &equalities, side));
+        let mut runtime_filters =
+            [0, 1].map(|side| inherited_filters(&required.runtime_filters, &equalities, side));
         for side in [0, 1]
             .into_iter()
-            .filter(|side| alone[1 - side].keeps_unmatched())
+            .filter(|side| emitted[1 - side].keeps_unmatched())
         {
-            hints[side].retain(|hint| !hint.must_not_unmatch);
+            runtime_filters[side].retain(|runtime_filter| !runtime_filter.stops_at_outer_join);
         }
         let mut keys = Vec::new();
         for Equality { sides, nulls_match } in &equalities {
@@ -140,12 +151,12 @@ impl Planner {
                 slot: Default::default(),
             };
             if let Some(column) = sides[probe].as_widened_column()
-                && !alone[probe].keeps_unmatched()
+                && !emitted[probe].keeps_unmatched()
             {
-                hints[probe].push(Hint {
+                runtime_filters[probe].push(RuntimeFilter {
                     column: column.clone(),
                     slot: key.slot.clone(),
-                    must_not_unmatch: false,
+                    stops_at_outer_join: false,
                 });
             }
             keys.push(key);
@@ -155,21 +166,22 @@ impl Planner {
         let sides = [&join.left, &join.right]
             .into_iter()
             .zip(arguments)
-            .zip(hints);
-        for ((side, arguments), mut hints) in sides {
-            hints.retain(|hint| side.columns().contains(&hint.column));
-            let below = Wants {
-                order: wants.order && (gives_pairs || inputs.is_empty()),
-                hints,
-                ..Wants::default()
+            .zip(runtime_filters);
+        for ((side, arguments), mut runtime_filters) in sides {
+            runtime_filters
+                .retain(|runtime_filter| side.columns().contains(&runtime_filter.column));
+            let below = Requirements {
+                order: required.order && (gives_pairs || inputs.is_empty()),
+                runtime_filters,
+                ..Requirements::default()
             };
-            inputs.push(self.laid_out(side, arguments, below)?);
+            inputs.push(self.plan_with_layout(side, arguments, below)?);
         }
         let (probed, built) = (inputs[probe].layout(), inputs[build].layout());
         let pick = |id: &ColumnId| match (probed.get(id), built.get(id)) {
-            (Some(at), _) => Pick::Probe(*at),
-            (_, Some(at)) => Pick::Build(*at),
-            (None, None) => Pick::Mark,
+            (Some(at), _) => ColumnSource::Probe(*at),
+            (_, Some(at)) => ColumnSource::Build(*at),
+            (None, None) => ColumnSource::Mark,
         };
         let band = residual
             .as_ref()
@@ -194,8 +206,8 @@ impl Planner {
             band,
             probing_rows: rows_read([&join.left, &join.right][probe]),
             gives_pairs,
-            probe_rows: alone[probe],
-            build_rows: alone[build],
+            probe_rows: emitted[probe],
+            build_rows: emitted[build],
             allows_one_match: join.kind == JoinKind::Single,
             outputs: columns.iter().map(|column| pick(&column.id)).collect(),
         };
@@ -203,14 +215,21 @@ impl Planner {
     }
 }
 
-/// A hint on one side of an equality holds for the other, whatever the kind of join: a row that it
-/// rejects could only give rows in which the hinted column is rejected too, or null.
-fn inherited_hints(hints: &[Hint], equalities: &[Equality], side: usize) -> Vec<Hint> {
-    let mut inherited = hints.to_vec();
+/// The runtime filters for one side of the join. A filter on one column of an equality also holds
+/// for the other, whatever the kind of join: a row that it rejects could only produce rows in which
+/// the filtered column is rejected too, or is null.
+fn inherited_filters(
+    runtime_filters: &[RuntimeFilter],
+    equalities: &[Equality],
+    side: usize,
+) -> Vec<RuntimeFilter> {
+    let mut inherited = runtime_filters.to_vec();
     for Equality { sides, .. } in equalities {
         if let (Some(own), Some(other)) = (sides[side].as_column(), sides[1 - side].as_column()) {
-            let hints = hints.iter().filter(|hint| hint.column == *other);
-            inherited.extend(hints.map(|hint| hint.on(own)));
+            let runtime_filters = runtime_filters
+                .iter()
+                .filter(|runtime_filter| runtime_filter.column == *other);
+            inherited.extend(runtime_filters.map(|runtime_filter| runtime_filter.on(own)));
         }
     }
     inherited

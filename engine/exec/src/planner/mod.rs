@@ -1,12 +1,13 @@
 //! Turns an optimized plan into physical nodes.
 //!
 //! Keys and arguments are computed by a projection below the node that uses them, so the large
-//! operators know only positions. What a parent [`Wants`] travels down as the tree is built.
+//! operators refer to columns only by position. Each node passes its [`Requirements`] down to its
+//! inputs as the tree is built.
 
 mod aggregate;
-mod copies;
+mod expand_aggregate;
 mod join;
-mod wants;
+mod requirements;
 
 use std::sync::Arc;
 
@@ -15,27 +16,27 @@ use tributary_plan::{
     Plan, Recursion, Reference, Result, SetKind, SetOperation, Sort, View, Window, WindowCall,
 };
 
-use crate::operators::{self, Hint, Round, Shared};
+use crate::operators::{self, Round, RuntimeFilter, Shared};
 use crate::physical::{Metrics, Operation, Physical, layout_of};
 use crate::{sort, window};
-use wants::{Arguments, Wants};
+use requirements::{Arguments, Requirements};
 
 pub(crate) fn plan_roots(roots: &[Plan]) -> Result<Vec<Physical>> {
     let mut planner = Planner::default();
-    let wants = Wants {
+    let required = Requirements {
         order: true,
-        ..Wants::default()
+        ..Requirements::default()
     };
     roots
         .iter()
-        .map(|root| planner.exactly(root, wants.clone()))
+        .map(|root| planner.plan_exact_columns(root, required.clone()))
         .collect()
 }
 
 #[derive(Default)]
 struct Planner {
     shared: HashMap<*const View, Arc<Shared>>,
-    /// Of the recursions whose steps are being planned, innermost last.
+    /// The previous round of each recursive query whose step is being planned, the innermost last.
     rounds: Vec<Round>,
 }
 
@@ -43,7 +44,8 @@ fn columns_read<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> ColumnSet {
     exprs.into_iter().flat_map(Expr::column_ids).collect()
 }
 
-/// An aggregate's arguments are evaluated only on the rows that pass its filter.
+/// The call with each argument that can fail wrapped in its `FILTER`, so that it is evaluated only
+/// on the rows that pass.
 fn guarded(call: &AggregateCall) -> AggregateCall {
     let mut call = call.clone();
     if let Some(filter) = &call.filter {
@@ -74,22 +76,29 @@ fn leaf(plan: &Plan, operation: impl Operation + 'static) -> Physical {
 }
 
 impl Planner {
-    /// The plan's columns and no others, in its order.
-    fn exactly(&mut self, plan: &Plan, wants: Wants) -> Result<Physical> {
-        self.laid_out(plan, Arguments::keeping(plan.columns()), wants)
+    /// Plans a node so that it produces exactly its own columns, in their order.
+    fn plan_exact_columns(&mut self, plan: &Plan, required: Requirements) -> Result<Physical> {
+        self.plan_with_layout(plan, Arguments::keeping(plan.columns()), required)
     }
 
-    fn laid_out(&mut self, plan: &Plan, arguments: Arguments, wants: Wants) -> Result<Physical> {
+    /// Plans a node so that it produces exactly `arguments`, and adds a projection if that is
+    /// needed.
+    fn plan_with_layout(
+        &mut self,
+        plan: &Plan,
+        arguments: Arguments,
+        required: Requirements,
+    ) -> Result<Physical> {
         let (columns, exprs): (Vec<Column>, Vec<Expr>) = arguments
             .outputs
             .into_iter()
             .map(|output| (output.column, output.value))
             .unzip();
-        let wants = Wants {
+        let required = Requirements {
             columns: columns_read(&exprs),
-            ..wants
+            ..required
         };
-        let input = self.plan(plan, wants)?;
+        let input = self.plan(plan, required)?;
         if input.columns == columns {
             return Ok(input);
         }
@@ -104,26 +113,33 @@ impl Planner {
         })
     }
 
-    fn plan(&mut self, plan: &Plan, mut wants: Wants) -> Result<Physical> {
-        let filter = std::mem::take(&mut wants.filter);
+    fn plan(&mut self, plan: &Plan, mut required: Requirements) -> Result<Physical> {
+        let filter = std::mem::take(&mut required.filter);
         let exprs = plan.node().exprs();
         if !exprs.iter().all(|expr| expr.is_deterministic()) {
-            // To skip rows would move the random values onto others.
-            wants.hints.clear();
-            wants.order = true;
+            // If a runtime filter skipped rows, the random values would fall on other rows.
+            required.runtime_filters.clear();
+            required.order = true;
         }
         if exprs.iter().any(|expr| expr.can_fail()) {
-            wants
-                .hints
+            required
+                .runtime_filters
                 .iter_mut()
-                .for_each(|hint| hint.must_not_unmatch = true);
+                .for_each(|runtime_filter| runtime_filter.stops_at_outer_join = true);
         }
         match plan.node() {
             Node::Scan(scan) => {
-                let mut hints = wants.hints;
-                hints.retain(|hint| plan.columns().contains(&hint.column));
+                let mut runtime_filters = required.runtime_filters;
+                runtime_filters
+                    .retain(|runtime_filter| plan.columns().contains(&runtime_filter.column));
                 let scan = scan.clone();
-                Ok(leaf(plan, operators::SourceScan { scan, hints }))
+                Ok(leaf(
+                    plan,
+                    operators::SourceScan {
+                        scan,
+                        runtime_filters,
+                    },
+                ))
             }
             Node::Values(values) => Ok(leaf(plan, operators::Values(values.rows.clone()))),
             Node::Reference(reference) => self.reference(plan, reference),
@@ -137,25 +153,33 @@ impl Planner {
                     .iter()
                     .map(|output| output.value.clone())
                     .collect();
-                let hints = wants.hints_below(outputs);
-                self.projections(plan, &project.input, vec![exprs], Wants { hints, ..wants })
+                let runtime_filters = required.runtime_filters_below(outputs);
+                self.projections(
+                    plan,
+                    &project.input,
+                    vec![exprs],
+                    Requirements {
+                        runtime_filters,
+                        ..required
+                    },
+                )
             }
             Node::Expand(expand) => {
-                let below = Wants {
-                    order: wants.order,
-                    ..Wants::default()
+                let below = Requirements {
+                    order: required.order,
+                    ..Requirements::default()
                 };
                 self.projections(plan, &expand.input, expand.projections.clone(), below)
             }
-            Node::Filter(filter) => self.filter(plan, filter, wants),
-            Node::Join(join) => self.join(plan, join, wants),
-            Node::Aggregate(aggregate) => self.aggregate(plan, aggregate, wants),
-            Node::Window(window) => self.window(plan, window, &filter, wants),
-            Node::Generate(generate) => self.generate(plan, generate, wants),
-            Node::Sort(sort) => self.sort(plan, sort, wants),
-            Node::Limit(limit) => self.limit(plan, limit, wants),
-            Node::SetOperation(set) => self.union(plan, set, wants),
-            Node::Recursion(recursion) => self.recursion(plan, recursion, wants),
+            Node::Filter(filter) => self.filter(plan, filter, required),
+            Node::Join(join) => self.join(plan, join, required),
+            Node::Aggregate(aggregate) => self.aggregate(plan, aggregate, required),
+            Node::Window(window) => self.window(plan, window, &filter, required),
+            Node::Generate(generate) => self.generate(plan, generate, required),
+            Node::Sort(sort) => self.sort(plan, sort, required),
+            Node::Limit(limit) => self.limit(plan, limit, required),
+            Node::SetOperation(set) => self.union(plan, set, required),
+            Node::Recursion(recursion) => self.recursion(plan, recursion, required),
             Node::PreviousRound(_) => {
                 let outside = || Error::internal("a recursive reference outside its recursion");
                 let round = self.rounds.last().ok_or_else(outside)?.clone();
@@ -167,11 +191,11 @@ impl Planner {
     fn reference(&mut self, plan: &Plan, reference: &Reference) -> Result<Physical> {
         let key = Arc::as_ptr(&reference.view);
         if !self.shared.contains_key(&key) {
-            let wants = Wants {
+            let required = Requirements {
                 order: true,
-                ..Wants::default()
+                ..Requirements::default()
             };
-            let view = self.exactly(&reference.view.plan, wants)?;
+            let view = self.plan_exact_columns(&reference.view.plan, required)?;
             self.shared.insert(key, Arc::new(Shared::new(view)));
         }
         let shared = self.shared[&key].clone();
@@ -193,10 +217,16 @@ impl Planner {
         plan: &Plan,
         input: &Plan,
         lists: Vec<Vec<Expr>>,
-        wants: Wants,
+        required: Requirements,
     ) -> Result<Physical> {
         let columns = columns_read(lists.iter().flatten());
-        let input = self.plan(input, Wants { columns, ..wants })?;
+        let input = self.plan(
+            input,
+            Requirements {
+                columns,
+                ..required
+            },
+        )?;
         Ok(physical(
             plan,
             operators::Projections(lists),
@@ -205,12 +235,17 @@ impl Planner {
         ))
     }
 
-    fn filter(&mut self, plan: &Plan, filter: &Filter, mut wants: Wants) -> Result<Physical> {
-        let columns = wants.columns_of(plan);
-        wants.columns.extend(filter.predicate.column_ids());
-        wants.rows = None;
-        wants.filter = filter.predicate.conjuncts().to_vec();
-        let input = self.plan(&filter.input, wants)?;
+    fn filter(
+        &mut self,
+        plan: &Plan,
+        filter: &Filter,
+        mut required: Requirements,
+    ) -> Result<Physical> {
+        let columns = required.columns_of(plan);
+        required.columns.extend(filter.predicate.column_ids());
+        required.rows = None;
+        required.filter = filter.predicate.conjuncts().to_vec();
+        let input = self.plan(&filter.input, required)?;
         let layout = input.layout();
         let operation = operators::Filter {
             predicate: filter.predicate.clone(),
@@ -224,9 +259,9 @@ impl Planner {
         plan: &Plan,
         window: &Window,
         filter: &[Expr],
-        mut wants: Wants,
+        mut required: Requirements,
     ) -> Result<Physical> {
-        let mut arguments = Arguments::keeping(&wants.columns_of(&window.input));
+        let mut arguments = Arguments::keeping(&required.columns_of(&window.input));
         let call = |named: &Named<WindowCall>| {
             let mut value = named.value.clone();
             if let WindowCall::Aggregate { call, .. } = &mut value {
@@ -238,8 +273,8 @@ impl Planner {
             }
         };
         let operation = window::Window {
-            sieve_metrics: Metrics::default(),
-            leaders: window::Leaders::of(window, filter),
+            group_limit_metrics: Metrics::default(),
+            group_limit: window::GroupLimit::of(window, filter),
             calls: window.calls.iter().map(call).collect(),
             partition_by: window
                 .partition_by
@@ -248,78 +283,83 @@ impl Planner {
                 .collect(),
             order_by: arguments.sort_keys(&window.order_by),
         };
-        wants
-            .hints
-            .retain(|hint| window.partition_by.contains(&hint.column.expr()));
-        (wants.order, wants.rows) = (true, None);
-        let input = self.laid_out(&window.input, arguments, wants)?;
+        required
+            .runtime_filters
+            .retain(|runtime_filter| window.partition_by.contains(&runtime_filter.column.expr()));
+        (required.order, required.rows) = (true, None);
+        let input = self.plan_with_layout(&window.input, arguments, required)?;
         let added = window.calls.iter().map(|call| &call.column);
         let columns = input.columns.iter().chain(added).cloned().collect();
         Ok(physical(plan, operation, vec![input], columns))
     }
 
-    fn generate(&mut self, plan: &Plan, generate: &Generate, wants: Wants) -> Result<Physical> {
-        let mut columns = wants.columns_of(&generate.input);
+    fn generate(
+        &mut self,
+        plan: &Plan,
+        generate: &Generate,
+        required: Requirements,
+    ) -> Result<Physical> {
+        let mut columns = required.columns_of(&generate.input);
         let mut arguments = Arguments::keeping(&columns);
         let no_list = || Error::internal("a generator was given no list");
         let operation = operators::Generate {
             list: arguments.position(&generate.list),
             item_type: generate.list.data_type().item_type().ok_or_else(no_list)?,
-            kept: (0..columns.len()).collect(),
+            passed_through: (0..columns.len()).collect(),
             outer: generate.outer,
             gives_positions: generate.position.is_some(),
             unpacks: generate.unpack,
         };
-        let input = self.laid_out(
+        let input = self.plan_with_layout(
             &generate.input,
             arguments,
-            Wants {
+            Requirements {
                 rows: None,
-                ..wants
+                ..required
             },
         )?;
         columns.extend(generate.position.iter().chain(&generate.items).cloned());
         Ok(physical(plan, operation, vec![input], columns))
     }
 
-    fn sort(&mut self, plan: &Plan, sort: &Sort, wants: Wants) -> Result<Physical> {
-        let mut arguments = Arguments::keeping(&wants.columns_of(plan));
+    fn sort(&mut self, plan: &Plan, sort: &Sort, required: Requirements) -> Result<Physical> {
+        let mut arguments = Arguments::keeping(&required.columns_of(plan));
         let keys = arguments.sort_keys(&sort.keys);
         let no_key = || Error::internal("a sort without keys");
         let first_key = &sort.keys.first().ok_or_else(no_key)?.expr;
-        let bound = Arc::new(sort::Bound::new(keys[0], first_key.data_type().clone()));
-        let hint = first_key.as_column().map(|column| Hint {
+        let bound = Arc::new(sort::TopKBound::new(keys[0], first_key.data_type().clone()));
+        let runtime_filter = first_key.as_column().map(|column| RuntimeFilter {
             column: column.clone(),
             slot: bound.clone(),
-            must_not_unmatch: true,
+            stops_at_outer_join: true,
         });
-        let below = Wants {
-            order: wants.order || sort.limit.is_some(),
-            hints: if sort.limit.is_some() {
-                Vec::from_iter(hint)
+        let below = Requirements {
+            order: required.order || sort.limit.is_some(),
+            runtime_filters: if sort.limit.is_some() {
+                Vec::from_iter(runtime_filter)
             } else {
-                wants.hints
+                required.runtime_filters
             },
-            ..Wants::default()
+            ..Requirements::default()
         };
         let operation = sort::Sort {
             keys,
             limit: sort.limit,
             bound,
         };
-        let input = self.laid_out(&sort.input, arguments, below)?;
+        let input = self.plan_with_layout(&sort.input, arguments, below)?;
         let columns = input.columns.clone();
         Ok(physical(plan, operation, vec![input], columns))
     }
 
-    fn limit(&mut self, plan: &Plan, limit: &Limit, wants: Wants) -> Result<Physical> {
-        let below = Wants {
+    fn limit(&mut self, plan: &Plan, limit: &Limit, required: Requirements) -> Result<Physical> {
+        let below = Requirements {
             order: true,
             rows: limit.count.map(|count| count.saturating_add(limit.offset)),
-            ..Wants::default()
+            ..Requirements::default()
         };
-        let columns = wants.columns_of(plan);
-        let input = self.laid_out(&limit.input, Arguments::keeping(&columns), below)?;
+        let columns = required.columns_of(plan);
+        let input = self.plan_with_layout(&limit.input, Arguments::keeping(&columns), below)?;
         let operation = operators::Limit {
             offset: limit.offset,
             count: limit.count.unwrap_or(usize::MAX),
@@ -327,7 +367,12 @@ impl Planner {
         Ok(physical(plan, operation, vec![input], columns))
     }
 
-    fn union(&mut self, plan: &Plan, set: &SetOperation, wants: Wants) -> Result<Physical> {
+    fn union(
+        &mut self,
+        plan: &Plan,
+        set: &SetOperation,
+        required: Requirements,
+    ) -> Result<Physical> {
         if set.kind != SetKind::UnionAll {
             return Err(Error::internal(format!(
                 "{:?} was left for the executor",
@@ -336,13 +381,13 @@ impl Planner {
         }
         let input = |input: &Plan| {
             let values: Vec<Expr> = input.columns().iter().map(Column::expr).collect();
-            let below = Wants {
-                hints: wants.hints_below(set.columns.iter().zip(&values)),
-                order: wants.order,
-                rows: wants.rows,
-                ..Wants::default()
+            let below = Requirements {
+                runtime_filters: required.runtime_filters_below(set.columns.iter().zip(&values)),
+                order: required.order,
+                rows: required.rows,
+                ..Requirements::default()
             };
-            self.exactly(input, below)
+            self.plan_exact_columns(input, below)
         };
         let inputs = set.inputs.iter().map(input).collect::<Result<_>>()?;
         Ok(physical(
@@ -353,21 +398,26 @@ impl Planner {
         ))
     }
 
-    fn recursion(&mut self, plan: &Plan, recursion: &Recursion, wants: Wants) -> Result<Physical> {
-        let below = Wants {
+    fn recursion(
+        &mut self,
+        plan: &Plan,
+        recursion: &Recursion,
+        required: Requirements,
+    ) -> Result<Physical> {
+        let below = Requirements {
             order: true,
-            ..Wants::default()
+            ..Requirements::default()
         };
-        let anchor = self.exactly(&recursion.anchor, below.clone())?;
+        let anchor = self.plan_exact_columns(&recursion.anchor, below.clone())?;
         let round = Round::default();
         self.rounds.push(round.clone());
-        let step = self.exactly(&recursion.step, below);
+        let step = self.plan_exact_columns(&recursion.step, below);
         self.rounds.pop();
         let operation = operators::Recursion {
             name: recursion.name.clone(),
             round,
             max_rounds: recursion.max_rounds,
-            wanted_rows: wants.rows.unwrap_or(usize::MAX),
+            wanted_rows: required.rows.unwrap_or(usize::MAX),
         };
         Ok(physical(
             plan,

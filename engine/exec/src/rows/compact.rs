@@ -1,5 +1,7 @@
-//! A batch may pin far more than its own rows: pages of a file, or a join's whole table.
-//! What is kept is cut loose from those first.
+//! Compacts and concatenates batches.
+//!
+//! A batch may refer to far more memory than its own rows need, such as the pages of a file or a
+//! join's whole table. Before a batch is buffered, its rows are copied out of those.
 
 use std::sync::Arc;
 
@@ -9,61 +11,62 @@ use tributary_plan::{
     Values, Vector, match_values,
 };
 
-use super::dictionary::Unified;
+use super::dictionary::MergedDictionary;
 
-/// What a vector costs beyond its values.
+/// The bytes that a vector takes beyond its values.
 const VECTOR_OVERHEAD: usize = 200;
 
-/// The same rows, holding little else alive. A dictionary that is much smaller than they are stays.
+/// The same rows, referring to little other memory. A dictionary stays if it has far fewer entries
+/// than there are rows.
 pub(crate) fn compact(batch: Batch) -> Batch {
     let column = |column: Vector| match &column {
-        Vector::Constant { .. } => column.with_base(tight(column.base().clone())),
+        Vector::Constant { .. } => column.with_base(compacted(column.base().clone())),
         Vector::Dictionary { codes, values } if values.len() * 8 <= codes.len() => {
             if values.bytes() <= codes.len() * 8 {
                 return column;
             }
-            column.with_base(tight(Flat::clone(values)))
+            column.with_base(compacted(Flat::clone(values)))
         }
-        _ => tight(column.into_flat()).into(),
+        _ => compacted(column.into_flat()).into(),
     };
     Batch::new(batch.columns.into_iter().map(column).collect(), batch.rows)
 }
 
-/// Like [`compact`], but it leaves every dictionary that the rows use much of, or that is tiny.
+/// Like [`compact`], but only a tiny dictionary stays, and it is not copied.
 pub(crate) fn without_sparse_columns(batch: Batch) -> Batch {
     let column = |column: Vector| match &column {
         Vector::Dictionary { values, .. } if values.bytes() <= 4096 => column,
         Vector::Constant { .. } => column,
-        _ => tight(column.into_flat()).into(),
+        _ => compacted(column.into_flat()).into(),
     };
     Batch::new(batch.columns.into_iter().map(column).collect(), batch.rows)
 }
 
-fn tight(flat: Flat) -> Flat {
+fn compacted(flat: Flat) -> Flat {
     let values = match_values!(flat.values,
         numbers => {
             let is_slice = numbers.inner().capacity() > 2 * numbers.inner().len() + 64;
             Primitive::wrap(if is_slice { numbers.to_vec().into() } else { numbers })
         },
         Values::Bool(bits) => Values::Bool(bits),
-        Values::Bytes(strings) => Values::Bytes(tight_strings(strings)),
+        Values::Bytes(strings) => Values::Bytes(compacted_strings(strings)),
         Values::List(list) => {
             let (first, last) = (list.offsets[0], list.offsets[list.offsets.len() - 1]);
             let items = list.items.slice(first as usize, (last - first) as usize);
             Values::List(List {
                 offsets: OffsetBuffer::from_lengths(list.offsets.lengths()),
-                items: Arc::new(tight(items)),
+                items: Arc::new(compacted(items)),
             })
         },
         Values::Struct { fields, rows } => Values::Struct {
-            fields: fields.iter().cloned().map(tight).collect(),
+            fields: fields.iter().cloned().map(compacted).collect(),
             rows,
         },
     );
     Flat::new(values, flat.nulls)
 }
 
-fn tight_strings(strings: Strings) -> Strings {
+fn compacted_strings(strings: Strings) -> Strings {
     let lengths = strings.views.iter().map(|view| StringView::len(*view));
     let needed: usize = lengths.filter(|len| *len > StringView::MAX_INLINE).sum();
     let pinned = |buffer: &Buffer| buffer.capacity().max(buffer.len());
@@ -89,7 +92,7 @@ pub(super) fn held_bytes(batch: &Batch) -> usize {
     batch.columns.iter().map(column).sum::<usize>() + VECTOR_OVERHEAD * batch.columns.len()
 }
 
-/// About what the rows would take as flat columns of their own, judged from a few of them.
+/// An estimate of the bytes that the rows would take as flat columns, from a sample of them.
 pub(crate) fn estimated_bytes(batch: &Batch) -> usize {
     const SAMPLES: usize = 8;
     let sampled = (0..batch.rows).step_by(batch.rows.div_ceil(SAMPLES).max(1));
@@ -127,12 +130,12 @@ pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) 
     if let [only] = batches {
         return only.columns[at].clone();
     }
-    if let Some(unified) = Unified::of(batches, at, data_type) {
+    if let Some(merged) = MergedDictionary::of(batches, at, data_type) {
         let mut codes = Vec::with_capacity(batches.iter().map(|batch| batch.rows).sum());
         for (number, batch) in batches.iter().enumerate() {
-            codes.extend_from_slice(&unified.codes(number, &batch.columns[at]));
+            codes.extend_from_slice(&merged.codes(number, &batch.columns[at]));
         }
-        return unified.vector(codes);
+        return merged.vector(codes);
     }
     if matches!(data_type, DataType::String | DataType::Binary) {
         return concat_strings(batches, at).into();
@@ -145,7 +148,8 @@ pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) 
     builder.finish().into()
 }
 
-/// Only the views are copied. They point into the batches' own buffers.
+/// Concatenates a string column by copying only its views, which still point into the batches'
+/// buffers.
 fn concat_strings(batches: &[Batch], at: usize) -> Flat {
     let rows = batches.iter().map(|batch| batch.rows).sum();
     let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());

@@ -1,5 +1,5 @@
-//! Gives the batches of a string column one dictionary, so that rows that are moved about keep
-//! four bytes each, and reach keys and writers with their strings still numbered.
+//! Merges the dictionaries of a string column's batches into one. Rows that are partitioned or
+//! sorted then move as four-byte codes, and reach hash tables and writers still dictionary-encoded.
 
 use std::sync::Arc;
 
@@ -8,16 +8,16 @@ use tributary_plan::{Batch, DataType, Flat, Vector, gather};
 
 use crate::keys::KeyTable;
 
-/// With fewer rows than this for each entry, to look the entries up would not pay.
-const LEAST_ROWS_AN_ENTRY: usize = 8;
+/// With fewer rows than this for each dictionary entry, merging the dictionaries would not pay.
+const LEAST_ROWS_PER_ENTRY: usize = 8;
 
-pub(super) struct Unified {
+pub(super) struct MergedDictionary {
     pub values: Arc<Flat>,
     /// For each batch, the new code of each of its old ones.
     new_codes: Vec<Arc<[u32]>>,
 }
 
-impl Unified {
+impl MergedDictionary {
     pub fn of(batches: &[Batch], at: usize, data_type: &DataType) -> Option<Self> {
         let is_repeat =
             |a: &Batch, b: &Batch| std::ptr::eq(a.columns[at].base(), b.columns[at].base());
@@ -29,7 +29,7 @@ impl Unified {
         let entries: usize = dictionaries().map(|(values, _)| values.len()).sum();
         let rows: usize = batches.iter().map(|batch| batch.rows).sum();
         if !matches!(data_type, DataType::String | DataType::Binary)
-            || entries * LEAST_ROWS_AN_ENTRY >= rows
+            || entries * LEAST_ROWS_PER_ENTRY >= rows
         {
             return None;
         }

@@ -1,4 +1,5 @@
-//! Rows that an operator keeps between pipelines: in memory while the pool has room, else on disk.
+//! Rows that an operator buffers between pipelines. They stay in memory while the pool has room,
+//! and are spilled to disk otherwise.
 
 mod compact;
 mod dictionary;
@@ -20,17 +21,21 @@ use crate::memory::Reservation;
 use crate::physical::{Context, Metrics};
 use crate::pipeline::{Collector, Pipeline, emit_in_chunks, proceed};
 
-/// One kept batch. Its memory or its file is freed with its last clone.
+/// One buffered batch, in memory or spilled. Its memory or its file is freed when its last clone is
+/// dropped.
 #[derive(Clone)]
 pub(crate) struct Chunk {
     pub rows: usize,
-    /// Its size once loaded, with dictionaries written out.
+    /// Its size in memory once it is loaded and its dictionaries are expanded.
     pub bytes: usize,
     place: Arc<Place>,
 }
 
 enum Place {
-    Memory { batch: Batch, _room: Reservation },
+    Memory {
+        batch: Batch,
+        _reservation: Reservation,
+    },
     Disk(Extent),
 }
 
@@ -67,7 +72,8 @@ impl Rows {
         Ok(concat(&self.load()?, types))
     }
 
-    /// The columns are put together side by side. Not for use inside a morsel, where threads may block.
+    /// As [`Rows::into_batch`], with the columns concatenated in parallel. It must not be called
+    /// while a morsel is read: other threads may be blocked on that morsel.
     pub fn into_batch_in_parallel(self, types: &[DataType]) -> Result<Batch> {
         let rows = self.count();
         let batches = self.load()?;
@@ -76,7 +82,8 @@ impl Rows {
         Ok(Batch::new(columns.collect(), rows))
     }
 
-    /// Runs of chunks, each of which ends when it has that many rows or bytes.
+    /// Splits the chunks into consecutive runs, each of which ends once it has that many rows or
+    /// bytes.
     pub fn into_runs(self, rows: usize, bytes: usize) -> Vec<Rows> {
         let mut runs: Vec<Rows> = Vec::new();
         let mut filled = (rows, bytes);
@@ -105,15 +112,15 @@ impl Rows {
     }
 }
 
-/// Keeps batches on behalf of one operator.
-pub(crate) struct Keeper<'a> {
+/// Buffers batches for one operator, and spills those for which no memory can be reserved.
+pub(crate) struct RowBuffer<'a> {
     pub context: &'a Context,
     pub metrics: &'a Metrics,
     file: Mutex<Option<Arc<SpillFile>>>,
     memory_bytes: AtomicUsize,
 }
 
-impl<'a> Keeper<'a> {
+impl<'a> RowBuffer<'a> {
     pub fn new(context: &'a Context, metrics: &'a Metrics) -> Self {
         Self {
             context,
@@ -123,15 +130,19 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// The batch must hold nothing but its own rows: see [`compact`].
-    pub fn keep(&self, batch: Batch) -> Result<Chunk> {
+    /// Buffers one batch, which must refer to no more memory than its own rows need: see
+    /// [`compact`].
+    pub fn store(&self, batch: Batch) -> Result<Chunk> {
         let (rows, bytes) = (batch.rows, estimated_bytes(&batch));
         let held = compact::held_bytes(&batch);
         let place = match self.context.runtime.memory().reserve_for_rows(held) {
-            Some(_room) => {
+            Some(_reservation) => {
                 let before = self.memory_bytes.fetch_add(held, Relaxed);
                 self.metrics.note_memory(before + held);
-                Place::Memory { batch, _room }
+                Place::Memory {
+                    batch,
+                    _reservation,
+                }
             }
             None => {
                 let extent = self.file()?.write(&batch)?;
@@ -154,7 +165,7 @@ impl<'a> Keeper<'a> {
         }
     }
 
-    /// Runs a pipeline, and keeps its rows in order.
+    /// Runs a pipeline, and buffers its rows in order.
     pub fn collect(&self, pipeline: Pipeline) -> Result<Rows> {
         let morsels = self.collect_by_morsel(pipeline)?.into_iter();
         let chunks = morsels.flat_map(|rows| rows.chunks).collect();
@@ -171,7 +182,7 @@ impl<'a> Keeper<'a> {
     }
 }
 
-impl Collector for Keeper<'_> {
+impl Collector for RowBuffer<'_> {
     type Local = Vec<(usize, Chunk)>;
 
     fn local(&self) -> Self::Local {
@@ -179,7 +190,7 @@ impl Collector for Keeper<'_> {
     }
 
     fn push(&self, chunks: &mut Self::Local, morsel: usize, batch: Batch) -> Result<Flow> {
-        let chunk = self.metrics.timed(|| self.keep(compact(batch)))?;
+        let chunk = self.metrics.timed(|| self.store(compact(batch)))?;
         chunks.push((morsel, chunk));
         Ok(Flow::Continue)
     }

@@ -1,21 +1,24 @@
-//! Cuts kept rows into partitions that one thread can work on in cache. Rows keep their order.
+//! Splits buffered rows into partitions, each small enough for one thread to process in its cache.
+//! Rows keep their order within a partition.
 
 use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
 use tributary_plan::{Batch, DataType, FlatBuilder, Result, StringView, Values, Vector, gather};
 
-use super::dictionary::Unified;
-use super::{Chunk, Keeper, Rows};
+use super::dictionary::MergedDictionary;
+use super::{Chunk, RowBuffer, Rows};
 use crate::keys::hash_rows;
 use crate::physical::Context;
 
-/// With more, each run of rows falls into pieces too small to copy well.
+/// With more partitions than this, each run of rows would be split into pieces too small to copy
+/// efficiently.
 const MOST_PARTITIONS_FOR_SPEED: usize = 256;
 const MOST_PARTITIONS: usize = 4096;
 
-/// A partition is loaded, put together, indexed and copied out.
+/// How many times its size a partition takes while it is loaded, concatenated, indexed and copied
+/// out.
 const COPIES_WHILE_WORKING: usize = 3;
 
-/// So many that each fits a thread's cache if it can, and its memory if it must.
+/// Enough partitions that each fits a thread's share of memory and, up to a limit, its cache.
 pub(crate) fn partition_count(rows: usize, bytes: usize, context: &Context) -> usize {
     let for_speed = rows.div_ceil(context.morsel_rows());
     let for_memory = (bytes * COPIES_WHILE_WORKING).div_ceil(context.worker_bytes());
@@ -23,8 +26,9 @@ pub(crate) fn partition_count(rows: usize, bytes: usize, context: &Context) -> u
     count.min(rows).clamp(1, MOST_PARTITIONS)
 }
 
-impl Keeper<'_> {
-    /// Partitions hold rising ranges of the hash of the `keys` columns.
+impl RowBuffer<'_> {
+    /// Partitions the rows by the hash of the `keys` columns. Each partition holds a range of
+    /// hashes, in rising order.
     pub fn partition_by_hash(
         &self,
         rows: Rows,
@@ -43,8 +47,8 @@ impl Keeper<'_> {
         })
     }
 
-    /// `assign` gets a run of batches and the number of its first chunk, and gives each row's
-    /// partition.
+    /// Partitions the rows in parallel. `assign` is given the number of a run's first chunk and the
+    /// run's batches, and returns each row's partition.
     pub fn partition(
         &self,
         rows: Rows,
@@ -65,14 +69,15 @@ impl Keeper<'_> {
         let runs = rows.into_runs(run_rows, run_bytes).into_iter();
         let runs: Vec<_> = runs.map(numbered).collect();
 
-        // A file of its own, so that the input's is removed as soon as it has been read.
-        let keeper = Keeper::new(self.context, self.metrics);
+        // The partitions spill to a new file, so that the input's file is removed as soon as it has
+        // been read.
+        let buffer = RowBuffer::new(self.context, self.metrics);
         let split = |(first_chunk, run): (usize, Rows)| -> Result<Vec<Option<Chunk>>> {
             self.context.runtime.check_cancelled()?;
             let batches = run.load()?;
             let pieces = scatter(&batches, types, &assign(first_chunk, &batches), count);
-            let keep = |piece: Batch| (piece.rows > 0).then(|| keeper.keep(piece)).transpose();
-            pieces.into_iter().map(keep).collect()
+            let store = |piece: Batch| (piece.rows > 0).then(|| buffer.store(piece)).transpose();
+            pieces.into_iter().map(store).collect()
         };
         let runs = runs.into_par_iter().with_max_len(1);
         let pieces = runs.map(|run| self.metrics.timed(|| split(run)));
@@ -86,7 +91,7 @@ impl Keeper<'_> {
     }
 }
 
-/// One batch for each partition.
+/// Distributes the rows into one batch for each partition.
 fn scatter(batches: &[Batch], types: &[DataType], partitions: &[u32], count: usize) -> Vec<Batch> {
     let mut remaining = partitions;
     let group = |batch: &Batch| {
@@ -103,9 +108,10 @@ fn scatter(batches: &[Batch], types: &[DataType], partitions: &[u32], count: usi
     let sizes: Vec<usize> = pieces.iter().map(|piece| piece.rows).collect();
     for (at, data_type) in types.iter().enumerate() {
         let columns = batches.iter().map(|batch| &batch.columns[at]).zip(&grouped);
-        let fits_a_piece = |unified: &Unified| unified.values.len() * count * 4 <= partitions.len();
-        let scattered = match Unified::of(batches, at, data_type).filter(fits_a_piece) {
-            Some(unified) => scatter_codes(columns, &unified, &sizes),
+        let fits_a_piece =
+            |merged: &MergedDictionary| merged.values.len() * count * 4 <= partitions.len();
+        let scattered = match MergedDictionary::of(batches, at, data_type).filter(fits_a_piece) {
+            Some(merged) => scatter_codes(columns, &merged, &sizes),
             None => scatter_values(columns, data_type, &sizes),
         };
         for (piece, column) in pieces.iter_mut().zip(scattered) {
@@ -133,7 +139,8 @@ fn scatter_values<'a>(
         Vector::Dictionary { codes, .. } => gather(codes, &grouped.rows),
     };
     let base_rows: Vec<_> = columns.iter().map(base_rows).collect();
-    // Strings go into buffers of just their size, which are then never copied to grow.
+    // The size of each partition's strings is counted first, so that no buffer has to be copied to
+    // grow.
     let mut bytes = vec![0; sizes.len()];
     for ((column, grouped), rows) in columns.iter().zip(&base_rows) {
         if let Values::Bytes(strings) = &column.base().values {
@@ -163,23 +170,23 @@ fn scatter_values<'a>(
 
 fn scatter_codes<'a>(
     columns: impl Iterator<Item = (&'a Vector, &'a Grouped)>,
-    unified: &Unified,
+    merged: &MergedDictionary,
     sizes: &[usize],
 ) -> Vec<Vector> {
     let mut pieces: Vec<Vec<u32>> = sizes.iter().copied().map(Vec::with_capacity).collect();
     for (number, (column, grouped)) in columns.enumerate() {
-        let codes = gather(&unified.codes(number, column), &grouped.rows);
+        let codes = gather(&merged.codes(number, column), &grouped.rows);
         for (partition, piece) in pieces.iter_mut().enumerate() {
             piece.extend_from_slice(&codes[grouped.range(partition)]);
         }
     }
     pieces
         .into_iter()
-        .map(|codes| unified.vector(codes))
+        .map(|codes| merged.vector(codes))
         .collect()
 }
 
-/// Row numbers, put together by a small number that each row has.
+/// Row numbers sorted by a small group number that each row has, as by a counting sort.
 pub(crate) struct Grouped {
     pub rows: arrow_buffer::ScalarBuffer<u32>,
     /// Where each group starts in `rows`, and where the last ends.
@@ -189,7 +196,8 @@ pub(crate) struct Grouped {
 impl Grouped {
     /// Rows whose group is not below `count` are left out.
     pub fn new(groups: &[u32], count: usize) -> Self {
-        // Two places ahead, so that filling leaves each group's start where it belongs.
+        // Each group is counted two places ahead. After the prefix sum and the filling below,
+        // `starts[group]` is then the group's start.
         let mut starts = vec![0_u32; count + 2];
         for &group in groups {
             if let Some(size) = starts[2..].get_mut(group as usize) {

@@ -1,4 +1,4 @@
-//! Batches on disk, as their buffers lie in memory.
+//! Spills batches to disk, with their buffers written just as they lie in memory.
 //!
 //! The file never has a name, so it is gone when the process ends, however it ends.
 
@@ -13,7 +13,7 @@ use arrow_buffer::{
 };
 use tributary_plan::{Batch, Error, Flat, List, Result, Strings, Values, Vector};
 
-/// Every buffer starts at a multiple of this, so that it can be used where it was read to.
+/// Every buffer starts at a multiple of this, so that it can be used in place once it is read.
 const ALIGNMENT: usize = size_of::<u128>();
 
 pub(super) struct SpillFile {
@@ -22,7 +22,7 @@ pub(super) struct SpillFile {
     end: AtomicUsize,
 }
 
-/// Where one batch is.
+/// Where one batch is in a spill file.
 pub(super) struct Extent {
     file: Arc<SpillFile>,
     offset: usize,

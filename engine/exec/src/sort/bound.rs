@@ -1,5 +1,6 @@
-//! The worst first key that a top-k still wants. Its threads tighten it as they go, and the scans
-//! below skip the rows, and the row groups, that lie beyond it.
+//! The threshold of a top-k sort: the last value of the first sort key that can still be among the
+//! first k rows. The threads tighten it as they go, and the scans below skip the rows, and the row
+//! groups, that sort after it.
 
 use std::sync::Arc;
 
@@ -9,49 +10,49 @@ use tributary_plan::{ColumnStatistics, Comparison, DataType, Source, Value, Valu
 
 use super::KeyColumn;
 use crate::keys::{is_number, ordinals};
-use crate::operators::{ColumnTest, FilterSlot, may_hold};
+use crate::operators::{ColumnTest, RuntimeFilterSource, may_hold};
 
-pub(crate) struct Bound {
+pub(crate) struct TopKBound {
     key: KeyColumn,
     data_type: DataType,
-    /// One row; none until a thread has seen enough.
-    worst: Mutex<Option<Vector>>,
+    /// A vector of one row. It is `None` until some thread has seen k rows.
+    threshold: Mutex<Option<Vector>>,
 }
 
-impl Bound {
+impl TopKBound {
     pub fn new(key: KeyColumn, data_type: DataType) -> Self {
         Self {
             key,
             data_type,
-            worst: Mutex::new(None),
+            threshold: Mutex::new(None),
         }
     }
 
     pub(super) fn clear(&self) {
-        *self.worst.lock() = None;
+        *self.threshold.lock() = None;
     }
 
     pub(super) fn tighten(&self, key: Vector) {
-        let mut worst = self.worst.lock();
-        let within = worst
+        let mut threshold = self.threshold.lock();
+        let within = threshold
             .as_ref()
-            .and_then(|worst| no_worse(&key, worst, self.key));
+            .and_then(|threshold| not_after(&key, threshold, self.key));
         if within.is_none_or(|within| within.value(0)) {
-            *worst = Some(key);
+            *threshold = Some(key);
         }
     }
 
-    /// `None` if any row may be.
+    /// Which rows may still be among the first k. `None` if any of them may be.
     pub(super) fn rows_within(&self, keys: &Vector) -> Option<BooleanBuffer> {
-        let worst = self.worst.lock().clone()?;
-        no_worse(keys, &worst, self.key)
+        let threshold = self.threshold.lock().clone()?;
+        not_after(keys, &threshold, self.key)
     }
 }
 
-/// The rows whose key does not come after `worst`, if that is quick to tell.
-fn no_worse(column: &Vector, worst: &Vector, key: KeyColumn) -> Option<BooleanBuffer> {
+/// Which rows' keys do not sort after `threshold`. `None` for a type where that is slow to tell.
+fn not_after(column: &Vector, threshold: &Vector, key: KeyColumn) -> Option<BooleanBuffer> {
     let valid = column.nulls().map(|nulls| nulls.into_inner());
-    if worst.nulls().is_some() {
+    if threshold.nulls().is_some() {
         let all_valid = || BooleanBuffer::new_set(column.len());
         return key.nulls_first.then(|| !&valid.unwrap_or_else(all_valid));
     }
@@ -59,15 +60,15 @@ fn no_worse(column: &Vector, worst: &Vector, key: KeyColumn) -> Option<BooleanBu
         true => std::cmp::Ordering::Less,
         false => std::cmp::Ordering::Greater,
     };
-    let keep = match (&column.base().values, &worst.base().values) {
+    let keep = match (&column.base().values, &threshold.base().values) {
         (Values::I128(_), _) | (_, Values::I128(_)) => return None,
         (Values::Bytes(strings), Values::Bytes(bound)) => {
-            let bound = bound.get(worst.base_row(0));
+            let bound = bound.get(threshold.base_row(0));
             let order = |row| strings.get(column.base_row(row)).cmp(bound);
             BooleanBuffer::collect_bool(column.len(), |row| order(row) != rejected)
         }
         _ if is_number(column.base()) => {
-            let (numbers, bound) = (ordinals(column), ordinals(worst)[0]);
+            let (numbers, bound) = (ordinals(column), ordinals(threshold)[0]);
             BooleanBuffer::collect_bool(column.len(), |row| numbers[row].cmp(&bound) != rejected)
         }
         _ => return None,
@@ -79,7 +80,7 @@ fn no_worse(column: &Vector, worst: &Vector, key: KeyColumn) -> Option<BooleanBu
     })
 }
 
-impl FilterSlot for Bound {
+impl RuntimeFilterSource for TopKBound {
     fn name(&self) -> &'static str {
         "top-k bound"
     }
@@ -89,24 +90,24 @@ impl FilterSlot for Bound {
     }
 }
 
-impl ColumnTest for Bound {
+impl ColumnTest for TopKBound {
     fn may_match(&self, rows: u64, statistics: &ColumnStatistics) -> bool {
-        let Bound {
+        let TopKBound {
             key,
             data_type,
-            worst,
+            threshold,
         } = self;
-        let worst = worst
+        let threshold = threshold
             .lock()
             .as_ref()
-            .map_or(Value::Null, |worst| worst.value(0, data_type));
+            .map_or(Value::Null, |threshold| threshold.value(0, data_type));
         let within = match key.descending {
             true => Comparison::GreaterOrEqual,
             false => Comparison::LessOrEqual,
         };
-        worst.is_null()
+        threshold.is_null()
             || key.nulls_first && statistics.nulls != Some(0)
-            || may_hold(statistics, rows, within, &worst)
+            || may_hold(statistics, rows, within, &threshold)
     }
 
     fn matches(&self, column: &Vector) -> BooleanBuffer {

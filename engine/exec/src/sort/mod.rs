@@ -1,5 +1,5 @@
-//! A stable sort. A sample cuts the rows into ranges, and one thread sorts each range in cache and
-//! passes it on, so nothing is merged, in memory or from disk.
+//! A stable sample sort. Splitters drawn from a sample divide the rows into ranges, and one thread
+//! sorts each range in its cache and emits it. So no merge is needed, in memory or from disk.
 
 mod bound;
 mod order;
@@ -9,22 +9,23 @@ use std::sync::Arc;
 
 use tributary_plan::{Batch, DataType, Result};
 
-pub(crate) use bound::Bound;
+pub(crate) use bound::TopKBound;
 pub(crate) use order::{KeyColumn, Order};
 
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
-use crate::rows::{Keeper, Rows, compact, concat, partition_count};
+use crate::rows::{RowBuffer, Rows, compact, concat, partition_count};
 
-const SAMPLES_FOR_A_RANGE: usize = 64;
+const SAMPLES_PER_RANGE: usize = 64;
 
-/// Enough that input which is sorted already is cut evenly too.
-const CHUNKS_SAMPLED_FOR_A_RANGE: usize = 4;
+/// This many chunks are sampled for each range, so that input that is already sorted is split
+/// evenly too.
+const CHUNKS_SAMPLED_PER_RANGE: usize = 4;
 
 pub(crate) struct Sort {
     pub keys: Vec<KeyColumn>,
     pub limit: Option<usize>,
-    pub bound: Arc<Bound>,
+    pub bound: Arc<TopKBound>,
 }
 
 impl Operation for Sort {
@@ -32,15 +33,15 @@ impl Operation for Sort {
         self.bound.clear();
         let input = node.inputs[0].open(context)?;
         let types = node.types();
-        let keeper = Keeper::new(context, &node.metrics);
+        let buffer = RowBuffer::new(context, &node.metrics);
         let limit = self.limit.unwrap_or(usize::MAX);
         if limit <= context.morsel_rows() * 2 {
-            let first = top::first_rows(input, self, limit, &types, &keeper)?;
+            let first = top::first_rows(input, self, limit, &types, &buffer)?;
             return Ok(Pipeline::of_parts([first], &node.metrics, |first, emit| {
                 emit_in_chunks(&first, context.batch_rows(), emit)
             }));
         }
-        let ranges = cut_into_ranges(keeper.collect(input)?, &self.keys, true, &types, &keeper)?;
+        let ranges = cut_into_ranges(buffer.collect(input)?, &self.keys, true, &types, &buffer)?;
         let mut wanted = limit;
         let with_share = |range: Rows| {
             let share = range.count().min(wanted);
@@ -66,15 +67,16 @@ fn sorted(batch: &Batch, keys: &[KeyColumn], limit: usize) -> Batch {
     batch.select(&rows.into())
 }
 
-/// Ranges that follow each other in the order, each with its rows as they came.
+/// Divides the rows into ranges that follow each other in the sort order. Within a range, the rows
+/// keep their input order.
 pub(crate) fn cut_into_ranges(
     rows: Rows,
     keys: &[KeyColumn],
     may_split_ties: bool,
     types: &[DataType],
-    keeper: &Keeper,
+    buffer: &RowBuffer,
 ) -> Result<Vec<Rows>> {
-    let count = partition_count(rows.count(), rows.bytes(), keeper.context);
+    let count = partition_count(rows.count(), rows.bytes(), buffer.context);
     if count == 1 || keys.is_empty() && !may_split_ties {
         return Ok(vec![rows]);
     }
@@ -82,22 +84,23 @@ pub(crate) fn cut_into_ranges(
         let each = rows.count().div_ceil(count);
         return Ok(rows.into_runs(each, usize::MAX));
     }
-    let mut cuts = keeper
+    let mut splitters = buffer
         .metrics
-        .timed(|| Cuts::sample(&rows, keys, types, count))?;
+        .timed(|| Splitters::sample(&rows, keys, types, count))?;
     if !may_split_ties {
-        cuts.chunks.fill(0);
+        splitters.chunks.fill(0);
     }
-    keeper.partition(rows, types, count, |first_chunk, batches| {
-        cuts.assign(first_chunk, batches)
+    buffer.partition(rows, types, count, |first_chunk, batches| {
+        splitters.assign(first_chunk, batches)
     })
 }
 
 /// The keys at which one range ends and the next starts.
-struct Cuts {
+struct Splitters {
     keys: Batch,
-    /// The chunk that each was drawn from. Rows that tie with a cut fall before it if they come
-    /// before that chunk, which splits even one very common key evenly, and keeps the sort stable.
+    /// The chunk that each splitter was drawn from. A row that ties with a splitter goes before it
+    /// if the row comes before that chunk. That splits even one very common key evenly, and keeps
+    /// the sort stable.
     chunks: Vec<usize>,
     /// Where the keys are among the rows' columns.
     positions: Vec<usize>,
@@ -105,7 +108,7 @@ struct Cuts {
     order: Vec<KeyColumn>,
 }
 
-impl Cuts {
+impl Splitters {
     fn sample(rows: &Rows, keys: &[KeyColumn], types: &[DataType], ranges: usize) -> Result<Self> {
         let positions: Vec<usize> = keys.iter().map(|key| key.at).collect();
         let types: Vec<DataType> = keys.iter().map(|key| types[key.at].clone()).collect();
@@ -115,8 +118,8 @@ impl Cuts {
             .map(|(at, key)| KeyColumn { at, ..*key });
         let order: Vec<KeyColumn> = order.collect();
 
-        let chunk_step = (rows.chunks.len() / (ranges * CHUNKS_SAMPLED_FOR_A_RANGE)).max(1);
-        let row_step = (rows.count() / chunk_step / (ranges * SAMPLES_FOR_A_RANGE)).max(1);
+        let chunk_step = (rows.chunks.len() / (ranges * CHUNKS_SAMPLED_PER_RANGE)).max(1);
+        let row_step = (rows.count() / chunk_step / (ranges * SAMPLES_PER_RANGE)).max(1);
         let (mut samples, mut chunks) = (Vec::new(), Vec::new());
         for (number, chunk) in rows.chunks.iter().enumerate().step_by(chunk_step) {
             let drawn = (0..chunk.rows as u32).step_by(row_step).collect();
@@ -126,22 +129,26 @@ impl Cuts {
         }
         let sample = concat(&samples, &types);
         let sorted = Order::new(&sample, &order).sorted(sample.rows);
-        let cuts: Vec<u32> = (1..ranges)
-            .map(|cut| sorted[cut * sample.rows / ranges])
+        let splitters: Vec<u32> = (1..ranges)
+            .map(|splitter| sorted[splitter * sample.rows / ranges])
             .collect();
         Ok(Self {
-            chunks: cuts.iter().map(|cut| chunks[*cut as usize]).collect(),
-            keys: sample.select(&cuts.into()),
+            chunks: splitters
+                .iter()
+                .map(|splitter| chunks[*splitter as usize])
+                .collect(),
+            keys: sample.select(&splitters.into()),
             positions,
             types,
             order,
         })
     }
 
-    /// Sorts the cuts in among the rows: a row's range is the number of cuts before it.
+    /// The range of each row. The splitters are sorted together with the rows, and a row's range is
+    /// the number of splitters before it.
     fn assign(&self, first_chunk: usize, batches: &[Batch]) -> Vec<u32> {
-        let (earlier, later): (Vec<u32>, Vec<u32>) =
-            (0..self.keys.rows as u32).partition(|cut| self.chunks[*cut as usize] <= first_chunk);
+        let (earlier, later): (Vec<u32>, Vec<u32>) = (0..self.keys.rows as u32)
+            .partition(|splitter| self.chunks[*splitter as usize] <= first_chunk);
         let first_row = earlier.len();
         let mut parts = vec![self.keys.select(&earlier.into())];
         parts.extend(batches.iter().map(|batch| batch.project(&self.positions)));
@@ -149,11 +156,11 @@ impl Cuts {
         let keys = concat(&parts, &self.types);
 
         let mut ranges = vec![0; keys.rows - self.keys.rows];
-        let mut cuts_before = 0;
+        let mut splitters_before = 0;
         for row in Order::new(&keys, &self.order).sorted(keys.rows) {
             match ranges.get_mut((row as usize).wrapping_sub(first_row)) {
-                Some(range) => *range = cuts_before,
-                None => cuts_before += 1,
+                Some(range) => *range = splitters_before,
+                None => splitters_before += 1,
             }
         }
         ranges

@@ -1,8 +1,8 @@
-//! Sorts row numbers by their keys. No value moves.
+//! Sorts row numbers by their keys, without moving any values.
 //!
-//! The keys become levels of 64-bit words. Rows are sorted by the first level, each run of ties by
-//! the next, and so on; a string gives a word for each seven bytes. So a later key costs nothing
-//! where an earlier one decides.
+//! The keys are encoded as levels of 64-bit words. Rows are sorted by the first level, each run of
+//! ties by the next level, and so on; a string gives one word for every seven bytes. So a later key
+//! costs nothing where an earlier one decides.
 
 use std::ops::Range;
 
@@ -36,14 +36,16 @@ pub(crate) struct Order {
 enum Level {
     /// Numbers and null flags packed into the low `bits` bits, the first key highest.
     Words { words: Vec<u64>, bits: u32 },
-    /// A null is an empty string here, and a flag in the level before.
+    /// A string key. A null is an empty string here, and is told apart by a flag in the level
+    /// before.
     Text { strings: Strings, descending: bool },
 }
 
-/// A word of text holds this many bytes, then their count, or one more if the text goes on.
+/// A word holds this many bytes of a string. Its last byte is their count, or one more if the
+/// string continues.
 const TEXT_STEP: usize = 7;
 
-/// Shorter runs are sorted by comparison.
+/// Runs with fewer rows than this are sorted by comparison, and longer ones by radix.
 const LEAST_ROWS_FOR_RADIX: usize = 1024;
 const DIGIT_BITS: u32 = 11;
 
@@ -68,7 +70,7 @@ impl Order {
         order
     }
 
-    /// The order of the words themselves.
+    /// An order whose only key is these words.
     pub fn of_words(words: Vec<u64>) -> Self {
         let levels = vec![Level::Words { words, bits: 64 }];
         Self { levels }
@@ -76,8 +78,8 @@ impl Order {
 
     fn add_numbers(&mut self, numbers: &[i64], nulls: Option<&NullBuffer>, descending: bool) {
         if let Some(nulls) = nulls {
-            let filler = nulls.valid_indices().next().map_or(0, |row| numbers[row]);
-            let fill = |(number, valid): (&i64, bool)| if valid { *number } else { filler };
+            let placeholder = nulls.valid_indices().next().map_or(0, |row| numbers[row]);
+            let fill = |(number, valid): (&i64, bool)| if valid { *number } else { placeholder };
             let filled: Vec<i64> = numbers.iter().zip(nulls).map(fill).collect();
             return self.add_numbers(&filled, None, descending);
         }
@@ -118,12 +120,12 @@ impl Order {
         });
     }
 
-    /// Rows that tie stay in order.
+    /// The row numbers in sorted order. Rows that tie keep their input order.
     pub fn sorted(&self, rows: usize) -> Vec<u32> {
         sort_by_levels(self.levels.iter().collect(), rows)
     }
 
-    /// By this order, and where it ties by the other.
+    /// The row numbers sorted by this order, and where that ties by `other`.
     pub fn sorted_then_by(&self, other: &Order, rows: usize) -> Vec<u32> {
         sort_by_levels(self.levels.iter().chain(&other.levels).collect(), rows)
     }
@@ -176,7 +178,8 @@ fn text_word(text: &[u8]) -> u64 {
     text.iter().enumerate().map(place).sum::<u64>() | text.len() as u64
 }
 
-/// Rows that tie in all that comes before `level`, and before byte `depth` of it.
+/// Rows that are still to be sorted. They tie in all levels before `level`, and in its first
+/// `depth` bytes.
 struct Run {
     rows: Range<usize>,
     level: usize,
@@ -236,8 +239,9 @@ fn sort_by_levels(levels: Vec<&Level>, rows: usize) -> Vec<u32> {
     sorted
 }
 
-/// Gives each row below the highest 32 bits of its word that vary, sorted by those, and whether
-/// no others vary.
+/// Radix-sorts the rows by the highest 32 bits of their words that vary. Each result has those bits
+/// in its high half and the row in its low half. The flag says whether they were all the bits that
+/// vary.
 fn sort_by_high_bits(mut words: Vec<u64>, rows: &[u32]) -> (Vec<u64>, bool) {
     let least = words.iter().copied().min().unwrap_or(0);
     let bits = 64

@@ -1,39 +1,40 @@
-//! The first few rows of an order, without keeping the others.
+//! A top-k sort, which finds the first rows of an order without buffering the others.
 
 use tributary_plan::{Batch, DataType, Flow, Result};
 
-use super::{Bound, KeyColumn, Sort, sorted};
+use super::{KeyColumn, Sort, TopKBound, sorted};
 use crate::physical::Metrics;
 use crate::pipeline::{Collector, Pipeline, Positions};
-use crate::rows::{Keeper, compact, concat};
+use crate::rows::{RowBuffer, compact, concat};
 
 pub(super) fn first_rows(
     input: Pipeline,
     sort: &Sort,
     limit: usize,
     types: &[DataType],
-    keeper: &Keeper,
+    buffer: &RowBuffer,
 ) -> Result<Batch> {
     let top = Top {
         bound: &sort.bound,
         keys: [&sort.keys[..], &[KeyColumn::ascending(types.len())]].concat(),
         types: [types, &[DataType::BigInt]].concat(),
         limit,
-        most_candidates: (2 * limit).max(keeper.context.batch_rows() / 8),
-        metrics: keeper.metrics,
+        most_candidates: (2 * limit).max(buffer.context.batch_rows() / 8),
+        metrics: buffer.metrics,
     };
-    let locals = input.run(keeper.context, &top)?;
+    let locals = input.run(buffer.context, &top)?;
     let candidates: Vec<Batch> = locals.into_iter().flat_map(|local| local.batches).collect();
-    let mut first = keeper.metrics.timed(|| top.best(&candidates));
+    let mut first = buffer.metrics.timed(|| top.best(&candidates));
     first.columns.pop();
     Ok(first)
 }
 
-/// Each row's position is added as its last column, and breaks ties.
+/// Collects the candidates for the first rows. Each row's input position is added as its last
+/// column, to break ties.
 struct Top<'a> {
     keys: Vec<KeyColumn>,
     types: Vec<DataType>,
-    bound: &'a Bound,
+    bound: &'a TopKBound,
     limit: usize,
     most_candidates: usize,
     metrics: &'a Metrics,

@@ -1,7 +1,8 @@
-//! Any aggregate over any frame, in n log n time at worst.
+//! Computes any aggregate over any frame, in O(n log n) time at worst.
 //!
-//! Each distinct frame is a group. Short frames are fed their rows. Long ones are put together
-//! from the states of a segment tree, which is made a level at a time and never held whole.
+//! Each distinct frame is treated as a group. If the frames are short, each is fed its rows.
+//! Otherwise they are combined from the states of a segment tree, which is built one level at a
+//! time and never held whole.
 
 use std::ops::Range;
 
@@ -13,14 +14,16 @@ use tributary_plan::{
 use super::Sorted;
 use crate::aggregate::Call;
 
-/// Up to here, to feed each frame its rows costs no more than the tree does.
-const MOST_FRAMES_A_ROW: usize = 16;
+/// While the average row is in at most this many frames, feeding each frame its rows is as cheap as
+/// the segment tree.
+const MOST_FRAMES_PER_ROW: usize = 16;
 
 /// How many rows or states go to an accumulator at a time.
 const STRIDE: usize = 8192;
 
 impl Sorted<'_> {
-    /// Just the columns that a call reads, then the positions, and the call over those.
+    /// The call over a batch that has only the columns that it reads, followed by the rows'
+    /// positions if it needs them.
     fn arguments(&self, call: &AggregateCall) -> (Call, Batch) {
         let rows = self.batch.rows;
         let column = |expr: &Expr| match expr.as_literal() {
@@ -40,7 +43,7 @@ impl Sorted<'_> {
         (call, Batch::new(columns, rows))
     }
 
-    /// One row: the state after these rows.
+    /// The aggregate's state over a range of rows, as a batch of one row.
     pub(super) fn state_of(&self, call: &AggregateCall, range: Range<usize>) -> Result<Batch> {
         let (call, rows) = self.arguments(call);
         let mut state = (call.function.accumulator)();
@@ -53,7 +56,8 @@ impl Sorted<'_> {
         ))
     }
 
-    /// `number` is the call's among the window's.
+    /// The aggregate's value for each row of `own`. `number` is the call's index among the window's
+    /// calls.
     pub(super) fn aggregate(
         &self,
         number: usize,
@@ -69,14 +73,14 @@ impl Sorted<'_> {
         frames.dedup();
         let mut results = (call.function.accumulator)();
         results.resize(frames.len());
-        if frames.iter().map(Range::len).sum::<usize>() <= MOST_FRAMES_A_ROW * rows.rows {
+        if frames.iter().map(Range::len).sum::<usize>() <= MOST_FRAMES_PER_ROW * rows.rows {
             feed_rows(&call, &rows, &frames, results.as_mut())?;
         } else {
             feed_tree(&call, &rows, frames, results.as_mut())?;
         }
         for (side, bound) in [&frame.start, &frame.end].into_iter().enumerate() {
             if let (FrameBound::Unbounded, Some(Some(state))) =
-                (bound, self.beyond[side].states.get(number))
+                (bound, self.outside[side].states.get(number))
             {
                 let edge = if side == 0 {
                     self.own.start
@@ -147,7 +151,8 @@ fn feed_tree(
         let states = level.take_state().into_iter().map(Vector::from).collect();
         let states = Batch::new(states, nodes as usize);
 
-        // A frame takes a node at either end whose sibling it lacks, and the rest from above.
+        // At each end, a frame takes the node whose sibling is outside the frame. The rest of the
+        // frame is covered by the level above.
         let ends = frames
             .iter()
             .zip(0..)

@@ -8,7 +8,8 @@ use tributary_plan::{Expr, Frame, FrameBound};
 use super::Sorted;
 
 impl Sorted<'_> {
-    /// By own row. An unbounded frame ends where those do. An empty frame ends where it starts.
+    /// The frame of each row of `own`. An unbounded frame ends where `own` does, and an empty frame
+    /// ends where it starts.
     pub(super) fn frames(&self, frame: &Frame) -> Vec<Range<u32>> {
         let starts = self.edges(&frame.start, false);
         let ends = self.edges(&frame.end, true);
@@ -21,7 +22,7 @@ impl Sorted<'_> {
             .collect()
     }
 
-    /// For each row, the first row in its frame or, as an end, the first one past it.
+    /// For each row, the first row in its frame or, with `is_end`, the first row after it.
     fn edges(&self, bound: &FrameBound, is_end: bool) -> Vec<u32> {
         let edge = |rows: &Range<usize>| if is_end { rows.end } else { rows.start } as u32;
         let mut edges = Vec::with_capacity(self.batch.rows);
@@ -47,7 +48,9 @@ impl Sorted<'_> {
         edges
     }
 
-    /// Targets nearly always rise with the keys, so each edge is a few steps from the one before.
+    /// Finds the edges of a `RANGE` frame with an offset, whose limit for each row is `target`. The
+    /// targets nearly always rise with the sort key, so each edge is searched for from the one
+    /// before.
     fn edges_at(&self, target: &Expr, partition: Range<usize>, is_end: bool, edges: &mut Vec<u32>) {
         let key = self.first_key.expect("a frame of values has an order");
         let (keys, targets) = (&self.batch.columns[key.at], self.column(target));

@@ -1,8 +1,10 @@
-//! A window partition too large for one thread, as when there is no PARTITION BY.
+//! Computes a window partition that is too large for one thread, as when there is no `PARTITION
+//! BY`.
 //!
-//! Its rows are cut into ranges of the order, which are worked on twice. The first pass sums up
-//! each range's two ends. From those, each range learns what lies [`Beyond`] it: counts, aggregate
-//! states, and the few rows that a bounded frame reaches. The second pass computes the values.
+//! Its rows are divided into ranges of the sort order, and each range is processed twice. The first
+//! pass summarizes both ends of each range. From those summaries, each range learns what lies
+//! [`Outside`] it: row counts, aggregate states, and the few rows that a bounded frame reaches. The
+//! second pass computes the values.
 
 use std::ops::Range;
 
@@ -14,48 +16,49 @@ use tributary_plan::{
 };
 
 use super::{Sorted, Window};
-use crate::rows::{Keeper, Rows, compact, concat};
+use crate::rows::{RowBuffer, Rows, compact, concat};
 use crate::sort::{KeyColumn, cut_into_ranges};
 
 /// What a window partition has on one side of a range.
 #[derive(Clone, Default)]
-pub(super) struct Beyond {
+pub(super) struct Outside {
     pub rows: usize,
-    /// Runs of ties.
+    /// The number of groups of peers.
     pub peers: usize,
-    /// By call: one row of state, for an aggregate whose frame has no bound.
+    /// For each call that is an aggregate with an unbounded frame, its state as one row.
     pub states: Vec<Option<Batch>>,
 }
 
-/// A range, and all that its values depend on.
-pub(super) struct Part {
+/// The rows of one range, and all else that their values depend on.
+pub(super) struct RangeInput {
     rows: Rows,
-    /// Among all the ranges' rows.
+    /// The position of its first row among the rows of all the ranges.
     position: usize,
     neighbours: [Vec<Batch>; 2],
-    beyond: [Beyond; 2],
+    outside: [Outside; 2],
 }
 
-/// A range's first or last rows, and its share of the window partition that they are in.
-struct End {
+/// One end of a range: its first or last rows, and a summary of the range's part of the window
+/// partition that they are in.
+struct RangeEnd {
     rows: Batch,
-    share: Beyond,
+    summary: Outside,
 }
 
 struct Summary {
-    ends: [End; 2],
+    ends: [RangeEnd; 2],
     is_one_partition: bool,
 }
 
 /// The calls of a window that can be computed a range at a time.
-pub(super) struct InRanges {
+pub(super) struct RangedWindow {
     calls: Vec<Named<WindowCall>>,
     /// How many rows away a bounded frame reaches.
     reach: usize,
     needs_whole_peers: bool,
 }
 
-impl InRanges {
+impl RangedWindow {
     /// `None` if a call may need any row at all, or one further than `most_reach` away.
     pub fn of(window: &Window, most_reach: usize) -> Option<Self> {
         let calls: Vec<_> = window.calls.iter().map(as_aggregate).collect();
@@ -77,7 +80,8 @@ impl InRanges {
                     end: FrameBound::Peers,
                 },
             };
-            // All that lies beyond an unbounded end must be in the frame.
+            // Other ranges are known only as one state, so the frame must hold all their rows on
+            // its unbounded side.
             if let (FrameBound::Unbounded, FrameBound::Rows(..-1))
             | (FrameBound::Rows(2..), FrameBound::Unbounded) = (&frame.start, &frame.end)
             {
@@ -99,37 +103,37 @@ impl InRanges {
         })
     }
 
-    /// The first pass.
+    /// The first pass: divides the rows into ranges, and tells each what lies outside it.
     pub fn cut(
         &self,
         window: &Window,
         rows: Rows,
         types: &[DataType],
         layout: &Layout,
-        keeper: &Keeper,
-    ) -> Result<Vec<Part>> {
+        buffer: &RowBuffer,
+    ) -> Result<Vec<RangeInput>> {
         let keys = window
             .partition_by
             .iter()
             .copied()
             .map(KeyColumn::ascending);
         let keys: Vec<_> = keys.chain(window.order_by.iter().copied()).collect();
-        let mut ranges = cut_into_ranges(rows, &keys, !self.needs_whole_peers, types, keeper)?;
+        let mut ranges = cut_into_ranges(rows, &keys, !self.needs_whole_peers, types, buffer)?;
         ranges.retain(|range| range.count() > 0);
         let mut parts = Vec::new();
         let mut position = 0;
         for rows in ranges {
             let count = rows.count();
-            parts.push(Part {
+            parts.push(RangeInput {
                 rows,
                 position,
                 neighbours: Default::default(),
-                beyond: Default::default(),
+                outside: Default::default(),
             });
             position += count;
         }
-        let summarize = |part: &Part| {
-            keeper.context.runtime.check_cancelled()?;
+        let summarize = |part: &RangeInput| {
+            buffer.context.runtime.check_cancelled()?;
             let mut sorted = window.sort(part.rows.clone().into_batch(types)?, layout);
             sorted.position = part.position;
             self.summarize(&sorted)
@@ -137,9 +141,9 @@ impl InRanges {
         let summaries = parts
             .par_iter()
             .with_max_len(1)
-            .map(|part| keeper.metrics.timed(|| summarize(part)));
+            .map(|part| buffer.metrics.timed(|| summarize(part)));
         let summaries = summaries.collect::<Result<Vec<_>>>()?;
-        let key = |end: &End, row| {
+        let key = |end: &RangeEnd, row| {
             window
                 .partition_by
                 .iter()
@@ -153,13 +157,18 @@ impl InRanges {
                 .is_eq()
         };
         let goes_on: Vec<bool> = summaries.windows(2).map(goes_on).collect();
-        self.pass_on(&mut parts, &summaries, &goes_on)?;
+        self.propagate(&mut parts, &summaries, &goes_on)?;
         Ok(parts)
     }
 
-    /// Each range learns from its neighbour what lies on that side. `goes_on` says of each two
-    /// neighbours whether a window partition runs from one into the other.
-    fn pass_on(&self, parts: &mut [Part], summaries: &[Summary], goes_on: &[bool]) -> Result<()> {
+    /// Passes the summaries from range to range, forward and then backward. `goes_on` says of each
+    /// two neighbours whether a window partition continues from one into the other.
+    fn propagate(
+        &self,
+        parts: &mut [RangeInput],
+        summaries: &[Summary],
+        goes_on: &[bool],
+    ) -> Result<()> {
         let forward = (1..parts.len()).map(|at| (0, at, at - 1));
         let backward = (1..parts.len()).rev().map(|from| (1, from - 1, from));
         for (side, at, from) in forward.chain(backward) {
@@ -175,9 +184,9 @@ impl InRanges {
             }
             parts[at].neighbours[side] = neighbours;
             if goes_on[at.min(from)] {
-                parts[at].beyond[side] = match summary.is_one_partition {
-                    true => self.add(&facing.share, &parts[from].beyond[side])?,
-                    false => facing.share.clone(),
+                parts[at].outside[side] = match summary.is_one_partition {
+                    true => self.add(&facing.summary, &parts[from].outside[side])?,
+                    false => facing.summary.clone(),
                 };
             }
         }
@@ -186,7 +195,7 @@ impl InRanges {
 
     fn summarize(&self, sorted: &Sorted) -> Result<Summary> {
         let (total, reach) = (sorted.batch.rows, self.reach.min(sorted.batch.rows));
-        let end = |partition: Option<Range<usize>>, first_row| -> Result<End> {
+        let end = |partition: Option<Range<usize>>, first_row| -> Result<RangeEnd> {
             let partition = partition.unwrap_or_default();
             let state = |call: &Named<WindowCall>| match &call.value {
                 WindowCall::Aggregate { call, frame } if is_unbounded(frame) => {
@@ -194,9 +203,9 @@ impl InRanges {
                 }
                 _ => Ok(None),
             };
-            Ok(End {
+            Ok(RangeEnd {
                 rows: compact(sorted.batch.slice(first_row, reach)),
-                share: Beyond {
+                summary: Outside {
                     rows: partition.len(),
                     peers: sorted.peers(partition.clone()).count(),
                     states: self.calls.iter().map(state).collect::<Result<_>>()?,
@@ -212,8 +221,8 @@ impl InRanges {
         })
     }
 
-    fn add(&self, near: &Beyond, far: &Beyond) -> Result<Beyond> {
-        let mut sum = Beyond {
+    fn add(&self, near: &Outside, far: &Outside) -> Result<Outside> {
+        let mut sum = Outside {
             rows: near.rows + far.rows,
             peers: near.peers + far.peers,
             states: near.states.clone(),
@@ -236,7 +245,7 @@ impl InRanges {
     pub fn compute(
         &self,
         window: &Window,
-        part: Part,
+        part: RangeInput,
         types: &[DataType],
         layout: &Layout,
     ) -> Result<Batch> {
@@ -247,7 +256,7 @@ impl InRanges {
         batches.extend(part.rows.load()?.into_iter().chain(after));
         let mut sorted = window.sort(concat(&batches, types), layout);
         drop(batches);
-        (sorted.own, sorted.position, sorted.beyond) = (own, part.position, part.beyond);
+        (sorted.own, sorted.position, sorted.outside) = (own, part.position, part.outside);
         sorted.with_values(&self.calls)
     }
 }
@@ -256,7 +265,8 @@ fn is_unbounded(frame: &Frame) -> bool {
     frame.start == FrameBound::Unbounded || frame.end == FrameBound::Unbounded
 }
 
-/// `first_value` and `last_value` are aggregates too, and as such have states.
+/// Turns `first_value` or `last_value` over an unbounded frame into an aggregate, whose state can
+/// be passed between ranges.
 fn as_aggregate(named: &Named<WindowCall>) -> Named<WindowCall> {
     let mut named = named.clone();
     if let WindowCall::Nth {

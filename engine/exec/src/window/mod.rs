@@ -1,11 +1,14 @@
-//! Window functions. Rows are partitioned by hash; one thread sorts a partition, finds each row's
-//! `frames`, and computes the `ranks`, `offsets` and `aggregates` a column at a time.
-//! A `large` one is shared among the threads, and `leaders` drops early what a filter would.
+//! Window functions.
+//!
+//! Rows are partitioned by hash. One thread sorts each hash partition, finds each row's `frames`,
+//! and computes the `ranks`, `offsets` and `aggregates` a column at a time. A `large` partition is
+//! shared among the threads. Where a filter on a rank follows, `group_limit` drops most rows before
+//! they are buffered.
 
 mod aggregates;
 mod frames;
+mod group_limit;
 mod large;
-mod leaders;
 mod offsets;
 mod ranks;
 
@@ -15,18 +18,20 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tributary_plan::{Batch, Expr, Layout, Named, Result, Vector, WindowCall, true_rows};
 
-use large::{Beyond, InRanges};
-pub(crate) use leaders::Leaders;
+pub(crate) use group_limit::GroupLimit;
+use large::{Outside, RangedWindow};
 
 use crate::physical::{Context, Metrics, Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
-use crate::rows::{Keeper, Rows, partition_count};
+use crate::rows::{RowBuffer, Rows, partition_count};
 use crate::sort::{KeyColumn, Order};
 
-/// What working on a row takes beside its columns: its place in the order, its frame, and states.
-const WORKING_BYTES_A_ROW: usize = 24;
+/// The memory that a row needs beside its columns: its place in the sort order, its frame, and
+/// aggregate states.
+const WORKING_BYTES_PER_ROW: usize = 24;
 
-/// A hash partition is large if it has this many times its fair share, or the rows of as many morsels.
+/// A hash partition is large if it has this many times the rows of an average partition, and of a
+/// morsel.
 const TIMES_LARGER: usize = 3;
 
 pub(crate) struct Window {
@@ -34,28 +39,30 @@ pub(crate) struct Window {
     pub order_by: Vec<KeyColumn>,
     /// Every expression in these is a column of the input.
     pub calls: Vec<Named<WindowCall>>,
-    pub leaders: Option<Leaders>,
-    /// Apart from the node's, which count the rows that it gives.
-    pub sieve_metrics: Metrics,
+    pub group_limit: Option<GroupLimit>,
+    /// The metrics of the group limit. They are separate, since the node's own count the rows that
+    /// it emits.
+    pub group_limit_metrics: Metrics,
 }
 
 impl Operation for Window {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let input = &node.inputs[0];
-        let keeper = Keeper::new(context, &node.metrics);
+        let buffer = RowBuffer::new(context, &node.metrics);
         let mut pipeline = input.open(context)?;
         let dropped = Arc::new(AtomicUsize::new(0));
-        if let Some(leaders) = self.leaders {
+        if let Some(group_limit) = self.group_limit {
             let dropped = dropped.clone();
-            pipeline = pipeline.through(&self.sieve_metrics, move || {
-                Ok(leaders.sieve(self, dropped.clone()))
+            pipeline = pipeline.through(&self.group_limit_metrics, move || {
+                Ok(group_limit.operator(self, dropped.clone()))
             });
         }
-        let rows = keeper.collect(pipeline)?;
-        let bytes = rows.bytes() + rows.count() * WORKING_BYTES_A_ROW;
+        let rows = buffer.collect(pipeline)?;
+        let bytes = rows.bytes() + rows.count() * WORKING_BYTES_PER_ROW;
         let count = match self.partition_by.as_slice() {
             [] => 1,
-            // How many were dropped depends on the threads, which the order of rows must not.
+            // The dropped rows count too. Their number depends on the threads, while the number of
+            // partitions decides the order of the output, which must not.
             _ => partition_count(rows.count() + dropped.load(Relaxed), bytes, context),
         };
         let fair_share = if count == 1 { 0 } else { rows.count() / count };
@@ -63,17 +70,17 @@ impl Operation for Window {
         let is_large =
             |rows: &Rows| rows.count() > most_rows || rows.bytes() > context.worker_bytes() / 2;
         let shape = Arc::new((input.types(), input.layout()));
-        let in_ranges = InRanges::of(self, context.morsel_rows()).map(Arc::new);
+        let ranged = RangedWindow::of(self, context.morsel_rows()).map(Arc::new);
         let mut parts = Vec::new();
-        for rows in keeper.partition_by_hash(rows, &shape.0, &self.partition_by, count)? {
-            match &in_ranges {
+        for rows in buffer.partition_by_hash(rows, &shape.0, &self.partition_by, count)? {
+            match &ranged {
                 _ if rows.count() == 0 => {}
-                Some(in_ranges) if is_large(&rows) => {
-                    let ranges = in_ranges.cut(self, rows, &shape.0, &shape.1, &keeper)?;
+                Some(ranged) if is_large(&rows) => {
+                    let ranges = ranged.cut(self, rows, &shape.0, &shape.1, &buffer)?;
                     parts.extend(
                         ranges
                             .into_iter()
-                            .map(|range| Work::Range(in_ranges.clone(), Box::new(range))),
+                            .map(|range| Work::Range(ranged.clone(), Box::new(range))),
                     );
                 }
                 _ => parts.push(Work::Whole(rows)),
@@ -88,9 +95,7 @@ impl Operation for Window {
                     Work::Whole(rows) => self
                         .sort(rows.into_batch(types)?, layout)
                         .with_values(&self.calls)?,
-                    Work::Range(in_ranges, range) => {
-                        in_ranges.compute(self, *range, types, layout)?
-                    }
+                    Work::Range(ranged, range) => ranged.compute(self, *range, types, layout)?,
                 };
                 emit_in_chunks(&output, context.batch_rows(), emit)
             },
@@ -100,11 +105,11 @@ impl Operation for Window {
 
 enum Work {
     Whole(Rows),
-    Range(Arc<InRanges>, Box<large::Part>),
+    Range(Arc<RangedWindow>, Box<large::RangeInput>),
 }
 
 impl Window {
-    /// The order of the partitions, and the order within one.
+    /// The order by `PARTITION BY`, and the order by `ORDER BY`.
     fn orders(&self, batch: &Batch) -> [Order; 2] {
         let partition_by = self.partition_by.iter().copied().map(KeyColumn::ascending);
         [&partition_by.collect(), &self.order_by].map(|keys: &Vec<_>| Order::new(batch, keys))
@@ -121,7 +126,7 @@ impl Window {
         Sorted {
             own: 0..batch.rows,
             position: 0,
-            beyond: Default::default(),
+            outside: Default::default(),
             batch: batch.select(&rows.into()),
             layout,
             first_key: self.order_by.first().copied(),
@@ -131,20 +136,23 @@ impl Window {
     }
 }
 
-/// Window partitions, one after another, each in its order.
+/// Rows sorted by their window partition, and within it by the window's order.
 struct Sorted<'a> {
     batch: Batch,
     layout: &'a Layout,
     first_key: Option<KeyColumn>,
     partitions: Runs,
-    /// By row: whether it does not tie with the one before.
+    /// For each row, whether it starts a group of peers, which are rows that tie in the window's
+    /// order.
     starts_peers: Vec<bool>,
-    /// The rows that get values. Any others are neighbours from the ranges of a large partition.
+    /// The rows to compute values for. Any others were borrowed from the neighbouring ranges of a
+    /// large partition, because frames reach them.
     own: Range<usize>,
-    /// Where the first own row stands among all of those ranges' rows.
+    /// The position of the first row of `own` among the rows of all the ranges.
     position: usize,
-    /// What the first own row's partition has before it, and the last one's after.
-    beyond: [Beyond; 2],
+    /// What lies outside this range: before it in its first window partition, and after it in its
+    /// last.
+    outside: [Outside; 2],
 }
 
 impl Sorted<'_> {
@@ -167,7 +175,7 @@ impl Sorted<'_> {
             })
     }
 
-    /// The own rows, with a column for each call.
+    /// The rows of `own`, with one more column for each call.
     fn with_values(&self, calls: &[Named<WindowCall>]) -> Result<Batch> {
         let mut output = self.batch.slice(self.own.start, self.own.len());
         for (number, call) in calls.iter().enumerate() {

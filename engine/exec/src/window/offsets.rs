@@ -1,4 +1,5 @@
-//! The functions that take their value from one other row.
+//! The window functions that take their value from one other row: `lag`, `lead`, `nth_value`,
+//! `first_value` and `last_value`.
 
 use std::ops::Range;
 
@@ -6,14 +7,14 @@ use tributary_plan::{DataType, FlatBuilder, Value, Vector};
 
 use super::Sorted;
 
-/// The rows that count, which under `IGNORE NULLS` are those with a value.
-struct Counted {
+/// The rows that an offset counts: all rows, or under `IGNORE NULLS` those with a value.
+struct EligibleRows {
     rows: Vec<u32>,
-    /// By row, and for the end: how many of `rows` come before it.
+    /// For each row, and for the end, how many of `rows` come before it.
     before: Vec<u32>,
 }
 
-impl Counted {
+impl EligibleRows {
     fn new(values: &Vector, ignore_nulls: bool) -> Self {
         let nulls = values.nulls().filter(|_| ignore_nulls);
         let (mut rows, mut before) = (Vec::new(), vec![0]);
@@ -26,7 +27,7 @@ impl Counted {
         Self { rows, before }
     }
 
-    /// The `nth` of those in `range`, from 1.
+    /// The `nth` of these rows within `range`, counted from 1.
     fn nth(&self, range: Range<usize>, nth: usize, from_end: bool) -> Option<u32> {
         let rows = &self.rows[self.before[range.start] as usize..self.before[range.end] as usize];
         let at = if from_end {
@@ -55,15 +56,15 @@ impl Sorted<'_> {
         ignore_nulls: bool,
         data_type: &DataType,
     ) -> Vector {
-        let counted = Counted::new(values, ignore_nulls);
+        let eligible = EligibleRows::new(values, ignore_nulls);
         let distance = offset.unsigned_abs() as usize;
         let mut picks = Vec::with_capacity(values.len());
         for partition in self.partitions.iter() {
             picks.extend(partition.clone().map(|row| {
                 let found = match offset {
                     0 => Some(row as u32),
-                    1.. => counted.nth(row + 1..partition.end, distance, false),
-                    _ => counted.nth(partition.start..row, distance, true),
+                    1.. => eligible.nth(row + 1..partition.end, distance, false),
+                    _ => eligible.nth(partition.start..row, distance, true),
                 };
                 found.unwrap_or((values.len() + row) as u32)
             }));
@@ -80,9 +81,9 @@ pub(super) fn nth(
     ignore_nulls: bool,
     data_type: &DataType,
 ) -> Vector {
-    let counted = Counted::new(values, ignore_nulls);
+    let eligible = EligibleRows::new(values, ignore_nulls);
     let pick = |frame: &Range<u32>| {
-        let found = counted.nth(frame.start as usize..frame.end as usize, nth, from_end);
+        let found = eligible.nth(frame.start as usize..frame.end as usize, nth, from_end);
         found.unwrap_or(values.len() as u32)
     };
     let null = Vector::constant(&Value::Null, data_type, 1);

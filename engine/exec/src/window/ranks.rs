@@ -1,4 +1,4 @@
-//! The functions that depend only on where a row stands.
+//! The ranking functions, which depend only on a row's position in its partition.
 
 use std::ops::Range;
 
@@ -6,8 +6,9 @@ use tributary_plan::{Flat, Primitive, Vector};
 
 use super::Sorted;
 
-/// The own rows of one window partition, and where they stand in all of it.
-struct Share {
+/// The rows of one window partition that are in this range, and where they are in the whole
+/// partition.
+struct PartitionSlice {
     rows: Range<usize>,
     rows_before: usize,
     peers_before: usize,
@@ -15,16 +16,16 @@ struct Share {
 }
 
 impl Sorted<'_> {
-    fn shares(&self) -> impl Iterator<Item = Share> {
+    fn partition_slices(&self) -> impl Iterator<Item = PartitionSlice> {
         let own = self
             .partitions
             .iter()
             .map(|rows| rows.start.max(self.own.start)..rows.end.min(self.own.end));
         own.filter(|rows| !rows.is_empty()).map(|rows| {
-            let [before, after] = &self.beyond;
+            let [before, after] = &self.outside;
             let (is_first, is_last) = (rows.start == self.own.start, rows.end == self.own.end);
             let rows_before = if is_first { before.rows } else { 0 };
-            Share {
+            PartitionSlice {
                 peers_before: if is_first { before.peers } else { 0 },
                 total: rows_before + rows.len() + if is_last { after.rows } else { 0 },
                 rows_before,
@@ -64,15 +65,16 @@ impl Sorted<'_> {
         self.by_peers(|_, peers, rows| peers.end as f64 / rows as f64)
     }
 
-    /// `number` gets how many rows of the partition come before, and its size, and counts from 0.
+    /// Computes a value for each row. `number` is given the count of rows before it and the
+    /// partition's size, and returns the value less one.
     fn by_rows(&self, number: impl Fn(usize, usize) -> usize) -> Vector {
         let mut numbers = Vec::with_capacity(self.own.len());
-        for Share {
+        for PartitionSlice {
             rows,
             rows_before,
             total,
             ..
-        } in self.shares()
+        } in self.partition_slices()
         {
             numbers.extend(
                 (rows_before..rows_before + rows.len())
@@ -82,13 +84,14 @@ impl Sorted<'_> {
         Flat::from(numbers).into()
     }
 
-    /// `value` gets a run of ties' number and rows within its partition, and the partition's size.
+    /// Computes a value for each group of peers. `value` is given the group's number, its rows
+    /// within the partition, and the partition's size.
     fn by_peers<T: Primitive>(&self, value: impl Fn(usize, Range<usize>, usize) -> T) -> Vector {
         let mut values = Vec::with_capacity(self.own.len());
-        for share in self.shares() {
-            let within = |row: usize| share.rows_before + row - share.rows.start;
-            for (peers, number) in self.peers(share.rows.clone()).zip(share.peers_before..) {
-                let value = value(number, within(peers.start)..within(peers.end), share.total);
+        for slice in self.partition_slices() {
+            let within = |row: usize| slice.rows_before + row - slice.rows.start;
+            for (peers, number) in self.peers(slice.rows.clone()).zip(slice.peers_before..) {
+                let value = value(number, within(peers.start)..within(peers.end), slice.total);
                 values.resize(values.len() + peers.len(), value);
             }
         }

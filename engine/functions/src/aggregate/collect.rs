@@ -7,7 +7,7 @@ use tributary_plan::{
     AggregateCall, DataType as T, Expr, Flat, Result, SortKey, Value, some_nulls,
 };
 
-use super::gather::{Order, Recipe};
+use super::gather::{BufferSpec, Order};
 use crate::bind::{Call, string};
 use crate::kernels::{self, Cell, CellsBuilder};
 use crate::registry::Builtins;
@@ -16,11 +16,11 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("collect_list array_agg", |call| {
         call.arity(1..=2)?;
         let data_type = T::array(call.type_of(0).clone());
-        Recipe {
+        BufferSpec {
             required: required_argument(&call),
             keeps_position: true,
             order: vec![Order::by(1, false)],
-            ..Recipe::sorted(false, lists)
+            ..BufferSpec::sorted(false, lists)
         }
         .bind(call, data_type)
     });
@@ -46,7 +46,8 @@ pub(super) fn empty_groups(offsets: &[i32]) -> Option<NullBuffer> {
     some_nulls(ranges(offsets).map(|rows| !rows.is_empty()).collect())
 }
 
-/// Says among the arguments how a key is ordered, which the call's equality must see.
+/// Encodes a sort key's direction as a constant argument, so that calls that differ only in their
+/// order are not taken for equal.
 pub(super) fn direction(key: &SortKey) -> Expr {
     let direction = if key.descending { "DESC" } else { "ASC" };
     string(&format!(
@@ -55,7 +56,8 @@ pub(super) fn direction(key: &SortKey) -> Expr {
     ))
 }
 
-/// The value, unless a second argument says that nulls are not to be ignored.
+/// Returns the argument whose null makes a row be skipped. That is the value, unless a second
+/// argument says to keep nulls.
 fn required_argument(call: &Call) -> Option<usize> {
     (call.known(1) != Some(Value::Boolean(false))).then_some(0)
 }
@@ -65,19 +67,19 @@ fn lists(offsets: Vec<i32>, mut columns: Vec<Flat>) -> Result<Flat> {
 }
 
 /// Spark leaves a set's order open. Ours is sorted, so that it does not depend on threads.
-fn set(call: Call, spreads: bool) -> Result<AggregateCall> {
-    call.arity(1..=2 - usize::from(spreads))?;
-    let element = if spreads {
+fn set(call: Call, flattens: bool) -> Result<AggregateCall> {
+    call.arity(1..=2 - usize::from(flattens))?;
+    let element = if flattens {
         call.array(0)?
     } else {
         call.type_of(0).clone()
     };
     call.orderable(&element)?;
-    Recipe {
+    BufferSpec {
         is_set: true,
         required: required_argument(&call),
-        spreads,
-        ..Recipe::sorted(false, |offsets, columns| {
+        flattens,
+        ..BufferSpec::sorted(false, |offsets, columns| {
             lists(offsets, columns).map(kernels::without_negative_zeros)
         })
     }
@@ -95,7 +97,7 @@ pub(super) fn listagg(call: Call, keys: Vec<SortKey>) -> Result<AggregateCall> {
         Value::Binary(bytes) => bytes.to_vec(),
         _ => Vec::new(),
     };
-    let mut recipe = Recipe::sorted(false, move |offsets, columns| {
+    let mut recipe = BufferSpec::sorted(false, move |offsets, columns| {
         let values = kernels::strings(&columns[0]);
         kernels::write_rows(offsets.len() - 1, empty_groups(&offsets), |out, group| {
             for row in offsets[group]..offsets[group + 1] {
@@ -109,14 +111,16 @@ pub(super) fn listagg(call: Call, keys: Vec<SortKey>) -> Result<AggregateCall> {
     for key in &keys {
         call.orderable(key.expr.data_type())?;
         recipe.order.push(Order {
-            column: recipe.kept.len(),
+            column: recipe.stored_arguments.len(),
             descending: key.descending,
             nulls_first: key.nulls_first,
         });
-        recipe.kept.push(call.args.len());
+        recipe.stored_arguments.push(call.args.len());
         call.args.extend([key.expr.clone(), direction(key)]);
     }
-    recipe.order.push(Order::by(recipe.kept.len(), false));
+    recipe
+        .order
+        .push(Order::by(recipe.stored_arguments.len(), false));
     recipe.keeps_position = true;
     recipe.bind(call, data_type)
 }
@@ -126,12 +130,12 @@ pub(super) fn mode_by(mut call: Call, key: &SortKey) -> Result<AggregateCall> {
     mode(call, key.descending)
 }
 
-/// Of equally frequent values, the first in order.
+/// Binds `mode`. Of several equally frequent values, it gives the first in sort order.
 fn mode(call: Call, descending: bool) -> Result<AggregateCall> {
     let data_type = call.type_of(0).clone();
     call.orderable(&data_type)?;
     let result_type = data_type.clone();
-    let recipe = Recipe::sorted(descending, move |offsets, columns| {
+    let recipe = BufferSpec::sorted(descending, move |offsets, columns| {
         let mut modes = CellsBuilder::new(&data_type);
         for rows in ranges(&offsets) {
             let cells: Vec<_> = rows.map(|row| Cell::new(&columns[0], row)).collect();
@@ -151,22 +155,22 @@ pub(super) fn top_by(mut call: Call, descending: bool) -> Result<AggregateCall> 
     let Value::Integer(count @ 1..) = call.constant(2)? else {
         return Err(call.mismatch("needs a count of 1 or more"));
     };
-    let recipe = Recipe::sorted(descending, move |offsets, columns| {
-        let (mut kept, mut ends) = (Vec::new(), vec![0]);
+    let recipe = BufferSpec::sorted(descending, move |offsets, columns| {
+        let (mut stored_arguments, mut ends) = (Vec::new(), vec![0]);
         for rows in ranges(&offsets) {
-            kept.extend(rows.take(count as usize).map(|row| row as u32));
-            ends.push(kept.len() as i32);
+            stored_arguments.extend(rows.take(count as usize).map(|row| row as u32));
+            ends.push(stored_arguments.len() as i32);
         }
         Ok(kernels::make_list(
             ends,
-            columns[0].take(&kept),
+            columns[0].take(&stored_arguments),
             empty_groups(&offsets),
         ))
     });
     let data_type = T::array(call.type_of(0).clone());
     let order = vec![Order::by(1, descending), Order::by(2, false)];
-    Recipe {
-        kept: vec![0, 1],
+    BufferSpec {
+        stored_arguments: vec![0, 1],
         keeps_position: true,
         required: Some(1),
         order,

@@ -24,7 +24,7 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-/// Says which of a batch's rows do not count.
+/// Returns a mask that is null at the rows of a batch that are not counted.
 type Skipped = fn(&[Vector]) -> Option<NullBuffer>;
 
 fn bind(call: Call, skipped: Skipped) -> Result<AggregateCall> {

@@ -48,7 +48,8 @@ fn bind(mut call: Call) -> Result<AggregateCall> {
 }
 
 struct Sketches {
-    /// For each group, a byte for each value of a hash's first `index_bits`.
+    /// HyperLogLog's registers, one byte each. Every group has one for each value of a hash's first
+    /// `index_bits`.
     registers: Vec<u8>,
     index_bits: u32,
     data_type: T,

@@ -1,5 +1,6 @@
-//! The state of aggregates that need all of a group's rows: they are kept in order of arrival, and
-//! sorted by group and by the aggregate's own order at the end.
+//! The state of aggregates that need all of a group's rows, such as `collect_list` and
+//! `percentile`. Rows are buffered as they arrive. At the end they are sorted by group, and then by
+//! the aggregate's own order.
 
 use std::sync::Arc;
 
@@ -14,10 +15,11 @@ use crate::bind::Call;
 use crate::kernels::spans::location;
 use crate::kernels::{self, Cell};
 
-/// Repeats are not worth dropping until there are this many rows.
+/// A set is not deduplicated until its buffer has this many rows.
 const FEW_ROWS: usize = 1 << 16;
 
-/// Past this many, the values that a set has seen no longer fit the cache, and are forgotten.
+/// Past this many entries, the table of values that a set has seen no longer fits the CPU's cache,
+/// so it is cleared.
 const MOST_SEEN: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
@@ -40,34 +42,36 @@ impl Order {
 /// Turns the groups' sorted rows into results. It gets the offsets of the groups, and the columns.
 pub(super) type Finish = dyn Fn(Vec<i32>, Vec<Flat>) -> Result<Flat> + Send + Sync;
 
-pub(super) struct Recipe {
-    /// The arguments that are kept as columns. With `keeps_position`, that is the next column.
-    pub kept: Vec<usize>,
+pub(super) struct BufferSpec {
+    /// The arguments that are buffered as columns. With `keeps_position`, the row's position is one
+    /// more column after them.
+    pub stored_arguments: Vec<usize>,
     pub keeps_position: bool,
     /// A row is left out if this argument is null.
     pub required: Option<usize>,
     pub order: Vec<Order>,
-    /// Whether rows with equal first columns are one. The order must then be by that column.
+    /// Whether rows with equal first columns are duplicates, of which only one stays. The order
+    /// must then be by that column.
     pub is_set: bool,
-    /// Whether the one argument is an array, whose elements are the rows.
-    pub spreads: bool,
+    /// Whether the only argument is an array, each of whose elements counts as a row.
+    pub flattens: bool,
     pub can_fail: bool,
     pub finish: Box<Finish>,
 }
 
-impl Recipe {
-    /// Keeps the first argument, in its own order.
+impl BufferSpec {
+    /// Describes an aggregate that buffers its first argument and sorts by it.
     pub fn sorted(
         descending: bool,
         finish: impl Fn(Vec<i32>, Vec<Flat>) -> Result<Flat> + Send + Sync + 'static,
     ) -> Self {
         Self {
-            kept: vec![0],
+            stored_arguments: vec![0],
             keeps_position: false,
             required: Some(0),
             order: vec![Order::by(0, descending)],
             is_set: false,
-            spreads: false,
+            flattens: false,
             can_fail: false,
             finish: Box::new(finish),
         }
@@ -75,14 +79,14 @@ impl Recipe {
 
     pub fn bind(self, call: Call, data_type: T) -> Result<AggregateCall> {
         let kept_type = |&index: &usize| {
-            if self.spreads {
+            if self.flattens {
                 call.array(index)
             } else {
                 Ok(call.type_of(index).clone())
             }
         };
         let mut types = self
-            .kept
+            .stored_arguments
             .iter()
             .map(kept_type)
             .collect::<Result<Vec<_>>>()?;
@@ -98,7 +102,7 @@ impl Recipe {
             recipe: recipe.clone(),
             columns: types.iter().map(FlatBuilder::new).collect(),
             types: types.clone(),
-            owners: Vec::new(),
+            group_ids: Vec::new(),
             groups: 0,
             distinct_rows: 0,
             seen: HashSet::new(),
@@ -107,15 +111,16 @@ impl Recipe {
 }
 
 struct Gather {
-    recipe: Arc<Recipe>,
+    recipe: Arc<BufferSpec>,
     types: Vec<T>,
     columns: Vec<FlatBuilder>,
     /// Each row's group.
-    owners: Vec<u32>,
+    group_ids: Vec<u32>,
     groups: usize,
     /// How many rows a set had when its repeats were last dropped.
     distinct_rows: usize,
-    /// Some of a set's short values, each with its group, whose repeats need not be stored at all.
+    /// Short values that a set has recently seen, each with its group. A value that is found here
+    /// need not be buffered again.
     seen: HashSet<(u32, [u64; 2])>,
 }
 
@@ -130,51 +135,53 @@ impl Gather {
                     .filter(|item| !(skips_nulls && item.is_null()));
                 positions.extend(items.map(|item| item.row() as u32));
                 if index == 0 {
-                    self.owners
+                    self.group_ids
                         .resize(column.len() + positions.len(), group as u32);
                 }
             });
             column.extend_from_rows(&kernels::list(lists.base()).items, &positions);
         }
-        self.drop_repeats();
+        self.deduplicate();
     }
 
-    /// Keeps a set's memory within twice what its distinct values need.
-    fn drop_repeats(&mut self) {
+    /// Removes a set's duplicates, which keeps its memory within twice what its distinct values
+    /// need.
+    fn deduplicate(&mut self) {
         if !self.recipe.is_set
-            || self.owners.len() < 2 * self.distinct_rows + self.groups.max(FEW_ROWS)
+            || self.group_ids.len() < 2 * self.distinct_rows + self.groups.max(FEW_ROWS)
         {
             return;
         }
         let (offsets, columns) = self.drain(true);
         self.groups = offsets.len() - 1;
         for (group, end) in offsets[1..].iter().enumerate() {
-            self.owners.resize(*end as usize, group as u32);
+            self.group_ids.resize(*end as usize, group as u32);
         }
-        self.distinct_rows = self.owners.len();
+        self.distinct_rows = self.group_ids.len();
         self.columns[0].extend_from_flat(&columns[0]);
     }
 
-    /// Gives up all rows, by group: the groups' offsets, and the columns.
+    /// Empties the buffer. Returns the offset at which each group starts, and the columns sorted by
+    /// group.
     fn drain(&mut self, sorts: bool) -> (Vec<i32>, Vec<Flat>) {
         let fresh = self.types.iter().map(FlatBuilder::new).collect();
         let columns: Vec<_> = std::mem::replace(&mut self.columns, fresh)
             .into_iter()
             .map(FlatBuilder::finish)
             .collect();
-        let (owners, groups) = (
-            std::mem::take(&mut self.owners),
+        let (group_ids, groups) = (
+            std::mem::take(&mut self.group_ids),
             std::mem::take(&mut self.groups),
         );
         self.distinct_rows = 0;
 
         let mut offsets = vec![0; groups + 1];
-        owners
+        group_ids
             .iter()
             .for_each(|&group| offsets[group as usize + 1] += 1);
         (0..groups).for_each(|group| offsets[group + 1] += offsets[group]);
-        let (mut rows, mut next) = (vec![0; owners.len()], offsets.clone());
-        for (&group, row) in owners.iter().zip(0..) {
+        let (mut rows, mut next) = (vec![0; group_ids.len()], offsets.clone());
+        for (&group, row) in group_ids.iter().zip(0..) {
             rows[next[group as usize] as usize] = row;
             next[group as usize] += 1;
         }
@@ -191,7 +198,7 @@ impl Gather {
                 offsets[group + 1] = rows.len() as i32;
             }
         }
-        if rows.iter().copied().eq(0..owners.len() as u32) {
+        if rows.iter().copied().eq(0..group_ids.len() as u32) {
             return (offsets, columns);
         }
         (
@@ -201,7 +208,7 @@ impl Gather {
     }
 }
 
-/// An integer's bits, or those of a string that lies in its view.
+/// Returns the bits of an integer, or of a string that is short enough to be inline in its view.
 #[inline]
 fn short_value(vector: &Vector, row: usize) -> Option<[u64; 2]> {
     let bits = match &vector.base().values {
@@ -258,7 +265,7 @@ impl Accumulator for Gather {
     }
 
     fn update(&mut self, groups: Groups, args: &[Vector]) -> Result<()> {
-        if self.recipe.spreads {
+        if self.recipe.flattens {
             self.add_lists(groups, args, true);
             return Ok(());
         }
@@ -272,19 +279,19 @@ impl Accumulator for Gather {
             let short = skips_repeats.then(|| short_value(&args[0], row)).flatten();
             if short.is_none_or(|value| self.seen.insert((group as u32, value))) {
                 rows.push(row as u32);
-                self.owners.push(group as u32);
+                self.group_ids.push(group as u32);
             }
         });
-        let kept = self
+        let stored_arguments = self
             .recipe
-            .kept
+            .stored_arguments
             .iter()
             .map(|&index| &args[index])
             .chain(args.last());
-        for (column, arg) in self.columns.iter_mut().zip(kept) {
+        for (column, arg) in self.columns.iter_mut().zip(stored_arguments) {
             column.extend_selected(arg, &rows);
         }
-        self.drop_repeats();
+        self.deduplicate();
         Ok(())
     }
 
@@ -309,7 +316,7 @@ impl Accumulator for Gather {
     }
 
     fn bytes(&self) -> usize {
-        capacity_bytes(&self.owners)
+        capacity_bytes(&self.group_ids)
             + self.seen.capacity() * size_of::<(u32, [u64; 2])>()
             + self.columns.iter().map(FlatBuilder::bytes).sum::<usize>()
     }

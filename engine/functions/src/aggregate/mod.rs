@@ -58,7 +58,7 @@ pub(crate) fn bind_ordered(call: Call, order: Vec<SortKey>) -> Result<AggregateC
     }
 }
 
-/// What is known of an aggregate beside its accumulator.
+/// The types and properties of an aggregate: all that describes it but its accumulator.
 struct Signature {
     data_type: DataType,
     state_types: Vec<DataType>,
@@ -112,8 +112,9 @@ fn for_each_row(groups: Groups, nulls: Option<&NullBuffer>, mut visit: impl FnMu
     }
 }
 
-/// With so few groups, neighbouring rows often share one, and each update waits for the last to be
-/// stored. So [`LANES`] tables take turns, and are added up after the batch.
+/// Up to this many groups, neighbouring rows often belong to the same one, and each update would
+/// wait for the previous one to be stored. So rows take turns among [`LANES`] copies of the states,
+/// which are added up after the batch.
 const FEW_GROUPS: usize = 32;
 const LANES: usize = 4;
 

@@ -41,7 +41,8 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("regr_syy", |call| of_two(call, |[.., yy, _, _]| Some(yy)));
     functions.aggregate("regr_sxx", |call| of_two(call, |[.., xx, _]| Some(xx)));
     functions.aggregate("regr_sxy", |call| of_two(call, |[.., xy]| Some(xy)));
-    // These two take x first, as Spark does, which shows in the last digit.
+    // These two functions take x first, as Spark's do. The order changes the last digit of the
+    // result.
     functions.aggregate("regr_slope", |mut call| {
         call.args.reverse();
         of_two(call, |[.., xx, _, xy]| (xx != 0.0).then(|| xy / xx))
@@ -60,15 +61,15 @@ pub(super) fn register(functions: &mut Builtins) {
 }
 
 /// The count, the mean, and the sums of the second to fourth powers of the distances from it.
-type OfOne = [f64; 5];
+type OneVariable = [f64; 5];
 /// The count, the means of y and x, and the sums of the products yy, xx and xy of the distances.
-type OfTwo = [f64; 6];
+type TwoVariables = [f64; 6];
 
-fn sample_variance([n, _, m2, ..]: OfOne) -> Option<f64> {
+fn sample_variance([n, _, m2, ..]: OneVariable) -> Option<f64> {
     (n > 1.0).then(|| m2 / (n - 1.0))
 }
 
-fn add_one([n, mean, m2, m3, m4]: OfOne, value: f64, _: f64) -> OfOne {
+fn add_one([n, mean, m2, m3, m4]: OneVariable, value: f64, _: f64) -> OneVariable {
     let (n, delta) = (n + 1.0, value - mean);
     let step = delta / n;
     let (delta2, step2) = (delta * delta, step * step);
@@ -78,7 +79,10 @@ fn add_one([n, mean, m2, m3, m4]: OfOne, value: f64, _: f64) -> OfOne {
     [n, mean + step, m2, m3, m4]
 }
 
-fn merge_one([n, mean, a2, a3, a4]: OfOne, [k, other_mean, b2, b3, b4]: OfOne) -> OfOne {
+fn merge_one(
+    [n, mean, a2, a3, a4]: OneVariable,
+    [k, other_mean, b2, b3, b4]: OneVariable,
+) -> OneVariable {
     let delta = other_mean - mean;
     let step = delta / (n + k);
     let m2 = a2 + b2 + delta * step * n * k;
@@ -91,11 +95,11 @@ fn merge_one([n, mean, a2, a3, a4]: OfOne, [k, other_mean, b2, b3, b4]: OfOne) -
     [n + k, mean + step * k, m2, m3, m4]
 }
 
-fn correlation([.., yy, xx, xy]: OfTwo) -> Option<f64> {
+fn correlation([.., yy, xx, xy]: TwoVariables) -> Option<f64> {
     (xx * yy != 0.0).then(|| xy / (xx * yy).sqrt())
 }
 
-fn add_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, y: f64, x: f64) -> OfTwo {
+fn add_two([n, mean_y, mean_x, yy, xx, xy]: TwoVariables, y: f64, x: f64) -> TwoVariables {
     let (n, dy, dx) = (n + 1.0, y - mean_y, x - mean_x);
     let (mean_y, mean_x) = (mean_y + dy / n, mean_x + dx / n);
     [
@@ -108,8 +112,13 @@ fn add_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, y: f64, x: f64) -> OfTwo {
     ]
 }
 
-/// The same but for the rounding of the squares, which Spark computes so for a correlation.
-fn add_correlated(state @ [_, old_y, old_x, yy, xx, _]: OfTwo, y: f64, x: f64) -> OfTwo {
+/// Adds a row for a correlation. Spark updates the sums of squares by another formula there, which
+/// rounds differently.
+fn add_correlated(
+    state @ [_, old_y, old_x, yy, xx, _]: TwoVariables,
+    y: f64,
+    x: f64,
+) -> TwoVariables {
     let [n, mean_y, mean_x, .., xy] = add_two(state, y, x);
     [
         n,
@@ -121,7 +130,7 @@ fn add_correlated(state @ [_, old_y, old_x, yy, xx, _]: OfTwo, y: f64, x: f64) -
     ]
 }
 
-fn merge_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, other: OfTwo) -> OfTwo {
+fn merge_two([n, mean_y, mean_x, yy, xx, xy]: TwoVariables, other: TwoVariables) -> TwoVariables {
     let (k, dy, dx) = (other[0], other[1] - mean_y, other[2] - mean_x);
     let (step_y, step_x) = (dy / (n + k), dx / (n + k));
     [
@@ -134,17 +143,17 @@ fn merge_two([n, mean_y, mean_x, yy, xx, xy]: OfTwo, other: OfTwo) -> OfTwo {
     ]
 }
 
-fn of_one(call: Call, result: fn(OfOne) -> Option<f64>) -> Result<AggregateCall> {
+fn of_one(call: Call, result: fn(OneVariable) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(1..=1)?;
     bind(call, add_one, merge_one, result)
 }
 
-fn of_two(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall> {
+fn of_two(call: Call, result: fn(TwoVariables) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(2..=2)?;
     bind(call, add_two, merge_two, result)
 }
 
-fn correlating(call: Call, result: fn(OfTwo) -> Option<f64>) -> Result<AggregateCall> {
+fn correlating(call: Call, result: fn(TwoVariables) -> Option<f64>) -> Result<AggregateCall> {
     call.arity(2..=2)?;
     bind(call, add_correlated, merge_two, result)
 }
@@ -168,7 +177,7 @@ struct Moments<const N: usize, F> {
     states: Vec<[f64; N]>,
     add: F,
     merge: fn([f64; N], [f64; N]) -> [f64; N],
-    /// Called only for a group that has rows.
+    /// Computes the result from a state. It is called only for a group that has rows.
     result: fn([f64; N]) -> Option<f64>,
 }
 

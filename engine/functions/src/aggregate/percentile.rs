@@ -8,7 +8,7 @@ use tributary_plan::{
 };
 
 use super::collect::{direction, ranges};
-use super::gather::Recipe;
+use super::gather::BufferSpec;
 use crate::bind::Call;
 use crate::kernels::Cell;
 use crate::registry::Builtins;
@@ -78,21 +78,21 @@ fn exact(
     bind(call, element, method, descending, is_weighted)
 }
 
-/// The shares in the second argument, which is one or an array of them.
-fn shares(call: &mut Call) -> Result<Vec<f64>> {
+/// Reads the second argument, which is one fraction between 0 and 1 or an array of them.
+fn fractions(call: &mut Call) -> Result<Vec<f64>> {
     match call.type_of(1) {
         T::Array(_) => call.coerce(1, &T::array(T::Double))?,
         _ => call.coerce(1, &T::Double)?,
     }
-    let shares = match call.constant(1)? {
-        Value::List(shares) => shares,
+    let fractions = match call.constant(1)? {
+        Value::List(fractions) => fractions,
         share => [share].into(),
     };
     let share = |share: &Value| match share {
         Value::Double(share @ 0.0..=1.0) => Ok(*share),
         _ => Err(call.mismatch("takes percentages from 0.0 to 1.0")),
     };
-    shares.iter().map(share).collect()
+    fractions.iter().map(share).collect()
 }
 
 fn bind(
@@ -102,7 +102,7 @@ fn bind(
     descending: bool,
     is_weighted: bool,
 ) -> Result<AggregateCall> {
-    let shares = shares(&mut call)?;
+    let fractions = fractions(&mut call)?;
     let is_array = call.array(1).is_ok();
     let data_type = if is_array {
         T::array(element.clone())
@@ -110,22 +110,24 @@ fn bind(
         element.clone()
     };
     let result_type = data_type.clone();
-    let recipe = Recipe::sorted(descending, move |offsets, columns| {
+    let recipe = BufferSpec::sorted(descending, move |offsets, columns| {
         let mut results = FlatBuilder::new(&data_type);
         for rows in ranges(&offsets) {
             let group = Group::new(&columns, rows, &element)?;
-            let mut values = shares.iter().map(|share| group.percentile(*share, method));
+            let mut values = fractions
+                .iter()
+                .map(|share| group.percentile(*share, method));
             results.push(&match is_array {
-                _ if group.count == 0 || shares.is_empty() => Value::Null,
+                _ if group.count == 0 || fractions.is_empty() => Value::Null,
                 true => Value::List(values.collect()),
                 false => values.next().unwrap_or(Value::Null),
             });
         }
         Ok(results.finish())
     });
-    let kept = if is_weighted { vec![0, 2] } else { vec![0] };
-    Recipe {
-        kept,
+    let stored_arguments = if is_weighted { vec![0, 2] } else { vec![0] };
+    BufferSpec {
+        stored_arguments,
         can_fail: is_weighted,
         ..recipe
     }
@@ -137,7 +139,7 @@ struct Group<'a> {
     values: &'a Flat,
     data_type: &'a T,
     first: usize,
-    /// With weights, how many values are at or before each row.
+    /// If the rows have frequencies, this is the total frequency up to and including each row.
     running_counts: Option<Vec<i64>>,
     count: i64,
 }
@@ -168,7 +170,7 @@ impl<'a> Group<'a> {
         Ok(group)
     }
 
-    /// The value with `rank` others before it.
+    /// Returns the value that has `rank` other values before it.
     fn at(&self, rank: f64) -> Value {
         let rank = (rank as i64).clamp(0, self.count - 1);
         let index = match &self.running_counts {

@@ -1,8 +1,8 @@
 //! Aggregates that pick one row of each group: `first`, `last`, `min_by`, `max_by`, and `min` and
-//! `max` of what is no number.
+//! `max` of values that are not numbers.
 //!
-//! A group's state is the place of its best row so far. After each batch, only the rows that won
-//! are copied; rows that have since been beaten are dropped once they are the majority.
+//! A group's state is the position of its best row so far. After each batch, only the new best rows
+//! are copied. Rows that have since been replaced are dropped once they are the majority.
 
 use std::cmp::Ordering;
 
@@ -18,7 +18,7 @@ use crate::bind::Call;
 use crate::kernels::{self, Cell, compare, map_numbers};
 use crate::registry::Builtins;
 
-/// Beaten rows are not worth dropping until there are this many.
+/// Replaced rows are not worth dropping until there are this many.
 const FEW_ROWS: usize = 1024;
 
 pub(super) fn register(functions: &mut Builtins) {
@@ -79,10 +79,12 @@ fn by_key(call: Call, wins: Ordering) -> Result<AggregateCall> {
 
 #[derive(Clone)]
 struct Rule {
-    /// How many of the arguments are kept. The position follows them, and the result is the first.
+    /// How many of the arguments are stored. The row's position is stored after them, and the first
+    /// of them is the result.
     values: usize,
-    /// The columns that decide, each with the order that wins. The first is never null in a row
-    /// that counts, so in a state a null there marks an empty group.
+    /// The columns that rows are compared by, each with the ordering that makes a row the better
+    /// one. The first is never null in a row that counts, so in a state a null there marks an empty
+    /// group.
     order: Vec<(usize, Ordering)>,
     skips_null_values: bool,
 }
@@ -123,20 +125,21 @@ impl Rule {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Place {
-    /// From [`summaries`]. It decides most contests without a look at the row itself.
-    summary: i64,
+    /// The row's sort prefix. It decides most comparisons without reading the row itself.
+    prefix: i64,
     chunk: u32,
     row: u32,
 }
 
 const NOWHERE: Place = Place {
-    summary: 0,
+    prefix: 0,
     chunk: u32::MAX,
     row: 0,
 };
 
-/// For each row, a number that is in the order of the values wherever two numbers differ.
-fn summaries(column: &Vector) -> ScalarBuffer<i64> {
+/// Returns a sort prefix for each row. If two prefixes differ, the values are in the same order as
+/// they are. Equal prefixes say nothing.
+fn sort_prefixes(column: &Vector) -> ScalarBuffer<i64> {
     if let Values::List(_) | Values::Struct { .. } = column.base().values {
         return vec![0; column.len()].into();
     }
@@ -166,10 +169,10 @@ impl Pick {
         let chunk = self.chunks.len() as u32;
         let mut changed = Vec::new();
         let (deciding, wins) = self.rule.order[0];
-        let summaries = summaries(&columns[deciding]);
+        let sort_prefixes = sort_prefixes(&columns[deciding]);
         for_each_row(groups, skipped.as_ref(), |row, group| {
-            let (best, summary) = (self.best[group], summaries[row]);
-            let is_better = match summary.cmp(&best.summary) {
+            let (best, prefix) = (self.best[group], sort_prefixes[row]);
+            let is_better = match prefix.cmp(&best.prefix) {
                 _ if best.chunk == NOWHERE.chunk => true,
                 Ordering::Equal => {
                     let holder = self
@@ -183,7 +186,7 @@ impl Pick {
             if is_better {
                 changed.extend((best.chunk != chunk).then_some(group));
                 self.best[group] = Place {
-                    summary,
+                    prefix,
                     chunk,
                     row: row as u32,
                 };

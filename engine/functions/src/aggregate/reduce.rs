@@ -1,5 +1,5 @@
-//! Aggregates whose state is one number, which meets each value in turn: `min` and `max` of
-//! numbers, and the logical and bitwise ones.
+//! Aggregates whose state is one number, into which each value is folded: `min` and `max` of
+//! numbers, and the logical and bitwise aggregates.
 
 use arrow_buffer::ScalarBuffer;
 use multiversion::multiversion;
@@ -78,7 +78,7 @@ fn bind<N: Number>(
     })
 }
 
-/// An integer that values are held as, in the same order.
+/// An integer type that values are converted to in a way that keeps their order.
 trait Number: Primitive {
     fn load(flat: &Flat) -> ScalarBuffer<Self>;
     fn store(numbers: Vec<Self>, _: &T) -> Values {
@@ -120,7 +120,8 @@ impl Number for i64 {
     }
 }
 
-/// Between a double's bits and an integer in the same order, either way.
+/// Turns a double's bits into an integer that sorts as the double does. Applying it again gives the
+/// bits back.
 fn flip_negative(bits: i64) -> i64 {
     bits ^ (bits >> 63 & i64::MAX)
 }
@@ -139,7 +140,7 @@ pub(super) fn ordered_integers(values: &Values) -> ScalarBuffer<i64> {
 }
 
 struct Reduce<N, F> {
-    /// Each with whether it has met a value.
+    /// Each group's number, and whether the group has had a value yet.
     states: Vec<(N, bool)>,
     data_type: T,
     neutral: N,

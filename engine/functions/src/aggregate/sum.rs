@@ -97,18 +97,21 @@ struct State<N> {
 #[derive(Clone)]
 struct ExactSum {
     states: Vec<State<i64>>,
-    /// What did not fit a state's 64 bits. Empty until something does not.
+    /// For each group, the part of its sum that did not fit the state's 64 bits. It stays empty
+    /// until some sum overflows.
     overflows: Vec<i256>,
     input: T,
     data_type: T,
-    /// If so, the state has a third column, for the bits above those.
+    /// Whether a sum may need more than 128 bits. The state then has a third column for the higher
+    /// bits.
     may_pass_128_bits: bool,
     averages: bool,
     is_strict: bool,
     wraps: bool,
 }
 
-/// The sum, wrapped, and a number with at least as many bits as any of the values.
+/// Returns the sum, which may have wrapped around, and a number that has at least as many bits as
+/// any of the values.
 #[multiversion(targets("x86_64+avx2+bmi2"))]
 fn sum_and_magnitude(values: &[i64]) -> (i64, u64) {
     let (mut sum, mut bits) = (0i64, 0);
@@ -119,7 +122,8 @@ fn sum_and_magnitude(values: &[i64]) -> (i64, u64) {
     (sum, bits)
 }
 
-/// The sum and the count of each of few groups. `values` are too small to overflow.
+/// Returns the sum and the count of each group, when there are few groups. The caller has checked
+/// that `values` are too small to overflow.
 fn sum_by_lanes(groups: &[u32], values: &[i64], spare_bits: u32) -> [[i64; 2]; FEW_GROUPS] {
     #[inline(always)]
     fn by_lanes<S: Copy + Default>(
@@ -143,7 +147,8 @@ fn sum_by_lanes(groups: &[u32], values: &[i64], spare_bits: u32) -> [[i64; 2]; F
         }
         lanes
     }
-    /// With room to spare, the count goes in a sum's low bits, and one addition does for both.
+    /// If the values leave this many bits unused, the count is kept in the low bits of the sum, so
+    /// that one addition updates both.
     const COUNT_BITS: u32 = 12;
     let lanes = match values.len().div_ceil(LANES) < 1 << COUNT_BITS && spare_bits >= 2 * COUNT_BITS
     {
@@ -158,7 +163,8 @@ fn sum_by_lanes(groups: &[u32], values: &[i64], spare_bits: u32) -> [[i64; 2]; F
     std::array::from_fn(|group| [0, 1].map(|part| lanes.iter().map(|lane| lane[group][part]).sum()))
 }
 
-/// Adds to a state's sum, or if that would overflow to the group's wide one.
+/// Adds to a group's 64-bit sum. If that would overflow, it adds to the group's entry in
+/// `overflows` instead.
 #[inline(always)]
 fn add(states: &mut [State<i64>], overflows: &mut Vec<i256>, group: usize, value: i64, count: i64) {
     states[group].count += count;
@@ -228,7 +234,7 @@ impl ExactSum {
         narrow.wrapping_add(self.overflows.get(group).copied().unwrap_or(i256::ZERO))
     }
 
-    /// `None` if it does not fit the result's type.
+    /// Returns a group's sum or average, or `None` if that does not fit the result's type.
     fn result(&self, group: usize) -> Option<i128> {
         let (total, count) = (self.total(group), self.states[group].count);
         let (precision, scale) = decimal::shape(&self.input).unwrap_or_default();
@@ -369,7 +375,8 @@ impl Accumulator for ExactSum {
         };
         let mut state = vec![lows, map_numbers(&self.states, |state| state.count).into()];
         if self.may_pass_128_bits {
-            // The low part is read with a sign, which the high part makes up for.
+            // The low 128 bits are read back as a signed number, so the high part makes up for
+            // their sign.
             let high = |total: i256| (total.to_parts().1 + i128::from(total.as_i128() < 0)) as i64;
             state.push(totals().map(high).collect::<Vec<_>>().into());
         }

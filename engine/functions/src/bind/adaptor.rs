@@ -1,7 +1,8 @@
 //! Runs a plain Rust function on every row of a batch.
 //!
-//! A function gets one loop, whatever the layouts: dictionaries are gathered first, and a constant
-//! is read at `row & 0`. All else is kept out of generic code, since it is built hundreds of times.
+//! One loop serves all layouts: dictionaries are decoded first, and a constant is read at `row &
+//! 0`. As much as possible is kept out of generic code, since that is compiled for hundreds of
+//! functions.
 
 use std::borrow::Cow;
 
@@ -28,7 +29,8 @@ pub struct Parameter {
 /// A batch's arguments, ready to be read by row.
 #[doc(hidden)]
 pub struct Inputs<'a> {
-    /// Each with the mask that turns a row's number into its position.
+    /// Each column with a mask that turns a row's number into its position: zero for a constant,
+    /// and all ones otherwise.
     columns: Vec<(Cow<'a, Flat>, usize)>,
     /// The rows that the function is not called for.
     nulls: Option<NullBuffer>,
@@ -81,7 +83,8 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// A call whose borrows all last for `'a`, which a bound on `FnMut` alone cannot say of a result.
+/// A call whose result may borrow from its arguments for `'a`. A bound on `FnMut` alone cannot
+/// express that.
 #[doc(hidden)]
 pub trait Borrowing<'a, Args, Out: Output> {
     fn run_on(&mut self, inputs: &'a Inputs, data_type: &DataType) -> Result<Flat>;

@@ -18,7 +18,8 @@ pub trait Argument: 'static {
     #[doc(hidden)]
     const SEES_NULL: bool = false;
 
-    /// `None` if the binder sees to the type.
+    /// The SQL type that the argument is cast to. It is `None` if the function's binder casts the
+    /// argument itself.
     #[doc(hidden)]
     fn data_type() -> Option<DataType>;
     #[doc(hidden)]
@@ -48,7 +49,7 @@ pub(crate) struct Raw<T>(pub T);
 pub(crate) struct Text<'a>(pub &'a [u8]);
 
 impl<'a> Text<'a> {
-    /// Sources and casts see to it that every string is UTF-8.
+    /// Returns the bytes as text. Sources and casts make sure that every string is UTF-8.
     #[inline]
     pub fn as_str(self) -> &'a str {
         simdutf8::basic::from_utf8(self.0).unwrap_or("\u{fffd}")
@@ -141,10 +142,11 @@ byte_arguments! {
     &'static [u8] => &'a [u8], Binary, std::convert::identity;
 }
 
-/// Checks that the bytes are UTF-8 a stretch of strings at a time, where it can.
+/// To get a `&str`, the bytes must be checked for UTF-8. Where the strings lie side by side, a
+/// whole range of their buffer is checked at once.
 impl Argument for &'static str {
     type Item<'a> = &'a str;
-    /// With each buffer's checked stretch, and where that starts.
+    /// The strings, and for each of their buffers the offset and the text of its checked range.
     type Reader<'a> = (&'a Strings, Vec<(usize, &'a str)>);
 
     fn data_type() -> Option<DataType> {

@@ -1,4 +1,5 @@
-//! A call on its way to being bound, and the checks that binders share.
+//! A function call while it is being bound, with the checks and casts of arguments that binders
+//! share.
 
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
@@ -29,7 +30,8 @@ pub(crate) struct Call<'a> {
     pub settings: &'a Settings,
     pub lambdas: Vec<Lambda>,
     notation: Notation,
-    /// These three, where set, overrule what a function's signature says.
+    /// This field and the next two, if they are set, override what a function's Rust signature
+    /// implies.
     data_type: Option<DataType>,
     can_fail: Option<bool>,
     propagates_nulls: Option<bool>,
@@ -92,7 +94,8 @@ impl<'a> Call<'a> {
         Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
     }
 
-    /// Checks the count, and fills in the arguments after the `required` ones that were left out.
+    /// Checks the number of arguments. The first `required` must be given, and any later ones that
+    /// are missing are taken from `all`.
     pub fn defaults<const N: usize>(mut self, required: usize, all: [Expr; N]) -> Result<Self> {
         self.arity(required..=required + N)?;
         let given = self.args.len() - required;
@@ -107,12 +110,12 @@ impl<'a> Call<'a> {
         Error::new("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message).at(self.args[index].origin())
     }
 
-    /// A mismatch of types that is not about one argument alone.
+    /// Makes the error for types that do not fit together, when no single argument is at fault.
     pub fn mismatch(&self, problem: impl std::fmt::Display) -> Error {
         Error::new("DATATYPE_MISMATCH", format!("`{}` {problem}", self.name))
     }
 
-    /// Casts an argument, if Spark would do so unasked.
+    /// Casts an argument to `to`, if Spark allows that as an implicit cast.
     pub fn coerce(&mut self, index: usize, to: &DataType) -> Result<()> {
         if !cast::is_implicit(self.type_of(index), to, self.settings.ansi) {
             return Err(self.wrong_type(index, &to.sql()));
@@ -125,7 +128,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    /// Gives a bare null a type, and leaves any other argument as it is.
+    /// Gives an untyped `NULL` this type, and leaves any other argument as it is.
     pub fn type_nulls(&mut self, index: usize, data_type: &DataType) -> Result<()> {
         match self.type_of(index) {
             DataType::Void => self.cast(index, data_type),
@@ -133,7 +136,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Takes an argument of just this type, or a bare null.
+    /// Requires an argument of exactly this type, or an untyped `NULL`.
     pub fn require(&mut self, index: usize, data_type: &DataType) -> Result<()> {
         match self.type_of(index) {
             found if found == data_type || *found == DataType::Void => self.cast(index, data_type),
@@ -141,7 +144,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Makes an argument a number, as a double if it is none yet, and gives its type.
+    /// Casts an argument that is not a number to a double, and returns the argument's type.
     pub fn numeric(&mut self, index: usize) -> Result<DataType> {
         match self.type_of(index) {
             DataType::String | DataType::Void => self.cast(index, &DataType::Double)?,
@@ -220,8 +223,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Compiles a string argument now if it is a constant, so that a fault in it is found before
-    /// any row is read. The flag says whether it was one.
+    /// Compiles a string argument, such as a pattern, now if it is a constant, so that a mistake in
+    /// it is found before any row is read. The returned flag says whether it was a constant.
     pub fn compile<T>(
         &mut self,
         index: usize,
@@ -320,8 +323,8 @@ impl<'a> Call<'a> {
         Ok(self.finish(result_type, Box::new(make_kernel)))
     }
 
-    /// Binds to a function of whole batches, which each thread gets a clone of. Unless told
-    /// otherwise, it cannot fail and propagates nulls.
+    /// Binds to a function of whole batches, of which each thread gets a clone. Unless the call
+    /// says otherwise, the function is taken never to fail, and to give null for a null argument.
     pub fn kernel(
         self,
         data_type: DataType,
@@ -343,7 +346,7 @@ impl<'a> Call<'a> {
         Expr::new(Op::Call(Arc::new(function)), self.args, data_type)
     }
 
-    /// A bound call whose results then pass through `step`.
+    /// Wraps a bound call, so that each of its results is passed through `step`.
     pub fn followed_by(
         bound: Expr,
         can_fail: bool,

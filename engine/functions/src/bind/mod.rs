@@ -13,7 +13,8 @@ pub use output::Output;
 
 use tributary_plan::Result;
 
-/// What a kernel last compiled, such as a pattern. A constant is so compiled only once.
+/// Caches what a kernel last compiled, such as a pattern, with its text. A constant is therefore
+/// compiled only once.
 #[derive(Clone)]
 pub(crate) struct Compiled<T>(Option<(Box<[u8]>, T)>);
 

@@ -21,12 +21,12 @@ pub trait Output: 'static {
     #[doc(hidden)]
     const CAN_FAIL: bool = false;
 
-    /// `None` if the binder says what the type is.
+    /// The SQL type of the result. It is `None` if the function's binder sets the type itself.
     #[doc(hidden)]
     fn data_type() -> Option<DataType>;
     #[doc(hidden)]
     fn builder<'a>(data_type: &DataType, rows: usize) -> Self::Builder<'a>;
-    /// False, with nothing pushed, for a null.
+    /// Adds a result to the builder. For a null it adds nothing and returns false.
     #[doc(hidden)]
     fn push<'a>(builder: &mut Self::Builder<'a>, item: Self::Item<'a>) -> Result<bool>;
     /// Fills the slot of a null row.
@@ -81,7 +81,7 @@ number_outputs! {
     Raw<i128>: i128, None, Raw(n) => n, kernels::narrowest_decimals;
 }
 
-/// An integer that is cut to the width of the binder's type.
+/// An integer that is truncated to the width of the type that the binder has set.
 impl Output for Raw<i64> {
     type Item<'a> = Self;
     type Builder<'a> = (Vec<i64>, DataType);
@@ -283,7 +283,7 @@ impl<K: Output, V: Output> Output for (K, V) {
         (first, V::builder(&fields[1].data_type, rows))
     }
 
-    /// A null field must be one that its builder keeps as null, as those of cells and values do.
+    /// A field can be null only if its own builder records nulls, as those of cells and values do.
     fn push<'a>(builder: &mut Self::Builder<'a>, pair: Self::Item<'a>) -> Result<bool> {
         if !K::push(&mut builder.0, pair.0)? {
             K::skip(&mut builder.0);
@@ -306,7 +306,8 @@ impl<K: Output, V: Output> Output for (K, V) {
     }
 }
 
-/// The parts of [`Output`] that a wrapper leaves to the type in it.
+/// Implements the parts of [`Output`] that a wrapper such as `Option` forwards to the type inside
+/// it.
 macro_rules! delegate_to {
     ($inner:ident) => {
         type Builder<'a> = $inner::Builder<'a>;

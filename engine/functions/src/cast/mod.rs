@@ -65,7 +65,8 @@ impl Caster {
         Ok(result)
     }
 
-    /// The error for a value that did not cast, unless Spark gives null for it even under ANSI.
+    /// Returns the error for a value that could not be cast, or `Ok` if Spark gives null for that
+    /// value even under ANSI.
     fn refuse(&self, value: Value, from: &DataType, to: &DataType) -> Result<()> {
         let (source, target) = (from.sql(), to.sql());
         let malformed = || {

@@ -11,7 +11,8 @@ use crate::kernels::{
     self, Operand, collect_rows, decimal, integer_at, map_numbers, narrowest_decimals,
 };
 
-/// Seconds with their microseconds, which is the number that a timestamp stands for.
+/// The type of the number that a timestamp stands for: seconds, with six places for the
+/// microseconds.
 const SECONDS: T = T::decimal(19, 6);
 
 impl Caster {
@@ -158,7 +159,8 @@ impl Caster {
     }
 }
 
-/// The fast way to a larger scale; `None` unless every value stays in 64 bits and fits.
+/// A fast path for a cast to a larger scale. Returns `None` unless every value stays within 64 bits
+/// and fits the precision.
 fn add_places(flat: &Flat, places: i32, precision: i32) -> Option<Flat> {
     let Values::I64(digits) = &flat.values else {
         return None;
@@ -186,7 +188,7 @@ fn to_intervals(flat: &Flat, from: &T, unit: IntervalUnit, to: &T) -> Flat {
     narrowed(amounts, to)
 }
 
-/// Null where an integer does not fit the type.
+/// Converts integers to the type `to`, with null for those that do not fit it.
 fn checked_integers(integers: ScalarBuffer<i64>, to: &T) -> Flat {
     let (least, greatest) = kernels::integer_bounds(to);
     let fits = IntegerRange::between(least.into(), greatest.into());

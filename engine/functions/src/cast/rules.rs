@@ -1,4 +1,4 @@
-//! Which casts are allowed, which are made unasked, and which can fail.
+//! Which casts are allowed, which are implicit, and which can fail.
 
 use tributary_plan::{CastMode, DataType as T};
 
@@ -48,8 +48,8 @@ pub(crate) fn is_allowed(from: &T, to: &T, mode: CastMode) -> bool {
     }
 }
 
-/// Whether a value that does not fit is an error. Intervals are younger than ANSI mode, and have
-/// no other.
+/// Whether a value that does not fit is an error rather than a null. In Spark, casts of intervals
+/// raise errors even without ANSI mode.
 pub(crate) fn raises_errors(from: &T, to: &T, mode: CastMode) -> bool {
     match mode {
         CastMode::Legacy if from.is_nested() => {
@@ -102,7 +102,7 @@ pub(crate) fn can_fail(from: &T, to: &T) -> bool {
         (T::Boolean, _) => false,
         _ if from.is_integer() && to.is_integer() => width(from) > width(to),
         _ => match (decimal::shape(from), decimal::shape(to)) {
-            // An integer type holds all numbers with fewer digits than its greatest.
+            // An integer type holds every number that has fewer digits than the type's maximum.
             (Some((precision, scale)), Some((digits, _))) if to.is_integer() => {
                 precision - scale >= digits.min(19)
             }
@@ -116,7 +116,7 @@ pub(crate) fn can_fail(from: &T, to: &T) -> bool {
     }
 }
 
-/// Whether the column after the cast is the one before it.
+/// Whether the cast leaves the column's memory as it is, so that there is nothing to compute.
 pub(super) fn changes_nothing(from: &T, to: &T) -> bool {
     match (from, to) {
         _ if from == to => true,

@@ -83,7 +83,8 @@ fn is_utf8(bytes: &[u8]) -> bool {
     simdutf8::basic::from_utf8(bytes).is_ok()
 }
 
-/// One to eight digits, all converted at once where they lie in the view.
+/// Parses a string of one to eight digits straight from its view, converting all the digits at
+/// once.
 #[inline(always)]
 fn parse_short_digits(view: u128) -> Option<i64> {
     const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
@@ -101,7 +102,7 @@ fn parse_short_digits(view: u128) -> Option<i64> {
     Some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
 }
 
-/// Without ANSI, a fraction is cut off.
+/// Parses an integer as a cast without ANSI mode does, which drops any fraction.
 fn parse_whole_part(text: &[u8]) -> Option<i64> {
     let text = text::trim_blanks(text);
     let (whole, fraction) = text.split_at(memchr::memchr(b'.', text)?);

@@ -67,7 +67,8 @@ pub(crate) fn cast_in_mode(
     is_implicit: bool,
 ) -> Result<Expr> {
     let from = expr.data_type();
-    // A literal under a written cast is no literal to the rules of decimal arithmetic.
+    // Decimal arithmetic gives an integer literal only the digits that it needs. That rule must not
+    // apply to a literal under an explicit cast.
     let must_hide_literal = !is_implicit && to.is_integer() && expr.as_literal().is_some();
     if from == to && !must_hide_literal {
         return Ok(expr);
@@ -100,7 +101,8 @@ pub(crate) fn cast_in_mode(
 pub(crate) fn unify(what: &str, exprs: &mut [Expr], settings: &Settings) -> Result<DataType> {
     let mut types: Vec<_> = exprs.iter().map(Expr::data_type).collect();
     if !settings.ansi {
-        // Two types that do not meet may both meet a string.
+        // Strings go first, since two types that have no common type may each have one with a
+        // string.
         types.sort_by_key(|data_type| **data_type != DataType::String);
     }
     let meet = |common, next: &&DataType| common_type(&common, next, settings);
@@ -113,7 +115,8 @@ pub(crate) fn unify(what: &str, exprs: &mut [Expr], settings: &Settings) -> Resu
     Ok(common)
 }
 
-/// For WHERE, ON, WHEN and the terms of AND, OR and NOT.
+/// Checks or casts an expression that must be a boolean: in WHERE, ON and WHEN, and under AND, OR
+/// and NOT.
 pub fn condition(expr: Expr, settings: &Settings) -> Result<Expr> {
     if rules::is_implicit(expr.data_type(), &DataType::Boolean, settings.ansi) {
         return implicit_cast(expr, &DataType::Boolean, settings);

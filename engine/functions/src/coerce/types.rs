@@ -1,10 +1,10 @@
-//! The type that two types meet in.
+//! Finds the common type of two types, by Spark's rules.
 
 use tributary_plan::{DataType as T, Expr, Field, MAX_DECIMAL_PRECISION, Settings, Value};
 
 use crate::kernels::decimal;
 
-/// For the branches of a UNION, a CASE or a VALUES list.
+/// Returns the type that both are cast to as branches of a UNION, a CASE or a VALUES list.
 pub fn common_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     match (a, b) {
         _ if a == b || a.is_nested() || b.is_nested() => {
@@ -17,7 +17,7 @@ pub fn common_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     }
 }
 
-/// For the two sides of a comparison.
+/// Returns the type that both are cast to as the two sides of a comparison.
 pub(crate) fn comparison_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     match (a, b) {
         _ if a == b || a.is_nested() || b.is_nested() => same_shape(a, b, settings),
@@ -47,7 +47,7 @@ fn same_shape(a: &T, b: &T, settings: &Settings) -> Option<T> {
     }
 }
 
-/// Under ANSI, what a string is cast to when it meets another type.
+/// Returns the type that, under ANSI, a string is cast to when it is combined with `other`.
 fn string_becomes(other: &T) -> Option<T> {
     match other {
         T::Void => Some(T::String),
@@ -58,7 +58,7 @@ fn string_becomes(other: &T) -> Option<T> {
     }
 }
 
-/// As [`common_type`], but a string meets only strings.
+/// As [`common_type`], but a string has a common type only with another string.
 pub(crate) fn wider_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     let either = |data_type: T| *a == data_type || *b == data_type;
     Some(match (a, b) {
@@ -86,14 +86,16 @@ pub(crate) fn wider_type(a: &T, b: &T, settings: &Settings) -> Option<T> {
     })
 }
 
-/// Past the limit of digits, those after the point give way.
+/// Returns a decimal that holds both. If that takes more than 38 digits, digits after the point are
+/// given up first.
 fn wider_decimal(a: (i32, i32), b: (i32, i32)) -> T {
     let whole = (a.0 - a.1).max(b.0 - b.1);
     let scale = a.1.max(b.1).min(i32::from(MAX_DECIMAL_PRECISION) - whole);
     decimal::bounded(whole + scale, scale)
 }
 
-/// Equal types, a bare null with anything, and nested types whose parts `meet`.
+/// Finds the common type of equal types, of an untyped `NULL` and anything, and of nested types,
+/// whose parts are combined by `meet`.
 fn nested(a: &T, b: &T, meet: &dyn Fn(&T, &T) -> Option<T>) -> Option<T> {
     match (a, b) {
         _ if a == b => Some(a.clone()),

@@ -19,7 +19,7 @@ pub(super) fn compile(expr: &Expr, layout: &Layout, settings: &Settings) -> Resu
     let compiler = Compiler {
         layout,
         settings,
-        within: Within::Nothing,
+        within: Enclosing::Nothing,
     };
     compiler.node(expr)
 }
@@ -28,18 +28,19 @@ pub(super) fn compile(expr: &Expr, layout: &Layout, settings: &Settings) -> Resu
 struct Compiler<'a> {
     layout: &'a Layout,
     settings: &'a Settings,
-    within: Within,
+    within: Enclosing,
 }
 
-/// The wrapper that the nodes being compiled are under, and so need not repeat.
+/// The kind of node that encloses the nodes being compiled. They need not be wrapped in that kind
+/// again.
 #[derive(Clone, Copy, PartialEq)]
-enum Within {
+enum Enclosing {
     Nothing,
     OneColumn,
     Constant,
 }
 
-/// What an expression depends on.
+/// Which columns an expression reads.
 #[derive(Clone, Copy)]
 enum Reads {
     Nothing,
@@ -55,7 +56,8 @@ fn reads(expr: &Expr) -> Reads {
         return Reads::OneColumn { id, times: 1 };
     }
     let mut all = Reads::Nothing;
-    // A chain of operators grows to the left, so its other columns are found soonest from the right.
+    // In a chain such as `a + b + c` the left operand is the deep one, so starting from the right
+    // finds a second column soonest.
     for arg in expr.args().iter().rev() {
         all = match (all, reads(arg)) {
             (Reads::Nothing, Reads::More) => return Reads::More,
@@ -79,17 +81,18 @@ fn reads(expr: &Expr) -> Reads {
 impl Compiler<'_> {
     fn node(self, expr: &Expr) -> Result<Node> {
         let under = |within| Compiler { within, ..self }.plain(expr);
-        if expr.args().is_empty() || self.within == Within::Constant {
+        if expr.args().is_empty() || self.within == Enclosing::Constant {
             return self.plain(expr);
         }
         let (kind, is_costly) = match reads(expr) {
-            // As a test, `NULL AND x` leaves `x` alone. As a value it would compute it, and may fail.
+            // As a condition, `NULL AND x` never evaluates `x`. Computed as a constant it would,
+            // and that might fail.
             Reads::Nothing if matches!(expr.op(), Op::And | Op::Or | Op::Not) => {
                 return self.plain(expr);
             }
-            Reads::Nothing => (Kind::Deferred(Box::new(under(Within::Constant)?)), false),
-            Reads::OneColumn { id, times } if self.within == Within::Nothing => {
-                let body = under(Within::OneColumn)?;
+            Reads::Nothing => (Kind::Deferred(Box::new(under(Enclosing::Constant)?)), false),
+            Reads::OneColumn { id, times } if self.within == Enclosing::Nothing => {
+                let body = under(Enclosing::OneColumn)?;
                 let is_costly = body.is_costly;
                 let mut is_nested = false;
                 expr.for_each_column(&mut |column| is_nested = column.data_type.is_nested());
@@ -107,7 +110,7 @@ impl Compiler<'_> {
 
     fn position(self, id: ColumnId) -> Result<usize> {
         match self.within {
-            Within::OneColumn => Ok(0),
+            Enclosing::OneColumn => Ok(0),
             _ => self.layout.get(&id).copied().ok_or_else(|| {
                 Error::internal(format!("an expression reads {id:?}, which its input lacks"))
             }),
@@ -192,7 +195,8 @@ impl Compiler<'_> {
         })
     }
 
-    /// Neighbours that bound the same integer become one test of a range.
+    /// Compiles the terms of an AND. Neighbouring terms that bound the same integer become one
+    /// range test.
     fn conjuncts(self, mut terms: &[Expr]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         while let [first, rest @ ..] = terms {
@@ -211,7 +215,8 @@ impl Compiler<'_> {
         Ok(nodes)
     }
 
-    /// The range that a term keeps an integer, date, time or decimal in.
+    /// If the term compares an integer, date, time or decimal with a constant, returns that operand
+    /// and the range that passes.
     fn bound(self, term: &Expr) -> Option<(&Expr, IntegerRange)> {
         let (value, comparison, constant) = term.as_comparison()?;
         let constant = match self.known(constant)? {
@@ -255,7 +260,8 @@ fn field(structs: &Vector, index: usize) -> Vector {
     }
 }
 
-/// Comparisons, logic and arithmetic on plain numbers run at several rows a nanosecond.
+/// Whether it pays to skip rows that do not need this expression. It does not for comparisons,
+/// logic and arithmetic on plain numbers, which are faster than selecting rows.
 fn is_costly(expr: &Expr, kind: &Kind) -> bool {
     let any_costly = |nodes: &[Node]| nodes.iter().any(|node| node.is_costly);
     match kind {

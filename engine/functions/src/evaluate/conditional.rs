@@ -1,4 +1,5 @@
-//! AND, OR, CASE and COALESCE, whose later parts see only the rows that earlier ones left open.
+//! AND, OR, CASE and COALESCE. Their later parts see only the rows that the earlier parts left
+//! undecided.
 
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 use tributary_plan::{DataType, Result, Vector, some_nulls, true_rows};
@@ -6,58 +7,64 @@ use tributary_plan::{DataType, Result, Vector, some_nulls, true_rows};
 use super::{Kind, Node, Rows, rows_that_are};
 use crate::kernels::{Layer, booleans, overlay, scatter_bits};
 
-/// A cheap test runs on all rows unless fewer than one in this many is open: its vector loop is
-/// that much faster than gathering rows and scattering answers.
+/// A cheap test runs on all rows unless fewer than one in this many is undecided. Its vectorised
+/// loop is that much faster than gathering the rows and scattering the answers.
 const SPARSE: usize = 16;
 
-/// The positions of the `open` rows, if `node` is to see those alone.
-fn narrowed(node: &Node, open: &BooleanBuffer) -> Option<ScalarBuffer<u32>> {
-    let (count, all) = (open.count_set_bits(), open.len());
+/// Returns the positions of the `undecided` rows if `node` should run on those alone, and `None` if
+/// it should run on all rows.
+fn selection_for(node: &Node, undecided: &BooleanBuffer) -> Option<ScalarBuffer<u32>> {
+    let (count, all) = (undecided.count_set_bits(), undecided.len());
     let is_worth_it = match node.is_costly {
         true => count * 4 < all * 3,
         false => count * SPARSE < all,
     };
-    (count < all && node.expr.can_fail() || is_worth_it).then(|| true_rows(open).into())
+    (count < all && node.expr.can_fail() || is_worth_it).then(|| true_rows(undecided).into())
 }
 
-/// Those of the `open` rows on which `term` has the `wanted` value.
-fn among(
-    open: &BooleanBuffer,
+/// Returns those of the `undecided` rows on which `term` has the `wanted` value.
+fn matching_rows(
+    undecided: &BooleanBuffer,
     term: &mut Node,
     wanted: bool,
     rows: &Rows,
 ) -> Result<BooleanBuffer> {
-    Ok(match narrowed(term, open) {
+    Ok(match selection_for(term, undecided) {
         Some(positions) => {
             let found = term.is(wanted, &rows.narrow(&positions))?;
             scatter_bits(&found, &positions, rows.count)
         }
-        None => open & &term.is(wanted, rows)?,
+        None => undecided & &term.is(wanted, rows)?,
     })
 }
 
 pub(super) fn all_are(terms: &mut [Node], wanted: bool, rows: &Rows) -> Result<BooleanBuffer> {
-    let mut open = terms[0].is(wanted, rows)?;
+    let mut undecided = terms[0].is(wanted, rows)?;
     for term in &mut terms[1..] {
-        open = among(&open, term, wanted, rows)?;
+        undecided = matching_rows(&undecided, term, wanted, rows)?;
     }
-    Ok(open)
+    Ok(undecided)
 }
 
 pub(super) fn any_is(terms: &mut [Node], wanted: bool, rows: &Rows) -> Result<BooleanBuffer> {
     let mut found = terms[0].is(wanted, rows)?;
     for term in &mut terms[1..] {
-        found = &found | &among(&!&found, term, wanted, rows)?;
+        found = &found | &matching_rows(&!&found, term, wanted, rows)?;
     }
     Ok(found)
 }
 
-/// AND or OR with all three values.
-pub(super) fn connect(terms: &mut [Node], decisive: bool, rows: &Rows) -> Result<Vector> {
+/// Evaluates AND or OR in three-valued logic. `decisive` is the value that settles the result:
+/// false for AND, and true for OR.
+pub(super) fn evaluate_connective(
+    terms: &mut [Node],
+    decisive: bool,
+    rows: &Rows,
+) -> Result<Vector> {
     let mut decided = BooleanBuffer::new_unset(rows.count);
     let mut met_null = decided.clone();
     for term in terms {
-        let positions = narrowed(term, &!&decided);
+        let positions = selection_for(term, &!&decided);
         let values = match &positions {
             Some(positions) => term.evaluate(&rows.narrow(positions))?,
             None => term.evaluate(rows)?,
@@ -88,21 +95,21 @@ pub(super) fn case(parts: &mut [Node], rows: &Rows, data_type: &DataType) -> Res
     let (branches, [otherwise]) = parts.as_chunks_mut::<2>() else {
         unreachable!("a CASE ends with its ELSE")
     };
-    let mut open = BooleanBuffer::new_set(rows.count);
+    let mut undecided = BooleanBuffer::new_set(rows.count);
     let mut layers = Vec::new();
     for [when, then] in branches {
-        let chosen = among(&open, when, true, rows)?;
+        let chosen = matching_rows(&undecided, when, true, rows)?;
         if chosen.count_set_bits() > 0 {
             layers.push(layer(then, &chosen, rows)?);
-            open = &open ^ &chosen;
+            undecided = &undecided ^ &chosen;
         }
     }
     if let Kind::Known(_) | Kind::Column(_) = otherwise.kind {
         // Filling every row first is faster than finding those that are left.
         let values = otherwise.evaluate(rows)?;
         layers.insert(0, Layer { rows: None, values });
-    } else if open.count_set_bits() > 0 {
-        layers.push(layer(otherwise, &open, rows)?);
+    } else if undecided.count_set_bits() > 0 {
+        layers.push(layer(otherwise, &undecided, rows)?);
     }
     Ok(overlay(layers, rows.count, data_type))
 }
@@ -115,11 +122,11 @@ pub(super) fn coalesce(args: &mut [Node], rows: &Rows, data_type: &DataType) -> 
         let Some(nulls) = last.values.nulls() else {
             break;
         };
-        let open = match &last.rows {
+        let undecided = match &last.rows {
             Some(positions) => scatter_bits(&!nulls.inner(), positions, rows.count),
             None => !nulls.inner(),
         };
-        layers.push(layer(arg, &open, rows)?);
+        layers.push(layer(arg, &undecided, rows)?);
     }
     Ok(overlay(layers, rows.count, data_type))
 }

@@ -1,8 +1,10 @@
-//! Computes an expression of one column on that column's dictionary, and remembers the result.
+//! Computes an expression of one column on the entries of that column's dictionary, and caches the
+//! result.
 //!
-//! A dictionary may be far larger than a batch, and may never come again. So rows are computed one
-//! by one until they have cost as much as the dictionary would, which at worst doubles the work.
-//! An entry that no row uses must not raise an error: if any entry fails, rows are computed instead.
+//! A dictionary may be far larger than a batch, and may never be seen again. So rows are computed
+//! directly until they have cost as much as the dictionary would, which at worst doubles the work.
+//! An entry that no row uses must not raise an error, so if any entry fails, rows are computed
+//! directly from then on.
 
 use std::slice;
 use std::sync::Arc;
@@ -13,20 +15,23 @@ use tributary_plan::{Flat, Result, Vector};
 use super::{Node, Rows, rows_that_are};
 use crate::kernels::mask_of;
 
-/// Each thread keeps its own results, outside the memory pool, so their number is bounded.
+/// A dictionary with more entries is not cached, since each thread keeps its own results outside
+/// the memory pool.
 const MOST_ENTRIES: usize = 1 << 18;
 
 pub(super) struct OnDictionary {
     column: usize,
-    /// Reads the column as the only one of its batch.
+    /// The expression, compiled to read a batch that has only this column.
     body: Node,
-    /// Whether the body reads the column more than once, so that one gather serves all.
+    /// Whether to decode the dictionary before running the body, which pays if the body reads the
+    /// column more than once.
     gathers_first: bool,
-    /// Holding the dictionary keeps its address from being used for another.
-    last: Option<(Arc<Flat>, Memory)>,
+    /// The last dictionary, and what is cached for it. It is recognised by its address, which
+    /// holding it keeps from being reused.
+    last: Option<(Arc<Flat>, Cached)>,
 }
 
-enum Memory {
+enum Cached {
     /// How many rows have been computed one by one.
     Rows(usize),
     Failed,
@@ -49,7 +54,7 @@ impl OnDictionary {
 
     pub fn evaluate(&mut self, rows: &Rows) -> Result<Vector> {
         let input = rows.column(self.column);
-        if let Some((codes, Memory::Results { values, .. })) = self.recall(&input) {
+        if let Some((codes, Cached::Results { values, .. })) = self.cached(&input) {
             return Ok(Vector::Dictionary {
                 codes: codes.clone(),
                 values: values.clone(),
@@ -67,7 +72,7 @@ impl OnDictionary {
 
     pub fn is(&mut self, wanted: bool, rows: &Rows) -> Result<BooleanBuffer> {
         let input = rows.column(self.column);
-        if let Some((codes, Memory::Results { values, answers })) = self.recall(&input) {
+        if let Some((codes, Cached::Results { values, answers })) = self.cached(&input) {
             let answers = answers[usize::from(wanted)].get_or_insert_with(|| {
                 let entries = rows_that_are(wanted, Flat::clone(values).into());
                 entries.iter().collect()
@@ -87,8 +92,9 @@ impl OnDictionary {
         }
     }
 
-    /// A dictionary's codes and what is known of its entries, which are computed if it is time.
-    fn recall<'a>(&mut self, input: &'a Vector) -> Option<(&'a ScalarBuffer<u32>, &mut Memory)> {
+    /// Returns a dictionary column's codes and the cache for its entries. It first computes the
+    /// entries if enough rows have been seen.
+    fn cached<'a>(&mut self, input: &'a Vector) -> Option<(&'a ScalarBuffer<u32>, &mut Cached)> {
         let Vector::Dictionary { codes, values } = input else {
             return None;
         };
@@ -98,17 +104,17 @@ impl OnDictionary {
         }
         let (_, memory) = self
             .last
-            .get_or_insert_with(|| (values.clone(), Memory::Rows(0)));
-        if let Memory::Rows(computed) = memory {
+            .get_or_insert_with(|| (values.clone(), Cached::Rows(0)));
+        if let Cached::Rows(computed) = memory {
             *computed += codes.len();
             if *computed > values.len() {
                 let entries = [Flat::clone(values).into()];
                 *memory = match self.body.evaluate(&Rows::all(&entries, values.len())) {
-                    Ok(results) => Memory::Results {
+                    Ok(results) => Cached::Results {
                         values: Arc::new(results.into_flat()),
                         answers: [None, None],
                     },
-                    Err(_) => Memory::Failed,
+                    Err(_) => Cached::Failed,
                 };
             }
         }

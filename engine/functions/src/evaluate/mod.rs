@@ -50,7 +50,7 @@ pub fn evaluate_constant(expr: &Expr, settings: &Settings) -> Result<Value> {
 /// Some rows of a batch. Only the columns that are read pay for the selection.
 struct Rows<'a> {
     columns: &'a [Vector],
-    /// `None` for all of them.
+    /// The positions of the selected rows, or `None` if all are selected.
     selection: Option<ScalarBuffer<u32>>,
     count: usize,
 }
@@ -64,7 +64,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The rows at these positions, which rise, among our own.
+    /// Selects some of these rows. `positions` are in ascending order, and count within the present
+    /// selection.
     fn narrow(&self, positions: &ScalarBuffer<u32>) -> Self {
         let selection = match &self.selection {
             unchanged if positions.len() == self.count => unchanged.clone(),
@@ -89,7 +90,7 @@ impl<'a> Rows<'a> {
 struct Node {
     kind: Kind,
     expr: Expr,
-    /// Whether computing a needless row costs more than leaving it out.
+    /// Whether computing a row that is not needed costs more than selecting the rows that are.
     is_costly: bool,
 }
 
@@ -100,7 +101,8 @@ enum Kind {
     Deferred(Box<Node>),
     Call(Box<dyn Kernel>, Vec<Node>),
     Not(Box<Node>),
-    /// AND if `false` decides the result, and OR if `true` does.
+    /// An AND or an OR. They differ in which value decides the result: false for AND, and true for
+    /// OR.
     Connective {
         decisive: bool,
         terms: Vec<Node>,
@@ -136,7 +138,9 @@ impl Node {
                 let flat = term.evaluate(rows)?.into_flat();
                 Ok(booleans(!kernels::bits(&flat), flat.nulls))
             }
-            Kind::Connective { decisive, terms } => conditional::connect(terms, *decisive, rows),
+            Kind::Connective { decisive, terms } => {
+                conditional::evaluate_connective(terms, *decisive, rows)
+            }
             Kind::Case(parts) => conditional::case(parts, rows, self.expr.data_type()),
             Kind::Coalesce(args) => conditional::coalesce(args, rows, self.expr.data_type()),
             Kind::OnDictionary(node) => node.evaluate(rows),

@@ -3,8 +3,8 @@
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 use multiversion::multiversion;
 
-/// Packs 64 answers. Tests that go through bytes become vector compares; shifting each answer into
-/// place does not.
+/// Packs 64 answers of one byte each into bits. A loop that writes bytes is vectorised by the
+/// compiler, whereas one that shifts each answer into place is not.
 #[inline(always)]
 fn pack(answers: &[u8; 64]) -> u64 {
     /// Moves the lowest bit of each byte into the top byte.

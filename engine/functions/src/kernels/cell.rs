@@ -1,4 +1,4 @@
-//! Single values of any type, read where they lie.
+//! References to single values of any type, which are read in place from their column.
 
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
@@ -173,7 +173,7 @@ impl DoubleEndedIterator for Items<'_> {
 
 impl ExactSizeIterator for Items<'_> {}
 
-/// Copies cells into a column, a run from one source at a time.
+/// Copies cells into a new column. Consecutive cells from the same source are copied together.
 pub(crate) struct CellsBuilder<'a> {
     built: FlatBuilder,
     source: Option<&'a Flat>,

@@ -31,7 +31,7 @@ pub(crate) struct IntegerRange {
 }
 
 impl IntegerRange {
-    /// `None` for the comparisons that are no range.
+    /// Returns `None` for a comparison, such as `<>`, whose passing values are not one range.
     pub fn new(comparison: Comparison, constant: i128) -> Option<Self> {
         let (low, high) = match comparison {
             Comparison::Equal => (constant, constant),
@@ -130,7 +130,8 @@ fn run(left: &Vector, test: Test, right: &Vector) -> BooleanBuffer {
     with_constant.unwrap_or_else(|| between_columns(left, test, right))
 }
 
-/// `comparison` is equal, less or greater. `None` for the types with no loop of their own.
+/// Compares a column with a constant. `comparison` must be equal, less or greater. Returns `None`
+/// for a type that has no specialised loop.
 fn against_constant(
     vector: &Vector,
     comparison: Comparison,

@@ -22,7 +22,7 @@ pub(crate) fn shape(data_type: &DataType) -> Option<(i32, i32)> {
     }
 }
 
-/// The type with that shape, each part cut off at the limit.
+/// Returns the decimal type with this precision and scale, each capped at 38.
 pub(crate) fn bounded(precision: i32, scale: i32) -> DataType {
     let limit = |digits: i32| digits.clamp(0, MAX_DECIMAL_PRECISION.into()) as u8;
     DataType::decimal(limit(precision).max(1), limit(scale))
@@ -33,7 +33,7 @@ pub(crate) fn power_of_ten(exponent: i32) -> i128 {
     POWERS_OF_TEN[exponent as usize]
 }
 
-/// `None` past 64 bits.
+/// Returns ten to the `exponent`, or `None` if that needs more than 64 bits.
 pub(crate) fn narrow_power_of_ten(exponent: i32) -> Option<i64> {
     i64::try_from(*POWERS_OF_TEN.get(exponent as usize)?).ok()
 }
@@ -58,7 +58,7 @@ pub(crate) fn fit(digits: i128, precision: i32) -> Option<i128> {
 pub(crate) fn divide_rounding(dividend: i128, divisor: i128) -> i128 {
     let (top, bottom) = (dividend.unsigned_abs(), divisor.unsigned_abs());
     let (quotient, rest) = match (u64::try_from(top), u64::try_from(bottom)) {
-        // One instruction, where 128 bits take a library call.
+        // A 64-bit division is one instruction, whereas a 128-bit one is a library call.
         (Ok(top), Ok(bottom)) => (u128::from(top / bottom), u128::from(top % bottom)),
         _ => {
             let quotient = top / bottom;
@@ -123,7 +123,8 @@ pub(crate) fn printed_digits(number: f64) -> (i128, i32) {
     (sign * i128::from(magnitude), places)
 }
 
-/// A double's digits at `scale`, unless it is so near a tie that it matters how it prints.
+/// A fast path that rounds a double to `scale`. It returns `None` near a tie, where the result
+/// depends on the digits that the double prints with.
 #[inline]
 pub(crate) fn round_far_from_tie(number: f64, scale: i32) -> Option<i64> {
     let scaled = number * EXACT_POWERS.get(scale as usize)?;

@@ -17,7 +17,8 @@ pub(crate) struct ConstantSet {
 }
 
 enum Members {
-    /// `table[value - first]`; its last slot is false, and stands for all that lies outside.
+    /// A lookup table, indexed by `value - first`. Its last slot is false, and stands for every
+    /// value outside its range.
     Table {
         first: i64,
         table: Vec<bool>,
@@ -32,7 +33,7 @@ enum Members {
 }
 
 impl ConstantSet {
-    /// `None` for the types that are rarely in a list, which are compared item by item.
+    /// Returns `None` for a type that is rarely in a list. The caller then compares item by item.
     pub fn new(items: &[Value], data_type: &DataType) -> Option<Self> {
         let flat = Flat::from_values(data_type, items.iter().filter(|item| !item.is_null()));
         let cells = (0..flat.len()).map(|row| Cell::new(&flat, row));
@@ -51,7 +52,7 @@ impl ConstantSet {
     pub fn test(&self, vector: &Vector) -> Vector {
         let flat = vector.flat();
         let found = self.members.contain(&flat);
-        // What is not found might be the list's null.
+        // If the list holds a null, the result for a value that is not found is unknown.
         let unknown = self.has_null.then(|| NullBuffer::new(found.clone()));
         booleans(
             found,

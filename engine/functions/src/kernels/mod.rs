@@ -114,7 +114,8 @@ pub(crate) fn cut_to_width(integers: ScalarBuffer<i64>, data_type: &DataType) ->
     }
 }
 
-/// A column of 128-bit decimals in 64 bits if all of them fit, since all that reads them is faster so.
+/// Stores a column of 128-bit decimals in 64 bits if all of them fit, since every later step is
+/// faster on those.
 pub(crate) fn narrowest_decimals(wide: impl Into<Flat>) -> Flat {
     let mut flat = wide.into();
     let digits = numbers::<i128>(&flat);
@@ -143,7 +144,7 @@ pub fn without_negative_zeros(mut flat: Flat) -> Flat {
     flat
 }
 
-/// The same column, null also at `rows`.
+/// Returns the same column with nulls added at `rows`.
 pub(crate) fn null_at(flat: Flat, rows: &[u32]) -> Flat {
     if rows.is_empty() {
         return flat;
@@ -156,7 +157,8 @@ pub(crate) fn null_at(flat: Flat, rows: &[u32]) -> Flat {
     flat.masked(Some(&NullBuffer::new(valid.build())))
 }
 
-/// A column of what `compute` gives for each row that `nulls` leaves; `None` is a null.
+/// Builds a column by calling `compute` for each row that is not null in `nulls`. A result of
+/// `None` is a null.
 #[inline]
 pub(crate) fn collect_rows<T: Primitive>(
     rows: usize,
@@ -185,7 +187,7 @@ pub(crate) fn new_nulls(result: &Flat, before: Option<&NullBuffer>) -> Vec<u32> 
     }
 }
 
-/// A column of the strings that `write` appends for each row that `nulls` leaves.
+/// Builds a column of strings by calling `write` for each row that is not null in `nulls`.
 #[inline]
 pub(crate) fn write_rows(
     rows: usize,
@@ -196,7 +198,8 @@ pub(crate) fn write_rows(
     const FULL: usize = 1 << 24;
     let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
     while views.len() < rows {
-        // Views are made afterwards: reading bytes back as soon as they are written stalls.
+        // The views are made in a second pass, since reading bytes right after writing them stalls
+        // the CPU.
         let (mut bytes, mut ends) = (Vec::with_capacity(rows * 16), vec![0]);
         for row in views.len()..rows {
             if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
@@ -260,7 +263,8 @@ pub(crate) fn with_items(lists: &Flat, items: Flat) -> Flat {
     Flat::new(Values::List(list), lists.nulls.clone())
 }
 
-/// The same lists with no item that a live row does not hold, so that none can raise an error.
+/// Returns the same lists without the items that no row refers to, or only a null row. Those items
+/// could otherwise raise an error.
 pub(crate) fn compact_list(flat: &Flat) -> Flat {
     let (list, rows) = (list(flat), flat.len());
     let is_whole = list.offsets[0] == 0 && list.offsets[rows] as usize == list.items.len();

@@ -35,8 +35,9 @@ impl<T: Primitive> Operand<T> {
         }
     }
 
-    /// The result for each row, and whether `compute` raised its flag for any. One flag for a
-    /// batch keeps the loop free of branches; the caller looks closer only when it is up.
+    /// Returns the result for each row, and whether `compute` reported an overflow for any. One
+    /// flag for the batch keeps the loop free of branches, and the caller looks for the row only if
+    /// it is set.
     pub fn zip<R: Primitive>(
         &self,
         other: &Self,

@@ -7,12 +7,13 @@ use tributary_plan::{
 
 /// Values for some of a column's rows.
 pub(crate) struct Layer {
-    /// `None` for every row.
+    /// The rows that the values are for, or `None` if they are for all rows.
     pub rows: Option<ScalarBuffer<u32>>,
     pub values: Vector,
 }
 
-/// Lays each layer over those before it. Together they must cover every row.
+/// Combines the layers into one column. Where several have a value for a row, the last one wins.
+/// Together they must cover every row.
 pub(crate) fn overlay(mut layers: Vec<Layer>, rows: usize, data_type: &DataType) -> Vector {
     if let Some(whole) = layers.iter().rposition(|layer| layer.values.len() == rows) {
         layers.drain(..whole);
@@ -27,7 +28,8 @@ pub(crate) fn overlay(mut layers: Vec<Layer>, rows: usize, data_type: &DataType)
         Values::I32(_) => overlay_numbers::<i32>(&layers, rows),
         Values::I64(_) => overlay_numbers::<i64>(&layers, rows),
         Values::F64(_) => overlay_numbers::<f64>(&layers, rows),
-        // Constant strings make a small dictionary, which what follows can work on.
+        // If all layers are constant strings, the result is a small dictionary instead, which later
+        // steps can use.
         Values::Bytes(_) if !layers.iter().all(is_constant) => overlay_strings(&layers, rows),
         _ => return by_codes(&layers, rows, data_type),
     };
@@ -36,7 +38,7 @@ pub(crate) fn overlay(mut layers: Vec<Layer>, rows: usize, data_type: &DataType)
         let mut valid = vec![true; rows];
         for layer in &layers {
             let base = layer.values.base();
-            paint(&mut valid, layer, |position| !base.is_null(position));
+            scatter(&mut valid, layer, |position| !base.is_null(position));
         }
         nulls = some_nulls(super::mask_of(&valid, |valid| *valid));
     }
@@ -45,7 +47,7 @@ pub(crate) fn overlay(mut layers: Vec<Layer>, rows: usize, data_type: &DataType)
 
 /// Sets each of a layer's rows to what `read` gives for its position in the layer's base.
 #[inline]
-fn paint<T: Copy>(column: &mut [T], layer: &Layer, read: impl Fn(usize) -> T) {
+fn scatter<T: Copy>(column: &mut [T], layer: &Layer, read: impl Fn(usize) -> T) {
     match (&layer.rows, &layer.values) {
         (None, Vector::Constant { .. }) => column.fill(read(0)),
         (None, values) => {
@@ -65,7 +67,7 @@ fn overlay_numbers<T: Primitive>(layers: &[Layer], rows: usize) -> Values {
     let mut column = vec![T::default(); rows];
     for layer in layers {
         let numbers = super::numbers::<T>(layer.values.base());
-        paint(&mut column, layer, |position| numbers[position]);
+        scatter(&mut column, layer, |position| numbers[position]);
     }
     column.into()
 }
@@ -76,7 +78,7 @@ fn overlay_strings(layers: &[Layer], rows: usize) -> Values {
     for layer in layers {
         let strings = super::strings(layer.values.base());
         let earlier_buffers = (buffers.len() as u128) << 64;
-        paint(&mut views, layer, |position| {
+        scatter(&mut views, layer, |position| {
             match strings.views[position] {
                 inline if StringView::len(inline) <= StringView::MAX_INLINE => inline,
                 view => view + earlier_buffers,
@@ -90,7 +92,8 @@ fn overlay_strings(layers: &[Layer], rows: usize) -> Values {
     })
 }
 
-/// For any type: a dictionary of all the layers' values.
+/// The general case, for any type: builds a dictionary of all the layers' values, and a code for
+/// each row.
 fn by_codes(layers: &[Layer], rows: usize, data_type: &DataType) -> Vector {
     let mut codes = vec![0; rows];
     let mut entries = FlatBuilder::new(data_type);
@@ -102,7 +105,7 @@ fn by_codes(layers: &[Layer], rows: usize, data_type: &DataType) -> Vector {
         };
         entries.extend_from_flat(values.base());
         let rows = layer.rows.clone();
-        paint(&mut codes, &Layer { rows, values }, |position| {
+        scatter(&mut codes, &Layer { rows, values }, |position| {
             (first + position) as u32
         });
     }

@@ -1,19 +1,21 @@
-//! Work on all of a column's strings at once.
+//! Works on all of a column's strings at once.
 //!
-//! The long strings of a batch mostly lie side by side, in a page or a block of text. One pass over
-//! that stretch costs far less than a short loop for each string, whose end the processor mispredicts.
+//! The long strings of a batch mostly lie side by side in a buffer, such as a Parquet page or a
+//! block of text. One pass over that span of the buffer costs far less than a short loop for each
+//! string, whose end the processor mispredicts.
 
 use std::ops::Range;
 
 use arrow_buffer::Buffer;
 use tributary_plan::{StringView, Strings};
 
-/// A column with more buffers than this was gathered from all over.
+/// A column with more buffers than this has its strings scattered, so spans are not worth trying.
 const MOST_BUFFERS: usize = 64;
 /// The bit that no ASCII byte has, in each byte that a view can hold inline.
 const HIGH_BITS: u128 = 0x8080_8080_8080_8080_8080_8080 << 32;
 
-/// By a string's length, where its view holds its bytes. The last stands for all longer strings.
+/// For each length of a string, a mask of the bytes of its view that hold its text. The last entry
+/// is for all longer strings.
 const HELD_BYTES: [u128; StringView::MAX_INLINE + 2] = {
     let mut masks = [(u32::MAX as u128) << 32; StringView::MAX_INLINE + 2];
     let mut len = 0;
@@ -35,14 +37,14 @@ pub(crate) fn location(view: u128) -> Option<(usize, usize, usize)> {
     ))
 }
 
-/// For each of a column's buffers, the stretch that holds its strings.
+/// For each of a column's buffers, the span of it that holds the column's strings.
 pub(crate) struct Spans<'a> {
     strings: &'a Strings,
     ranges: Vec<Range<usize>>,
 }
 
 impl<'a> Spans<'a> {
-    /// `None` if the strings are too far apart.
+    /// Returns `None` if the strings are so far apart that the spans would be mostly other bytes.
     pub fn of(strings: &'a Strings) -> Option<Self> {
         let buffers = Some(strings.buffers.len()).filter(|count| *count <= MOST_BUFFERS)?;
         // The last slot takes the inline strings, so that the loop has no branch.
@@ -66,7 +68,7 @@ impl<'a> Spans<'a> {
             .then_some(Self { strings, ranges })
     }
 
-    /// `None` also unless every string is known to be ASCII.
+    /// As [`Spans::of`], but also returns `None` unless every string is known to be ASCII.
     pub fn of_ascii(strings: &'a Strings) -> Option<Self> {
         let inline_bytes = |view: &u128| if location(*view).is_some() { 0 } else { *view };
         let inline = strings
@@ -77,7 +79,7 @@ impl<'a> Spans<'a> {
         Self::of(strings).filter(|spans| spans.iter().all(|(_, bytes)| bytes.is_ascii()))
     }
 
-    /// Each stretch, with where it starts in its buffer.
+    /// Returns each span, with the offset at which it starts in its buffer.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &'a [u8])> {
         let buffers = self.strings.buffers.iter().zip(&self.ranges);
         buffers.map(|(buffer, range)| (range.start, &buffer.as_slice()[range.clone()]))
@@ -106,7 +108,8 @@ impl<'a> Spans<'a> {
     }
 }
 
-/// A view's string and whatever follows it in its buffer, which makes wide loads possible.
+/// Returns a view's string together with whatever follows it in its buffer, so that the caller can
+/// load many bytes at once past the string's end.
 #[inline(always)]
 pub(crate) fn with_slack<'a>(strings: &'a Strings, view: &'a u128) -> &'a [u8] {
     match location(*view) {
@@ -115,8 +118,9 @@ pub(crate) fn with_slack<'a>(strings: &'a Strings, view: &'a u128) -> &'a [u8] {
     }
 }
 
-/// The view of a part of the string of `view`, whose `bytes` are from [`with_slack`]. Parts are
-/// short and long at random, so it makes both kinds of view and picks one with no branch.
+/// Returns the view of a substring. `bytes` must come from [`with_slack`]. Short and long
+/// substrings alternate unpredictably, so this builds both kinds of view and picks one without a
+/// branch.
 #[inline(always)]
 pub(crate) fn view_of_part(view: u128, bytes: &[u8], part: Range<usize>) -> u128 {
     let len = part.end - part.start;

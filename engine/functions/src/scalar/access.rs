@@ -53,7 +53,7 @@ pub(crate) fn field_of_each(call: Call, index: usize, field: &Field) -> Result<E
     })
 }
 
-/// The lists of one field of each item.
+/// Given lists of structs, returns the lists of one of their fields.
 pub(super) fn item_field(lists: &Vector, index: usize) -> Vector {
     let structs = &kernels::list(lists.base()).items;
     let field = kernels::fields(structs)[index].clone();
@@ -79,7 +79,7 @@ pub(super) fn index_of_zero() -> Error {
 #[derive(Clone, Copy, PartialEq)]
 enum Counting {
     FromZero,
-    /// And from the end if negative.
+    /// Indexes count from 1, and from the end if they are negative.
     FromOne,
 }
 

@@ -143,7 +143,7 @@ fn bind(mut call: Call, operator: Operator) -> Result<Expr> {
     call.can_fail(can_fail).kernel(data_type, kernel)
 }
 
-/// Whether the operands are too narrow, before their casts, for any result to overflow.
+/// Whether the operands had such narrow types before their casts that no result can overflow.
 fn has_room(call: &Call, operator: Operator, data_type: &T) -> bool {
     let magnitude = |index: usize| {
         let mut operand = &call.args[index];
@@ -165,7 +165,8 @@ fn has_room(call: &Call, operator: Operator, data_type: &T) -> bool {
     largest <= kernels::integer_bounds(data_type).1.into()
 }
 
-/// Casts both operands, and gives their type. Decimals each keep a shape of their own.
+/// Casts both operands, and returns their type. Two decimals each keep their own precision and
+/// scale.
 fn coerce_operands(call: &mut Call, operator: Operator) -> Result<T> {
     let written = format!("{} and {}", call.type_of(0).sql(), call.type_of(1).sql());
     for index in 0..2 {
@@ -319,7 +320,7 @@ fn floats(call: Call, operator: Operator, data_type: T) -> Result<Expr> {
     })
 }
 
-/// Negation, or else the absolute value.
+/// Binds negation if `negates` is set, and otherwise the absolute value.
 fn with_sign(mut call: Call, negates: bool) -> Result<Expr> {
     call.arity(1..=1)?;
     let data_type = call.number_or_interval(0)?;

@@ -98,7 +98,7 @@ pub(super) fn interleave<'a>(
     stacked.finish().take(&order.collect::<Vec<_>>())
 }
 
-/// For a function that gives an array of the type of its first argument.
+/// Sets the call's result type to that of its first argument, which must be an array.
 fn same_type(mut call: Call) -> Result<Call> {
     call.arity(1..)?;
     call.type_nulls(0, &T::array(T::Void))?;
@@ -127,7 +127,7 @@ fn of_two(mut call: Call) -> Result<Call> {
     ordered(call)
 }
 
-/// Gives the array's elements and the last argument, at `index`, one type.
+/// Casts the array's elements and the last argument, which is at `index`, to their common type.
 fn with_element(mut call: Call, index: usize) -> Result<Call> {
     call.arity(index + 1..=index + 1)?;
     let element = call.array(0)?;
@@ -156,7 +156,7 @@ fn repeat(element: Cell, count: i32) -> Result<Vec<Cell>> {
     Ok(vec![element; count])
 }
 
-/// Unknown if the element is not there but a null is.
+/// Returns `None`, for unknown, if the element is not found but the array holds a null.
 fn contains(mut items: Items, sought: Cell) -> Option<bool> {
     sought.non_null()?;
     let is_found = items.clone().any(|item| item == sought);
@@ -207,25 +207,25 @@ fn compact(items: Items) -> Vec<Cell> {
     items.filter_map(Cell::non_null).collect()
 }
 
-/// A bound call whose arrays are sets, which hold no `-0.0`.
+/// Wraps a call whose results are sets, so that `-0.0` in them becomes `0.0`, as in Spark.
 fn as_set(bound: Expr) -> Expr {
     Call::followed_by(bound, false, |sets| {
         Ok(kernels::without_negative_zeros(sets).into())
     })
 }
 
-/// The first of each value, in order.
-fn firsts<'a>(items: impl Iterator<Item = Cell<'a>>) -> Vec<Cell<'a>> {
+/// Returns the first occurrence of each value, in their order.
+fn distinct_items<'a>(items: impl Iterator<Item = Cell<'a>>) -> Vec<Cell<'a>> {
     let mut seen = HashSet::new();
     items.filter(|item| seen.insert(*item)).collect()
 }
 
 fn distinct(items: Items) -> Vec<Cell> {
-    firsts(items)
+    distinct_items(items)
 }
 
 fn union<'a>(left: Items<'a>, right: Items<'a>) -> Vec<Cell<'a>> {
-    firsts(left.chain(right))
+    distinct_items(left.chain(right))
 }
 
 fn intersect<'a>(left: Items<'a>, right: Items<'a>) -> Vec<Cell<'a>> {
@@ -300,7 +300,7 @@ fn slice(items: Items, start: i32, length: i32) -> Result<Vec<Cell>> {
     Ok(items.skip(skipped).take(length as usize).collect())
 }
 
-/// Null if any inner array is.
+/// Joins the inner arrays into one. The result is null if any of them is.
 fn flatten(arrays: Items) -> Option<Vec<Cell>> {
     let is_whole = !arrays.clone().any(Cell::is_null);
     is_whole.then(|| arrays.flat_map(Cell::items).collect())
@@ -340,7 +340,8 @@ pub(super) fn concat_lists(args: &[Vector], rows: usize, item_type: &T) -> Flat 
     kernels::make_list(offsets, items.finish(), nulls)
 }
 
-/// Lists set side by side, the shorter ones filled with nulls: the offsets, and each one's items.
+/// Aligns the lists of each row by position, padding the shorter ones with nulls. Returns the
+/// offsets, and the items of each argument.
 pub(super) fn side_by_side(args: &[Vector], rows: usize, elements: &[T]) -> (Vec<i32>, Vec<Flat>) {
     let nulls = kernels::any_null(args);
     let mut offsets = vec![0];

@@ -103,7 +103,8 @@ fn nan_or(mut call: Call) -> Result<Expr> {
         .choose(other, value))
 }
 
-/// The value that `beats` all others. Nulls are passed over.
+/// Binds `greatest` or `least`: the value for which the comparison `beats` holds against all
+/// others. Nulls are ignored.
 fn extreme(mut call: Call, beats: Comparison) -> Result<Expr> {
     call.arity(2..)?;
     let types = || call.args.iter().map(Expr::data_type);

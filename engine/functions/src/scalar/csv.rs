@@ -236,7 +236,7 @@ fn from_csv(mut call: Call) -> Result<Expr> {
                         .collect(),
                 );
                 records.push(&match is_malformed {
-                    true => dialect.options.salvage(value, &data_type, record)?,
+                    true => dialect.options.on_malformed(value, &data_type, record)?,
                     false => value,
                 });
             }

@@ -167,7 +167,7 @@ impl Unit {
     }
 }
 
-/// `None` for a unit less than a week.
+/// Truncates a date. Returns `None` for a unit shorter than a week.
 pub(super) fn truncate(day: i32, unit: Unit) -> Option<i32> {
     match unit {
         Unit::Months(months) => {

@@ -1,7 +1,7 @@
 //! Arithmetic on decimals, with Spark's result types.
 //!
-//! The types are wide, but the values seldom are. So a batch is computed in 64 bits with one flag
-//! for overflow, and only if that is raised again row by row, in 128 or 256 bits.
+//! The types are wide, but the values seldom are. So a batch is first computed in 64 bits, with one
+//! flag for overflow. Only if that is set is it computed again, row by row, in 128 or 256 bits.
 
 use arrow_buffer::i256;
 use tributary_plan::{DataType, Expr, Flat, MAX_DECIMAL_PRECISION, Result, Vector};
@@ -16,7 +16,8 @@ use crate::kernels::decimal::{self, divide_rounding, divide_rounding_wide, shift
 use crate::kernels::{self, Operand, collect_rows};
 
 const MOST_DIGITS: i32 = MAX_DECIMAL_PRECISION as i32;
-/// A result with too many digits gives up places, but keeps this many.
+/// A result type that would have more than 38 digits loses places after the point, but keeps at
+/// least this many.
 const FEWEST_PLACES: i32 = 6;
 
 #[derive(Clone)]
@@ -43,7 +44,8 @@ pub(super) fn bind(call: Call, operator: Operator, divisor_is_safe: bool) -> Res
     let scale = exact_scale.min((MOST_DIGITS - whole).max(FEWEST_PLACES));
     let has_room = match operator {
         Quotient => whole < 19,
-        // The result is as large as the divisor, whose digits its type may lack.
+        // The result can be as large as the divisor, and its type may have fewer digits than the
+        // divisor's.
         PositiveRemainder => whole >= p2 - s2,
         // A product's type has a digit to spare.
         Multiply if scale == exact_scale => whole - 1 + scale <= MOST_DIGITS,
@@ -111,7 +113,8 @@ impl Decimals {
         }
     }
 
-    /// A result that fits 64 bits fits its type: that has room for any result, or 38 digits.
+    /// The fast path, which returns `None` on overflow. A result that fits 64 bits needs no check
+    /// against its type, which either has room for any result or has 38 digits.
     fn in_64_bits(&self, args: &[Vector], rows: usize) -> Option<Vec<i64>> {
         let shifted = |index: usize| {
             let operand = Operand::<i64>::try_new(&args[index])?;

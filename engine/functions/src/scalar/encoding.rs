@@ -63,7 +63,8 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-/// Takes binary as it is, even under a cast to string, which would mend it.
+/// Makes the call read a binary argument's own bytes, even under a cast to string, which would
+/// replace invalid UTF-8.
 fn of_bytes(mut call: Call) -> Result<Call> {
     call.arity(1..=1)?;
     if let (tributary_plan::Op::Cast(_), [inner]) = (call.args[0].op(), call.args[0].args())
@@ -83,7 +84,7 @@ fn not_encoded(format: &str, text: Text) -> Error {
     .with_detail(format!("'{}'", text.as_str()))
 }
 
-/// An odd digit is the first byte's lower half.
+/// Decodes hex. With an odd number of digits, the first one makes a byte by itself.
 fn unhex(digits: &[u8]) -> Option<Vec<u8>> {
     HEXUPPER_PERMISSIVE
         .decode(&[&b"0"[..digits.len() % 2], digits].concat())
@@ -167,7 +168,7 @@ fn decode_as_case(call: Call) -> Result<Expr> {
 
 #[derive(Clone, Copy)]
 enum Charset {
-    /// One byte for each character up to this one.
+    /// A character set of single bytes, which has the characters up to this one.
     Bytes(char),
     Utf8,
     Utf16 {

@@ -142,7 +142,8 @@ pub(crate) fn xxhash64(bytes: &[u8], seed: u64) -> u64 {
     twox_hash::XxHash64::oneshot(seed, bytes)
 }
 
-/// MurmurHash3 in 32 bits, but that Spark mixes each of the last odd bytes as a whole signed word.
+/// Spark's variant of 32-bit MurmurHash3, which mixes each of the trailing bytes as a whole signed
+/// word.
 #[inline]
 pub(super) fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let (words, odd) = bytes.as_chunks::<4>();

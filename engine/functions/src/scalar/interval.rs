@@ -56,7 +56,7 @@ pub(super) fn is_involved(call: &Call) -> bool {
     types.any(|it| it.is_interval() || it.is_datetime()) || call.args.iter().any(is_mixed)
 }
 
-/// The zone whose clocks a value of the type is read on.
+/// Returns the zone in which calendar arithmetic on this type is done.
 pub(super) fn zone_of(data_type: &T, settings: &Settings) -> TimeZone {
     match data_type {
         T::Timestamp => settings.time_zone.clone(),
@@ -182,7 +182,8 @@ fn move_time(mut call: Call, sign: i64) -> Result<Expr> {
     })
 }
 
-/// Two dates or timestamps, by what the clocks show.
+/// Subtracts two dates or timestamps by their local times, as Spark does, rather than by elapsed
+/// time.
 fn difference(mut call: Call) -> Result<Expr> {
     let (a, b) = (call.type_of(0), call.type_of(1));
     let common = match (a, b) {
@@ -208,7 +209,7 @@ fn difference(mut call: Call) -> Result<Expr> {
     })
 }
 
-/// An interval times or over a number, rounded half up.
+/// Multiplies or divides an interval by a number, rounding half up.
 fn scale(mut call: Call, operator: Operator) -> Result<Expr> {
     let data_type = match call.type_of(0) {
         T::YearMonthInterval(..) => T::YearMonthInterval(Year, Month),

@@ -324,7 +324,8 @@ impl<'a> Translator<'a> {
                 let low = self.number(16, 4).and_then(|low| low.checked_sub(0xdc00));
                 low.map(|low| 0x10000 + ((high - 0xd800) << 10) + low)
             }
-            // Half of a pair matches nothing, and nor does this unassigned code beside it.
+            // A lone surrogate matches nothing. Rust cannot express one, so an unassigned code
+            // point takes its place.
             Some(0xd800..0xe000) => Some(0xd7ff),
             code => code,
         };
@@ -334,7 +335,7 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Leaves something that does not compile.
+    /// Appends text that does not compile, so that the pattern is reported as invalid.
     fn refuse(&mut self) {
         self.out += r"\x{";
     }

@@ -35,7 +35,8 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-/// `place` puts the second argument at the start, in the middle or at the end of a pattern.
+/// Binds `startswith`, `contains` or `endswith`. `place` makes the pieces of the equivalent pattern
+/// from the second argument.
 fn plain(
     mut call: Call,
     place: fn(&[u8]) -> [&[u8]; 3],
@@ -103,7 +104,7 @@ enum Token {
 
 #[derive(Clone)]
 enum Pattern {
-    /// Text with a `%` between its pieces, and no `_`.
+    /// A pattern with no `_`, as the pieces of literal text between its `%` signs.
     Pieces {
         start: Vec<u8>,
         middles: Vec<Finder<'static>>,
@@ -150,7 +151,7 @@ impl Pattern {
         })
     }
 
-    /// There are at least two pieces.
+    /// Makes a matcher from the literal pieces of a pattern, of which there must be at least two.
     fn of_pieces(pieces: &[impl AsRef<[u8]>]) -> Self {
         let middles = pieces[1..pieces.len() - 1].iter().map(AsRef::as_ref);
         let middles = middles.filter(|piece| !piece.is_empty());
@@ -228,8 +229,9 @@ impl Pattern {
     }
 }
 
-/// Searches strings that follow one another in a buffer, as those of a page or a block of text do.
-/// One search runs on to the next occurrence, and so answers for all the strings before that.
+/// Searches strings that lie one after another in a buffer, as those of a Parquet page or a block
+/// of text do. One search runs on to the next occurrence, and so gives the answer for all the
+/// strings before that.
 #[derive(Default)]
 struct BufferSearch {
     buffer: u32,
@@ -240,7 +242,8 @@ struct BufferSearch {
 }
 
 impl BufferSearch {
-    /// A string this near the last is taken as a sign that more will follow.
+    /// If a string starts within this many bytes of the previous one's end, we expect more to
+    /// follow, and search ahead.
     const NEAR: usize = 64;
     const LOOK_AHEAD: usize = 2048;
 
@@ -267,7 +270,8 @@ impl BufferSearch {
     }
 }
 
-/// On a mismatch only the last `%` takes more, so the time is at most the product of the lengths.
+/// Matches a general pattern. On a mismatch it backtracks only to the last `%`, so the time is at
+/// most the product of the two lengths.
 fn match_tokens(tokens: &[Token], text: &[u8]) -> bool {
     let next_char = |at: usize| at + text[at].leading_ones().max(1) as usize;
     let (mut token, mut at, mut retry) = (0, 0, None);

@@ -9,7 +9,8 @@ use crate::errors::overflow;
 use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
-    // These share one loop, through a pointer: the call costs little beside the function.
+    // These functions share one loop, which calls them through a pointer. That costs little beside
+    // the functions themselves.
     let mut real = |names, function: fn(f64) -> f64| {
         functions.scalar(names, move |x: f64| function(x));
     };
@@ -78,7 +79,8 @@ pub(super) fn register(functions: &mut Builtins) {
     });
 }
 
-/// By the identities that Java uses, as `tanh` and `log10` are: others round the last digit differently.
+/// Computes `cosh` by the formulas that Java uses, since others round the last digit differently.
+/// `tanh` and `log10` do the same.
 fn cosh(x: f64) -> f64 {
     match x.abs() {
         small if small < 0.5 * consts::LN_2 => {
@@ -170,7 +172,8 @@ fn width_bucket(value: f64, from: f64, to: f64, buckets: i64) -> Option<i64> {
     })
 }
 
-/// The number is 64 bits without a sign, unless the base that it is written in is negative.
+/// Converts between bases. The number is an unsigned 64-bit integer, unless `to` is negative, which
+/// asks for a signed result.
 fn conv(text: &str, from: i32, to: i32, is_strict: bool) -> Result<Option<String>> {
     let (text, base) = (text.trim_matches(' '), to.unsigned_abs());
     if !(2..=36).contains(&from) || !(2..=36).contains(&base) || text.is_empty() {

@@ -7,7 +7,7 @@ use crate::coerce;
 use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
-    // The optimizer puts a scan's column in its place, wherever there is a file.
+    // The optimizer replaces this call with a column of the scan, if the rows come from files.
     functions.binder("input_file_name", |call| {
         call.nondeterministic().apply(String::new)
     });
@@ -55,7 +55,8 @@ pub(super) fn register(functions: &mut Builtins) {
         )
     });
 
-    // As in Spark, with a morsel for a partition: its number, then 33 bits that count its rows.
+    // As in Spark, the high bits are the partition's number, and the low 33 bits count its rows. A
+    // morsel stands for a partition.
     functions.binder("monotonically_increasing_id", |call| {
         let mut last = -1i64;
         call.nondeterministic().apply(move || {

@@ -1,7 +1,8 @@
-//! Spark's older interval, of months, days and time at once, which is no type of ours.
+//! Spark's `CalendarInterval`, which has months, days and time at once. We have no such type.
 //!
-//! `make_interval` and `CAST(text AS INTERVAL)` give a call that fails when it is computed, around
-//! a struct of the three amounts. The operator that adds it to a time takes that struct out.
+//! `make_interval` and `CAST(text AS INTERVAL)` are bound to a call that wraps a struct of the
+//! three amounts, and that fails if it is ever computed. The operator that adds the interval to a
+//! time unwraps that struct.
 
 use tributary_plan::calendar::{MICROS_PER_DAY, MICROS_PER_MINUTE};
 use tributary_plan::{

@@ -1,4 +1,5 @@
-//! Random values. With a seed, a morsel gets the values that Spark's partition of that number does.
+//! Random values. With a seed, morsel number n gets the values that partition number n gets in
+//! Spark.
 
 use tributary_plan::{
     DataType, DataType as T, Error, Expr, Result, Settings, Value, current_morsel,

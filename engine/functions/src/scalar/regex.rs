@@ -69,7 +69,8 @@ struct Patterns {
 }
 
 impl Patterns {
-    /// `suits` says whether the other arguments are known to be right for a constant pattern.
+    /// Compiles the pattern now if it is a constant. `suits` says whether the other arguments are
+    /// known to be valid for it, in which case the call cannot fail.
     fn bind(mut call: Call, suits: fn(&Call, &JavaRegex) -> bool) -> Result<(Call, Self)> {
         let name = call.name;
         let (compiled, is_constant) = call.compile(1, |pattern| JavaRegex::new(name, pattern))?;
@@ -94,7 +95,8 @@ fn has_group(call: &Call, regex: &JavaRegex) -> bool {
     group.is_some_and(|group| (0..=regex.groups() as i64).contains(&group))
 }
 
-/// A group of the first match, or of `all`. One that took no part is empty.
+/// Returns one group of the first match, or of every match if `all` is set. A group that took no
+/// part in a match is empty.
 fn extract(regex: &JavaRegex, text: &str, group: i32, all: bool) -> Result<Vec<String>> {
     let mut found = Vec::new();
     match group {
@@ -122,7 +124,8 @@ fn extract(regex: &JavaRegex, text: &str, group: i32, all: bool) -> Result<Vec<S
     Ok(found)
 }
 
-/// A replacement: each group that it refers to with the text before that, and then the last text.
+/// A parsed replacement string: pairs of literal text and the group that follows it, and then the
+/// text after the last group.
 struct Replacement<'a>(Vec<(String, usize)>, Cow<'a, str>);
 
 impl<'a> Replacement<'a> {
@@ -140,7 +143,8 @@ impl<'a> Replacement<'a> {
                     groups.push((std::mem::take(&mut literal), regex.group_named(&name)?));
                 }
                 '$' => {
-                    // The number is as long as it can be while there is such a group.
+                    // As in Java, a further digit belongs to the group's number only if the pattern
+                    // has a group with that number.
                     let extended = |number: usize, digit: &char| {
                         Some(number * 10 + digit.to_digit(10)? as usize)
                             .filter(|number| *number <= regex.groups())

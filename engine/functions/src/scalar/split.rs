@@ -22,7 +22,7 @@ pub(super) fn register(functions: &mut Builtins) {
 
 #[derive(Clone)]
 pub(super) enum Separator {
-    /// One byte, or with `runs` as many of it as follow one another.
+    /// A single byte. With `runs`, repeats of that byte count as one separator.
     Byte {
         byte: u8,
         runs: bool,
@@ -32,7 +32,7 @@ pub(super) enum Separator {
         runs: bool,
     },
     Literal(Box<Finder<'static>>),
-    /// The empty pattern, which parts every character from the next.
+    /// The empty pattern, which splits between all characters.
     Nothing,
     Regex(Box<JavaRegex>),
 }
@@ -57,8 +57,9 @@ impl Separator {
         matches!(self, Self::Regex(regex) if regex.can_fail())
     }
 
-    /// Gives each part but the last to `part`, until that says to stop, and returns where the rest
-    /// starts. The text is the first `len` of `bytes`: those after it only make wide loads possible.
+    /// Calls `part` for each part but the last, until it says to stop, and returns where the rest
+    /// starts. The text is the first `len` of `bytes`. The bytes after it are there only so that
+    /// many can be loaded at once.
     #[inline(always)]
     fn leading_parts(
         &mut self,

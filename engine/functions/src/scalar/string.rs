@@ -141,7 +141,7 @@ fn change_case(
     })
 }
 
-/// Only a space ends a word.
+/// Capitalises each word. As in Spark, only a space ends a word.
 fn initcap(text: &str) -> String {
     let mut titled = String::with_capacity(text.len());
     for word in text.split_inclusive(' ') {
@@ -181,7 +181,8 @@ fn push_title_case(out: &mut String, letter: char) {
     }
 }
 
-/// The bytes of `length` characters, or bytes, from `position`, which if negative is from the end.
+/// Returns the range of bytes that `substring` selects. `position` and `length` count characters if
+/// `in_chars` is set, and bytes otherwise. A negative position counts from the end.
 #[inline]
 fn cut(text: &[u8], position: i32, length: i32, in_chars: bool) -> Range<usize> {
     let start = match position {
@@ -201,7 +202,7 @@ fn cut(text: &[u8], position: i32, length: i32, in_chars: bool) -> Range<usize> 
     first..first + char_offset(&text[first..], end.saturating_sub(start))
 }
 
-/// A column of parts of another's strings, which shares its buffers.
+/// Builds a column of substrings, which shares the buffers of the original.
 #[inline]
 fn parts_of(flat: &Flat, args: &[Vector], part: impl Fn(&[u8], usize) -> Range<usize>) -> Vector {
     let strings = kernels::strings(flat);
@@ -243,7 +244,8 @@ fn right(text: Text, length: i32) -> Text {
     }
 }
 
-/// The characters to remove come before the text, if they are given.
+/// Binds `trim` and its relatives. If the characters to remove are given, they are the first
+/// argument.
 fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
     call.arity(1..=2)?;
     let last = call.args.len() - 1;

@@ -117,7 +117,8 @@ fn levenshtein(call: Call) -> Result<Expr> {
 }
 
 fn soundex(text: &str) -> String {
-    /// For A to Z. A vowel, 0, separates equal codes; H and W, 7, do not.
+    /// The Soundex code of each letter from A to Z. A vowel has code 0 and separates equal codes. H
+    /// and W have code 7 and do not.
     const CODES: &[u8] = b"01230127022455012623017202";
     let code = |letter: u8| match letter.to_ascii_uppercase() {
         capital @ b'A'..=b'Z' => CODES[usize::from(capital - b'A')],

@@ -27,16 +27,18 @@ pub(super) const WITHOUT_EFFECT: [&str; 6] = [
 
 #[derive(Clone)]
 pub(super) struct TextOptions {
-    /// With their keys in lower case.
+    /// The options that the user gave, with their keys in lower case.
     given: Vec<(String, String)>,
     pub fails_fast: bool,
     zone: TimeZone,
-    /// For dates, timestamps and timestamps without a zone, each with whether the user gave it.
+    /// The patterns for dates, timestamps and timestamps without a zone, each with whether the user
+    /// gave it.
     patterns: [(DatetimePattern, bool); 3],
 }
 
 impl TextOptions {
-    /// Reads the constant map at `index`, if the call has one. It may hold the `own` keys too.
+    /// Reads the options from the constant map at `index`, if the call has one. Besides the shared
+    /// options, it may hold those in `own`.
     pub fn of(call: &Call, index: usize, own: &[&str]) -> Result<Self> {
         let given = if index < call.args.len() {
             pairs(call, index)?
@@ -104,8 +106,9 @@ impl TextOptions {
             .position(|field| *field.name == *name && field.data_type == T::String)
     }
 
-    /// What a malformed `record` gives, of which `value` is all that could be read.
-    pub fn salvage(&self, mut value: Value, data_type: &T, record: &str) -> Result<Value> {
+    /// Returns the result for a malformed `record`, or an error in FAILFAST mode. `value` holds the
+    /// fields that could be read.
+    pub fn on_malformed(&self, mut value: Value, data_type: &T, record: &str) -> Result<Value> {
         if self.fails_fast {
             return Err(malformed_record(record));
         }
@@ -134,7 +137,7 @@ impl TextOptions {
         Some(Value::Integer(time))
     }
 
-    /// A time by its pattern, and anything else as a cast to string gives it.
+    /// Writes a date or timestamp by its pattern, and any other value as a cast to string would.
     pub fn write(&self, out: &mut Vec<u8>, value: &Value, data_type: &T) {
         let [(date, _), (timestamp, _), (local, _)] = &self.patterns;
         match (value, data_type) {

@@ -40,7 +40,7 @@ fn readable_pattern(pattern: &str) -> Result<DatetimePattern> {
     pattern.check_readable().map(|()| pattern)
 }
 
-/// A cast, unless there is a string and a pattern to read it by.
+/// Binds `to_date` or `to_timestamp`. It is a plain cast unless it is given a string and a pattern.
 fn convert(mut call: Call, data_type: T) -> Result<Expr> {
     call.arity(1..=2)?;
     if call.args.len() == 2 && !call.type_of(0).is_datetime() {
@@ -55,7 +55,7 @@ fn convert(mut call: Call, data_type: T) -> Result<Expr> {
     }
 }
 
-/// To a date, a timestamp, or a bigint of seconds.
+/// Binds the parsing of text by a pattern, into a date, a timestamp, or a bigint of seconds.
 fn parse(mut call: Call, data_type: T) -> Result<Expr> {
     let (mut patterns, is_known) = call.compile(1, readable_pattern)?;
     let zone = call.settings.time_zone.clone();
@@ -99,7 +99,8 @@ fn unix_timestamp(mut call: Call) -> Result<Expr> {
     call.apply(|Timestamp(at)| at / MICROS_PER_SECOND)
 }
 
-/// The first argument is cast to `data_type`, and counts units of that many microseconds.
+/// Binds the formatting of a time by a pattern. The first argument is cast to `data_type`, and each
+/// unit of it is `unit` microseconds.
 fn format(mut call: Call, data_type: &T, unit: i64) -> Result<Expr> {
     call.arity(2..=2)?;
     call.coerce(0, data_type)?;

@@ -30,7 +30,8 @@ pub(super) fn register(functions: &mut Builtins) {
         ("second", MICROS_PER_SECOND, 60),
     ] {
         functions.binder(name, move |call| {
-            on_the_clock(call, 0)?.apply(move |Local(at)| (split_local(at).1 / size % count) as i32)
+            as_local_times(call, 0)?
+                .apply(move |Local(at)| (split_local(at).1 / size % count) as i32)
         });
     }
     functions.binder("extract date_part datepart", extract);
@@ -113,8 +114,9 @@ fn clock(call: Call, data_type: T) -> Result<Expr> {
     Ok(Expr::literal(Value::Integer(value), data_type))
 }
 
-/// From the argument at `first` on, a string is an instant before it is a reading of the clock.
-fn on_the_clock(mut call: Call, first: usize) -> Result<Call> {
+/// Casts the arguments from `first` on to local times. A string is first read as an instant, so
+/// that an offset in it is applied.
+fn as_local_times(mut call: Call, first: usize) -> Result<Call> {
     for index in first..call.args.len() {
         if *call.type_of(index) == T::String {
             call.cast(index, &T::Timestamp)?;
@@ -230,10 +232,10 @@ fn add(mut call: Call) -> Result<Expr> {
         })
 }
 
-/// The whole units from one reading of the clock to another.
+/// Binds `timestampdiff`: the number of whole units from one local time to another.
 fn difference(call: Call) -> Result<Expr> {
     let unit = unit_argument(&call)?;
-    on_the_clock(call, 1)?.apply(move |_: Text, Local(start), Local(end)| match unit {
+    as_local_times(call, 1)?.apply(move |_: Text, Local(start), Local(end)| match unit {
         Unit::Micros(size) => end.saturating_sub(start) / size,
         Unit::Days(size) => end.saturating_sub(start) / (size * MICROS_PER_DAY),
         Unit::Months(size) => {
@@ -243,7 +245,8 @@ fn difference(call: Call) -> Result<Expr> {
                 // The last day is not yet whole.
                 last_day -= (last_day - first_day).signum();
             }
-            // On a calendar whose months all have 32 days, a whole month has one length.
+            // Counting 32 days for every month gives all months one length, so that whole months
+            // can be found by division.
             let position = |day| {
                 let (year, month, day) = civil_from_days(day);
                 (i64::from(year) * 12 + i64::from(month)) * 32 + i64::from(day)
@@ -253,7 +256,8 @@ fn difference(call: Call) -> Result<Expr> {
     })
 }
 
-/// Whole if the days of the month are the same, or both last. Otherwise a month has 31 days.
+/// As in Spark, the result is whole if both are on the same day of the month, or both on the last.
+/// Otherwise the fraction counts 31 days to a month.
 fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
     let on_calendar = |at: i64| {
         let days = split_local(to_local(at, zone)).0;
@@ -276,7 +280,8 @@ fn months_between(end: i64, start: i64, zone: &TimeZone) -> f64 {
     }
 }
 
-/// From a number of units that each have ten to the `places` microseconds.
+/// Binds a function that makes a timestamp from a count since 1970. Each unit is ten to the
+/// `places` microseconds.
 fn from_epoch(mut call: Call, places: i32) -> Result<Expr> {
     call.arity(1..=1)?;
     let number = match call.type_of(0) {

@@ -114,7 +114,7 @@ impl<'a> Url<'a> {
                 && scheme.chars().all(is_in_name);
             (is_name && !after.is_empty()).then_some(())?;
             (url.scheme, rest) = (Some(scheme), after);
-            // One such as `mailto:ann@example.com` has no further parts.
+            // A URL such as `mailto:ann@example.com` has no further parts.
             if !rest.starts_with('/') {
                 return Some(url);
             }

@@ -1,4 +1,5 @@
-//! Guesses a plan's rows, and its columns' distinct values, from its sources' statistics.
+//! Cardinality estimation: a plan's rows, and its columns' distinct values, from its sources'
+//! statistics.
 
 use std::rc::Rc;
 
@@ -14,7 +15,8 @@ const ITEMS_IN_A_LIST: f64 = 4.0;
 const ROUNDS_OF_A_RECURSION: f64 = 10.0;
 const ROWS_OF_A_ROUND: f64 = 1000.0;
 
-/// An anti join is rarely written to give nothing.
+/// An anti join is assumed to keep at least this share of its rows, since people rarely write one
+/// that returns nothing.
 const LEAST_SHARE_UNMATCHED: f64 = 0.2;
 
 #[derive(Clone, Default)]
@@ -25,7 +27,7 @@ pub(super) struct Estimate {
 
 #[derive(Clone, Copy)]
 pub(super) struct ColumnEstimate {
-    /// Distinct values before conditions on other columns thinned them out.
+    /// The number of distinct values before conditions on other columns removed some.
     pub domain: f64,
     pub distinct: f64,
     pub range: Option<(f64, f64)>,
@@ -52,7 +54,8 @@ impl Estimate {
         }
     }
 
-    /// Of what nothing is known, every value is taken to differ.
+    /// The estimate for an expression. If nothing is known of it, all its values are assumed to
+    /// differ.
     pub fn of(&self, expr: &Expr) -> ColumnEstimate {
         let unknown = ColumnEstimate::with_distinct(self.rows, self.rows);
         let ids = expr.column_ids();
@@ -78,7 +81,7 @@ impl Estimate {
         self
     }
 
-    pub fn beside(&self, other: &Estimate) -> Self {
+    pub fn combined_with(&self, other: &Estimate) -> Self {
         let mut both = self.clone();
         both.rows = self.rows.max(other.rows);
         both.columns.extend(&other.columns);
@@ -103,15 +106,15 @@ fn is_value_of_column(expr: &Expr) -> bool {
     }
 }
 
-/// How a join's sides meet.
-pub(super) struct Meeting {
+/// The selectivity of a join's condition.
+pub(super) struct JoinSelectivity {
     /// The share of all pairs that match.
     pub pairs: f64,
     /// The share of the left rows that have a match.
     pub matched: f64,
 }
 
-impl Meeting {
+impl JoinSelectivity {
     pub fn new(left: &Estimate, right: &Estimate, condition: &Expr, right_ids: &ColumnSet) -> Self {
         let (mut keys, mut others) = (Vec::new(), 1.0);
         for conjunct in condition.conjuncts() {
@@ -125,7 +128,7 @@ impl Meeting {
             };
             match sides {
                 Some([a, b]) => keys.push([left.of(a), right.of(b)]),
-                None => others *= left.beside(right).selectivity(conjunct),
+                None => others *= left.combined_with(right).selectivity(conjunct),
             }
         }
         let values = key_values(&keys);
@@ -141,7 +144,8 @@ impl Meeting {
         }
     }
 
-    /// How many rows the join gives for each left row, unless it keeps the right's too.
+    /// How many rows the join emits for each left row, not counting the right side's unmatched
+    /// rows.
     pub fn fanout(&self, kind: &JoinKind, right_rows: f64) -> f64 {
         match kind {
             JoinKind::Inner | JoinKind::Right => self.pairs * right_rows,
@@ -251,9 +255,9 @@ fn of_scan(scan: &TableScan) -> Estimate {
 }
 
 fn of_join(join: &Join, left: &Estimate, right: &Estimate) -> Estimate {
-    let meeting = Meeting::new(left, right, &join.condition, &join.right.column_ids());
-    let mut rows = left.rows * meeting.fanout(&join.kind, right.rows);
-    let mut both = left.beside(right);
+    let selectivity = JoinSelectivity::new(left, right, &join.condition, &join.right.column_ids());
+    let mut rows = left.rows * selectivity.fanout(&join.kind, right.rows);
+    let mut both = left.combined_with(right);
     match join.kind {
         JoinKind::Right | JoinKind::Full => rows = rows.max(right.rows),
         JoinKind::Inner | JoinKind::Semi => {
@@ -278,7 +282,8 @@ fn of_join(join: &Join, left: &Estimate, right: &Estimate) -> Estimate {
     both.with_rows(rows)
 }
 
-/// Keys from one table have no more combinations than it has rows.
+/// The number of groups is the product of the keys' distinct values, but keys from one table have
+/// no more combinations than that table has rows.
 fn of_aggregate(aggregate: &Aggregate, input: &Estimate) -> Estimate {
     let mut estimate = input.projected(
         aggregate
@@ -309,7 +314,7 @@ fn of_aggregate(aggregate: &Aggregate, input: &Estimate) -> Estimate {
     estimate.with_rows(groups)
 }
 
-/// The branches are taken to draw on the same values.
+/// The branches of a union are assumed to hold the same values.
 fn of_union(set: &SetOperation, inputs: &[Rc<Estimate>]) -> Estimate {
     let mut estimate = Estimate::of_rows(inputs.iter().map(|input| input.rows).sum());
     for (at, column) in set.columns.iter().enumerate() {

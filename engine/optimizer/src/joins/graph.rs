@@ -1,7 +1,9 @@
-//! A tree of joins as relations and the conditions between them, and the way back.
+//! The join graph: a tree of joins taken apart into relations and the conditions between them, and
+//! put together again in another order.
 //!
-//! Inner joins may be taken in any order. The right side of a left, semi, anti or mark join is
-//! attached: it may be joined to any set of relations that has all the columns that it needs.
+//! Inner joins may be done in any order. The right side of a left, semi, anti or mark join is an
+//! [`Attachment`]: it keeps its own kind and condition, and may be joined to any set of relations
+//! that has the columns of that condition.
 
 use tributary_plan::{
     Column, ColumnId, Comparison, Expr, HashMap, Join, JoinKind, Named, Node, Plan,
@@ -9,22 +11,24 @@ use tributary_plan::{
 
 use crate::rules::is_harmless;
 
-/// A bit for each relation.
+/// A set of relations, as a bit for each.
 pub(super) type Relations = u64;
 
-/// A larger tree is ordered in parts.
+/// A tree with more relations than this is ordered in parts.
 const MOST_RELATIONS: usize = 60;
 const MOST_CLASSES: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Graph {
     pub relations: Vec<Relation>,
-    /// Columns that are all equal, each with its relation.
+    /// Equivalence classes: columns that are all equal, each with its relation.
     pub classes: Vec<Vec<(usize, Column)>>,
-    /// In the order in which they guard each other.
+    /// The other conjuncts, in their written order, since an earlier one may keep a later one from
+    /// rows on which that would fail.
     pub predicates: Vec<Predicate>,
     owners: HashMap<ColumnId, usize>,
-    /// What the projections between the joins renamed.
+    /// The columns that projections between the joins renamed, each with the column that it stands
+    /// for.
     renames: HashMap<ColumnId, Expr>,
     joins: usize,
 }
@@ -42,11 +46,12 @@ pub(super) struct Attachment {
 
 pub(super) struct Predicate {
     pub expr: Expr,
-    /// For one that can fail, all that was joined where it was written, which kept rows from it.
+    /// The relations that must be joined before it is applied. If it can fail, they are all those
+    /// that were joined where it was written, since those joins kept rows from it.
     pub needs: Relations,
 }
 
-/// Which relations are joined first.
+/// An order of joins.
 pub(super) enum Tree {
     Relation(usize),
     Join(Box<Tree>, Box<Tree>),
@@ -62,7 +67,7 @@ fn is_movable(join: &Join) -> bool {
     }
 }
 
-/// Whether it is a join that can move, or stands on one and would not hold it in place.
+/// Whether the plan is a join that can be reordered, or a filter or a renaming above one.
 fn is_part_of_graph(plan: &Plan) -> bool {
     match plan.node() {
         Node::Join(join) => is_movable(join),
@@ -81,7 +86,8 @@ fn is_part_of_graph(plan: &Plan) -> bool {
 }
 
 impl Graph {
-    /// `None` unless there is an order to choose.
+    /// The graph of the joins at the top of `plan`. `None` if it has too few relations to have an
+    /// order to choose.
     pub fn of(plan: &Plan) -> Option<Self> {
         let mut graph = Self::default();
         if is_part_of_graph(plan) {
@@ -262,7 +268,7 @@ impl Graph {
         )
     }
 
-    /// With what can be tested on it alone.
+    /// One relation, filtered by the conjuncts that read no other.
     fn build_relation(&self, at: usize) -> Plan {
         let mut conjuncts = Vec::new();
         for class in &self.classes {

@@ -1,6 +1,6 @@
-//! Which joins come first, and which side of each is held in memory.
+//! Join ordering, and the choice of each join's build side.
 //!
-//! - `estimate` guesses how many rows a plan has, with `selectivity` for its conditions.
+//! - `estimate` estimates how many rows a plan has, with `selectivity` for its conditions.
 //! - `graph` takes a tree of joins apart into relations and the conditions between them.
 //! - `search` finds the cheapest tree over those.
 
@@ -16,7 +16,8 @@ use crate::walk::rewrite_nodes;
 use estimate::Estimator;
 use graph::Graph;
 
-/// Up to here the choice costs nothing, and holding the right side keeps the left's row order.
+/// The left side is built only if it has this many rows fewer than the right. A smaller difference
+/// saves nothing, and building the right side keeps the left's row order.
 const ROWS_THAT_DO_NOT_MATTER: f64 = 100.0;
 
 pub(crate) fn order_joins(job: &mut Job) -> Result<()> {

@@ -1,32 +1,33 @@
-//! Finds the cheapest order of joins: by trying every tree, bushy ones too, for up to ten
-//! relations. With more, the joins with the smallest results are taken first until ten are left.
+//! Finds the cheapest order of joins. Up to ten relations, dynamic programming tries every tree,
+//! bushy ones too. With more, the cheapest joins are taken greedily until ten subplans are left.
 
 use std::rc::Rc;
 
 use tributary_plan::{Column, Comparison, Op};
 
-use super::estimate::{ColumnEstimate, Estimate, Meeting};
+use super::estimate::{ColumnEstimate, Estimate, JoinSelectivity};
 use super::graph::{Graph, Relations, Tree};
 use super::selectivity::key_values;
 
-const MOST_PARTS_TO_SEARCH: usize = 10;
+const MOST_SUBPLANS_TO_SEARCH: usize = 10;
 
-// What a row costs, where one that a join gives costs 1.
+// The costs of a row, relative to that of a row that a join emits.
 const COST_TO_BUILD: f64 = 3.0;
 const COST_TO_PROBE: f64 = 0.5;
 
-/// A join without keys suffers most from a guess that is too low, so it must win clearly.
-const COST_OF_A_PAIR_WITHOUT_KEYS: f64 = 4.0;
+/// A nested loop join suffers most when an estimate is too low, so it is chosen only when it is
+/// clearly cheaper.
+const COST_PER_PAIR_WITHOUT_KEYS: f64 = 4.0;
 const COST_OF_A_CROSS_PRODUCT: f64 = 1000.0;
 
 /// Some relations, joined in the best way known.
-struct Part {
+struct Subplan {
     relations: Relations,
-    /// A bit for each class of equal columns that it has a member of.
+    /// The equivalence classes that it has a column of, as a bit for each.
     classes: u128,
     rows: f64,
     cost: f64,
-    inputs: Option<[Rc<Part>; 2]>,
+    inputs: Option<[Rc<Subplan>; 2]>,
 }
 
 struct Search<'a> {
@@ -34,7 +35,7 @@ struct Search<'a> {
     /// For each class, its members' relations and estimates, fewest distinct values first.
     classes: Vec<Vec<(usize, ColumnEstimate)>>,
     selectivities: Vec<f64>,
-    /// For an attached relation, the rows that it makes of one.
+    /// For each attached relation, how many rows its join emits for each row of the other side.
     fanouts: Vec<f64>,
 }
 
@@ -43,7 +44,7 @@ pub(super) fn best_tree(graph: &Graph, estimates: &[Rc<Estimate>]) -> Tree {
     let part = |(at, estimate): (usize, &Rc<Estimate>)| {
         let has_member =
             |class: &usize| graph.classes[*class].iter().any(|(owner, _)| *owner == at);
-        Rc::new(Part {
+        Rc::new(Subplan {
             relations: 1 << at,
             classes: (0..graph.classes.len())
                 .filter(has_member)
@@ -53,14 +54,14 @@ pub(super) fn best_tree(graph: &Graph, estimates: &[Rc<Estimate>]) -> Tree {
             inputs: None,
         })
     };
-    let mut parts: Vec<Rc<Part>> = estimates.iter().enumerate().map(part).collect();
-    while parts.len() > MOST_PARTS_TO_SEARCH {
+    let mut parts: Vec<Rc<Subplan>> = estimates.iter().enumerate().map(part).collect();
+    while parts.len() > MOST_SUBPLANS_TO_SEARCH {
         search.join_smallest(&mut parts);
     }
     search.try_all(&parts).tree()
 }
 
-impl Part {
+impl Subplan {
     fn tree(&self) -> Tree {
         match &self.inputs {
             Some([left, right]) => Tree::Join(Box::new(left.tree()), Box::new(right.tree())),
@@ -75,9 +76,9 @@ impl Part {
 
 impl<'a> Search<'a> {
     fn new(graph: &'a Graph, estimates: &[Rc<Estimate>]) -> Self {
-        let all = estimates
-            .iter()
-            .fold(Estimate::default(), |all, estimate| all.beside(estimate));
+        let all = estimates.iter().fold(Estimate::default(), |all, estimate| {
+            all.combined_with(estimate)
+        });
         let members = |class: &Vec<(usize, Column)>| {
             let mut members: Vec<_> = class
                 .iter()
@@ -92,13 +93,13 @@ impl<'a> Search<'a> {
             .zip(estimates)
             .map(|(relation, estimate)| {
                 relation.attachment.as_ref().map_or(1.0, |attachment| {
-                    let meeting = Meeting::new(
+                    let selectivity = JoinSelectivity::new(
                         &all,
                         estimate,
                         &attachment.condition,
                         &relation.plan.column_ids(),
                     );
-                    meeting.fanout(&attachment.kind, estimate.rows)
+                    selectivity.fanout(&attachment.kind, estimate.rows)
                 })
             });
         Self {
@@ -114,15 +115,16 @@ impl<'a> Search<'a> {
     }
 
     /// The relations that a part needs beside it, if it is an attached relation on its own.
-    fn needs(&self, part: &Part) -> Option<Relations> {
+    fn needs(&self, part: &Subplan) -> Option<Relations> {
         let attachment = self.graph.relations[part.first()].attachment.as_ref();
         attachment
             .filter(|_| part.inputs.is_none())
             .map(|attachment| attachment.needs)
     }
 
-    /// `None` if the two cannot be joined yet.
-    fn join(&self, a: &Rc<Part>, b: &Rc<Part>) -> Option<Part> {
+    /// The join of two subplans, with its cost. `None` if one is an attachment that needs relations
+    /// which the other lacks.
+    fn join(&self, a: &Rc<Subplan>, b: &Rc<Subplan>) -> Option<Subplan> {
         let (left, right) = match (self.needs(a), self.needs(b)) {
             (None, Some(needs)) if needs & !a.relations == 0 => (a, b),
             (Some(needs), None) if needs & !b.relations == 0 => (b, a),
@@ -152,14 +154,14 @@ impl<'a> Search<'a> {
         let mut cost =
             left.cost + right.cost + rows + smaller * COST_TO_BUILD + larger * COST_TO_PROBE;
         if !has_keys && !is_attached {
-            cost += (smaller - 1.0) * larger * COST_OF_A_PAIR_WITHOUT_KEYS;
+            cost += (smaller - 1.0) * larger * COST_PER_PAIR_WITHOUT_KEYS;
             cost += if is_related {
                 0.0
             } else {
                 COST_OF_A_CROSS_PRODUCT + rows
             };
         }
-        Some(Part {
+        Some(Subplan {
             relations: left.relations | right.relations,
             classes: left.classes | right.classes,
             rows: rows.clamp(1.0, 1e100),
@@ -168,9 +170,9 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn key_values(&self, left: &Part, right: &Part) -> f64 {
+    fn key_values(&self, left: &Subplan, right: &Subplan) -> f64 {
         let key = |class: &Vec<(usize, ColumnEstimate)>| {
-            let member = |part: &Part| {
+            let member = |part: &Subplan| {
                 let is_inside = |(owner, _): &&(usize, _)| part.relations >> owner & 1 == 1;
                 class.iter().find(is_inside).map(|(_, estimate)| *estimate)
             };
@@ -179,7 +181,7 @@ impl<'a> Search<'a> {
         key_values(&self.classes.iter().filter_map(key).collect::<Vec<_>>())
     }
 
-    fn join_smallest(&self, parts: &mut Vec<Rc<Part>>) {
+    fn join_smallest(&self, parts: &mut Vec<Rc<Subplan>>) {
         let pairs = (0..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         let joins = pairs.filter_map(|(a, b)| {
             let joined = self.join(&parts[a], &parts[b])?;
@@ -200,13 +202,13 @@ impl<'a> Search<'a> {
         parts.remove(b);
     }
 
-    fn try_all(&self, parts: &[Rc<Part>]) -> Rc<Part> {
-        let mut best: Vec<Option<Rc<Part>>> = vec![None; 1 << parts.len()];
+    fn try_all(&self, parts: &[Rc<Subplan>]) -> Rc<Subplan> {
+        let mut best: Vec<Option<Rc<Subplan>>> = vec![None; 1 << parts.len()];
         for (at, part) in parts.iter().enumerate() {
             best[1 << at] = Some(part.clone());
         }
         for set in 1..best.len() {
-            // Each way to split the set in two, once.
+            // This loop visits each way to split the set in two exactly once.
             let others = set & (set - 1);
             let mut subset = others;
             while subset != 0 {

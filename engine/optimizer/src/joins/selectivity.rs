@@ -1,5 +1,5 @@
-//! Guesses the share of rows that pass a condition. Values are taken to be spread evenly, and
-//! columns to be unrelated.
+//! Estimates the share of rows that pass a condition. Values are assumed to be spread evenly, and
+//! columns to be independent.
 
 use tributary_plan::{Comparison, DataType, Expr, Op, Value};
 
@@ -9,7 +9,8 @@ const SHARE_UNKNOWN: f64 = 0.3;
 const SHARE_MATCHING_A_PATTERN: f64 = 0.1;
 const SHARE_NULL: f64 = 0.05;
 
-/// A value that is asked for by name is rarely one of all-different values.
+/// A column without statistics that is compared with a constant is assumed to have at most this
+/// many values, since such a column is rarely unique.
 const MOST_VALUES_IF_UNKNOWN: f64 = 100.0;
 
 pub(super) fn as_number(value: &Value, data_type: &DataType) -> Option<f64> {
@@ -23,12 +24,14 @@ pub(super) fn as_number(value: &Value, data_type: &DataType) -> Option<f64> {
     }
 }
 
-/// How many different keys a pair of rows is drawn from, given each key column on both sides.
+/// How many distinct join keys there are, given the estimate of each key column on both sides. A
+/// pair of rows matches with a chance of one in that many.
 pub(super) fn key_values(keys: &[[ColumnEstimate; 2]]) -> f64 {
     let values =
         |[a, b]: &[ColumnEstimate; 2]| a.domain.min(b.domain).max(a.distinct).max(b.distinct);
     let widest = keys.iter().map(values).fold(1.0, f64::max);
-    // The columns of a compound key are far from unrelated: together they are one table's key.
+    // The columns of a compound key are far from independent: together they are usually one table's
+    // key, and so have about as many combinations as it has rows.
     let table_rows = |side: usize| {
         keys.iter()
             .map(|key| key[side].table_rows)
@@ -52,8 +55,8 @@ impl Estimate {
         self.with_rows(rows)
     }
 
-    /// Gives the conjunct's selectivity, and takes what it rules out from its column, so that the
-    /// two ends of a range are not taken to be unrelated.
+    /// Returns the conjunct's selectivity, and narrows its column's estimate to what passes. The
+    /// two ends of a range are then not treated as independent.
     fn narrow(&mut self, conjunct: &Expr) -> f64 {
         let share = self.selectivity(conjunct);
         if let [id] = Vec::from_iter(conjunct.column_ids())[..] {

@@ -1,7 +1,7 @@
-//! DISTINCT aggregates become two aggregations, the first of which removes the duplicates.
+//! Rewrites DISTINCT aggregates as two aggregations, the first of which removes the duplicates.
 //!
-//! Where calls differ in what is distinct, each row is given once for each such set of arguments,
-//! and once for the plain calls, with a number that says which copy it is.
+//! If the calls have different distinct arguments, an `Expand` emits one copy of each row for each
+//! set of such arguments, and one for the plain calls, with a number that says which copy it is.
 
 use tributary_functions::Registry;
 use tributary_plan::{
@@ -64,7 +64,8 @@ struct RowCopy {
     calls: Vec<Named<AggregateCall>>,
 }
 
-/// An argument is null, and cannot fail, on the rows that the call's filter drops.
+/// The argument wrapped in the call's filter, so that it is null, and cannot fail, on the rows that
+/// the filter drops.
 fn guarded(call: &AggregateCall, expr: &Expr) -> Expr {
     match &call.filter {
         Some(filter) if filter != expr => {
@@ -74,7 +75,8 @@ fn guarded(call: &AggregateCall, expr: &Expr) -> Expr {
     }
 }
 
-/// Literals, such as a percentile's fraction, stay in the call.
+/// The call's arguments that vary by row. Literals, such as a percentile's fraction, stay in the
+/// call.
 fn inputs_of(call: &AggregateCall) -> Vec<Expr> {
     let varying = call.exprs().filter(|expr| expr.as_literal().is_none());
     varying.map(|expr| guarded(call, expr)).collect()
@@ -98,7 +100,8 @@ impl RowCopy {
         self.inputs.iter().map(column).collect()
     }
 
-    /// The calls over `columns`, which hold the inputs, on the rows that pass `only`.
+    /// The calls, rewritten to read their inputs from `columns`, and to see only the rows that pass
+    /// `only`.
     fn calls_over(&self, columns: &[Column], only: Option<&Expr>) -> Vec<Named<AggregateCall>> {
         let rewrite = |call: &Named<AggregateCall>| {
             let mut value = call.value.map_exprs(&mut |expr| {
@@ -127,7 +130,7 @@ fn named(columns: &[Column], values: impl IntoIterator<Item = Expr>) -> Vec<Name
         .collect()
 }
 
-fn kept_keys(aggregate: &Aggregate) -> Vec<Named<Expr>> {
+fn key_columns(aggregate: &Aggregate) -> Vec<Named<Expr>> {
     aggregate
         .keys
         .iter()
@@ -139,7 +142,7 @@ fn with_one_set(aggregate: &Aggregate, copy: &RowCopy) -> Plan {
     let columns = copy.new_columns();
     let outputs = [aggregate.keys.clone(), named(&columns, copy.inputs.clone())].concat();
     let distinct = aggregate.input.project(outputs).distinct();
-    distinct.aggregate(kept_keys(aggregate), copy.calls_over(&columns, None))
+    distinct.aggregate(key_columns(aggregate), copy.calls_over(&columns, None))
 }
 
 fn with_copies(aggregate: &Aggregate, copies: &[RowCopy], settings: &Settings) -> Result<Plan> {
@@ -178,7 +181,7 @@ fn with_copies(aggregate: &Aggregate, copies: &[RowCopy], settings: &Settings) -
     }));
 
     let (mut first_calls, mut second_calls) = (Vec::new(), Vec::new());
-    let mut outputs = kept_keys(aggregate);
+    let mut outputs = key_columns(aggregate);
     for (at, (copy, inputs)) in copies.iter().zip(&inputs).enumerate() {
         let is_own = number.expr().compare(Comparison::Equal, &int(at));
         let calls = copy.calls_over(inputs, Some(&is_own));
@@ -188,7 +191,8 @@ fn with_copies(aggregate: &Aggregate, copies: &[RowCopy], settings: &Settings) -
             second_calls.extend(calls);
             continue;
         }
-        // The first aggregation finishes a plain call, and the second only carries its result.
+        // The first aggregation computes a plain call in full. The second only passes that one
+        // value on.
         for Named {
             column,
             value: call,

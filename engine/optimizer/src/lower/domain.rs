@@ -1,7 +1,8 @@
-//! Answers any correlated subquery, after Neumann and Kemper's "Unnesting Arbitrary Queries".
+//! Decorrelates any subquery, by the method of Neumann and Kemper's "Unnesting Arbitrary Queries".
 //!
-//! The domain is the distinct values of the outer columns that the subquery reads. It is joined to
-//! the subquery's leaves, and its columns become keys of every aggregate, window and join above.
+//! The domain is the set of distinct values of the outer columns that the subquery reads. It is
+//! joined to the subquery's leaves, and its columns become keys of every aggregate, window and join
+//! above them.
 
 use std::sync::Arc;
 
@@ -11,12 +12,13 @@ use tributary_plan::{
 };
 
 use super::lateral::{
-    is_correlated, limit_as_window, values_as_union, with_empty_results, without_row_for_nothing,
+    is_correlated, limit_as_window, values_as_union, with_constant_key, with_empty_results,
 };
 use super::same_values;
 use crate::walk::renaming;
 
-/// A larger left side is computed once, since each further subquery would double it.
+/// The domain repeats the outer plan. One with more nodes than this becomes a shared view instead,
+/// since each further subquery would double it.
 const MOST_NODES_TO_COPY: usize = 40;
 
 pub(super) fn over_domain(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Expr>)> {
@@ -82,7 +84,7 @@ impl Domain {
             Node::Join(join) => self.push_into_join(join),
             Node::SetOperation(set) => self.push_into_union(set),
             Node::Aggregate(aggregate) if aggregate.keys.is_empty() => {
-                let (grouped, keys) = self.push(&without_row_for_nothing(aggregate))?;
+                let (grouped, keys) = self.push(&with_constant_key(aggregate))?;
                 let (copy, values) = self.copy();
                 Ok((
                     with_empty_results(&copy, &grouped, same_values(&values, &keys), aggregate)?,

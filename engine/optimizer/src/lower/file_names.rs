@@ -31,13 +31,14 @@ pub(crate) fn file_names(plan: &Plan) -> Result<Option<Plan>> {
     Ok(Some(lowered.keep(plan.columns())))
 }
 
-/// Spark gives an error here, or an empty string.
+/// The error for a call that is too far above the scan. Spark gives an error there too, or an empty
+/// string.
 fn too_far() -> Error {
     Error::unsupported("`input_file_name` above a join, an aggregate, a window, a sort or a limit")
         .with_help("select it next to the file, and pass it on as a column")
 }
 
-/// The same rows, with one more column.
+/// The plan with one more column, which holds the name of each row's file.
 fn with_file(plan: &Plan) -> Result<(Plan, Column)> {
     let no_file = || {
         let file = Named::new("_file", Expr::literal("".into(), DataType::String));
@@ -72,7 +73,7 @@ fn with_file(plan: &Plan) -> Result<(Plan, Column)> {
             )
         }
         Node::Reference(reference) => {
-            // This is the view as it was written, which may ask for the name too.
+            // The view has not been lowered yet, and may call `input_file_name` itself.
             let copy = try_rewrite_nodes(&reference.view.plan.fresh_copy(), &mut file_names)?;
             let (input, file) = with_file(&copy)?;
             let output = |it: &Named<usize>| Named {

@@ -1,7 +1,8 @@
-//! Joins whose right side reads the left's columns, made into joins whose right side does not.
+//! Decorrelation: rewrites a join whose right side reads the left's columns into one whose right
+//! side does not.
 //!
-//! Most correlations can be pulled up into the join's condition (`pull_up`). Any other is answered
-//! by computing the right side once for each distinct value that the left has (`domain`).
+//! Most correlated conjuncts can be pulled up into the join's condition (`pull_up`). Otherwise the
+//! right side is computed once for each distinct value of the columns that it reads (`domain`).
 
 use tributary_plan::{
     Aggregate, Column, ColumnSet, Comparison, Error, Expr, Filter, Generate, InlineRows, Join,
@@ -17,8 +18,8 @@ pub(super) fn is_correlated(plan: &Plan, outer: &ColumnSet) -> bool {
         .any(|column| outer.contains(&column.id))
 }
 
-/// A plan that has all of `right`'s columns, and the conjuncts that pick from it the rows which
-/// `right` has for a row of `left`.
+/// Decorrelates `right`. Returns a plan with all of its columns, and the join conjuncts that select
+/// from that plan the rows that `right` has for each row of `left`.
 pub(super) fn uncorrelated(right: &Plan, left: &mut Plan) -> Result<(Plan, Vec<Expr>)> {
     match pull_up::pull_up(right, &left.column_ids()) {
         Some(pulled) => Ok(pulled),
@@ -42,7 +43,7 @@ pub(super) fn join_lateral(join: &Join) -> Result<Plan> {
     Ok(left.join(join.kind.clone(), &right, Expr::all(conjuncts)))
 }
 
-/// Each row of `left` with each row that `right` has for it, and perhaps more columns.
+/// The lateral cross join of the two plans. The result may have more columns than they do.
 pub(super) fn cross(left: &Plan, right: &Plan) -> Result<Plan> {
     let mut left = left.clone();
     match right.node() {
@@ -69,8 +70,7 @@ pub(super) fn cross(left: &Plan, right: &Plan) -> Result<Plan> {
             Ok(right.with_input(cross(&left, input)?))
         }
         Node::Aggregate(aggregate) if aggregate.keys.is_empty() => {
-            let (grouped, conjuncts) =
-                uncorrelated(&without_row_for_nothing(aggregate), &mut left)?;
+            let (grouped, conjuncts) = uncorrelated(&with_constant_key(aggregate), &mut left)?;
             with_empty_results(&left, &grouped, conjuncts, aggregate)
         }
         _ => {
@@ -80,16 +80,16 @@ pub(super) fn cross(left: &Plan, right: &Plan) -> Result<Plan> {
     }
 }
 
-/// With a constant for its key, an aggregate gives no row for no input.
-pub(super) fn without_row_for_nothing(aggregate: &Aggregate) -> Plan {
+/// A global aggregate with a constant key added, so that it returns no row for empty input.
+pub(super) fn with_constant_key(aggregate: &Aggregate) -> Plan {
     let key = Named::new("any", Expr::boolean(true));
     aggregate
         .input
         .aggregate(vec![key], aggregate.aggregates.clone())
 }
 
-/// Joins the groups of [`without_row_for_nothing`], and gives a row that finds none the results
-/// for no rows: a count is then 0, not null.
+/// Left-joins the groups of [`with_constant_key`]. A left row that finds no group gets the calls'
+/// results for empty input, so a count is 0 and not null.
 pub(super) fn with_empty_results(
     left: &Plan,
     grouped: &Plan,
@@ -125,8 +125,8 @@ fn has_one_row(plan: &Plan) -> bool {
     }
 }
 
-/// A scalar subquery as a plan of exactly one row, if it has at most one.
-/// Where HAVING would have dropped the row, its value is null.
+/// A scalar subquery as a plan of exactly one row, if it is known to have at most one. Where
+/// `HAVING` would have dropped the row, its value is null.
 pub(super) fn as_one_row(subquery: &Plan) -> Option<Plan> {
     if has_one_row(subquery) {
         return Some(subquery.clone());
@@ -158,7 +158,8 @@ pub(super) fn as_one_row(subquery: &Plan) -> Option<Plan> {
     )
 }
 
-/// A limit as a filter on a row number, which can then be counted for each outer row apart.
+/// Rewrites a limit as a filter on a row number, which decorrelation can then count separately for
+/// each outer row.
 pub(super) fn limit_as_window(limit: &Limit) -> Plan {
     let numbered = limit.input.numbered(Vec::new(), Vec::new());
     let number = numbered.columns()[limit.input.columns().len()].expr();
@@ -172,7 +173,8 @@ pub(super) fn limit_as_window(limit: &Limit) -> Plan {
         .keep(limit.input.columns())
 }
 
-/// Rows whose cells read other columns, or hold subqueries, as a projection for each.
+/// Rewrites a `VALUES` list as a union of one projection for each row, for cells that read outer
+/// columns or hold subqueries.
 pub(super) fn values_as_union(values: &InlineRows) -> Plan {
     let row = |cells: &Vec<Expr>| {
         let cell =

@@ -1,4 +1,4 @@
-//! Turns what the executor does not know into what it does.
+//! Lowering: rewrites the constructs that the executor does not implement into those that it does.
 
 mod distinct;
 mod domain;
@@ -15,7 +15,8 @@ pub(crate) use file_names::file_names;
 pub(crate) use set_operations::set_operations;
 pub(crate) use subqueries::subqueries;
 
-/// That each of `left` equals its partner, or that both are null.
+/// The conjuncts that say that each column of `left` equals the one at its position in `right`, or
+/// that both are null.
 fn same_values(left: &[Column], right: &[Column]) -> Vec<Expr> {
     let same = |(left, right): (&Column, &Column)| {
         left.expr()
@@ -31,7 +32,8 @@ fn int(value: usize) -> Expr {
     )
 }
 
-/// `column`, or where it is null what the aggregate gives for no rows, such as a count's 0.
+/// `column`, with each null replaced by what the aggregate returns for no rows, such as a count's
+/// 0.
 fn or_empty_result(column: &Column, call: &AggregateCall) -> Result<Expr> {
     let data_type = &column.data_type;
     Ok(match call.function.empty_result()? {

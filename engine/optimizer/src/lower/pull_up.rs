@@ -1,7 +1,8 @@
-//! Pulls the conjuncts that read outer columns up to the top of a subquery.
+//! Pulls the conjuncts that read outer columns up to the top of a subquery, where they can become a
+//! join's condition.
 //!
-//! Any conjunct passes a projection or a join. Only an equality passes an aggregate or a window,
-//! whose groups then get its inner side as one more key.
+//! Any conjunct can be pulled through a projection or a join. Only an equality can be pulled
+//! through an aggregate or a window, which then gets the equality's inner side as one more key.
 
 use tributary_plan::{
     Column, ColumnSet, Comparison, Expr, Generate, Join, JoinKind, Named, Node, Plan, Sort, Window,
@@ -11,7 +12,8 @@ use super::lateral::{is_correlated, limit_as_window};
 
 type Pulled = (Plan, Vec<Expr>);
 
-/// The plan, with any columns added that the conjuncts need. `None` if some correlation is stuck.
+/// The plan without its correlated conjuncts but with the columns that they read, and those
+/// conjuncts. `None` if some correlation cannot be pulled up.
 pub(super) fn pull_up(plan: &Plan, outer: &ColumnSet) -> Option<Pulled> {
     if !is_correlated(plan, outer) {
         return Some((plan.clone(), Vec::new()));
@@ -100,7 +102,8 @@ pub(super) fn pull_up(plan: &Plan, outer: &ColumnSet) -> Option<Pulled> {
     }
 }
 
-/// Gives the conjuncts that stay. One that can fail goes up with any that guarded it.
+/// Moves the correlated conjuncts to `pulled`, and returns the others. A conjunct that can fail is
+/// moved too if an earlier one was, since that may have guarded it.
 fn split(predicate: &Expr, pulled: &mut Vec<Expr>, outer: &ColumnSet) -> Expr {
     let mut own = Vec::new();
     for conjunct in predicate.conjuncts() {

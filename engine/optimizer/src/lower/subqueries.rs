@@ -1,5 +1,5 @@
-//! Every subquery becomes a join. Nodes are taken from the inside out, so a subquery that is met
-//! here holds no other.
+//! Rewrites every subquery as a join. Nodes are rewritten from the inside out, so a subquery that
+//! is met here holds no other.
 
 use std::sync::Arc;
 
@@ -46,7 +46,8 @@ fn is_lateral(join: &Join) -> bool {
         .any(|column| join.left.columns().contains(column))
 }
 
-/// Conjuncts that cannot fail go first, where they can still become join conditions.
+/// Unnests the subqueries of a filter. Conjuncts that cannot fail are applied first, where they can
+/// still become conditions of the joins below.
 fn unnest_filter(input: &Plan, conjuncts: &[Expr], settings: &Settings) -> Result<Plan> {
     let plain_at_start = conjuncts
         .iter()
@@ -97,10 +98,11 @@ fn unnest_join(plan: &Plan, join: &Join, settings: &Settings) -> Result<Plan> {
     })
 }
 
-/// An input, with subqueries joined to it that leave it each of its rows once.
+/// An input to which subqueries are being joined, each in a way that leaves every input row there
+/// exactly once.
 struct Attached<'a> {
     input: Plan,
-    /// What gives each subquery's value now.
+    /// For each subquery, the expression over the joined columns that now gives its value.
     values: HashMap<Expr, Expr>,
     settings: &'a Settings,
 }
@@ -148,7 +150,8 @@ impl<'a> Attached<'a> {
         Ok(())
     }
 
-    /// The input's rows that pass. At the top of a conjunct, EXISTS and IN need no column.
+    /// The input filtered by a conjunct. An `EXISTS` or an `IN` that is the whole conjunct becomes
+    /// a semi or anti join, with no column for its value.
     fn filter(mut self, conjunct: &Expr) -> Result<Plan> {
         let (tested, kind) = match conjunct.op() {
             Op::Not => (&conjunct.args()[0], JoinKind::Anti),
@@ -183,7 +186,8 @@ impl<'a> Attached<'a> {
         Ok(self.input)
     }
 
-    /// `condition` gets the subquery's columns.
+    /// Joins a subquery to the input. `condition` is given the subquery's columns, and returns
+    /// further conjuncts for the join.
     fn join(
         &mut self,
         kind: JoinKind,
@@ -215,7 +219,8 @@ impl<'a> Attached<'a> {
         if let Some(one_row) = as_one_row(subquery) {
             self.input = cross(&self.input, &one_row)?;
         } else if subquery.outer_columns().is_empty() {
-            // As a relation of one row, it can be joined wherever is best.
+            // The subquery is first made a relation of exactly one row, so that join ordering can
+            // place it anywhere.
             let always = || Expr::boolean(true);
             let one_row =
                 Plan::one_row().join(JoinKind::Single, &subquery.limit(0, Some(2)), always());
@@ -226,7 +231,8 @@ impl<'a> Attached<'a> {
         Ok(subquery.columns()[0].expr())
     }
 
-    /// IN as a value: true on a match, else null if a null might have been one.
+    /// The value of `IN`: true if there is a match, otherwise null if a null could have been one,
+    /// and otherwise false.
     fn membership(&mut self, values: &[Expr], subquery: &Plan) -> Result<Expr> {
         let (subquery, is_unknown) = match self.count_nulls(values, subquery)? {
             Some(counted) => counted,
@@ -240,8 +246,9 @@ impl<'a> Attached<'a> {
         Ok(is_found.choose(Expr::boolean(true), otherwise))
     }
 
-    /// For one value and no correlation, two counts tell whether a miss is unknown or false, so
-    /// the join itself can be by hash. Gives the subquery to join, and that test.
+    /// For an uncorrelated `IN` of one value, counts the subquery's rows and its nulls once. That
+    /// tells whether a miss is unknown or false, so the join itself can be a hash join. Returns the
+    /// subquery to join, and the test for unknown.
     fn count_nulls(&mut self, values: &[Expr], subquery: &Plan) -> Result<Option<(Plan, Expr)>> {
         let ([value], []) = (values, subquery.outer_columns()) else {
             return Ok(None);
@@ -292,7 +299,7 @@ fn may_be_equal(values: &[Expr], row: &[Column]) -> Vec<Expr> {
         .collect()
 }
 
-/// Without the nodes at its top that cannot change whether it has rows.
+/// The plan without the nodes at its top that cannot change whether it has rows.
 fn for_existence(plan: &Plan) -> Plan {
     match plan.node() {
         Node::Project(Project { input, .. })

@@ -1,15 +1,18 @@
-//! What conjuncts do at a join: they make an outer join inner, become its condition, go to one
-//! side, and imply further conjuncts across its equalities and out of their ORs.
+//! Pushes filters through a join.
+//!
+//! A conjunct can turn an outer join into an inner one, become part of the join's condition, or
+//! move to one side. Further conjuncts are inferred across the join's equalities, and out of its
+//! ORs.
 
 use tributary_plan::{
     ColumnSet, Comparison, Expr, HashMap, HashSet, Join, JoinKind, Node, Op, Plan,
 };
 
 use super::is_harmless;
-use super::push_filters::{Pusher, split};
+use super::push_filters::{FilterPushdown, split};
 
 pub(super) fn push_through_join(
-    pusher: &Pusher,
+    pushdown: &FilterPushdown,
     plan: &Plan,
     join: &Join,
     above: Vec<Expr>,
@@ -31,20 +34,21 @@ pub(super) fn push_through_join(
         }
         JoinKind::Full => (Vec::new(), Vec::new(), above),
         JoinKind::Right => {
-            let (moved, kept) = split(above, false, only_on(1));
-            (Vec::new(), moved, kept)
+            let (moved, remaining) = split(above, false, only_on(1));
+            (Vec::new(), moved, remaining)
         }
         _ => {
-            let (moved, kept) = split(
+            let (moved, remaining) = split(
                 above,
                 matches!(kind, JoinKind::Semi | JoinKind::Anti),
                 only_on(0),
             );
-            (moved, Vec::new(), kept)
+            (moved, Vec::new(), remaining)
         }
     };
 
-    // The condition may drop a side's rows only if the join never gives them without a match.
+    // A conjunct of the condition may filter a side only if the join never emits that side's
+    // unmatched rows.
     let droppable: &[usize] = match &kind {
         JoinKind::Inner | JoinKind::Semi => &[0, 1],
         JoinKind::Right => &[0],
@@ -68,13 +72,15 @@ pub(super) fn push_through_join(
     }
 
     let [left, right] =
-        [0, 1].map(|side| pusher.push(&inputs[side], std::mem::take(&mut pushed[side])));
+        [0, 1].map(|side| pushdown.push(&inputs[side], std::mem::take(&mut pushed[side])));
     let joined = left.join(kind, &right, Expr::all(condition));
     joined.at(plan.origin()).filter(Expr::all(stays_above))
 }
 
-/// In `FROM a, b, c WHERE a.x = b.x + 1 AND ...`, a key that can fail still has to reach the lower
-/// join, or that would be a cross product. It may where nothing here stands before it.
+/// Takes from the condition the equalities that belong to the join below. In `FROM a, b, c WHERE
+/// a.x = b.x + 1 AND ...`, the first conjunct can fail and so would not be pushed down, which would
+/// leave the lower join a cross product. It is moved if no conjunct of this join could have kept
+/// rows from it.
 fn take_lower_keys(condition: &mut Vec<Expr>, left: &Plan) -> Vec<Expr> {
     let Node::Join(
         lower @ Join {
@@ -101,7 +107,8 @@ fn take_lower_keys(condition: &mut Vec<Expr>, left: &Plan) -> Vec<Expr> {
     condition.drain(..count).collect()
 }
 
-/// An outer join need not pad rows that the conjuncts would drop for their nulls.
+/// The join's kind, given conjuncts that its rows must pass. An outer join need not emit padded
+/// rows that the conjuncts would drop for their nulls.
 fn strengthened_kind(join: &Join, conjuncts: &[Expr]) -> JoinKind {
     let needs = |side: &Plan| {
         let ids = side.column_ids();
@@ -120,7 +127,8 @@ fn strengthened_kind(join: &Join, conjuncts: &[Expr]) -> JoinKind {
     }
 }
 
-/// The joins at the top of `plan`, given conjuncts that all of its rows will have to pass.
+/// Applies [`strengthened_kind`] to the joins at the top of `plan`, given conjuncts that all of its
+/// rows must pass.
 fn strengthened(plan: &Plan, conjuncts: &[Expr]) -> Plan {
     let Node::Join(join) = plan.node() else {
         return plan.clone();
@@ -144,7 +152,7 @@ fn strengthened(plan: &Plan, conjuncts: &[Expr]) -> Plan {
     }))
 }
 
-/// Whether it cannot be true when all of these columns are null.
+/// Whether the predicate cannot be true when all of these columns are null.
 fn rejects_nulls(predicate: &Expr, ids: &ColumnSet) -> bool {
     let args = predicate.args();
     match predicate.op() {
@@ -166,7 +174,8 @@ fn becomes_null(expr: &Expr, ids: &ColumnSet) -> bool {
     }
 }
 
-/// From `a = b` and `a > 5`, that `b > 5`.
+/// Infers conjuncts across equalities: `a = b` and `a > 5` imply `b > 5`. Returns only the new
+/// ones.
 fn across_equalities(conjuncts: &[Expr]) -> Vec<Expr> {
     let mut partners: HashMap<&Expr, Vec<&Expr>> = HashMap::default();
     for (a, comparison, b) in conjuncts.iter().filter_map(Expr::as_comparison) {
@@ -201,8 +210,8 @@ fn across_equalities(conjuncts: &[Expr]) -> Vec<Expr> {
     tests.split_off(given)
 }
 
-/// From `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)`, that `a.x = 1 OR a.x = 3`, for each of the
-/// relations that `side` joins.
+/// Infers from each OR a filter for each relation that `side` joins: `(a.x = 1 AND b.y = 2) OR (a.x
+/// = 3 AND b.y = 4)` implies `a.x = 1 OR a.x = 3`.
 fn out_of_ors(conjuncts: &[Expr], side: &Plan) -> Vec<Expr> {
     let ors: Vec<Expr> = conjuncts
         .iter()
@@ -221,7 +230,7 @@ fn out_of_ors(conjuncts: &[Expr], side: &Plan) -> Vec<Expr> {
     }
 }
 
-/// What a predicate implies about these columns alone.
+/// A predicate over these columns alone that is true wherever `predicate` is.
 pub(super) fn implied_for(predicate: &Expr, ids: &ColumnSet) -> Option<Expr> {
     let parts = predicate.args().iter().map(|term| implied_for(term, ids));
     match predicate.op() {

@@ -1,9 +1,10 @@
-//! Computes once what is the same for every row.
+//! Constant folding: evaluates once, while planning, what is the same for every row.
 
 use tributary_functions::evaluate_constant;
 use tributary_plan::{Expr, Op, Settings};
 
-/// What fails is left as it is: its error must wait for a row that needs the value.
+/// An expression that fails is not folded, since its error must be raised only if some row needs
+/// the value.
 pub(crate) fn fold_constants(expr: &Expr, settings: &Settings) -> Option<Expr> {
     let is_foldable = !matches!(expr.op(), Op::Column(_) | Op::Literal(_) | Op::Subquery(..))
         && expr.is_deterministic()

@@ -1,5 +1,5 @@
-//! Copies a view to where it is used, so that filters reach into it, unless that would repeat
-//! real work. The views that are left are computed once.
+//! Copies a view's plan to where it is used, so that filters can be pushed into it, unless that
+//! would repeat real work. The views that are left are computed once.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::is_trivial;
 use crate::job::{Job, ViewKey, view_columns};
 use crate::walk::rewrite_nodes;
 
-/// More written rows than this are not worth planning twice.
+/// A `VALUES` list with more rows than this is not copied, since planning it twice would be slow.
 const MOST_ROWS_TO_COPY: usize = 100;
 
 pub(crate) fn inline_views(job: &mut Job) -> Result<()> {
@@ -37,7 +37,7 @@ pub(crate) fn inline_views(job: &mut Job) -> Result<()> {
     job.rewrite(|plan, _| Ok(inline(plan, &inlined)))
 }
 
-/// Whether it only picks rows and columns of something that is quick to read.
+/// Whether the plan only selects rows and columns from a source that is quick to read again.
 fn is_cheap(plan: &Plan, cheap: &HashSet<ViewKey>) -> bool {
     match plan.node() {
         Node::Scan(scan) => scan.source.is_cheap_to_read_again(),

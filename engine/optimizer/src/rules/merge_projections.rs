@@ -1,4 +1,4 @@
-//! Makes two projections one, and removes one that changes nothing.
+//! Merges two adjacent projections, and removes a projection that changes nothing.
 
 use tributary_plan::{ColumnId, Expr, HashMap, Named, Node, Plan};
 
@@ -23,7 +23,8 @@ pub(crate) fn merge_projections(plan: &Plan) -> Option<Plan> {
     }
 }
 
-/// Nothing is computed twice afterwards, so a chain of merges cannot grow exponentially.
+/// Merges only if no expression would then be computed twice. So a chain of merges cannot make an
+/// expression grow exponentially.
 fn merge(plan: &Plan) -> Option<Plan> {
     let Node::Project(outer) = plan.node() else {
         return None;

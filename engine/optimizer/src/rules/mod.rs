@@ -25,12 +25,13 @@ pub(crate) use simplify::simplify;
 
 use tributary_plan::{Expr, Op, Value};
 
-/// Whether it costs nothing to have it twice.
+/// Whether the expression is a column or a literal, and so costs nothing to repeat.
 fn is_trivial(expr: &Expr) -> bool {
     matches!(expr.op(), Op::Column(_) | Op::Literal(_))
 }
 
-/// Whether it may be evaluated on any rows, any number of times.
+/// Whether the expression may be evaluated on any rows, any number of times, with no effect on the
+/// result.
 pub(crate) fn is_harmless(expr: &Expr) -> bool {
     expr.is_deterministic() && !expr.can_fail()
 }

@@ -33,7 +33,7 @@ pub(crate) fn prune_columns(job: &mut Job) -> Result<()> {
 
 #[derive(Default)]
 struct Pruner {
-    /// What all uses of each view read between them.
+    /// For each view, the columns that any of its uses reads.
     view_needs: HashMap<ViewKey, ColumnSet>,
 }
 
@@ -48,7 +48,7 @@ impl Pruner {
             .keep(columns)
     }
 
-    /// The result has at least the `needed` columns.
+    /// The plan with as few columns as it can have, which include the `needed` ones.
     fn prune(&mut self, plan: &Plan, mut needed: ColumnSet) -> Plan {
         let is_needed = |column: &Column| needed.contains(&column.id);
         let keep: Vec<bool> = plan.columns().iter().map(is_needed).collect();

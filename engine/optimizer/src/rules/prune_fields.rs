@@ -8,7 +8,7 @@ use tributary_plan::{
 
 use crate::walk::rewrite_nodes;
 
-/// How much of a value is used.
+/// Which parts of a value are used: all of it, or some of its fields.
 #[derive(Default)]
 struct Used {
     is_whole: bool,
@@ -69,7 +69,7 @@ fn note(expr: &Expr, uses: &mut Uses) {
     }
 }
 
-/// For a column, or a field of a field of one.
+/// The entry for an expression that is a column, or a field of a column at any depth.
 fn path_of<'a>(expr: &Expr, uses: &'a mut Uses) -> Option<&'a mut Used> {
     match expr.op() {
         Op::Column(column) => Some(uses.entry(column.id).or_default()),
@@ -106,7 +106,8 @@ fn narrow_column(column: &mut Column, narrowed: &Uses) {
     }
 }
 
-/// Moves the uses of its columns to `narrowed`, if the source can read less.
+/// Narrows the scan's struct columns to the fields in use, if its source can read less, and moves
+/// their entries from `uses` to `narrowed`.
 fn narrow_scan(scan: &mut TableScan, uses: &mut Uses, narrowed: &mut Uses) -> Option<()> {
     let mut columns = scan.columns.to_vec();
     columns
@@ -125,7 +126,8 @@ fn narrow_scan(scan: &mut TableScan, uses: &mut Uses, narrowed: &mut Uses) -> Op
     Some(())
 }
 
-/// Gives too how much is left of its value, if not all.
+/// The expression over the narrowed columns. If its own value was narrowed, the parts that are left
+/// are returned too.
 fn narrow_expr<'a>(expr: &Expr, narrowed: &'a Uses) -> (Expr, Option<&'a Used>) {
     match expr.op() {
         Op::Column(column) if narrowed.contains_key(&column.id) => {

@@ -1,7 +1,8 @@
-//! Moves each conjunct as far down as it can go, into the scan if it can.
+//! Filter pushdown: moves each conjunct as far down as it can go, into the scan if possible.
 //!
-//! One that cannot fail may pass anything that leaves its answer alone. One that can fail passes
-//! only a node that drops no row, and never passes a conjunct that stood before it.
+//! A conjunct that cannot fail may move below any node that does not change its value. One that can
+//! fail moves only below a node that drops no rows, and never ahead of a conjunct that was written
+//! before it.
 
 use std::sync::Arc;
 
@@ -15,35 +16,36 @@ use super::{fold_constants, is_harmless, is_never_true, simplify};
 use crate::job::{Job, ViewKey, view_columns};
 use crate::walk::{definitions, renaming};
 
-/// A conjunct stops at a projection that would make it grow by more nodes than this.
+/// A conjunct is not pushed below a projection that would make it grow by more nodes than this.
 const MOST_GROWTH: usize = 100;
 const LARGEST_GROWN_CONJUNCT: usize = 1000;
 
 pub(crate) fn push_filters(job: &mut Job, settings: &Settings) -> Result<()> {
-    let pusher = Pusher { settings };
-    let mut wanted: HashMap<ViewKey, Vec<Expr>> = HashMap::default();
+    let pushdown = FilterPushdown { settings };
+    let mut view_filters: HashMap<ViewKey, Vec<Expr>> = HashMap::default();
     job.roots = job
         .roots
         .iter()
-        .map(|root| pusher.push(root, Vec::new()))
+        .map(|root| pushdown.push(root, Vec::new()))
         .collect();
     job.roots
         .iter()
-        .for_each(|root| note_wanted_rows(root, &mut wanted));
+        .for_each(|root| collect_view_filters(root, &mut view_filters));
     for view in job.views.clone().iter().rev() {
-        // A shared view need only make the rows that one of its uses wants.
-        let by_any_use = Expr::any(wanted.remove(&Arc::as_ptr(view)).unwrap_or_default());
-        let plan = pusher.push(
+        // A shared view need only produce the rows that pass the filter of at least one of its
+        // uses.
+        let by_any_use = Expr::any(view_filters.remove(&Arc::as_ptr(view)).unwrap_or_default());
+        let plan = pushdown.push(
             job.plan_of(view),
-            pusher.tidy(&by_any_use).conjuncts().to_vec(),
+            pushdown.simplified(&by_any_use).conjuncts().to_vec(),
         );
-        note_wanted_rows(&plan, &mut wanted);
+        collect_view_filters(&plan, &mut view_filters);
         job.set_plan(view, plan);
     }
     Ok(())
 }
 
-fn note_wanted_rows(plan: &Plan, wanted: &mut HashMap<ViewKey, Vec<Expr>>) {
+fn collect_view_filters(plan: &Plan, view_filters: &mut HashMap<ViewKey, Vec<Expr>>) {
     let (below, conjuncts) = match plan.node() {
         Node::Filter(filter) => (&filter.input, filter.predicate.conjuncts()),
         _ => (plan, &[][..]),
@@ -52,51 +54,54 @@ fn note_wanted_rows(plan: &Plan, wanted: &mut HashMap<ViewKey, Vec<Expr>>) {
         return below
             .inputs()
             .iter()
-            .for_each(|input| note_wanted_rows(input, wanted));
+            .for_each(|input| collect_view_filters(input, view_filters));
     };
     let in_view = view_columns(reference)
         .map(|(own, in_view)| (own.id, in_view.expr()))
         .collect();
     let harmless = conjuncts.iter().filter(|term| is_harmless(term));
     let predicate = Expr::all(harmless.map(|term| term.substitute(&in_view)));
-    wanted
+    view_filters
         .entry(Arc::as_ptr(&reference.view))
         .or_default()
         .push(predicate);
 }
 
-/// Splits conjuncts into those that go below a node, as `rewrite` gives them, and those that stay.
+/// Splits conjuncts into those that move below a node, as `rewrite` returns them, and those that
+/// stay above it.
 pub(super) fn split(
     conjuncts: Vec<Expr>,
     drops_rows: bool,
     mut rewrite: impl FnMut(&Expr) -> Option<Expr>,
 ) -> (Vec<Expr>, Vec<Expr>) {
-    let (mut moved, mut kept) = (Vec::new(), Vec::new());
+    let (mut moved, mut remaining) = (Vec::new(), Vec::new());
     for conjunct in conjuncts {
-        let may_move =
-            conjunct.is_deterministic() && (!conjunct.can_fail() || !drops_rows && kept.is_empty());
+        let may_move = conjunct.is_deterministic()
+            && (!conjunct.can_fail() || !drops_rows && remaining.is_empty());
         match may_move.then(|| rewrite(&conjunct)).flatten() {
             Some(rewritten) => moved.extend_from_slice(rewritten.conjuncts()),
-            None => kept.push(conjunct),
+            None => remaining.push(conjunct),
         }
     }
-    (moved, kept)
+    (moved, remaining)
 }
 
-pub(super) struct Pusher<'a> {
+pub(super) struct FilterPushdown<'a> {
     settings: &'a Settings,
 }
 
-impl Pusher<'_> {
-    /// The plan's rows that pass the conjuncts, which guard each other in order.
+impl FilterPushdown<'_> {
+    /// The plan filtered by the conjuncts, each pushed as far down as it can go. An earlier
+    /// conjunct may keep a later one from rows on which that would fail.
     pub fn push(&self, plan: &Plan, mut conjuncts: Vec<Expr>) -> Plan {
         if conjuncts.iter().any(is_never_true) {
             return Plan::values(plan.columns().to_vec(), Vec::new());
         }
         let mut seen = HashSet::default();
         conjuncts.retain(|term| !term.is_deterministic() || seen.insert(term.clone()));
-        let (moved, kept) = match plan.node() {
-            // Random values depend on which rows are drawn for, so later conjuncts stay later.
+        let (moved, remaining) = match plan.node() {
+            // Random values depend on which rows they are drawn for, so no conjunct may move below
+            // this filter.
             Node::Filter(filter)
                 if !filter.predicate.is_deterministic() && !conjuncts.is_empty() =>
             {
@@ -111,7 +116,7 @@ impl Pusher<'_> {
             Node::Join(join) => return push_through_join(self, plan, join, conjuncts),
             Node::SetOperation(set) => return self.push_into_union(plan, set, conjuncts),
             Node::Scan(scan) => {
-                let (moved, kept) = split(conjuncts, false, |term| {
+                let (moved, remaining) = split(conjuncts, false, |term| {
                     (!term.is_constant()).then(|| term.clone())
                 });
                 let filters = [scan.filters.clone(), moved].concat();
@@ -120,7 +125,7 @@ impl Pusher<'_> {
                         filters,
                         ..scan.clone()
                     }))
-                    .filter(Expr::all(kept));
+                    .filter(Expr::all(remaining));
             }
             _ if conjuncts.is_empty()
                 || !plan
@@ -138,11 +143,14 @@ impl Pusher<'_> {
                 let keys = aggregate
                     .keys
                     .iter()
-                    .filter(|key| is_told_apart(&key.value));
+                    .filter(|key| has_identical_members(&key.value));
                 self.split_by(conjuncts, false, definitions(keys))
             }
             Node::Window(window) => {
-                let keys = window.partition_by.iter().filter(|key| is_told_apart(key));
+                let keys = window
+                    .partition_by
+                    .iter()
+                    .filter(|key| has_identical_members(key));
                 self.split_by(
                     conjuncts,
                     false,
@@ -161,10 +169,11 @@ impl Pusher<'_> {
             _ => (Vec::new(), conjuncts),
         };
         plan.map_inputs(|input| self.push(input, moved.clone()))
-            .filter(Expr::all(kept))
+            .filter(Expr::all(remaining))
     }
 
-    /// A conjunct goes below if all of its columns are defined there.
+    /// Splits conjuncts as [`split`] does. One can move below the node if `definitions` has all of
+    /// its columns.
     fn split_by(
         &self,
         conjuncts: Vec<Expr>,
@@ -183,19 +192,19 @@ impl Pusher<'_> {
                 if below == *term {
                     below
                 } else {
-                    self.tidy(&below)
+                    self.simplified(&below)
                 }
             })
         };
-        let (mut moved, kept) = split(conjuncts, drops_rows, rewrite);
-        let ors = kept.iter().filter(|term| *term.op() == Op::Or);
+        let (mut moved, remaining) = split(conjuncts, drops_rows, rewrite);
+        let ors = remaining.iter().filter(|term| *term.op() == Op::Or);
         let implied = ors.filter_map(|or| implied_for(or, &defined)).collect();
         moved.extend(split(implied, drops_rows, rewrite).0);
-        (moved, kept)
+        (moved, remaining)
     }
 
     fn push_into_union(&self, plan: &Plan, set: &SetOperation, conjuncts: Vec<Expr>) -> Plan {
-        let (moved, kept) = split(conjuncts, false, |term| Some(term.clone()));
+        let (moved, remaining) = split(conjuncts, false, |term| Some(term.clone()));
         let pushed = plan.map_inputs(|input| {
             let own = renaming(&set.columns, input.columns());
             self.push(
@@ -203,17 +212,19 @@ impl Pusher<'_> {
                 moved.iter().map(|term| term.substitute(&own)).collect(),
             )
         });
-        pushed.filter(Expr::all(kept))
+        pushed.filter(Expr::all(remaining))
     }
 
-    /// A literal that a column stood for may decide a conjunct, and end a branch of a union.
-    fn tidy(&self, expr: &Expr) -> Expr {
+    /// Simplifies a conjunct whose columns have been replaced by their definitions. A literal among
+    /// those may decide it, and so remove a whole branch of a union.
+    fn simplified(&self, expr: &Expr) -> Expr {
         expr.transform(&mut |expr| fold_constants(expr, self.settings).or_else(|| simplify(expr)))
     }
 }
 
-/// Whether values that fall in one group are the very same, which `0.0` and `-0.0` are not.
-fn is_told_apart(key: &Expr) -> bool {
+/// Whether all the values of a group's key are identical, so that a filter treats them alike. `0.0`
+/// and `-0.0` are in one group, and are not identical.
+fn has_identical_members(key: &Expr) -> bool {
     !key.data_type().is_floating() && !key.data_type().is_nested()
 }
 

@@ -1,4 +1,4 @@
-//! Replaces what can have no rows by no rows, so that nothing below it is read.
+//! Replaces a plan that can have no rows by an empty relation, so that nothing below it is read.
 
 use tributary_plan::{JoinKind, Node, Plan, SetOperation};
 

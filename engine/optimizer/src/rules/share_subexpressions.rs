@@ -1,6 +1,8 @@
-//! Computes an expression that a node has more than once in a projection below it.
+//! Common subexpression elimination: an expression that a node has more than once is computed in a
+//! projection below it.
 //!
-//! One of its uses must be reached by every row, so it fails on no row that it did not fail on.
+//! One of its uses must be evaluated for every row. The projection then cannot fail on a row on
+//! which the node would not have failed.
 
 use tributary_plan::{ColumnSet, Expr, HashMap, Named, Node, Op, Plan};
 

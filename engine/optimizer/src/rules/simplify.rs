@@ -1,4 +1,5 @@
-//! Laws that hold in three-valued logic, for one expression whose arguments are already simple.
+//! Simplifies one expression, whose arguments are already simplified, by laws that hold in
+//! three-valued logic.
 
 use tributary_plan::{Comparison, DataType, Expr, HashSet, Op, Value};
 
@@ -42,7 +43,8 @@ fn is_null(expr: &Expr) -> bool {
     expr.as_literal() == Some(&Value::Null)
 }
 
-/// AND or OR, flat and without repeats. `deciding` is the value that settles it.
+/// Flattens an AND or an OR, and removes repeated terms. `deciding` is the value that settles it:
+/// false for AND, and true for OR.
 fn connective(expr: &Expr, deciding: bool) -> Option<Expr> {
     let connect = |terms: Vec<Expr>| {
         if deciding {
@@ -61,7 +63,7 @@ fn connective(expr: &Expr, deciding: bool) -> Option<Expr> {
     (terms != expr.args()).then(|| connect(terms))
 }
 
-/// `a = 1 OR a = 2` is `a IN (1, 2)`.
+/// Rewrites `a = 1 OR a = 2` as `a IN (1, 2)`.
 fn as_list(or: &Expr) -> Option<Expr> {
     let [first, _, ..] = or.disjuncts() else {
         return None;
@@ -85,7 +87,7 @@ fn as_list(or: &Expr) -> Option<Expr> {
     Some(Expr::new(Op::In, args, DataType::Boolean))
 }
 
-/// `(a AND b) OR (a AND c)` is `a AND (b OR c)`, where `a` may be a join's key.
+/// Rewrites `(a AND b) OR (a AND c)` as `a AND (b OR c)`, so that `a` can become a join's key.
 fn factored(or: &Expr) -> Option<Expr> {
     let [first, others @ ..] = or.disjuncts() else {
         return None;
@@ -129,7 +131,8 @@ fn negation(negated: &Expr) -> Option<Expr> {
     }
 }
 
-/// A literal goes to the right, and takes its column's width if it fits.
+/// Moves a literal to the right of a comparison. If it fits the type of a column that was widened
+/// to meet it, the literal is narrowed instead.
 fn comparison_of(args: &[Expr], comparison: Comparison) -> Option<Expr> {
     let [left, right] = args else { return None };
     if comparison != Comparison::NullSafeEqual && args.iter().any(is_null) {
@@ -155,7 +158,7 @@ fn comparison_of(args: &[Expr], comparison: Comparison) -> Option<Expr> {
     }
 }
 
-/// Without the branches that are never taken.
+/// Removes the branches of a `CASE` that are never taken.
 fn case(expr: &Expr) -> Option<Expr> {
     let mut args = Vec::new();
     for part in expr.args().chunks(2) {

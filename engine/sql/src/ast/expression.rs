@@ -7,7 +7,7 @@ use tributary_plan::{Comparison, DataType, Error, Origin, Result, Value};
 use super::{Name, Query};
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
 
-/// Cheap to clone.
+/// A node of the syntax tree, with its place in the source. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Expression {
     kind: Arc<Kind>,
@@ -19,7 +19,8 @@ pub struct Expression {
 #[derive(Clone, Debug)]
 pub enum Kind {
     Literal(Value, DataType),
-    /// Such as `DATE '2024-01-01'`, whose meaning may depend on the session's time zone.
+    /// A typed literal such as `DATE '2024-01-01'`. It stays text until it is resolved, since its
+    /// meaning may depend on the session's time zone.
     TypedText(DataType, String),
     /// A column, perhaps with a table before it and fields after it.
     Name(Vec<Name>),
@@ -28,7 +29,7 @@ pub enum Kind {
     /// The input's column at this position, which may share its name with others.
     Position(usize),
     Star(Star),
-    /// Several names are for a generator's columns.
+    /// An expression with an alias. A generator may have several, one for each of its columns.
     Alias(Expression, Vec<Name>),
     /// A sort key.
     Ordered(Expression, Direction),
@@ -72,7 +73,8 @@ pub enum Kind {
     Invalid(Error),
 }
 
-/// Stands for one column of one DataFrame, and follows it into the frames made from that one.
+/// Identifies one column of one DataFrame, as Spark's expression ids do. Frames that are derived
+/// from that one keep the mark on their copy of the column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark(pub(crate) u64);
 
@@ -91,7 +93,7 @@ pub struct Direction {
 
 #[derive(Clone, Debug, Default)]
 pub struct Call {
-    /// In lower case.
+    /// The function's name, in lower case.
     pub name: String,
     pub args: Vec<Expression>,
     pub distinct: bool,

@@ -9,7 +9,8 @@ use crate::Relation;
 
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// A `WITH` that stands apart from the rest, before an `INSERT`.
+    /// Where the `WITH` clause is, if it was written before an `INSERT`, apart from the rest of the
+    /// query.
     pub leading_with: Origin,
     pub with: Vec<CommonTable>,
     pub body: Body,
@@ -31,8 +32,8 @@ impl From<Body> for Query {
     }
 }
 
-/// `ORDER BY`, or its relatives for a cluster. One machine is one partition, so `SORT BY` and
-/// `CLUSTER BY` sort everything, and `DISTRIBUTE BY` is only checked.
+/// `ORDER BY`, `SORT BY`, `CLUSTER BY` or `DISTRIBUTE BY`. We treat the data as one partition, so
+/// `SORT BY` and `CLUSTER BY` sort everything, and `DISTRIBUTE BY` is only checked.
 #[derive(Clone, Debug, Default)]
 pub struct Arrangement {
     pub order_by: Vec<Expression>,
@@ -53,7 +54,7 @@ pub enum Body {
     Select(Box<Select>),
     Table(Box<Table>),
     Nested(Box<Query>),
-    /// Applied from left to right.
+    /// A chain of set operations, which are applied from left to right.
     Set(Box<Body>, Vec<SetStep>),
     /// `query |> step |> ...`
     Pipe(Box<Query>, Vec<(PipeStep, Origin)>),
@@ -61,9 +62,9 @@ pub enum Body {
 
 #[derive(Clone, Debug)]
 pub enum PipeStep {
-    /// Also `EXTEND` and `DROP`, whose lists start with a star.
+    /// `SELECT`. It also stands for `EXTEND` and `DROP`, as a select list that starts with a star.
     Select(Box<Select>),
-    /// `SET`, one column after the other.
+    /// `SET`. Each assignment sees the result of those before it.
     Assign(Vec<(Name, Expression)>),
     As(Name),
     Where(Expression),
@@ -106,9 +107,10 @@ pub struct Select {
 
 #[derive(Clone, Debug)]
 pub enum GroupBy {
-    /// A lone `ALL` that names no column stands for every item that is not aggregated.
+    /// A plain list of keys. A lone `ALL` that is not a column's name stands for every item of the
+    /// select list that is not aggregated.
     Keys(Vec<Expression>),
-    /// Every combination of one set from each.
+    /// Grouping sets. The query is grouped by every combination of one set from each of these.
     Sets(Vec<Grouping>),
 }
 
@@ -151,14 +153,16 @@ pub struct TableAlias {
 #[derive(Clone, Debug)]
 pub enum TableKind {
     Named(Vec<Name>),
-    /// A table as it was, by the option `versionAsOf` or `timestampAsOf` with this value.
+    /// Time travel: a table's name, the option `versionAsOf` or `timestampAsOf`, and that option's
+    /// value.
     AsOf(Vec<Name>, &'static str, String),
     Query(Box<Query>),
     /// A DataFrame, and the view that each use of it goes through.
     Frame(Relation, Arc<View>),
     Values(Vec<Vec<Expression>>),
     Function(String, Vec<Expression>),
-    /// Applied from left to right.
+    /// A table and the joins, lateral views and pivots after it, which are applied from left to
+    /// right.
     Chain(Box<Table>, Vec<(TableStep, Origin)>),
 }
 

@@ -117,7 +117,8 @@ impl Parser<'_> {
         self.finish(start, Kind::NamedArgument(name, value))
     }
 
-    /// Each comes after its keyword, or after a comma.
+    /// Parses further arguments, each of which follows its keyword or a comma, as in `substring(s
+    /// FROM 2 FOR 3)`.
     fn more_arguments(&mut self, call: &mut Call, keywords: &[&str]) -> Result<()> {
         let mut keywords = keywords.iter();
         while keywords.next().is_some_and(|keyword| self.eat(keyword)) || self.eat(",") {
@@ -135,7 +136,8 @@ impl Parser<'_> {
         self.finish(start, Kind::string(&word))
     }
 
-    /// With three arguments the first is a unit; with two, `day` is a column like any other.
+    /// Parses the arguments of a function such as `datediff`. If there are three, the first is a
+    /// unit. If there are two, `day` is an ordinary column.
     fn arguments_with_unit(&mut self, call: &mut Call) -> Result<()> {
         let is_unit = self.is_any_ahead(0, &TIME_UNITS) && self.is_ahead(1, ",");
         let unit = is_unit.then(|| self.text_ahead(0));

@@ -131,7 +131,7 @@ fn number(text: &str) -> Result<Kind> {
     }
 }
 
-/// In the narrowest type that holds every digit that was written.
+/// Makes a decimal literal, of the narrowest type that holds every digit that was written.
 fn decimal(text: &str) -> Result<Kind> {
     let too_long = || {
         let message = format!("a decimal may have at most {MAX_DECIMAL_PRECISION} digits");

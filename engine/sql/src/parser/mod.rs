@@ -196,7 +196,8 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Every cycle of the grammar passes through here.
+    /// Runs `parse` one level deeper, and refuses to nest too deeply. Every recursion in the
+    /// grammar passes through here.
     fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.nesting == MAX_NESTING {
             return Err(exceeded("the nesting of the query", MAX_NESTING).at(&self.here()));
@@ -237,7 +238,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What follows the keywords, if they are there.
+    /// If the keywords come next, consumes them and parses what follows them.
     fn after<T>(
         &mut self,
         keywords: &[&str],
@@ -246,7 +247,8 @@ impl<'a> Parser<'a> {
         self.eat_all(keywords).then(|| parse(self)).transpose()
     }
 
-    /// How far ahead the token after the parentheses that open at `ahead` is.
+    /// Given the lookahead distance of an opening parenthesis, returns that of the token after its
+    /// closing one.
     fn past_parentheses(&self, ahead: usize) -> Option<usize> {
         match self.token_ahead(ahead).kind {
             TokenKind::Open(close) => Some(close? + 1 - self.position),
@@ -292,13 +294,13 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// For an `IDENTIFIER(...)` that the lexer could not make a name of.
+    /// Makes the error for an `IDENTIFIER(...)` whose argument is not made of string literals.
     fn computed_identifier(&self) -> Error {
         self.unsupported("IDENTIFIER of anything but a name in strings")
             .with_help("write IDENTIFIER('db.name'), or join strings with ||")
     }
 
-    /// Strings that stand side by side are one.
+    /// Parses a string literal. Adjacent literals are joined into one.
     fn string(&mut self) -> Result<String> {
         if !self.is_string_ahead(0) {
             return Err(self.expected("a string"));
@@ -323,7 +325,8 @@ impl<'a> Parser<'a> {
         self.ddl(DdlReader::data_type)
     }
 
-    /// Hands the text to the reader of types, and goes on from where that stops.
+    /// Lets the parser of DDL types read from the present token on, and then continues from where
+    /// it stopped.
     fn ddl<T>(&mut self, read: impl FnOnce(&mut DdlReader<'a>) -> Result<T>) -> Result<T> {
         let mut reader = DdlReader::new(&self.source.text, self.token().range.start);
         let read = read(&mut reader).map_err(|error| error.at(&self.here()))?;

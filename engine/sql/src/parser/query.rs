@@ -106,7 +106,7 @@ impl Parser<'_> {
         })
     }
 
-    /// From one of the [`SET_OPERATORS`] on.
+    /// Parses one of the [`SET_OPERATORS`] and the operand after it.
     pub(super) fn set_step(&mut self, term: fn(&mut Self) -> Result<Body>) -> Result<SetStep> {
         let start = self.position;
         let word = self.eat_any(&SET_OPERATORS);
@@ -211,7 +211,7 @@ impl Parser<'_> {
         } else if self.eat_all(&["WITH", "CUBE"]) {
             GroupBy::Sets(vec![Grouping::Cube(singly())])
         } else if let Some(sets) = self.grouping_sets()? {
-            // The keys before `GROUPING SETS` are all that there are, and in no set by themselves.
+            // The keys before `GROUPING SETS` list all the keys, but do not form a set themselves.
             GroupBy::Sets(vec![Grouping::Declared(keys), sets])
         } else {
             GroupBy::Keys(keys)

@@ -8,7 +8,8 @@ use crate::ast::{Expression, Kind, Name, Parameter, same_name};
 /// A name, and the value that stands for an argument that is left out.
 type Slot = (Name, Option<Expression>);
 
-/// Few of Spark's built-in functions have names for their parameters.
+/// Returns the parameters of a built-in function, if it is one of the few whose parameters have
+/// names in Spark.
 fn builtin_parameters(function: &str) -> Option<Vec<Slot>> {
     let required = |name: &str| (name.into(), None);
     let optional = |name: &str, default: Kind| (name.into(), Some(default.into()));
@@ -27,7 +28,8 @@ fn builtin_parameters(function: &str) -> Option<Vec<Slot>> {
 }
 
 impl Resolver<'_> {
-    /// The same arguments if none has a name, and else one for each parameter.
+    /// Puts named arguments in their parameters' positions, and fills in the defaults. Arguments
+    /// that have no names are returned as they are.
     pub(super) fn by_position(
         &self,
         function: &str,

@@ -1,7 +1,7 @@
-//! Resolves expressions against the columns in sight.
+//! Resolves expressions against the columns that are in scope.
 //!
-//! An aggregate or a window call is set aside as it is met, and a new column stands in its place.
-//! The `SELECT` that owns the binder then makes the nodes that compute those columns.
+//! Each aggregate or window call is extracted from its expression, and a new column takes its
+//! place. The `SELECT` that owns the binder then makes the nodes that compute those columns.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -27,29 +27,35 @@ pub(super) struct Binder<'r, 'a> {
     pub clause: Clause,
     /// The items of the select list that are resolved so far.
     pub outputs: Vec<Output>,
-    /// Columns that an alias of the same name does not hide in `HAVING`.
+    /// The group keys that are plain columns. In `HAVING` they take precedence over an alias of the
+    /// same name.
     pub plain_keys: ColumnSet,
     pub named_windows: &'r [(Name, Over)],
-    pub aggregates: SetAside<AggregateCall>,
-    pub grouping_flags: SetAside<GroupingFlags>,
-    pub windows: SetAside<WindowedCall>,
+    pub aggregates: ExtractedCalls<AggregateCall>,
+    pub grouping_flags: ExtractedCalls<GroupingFlags>,
+    pub windows: ExtractedCalls<WindowedCall>,
     pub lambda_parameters: Vec<Column>,
     pub in_aggregate: bool,
     pub in_window: bool,
-    /// In the `ON` of a join that keeps the left rows without a match, the join's two sides.
+    /// The two sides of the join, while the `ON` of a join that keeps unmatched left rows is being
+    /// resolved.
     pub join_sides: Vec<Plan>,
-    /// Whether an odd number of NOTs lies above, with only AND and OR in between.
+    /// Whether the expression being resolved is under an odd number of NOTs, with only AND and OR
+    /// in between.
     is_negated: bool,
-    /// Whether anything but AND, OR and NOT lies above, which may then tell null from false.
+    /// Whether the expression being resolved is under anything but AND, OR and NOT. Such a parent
+    /// may treat null and false differently.
     is_operand: bool,
-    /// The types of the operands of arithmetic on times, which Spark's names for it depend on.
+    /// The operand types of each arithmetic operation on times. Spark's name for such a column
+    /// depends on them.
     pub time_operands: HashMap<*const Kind, (Expression, [DataType; 2])>,
 }
 
 /// Where an expression stands, which decides what it may hold and how it sees aliases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Clause {
-    /// Anywhere that takes neither aggregates nor windows, and has no error of its own for them.
+    /// Any other place, which allows neither aggregates nor windows, and has no error class of its
+    /// own for them.
     Plain,
     Where,
     Select,
@@ -61,13 +67,14 @@ pub(super) enum Clause {
     OrderBy,
 }
 
-/// Calls in the order in which they were met, each with its column. Equal calls share one.
-pub(super) struct SetAside<T> {
+/// The aggregate or window calls that were extracted, in order, each with the column that replaces
+/// it. Equal calls share a column.
+pub(super) struct ExtractedCalls<T> {
     pub calls: Vec<Named<T>>,
     columns: HashMap<T, Column>,
 }
 
-impl<T> Default for SetAside<T> {
+impl<T> Default for ExtractedCalls<T> {
     fn default() -> Self {
         Self {
             calls: Vec::new(),
@@ -76,7 +83,7 @@ impl<T> Default for SetAside<T> {
     }
 }
 
-impl<T: Clone + Eq + Hash> SetAside<T> {
+impl<T: Clone + Eq + Hash> ExtractedCalls<T> {
     pub fn add(&mut self, name: String, data_type: DataType, call: T) -> Expr {
         let column = self.columns.entry(call).or_insert_with_key(|call| {
             let column = Column::new(name, data_type);
@@ -103,9 +110,9 @@ impl<'r, 'a> Binder<'r, 'a> {
             outputs: Vec::new(),
             plain_keys: ColumnSet::default(),
             named_windows: &[],
-            aggregates: SetAside::default(),
-            grouping_flags: SetAside::default(),
-            windows: SetAside::default(),
+            aggregates: ExtractedCalls::default(),
+            grouping_flags: ExtractedCalls::default(),
+            windows: ExtractedCalls::default(),
             lambda_parameters: Vec::new(),
             in_aggregate: false,
             in_window: false,
@@ -300,8 +307,8 @@ impl Resolver<'_> {
         self.cast(moment, data_type)
     }
 
-    /// A test that mentions `value` more than once, though `value` may differ each time it is
-    /// computed. A lambda's parameter holds it still.
+    /// Builds a test that mentions `value` more than once, but evaluates it only once. A value that
+    /// is not deterministic is passed through a lambda's parameter for that.
     fn evaluating_once(&self, value: Expr, test: impl Fn(Expr) -> Result<Expr>) -> Result<Expr> {
         if value.is_deterministic() {
             return test(value);

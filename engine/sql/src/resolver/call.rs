@@ -114,7 +114,7 @@ impl Binder<'_, '_> {
         functions.bind_higher_order(&call.name, args, &parameters, &mut body, settings)
     }
 
-    /// The call alone, without its window if it has one.
+    /// Resolves an aggregate call, leaving aside its window if it has one.
     pub fn aggregate(&mut self, call: &Call) -> Result<AggregateCall> {
         check_modifiers(call, true)?;
         let counts_rows = call.name == "count"
@@ -159,7 +159,8 @@ impl Binder<'_, '_> {
         Err(Error::new(class, message))
     }
 
-    /// In SQL an aggregate of outer columns alone belongs to the outer query.
+    /// Refuses an aggregate that reads only outer columns. In SQL such a call belongs to the outer
+    /// query.
     fn check_reads_own_rows(&self, call: &AggregateCall) -> Result<()> {
         let parameters = self.lambda_parameters.iter().map(|column| column.id);
         let parameters = parameters.collect();
@@ -181,7 +182,8 @@ impl Binder<'_, '_> {
     }
 }
 
-/// Refuses what only the resolver may ask of an aggregate, such as a `count` of nothing.
+/// Refuses the argument lists that the registry accepts only for the resolver's own use, such as a
+/// `count` with no argument.
 fn check_arguments(call: &Call, count: usize) -> Result<()> {
     let name = call.name.as_str();
     match (name, &call.args[..]) {
@@ -197,7 +199,8 @@ fn check_arguments(call: &Call, count: usize) -> Result<()> {
     }
 }
 
-/// `*`, or a literal that is not null.
+/// Whether the argument of a `count` makes it count every row: it is `*`, or a literal that is not
+/// null.
 fn stands_for_any_row(arg: &Expression) -> bool {
     match arg.kind() {
         Kind::Star(star) => star.target.is_empty() && star.except.is_empty(),

@@ -4,7 +4,8 @@ use super::binder::Binder;
 use super::naming::lambda_text;
 use crate::ast::{Bound, Call, Expression, WindowSpec};
 
-/// The arguments that Spark's name shows though they were left out, and how many come before them.
+/// Default arguments that Spark shows in a column's name. Each entry has the function, the number
+/// of arguments before the defaults, and the defaults.
 const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("approx_percentile", 2, &["10000"]),
     ("bround", 1, &["0"]),
@@ -49,7 +50,8 @@ const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos 
     degrees dense_rank e exp expm1 floor hypot log log10 log1p log2 percent_rank pi power radians \
     rank regexp regexp_like rlike sec signum sin sinh spark_partition_id sqrt tan tanh";
 
-/// How many of the first arguments are shown, where the others are options.
+/// Returns how many arguments Spark shows in the name. It leaves out the later ones of some
+/// functions, which are options.
 fn shown_arguments(function: &str) -> usize {
     match function {
         "rank" | "dense_rank" | "percent_rank" => 0,
@@ -83,7 +85,7 @@ fn shown_name(call: &Call) -> String {
     }
 }
 
-/// For the calls that are not written as `name(arguments)`.
+/// Returns the name of a call that Spark does not write as `name(arguments)`.
 fn special_text(function: &str, args: &[String]) -> Option<String> {
     Some(match (function, args) {
         ("like", [value, pattern]) => format!("{value} LIKE {pattern}"),
@@ -152,7 +154,8 @@ impl Binder<'_, '_> {
         args
     }
 
-    /// Spark shows the order of a `mode` the wrong way round.
+    /// Writes the `WITHIN GROUP` clause of a name. For `mode`, Spark shows the opposite direction,
+    /// and so do we.
     fn group_order_text(&self, call: &Call) -> String {
         match (call.name.as_str(), &call.within_group[..]) {
             ("mode" | "percentile_cont" | "percentile_disc", [key]) => {

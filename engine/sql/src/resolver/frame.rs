@@ -73,7 +73,8 @@ impl Binder<'_, '_> {
         let key_type = key.expr.data_type();
         let is_interval = distance.data_type().is_interval();
         let distance = match key_type {
-            // In a bigint, a bound past the key's own range is no overflow.
+            // The key is widened to a bigint, so that a bound beyond the range of the key's own
+            // type does not overflow.
             _ if key_type.is_integer() && !is_interval => {
                 resolver.cast(distance, &DataType::BigInt)?
             }
@@ -97,7 +98,8 @@ impl Binder<'_, '_> {
         Ok(FrameBound::Value(edge))
     }
 
-    /// It fits an int, as in Spark, so that adding it to a row's position cannot overflow.
+    /// Returns the offset of a `ROWS` bound. As in Spark it must fit an int, so adding it to a
+    /// row's position cannot overflow.
     pub fn row_distance(&self, rows: &Expr) -> Result<i64> {
         let what = "a number of rows";
         let distance = self

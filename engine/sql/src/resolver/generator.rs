@@ -36,7 +36,7 @@ impl Generator {
         self.position.iter().chain(&self.items)
     }
 
-    /// With no names, the columns keep their own.
+    /// Names the generator's columns. If `names` is empty, they keep their default names.
     pub fn rename(&mut self, names: &[Name]) -> Result<()> {
         let count = self.columns().count();
         if !names.is_empty() && names.len() != count {

@@ -13,13 +13,14 @@ use crate::limits::{MAX_EXPRESSION_SIZE, MAX_GROUPING_SETS, exceeded};
 
 #[derive(Default)]
 pub(super) struct Groups {
-    /// All different.
+    /// The group keys, without duplicates.
     keys: Vec<Expr>,
     /// The positions of each set's keys; `None` for a plain `GROUP BY`.
     sets: Option<Vec<Vec<usize>>>,
 }
 
-/// The arguments of `grouping` or `grouping_id`: a bit for each, set where it is rolled up.
+/// A call of `grouping` or `grouping_id`. Its result has a bit for each argument, which is set if
+/// the row's grouping set lacks that key.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct GroupingFlags {
     keys: Vec<Expr>,
@@ -35,7 +36,7 @@ impl Binder<'_, '_> {
             Some(GroupBy::Keys(keys)) if keys.len() == 1 && self.is_keyword_all(&keys[0]) => {
                 let computed = self.computed_ids();
                 for output in &self.outputs {
-                    let value = within_size(&output.written_out)?;
+                    let value = within_size(&output.expanded)?;
                     if !value.reads_any(&computed) {
                         groups.add(value)?;
                     }
@@ -66,7 +67,7 @@ impl Binder<'_, '_> {
         let mut positions = Vec::new();
         for key in &self.without_stars(keys)? {
             let (value, class) = match self.output_by_ordinal(key, "GROUP_BY_POS_OUT_OF_RANGE")? {
-                Some(output) => (within_size(&output.written_out)?, "GROUP_BY_POS_AGGREGATE"),
+                Some(output) => (within_size(&output.expanded)?, "GROUP_BY_POS_AGGREGATE"),
                 None => (self.bind(key)?, "GROUP_BY_AGGREGATE"),
             };
             if value.reads_any(&computed) {
@@ -242,7 +243,8 @@ impl Regrouping {
         stray.map_or(Ok(regrouped), |error| Err(error.at(expr.origin())))
     }
 
-    /// A constant inside a larger expression stays one, even if it is also a key.
+    /// Replaces each group key in the expression with the key's output column. A constant inside a
+    /// larger expression is left as it is, even if it is also a key.
     fn replace_keys(&self, expr: &Expr) -> Expr {
         if let Some(key) = self.by_expression.get(expr).filter(|_| !expr.is_constant()) {
             return key.clone().at(expr.origin());

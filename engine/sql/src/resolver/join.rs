@@ -1,4 +1,4 @@
-//! Joins, and the columns that each kind leaves in sight.
+//! Joins, and which columns are in scope after each kind.
 
 use tributary_plan::{Comparison, Error, Expr, JoinKind, Named, Node, Origin, Plan, Result};
 
@@ -10,7 +10,7 @@ use super::{Relation, Resolver};
 use crate::ast::{JoinCriteria, LateralView, Name, Table, TableKind, same_name};
 
 impl Resolver<'_> {
-    /// The two sides must share no column id.
+    /// Joins two relations, which must share no column id.
     pub fn join(
         &mut self,
         left: &Relation,
@@ -64,7 +64,8 @@ impl Resolver<'_> {
         Relation { plan, attributes }.at(origin).within_limits()
     }
 
-    /// The keys come first and once. Each side's own stays reachable by its qualified name.
+    /// Resolves a join with `USING`. Each key appears once, before the other columns. Each side's
+    /// own key can still be reached by its qualified name.
     fn join_using(
         &mut self,
         left: &Relation,

@@ -26,7 +26,8 @@ pub(super) fn is_bare_function(parts: &[Name]) -> bool {
 /// The position of an attribute, and the parts of the name that are left for its fields.
 type Found<'n> = Option<(usize, &'n [Name])>;
 
-/// `table.column` wins over `column.field`, as in Spark.
+/// Finds the attribute that a name refers to. As in Spark, `table.column` takes precedence over
+/// `column.field`.
 pub(super) fn find<'n>(attributes: &[Attribute], parts: &'n [Name]) -> Result<Found<'n>> {
     for length in (1..parts.len()).rev() {
         let (table, name) = (&parts[..length], &parts[length]);
@@ -134,7 +135,8 @@ impl Binder<'_, '_> {
         Ok(first)
     }
 
-    /// What is computed after the select list reads its column; all else repeats its expression.
+    /// Resolves a reference to an alias of the select list. A clause that runs after the select
+    /// list reads the alias's column. Any other gets a copy of its expression.
     pub fn use_of_output(&self, output: &Output) -> Result<Expr> {
         let is_nested = self.in_aggregate || self.in_window;
         match self.clause {
@@ -145,11 +147,12 @@ impl Binder<'_, '_> {
             Clause::Select | Clause::Qualify | Clause::OrderBy if !is_nested => {
                 Ok(output.attribute.column.expr())
             }
-            _ => Ok(output.written_out.clone()),
+            _ => Ok(output.expanded.clone()),
         }
     }
 
-    /// Of the copies of a DataFrame's column, the nearest: in `a.join(a.filter(..))`, `a`'s own.
+    /// Finds the column with this mark. If several have it, the one derived in the fewest steps
+    /// wins: in `a.join(a.filter(..))`, that is `a`'s own.
     pub fn marked(&self, mark: Mark, name: &str) -> Result<Expr> {
         let scopes = [&self.input].into_iter().chain(&self.resolver.outer_scopes);
         let attributes = scopes.flat_map(|scope| scope.iter());
@@ -167,7 +170,7 @@ impl Binder<'_, '_> {
         Ok(column.expr())
     }
 
-    /// The input's column, if the expression is nothing but that.
+    /// If the expression is just a column of the input, returns that column's position.
     pub fn position_of(&self, expression: &Expression) -> Option<usize> {
         match expression.kind() {
             Kind::Position(position) => Some(*position),

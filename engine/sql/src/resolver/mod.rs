@@ -62,7 +62,8 @@ pub trait Catalog {
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>>;
 
-    /// Says that the plan holds the present time, and so is good for one statement only.
+    /// Records that the plan holds the present time as a constant, and so must not be reused for a
+    /// later statement.
     fn note_clock_is_read(&self);
 
     /// A table of the warehouse.
@@ -85,9 +86,9 @@ pub struct Resolver<'a> {
     catalog: &'a dyn Catalog,
     functions: &'a Registry,
     settings: &'a Settings,
-    /// Innermost last, as are the scopes.
+    /// The common table expressions that are in scope, with the innermost last.
     common_tables: Vec<CommonTableEntry>,
-    /// The columns of the queries around the one being resolved.
+    /// The columns of each query around the one being resolved, with the innermost last.
     outer_scopes: Vec<Arc<[Attribute]>>,
     /// How many expressions lie around the one being resolved, across subqueries and functions.
     depth: usize,
@@ -129,7 +130,8 @@ impl<'a> Resolver<'a> {
         self.functions.bind_scalar(name, args, self.settings)
     }
 
-    /// A map as its sorted entries, since equal maps may list them in different orders.
+    /// Makes a value fit to be compared. A map becomes its sorted entries, since equal maps may
+    /// list them in different orders.
     fn comparable(&self, value: Expr) -> Result<Expr> {
         match value.data_type() {
             DataType::Map(..) => {
@@ -164,7 +166,8 @@ impl<'a> Resolver<'a> {
             .filter(|_| are_strings.all(|next| Some(next) == first))
     }
 
-    /// The value of what must be known while planning. Otherwise the error has `class`.
+    /// Evaluates an expression that must be a constant. If it is not one, the error has `class`,
+    /// and calls the expression `what`.
     fn constant(&self, expr: &Expr, class: &'static str, what: &str) -> Result<Value> {
         if !expr.is_constant() {
             return Err(Error::new(class, format!("{what} must be a constant")).at(expr.origin()));

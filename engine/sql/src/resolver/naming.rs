@@ -123,7 +123,8 @@ impl Binder<'_, '_> {
         }
     }
 
-    /// The expression is kept, so that no other gets its address.
+    /// Records the operand types of an operation under its address. The expression is stored too,
+    /// so that no other can get the same address.
     pub fn note_operands(&mut self, operation: &Expression, args: &[Expr]) {
         let is_time = |arg: &Expr| arg.data_type().is_datetime() || arg.data_type().is_interval();
         if let [left, right] = args
@@ -140,7 +141,7 @@ impl Binder<'_, '_> {
         texts.join(separator)
     }
 
-    /// Spark makes a balanced tree of a chain of `AND`s or `OR`s.
+    /// Writes a chain of `AND`s or `OR`s with the brackets of a balanced tree, as Spark does.
     fn balanced(&self, terms: &[Expression], word: &str) -> String {
         if terms.len() < 2 {
             return self.joined(terms, "");
@@ -160,7 +161,7 @@ impl Binder<'_, '_> {
         }
     }
 
-    /// Without the table's name.
+    /// Writes a column's name without its table's.
     fn name_text(&self, parts: &[Name]) -> String {
         if self.is_bare_function(parts) {
             return format!("{}()", parts[0].to_lowercase().replace("__", "_"));
@@ -172,12 +173,12 @@ impl Binder<'_, '_> {
     }
 }
 
-/// Such as `string(id)`.
+/// Whether the call is a cast written as a function, such as `string(id)`.
 fn is_conversion(call: &Call) -> bool {
     call.args.len() == 1 && parse_data_type(&call.name).is_ok()
 }
 
-/// Spark names it after the function that it turns the operator into.
+/// Writes arithmetic on times. Spark names that after the function that it turns the operator into.
 fn time_arithmetic_text(
     left: (&str, &DataType),
     operator: &str,
@@ -218,7 +219,7 @@ fn is_literal(expression: &Expression) -> bool {
     matches!(expression.kind(), Kind::Literal(..) | Kind::TypedText(..))
 }
 
-/// Spark does not show the names of parameters.
+/// Writes a lambda as Spark does, which does not show the names of its parameters.
 pub(super) fn lambda_text(names: &[Name], body: &str) -> String {
     const PARAMETER: &str = "namedlambdavariable()";
     let words = body.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_');

@@ -75,7 +75,7 @@ impl Resolver<'_> {
     }
 }
 
-/// Here a number in `GROUP BY` counts the input's columns.
+/// Resolves a number in `GROUP BY`, which in pipe syntax is a position among the input's columns.
 fn input_by_ordinal(input: &Relation, key: &Expression) -> Result<Expression> {
     let Kind::Literal(Value::Integer(number), DataType::Int) = key.kind() else {
         return Ok(key.clone());

@@ -43,7 +43,8 @@ impl Resolver<'_> {
         let groups = binder.groups(Some(&GroupBy::Keys(keys)))?;
         let regrouping = Regrouping::new(&input.plan, groups, binder.resolver)?;
 
-        // Spark leaves a cell without rows null, even for `count`, if all results are plain numbers.
+        // If all the aggregates give plain numbers, Spark gives null for a cell that has no rows,
+        // even for `count`.
         let is_plain =
             |it: &Expr| it.data_type().is_numeric() || *it.data_type() == DataType::Boolean;
         let empty_is_null = templates.iter().all(is_plain);
@@ -123,7 +124,7 @@ impl Resolver<'_> {
         let values = &columns[ids.len() + 1..];
         let has_value = Expr::any(values.iter().map(|value| value.expr().is_not_null())).at(at);
         let projections = labels.iter().zip(rows).map(|(label, row)| {
-            let ids = ids.iter().map(|id| id.written_out.clone());
+            let ids = ids.iter().map(|id| id.expanded.clone());
             ids.chain([string(label)]).chain(row).collect()
         });
         let added = columns[ids.len()..].iter().map(Attribute::new);

@@ -10,12 +10,13 @@ use super::select::filtered;
 
 /// One item of a select list.
 pub(super) struct Output {
-    /// Has a new column, by which later items and sort keys refer to this one.
+    /// The item's name and a new column, by which later items and sort keys refer to it.
     pub attribute: Attribute,
     pub value: Expr,
     /// The value, with the aliases of earlier items replaced by their expressions.
-    pub written_out: Expr,
-    /// Items that use an alias are computed by a later node than the alias is.
+    pub expanded: Expr,
+    /// Which projection computes the item, counting from the input. An item that uses an alias
+    /// needs a later one than that alias.
     layer: usize,
     is_renamed: bool,
 }
@@ -24,24 +25,25 @@ impl Output {
     pub fn new(attribute: Attribute, value: Expr, is_renamed: bool) -> Self {
         Self {
             attribute,
-            written_out: value.clone(),
+            expanded: value.clone(),
             value,
             layer: 0,
             is_renamed,
         }
     }
 
-    /// `positions` has the place in `earlier` of each of their columns.
+    /// Records which of the `earlier` items this one uses. `positions` maps the column of each to
+    /// its index in `earlier`.
     pub fn note_uses_of(&mut self, earlier: &[Output], positions: &HashMap<ColumnId, usize>) {
         let mut aliases = HashMap::new();
         self.value.for_each_column(&mut |column| {
             if let Some(&position) = positions.get(&column.id) {
                 self.layer = self.layer.max(earlier[position].layer + 1);
-                aliases.insert(column.id, earlier[position].written_out.clone());
+                aliases.insert(column.id, earlier[position].expanded.clone());
             }
         });
         if !aliases.is_empty() {
-            self.written_out = self.value.substitute(&aliases);
+            self.expanded = self.value.substitute(&aliases);
         }
     }
 }
@@ -97,7 +99,8 @@ impl Projection {
         Ok(relation)
     }
 
-    /// An item that only names a column of the input gives up its new column for that one.
+    /// Makes each item that only names a column of the input use that column, in place of a new
+    /// one.
     fn pass_plain_columns_on(&mut self, input: &Plan) {
         let available = input.column_ids();
         let mut replaced = HashMap::new();
@@ -128,7 +131,8 @@ impl Projection {
         self.map_later_exprs(&mut |expr| expr.replace(&mut reuse));
     }
 
-    /// The outputs, then the input's columns that only `QUALIFY` or the sort reads.
+    /// Projects the select list, followed by the input's columns that only `QUALIFY` or the sort
+    /// reads.
     fn project(&self, input: &Plan, origin: &Origin) -> Plan {
         let computed = |output: &Output| Named {
             column: output.attribute.column.clone(),

@@ -17,11 +17,13 @@ pub(super) struct CommonTableEntry {
 
 enum Definition {
     Shared(Arc<View>),
-    /// It reads outer columns or a recursion's last round, so each use gets a copy.
+    /// A table that reads outer columns or a recursion's previous round. Each use gets its own copy
+    /// of the plan.
     Inlined(Plan),
-    /// A recursive table while its anchor is resolved.
+    /// A recursive table while its anchor is being resolved, when it cannot be read yet.
     Unfinished,
-    /// A recursive table while its step is resolved, until the step has used it.
+    /// A recursive table while its recursive step is being resolved. The columns are taken by the
+    /// step's one use of the table.
     LastRound(Option<Vec<Column>>),
 }
 
@@ -201,7 +203,8 @@ fn reads_last_round(plan: &Plan) -> bool {
     }
 }
 
-/// A step sees one round at a time, so it may not depend on which rows a round lacks.
+/// Refuses a recursive step that depends on which rows a round lacks, as an outer join or an
+/// aggregate does. A step sees only one round at a time.
 fn check_recursive_step(plan: &Plan, name: &str) -> Result<()> {
     let forbidden = match plan.node() {
         Node::Join(join) => match join.kind {

@@ -10,7 +10,8 @@ use tributary_plan::{
 use crate::ast::{Expression, Kind, Mark, Name, TableAlias, same_name};
 use crate::limits::{MAX_PLAN_DEPTH, exceeded};
 
-/// Cheap to clone. The plan may have columns that no name reaches, and two names may share one.
+/// A plan and its named columns. It is cheap to clone. The plan may have columns that no name
+/// reaches, and two names may refer to one column.
 #[derive(Clone, Debug)]
 pub struct Relation {
     pub(super) plan: Plan,
@@ -23,7 +24,8 @@ pub(super) struct Attribute {
     /// The table's name, after any database and catalog that it was written with.
     pub qualifier: Arc<[Name]>,
     pub column: Column,
-    /// A side's own key after a `USING` join, which only a qualified name or a mark reaches.
+    /// Whether this is one side's own key after a `USING` join. Only a qualified name or a mark can
+    /// reach such a column.
     pub is_hidden: bool,
     pub marks: Option<Arc<Marks>>,
 }
@@ -142,7 +144,8 @@ impl Relation {
         })
     }
 
-    /// The same relation under new column ids, so that it can stand beside itself.
+    /// Reads the relation through a view, which gives it new column ids, so that it can be joined
+    /// with itself.
     pub fn through(&self, view: &Arc<View>) -> Self {
         let plan = Plan::reference(view);
         let old = view.plan.columns().iter().map(|column| column.id);
@@ -155,7 +158,8 @@ impl Relation {
         Self { plan, attributes }
     }
 
-    /// If this is a projection of `parent`: its columns, and then those that it left out.
+    /// If this relation is a projection of `parent`, returns it with the columns that it left out
+    /// added at the end.
     pub fn with_dropped_columns(&self, parent: &Relation) -> Option<Self> {
         let Node::Project(project) = self.plan.node() else {
             return None;
@@ -195,7 +199,7 @@ impl Relation {
         let attributes = self.visible().zip(names).map(rename).collect();
         let plan = self.plan.clone();
         let renamed = Self { plan, attributes };
-        // The plan gets the names too, since tracking and `explain` go by its own.
+        // The plan's own columns are renamed too, since lineage and `explain` use those names.
         let plan = renamed.plan();
         let rebind = |(attribute, column): (&Attribute, &Column)| Attribute {
             column: column.clone(),
@@ -229,7 +233,8 @@ impl Relation {
         attributes.filter(|attribute| !attribute.is_hidden)
     }
 
-    /// The same names over a plan that passes their columns on.
+    /// Returns a relation with the same names over another plan, which must pass their columns
+    /// through.
     pub(super) fn over(&self, plan: Plan) -> Self {
         let attributes = self.attributes.clone();
         Self { plan, attributes }

@@ -47,7 +47,7 @@ impl Resolver<'_> {
         self.select_from(input, &select, order)
     }
 
-    /// All of a `SELECT` but its `FROM` and `WHERE`, for which `input` stands.
+    /// Resolves all of a `SELECT` but its `FROM` and `WHERE`, whose result is `input`.
     pub fn select_from(
         &mut self,
         input: &Relation,
@@ -168,7 +168,7 @@ impl Binder<'_, '_> {
     fn generator_item(&mut self, call: &Call, names: &[Name]) -> Result<Generator> {
         super::call::check_modifiers(call, false)?;
         let args = self.arguments(&call.name, &call.args)?;
-        let args = args.iter().map(|arg| self.written_out(arg)).collect();
+        let args = args.iter().map(|arg| self.expanded(arg)).collect();
         let mut generator = self.resolver.generator(&call.name, args, false)?;
         generator.rename(names)?;
         for column in generator.columns() {
@@ -178,14 +178,16 @@ impl Binder<'_, '_> {
         Ok(generator)
     }
 
-    /// With each alias of the select list replaced by its expression.
-    fn written_out(&self, expr: &Expr) -> Expr {
+    /// Returns the expression with each alias of the select list replaced by that alias's
+    /// expression.
+    fn expanded(&self, expr: &Expr) -> Expr {
         let outputs = self.outputs.iter();
-        let aliases = outputs.map(|it| (it.attribute.column.id, it.written_out.clone()));
+        let aliases = outputs.map(|it| (it.attribute.column.id, it.expanded.clone()));
         expr.substitute(&aliases.collect())
     }
 
-    /// A name means the input's column if that leaves the condition grouped, and else an alias.
+    /// Resolves `HAVING`. A name means the input's column if the condition is then valid after
+    /// grouping, and otherwise an alias.
     fn having(&mut self, condition: &Expression, regrouping: &Regrouping) -> Result<Expr> {
         self.plain_keys = regrouping.plain_keys();
         let mut bind = |aliases_first| {
@@ -260,7 +262,8 @@ impl Binder<'_, '_> {
         }
     }
 
-    /// Windows see the rows that generators make, unless a generator needs a window's result.
+    /// Adds the nodes for generators and windows. Generators come first, unless one of them needs a
+    /// window's result.
     fn generators_and_windows(
         &self,
         mut plan: Plan,

@@ -21,7 +21,8 @@ impl Resolver<'_> {
         Ok(relation)
     }
 
-    /// The inputs must share no column id. Only a union takes more than two.
+    /// Makes one set operation. Its inputs must share no column id, and only a union takes more
+    /// than two.
     pub fn set_operation(
         &self,
         operator: SetOperator,

@@ -2,7 +2,7 @@
 
 use tributary_plan::{Expr, Op};
 
-/// Names of one function.
+/// Each entry lists the names of one function.
 const SYNONYMS: [&str; 19] = [
     "ceil ceiling",
     "chr char",

@@ -100,7 +100,7 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    /// A column for each parameter, and the argument that is to replace it.
+    /// Returns a placeholder column for each parameter, with the argument that is to replace it.
     fn parameters(
         &self,
         function: &SqlFunction,

@@ -41,7 +41,7 @@ impl Binder<'_, '_> {
                 remove(&mut members, index, &path[1..])?;
                 continue;
             }
-            // A path may start with its table, which members do not know.
+            // A path may start with its table's name, which members do not carry.
             let (position, path) = match find(&self.input, path)? {
                 Some((position, fields)) => {
                     (Some(position), &path[path.len() - fields.len() - 1..])

@@ -159,7 +159,7 @@ impl Resolver<'_> {
         let range = match numbers.collect::<Result<Vec<_>>>()?[..] {
             [end] => Range::new(0, end, 1),
             [start, end] => Range::new(start, end, 1),
-            // The fourth is a number of partitions.
+            // The fourth argument is Spark's number of partitions, which has no effect here.
             [start, end, step] | [start, end, step, _] => Range::new(start, end, step),
             ref other => Err(wrong_argument_count(
                 "range",

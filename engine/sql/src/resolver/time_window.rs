@@ -76,7 +76,8 @@ impl Resolver<'_> {
             call.name.as_str(),
             self.call("named_struct", fields)?.at(origin),
         );
-        // Where `window(window, ...)` is asked of earlier windows, the new column hides the old.
+        // In `window(window, ...)`, which groups earlier windows, the new column hides the old one
+        // of the same name.
         let mut input = input.clone();
         for attribute in std::sync::Arc::make_mut(&mut input.attributes) {
             attribute.is_hidden |= same_name(&attribute.name, &call.name);
@@ -85,7 +86,7 @@ impl Resolver<'_> {
         Ok(input.with(plan.extend(vec![window]).at(origin), [attribute]))
     }
 
-    /// A window's last microsecond.
+    /// Resolves `window_time`, which is the window's last microsecond.
     pub(super) fn window_time(&self, window: &Expr) -> Result<Expr> {
         let end = tributary_functions::coerce::field(window.clone(), "end", self.settings)?;
         let tick = DataType::DayTimeInterval(IntervalUnit::Second, IntervalUnit::Second);
@@ -179,7 +180,8 @@ impl Resolver<'_> {
         ))
     }
 
-    /// In time order within each group, a row opens a session if all earlier rows have timed out.
+    /// Assigns rows to session windows. In time order within each group, a row starts a new session
+    /// if the gaps of all earlier rows have passed.
     fn sessions(&self, input: &Plan, args: &[Expr], keys: Vec<Expr>) -> Result<(Plan, Expr, Expr)> {
         let [time, gap] = args else {
             return Err(wrong_argument_count(

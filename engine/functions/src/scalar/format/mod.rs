@@ -1,4 +1,5 @@
-//! Values as text for people, after Java's `Formatter` and `DecimalFormat` and Oracle's pictures.
+//! Formats values for people, following Java's `Formatter` and `DecimalFormat`, and Oracle's number
+//! formats.
 
 mod number_pattern;
 mod picture;
@@ -44,7 +45,8 @@ impl Magnitude {
         }
     }
 
-    /// The digits before the point and `places` after it. Any further ones must be rounded away.
+    /// Returns the digits before the point, and `places` digits after it. The caller must have
+    /// rounded away any further ones.
     fn split(self, places: usize) -> (String, String) {
         let zeros = "0".repeat((places as i32 - self.scale).max(0) as usize);
         let digits = if self.digits == 0 {

@@ -23,9 +23,9 @@ struct NumberFormat {
     sign: Sign,
     sign_leads: bool,
     has_dollar: bool,
-    /// `0`, `9` and `,`.
+    /// The format's part before the point, which is made of `0`, `9` and `,`.
     whole: String,
-    /// `None` if there is no point.
+    /// The number of digits after the point, or `None` if the format has no point.
     places: Option<usize>,
 }
 

@@ -25,7 +25,7 @@ struct Token {
     kind: Kind,
     start: u32,
     end: u32,
-    /// The token after this one and all inside it.
+    /// The index of the next token that is not inside this one.
     next: u32,
 }
 

@@ -1,4 +1,5 @@
-//! JSON in strings: looking into it here and in `path`, and converting it in `typed`.
+//! The JSON functions. Those that look up parts of a text are here and in `path`. Those that
+//! convert between JSON and typed values are in `typed`.
 
 mod document;
 mod path;
@@ -53,7 +54,8 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("schema_of_json", typed::schema_of_json);
 }
 
-/// Gives a struct, which the resolver spreads over columns.
+/// Binds `json_tuple` as a function that returns a struct. The resolver turns its fields into
+/// columns.
 fn json_tuple(mut call: Call) -> Result<Expr> {
     call.arity(2..)?;
     (0..call.args.len()).try_for_each(|index| call.require(index, &T::String))?;

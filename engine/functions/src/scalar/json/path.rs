@@ -16,10 +16,10 @@ pub(super) struct Path(Vec<Step>);
 /// How a match is written, which depends on the wildcards around it.
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
-    /// A string has no quotes, and one match of a wildcard no brackets.
+    /// A string is written without quotes, and a wildcard's only match without brackets.
     Bare,
     Quoted,
-    /// An array gives its elements.
+    /// An array is written as its elements, without brackets of its own.
     Flattened,
 }
 

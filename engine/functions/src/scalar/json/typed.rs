@@ -53,7 +53,7 @@ pub(super) fn from_json(mut call: Call) -> Result<Expr> {
                     _ => Value::Null,
                 });
                 values.push(&match is_malformed {
-                    true => options.salvage(value, &data_type, Text(text).as_str())?,
+                    true => options.on_malformed(value, &data_type, Text(text).as_str())?,
                     false => value,
                 });
             }

@@ -1,4 +1,5 @@
-//! Resolves a lambda's body, and closes it over what it reads from outside.
+//! Resolves a lambda's body. Whatever the body reads from outside the lambda is captured as an
+//! extra argument of the call.
 
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -22,7 +23,7 @@ pub(crate) struct Lambdas<'a> {
 }
 
 /// A lambda whose body may still read the columns around it.
-pub(super) struct Open {
+pub(super) struct OpenLambda {
     pub parameters: Vec<Column>,
     pub body: Expr,
 }
@@ -62,13 +63,14 @@ impl<'a> Lambdas<'a> {
         Err(Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message))
     }
 
-    /// The lambda takes the first `required` of the `types`, and may take the rest.
+    /// Resolves a lambda whose parameters have these `types`. It must declare the first `required`
+    /// of them, and may declare the rest.
     pub(super) fn resolve(
         &mut self,
         index: usize,
         types: &[DataType],
         required: usize,
-    ) -> Result<Open> {
+    ) -> Result<OpenLambda> {
         let names = &self.names[index];
         if !(required..=types.len()).contains(&names.len()) {
             let message = format!(
@@ -99,7 +101,7 @@ impl<'a> Lambdas<'a> {
             .map(|(name, data_type)| Column::new(&**name, data_type.clone()));
         let parameters: Vec<_> = parameters.collect();
         let body = (self.resolve)(index, &parameters)?;
-        Ok(Open { parameters, body })
+        Ok(OpenLambda { parameters, body })
     }
 }
 
@@ -119,9 +121,9 @@ fn column_at(place: usize, name: &str, data_type: &DataType) -> Column {
 }
 
 /// Moves what the bodies read from outside to the end of the call's arguments.
-pub(super) fn close<const N: usize>(mut call: Call, lambdas: [Open; N]) -> (Call, [Body; N]) {
+pub(super) fn close<const N: usize>(mut call: Call, lambdas: [OpenLambda; N]) -> (Call, [Body; N]) {
     let (mut captured, mut captures): (Vec<Expr>, Vec<Column>) = Default::default();
-    let closed = lambdas.map(|Open { parameters, body }| {
+    let closed = lambdas.map(|OpenLambda { parameters, body }| {
         let own: ColumnSet = parameters.iter().map(|parameter| parameter.id).collect();
         let placed = parameters.iter().enumerate();
         let placed: Vec<_> = placed
@@ -134,7 +136,8 @@ pub(super) fn close<const N: usize>(mut call: Call, lambdas: [Open; N]) -> (Call
             {
                 return Some(placed[place].expr());
             }
-            // What can fail stays inside, where an empty array keeps it from running.
+            // An expression that can fail stays inside the body, where it is not run for an empty
+            // array.
             let can_move = matches!(part.op(), Op::Subquery(..))
                 || !part.can_fail() && part.is_deterministic();
             if !can_move || part.is_constant() || part.reads_any(&own) {
@@ -176,11 +179,12 @@ pub(super) fn close<const N: usize>(mut call: Call, lambdas: [Open; N]) -> (Call
     (call.can_fail(can_fail).propagates_nulls(false), bodies)
 }
 
-/// A closed lambda as a kernel holds it.
+/// A lambda that reads only its parameters and the call's arguments, as a kernel holds it.
 pub(super) struct Body {
     lambda: Lambda,
     settings: Arc<Settings>,
-    /// Made on first use by each thread's clone. The mutex only lets threads share the original.
+    /// Each thread's clone makes its own evaluator on first use. The mutex is only there so that
+    /// threads can share the original.
     evaluator: Mutex<Option<Evaluator>>,
 }
 
@@ -195,13 +199,13 @@ impl Clone for Body {
 }
 
 impl Body {
-    /// Evaluates the body once for each of `owners`, the rows of the call's `args` that the rows of
-    /// the `parameters` belong to.
+    /// Evaluates the body on each row of `parameters`. For each of those, `parent_rows` has the row
+    /// of the call's `args` that it belongs to.
     pub fn evaluate(
         &mut self,
         parameters: &[Vector],
         args: &[Vector],
-        owners: &ScalarBuffer<u32>,
+        parent_rows: &ScalarBuffer<u32>,
     ) -> Result<Vector> {
         let Lambda {
             parameters: own,
@@ -226,8 +230,8 @@ impl Body {
         };
         let captured = args[args.len() - captures.len()..]
             .iter()
-            .map(|arg| arg.select(owners));
+            .map(|arg| arg.select(parent_rows));
         let columns = parameters[..own.len()].iter().cloned().chain(captured);
-        evaluator.evaluate(&Batch::new(columns.collect(), owners.len()))
+        evaluator.evaluate(&Batch::new(columns.collect(), parent_rows.len()))
     }
 }

@@ -1,12 +1,12 @@
-//! `aggregate` and `array_sort`, in which each step needs the last. All of a batch's arrays take
-//! their steps together, so the lambda still runs on many rows at once.
+//! `aggregate` and `array_sort`, in which each step needs the result of the one before. All of a
+//! batch's arrays take each step together, so the lambda still runs on many rows at once.
 
 use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
 use tributary_plan::{Column, DataType as T, Error, Expr, List, Result, Value, Vector, gather};
 
-use super::closure::{self, Body, Lambdas, Open};
+use super::closure::{self, Body, Lambdas, OpenLambda};
 use crate::bind::Call;
 use crate::coerce;
 use crate::kernels::{self, Cell, Layer, overlay};
@@ -31,7 +31,7 @@ pub(super) fn aggregate(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
         2 => lambdas.resolve(1, &[state_type], 1)?,
         _ => {
             let state = Column::new("state", state_type);
-            Open {
+            OpenLambda {
                 body: state.expr(),
                 parameters: vec![state],
             }
@@ -103,7 +103,7 @@ pub(super) fn array_sort(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
         })
 }
 
-/// Two neighbouring sorted runs of one array, as far as they are not yet merged.
+/// What is left to merge of two neighbouring sorted runs of one array.
 struct Merge {
     row: u32,
     left: Range<usize>,

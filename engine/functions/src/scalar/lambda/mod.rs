@@ -33,7 +33,7 @@ pub(super) fn register(functions: &mut Builtins) {
 }
 
 /// The row that each item belongs to.
-fn owners(offsets: &[i32]) -> ScalarBuffer<u32> {
+fn parent_rows(offsets: &[i32]) -> ScalarBuffer<u32> {
     let lists = offsets.windows(2).zip(0..);
     lists
         .flat_map(|(ends, row)| (ends[0]..ends[1]).map(move |_| row))
@@ -41,15 +41,15 @@ fn owners(offsets: &[i32]) -> ScalarBuffer<u32> {
         .into()
 }
 
-/// A batch's lists, opened for a lambda.
-struct Opened {
+/// The items of all of a batch's lists, as the columns that a lambda is evaluated on.
+struct LambdaInput {
     lists: Flat,
     /// An array's elements and their indexes, or a map's keys and values.
     parameters: Vec<Vector>,
-    owners: ScalarBuffer<u32>,
+    parent_rows: ScalarBuffer<u32>,
 }
 
-impl Opened {
+impl LambdaInput {
     fn new(lists: &Vector, are_maps: bool) -> Self {
         let lists = kernels::compact_list(&lists.flat());
         let list = kernels::list(&lists);
@@ -69,14 +69,14 @@ impl Opened {
             }
         };
         Self {
-            owners: owners(&list.offsets),
+            parent_rows: parent_rows(&list.offsets),
             parameters,
             lists,
         }
     }
 }
 
-/// The types of [`Opened::parameters`] for the call's one plain argument.
+/// The types of [`LambdaInput::parameters`] for the call's one plain argument.
 fn parameter_types(call: &mut Call, lambdas: &Lambdas, of_map: bool) -> Result<[T; 2]> {
     lambdas.check_counts(call, 1, 1..=1)?;
     if of_map {
@@ -92,8 +92,8 @@ fn transform(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     let data_type = T::array(open.body.data_type().clone());
     let (call, [mut body]) = closure::close(call, [open]);
     call.kernel(data_type, move |args, _| {
-        let opened = Opened::new(&args[0], false);
-        let results = body.evaluate(&opened.parameters, args, &opened.owners)?;
+        let opened = LambdaInput::new(&args[0], false);
+        let results = body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
         Ok(kernels::with_items(&opened.lists, results.into_flat()).into())
     })
 }
@@ -105,31 +105,34 @@ fn filter(mut call: Call, lambdas: &mut Lambdas, of_map: bool) -> Result<Expr> {
     let data_type = call.type_of(0).clone();
     let (call, [mut body]) = closure::close(call, [open]);
     call.kernel(data_type, move |args, rows| {
-        let opened = Opened::new(&args[0], of_map);
+        let opened = LambdaInput::new(&args[0], of_map);
         let kept = true_rows(
             &body
-                .evaluate(&opened.parameters, args, &opened.owners)?
+                .evaluate(&opened.parameters, args, &opened.parent_rows)?
                 .true_mask(),
         );
         let mut offsets = vec![0; rows + 1];
         kept.iter()
-            .for_each(|&item| offsets[opened.owners[item as usize] as usize + 1] += 1);
+            .for_each(|&item| offsets[opened.parent_rows[item as usize] as usize + 1] += 1);
         (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
         let items = kernels::list(&opened.lists).items.take(&kept);
         Ok(kernels::make_list(offsets, items, opened.lists.nulls).into())
     })
 }
 
-/// `exists` if a true result is `decisive`, and `forall` if a false one is.
+/// Binds `exists` or `forall`. `decisive` is the lambda's result that settles the answer: true for
+/// `exists`, and false for `forall`.
 fn quantify(mut call: Call, lambdas: &mut Lambdas, decisive: bool) -> Result<Expr> {
     let types = parameter_types(&mut call, lambdas, false)?;
     let mut open = lambdas.resolve(0, &types[..1], 1)?;
     open.body = coerce::condition(open.body, call.settings)?;
     let (call, [mut body]) = closure::close(call, [open]);
     call.kernel(T::Boolean, move |args, rows| {
-        let opened = Opened::new(&args[0], false);
+        let opened = LambdaInput::new(&args[0], false);
         let list = kernels::list(&opened.lists);
-        let at_once = body.evaluate(&opened.parameters, args, &opened.owners).ok();
+        let at_once = body
+            .evaluate(&opened.parameters, args, &opened.parent_rows)
+            .ok();
         let mut answers = vec![Some(!decisive); rows];
         for (row, answer) in answers.iter_mut().enumerate() {
             for item in list.range(row) {
@@ -137,11 +140,12 @@ fn quantify(mut call: Call, lambdas: &mut Lambdas, decisive: bool) -> Result<Exp
                     |results: &Vector, at| Cell::at(results, at).non_null().map(Cell::boolean);
                 let result = match &at_once {
                     Some(results) => truth(results, item),
-                    // The item that failed may lie after the one that decides.
+                    // Some item failed. It may come after the item that settles its array's answer,
+                    // in which case Spark would never have evaluated it.
                     None => {
                         let one = [opened.parameters[0].slice(item, 1)];
                         truth(
-                            &body.evaluate(&one, args, &opened.owners.slice(item, 1))?,
+                            &body.evaluate(&one, args, &opened.parent_rows.slice(item, 1))?,
                             0,
                         )
                     }
@@ -175,8 +179,8 @@ fn transform_entries(mut call: Call, lambdas: &mut Lambdas, field: usize) -> Res
         call = call.can_fail(true);
     }
     call.kernel(data_type, move |args, _| {
-        let mut opened = Opened::new(&args[0], true);
-        opened.parameters[field] = body.evaluate(&opened.parameters, args, &opened.owners)?;
+        let mut opened = LambdaInput::new(&args[0], true);
+        opened.parameters[field] = body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
         let fields = opened
             .parameters
             .into_iter()
@@ -184,7 +188,7 @@ fn transform_entries(mut call: Call, lambdas: &mut Lambdas, field: usize) -> Res
             .collect();
         let maps = kernels::with_items(
             &opened.lists,
-            kernels::make_struct(fields, opened.owners.len()),
+            kernels::make_struct(fields, opened.parent_rows.len()),
         );
         if field == 0 {
             checked_maps(maps, &key_type)
@@ -203,7 +207,7 @@ fn zip_with(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     call.kernel(data_type, move |args, rows| {
         let (offsets, columns) = side_by_side(&args[..2], rows, &types);
         let parameters: Vec<_> = columns.into_iter().map(Vector::from).collect();
-        let results = body.evaluate(&parameters, args, &owners(&offsets))?;
+        let results = body.evaluate(&parameters, args, &parent_rows(&offsets))?;
         Ok(kernels::make_list(offsets, results.into_flat(), kernels::any_null(&args[..2])).into())
     })
 }
@@ -241,7 +245,7 @@ fn map_zip_with(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
         }
         let parameters = columns.map(|column| Vector::from(column.finish()));
         let results = body
-            .evaluate(&parameters, args, &owners(&offsets))?
+            .evaluate(&parameters, args, &parent_rows(&offsets))?
             .into_flat();
         let [keys, ..] = parameters;
         let entries = kernels::make_struct(vec![keys.into_flat(), results], offsets[rows] as usize);

@@ -1,5 +1,8 @@
-//! `WHERE rank <= n` above a window: a row that is not among the first of its partition within
-//! its own batch cannot be among the first of all, so it need not be kept.
+//! Drops rows before a window whose rank is filtered, as in `WHERE rank <= n`. Spark calls this
+//! `WindowGroupLimit`.
+//!
+//! A row that is not among the first n of its partition within its own batch cannot be among the
+//! first n of the whole partition, so it need not be buffered.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -8,26 +11,28 @@ use tributary_plan::{Batch, Comparison, Emit, Expr, Flow, Named, Result, Window,
 
 use crate::pipeline::Operator;
 
-/// A batch that keeps more than this share was not worth sorting.
+/// If more than this share of a batch's rows stay, sorting the batch did not pay.
 const MOST_SHARE_KEPT: f64 = 0.6;
 
-/// After such a batch, this many pass untouched.
-const BATCHES_TO_REST: usize = 32;
+/// After a batch that did not pay, this many are passed on unsorted.
+const BATCHES_TO_SKIP: usize = 32;
 
-/// The rows that the filter above can let through.
+/// How many of each partition's first rows the filter above the window can let through.
 #[derive(Clone, Copy)]
-pub(crate) struct Leaders {
+pub(crate) struct GroupLimit {
     most: usize,
-    /// Whether ties share a place, as in `dense_rank`. That keeps all that `rank` needs, too.
+    /// Whether peers count as one, as in `dense_rank`. The rows that then stay include all that
+    /// `rank` needs.
     counts_ties_once: bool,
 }
 
-impl Leaders {
-    /// Every call must look only at the rows up to its own.
+impl GroupLimit {
+    /// The limit that `filter` puts on a rank. `None` unless every call of the window is a rank,
+    /// since any other could need the rows that are dropped.
     pub fn of(window: &Window, filter: &[Expr]) -> Option<Self> {
         use WindowCall::{DenseRank, Rank, RowNumber};
         let is_rank = |call: &Named<WindowCall>| matches!(call.value, RowNumber | Rank | DenseRank);
-        let leaders = |conjunct: &Expr| {
+        let group_limit = |conjunct: &Expr| {
             let (place, comparison, limit) = conjunct.as_comparison()?;
             let call = window
                 .calls
@@ -44,42 +49,47 @@ impl Leaders {
                 counts_ties_once,
             })
         };
-        // A conjunct that can fail would otherwise see rows with other places.
+        // Only the conjuncts before the first that can fail count. That one would otherwise see
+        // rows whose ranks have changed.
         let mut harmless = filter.iter().take_while(|conjunct| !conjunct.can_fail());
         harmless
-            .find_map(leaders)
+            .find_map(group_limit)
             .filter(|_| window.calls.iter().all(is_rank))
     }
 
-    pub(super) fn sieve(self, window: &super::Window, dropped: Arc<AtomicUsize>) -> impl Operator {
-        Sieve {
-            leaders: self,
+    pub(super) fn operator(
+        self,
+        window: &super::Window,
+        dropped: Arc<AtomicUsize>,
+    ) -> impl Operator {
+        GroupLimitOperator {
+            group_limit: self,
             window,
             dropped,
-            resting: 0,
+            batches_to_skip: 0,
         }
     }
 }
 
-struct Sieve<'a> {
-    leaders: Leaders,
+struct GroupLimitOperator<'a> {
+    group_limit: GroupLimit,
     window: &'a super::Window,
     dropped: Arc<AtomicUsize>,
-    resting: usize,
+    batches_to_skip: usize,
 }
 
-impl Operator for Sieve<'_> {
+impl Operator for GroupLimitOperator<'_> {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow> {
-        if self.resting > 0 {
-            self.resting -= 1;
+        if self.batches_to_skip > 0 {
+            self.batches_to_skip -= 1;
             return next(batch);
         }
         let [partitions, order] = self.window.orders(&batch);
         let rows = partitions.sorted_then_by(&order, batch.rows);
         let mut starts = vec![false; batch.rows];
         partitions.mark_changes(&rows, &mut starts);
-        let mut advances = vec![!self.leaders.counts_ties_once; batch.rows];
-        if self.leaders.counts_ties_once {
+        let mut advances = vec![!self.group_limit.counts_ties_once; batch.rows];
+        if self.group_limit.counts_ties_once {
             order.mark_changes(&rows, &mut advances);
         }
         starts[0] = true;
@@ -90,12 +100,12 @@ impl Operator for Sieve<'_> {
             } else {
                 place + usize::from(advances[at])
             };
-            keep[row as usize] = place <= self.leaders.most;
+            keep[row as usize] = place <= self.group_limit.most;
         }
         let kept = batch.filter(&keep.into());
         self.dropped.fetch_add(rows.len() - kept.rows, Relaxed);
         if kept.rows as f64 > rows.len() as f64 * MOST_SHARE_KEPT {
-            self.resting = BATCHES_TO_REST;
+            self.batches_to_skip = BATCHES_TO_SKIP;
         }
         next(kept)
     }

@@ -1,36 +1,40 @@
-//! What a node asks of its input: which rows and columns, and how they are laid out.
+//! What a node requires of its input: which rows and columns, and in what layout.
 
 use tributary_plan::{Column, ColumnSet, Expr, HashMap, Named, Plan, SortKey};
 
-use crate::operators::Hint;
+use crate::operators::RuntimeFilter;
 use crate::sort::KeyColumn;
 
 #[derive(Clone, Default)]
-pub(super) struct Wants {
-    /// A node may give more columns than these, and in any order.
+pub(super) struct Requirements {
+    /// The columns that the parent reads. The input may produce more, and in any order.
     pub columns: ColumnSet,
     /// Whether the order of the rows can change the result.
     pub order: bool,
-    /// Only this many of the first rows are looked at.
+    /// The parent reads at most this many of the first rows.
     pub rows: Option<usize>,
     /// Conjuncts that the parent filters by.
     pub filter: Vec<Expr>,
-    pub hints: Vec<Hint>,
+    pub runtime_filters: Vec<RuntimeFilter>,
 }
 
-impl Wants {
-    /// The hints on columns that are one of the input's under another name.
-    pub fn hints_below<'a>(
+impl Requirements {
+    /// The runtime filters that can be pushed below a node, because their columns are only the
+    /// input's columns under other names.
+    pub fn runtime_filters_below<'a>(
         &self,
         outputs: impl IntoIterator<Item = (&'a Column, &'a Expr)>,
-    ) -> Vec<Hint> {
+    ) -> Vec<RuntimeFilter> {
         let mut below = Vec::new();
         for (output, value) in outputs {
             let Some(column) = value.as_column() else {
                 continue;
             };
-            let hints = self.hints.iter().filter(|hint| hint.column == *output);
-            below.extend(hints.map(|hint| hint.on(column)));
+            let runtime_filters = self
+                .runtime_filters
+                .iter()
+                .filter(|runtime_filter| runtime_filter.column == *output);
+            below.extend(runtime_filters.map(|runtime_filter| runtime_filter.on(column)));
         }
         below
     }
@@ -44,7 +48,8 @@ impl Wants {
     }
 }
 
-/// The columns that a node needs its input laid out as. No expression is computed twice.
+/// The columns that a node needs from its input, by position. A deterministic expression is
+/// computed only once, however often it is asked for.
 #[derive(Default)]
 pub(super) struct Arguments {
     pub outputs: Vec<Named<Expr>>,

@@ -1,4 +1,4 @@
-//! Plans an aggregate over numbered copies of each row as one aggregate for each copy.
+//! Plans an aggregate over an `Expand` as one aggregate for each of the `Expand`'s branches.
 
 use tributary_plan::{
     Aggregate, AggregateCall, Column, ColumnId, Comparison, Expand, Expr, HashMap, HashSet, Named,
@@ -6,28 +6,30 @@ use tributary_plan::{
 };
 
 use super::aggregate::over_arguments;
-use super::{Arguments, Planner, Wants, physical};
-use crate::aggregate::{Copies, Output, RowCopy};
+use super::{Arguments, Planner, Requirements, physical};
+use crate::aggregate::{ExpandAggregate, ExpandBranch, Output};
 use crate::operators::Projections;
 use crate::physical::Physical;
 
-/// The copies share a thread's memory, and with more each would have too little.
-const MOST_COPIES: usize = 32;
+/// The branches share each thread's memory. With more branches than this, each would have too
+/// little.
+const MOST_BRANCHES: usize = 32;
 
-pub(super) struct NumberedCopies<'a> {
+pub(super) struct AggregateOverExpand<'a> {
     aggregate: &'a Aggregate,
     expand: &'a Expand,
-    /// A key that is another integer in each copy.
+    /// A group key that is a different integer in each branch, so that no group has rows of two
+    /// branches.
     number: &'a Column,
 }
 
-impl<'a> NumberedCopies<'a> {
+impl<'a> AggregateOverExpand<'a> {
     pub fn of(aggregate: &'a Aggregate) -> Option<Self> {
         let Node::Expand(expand) = aggregate.input.node() else {
             return None;
         };
         let copies = &expand.projections;
-        if copies.len() > MOST_COPIES || !copies.iter().flatten().all(Expr::is_deterministic) {
+        if copies.len() > MOST_BRANCHES || !copies.iter().flatten().all(Expr::is_deterministic) {
             return None;
         }
         let is_number = |(at, column): &(usize, &Column)| {
@@ -48,8 +50,9 @@ impl<'a> NumberedCopies<'a> {
         })
     }
 
-    /// What is left of the aggregate for one copy, and where the whole one's columns come from.
-    fn for_copy(&self, cells: &[Expr]) -> Result<(Aggregate, Vec<Output>)> {
+    /// The aggregate for one branch, whose projection is `cells`, and where each column of the
+    /// whole aggregate comes from.
+    fn for_branch(&self, cells: &[Expr]) -> Result<(Aggregate, Vec<Output>)> {
         let ids = self.expand.columns.iter().map(|column| column.id);
         let cells: HashMap<ColumnId, Expr> = ids.zip(cells.iter().cloned()).collect();
         let (mut keys, mut aggregates, mut outputs) = (Vec::new(), Vec::new(), Vec::new());
@@ -63,7 +66,8 @@ impl<'a> NumberedCopies<'a> {
         }
         let number = &cells[&self.number.id];
         if keys.is_empty() {
-            // Without a key there would be a group even for no rows.
+            // An aggregate without keys would produce a group even for no rows, so the branch's
+            // number stays as its key.
             keys.push(Named::new("", number.clone()));
         }
         for Named { column, value } in &self.aggregate.aggregates {
@@ -86,7 +90,8 @@ impl<'a> NumberedCopies<'a> {
         Ok((aggregate, outputs))
     }
 
-    /// The call without its filter's test of the number. `None` if that asks for another copy.
+    /// The call for the branch with this number, without the test of the number in its filter.
+    /// `None` if the filter asks for another branch.
     fn for_number(&self, call: &AggregateCall, number: &Expr) -> Option<AggregateCall> {
         let mut others = Vec::new();
         for term in call.filter.iter().flat_map(Expr::conjuncts) {
@@ -112,28 +117,34 @@ impl Planner {
     pub(super) fn copies(
         &mut self,
         plan: &Plan,
-        numbered: NumberedCopies,
-        is_order_seen: bool,
+        numbered: AggregateOverExpand,
+        needs_stable_order: bool,
     ) -> Result<Physical> {
         let (mut shared, mut below, mut copies) =
-            (Arguments::default(), Wants::default(), Vec::new());
+            (Arguments::default(), Requirements::default(), Vec::new());
         for cells in &numbered.expand.projections {
-            let (aggregate, outputs) = numbered.for_copy(cells)?;
-            let (aggregate, arguments) = over_arguments(&aggregate, is_order_seen)?;
+            let (aggregate, outputs) = numbered.for_branch(cells)?;
+            let (aggregate, arguments) = over_arguments(&aggregate, needs_stable_order)?;
             below.order |= aggregate.needs_positions();
             let inputs = arguments.outputs.iter();
-            copies.push(RowCopy {
+            copies.push(ExpandBranch {
                 inputs: inputs.map(|it| shared.position(&it.value)).collect(),
                 aggregate,
                 outputs,
             });
         }
-        let input = self.laid_out(&numbered.expand.input, shared, below)?;
-        // It copies nothing, and stands in the tree so that `explain` shows the copies.
+        let input = self.plan_with_layout(&numbered.expand.input, shared, below)?;
+        // This projection does nothing. It stands in the tree so that `explain` still shows the
+        // `Expand`.
         let columns = input.columns.clone();
         let unchanged = Projections(vec![columns.iter().map(Column::expr).collect()]);
         let input = physical(&numbered.aggregate.input, unchanged, vec![input], columns);
         let columns = plan.columns().to_vec();
-        Ok(physical(plan, Copies(copies), vec![input], columns))
+        Ok(physical(
+            plan,
+            ExpandAggregate(copies),
+            vec![input],
+            columns,
+        ))
     }
 }

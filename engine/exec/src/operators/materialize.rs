@@ -1,4 +1,5 @@
-//! Operators that keep their input's rows and give them again: limits, shared views, recursion.
+//! Operators that materialize their input: limits, views that are used several times, and recursive
+//! queries.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use tributary_plan::{Batch, Error, Flow, Result, SqlWriter};
 
 use crate::physical::{Context, Operation, Physical};
 use crate::pipeline::Pipeline;
-use crate::rows::{Keeper, Rows, compact};
+use crate::rows::{RowBuffer, Rows, compact};
 
 pub(crate) struct Limit {
     pub offset: usize,
@@ -19,7 +20,7 @@ impl Operation for Limit {
         if self.count == 0 {
             return Ok(Pipeline::default());
         }
-        let keeper = Keeper::new(context, &node.metrics);
+        let buffer = RowBuffer::new(context, &node.metrics);
         let (mut to_skip, mut wanted, mut rows) = (self.offset, self.count, Rows::default());
         let mut take = |batch: Batch| {
             let skipped = to_skip.min(batch.rows);
@@ -27,7 +28,7 @@ impl Operation for Limit {
             (to_skip, wanted) = (to_skip - skipped, wanted - taken);
             if taken > 0 {
                 rows.chunks
-                    .push(keeper.keep(compact(batch.slice(skipped, taken)))?);
+                    .push(buffer.store(compact(batch.slice(skipped, taken)))?);
             }
             Ok(if wanted == 0 {
                 Flow::Stop
@@ -42,7 +43,8 @@ impl Operation for Limit {
     }
 }
 
-/// A view that is computed when it is first opened, and dropped when it is opened for the last time.
+/// A view with several uses. It is computed when its first use is opened, and its rows are released
+/// when its last one is.
 pub(crate) struct Shared {
     plan: Physical,
     state: Mutex<SharedState>,
@@ -50,7 +52,8 @@ pub(crate) struct Shared {
 
 #[derive(Default)]
 struct SharedState {
-    /// By morsel, so that random values fall on the same rows whether a view is shared or not.
+    /// The rows of each morsel are stored apart. A seeded `rand()` depends on the morsel, and must
+    /// give the same values whether or not the view is shared.
     rows: Option<Vec<Rows>>,
     uses_left: usize,
 }
@@ -79,7 +82,7 @@ impl Operation for SharedUse {
         let known = self.shared.state.lock().rows.take();
         let rows = match known {
             Some(rows) => rows,
-            None => Keeper::new(context, &node.metrics)
+            None => RowBuffer::new(context, &node.metrics)
                 .collect_by_morsel(self.shared.plan.open(context)?)?,
         };
         let mut state = self.shared.state.lock();
@@ -99,23 +102,25 @@ impl Operation for SharedUse {
     }
 }
 
-/// The rows that a recursion made last.
+/// The rows that the previous round of a recursive query produced.
 pub(crate) type Round = Arc<Mutex<Rows>>;
 
-/// Its inputs are the anchor and the step.
+/// A recursive query. Its inputs are the anchor, which runs once, and the step, which runs until it
+/// produces no rows.
 pub(crate) struct Recursion {
     pub name: Arc<str>,
     pub round: Round,
     pub max_rounds: usize,
-    /// A limit above it ends a recursion that would not end by itself.
+    /// How many rows a `LIMIT` above asks for. The recursion stops there, even if it would never
+    /// end by itself.
     pub wanted_rows: usize,
 }
 
 impl Operation for Recursion {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
-        let keeper = Keeper::new(context, &node.metrics);
+        let buffer = RowBuffer::new(context, &node.metrics);
         let mut all = Rows::default();
-        let mut newest = keeper.collect(node.inputs[0].open(context)?)?;
+        let mut newest = buffer.collect(node.inputs[0].open(context)?)?;
         let (mut rounds, mut rows) = (0, 0);
         while newest.count() > 0 {
             rounds += 1;
@@ -128,7 +133,7 @@ impl Operation for Recursion {
                 break;
             }
             *self.round.lock() = newest;
-            newest = keeper.collect(node.inputs[1].open(context)?)?;
+            newest = buffer.collect(node.inputs[1].open(context)?)?;
         }
         *self.round.lock() = Rows::default();
         Ok(all.into_pipeline(context, &node.metrics))
