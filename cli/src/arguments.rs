@@ -24,7 +24,7 @@ pub enum Command {
     /// Print the plan of a job, or of a query's last statement
     Explain(Explain),
     /// Ask where columns come from and go to, across jobs and runs
-    Lineage(crate::lineage::Lineage),
+    Lineage(Lineage),
     /// Show the input rows that some rows of an output were made from
     Why(Why),
     /// Show whether some input rows reached an output, and what dropped those that did not
@@ -248,4 +248,64 @@ fn bytes(text: &str) -> Result<usize, &'static str> {
     let size = size.and_then(|size| usize::try_from(size.as_u64()).ok());
     size.filter(|bytes| *bytes > 0)
         .ok_or("expected a size such as 500MB or 2GiB")
+}
+
+#[derive(Args)]
+pub struct Lineage {
+    #[command(subcommand)]
+    pub question: LineageQuestion,
+    #[arg(long, global = true, value_enum, default_value_t = GraphFormat::Text)]
+    pub format: GraphFormat,
+}
+
+#[derive(Subcommand)]
+pub enum LineageQuestion {
+    /// Show jobs, datasets and the last runs
+    Show {
+        /// Only this job, by its name or its file, with how each column is made
+        job: Option<String>,
+        #[command(flatten)]
+        variables: Given,
+    },
+    /// Show where a dataset or a column comes from
+    Upstream(Trace),
+    /// Show what a change to a dataset or a column would touch
+    Impact(Trace),
+    /// Compare two runs of a job, or a job's file with its last run
+    Diff(Compare),
+}
+
+#[derive(Args)]
+pub struct Trace {
+    /// A dataset's path, its URL, or any ending of those that no other has
+    #[arg(value_name = "DATASET[:COLUMN]")]
+    pub subject: String,
+    /// Leave out what only filters, joins, groups, sorts or chooses
+    #[arg(long)]
+    pub direct: bool,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// A job's file, which is planned and not run; or a job's name, to compare its last two runs
+    pub job: String,
+    /// Other runs to compare, the older first, each by the beginning or the end of its id
+    #[arg(value_name = "RUN", num_args = 0..=2)]
+    pub runs: Vec<String>,
+    /// Exit with status 1 if a change would break a reader
+    #[arg(long)]
+    pub check: bool,
+    #[command(flatten)]
+    pub variables: Given,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GraphFormat {
+    Text,
+    Json,
+    /// For Graphviz
+    Dot,
+    Mermaid,
+    /// One page that works offline
+    Html,
 }

@@ -2,74 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand, ValueEnum};
 use tributary::lineage::graph::{self, Comparison, Diff, Direction, Graph};
 use tributary::lineage::render::{self, json, text};
 use tributary::{Error, Result, Session};
 use tributary_etl::Job;
 
-use crate::arguments::{Given, Run};
+use crate::arguments::{Compare, Given, GraphFormat, Lineage, LineageQuestion, Run, Trace};
 use crate::results::{print_document, print_text};
-
-#[derive(Args)]
-pub struct Lineage {
-    #[command(subcommand)]
-    question: Question,
-    #[arg(long, global = true, value_enum, default_value_t = Format::Text)]
-    format: Format,
-}
-
-#[derive(Subcommand)]
-enum Question {
-    /// Show jobs, datasets and the last runs
-    Show {
-        /// Only this job, by its name or its file, with how each column is made
-        job: Option<String>,
-        #[command(flatten)]
-        variables: Given,
-    },
-    /// Show where a dataset or a column comes from
-    Upstream(Trace),
-    /// Show what a change to a dataset or a column would touch
-    Impact(Trace),
-    /// Compare two runs of a job, or a job's file with its last run
-    Diff(Compare),
-}
-
-#[derive(Args)]
-struct Trace {
-    /// A dataset's path, its URL, or any ending of those that no other has
-    #[arg(value_name = "DATASET[:COLUMN]")]
-    subject: String,
-    /// Leave out what only filters, joins, groups, sorts or chooses
-    #[arg(long)]
-    direct: bool,
-}
-
-#[derive(Args)]
-struct Compare {
-    /// A job's file, which is planned and not run; or a job's name, to compare its last two runs
-    job: String,
-    /// Other runs to compare, the older first, each by the beginning or the end of its id
-    #[arg(value_name = "RUN", num_args = 0..=2)]
-    runs: Vec<String>,
-    /// Exit with status 1 if a change would break a reader
-    #[arg(long)]
-    check: bool,
-    #[command(flatten)]
-    variables: Given,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-    /// For Graphviz
-    Dot,
-    Mermaid,
-    /// One page that works offline
-    Html,
-}
 
 pub fn run(session: &Session, arguments: &Lineage, logs: &[PathBuf]) -> Result<()> {
     if let Some(missing) = logs.iter().find(|log| !log.exists()) {
@@ -78,21 +17,21 @@ pub fn run(session: &Session, arguments: &Lineage, logs: &[PathBuf]) -> Result<(
     }
     let (base, format) = (working_directory()?, arguments.format);
     match &arguments.question {
-        Question::Show { job, variables } => {
+        LineageQuestion::Show { job, variables } => {
             let job = job.as_deref().map(|job| job_name(session, job, variables));
             show(&read(logs, &base)?, job.transpose()?, format)
         }
-        Question::Upstream(it) => {
+        LineageQuestion::Upstream(it) => {
             trace(&read(logs, &base)?, &base, it, Direction::Upstream, format)
         }
-        Question::Impact(it) => trace(
+        LineageQuestion::Impact(it) => trace(
             &read(logs, &base)?,
             &base,
             it,
             Direction::Downstream,
             format,
         ),
-        Question::Diff(compare) => diff(session, logs, &base, compare, format),
+        LineageQuestion::Diff(compare) => diff(session, logs, &base, compare, format),
     }
 }
 
@@ -104,7 +43,7 @@ pub fn dry_run(session: &Session, arguments: &Run) -> Result<()> {
     )))
 }
 
-fn show(graph: &Graph, job: Option<String>, format: Format) -> Result<()> {
+fn show(graph: &Graph, job: Option<String>, format: GraphFormat) -> Result<()> {
     let job = job
         .map(|name| graph.find_job(&name))
         .transpose()
@@ -112,8 +51,8 @@ fn show(graph: &Graph, job: Option<String>, format: Format) -> Result<()> {
     let one_job = job.map(|job| graph.of_job(job));
     let graph = one_job.as_ref().unwrap_or(graph);
     print_document(&match format {
-        Format::Text if job.is_some() => text::details(graph),
-        Format::Text => text::overview(graph),
+        GraphFormat::Text if job.is_some() => text::details(graph),
+        GraphFormat::Text => text::overview(graph),
         _ => picture(graph, None, format),
     })
 }
@@ -123,13 +62,13 @@ fn trace(
     base: &Path,
     asked: &Trace,
     direction: Direction,
-    format: Format,
+    format: GraphFormat,
 ) -> Result<()> {
     let subject = graph.find(&asked.subject, base).map_err(reported)?;
     let trace = graph.trace(subject, direction, asked.direct);
     print_document(&match format {
-        Format::Text => text::trace(&trace),
-        Format::Json => json::trace(&trace),
+        GraphFormat::Text => text::trace(&trace),
+        GraphFormat::Json => json::trace(&trace),
         _ => picture(&trace.part(), Some(&graph.label(subject)), format),
     })
 }
@@ -139,7 +78,7 @@ fn diff(
     logs: &[PathBuf],
     base: &Path,
     asked: &Compare,
-    format: Format,
+    format: GraphFormat,
 ) -> Result<()> {
     let (job, runs) = (&asked.job, &asked.runs[..]);
     let (event, name);
@@ -156,8 +95,8 @@ fn diff(
     let diff = Diff::read(logs, base, &comparison).map_err(reported)?;
     warn_of_skipped_lines(&diff.part);
     print_document(&match format {
-        Format::Text => text::diff(&diff),
-        Format::Json => json::diff(&diff),
+        GraphFormat::Text => text::diff(&diff),
+        GraphFormat::Json => json::diff(&diff),
         _ => picture(&diff.part, None, format),
     })?;
     match asked.check && diff.breaking {
@@ -169,12 +108,12 @@ fn diff(
     }
 }
 
-fn picture(graph: &Graph, selected: Option<&str>, format: Format) -> String {
+fn picture(graph: &Graph, selected: Option<&str>, format: GraphFormat) -> String {
     match format {
-        Format::Dot => render::dot(graph),
-        Format::Mermaid => render::mermaid(graph),
-        Format::Html => render::html(graph, selected),
-        Format::Text | Format::Json => json::graph(graph),
+        GraphFormat::Dot => render::dot(graph),
+        GraphFormat::Mermaid => render::mermaid(graph),
+        GraphFormat::Html => render::html(graph, selected),
+        GraphFormat::Text | GraphFormat::Json => json::graph(graph),
     }
 }
 

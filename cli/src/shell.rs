@@ -10,12 +10,9 @@ use rustyline::{CompletionType, Config, Context, Editor};
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 use tributary::lineage::printable_line;
-use tributary::plan::SourceText;
 use tributary::{Error, Result, Session};
-use tributary_etl::Variables;
 
-use crate::arguments::Format;
-use crate::{errors, sql};
+use crate::errors;
 
 const HISTORY_FILE: &str = ".tributary_history";
 const HISTORY_LENGTH: usize = 2_000;
@@ -24,8 +21,8 @@ const KEYWORDS: &str = "AND BETWEEN CASE CAST CREATE DESCRIBE DISTINCT DROP ELSE
     ORDER OVER OVERWRITE PARTITION QUALIFY SELECT SHOW TABLE TABLES TEMPORARY THEN UNION USING \
     VALUES VIEW WHEN WHERE WITH";
 
-/// Runs what has been typed whenever a line ends in `;`, until Ctrl-D or `exit`.
-pub fn run(session: &Session, variables: &Variables, format: Format) -> Result<()> {
+/// Passes what has been typed to `run_script` whenever a line ends in `;`, until Ctrl-D or `exit`.
+pub fn run(session: &Session, run_script: impl Fn(&str) -> Result<()>) -> Result<()> {
     let config = Config::builder().completion_type(CompletionType::List);
     // Results may be going to a file, where prompts do not belong.
     let config = config.behavior(rustyline::Behavior::PreferTerm);
@@ -51,7 +48,7 @@ pub fn run(session: &Session, variables: &Variables, format: Format) -> Result<(
         if statement.ends_with(';') {
             remember(&mut editor, &session.redactor().redact(statement), &history);
             session.resume();
-            let outcome = sql::run_script(session, &SourceText::new(statement), variables, format);
+            let outcome = run_script(statement);
             outcome.unwrap_or_else(|error| errors::report(&error, &session.redactor()));
         }
         if statement.is_empty() || statement.ends_with(';') {

@@ -32,7 +32,14 @@ pub fn run(session: &Session, arguments: &Sql) -> Result<()> {
             crate::interrupt::cancel_on_signal(session)?;
             run_script(session, &script, &variables, arguments.format)
         }
-        None => shell::run(session, &variables, arguments.format),
+        None => shell::run(session, |typed| {
+            run_script(
+                session,
+                &SourceText::new(typed),
+                &variables,
+                arguments.format,
+            )
+        }),
     }
 }
 
@@ -72,7 +79,7 @@ fn register_tables(session: &Session, tables: &[(String, String)]) -> Result<()>
 }
 
 /// The whole script is parsed before any of it runs.
-pub fn run_script(
+fn run_script(
     session: &Session,
     script: &Arc<SourceText>,
     variables: &Variables,

@@ -10,9 +10,12 @@
 //! The order of rows never depends on the number of threads.
 
 mod aggregate;
+mod compact;
+mod context;
 mod join;
 mod keys;
 mod memory;
+mod metrics;
 mod operators;
 mod physical;
 mod pipeline;
@@ -27,7 +30,8 @@ use std::sync::Arc;
 
 use tributary_plan::{Batch, Flow, Plan, ReadFacts, Result, Settings, Source, Staged};
 
-use physical::{Context, Physical};
+use context::Context;
+use physical::Physical;
 pub use runtime::{Progress, Runtime};
 
 /// The optimized roots of one job. What they share is computed once.

@@ -1,47 +1,12 @@
 //! The physical plan: a tree of operations, each with the metrics that `explain --analyze` shows.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use tributary_plan::{
-    Column, DataType, Layout, Plan, ReadFacts, Result, Settings, Source, SqlWriter,
-};
+use tributary_plan::{Column, DataType, Layout, Plan, Result, SqlWriter};
 
-use crate::Runtime;
+use crate::context::Context;
+use crate::metrics::Metrics;
 use crate::pipeline::Pipeline;
-
-/// What every node of one execution can reach.
-pub(crate) struct Context {
-    pub runtime: Runtime,
-    pub settings: Arc<Settings>,
-    pub reads: Mutex<Vec<(Arc<dyn Source>, ReadFacts)>>,
-}
-
-impl Context {
-    pub fn new(runtime: Runtime, settings: Arc<Settings>) -> Self {
-        Self {
-            runtime,
-            settings,
-            reads: Mutex::default(),
-        }
-    }
-
-    pub fn batch_rows(&self) -> usize {
-        self.settings.batch_rows
-    }
-
-    /// How many buffered rows make a morsel or a partition. It is few enough that their keys stay
-    /// in the CPU's cache.
-    pub fn morsel_rows(&self) -> usize {
-        self.batch_rows() * 8
-    }
-
-    pub fn worker_bytes(&self) -> usize {
-        self.runtime.memory().worker_bytes()
-    }
-}
 
 /// What one kind of physical node does.
 pub(crate) trait Operation: Send + Sync {
@@ -99,44 +64,12 @@ impl Physical {
     /// `explain` does not show those.
     fn time(&self) -> Duration {
         let helpers = self.inputs.iter().filter(|input| input.logical.is_none());
-        let own = Duration::from_nanos(self.metrics.nanos.load(Relaxed) as u64);
-        own + helpers.map(Self::time).sum()
+        self.metrics.time() + helpers.map(Self::time).sum()
     }
 }
 
 pub(crate) fn layout_of(columns: &[Column]) -> Layout {
     columns.iter().map(|column| column.id).zip(0..).collect()
-}
-
-#[derive(Default)]
-pub(crate) struct Metrics {
-    rows: AtomicUsize,
-    /// Summed over threads.
-    nanos: AtomicUsize,
-    peak_bytes: AtomicUsize,
-    spilled_bytes: AtomicUsize,
-}
-
-impl Metrics {
-    pub fn count(&self, rows: usize, time: Duration) {
-        self.rows.fetch_add(rows, Relaxed);
-        self.nanos.fetch_add(time.as_nanos() as usize, Relaxed);
-    }
-
-    pub fn timed<T>(&self, work: impl FnOnce() -> T) -> T {
-        let start = Instant::now();
-        let result = work();
-        self.count(0, start.elapsed());
-        result
-    }
-
-    pub fn note_memory(&self, bytes: usize) {
-        self.peak_bytes.fetch_max(bytes, Relaxed);
-    }
-
-    pub fn count_spill(&self, bytes: usize) {
-        self.spilled_bytes.fetch_add(bytes, Relaxed);
-    }
 }
 
 #[derive(Default)]
@@ -156,7 +89,7 @@ impl<'a> Printer<'a> {
                 self.text += &format!(" ({remark})");
             }
             if self.analyze {
-                self.text += &figures(node);
+                self.text += &node.metrics.describe(node.time());
             }
             self.text.push('\n');
             depth += 1;
@@ -171,16 +104,4 @@ impl<'a> Printer<'a> {
             self.tree(shared, depth);
         }
     }
-}
-
-fn figures(node: &Physical) -> String {
-    let megabytes = |bytes: &AtomicUsize| bytes.load(Relaxed) as f64 / f64::from(1 << 20);
-    let metrics = &node.metrics;
-    format!(
-        "  {{rows={} time={:.1}ms memory={:.1}MB spill={:.1}MB}}",
-        metrics.rows.load(Relaxed),
-        node.time().as_secs_f64() * 1000.0,
-        megabytes(&metrics.peak_bytes),
-        megabytes(&metrics.spilled_bytes),
-    )
 }

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 use parking_lot::Mutex;
 use tributary_plan::{Batch, Chunk, Flow, Result, Staged};
 
-use crate::physical::Context;
+use crate::compact::{estimated_bytes, without_sparse_columns};
+use crate::context::Context;
 use crate::pipeline::Pipeline;
-use crate::rows::{estimated_bytes, without_sparse_columns};
 
 /// A group ends at this size even if it has fewer rows than the sink asked for.
 const MOST_GROUP_BYTES: usize = 128 << 20;

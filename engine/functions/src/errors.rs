@@ -78,3 +78,9 @@ pub(crate) fn check_list_size(items: usize) -> Result<()> {
     let message = format!("the arrays of one batch would hold more than {MAX_LIST_ITEMS} items");
     Err(Error::new("COLLECTION_SIZE_LIMIT_EXCEEDED", message))
 }
+
+pub(crate) fn index_out_of_bounds(index: i64, length: usize) -> Error {
+    Error::new("INVALID_ARRAY_INDEX", "an index is outside its array")
+        .with_detail(format!("index {index} of {length} elements"))
+        .with_help(tolerate_with("get"))
+}

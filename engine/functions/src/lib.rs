@@ -9,12 +9,14 @@
 //!    each part sees; the loops themselves are in `kernels/` and `cast/`.
 
 pub mod coerce;
+pub mod extract;
 
 mod aggregate;
 mod bind;
 mod cast;
 mod errors;
 mod evaluate;
+mod java_regex;
 mod kernels;
 mod registry;
 mod scalar;
@@ -25,3 +27,4 @@ pub use bind::{Argument, Date, Function, Local, Output, Timestamp};
 pub use evaluate::{Evaluator, evaluate_constant};
 pub use kernels::without_negative_zeros;
 pub use registry::{FunctionKind, Registry};
+pub use scalar::mixed_interval::cast_to_interval;

@@ -1,13 +1,11 @@
 //! Functions by name.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use tributary_plan::{
-    AggregateCall, Column, Error, Expr, HashMap, HashMapExt, Result, Settings, SortKey,
-};
+use tributary_plan::{AggregateCall, Column, Error, Expr, HashMap, Result, Settings, SortKey};
 
-use crate::bind::Call;
-use crate::scalar::lambda::{self, Lambdas};
+use crate::bind::closure::{Lambdas, not_higher_order};
+use crate::bind::{Binder, Call};
 use crate::{Function, Output, aggregate, scalar};
 
 /// Spark's functions that we lack. A star stands for any ending.
@@ -25,68 +23,11 @@ pub enum FunctionKind {
     Aggregate,
 }
 
-type BindScalar = dyn Fn(Call) -> Result<Expr> + Send + Sync;
-type BindHigherOrder = fn(Call, &mut Lambdas) -> Result<Expr>;
-type BindAggregate = fn(Call) -> Result<AggregateCall>;
-
-#[derive(Clone)]
-enum Binder {
-    Scalar(Arc<BindScalar>),
-    HigherOrder(BindHigherOrder),
-    Aggregate(BindAggregate),
+/// Returns the family and the binder of a built-in function.
+fn builtin(lowercase: &str) -> Option<&'static (&'static str, Binder)> {
+    let scalar = scalar::BUILTINS.get(lowercase);
+    scalar.or_else(|| aggregate::BUILTINS.get(lowercase))
 }
-
-/// The built-in functions, as the families register them. Synonyms are separated by spaces.
-pub(crate) struct Builtins {
-    by_name: HashMap<&'static str, (&'static str, Binder)>,
-    /// The family that is registering now.
-    pub family: &'static str,
-}
-
-impl Builtins {
-    fn add(&mut self, names: &'static str, binder: Binder) {
-        for name in names.split(' ') {
-            let earlier = self.by_name.insert(name, (self.family, binder.clone()));
-            debug_assert!(earlier.is_none(), "{name} is registered twice");
-        }
-    }
-
-    /// A function whose signature says everything.
-    pub fn scalar<Args, Out: Output>(
-        &mut self,
-        names: &'static str,
-        function: impl Function<Args, Out>,
-    ) {
-        self.binder(names, move |call| call.apply(function.clone()));
-    }
-
-    /// A function that must look at its arguments or the settings first.
-    pub fn binder(
-        &mut self,
-        names: &'static str,
-        bind: impl Fn(Call) -> Result<Expr> + Send + Sync + 'static,
-    ) {
-        self.add(names, Binder::Scalar(Arc::new(bind)));
-    }
-
-    pub fn higher_order(&mut self, names: &'static str, bind: BindHigherOrder) {
-        self.add(names, Binder::HigherOrder(bind));
-    }
-
-    pub fn aggregate(&mut self, names: &'static str, bind: BindAggregate) {
-        self.add(names, Binder::Aggregate(bind));
-    }
-}
-
-static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| {
-    let mut builtins = Builtins {
-        by_name: HashMap::with_capacity(448),
-        family: "",
-    };
-    scalar::register(&mut builtins);
-    aggregate::register(&mut builtins);
-    builtins
-});
 
 /// The built-in functions and a session's own. Names may be in any letter case.
 #[derive(Clone, Default)]
@@ -110,7 +51,7 @@ impl Registry {
     pub fn register<Args, Out: Output>(&mut self, name: &str, function: impl Function<Args, Out>) {
         // The optimizer and the evaluator know some built-ins by name, so this must have another.
         let name = name.to_lowercase();
-        let bound_name = match BUILTINS.by_name.contains_key(&*name) {
+        let bound_name = match builtin(&name).is_some() {
             true => format!("session.{name}"),
             false => name.clone(),
         };
@@ -132,8 +73,8 @@ impl Registry {
     }
 
     fn find(&self, lowercase: &str) -> Option<&Binder> {
-        let builtin = || BUILTINS.by_name.get(lowercase).map(|(_, binder)| binder);
-        self.registered.get(lowercase).or_else(builtin)
+        let registered = self.registered.get(lowercase);
+        registered.or_else(|| builtin(lowercase).map(|(_, binder)| binder))
     }
 
     pub fn kind(&self, name: &str) -> Option<FunctionKind> {
@@ -152,7 +93,10 @@ impl Registry {
     /// Every name, in order.
     pub fn names(&self) -> Vec<&str> {
         let registered = self.registered.keys().map(String::as_str);
-        let mut names: Vec<_> = BUILTINS.by_name.keys().copied().chain(registered).collect();
+        let mut names: Vec<&str> = registered.collect();
+        for name in scalar::BUILTINS.names().chain(aggregate::BUILTINS.names()) {
+            names.push(name);
+        }
         names.sort_unstable();
         names.dedup();
         names
@@ -160,7 +104,7 @@ impl Registry {
 
     /// The heading that a built-in function is listed under, such as `Strings`.
     pub fn family(&self, name: &str) -> Option<&'static str> {
-        Some(BUILTINS.by_name.get(&*name.to_lowercase())?.0)
+        Some(builtin(&name.to_lowercase())?.0)
     }
 
     /// The error for a name that is no function of ours.
@@ -200,7 +144,7 @@ impl Registry {
         let call = Call::new(&lowercase, args, settings);
         match self.find(&lowercase) {
             Some(Binder::HigherOrder(bind)) => bind(call, &mut Lambdas::new(parameters, body)),
-            Some(_) if !parameters.is_empty() => Err(lambda::not_higher_order(name)),
+            Some(_) if !parameters.is_empty() => Err(not_higher_order(name)),
             Some(Binder::Scalar(bind)) => bind(call),
             Some(Binder::Aggregate(_)) => Err(call.mismatch("is an aggregate function")),
             None => Err(self.unknown(name)),

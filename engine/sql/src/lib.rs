@@ -16,5 +16,6 @@ mod parser;
 mod range;
 mod resolver;
 
+pub use ast::Relation;
 pub use parser::{parse_duration, parse_expression, parse_script, parse_script_leniently};
-pub use resolver::{Catalog, Relation, Resolver, function_names};
+pub use resolver::{Catalog, Resolver, function_names};

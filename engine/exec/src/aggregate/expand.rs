@@ -8,7 +8,8 @@
 use tributary_plan::{Batch, Column, Flow, Result, Value, Vector};
 
 use super::{Aggregate, Local, PartialAggregation};
-use crate::physical::{Context, Operation, Physical};
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Collector, Pipeline, proceed};
 use crate::rows::RowBuffer;
 

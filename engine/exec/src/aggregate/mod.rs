@@ -17,10 +17,12 @@ use tributary_plan::{
 
 pub(crate) use expand::{ExpandAggregate, ExpandBranch, Output};
 
+use crate::compact::compact;
+use crate::context::Context;
 use crate::keys::{KeyTable, by_runs, hash_rows};
-use crate::physical::{Context, Operation, Physical};
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Collector, Pipeline, Positions, emit_in_chunks};
-use crate::rows::{RowBuffer, Rows, compact, partition_count};
+use crate::rows::{RowBuffer, Rows, partition_count};
 use crate::sort::Order;
 
 /// A thread's table is flushed when it has this many batches' worth of groups. A larger one misses

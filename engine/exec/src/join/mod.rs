@@ -20,7 +20,8 @@ pub(crate) use key_filter::KeySlot;
 use probe::Probe;
 use table::Table;
 
-use crate::physical::{Context, Operation, Physical};
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, proceed};
 use crate::rows::{RowBuffer, Rows, partition_count};
 

@@ -11,8 +11,8 @@ use tributary_plan::{Batch, Emit, Error, Flat, Flow, Result, Values, gather, tru
 use super::band::Limits;
 use super::table::{Matches, Table};
 use super::{ColumnSource, HashJoin, SideOutput};
+use crate::context::Context;
 use crate::keys::{ABSENT, DictionaryCaches};
-use crate::physical::Context;
 use crate::pipeline::{Operator, proceed};
 use crate::rows::Grouped;
 

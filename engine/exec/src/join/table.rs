@@ -14,9 +14,9 @@ use super::band::BandIndex;
 use super::dense::{DenseIndex, DenseSet};
 use super::key_filter::{KeyValues, is_integral, valid_ordinals};
 use super::{ColumnSource, HashJoin, Key, SideOutput};
+use crate::context::Context;
 use crate::keys::{ABSENT, DictionaryCaches, KeyTable, ordinals};
 use crate::memory::Reservation;
-use crate::physical::Context;
 use crate::pipeline::proceed;
 use crate::rows::Grouped;
 

@@ -3,8 +3,9 @@
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use tributary_plan::{Batch, DataType, Emit, Error, Flat, Flow, Result, Values, Vector};
 
+use crate::context::Context;
 use crate::keys::ABSENT;
-use crate::physical::{Context, Operation, Physical};
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, proceed};
 
 pub(crate) struct Generate {

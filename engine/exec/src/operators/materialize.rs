@@ -6,9 +6,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tributary_plan::{Batch, Error, Flow, Result, SqlWriter};
 
-use crate::physical::{Context, Operation, Physical};
+use crate::compact::compact;
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::Pipeline;
-use crate::rows::{RowBuffer, Rows, compact};
+use crate::rows::{RowBuffer, Rows};
 
 pub(crate) struct Limit {
     pub offset: usize,

@@ -3,7 +3,8 @@
 use tributary_functions::{Evaluator, evaluate_constant};
 use tributary_plan::{Batch, Column, Emit, Expr, FlatBuilder, Flow, Result};
 
-use crate::physical::{Context, Operation, Physical};
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Operator, Pipeline, emit_in_chunks, proceed};
 
 /// Produces each row once for each list of expressions. A plain projection has one list, and

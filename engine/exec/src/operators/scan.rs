@@ -11,7 +11,8 @@ use tributary_plan::{
 };
 
 use super::statistics::may_be_true;
-use crate::physical::{Context, Operation, Physical};
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::Pipeline;
 
 /// Makes a runtime filter: a test that only becomes known while the query runs, such as the keys of

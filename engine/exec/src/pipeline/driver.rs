@@ -8,7 +8,8 @@ use tributary_plan::{Batch, Emit, Error, Flow, MorselReader, Result, set_current
 
 use super::{Collector, Operator, Pipeline, Segment};
 use crate::Runtime;
-use crate::physical::{Context, Metrics};
+use crate::context::Context;
+use crate::metrics::Metrics;
 use crate::runtime::without_panic;
 
 impl Pipeline<'_> {

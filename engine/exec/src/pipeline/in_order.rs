@@ -10,8 +10,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use tributary_plan::{Batch, Flow, Result};
 
 use super::{Collector, Pipeline};
-use crate::physical::Context;
-use crate::rows::estimated_bytes;
+use crate::compact::estimated_bytes;
+use crate::context::Context;
 use crate::runtime::without_panic;
 
 /// How many bytes a thread may queue before it waits for earlier morsels. It is about one large row

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tributary_plan::{Batch, Emit, Flow, MorselReader, Result, Scan};
 
-use crate::physical::Metrics;
+use crate::metrics::Metrics;
 
 /// A streaming step of a pipeline, such as a filter. Each thread has its own instance. For each
 /// batch that it gets, it may pass on any number of batches; the driver drops empty ones.

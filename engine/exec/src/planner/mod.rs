@@ -16,8 +16,9 @@ use tributary_plan::{
     Plan, Recursion, Reference, Result, SetKind, SetOperation, Sort, View, Window, WindowCall,
 };
 
+use crate::metrics::Metrics;
 use crate::operators::{self, Round, RuntimeFilter, Shared};
-use crate::physical::{Metrics, Operation, Physical, layout_of};
+use crate::physical::{Operation, Physical, layout_of};
 use crate::{sort, window};
 use requirements::{Arguments, Requirements};
 

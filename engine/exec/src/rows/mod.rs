@@ -1,8 +1,6 @@
 //! Rows that an operator buffers between pipelines. They stay in memory while the pool has room,
 //! and are spilled to disk otherwise.
 
-mod compact;
-mod dictionary;
 mod partition;
 mod spill;
 
@@ -13,12 +11,13 @@ use parking_lot::Mutex;
 use rayon::iter::{IndexedParallelIterator, IntoParallelRefIterator, ParallelIterator};
 use tributary_plan::{Batch, DataType, Emit, Flow, Result};
 
-pub(crate) use compact::{compact, concat, estimated_bytes, without_sparse_columns};
 pub(crate) use partition::{Grouped, partition_count};
 use spill::{Extent, SpillFile};
 
+use crate::compact::{compact, concat, estimated_bytes};
+use crate::context::Context;
 use crate::memory::Reservation;
-use crate::physical::{Context, Metrics};
+use crate::metrics::Metrics;
 use crate::pipeline::{Collector, Pipeline, emit_in_chunks, proceed};
 
 /// One buffered batch, in memory or spilled. Its memory or its file is freed when its last clone is
@@ -77,7 +76,7 @@ impl Rows {
     pub fn into_batch_in_parallel(self, types: &[DataType]) -> Result<Batch> {
         let rows = self.count();
         let batches = self.load()?;
-        let column = |(at, data_type)| compact::concat_column(&batches, at, data_type);
+        let column = |(at, data_type)| crate::compact::concat_column(&batches, at, data_type);
         let columns = types.par_iter().enumerate().map(column);
         Ok(Batch::new(columns.collect(), rows))
     }
@@ -134,7 +133,7 @@ impl<'a> RowBuffer<'a> {
     /// [`compact`].
     pub fn store(&self, batch: Batch) -> Result<Chunk> {
         let (rows, bytes) = (batch.rows, estimated_bytes(&batch));
-        let held = compact::held_bytes(&batch);
+        let held = crate::compact::held_bytes(&batch);
         let place = match self.context.runtime.memory().reserve_for_rows(held) {
             Some(_reservation) => {
                 let before = self.memory_bytes.fetch_add(held, Relaxed);

@@ -4,10 +4,10 @@
 use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
 use tributary_plan::{Batch, DataType, FlatBuilder, Result, StringView, Values, Vector, gather};
 
-use super::dictionary::MergedDictionary;
 use super::{Chunk, RowBuffer, Rows};
+use crate::compact::MergedDictionary;
+use crate::context::Context;
 use crate::keys::hash_rows;
-use crate::physical::Context;
 
 /// With more partitions than this, each run of rows would be split into pieces too small to copy
 /// efficiently.

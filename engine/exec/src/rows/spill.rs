@@ -41,7 +41,7 @@ impl SpillFile {
     }
 
     pub fn write(self: Arc<Self>, batch: &Batch) -> Result<Extent> {
-        let mut writer = Writer(Vec::with_capacity(super::compact::held_bytes(batch)));
+        let mut writer = Writer(Vec::with_capacity(crate::compact::held_bytes(batch)));
         batch
             .columns
             .iter()

@@ -12,9 +12,11 @@ use tributary_plan::{Batch, DataType, Result};
 pub(crate) use bound::TopKBound;
 pub(crate) use order::{KeyColumn, Order};
 
-use crate::physical::{Context, Operation, Physical};
+use crate::compact::{compact, concat};
+use crate::context::Context;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
-use crate::rows::{RowBuffer, Rows, compact, concat, partition_count};
+use crate::rows::{RowBuffer, Rows, partition_count};
 
 const SAMPLES_PER_RANGE: usize = 64;
 

@@ -3,9 +3,10 @@
 use tributary_plan::{Batch, DataType, Flow, Result};
 
 use super::{KeyColumn, Sort, TopKBound, sorted};
-use crate::physical::Metrics;
+use crate::compact::{compact, concat};
+use crate::metrics::Metrics;
 use crate::pipeline::{Collector, Pipeline, Positions};
-use crate::rows::{RowBuffer, compact, concat};
+use crate::rows::RowBuffer;
 
 pub(super) fn first_rows(
     input: Pipeline,

@@ -16,7 +16,8 @@ use tributary_plan::{
 };
 
 use super::{Sorted, Window};
-use crate::rows::{RowBuffer, Rows, compact, concat};
+use crate::compact::{compact, concat};
+use crate::rows::{RowBuffer, Rows};
 use crate::sort::{KeyColumn, cut_into_ranges};
 
 /// What a window partition has on one side of a range.

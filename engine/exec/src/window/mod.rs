@@ -21,7 +21,9 @@ use tributary_plan::{Batch, Expr, Layout, Named, Result, Vector, WindowCall, tru
 pub(crate) use group_limit::GroupLimit;
 use large::{Outside, RangedWindow};
 
-use crate::physical::{Context, Metrics, Operation, Physical};
+use crate::context::Context;
+use crate::metrics::Metrics;
+use crate::physical::{Operation, Physical};
 use crate::pipeline::{Pipeline, emit_in_chunks};
 use crate::rows::{RowBuffer, Rows, partition_count};
 use crate::sort::{KeyColumn, Order};

@@ -8,9 +8,8 @@ use tributary_plan::{
 };
 
 use super::gather::{BufferSpec, Order};
-use crate::bind::{Call, string};
+use crate::bind::{Builtins, Call, string};
 use crate::kernels::{self, Cell, CellsBuilder};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("collect_list array_agg", |call| {

@@ -6,9 +6,8 @@ use tributary_plan::{
 };
 
 use super::{FEW_GROUPS, LANES, Signature, capacity_bytes, for_each_row};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("count", |call| bind(call, kernels::any_null));

@@ -9,9 +9,8 @@ use tributary_plan::{
 };
 
 use super::{Signature, capacity_bytes, for_each_row};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels::Cell;
-use crate::registry::Builtins;
 use crate::scalar::hash::{SEED, hash_cell, xxhash64};
 
 const DEFAULT_DEVIATION: f64 = 0.05;

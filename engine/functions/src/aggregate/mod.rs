@@ -13,17 +13,18 @@ mod pick;
 mod reduce;
 mod sum;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow_buffer::NullBuffer;
 use tributary_plan::{
     Accumulator, AggregateCall, AggregateFunction, DataType, Error, Groups, Result, SortKey,
 };
 
-use crate::bind::Call;
-use crate::registry::Builtins;
+use crate::bind::{Builtins, Call};
 
-pub(crate) fn register(functions: &mut Builtins) {
+pub(crate) static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| Builtins::new(96, register));
+
+fn register(functions: &mut Builtins) {
     functions.family = "Aggregates";
     count::register(functions);
     sum::register(functions);

@@ -3,9 +3,8 @@
 use tributary_plan::{Accumulator, AggregateCall, DataType as T, Flat, Groups, Result, Vector};
 
 use super::{Signature, capacity_bytes, for_each_row};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels::{self, Operand, collect_rows, map_numbers};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("var_pop", |call| {

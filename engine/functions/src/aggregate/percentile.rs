@@ -9,9 +9,8 @@ use tributary_plan::{
 
 use super::collect::{direction, ranges};
 use super::gather::BufferSpec;
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels::Cell;
-use crate::registry::Builtins;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Method {

@@ -14,9 +14,8 @@ use tributary_plan::{
 
 use super::reduce::ordered_integers;
 use super::{Signature, capacity_bytes, collect, for_each_row};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels::{self, Cell, compare, map_numbers};
-use crate::registry::Builtins;
 
 /// Replaced rows are not worth dropping until there are this many.
 const FEW_ROWS: usize = 1024;

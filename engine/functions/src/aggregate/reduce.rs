@@ -9,9 +9,8 @@ use tributary_plan::{
 };
 
 use super::{Signature, capacity_bytes, for_each_row, pick};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::kernels::{self, map_numbers, mask_of};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.aggregate("min", |call| extreme(call, false));

@@ -11,10 +11,9 @@ use tributary_plan::{
 };
 
 use super::{FEW_GROUPS, LANES, Signature, capacity_bytes, for_each_row};
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::errors::{interval_overflow, overflow, tolerate_with};
 use crate::kernels::{self, collect_rows, decimal, map_numbers, numbers};
-use crate::registry::Builtins;
 
 /// Spark averages decimals of up to this precision as doubles, which shows in how ties round.
 const AVERAGED_AS_DOUBLES: i32 = 11;

@@ -52,7 +52,7 @@ impl<'a> Text<'a> {
     /// Returns the bytes as text. Sources and casts make sure that every string is UTF-8.
     #[inline]
     pub fn as_str(self) -> &'a str {
-        simdutf8::basic::from_utf8(self.0).unwrap_or("\u{fffd}")
+        kernels::as_text(self.0)
     }
 }
 

@@ -370,9 +370,4 @@ impl<'a> Call<'a> {
         let (args, data_type) = (bound.args().to_vec(), bound.data_type().clone());
         Expr::new(Op::Call(Arc::new(function)), args, data_type)
     }
-
-    /// Binds another built-in function, for one that is defined in its terms.
-    pub fn other(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
-        crate::Registry::builtin().bind_scalar(name, args, self.settings)
-    }
 }

@@ -1,13 +1,17 @@
 //! From a call as written to a bound expression.
 
+pub(crate) mod closure;
+
 mod adaptor;
 mod argument;
+mod builtins;
 mod call;
 mod output;
 
 pub use adaptor::Function;
 pub use argument::{Argument, Date, Local, Timestamp};
 pub(crate) use argument::{Raw, Text};
+pub(crate) use builtins::{Binder, Builtins};
 pub(crate) use call::{Call, int, string};
 pub use output::Output;
 

@@ -7,9 +7,8 @@ use tributary_plan::{
     Cast, CastMode, Comparison, DataType, Error, Expr, Field, Op, Result, Settings, Value, calendar,
 };
 
-use crate::bind::{Call, string};
 use crate::errors::{check_orderable, different_types};
-use crate::{cast as rules, evaluate_constant, scalar};
+use crate::{cast as rules, evaluate_constant};
 pub use types::common_type;
 pub(crate) use types::{as_decimal, comparison_type, wider_type};
 
@@ -45,11 +44,6 @@ fn named_time(name: &str, to: &DataType, settings: &Settings) -> Option<Expr> {
 
 pub fn try_cast(expr: Expr, to: &DataType, _: &Settings) -> Result<Expr> {
     cast_in_mode(expr, to, CastMode::Try, false)
-}
-
-/// `CAST(text AS INTERVAL)`, which can only be added to or subtracted from a time.
-pub fn cast_to_interval(text: Expr, settings: &Settings) -> Result<Expr> {
-    scalar::mixed_interval::cast(text, settings)
 }
 
 /// A cast that the user did not write.
@@ -198,64 +192,4 @@ pub fn case(
     }
     args.extend(results);
     Ok(Expr::new(Op::Case, args, data_type))
-}
-
-/// `struct.name`, `array_of_structs.name` or `map.name`.
-pub fn field(expr: Expr, name: &str, settings: &Settings) -> Result<Expr> {
-    match expr.data_type() {
-        DataType::Struct(fields) => {
-            let index = find_field(fields, name)?;
-            let data_type = fields[index].data_type.clone();
-            Ok(Expr::new(Op::Field(index), vec![expr], data_type))
-        }
-        DataType::Array(element) => match &**element {
-            DataType::Struct(fields) => {
-                let index = find_field(fields, name)?;
-                let call = Call::new("[]", vec![expr.clone(), string(name)], settings);
-                scalar::access::field_of_each(call, index, &fields[index])
-            }
-            _ => Err(Call::new("[]", vec![expr], settings).wrong_type(0, "an array of structs")),
-        },
-        _ => subscript(expr, string(name), settings),
-    }
-}
-
-fn find_field(fields: &[Field], name: &str) -> Result<usize> {
-    let lowercase = name.to_lowercase();
-    let mut found = (0..fields.len()).filter(|&at| fields[at].name.to_lowercase() == lowercase);
-    match (found.next(), found.next()) {
-        (Some(index), None) => Ok(index),
-        (Some(_), Some(_)) => Err(Error::new(
-            "AMBIGUOUS_REFERENCE_TO_FIELDS",
-            format!("the struct has several fields named `{name}`"),
-        )),
-        (None, _) => Err(Error::new(
-            "FIELD_NOT_FOUND",
-            format!("the struct has no field `{name}`"),
-        )
-        .suggesting(name, fields.iter().map(|field| &field.name))),
-    }
-}
-
-/// `array[index]`, `map[key]` or `struct['name']`.
-pub fn subscript(expr: Expr, index: Expr, settings: &Settings) -> Result<Expr> {
-    let name = index.as_literal().and_then(Value::as_str);
-    match (expr.data_type(), name) {
-        (DataType::Struct(_), Some(name)) => field(expr, name, settings),
-        (DataType::Array(element), Some(name)) if matches!(**element, DataType::Struct(_)) => {
-            field(expr, name, settings)
-        }
-        (DataType::Struct(_), None) => Err(Error::new(
-            "INVALID_EXTRACT_FIELD_TYPE",
-            "a struct's field is named by a string literal",
-        )),
-        (DataType::Array(_) | DataType::Map(..), _) => {
-            scalar::access::subscript(Call::new("[]", vec![expr, index], settings))
-        }
-        (DataType::Void, _) => Ok(expr),
-        (other, _) => Err(Error::new(
-            "INVALID_EXTRACT_BASE_FIELD_TYPE",
-            format!("{} has no fields or elements to take", other.sql()),
-        )),
-    }
 }

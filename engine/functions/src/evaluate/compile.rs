@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use tributary_plan::{
-    Column, ColumnId, Comparison, DataType, Error, Expr, Flat, Layout, Notation, Op, Result,
-    ScalarFunction, Settings, Value, Vector, some_nulls,
+    Column, ColumnId, Comparison, DataType, Error, Expr, Flat, Kernel, Layout, Notation, Op,
+    Result, ScalarFunction, Settings, Value, Vector, some_nulls,
 };
 
 use super::{Kind, Node, OnDictionary, evaluate_constant};
 use crate::cast::Caster;
 use crate::kernels::compare::{IntegerRange, compare};
 use crate::kernels::in_list::ConstantSet;
+use crate::kernels::split::{Separator, nth_parts};
 use crate::kernels::{self, booleans};
-use crate::scalar::split;
 
 pub(super) fn compile(expr: &Expr, layout: &Layout, settings: &Settings) -> Result<Node> {
     let compiler = Compiler {
@@ -162,7 +162,7 @@ impl Compiler<'_> {
             Op::Case => Kind::Case(self.nodes(args)?),
             Op::Coalesce => Kind::Coalesce(self.nodes(args)?),
             &Op::Field(index) => self.call(args, move |args, _| Ok(field(&args[0], index)))?,
-            Op::Call(function) => match split::fuse_subscript(expr, self.settings) {
+            Op::Call(function) => match fuse_subscript(expr, self.settings) {
                 Some((kernel, text)) => Kind::Call(kernel, vec![self.node(text)?]),
                 None => Kind::Call((function.kernel)(), self.nodes(args)?),
             },
@@ -280,4 +280,26 @@ fn is_costly(expr: &Expr, kind: &Kind) -> bool {
         }
         Kind::Case(_) | Kind::Coalesce(_) | Kind::OnDictionary(_) => true,
     }
+}
+
+/// For `split(text, pattern)[index]` with constants, a kernel of the text alone. It stops at the
+/// wanted part, and builds no array.
+fn fuse_subscript<'a>(expr: &'a Expr, settings: &Settings) -> Option<(Box<dyn Kernel>, &'a Expr)> {
+    let (Op::Call(subscript), [array, index]) = (expr.op(), expr.args()) else {
+        return None;
+    };
+    let (Op::Call(function), [text, pattern, limit]) = (array.op(), array.args()) else {
+        return None;
+    };
+    if !matches!((&*subscript.name, &*function.name), ("[]" | "get", "split")) {
+        return None;
+    }
+    let known = |arg: &Expr| evaluate_constant(arg.is_constant().then_some(arg)?, settings).ok();
+    let index = usize::try_from(known(index)?.as_integer()?).ok()?;
+    (known(limit)?.as_integer()? <= 0).then_some(())?;
+    let mut separator = Separator::new(known(pattern)?.as_str()?).ok()?;
+    let is_strict = subscript.can_fail;
+    let kernel =
+        move |args: &[Vector], _| nth_parts(&mut separator, &args[0].flat(), index, is_strict);
+    Some((Box::new(kernel), text))
 }

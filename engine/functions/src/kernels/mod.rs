@@ -7,6 +7,7 @@ pub(crate) mod compare;
 pub(crate) mod decimal;
 pub(crate) mod in_list;
 pub(crate) mod spans;
+pub(crate) mod split;
 
 mod bits;
 mod cell;
@@ -74,6 +75,12 @@ pub(crate) fn integer_at(values: &Values, row: usize) -> i128 {
         Values::I8(numbers) => numbers[row].into(),
         _ => unreachable!("an integer column holds integers"),
     }
+}
+
+/// Returns a string's bytes as text. Sources and casts make sure that every string is UTF-8.
+#[inline]
+pub(crate) fn as_text(bytes: &[u8]) -> &str {
+    simdutf8::basic::from_utf8(bytes).unwrap_or("\u{fffd}")
 }
 
 /// Integers of up to 64 bits, or booleans, in 64 bits.

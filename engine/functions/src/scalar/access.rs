@@ -4,11 +4,10 @@
 
 use tributary_plan::{DataType as T, Error, Expr, Field, Notation, Result, Value, Vector};
 
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::coerce;
-use crate::errors::tolerate_with;
+use crate::errors::{index_out_of_bounds, tolerate_with};
 use crate::kernels::{self, Cell, Operand, collect_rows};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("get", |call| {
@@ -61,12 +60,6 @@ pub(super) fn item_field(lists: &Vector, index: usize) -> Vector {
         lists.base(),
         field.masked(structs.nulls.as_ref()),
     ))
-}
-
-pub(super) fn index_out_of_bounds(index: i64, length: usize) -> Error {
-    Error::new("INVALID_ARRAY_INDEX", "an index is outside its array")
-        .with_detail(format!("index {index} of {length} elements"))
-        .with_help(tolerate_with("get"))
 }
 
 pub(super) fn index_of_zero() -> Error {

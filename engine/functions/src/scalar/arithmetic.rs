@@ -5,11 +5,10 @@ use tributary_plan::{
 };
 
 use super::{decimal_arithmetic, interval};
-use crate::bind::{Call, Raw};
+use crate::bind::{Builtins, Call, Raw};
 use crate::coerce;
 use crate::errors::{divide_by_zero, overflow, remainder_by_zero, tolerate_with};
 use crate::kernels::{self, Operand, collect_rows, decimal};
-use crate::registry::Builtins;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operator {

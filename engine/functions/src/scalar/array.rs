@@ -8,11 +8,10 @@ use tributary_plan::{
 };
 
 use super::access::index_of_zero;
-use crate::bind::{Call, Text};
+use crate::bind::{Builtins, Call, Text};
 use crate::coerce;
 use crate::errors::{check_list_size, invalid_parameter};
 use crate::kernels::{self, Cell, CellsBuilder, Items};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("array", |mut call| {

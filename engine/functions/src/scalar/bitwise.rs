@@ -2,9 +2,8 @@
 
 use tributary_plan::{DataType, Expr, Notation, Result};
 
-use crate::bind::{Call, Raw};
+use crate::bind::{Builtins, Call, Raw};
 use crate::errors::invalid_parameter;
-use crate::registry::Builtins;
 use crate::{coerce, kernels};
 
 pub(super) fn register(functions: &mut Builtins) {

@@ -2,12 +2,11 @@
 
 use tributary_plan::{Comparison, DataType, Expr, Op, Result, Vector, some_nulls, true_rows};
 
-use crate::bind::{Call, int};
+use crate::bind::{Builtins, Call, int};
 use crate::coerce;
 use crate::errors::different_types;
 use crate::kernels::compare::compare;
 use crate::kernels::{Layer, overlay};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("coalesce", coalesce);

@@ -8,10 +8,9 @@ use tributary_plan::{DataType as T, Error, Expr, Field, FlatBuilder, Result, Val
 use super::text_options::{
     TextOptions, WITHOUT_EFFECT, fitting_integer, schema_argument, schema_text,
 };
-use crate::bind::{Call, Text, string};
+use crate::bind::{Builtins, Call, Text, string};
 use crate::errors::invalid_parameter;
 use crate::kernels::{self, Cell};
-use crate::registry::Builtins;
 
 const OPTIONS: [&str; 8] = [
     "sep",

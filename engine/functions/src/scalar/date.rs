@@ -4,10 +4,9 @@ use tributary_plan::calendar::{self, civil_from_days, days_from_civil};
 use tributary_plan::text::{DAY_NAMES, MONTH_NAMES};
 use tributary_plan::{DataType as T, Error, Expr, Result, Values};
 
-use crate::bind::{Call, Date, Text};
+use crate::bind::{Builtins, Call, Date, Text};
 use crate::errors::overflow;
 use crate::kernels::{self, map_numbers};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("year", |call| part(call, |day| civil_from_days(day).0));

@@ -5,10 +5,9 @@ use data_encoding::{
 };
 use tributary_plan::{Comparison, DataType as T, Error, Expr, Result};
 
-use crate::bind::{Call, Text, string};
+use crate::bind::{Builtins, Call, Text, string};
 use crate::coerce;
 use crate::errors::invalid_parameter;
-use crate::registry::Builtins;
 
 /// As in mail, base 64 is broken into lines of this many bytes before encoding.
 const BYTES_PER_LINE: usize = 57;

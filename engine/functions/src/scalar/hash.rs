@@ -7,11 +7,10 @@ use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
 use tributary_plan::{DataType as T, Expr, Flat, Primitive, Result};
 
-use crate::bind::{Call, string};
+use crate::bind::{Builtins, Call, string};
 use crate::errors::invalid_parameter;
 use crate::kernels::Cell;
 use crate::kernels::compare::canonical_bits;
-use crate::registry::Builtins;
 
 pub(crate) const SEED: u64 = 42;
 

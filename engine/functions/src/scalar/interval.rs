@@ -8,11 +8,10 @@ use tributary_plan::{DataType as T, Error, Expr, Result, Settings};
 use super::arithmetic::Operator;
 use super::arithmetic::Operator::{Add, Divide, Multiply, Quotient, Subtract};
 use super::mixed_interval::{self, is_mixed};
-use crate::bind::{Call, Date, Raw, int};
+use crate::bind::{Builtins, Call, Date, Raw, int};
 use crate::coerce;
 use crate::errors::{datetime_overflow, divide_by_zero, interval_overflow, overflow};
 use crate::kernels::{self, decimal};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("make_ym_interval", |call| {

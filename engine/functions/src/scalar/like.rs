@@ -6,9 +6,8 @@ use arrow_buffer::BooleanBuffer;
 use memchr::memmem::{self, Finder};
 use tributary_plan::{DataType, Error, Expr, Notation, Result, StringView, Strings, Value};
 
-use crate::bind::{Call, Compiled, Text};
+use crate::bind::{Builtins, Call, Compiled, Text};
 use crate::kernels::{self, booleans, mask_of};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("like", like);

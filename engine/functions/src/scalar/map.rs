@@ -7,11 +7,10 @@ use tributary_plan::{
 
 use super::access::item_field;
 use super::array::{concat_lists, interleave};
-use super::split::Separator;
-use crate::bind::{Call, Text, string};
+use crate::bind::{Builtins, Call, Text, string};
 use crate::coerce;
+use crate::kernels::split::Separator;
 use crate::kernels::{self, Cell, Items};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("named_struct", named_struct);

@@ -4,9 +4,8 @@ use std::f64::consts;
 
 use tributary_plan::{DataType, Expr, Result, Value};
 
-use crate::bind::{Call, Raw};
+use crate::bind::{Builtins, Call, Raw};
 use crate::errors::overflow;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     // These functions share one loop, which calls them through a pointer. That costs little beside

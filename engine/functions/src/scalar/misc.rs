@@ -2,9 +2,8 @@
 
 use tributary_plan::{DataType as T, Error, Expr, Result, Value, current_morsel};
 
-use crate::bind::{Call, int, string};
+use crate::bind::{Builtins, Call, int, string};
 use crate::coerce;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     // The optimizer replaces this call with a column of the scan, if the rows come from files.

@@ -10,11 +10,10 @@ use tributary_plan::{
 };
 
 use super::interval::{shift, zone_of};
-use crate::bind::{Call, Raw, int};
+use crate::bind::{Builtins, Call, Raw, int};
 use crate::coerce;
 use crate::errors::{datetime_overflow, overflow};
 use crate::kernels::Cell;
-use crate::registry::Builtins;
 
 const WRAPPER: &str = "interval";
 
@@ -70,7 +69,8 @@ fn from_text(text: &str) -> Option<Value> {
     amounts(months, days, micros)
 }
 
-pub(crate) fn cast(text: Expr, settings: &Settings) -> Result<Expr> {
+/// Binds `CAST(text AS INTERVAL)`, which can only be added to or subtracted from a time.
+pub fn cast_to_interval(text: Expr, settings: &Settings) -> Result<Expr> {
     let mut call = Call::new("cast_to_interval", vec![text], settings);
     call.require(0, &T::String)?;
     wrapped(call.returning(amounts_type()).apply(from_text)?, settings)

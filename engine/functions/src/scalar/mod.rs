@@ -2,9 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod hash;
-pub(crate) mod lambda;
 pub(crate) mod mixed_interval;
-pub(crate) mod split;
 
 mod arithmetic;
 mod array;
@@ -16,18 +14,18 @@ mod decimal_arithmetic;
 mod encoding;
 mod format;
 mod interval;
-mod java_regex;
 mod json;
 mod like;
 mod map;
 mod math;
 mod misc;
 
+mod lambda;
 mod random;
 mod regex;
-mod regex_classes;
 mod rounding;
 mod sequence;
+mod split;
 mod string;
 mod string_search;
 mod text_options;
@@ -35,11 +33,27 @@ mod time_text;
 mod timestamp;
 mod url;
 
-use crate::registry::Builtins;
+use std::sync::LazyLock;
+
+use tributary_plan::{Error, Expr, Result};
+
+use crate::bind::{Binder, Builtins, Call};
 
 type Register = fn(&mut Builtins);
 
-pub(crate) fn register(functions: &mut Builtins) {
+pub(crate) static BUILTINS: LazyLock<Builtins> = LazyLock::new(|| Builtins::new(448, register));
+
+impl Call<'_> {
+    /// Binds another built-in scalar function, for one that is defined in its terms.
+    fn other(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
+        match BUILTINS.get(name) {
+            Some((_, Binder::Scalar(bind))) => bind(Call::new(name, args, self.settings)),
+            _ => Err(Error::internal(format!("`{name}` is no scalar function"))),
+        }
+    }
+}
+
+fn register(functions: &mut Builtins) {
     let families: [(&str, &[Register]); 14] = [
         (
             "Math",

@@ -6,11 +6,10 @@ use tributary_plan::{
 };
 
 use super::hash::murmur3;
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::coerce;
 use crate::errors::{check_string_size, invalid_parameter};
 use crate::kernels::Items;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("rand random", |call| {

@@ -4,11 +4,10 @@ use std::borrow::Cow;
 
 use tributary_plan::{Error, Expr, Result, Value};
 
-use super::java_regex::JavaRegex;
 use super::string::{char_offset, count_chars};
-use crate::bind::{Call, Compiled, Text, int};
+use crate::bind::{Builtins, Call, Compiled, Text, int};
 use crate::errors::{check_string_size, invalid_parameter};
-use crate::registry::Builtins;
+use crate::java_regex::JavaRegex;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("rlike regexp regexp_like", |call| {

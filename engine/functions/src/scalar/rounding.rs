@@ -3,10 +3,9 @@
 use tributary_plan::{DataType as T, Expr, Result, Value};
 
 use super::arithmetic::decimal_for;
-use crate::bind::{Call, Raw, int};
+use crate::bind::{Builtins, Call, Raw, int};
 use crate::errors::{decimal_out_of_range, overflow};
 use crate::kernels::{self, decimal};
-use crate::registry::Builtins;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Rounding {

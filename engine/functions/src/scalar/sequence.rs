@@ -6,10 +6,9 @@ use tributary_plan::{DataType as T, Error, Expr, Result};
 
 use super::interval::{shift, zone_of};
 use super::mixed_interval::{self, is_mixed};
-use crate::bind::{Call, Raw};
+use crate::bind::{Builtins, Call, Raw};
 use crate::coerce;
 use crate::errors::{check_list_size, datetime_overflow};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("sequence", sequence);

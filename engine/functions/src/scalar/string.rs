@@ -6,11 +6,10 @@ use memchr::memmem::Finder;
 use tributary_plan::{DataType as T, Error, Expr, Flat, Result, StringView, Value, Values, Vector};
 
 use super::array;
-use crate::bind::{Call, Compiled, Text, int, string};
+use crate::bind::{Builtins, Call, Compiled, Text, int, string};
 use crate::errors::check_string_size;
 use crate::kernels::spans::{Spans, view_of_part, with_slack};
 use crate::kernels::{self, Cell, Operand, write_rows};
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("length len char_length character_length", length);

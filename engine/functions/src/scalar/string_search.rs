@@ -4,9 +4,8 @@ use memchr::memmem;
 use tributary_plan::{Error, Expr, Result};
 
 use super::string::{char_offset, count_chars};
-use crate::bind::{Call, Text, int};
+use crate::bind::{Builtins, Call, Text, int};
 use crate::errors::invalid_parameter;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("instr", |call| match call.args.len() {

@@ -4,11 +4,10 @@ use tributary_plan::calendar::{self, MICROS_PER_SECOND};
 use tributary_plan::text::DatetimePattern;
 use tributary_plan::{DataType as T, Error, Expr, Result, Value};
 
-use crate::bind::{Call, Raw, Text, Timestamp, string};
+use crate::bind::{Builtins, Call, Raw, Text, Timestamp, string};
 use crate::coerce;
 use crate::errors::tolerate_with;
 use crate::kernels::{self, Cell, Operand};
-use crate::registry::Builtins;
 
 const DEFAULT_PATTERN: &str = "yyyy-MM-dd HH:mm:ss";
 

@@ -11,10 +11,9 @@ use tributary_plan::{DataType as T, Error, Expr, IntervalUnit, Result, Value};
 
 use super::date::{self, Unit, field_out_of_bounds};
 use super::interval::{shift, zone_of};
-use crate::bind::{Call, Local, Raw, Text, Timestamp, string};
+use crate::bind::{Builtins, Call, Local, Raw, Text, Timestamp, string};
 use crate::errors::{datetime_overflow, invalid_parameter};
 use crate::kernels::decimal;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("current_timestamp now", |call| clock(call, T::Timestamp));

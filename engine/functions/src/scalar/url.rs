@@ -4,9 +4,8 @@ use std::fmt::Write;
 
 use tributary_plan::{Error, Expr, Result};
 
-use crate::bind::Call;
+use crate::bind::{Builtins, Call};
 use crate::errors::tolerate_with;
-use crate::registry::Builtins;
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.binder("parse_url try_parse_url", parse_url);

@@ -4,6 +4,7 @@
 
 mod expression;
 mod query;
+pub(crate) mod relation;
 mod statement;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use query::{
     Arrangement, Body, CommonTable, GroupBy, Grouping, JoinCriteria, LateralView, PipeStep, Pivot,
     Query, Sample, Select, SetOperator, SetStep, Table, TableAlias, TableKind, TableStep, Unpivot,
 };
+pub use relation::Relation;
 pub use statement::{
     CreateTable, Files, FunctionBody, Insert, Listing, Parameter, SqlFunction, Statement,
     StatementKind, ViewDefinition,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tributary_plan::{JoinKind, Origin, SetKind, View};
 
+use super::Relation;
 use super::{Expression, Name, Over};
-use crate::Relation;
 
 #[derive(Clone, Debug)]
 pub struct Query {

@@ -6,7 +6,7 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use tributary_functions::coerce;
+use tributary_functions::{cast_to_interval, coerce, extract};
 use tributary_plan::{
     AggregateCall, Column, ColumnSet, Comparison, DataType, Error, Expr, HashMap, Named, Origin,
     Plan, Result, Settings, SortKey, Value, text,
@@ -14,10 +14,10 @@ use tributary_plan::{
 
 use super::grouping::GroupingFlags;
 use super::projection::Output;
-use super::relation::Attribute;
 use super::subquery::reads_only_constants;
 use super::window::WindowedCall;
 use super::{Resolver, integer, time_window};
+use crate::ast::relation::Attribute;
 use crate::ast::{Direction, Expression, Kind, Name, Over};
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
 
@@ -216,16 +216,14 @@ impl<'r, 'a> Binder<'r, 'a> {
                 true => coerce::try_cast(self.bind(value)?, to, settings),
                 false => coerce::cast(self.bind(value)?, to, settings),
             },
-            Kind::CastToInterval { value, .. } => {
-                coerce::cast_to_interval(self.bind(value)?, settings)
-            }
+            Kind::CastToInterval { value, .. } => cast_to_interval(self.bind(value)?, settings),
             Kind::NamedArgument(..) => Err(Error::new(
                 "NAMED_PARAMETERS_NOT_SUPPORTED",
                 "this function takes no named arguments",
             )),
-            Kind::Field(value, name) => coerce::field(self.bind(value)?, name, settings),
+            Kind::Field(value, name) => extract::field(self.bind(value)?, name, settings),
             Kind::Subscript(value, index) => {
-                coerce::subscript(self.bind(value)?, self.bind(index)?, settings)
+                extract::subscript(self.bind(value)?, self.bind(index)?, settings)
             }
             Kind::Star(_) => Err(Error::new(
                 "INVALID_USAGE_OF_STAR_OR_REGEX",

@@ -3,8 +3,8 @@
 use tributary_plan::{Column, DataType, Error, Expr, Field, Generate, Node, Origin, Plan, Result};
 
 use super::binder::{Binder, Clause};
-use super::relation::Attribute;
 use super::{Relation, Resolver, string, wrong_argument_count};
+use crate::ast::relation::Attribute;
 use crate::ast::{LateralView, Name};
 
 pub(super) const GENERATORS: [&str; 8] = [

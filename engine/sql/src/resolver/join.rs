@@ -4,9 +4,9 @@ use tributary_plan::{Comparison, Error, Expr, JoinKind, Named, Node, Origin, Pla
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
-use super::relation::Attribute;
 use super::subquery::with_sparks_in;
 use super::{Relation, Resolver};
+use crate::ast::relation::Attribute;
 use crate::ast::{JoinCriteria, LateralView, Name, Table, TableKind, same_name};
 
 impl Resolver<'_> {

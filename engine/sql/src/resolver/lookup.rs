@@ -1,12 +1,12 @@
 //! What a name means: a lambda's parameter, a column, an alias, or a column of an outer query.
 
-use tributary_functions::coerce;
+use tributary_functions::extract;
 use tributary_plan::{Error, Expr, HashSet, HashSetExt, Result};
 
 use super::binder::{Binder, Clause};
 use super::projection::Output;
-use super::relation::Attribute;
 use super::{Relation, Resolver};
+use crate::ast::relation::Attribute;
 use crate::ast::{Expression, Kind, Mark, Name, same_name};
 
 /// Functions that may be written without parentheses, unless a column has the name.
@@ -77,7 +77,7 @@ impl Binder<'_, '_> {
             let name = parts[0].to_lowercase().replace("__", "_");
             return self.bind(&Kind::call(&name, Vec::new()).into());
         };
-        let field = |value, name: &Name| coerce::field(value, name, self.settings());
+        let field = |value, name: &Name| extract::field(value, name, self.settings());
         fields.iter().try_fold(base, field)
     }
 

@@ -22,7 +22,6 @@ mod pipe;
 mod pivot;
 mod projection;
 mod query;
-mod relation;
 mod select;
 mod set;
 mod spelling;
@@ -38,12 +37,12 @@ use std::sync::Arc;
 use tributary_functions::{Registry, coerce, evaluate_constant};
 use tributary_plan::{DataType, Error, Expr, Result, Settings, Source, Value, View};
 
-pub use relation::Relation;
+use crate::ast::Relation;
 
+use crate::ast::relation::Attribute;
 use crate::ast::{Expression, SqlFunction};
 use binder::{Binder, Clause};
 use query::CommonTableEntry;
-use relation::Attribute;
 
 const CLOCKS: [&str; 6] = [
     "curdate",

@@ -8,8 +8,8 @@ use tributary_plan::{
 
 use super::binder::{Binder, Clause};
 use super::grouping::Regrouping;
-use super::relation::Attribute;
 use super::{Relation, Resolver, string};
+use crate::ast::relation::Attribute;
 use crate::ast::{Expression, GroupBy, Pivot, Unpivot};
 
 /// Aggregates that give null for no rows anyway.

@@ -5,8 +5,8 @@ use tributary_plan::{
 };
 
 use super::Relation;
-use super::relation::Attribute;
 use super::select::filtered;
+use crate::ast::relation::Attribute;
 
 /// One item of a select list.
 pub(super) struct Output {

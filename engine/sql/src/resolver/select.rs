@@ -10,9 +10,9 @@ use super::binder::{Binder, Clause, sort_key};
 use super::generator::{Generator, is_generator};
 use super::grouping::Regrouping;
 use super::projection::{Output, Projection};
-use super::relation::Attribute;
 use super::window::add_windows;
 use super::{Relation, Resolver};
+use crate::ast::relation::Attribute;
 use crate::ast::{Arrangement, Call, Expression, Kind, Name, Select, same_name};
 
 impl Resolver<'_> {

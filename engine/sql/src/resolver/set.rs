@@ -2,8 +2,8 @@
 
 use tributary_plan::{DataType, Error, Named, Origin, Plan, Result, SetKind};
 
-use super::relation::{Attribute, check_comparable};
 use super::{Relation, Resolver};
+use crate::ast::relation::{Attribute, check_comparable};
 use crate::ast::{Body, SetOperator, SetStep};
 
 impl Resolver<'_> {

@@ -7,8 +7,8 @@ use tributary_functions::coerce;
 use tributary_plan::{Column, ColumnId, ColumnSet, Error, Expr, HashMap, HashMapExt, Result};
 
 use super::binder::{Binder, Clause};
-use super::relation::Attribute;
 use super::{Relation, Resolver, wrong_argument_count};
+use crate::ast::relation::Attribute;
 use crate::ast::{FunctionBody, SqlFunction};
 use crate::limits::MAX_NESTING;
 

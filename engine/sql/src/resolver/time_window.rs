@@ -7,9 +7,9 @@ use tributary_plan::{
 };
 
 use super::binder::{Binder, Clause};
-use super::relation::Attribute;
 use super::window::{WindowedCall, add_windows};
 use super::{Relation, Resolver, integer, string, wrong_argument_count};
+use crate::ast::relation::Attribute;
 use crate::ast::{Call, Expression, GroupBy, Select, same_name};
 use crate::limits::exceeded;
 use crate::parser::parse_duration;
@@ -88,7 +88,7 @@ impl Resolver<'_> {
 
     /// Resolves `window_time`, which is the window's last microsecond.
     pub(super) fn window_time(&self, window: &Expr) -> Result<Expr> {
-        let end = tributary_functions::coerce::field(window.clone(), "end", self.settings)?;
+        let end = tributary_functions::extract::field(window.clone(), "end", self.settings)?;
         let tick = DataType::DayTimeInterval(IntervalUnit::Second, IntervalUnit::Second);
         self.call("-", vec![end, integer(1, tick)])
     }

@@ -5,8 +5,8 @@ mod number_pattern;
 mod picture;
 mod printf;
 
+use crate::bind::Builtins;
 use crate::kernels::decimal;
-use crate::registry::Builtins;
 
 /// The most places that a number is written with, as in Java.
 const MOST_PLACES: usize = 340;

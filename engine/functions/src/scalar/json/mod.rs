@@ -7,9 +7,8 @@ mod typed;
 
 use tributary_plan::{DataType as T, Expr, Field, Result, Value};
 
-use crate::bind::{Call, Compiled, Text};
+use crate::bind::{Builtins, Call, Compiled, Text};
 use crate::kernels::{self, Cell};
-use crate::registry::Builtins;
 use document::{Kind, Parser};
 use path::Path;
 

@@ -6,8 +6,8 @@ use std::ops::Range;
 use arrow_buffer::ScalarBuffer;
 use tributary_plan::{Column, DataType as T, Error, Expr, List, Result, Value, Vector, gather};
 
-use super::closure::{self, Body, Lambdas, OpenLambda};
 use crate::bind::Call;
+use crate::bind::closure::{self, Body, Lambdas, OpenLambda};
 use crate::coerce;
 use crate::kernels::{self, Cell, Layer, overlay};
 use crate::scalar::array;

@@ -1,6 +1,5 @@
 //! Functions that take lambdas. A body is evaluated on the items of a whole batch at once.
 
-mod closure;
 mod fold;
 
 use arrow_buffer::ScalarBuffer;
@@ -8,11 +7,10 @@ use tributary_plan::{DataType as T, Expr, Flat, HashMap, HashMapExt, Result, Vec
 
 use super::array::side_by_side;
 use super::map::{checked_maps, map_type};
-use crate::bind::Call;
+use crate::bind::closure::{self, Lambdas};
+use crate::bind::{Builtins, Call};
 use crate::coerce;
 use crate::kernels::{self, Cell, CellsBuilder, booleans};
-use crate::registry::Builtins;
-pub(crate) use closure::{Lambdas, not_higher_order};
 
 pub(super) fn register(functions: &mut Builtins) {
     functions.higher_order("transform", transform);

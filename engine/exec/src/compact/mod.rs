@@ -3,6 +3,8 @@
 //! A batch may refer to far more memory than its own rows need, such as the pages of a file or a
 //! join's whole table. Before a batch is buffered, its rows are copied out of those.
 
+mod dictionary;
+
 use std::sync::Arc;
 
 use arrow_buffer::{Buffer, NullBufferBuilder, OffsetBuffer};
@@ -11,7 +13,7 @@ use tributary_plan::{
     Values, Vector, match_values,
 };
 
-use super::dictionary::MergedDictionary;
+pub(crate) use dictionary::MergedDictionary;
 
 /// The bytes that a vector takes beyond its values.
 const VECTOR_OVERHEAD: usize = 200;
@@ -84,7 +86,7 @@ fn compacted_strings(strings: Strings) -> Strings {
 }
 
 /// The memory that a compacted batch holds.
-pub(super) fn held_bytes(batch: &Batch) -> usize {
+pub(crate) fn held_bytes(batch: &Batch) -> usize {
     let column = |column: &Vector| match column {
         Vector::Dictionary { codes, values } => 4 * codes.len() + values.bytes(),
         other => other.base().bytes(),
@@ -126,7 +128,7 @@ pub(crate) fn concat(batches: &[Batch], types: &[DataType]) -> Batch {
     Batch::new(types.iter().enumerate().map(column).collect(), rows)
 }
 
-pub(super) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) -> Vector {
+pub(crate) fn concat_column(batches: &[Batch], at: usize, data_type: &DataType) -> Vector {
     if let [only] = batches {
         return only.columns[at].clone();
     }

@@ -11,7 +11,7 @@ use crate::keys::KeyTable;
 /// With fewer rows than this for each dictionary entry, merging the dictionaries would not pay.
 const LEAST_ROWS_PER_ENTRY: usize = 8;
 
-pub(super) struct MergedDictionary {
+pub(crate) struct MergedDictionary {
     pub values: Arc<Flat>,
     /// For each batch, the new code of each of its old ones.
     new_codes: Vec<Arc<[u32]>>,

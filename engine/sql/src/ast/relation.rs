@@ -1,4 +1,7 @@
 //! A plan, with the names by which a query can reach its columns.
+//!
+//! This is what the resolver makes of a syntax tree. It is also a leaf of one, since a DataFrame that
+//! is already resolved can be a table in a new query.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,19 +10,19 @@ use tributary_plan::{
     Column, ColumnSet, Error, Field, HashMap, Named, Node, Origin, Plan, Result, Schema, View,
 };
 
-use crate::ast::{Expression, Kind, Mark, Name, TableAlias, same_name};
+use super::{Expression, Kind, Mark, Name, TableAlias, same_name};
 use crate::limits::{MAX_PLAN_DEPTH, exceeded};
 
 /// A plan and its named columns. It is cheap to clone. The plan may have columns that no name
 /// reaches, and two names may refer to one column.
 #[derive(Clone, Debug)]
 pub struct Relation {
-    pub(super) plan: Plan,
-    pub(super) attributes: Arc<[Attribute]>,
+    pub(crate) plan: Plan,
+    pub(crate) attributes: Arc<[Attribute]>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Attribute {
+pub(crate) struct Attribute {
     pub name: Name,
     /// The table's name, after any database and catalog that it was written with.
     pub qualifier: Arc<[Name]>,
@@ -32,7 +35,7 @@ pub(super) struct Attribute {
 
 /// The DataFrame columns that an attribute is a copy of, the latest first.
 #[derive(Debug)]
-pub(super) struct Marks {
+pub(crate) struct Marks {
     mark: Mark,
     earlier: Option<Arc<Marks>>,
 }
@@ -228,29 +231,29 @@ impl Relation {
         }
     }
 
-    pub(super) fn visible(&self) -> impl Iterator<Item = &Attribute> {
+    pub(crate) fn visible(&self) -> impl Iterator<Item = &Attribute> {
         let attributes = self.attributes.iter();
         attributes.filter(|attribute| !attribute.is_hidden)
     }
 
     /// Returns a relation with the same names over another plan, which must pass their columns
     /// through.
-    pub(super) fn over(&self, plan: Plan) -> Self {
+    pub(crate) fn over(&self, plan: Plan) -> Self {
         let attributes = self.attributes.clone();
         Self { plan, attributes }
     }
 
-    pub(super) fn at(self, origin: &Origin) -> Self {
+    pub(crate) fn at(self, origin: &Origin) -> Self {
         let plan = self.plan.at(origin);
         Self { plan, ..self }
     }
 
-    pub(super) fn with(&self, plan: Plan, added: impl IntoIterator<Item = Attribute>) -> Self {
+    pub(crate) fn with(&self, plan: Plan, added: impl IntoIterator<Item = Attribute>) -> Self {
         let attributes = self.attributes.iter().cloned().chain(added).collect();
         Self { plan, attributes }
     }
 
-    pub(super) fn qualified(&self, qualifier: &[Name]) -> Self {
+    pub(crate) fn qualified(&self, qualifier: &[Name]) -> Self {
         let qualifier = Arc::<[Name]>::from(qualifier);
         let qualify = |attribute: &Attribute| Attribute {
             qualifier: qualifier.clone(),
@@ -262,7 +265,7 @@ impl Relation {
         }
     }
 
-    pub(super) fn aliased(&self, alias: &TableAlias) -> Result<Self> {
+    pub(crate) fn aliased(&self, alias: &TableAlias) -> Result<Self> {
         let named = self.named(&alias.name);
         match alias.columns.is_empty() {
             true => Ok(named),
@@ -272,7 +275,7 @@ impl Relation {
 }
 
 /// Whole rows can be compared only if no column holds a map.
-pub(super) fn check_comparable(columns: &[Column]) -> Result<()> {
+pub(crate) fn check_comparable(columns: &[Column]) -> Result<()> {
     let mut columns = columns.iter();
     match columns.find(|column| !column.data_type.is_orderable()) {
         None => Ok(()),

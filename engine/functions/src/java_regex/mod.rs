@@ -3,6 +3,8 @@
 //! A pattern runs in linear time unless it has look-around, a back-reference or a possessive part.
 //! Those backtrack, up to a limit that ends in an error.
 
+mod classes;
+
 use std::iter::Peekable;
 use std::ops::Range;
 use std::str::Chars;
@@ -10,8 +12,8 @@ use std::str::Chars;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 use tributary_plan::{Error, Result};
 
-use super::regex_classes::class_members;
 use crate::errors::invalid_parameter;
+use classes::class_members;
 
 /// How many times one search may backtrack.
 const BACKTRACK_LIMIT: usize = 10_000_000;
@@ -19,7 +21,7 @@ const LINE_ENDS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
 const LINE_END_CLASS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
 #[derive(Clone)]
-pub(super) struct JavaRegex {
+pub(crate) struct JavaRegex {
     regex: Regex,
     /// Java's `^` and `$` differ from Rust's around a last line break, and at the line breaks beyond
     /// ASCII. That takes look-around, so a pattern with such an anchor gets this second and slower

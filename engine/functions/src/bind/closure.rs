@@ -10,8 +10,8 @@ use tributary_plan::{
     Settings, Vector,
 };
 
+use super::Call;
 use crate::Evaluator;
-use crate::bind::Call;
 
 /// No function gives a lambda more parameters than this.
 const MOST_PARAMETERS: usize = 3;
@@ -23,7 +23,7 @@ pub(crate) struct Lambdas<'a> {
 }
 
 /// A lambda whose body may still read the columns around it.
-pub(super) struct OpenLambda {
+pub(crate) struct OpenLambda {
     pub parameters: Vec<Column>,
     pub body: Expr,
 }
@@ -43,11 +43,11 @@ impl<'a> Lambdas<'a> {
         Self { names, resolve }
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.names.len()
     }
 
-    pub(super) fn check_counts(
+    pub fn check_counts(
         &self,
         call: &Call,
         plain: usize,
@@ -65,7 +65,7 @@ impl<'a> Lambdas<'a> {
 
     /// Resolves a lambda whose parameters have these `types`. It must declare the first `required`
     /// of them, and may declare the rest.
-    pub(super) fn resolve(
+    pub fn resolve(
         &mut self,
         index: usize,
         types: &[DataType],
@@ -121,7 +121,7 @@ fn column_at(place: usize, name: &str, data_type: &DataType) -> Column {
 }
 
 /// Moves what the bodies read from outside to the end of the call's arguments.
-pub(super) fn close<const N: usize>(mut call: Call, lambdas: [OpenLambda; N]) -> (Call, [Body; N]) {
+pub(crate) fn close<const N: usize>(mut call: Call, lambdas: [OpenLambda; N]) -> (Call, [Body; N]) {
     let (mut captured, mut captures): (Vec<Expr>, Vec<Column>) = Default::default();
     let closed = lambdas.map(|OpenLambda { parameters, body }| {
         let own: ColumnSet = parameters.iter().map(|parameter| parameter.id).collect();
@@ -180,7 +180,7 @@ pub(super) fn close<const N: usize>(mut call: Call, lambdas: [OpenLambda; N]) ->
 }
 
 /// A lambda that reads only its parameters and the call's arguments, as a kernel holds it.
-pub(super) struct Body {
+pub(crate) struct Body {
     lambda: Lambda,
     settings: Arc<Settings>,
     /// Each thread's clone makes its own evaluator on first use. The mutex is only there so that

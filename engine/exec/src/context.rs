@@ -1,0 +1,39 @@
+//! What the nodes of one execution share.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tributary_plan::{ReadFacts, Settings, Source};
+
+use crate::Runtime;
+
+/// What every node of one execution can reach.
+pub(crate) struct Context {
+    pub runtime: Runtime,
+    pub settings: Arc<Settings>,
+    pub reads: Mutex<Vec<(Arc<dyn Source>, ReadFacts)>>,
+}
+
+impl Context {
+    pub fn new(runtime: Runtime, settings: Arc<Settings>) -> Self {
+        Self {
+            runtime,
+            settings,
+            reads: Mutex::default(),
+        }
+    }
+
+    pub fn batch_rows(&self) -> usize {
+        self.settings.batch_rows
+    }
+
+    /// How many buffered rows make a morsel or a partition. It is few enough that their keys stay
+    /// in the CPU's cache.
+    pub fn morsel_rows(&self) -> usize {
+        self.batch_rows() * 8
+    }
+
+    pub fn worker_bytes(&self) -> usize {
+        self.runtime.memory().worker_bytes()
+    }
+}
