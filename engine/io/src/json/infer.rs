@@ -53,7 +53,8 @@ impl TypeObserver {
         match word {
             b"null" => {}
             b"true" | b"false" => self.scalars.observe_boolean(),
-            _ if is_non_finite(word) => self.scalars.observe(word, &options.values),
+            // Each of these words is a double, but only some of them are one in other formats.
+            _ if is_non_finite(word) => self.scalars.observe(b"NaN", &options.values),
             _ => self.scalars.observe_number(word),
         }
     }
