@@ -204,10 +204,25 @@ outputs:
         work.events()[earlier..].iter().any(written) || run.try_wait().unwrap().is_some()
     });
     signal("TERM", &run.id().to_string());
-    assert!(run.wait().unwrap().success());
+    let ended = run.wait_with_output().unwrap();
+    assert!(
+        ended.status.success(),
+        "{}",
+        String::from_utf8_lossy(&ended.stderr)
+    );
     assert_eq!(
         work.rows("out"),
         [r#"{"page":"a","n":2}"#, r#"{"page":"b","n":1}"#]
     );
     assert_eq!(work.events().pop().unwrap()["eventType"], "COMPLETE");
+
+    work.write(
+        "append.yaml",
+        "steps: [{id: more, options: {query: \"SELECT 'z' AS page, 1L AS n\"}}]
+outputs: [{id: more, format: parquet, mode: append, options: {path: out}}]",
+    );
+    assert_says(
+        &work.fails_there(&["run", "append.yaml"]),
+        &["_spark_metadata"],
+    );
 }

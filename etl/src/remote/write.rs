@@ -97,6 +97,10 @@ impl RemoteSink {
         paths::read(source, false)
     }
 
+    fn keeps_files(&self) -> bool {
+        self.mode() == SaveMode::Append || self.mode() == SaveMode::Overwrite && self.is_dynamic()
+    }
+
     fn is_dynamic(&self) -> bool {
         let mode = self.options.get("partitionoverwritemode");
         mode.is_some_and(|it| it.eq_ignore_ascii_case("dynamic"))
@@ -290,9 +294,8 @@ impl Sink for RemoteSink {
             return Ok(());
         }
         self.check_writable(schema)?;
-        let keeps_files = self.mode() == SaveMode::Append
-            || self.mode() == SaveMode::Overwrite && self.is_dynamic();
-        if !(keeps_files || self.mode() == SaveMode::ErrorIfExists) || self.exists()? != Some(true)
+        if !(self.keeps_files() || self.mode() == SaveMode::ErrorIfExists)
+            || self.exists()? != Some(true)
         {
             return Ok(());
         }
@@ -308,9 +311,6 @@ impl Sink for RemoteSink {
                         .with_help("set the mode to overwrite, append or ignore"),
                 )
             }
-            (_, Some(url)) if self.link.exists(&format!("{url}/{SPARK_METADATA}"))? => {
-                Err(spark_stream_output(url))
-            }
             (_, Some(url)) => self.check_layout(url),
             (SaveMode::Overwrite, None) => Err(cannot_run("a dynamic overwrite of a table")
                 .with_help(
@@ -323,6 +323,12 @@ impl Sink for RemoteSink {
     fn stage(&self, schema: &Schema, _: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         if self.mode() == SaveMode::Ignore && self.exists()? == Some(true) {
             return Ok(None);
+        }
+        // This is not in `check`, which a stream that resumes its own output must pass too.
+        if let Some(url) = self.url.as_ref().filter(|_| self.keeps_files())
+            && self.link.exists(&format!("{url}/{SPARK_METADATA}"))?
+        {
+            return Err(spark_stream_output(url));
         }
         let view = self.link.computed(&self.write.plan)?;
         let counts = Vec::from_iter((0..schema.len()).map(|at| format!("count({})", column(at))));
