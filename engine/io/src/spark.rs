@@ -9,7 +9,7 @@ pub(crate) const TYPE_ATTRIBUTE: &str = "spark.sql.catalyst.type";
 
 /// The type of that name, if it is one that is stored as the integer type `stored`.
 pub(crate) fn named_type(name: &str, stored: &DataType) -> Option<DataType> {
-    use DataType::*;
+    use DataType::{BigInt, DayTimeInterval, Int, TimestampNtz, YearMonthInterval};
     let named = parse_data_type(name).ok()?;
     matches!(
         (&named, stored),
@@ -24,7 +24,7 @@ pub(crate) fn decimal_bytes(precision: u8) -> u32 {
     bits_with_sign.div_ceil(8)
 }
 
-/// The note in which Parquet keeps Spark's own schema, as JSON.
+/// The key of the metadata in which Parquet keeps Spark's own schema, as JSON.
 pub(crate) const SCHEMA_NOTE: &str = "org.apache.spark.sql.parquet.row.metadata";
 
 /// A stored type, with intervals where Spark's JSON for it has them.

@@ -5,29 +5,15 @@ mod table;
 
 use std::sync::Arc;
 
-use tributary_plan::{ColumnStatistics, Result, Schema, Settings, Source, Value};
+use tributary_plan::{ColumnStatistics, Result, Settings, Source, Value};
 
 pub use crate::files::{TABLE_LOGS, TableLog, format_at};
-pub use crate::output::{NewFile, NewFiles, check_holds_no_other_data};
+pub use crate::output::{Layout, NewFile, NewFiles, check_holds_no_other_data};
 pub use crate::scan::{Version, widens};
 
 use crate::files::{DataFile, Location, Partitions};
 use crate::scan::FileSource;
 use crate::store::Entry;
-
-/// How a table's columns are kept in its files.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Layout {
-    pub schema: Schema,
-    /// The same types in the same order, by the names that files have for columns and fields.
-    pub stored: Schema,
-    /// The positions of the partition columns, whose values the log has.
-    pub keys: Vec<usize>,
-    /// Parquet's id for each column, followed by those of its fields at any depth; or none at all.
-    pub field_ids: Vec<Vec<i32>>,
-    /// Whether it is its id that says which field a file's is.
-    pub goes_by_id: bool,
-}
 
 /// The positions in a file, from 0 and in ascending order, of the rows that the table has lost.
 pub type Deletions = Box<dyn Fn() -> Result<Vec<u64>> + Send + Sync>;

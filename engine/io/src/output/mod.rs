@@ -35,7 +35,7 @@ pub use self::guard::check_overwrites;
 pub use self::journal::{
     LogEntry, PreparedOutput, check_none_is_behind, commit_together, shared_transaction,
 };
-pub use self::new_files::{NewFile, NewFiles, check_holds_no_other_data};
+pub use self::new_files::{Layout, NewFile, NewFiles, check_holds_no_other_data};
 use self::parts::{Limits, Parts};
 use self::progress::Progress;
 use self::split::Splitter;

@@ -15,10 +15,23 @@ use super::staged::{StagedFiles, Written};
 use super::{NewTable, SinkRequest, guard, recovery};
 use crate::files::commit::{Keep, already_exists};
 use crate::files::{Listing, ListingOptions, Location, parse_folder};
-use crate::logged::Layout;
 use crate::options::OptionReader;
 use crate::parquet::{LOGGED_MARK, ParquetEncoder};
 use crate::scan::{conform, find_field};
+
+/// How a table's columns are kept in its files.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    pub schema: Schema,
+    /// The same types in the same order, by the names that files have for columns and fields.
+    pub stored: Schema,
+    /// The positions of the partition columns, whose values the log has.
+    pub keys: Vec<usize>,
+    /// Parquet's id for each column, followed by those of its fields at any depth; or none at all.
+    pub field_ids: Vec<Vec<i32>>,
+    /// Whether it is its id that says which field a file's is.
+    pub goes_by_id: bool,
+}
 
 pub struct NewFiles {
     staged: StagedFiles,
