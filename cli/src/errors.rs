@@ -13,6 +13,7 @@ const CONTEXT: usize = 60;
 pub fn report(error: &Error, redactor: &Redactor) {
     let mut text = format!("error: {}", error.summary());
     text.extend(error.detail().map(|detail| format!(": {detail}")));
+    text.extend(error.sql_state().map(|state| format!(" SQLSTATE: {state}")));
     text.extend(error.origin().span().map(|span| excerpt(span, redactor)));
     text.extend(error.help().map(|help| format!("\nhelp: {help}")));
     // With standard error gone too, only the exit status is left to tell.

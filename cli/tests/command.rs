@@ -41,7 +41,7 @@ fn prints_each_result_and_records_nothing_unasked() {
 fn an_error_points_into_the_sql() {
     let folder = tempfile::tempdir().unwrap();
     let wanted = "\
-error: [UNRESOLVED_COLUMN.WITH_SUGGESTION] there is no column `di`
+error: [UNRESOLVED_COLUMN.WITH_SUGGESTION] there is no column `di` SQLSTATE: 42703
   --> line 2, column 8
    |   1.5, di FROM range(3)
    |        ^^

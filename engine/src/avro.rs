@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tributary_functions::{Registry, coerce, evaluate_constant};
 use tributary_io::AvroSchema;
 use tributary_plan::{
-    DataType, Error, Expr, Flat, FlatBuilder, Kernel, Notation, Op, Result, ScalarFunction,
-    Settings, StringsBuilder, Value, Values, Vector,
+    DataType, Error, Expr, Flat, FlatBuilder, Kernel, Notation, NullRule, Op, Result,
+    ScalarFunction, Settings, StringsBuilder, Value, Values, Vector,
 };
 
 /// The built-in functions, and these two.
@@ -200,6 +200,7 @@ fn call(
         can_fail,
         is_deterministic: true,
         propagates_nulls: false,
+        null_rule: NullRule::Always,
         lambdas: Vec::new(),
         kernel: Box::new(move || Box::new(kernel.clone())),
     };

@@ -12,10 +12,14 @@ pub(crate) struct MemorySource {
     description: String,
     dataset: Option<DatasetName>,
     is_stream: bool,
+    enforces_not_null: bool,
 }
 
 impl MemorySource {
     pub fn new(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Self> {
+        // Arrow has checked each batch for nulls against its own schema, which may be another.
+        let enforces_not_null =
+            (batches.iter()).all(|it| it.schema_ref().fields() == schema.fields());
         let schema = fields_of(schema)?;
         let convert = |batch: &RecordBatch| {
             let fields = fields_of(&batch.schema())?;
@@ -26,7 +30,10 @@ impl MemorySource {
             batch_of(batch)
         };
         let batches = batches.iter().map(convert).collect::<Result<_>>()?;
-        Ok(Self::of_batches(schema, batches))
+        Ok(Self {
+            enforces_not_null,
+            ..Self::of_batches(schema, batches)
+        })
     }
 
     pub fn of_batches(schema: Schema, batches: Vec<Batch>) -> Self {
@@ -36,6 +43,7 @@ impl MemorySource {
             description: "memory".into(),
             dataset: None,
             is_stream: false,
+            enforces_not_null: false,
         }
     }
 
@@ -70,19 +78,16 @@ pub(crate) fn batch_of(batch: &RecordBatch) -> Result<Batch> {
 
 fn fields_of(schema: &SchemaRef) -> Result<Schema> {
     let fields = schema.fields().iter();
-    fields
-        .map(|field| {
-            Ok(Field::new(
-                field.name().as_str(),
-                from_arrow_type(field.data_type())?,
-            ))
-        })
-        .collect()
+    fields.map(|field| from_arrow_field(field)).collect()
 }
 
 impl Source for MemorySource {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn enforces_not_null(&self) -> bool {
+        self.enforces_not_null
     }
 
     fn describe(&self) -> String {

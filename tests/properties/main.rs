@@ -16,6 +16,8 @@ mod expressions;
 mod formats;
 mod lineage;
 mod naive;
+#[path = "../src/nulls.rs"]
+mod nulls;
 mod provenance;
 mod queries;
 mod server;
@@ -154,6 +156,20 @@ proptest! {
         let (on_one, on_four) = (on(1), on(4));
         prop_assert_eq!(on_one.is_ok(), on_four.is_ok());
         prop_assert_eq!(or_reject(on_one)?, on_four.unwrap());
+    }
+
+    #[test]
+    fn a_column_that_is_not_nullable_holds_no_null(cases in shallow_cases(5), case in case(), ansi in any::<bool>()) {
+        for case in cases.iter().chain([&case]) {
+            let session = Setup::default().start(&case.tables).session;
+            session.set("spark.sql.ansi.enabled", &ansi.to_string()).unwrap();
+            let frame = or_reject(session.sql(&case.query))?;
+            let schema = frame.schema();
+            // A query that fails gives no rows, and so none with a null.
+            for row in frame.rows().unwrap_or_default() {
+                prop_assert_eq!(nulls::unexpected_null(&schema, &row), None, "{}", &case.query);
+            }
+        }
     }
 
     #[test]

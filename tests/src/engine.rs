@@ -1,6 +1,7 @@
 //! Tests of the whole engine, through the library. They share one binary, to keep linking short.
 
 mod docs;
+mod errors;
 mod examples;
 mod frames;
 mod job_formats;
@@ -8,6 +9,8 @@ mod jobs;
 mod large;
 mod limits;
 mod lineage;
+mod nullability;
+mod nulls;
 mod payloads;
 mod rows;
 mod rules;

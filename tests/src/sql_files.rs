@@ -13,6 +13,8 @@ use sqllogictest::{ColumnType, DB, DBOutput, Runner, strict_column_validator};
 use tributary::plan::text::format_value;
 use tributary::{DataType, Error, Session, SessionBuilder};
 
+use crate::nulls::unexpected_null;
+
 /// The letter that stands for a column's type after `query`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct TypeLetter(char);
@@ -58,6 +60,7 @@ impl DB for Engine {
             return Ok(DBOutput::StatementComplete(0));
         }
         let cells = |row: Vec<_>| {
+            assert_eq!(unexpected_null(&schema, &row), None, "{sql}");
             let values = row.iter().zip(schema.iter());
             let texts =
                 values.map(|(it, field)| format_value(it, &field.data_type, &settings.time_zone));

@@ -89,7 +89,8 @@ impl Warehouse {
         let folder = self.database_folder(name)?;
         if folder.exists()? && !if_not_exists {
             let message = format!("the database `{name}` already exists");
-            return Err(Error::new("SCHEMA_ALREADY_EXISTS", message));
+            return Err(Error::new("SCHEMA_ALREADY_EXISTS", message)
+                .with_name_parameter("schemaName", [name]));
         }
         match folder.as_local() {
             Some(path) => std::fs::create_dir_all(path)
@@ -187,5 +188,6 @@ impl TablePlace {
     pub fn already_exists(&self) -> Error {
         let message = format!("the table `{}` already exists", self.name);
         Error::new("TABLE_OR_VIEW_ALREADY_EXISTS", message)
+            .with_name_parameter("relationName", self.name.split('.'))
     }
 }

@@ -7,26 +7,41 @@ pub(crate) const MAX_STRING_BYTES: usize = 1 << 30;
 /// The most items in the arrays that one call builds for one batch.
 pub(crate) const MAX_LIST_ITEMS: usize = 1 << 27;
 
+pub(crate) const ANSI_SETTING: &str = "spark.sql.ansi.enabled";
+
 /// Suggests the two ways to get a null in place of an ANSI error.
 pub(crate) fn tolerate_with(function: &str) -> String {
-    format!("use `{function}` to get NULL instead, or set spark.sql.ansi.enabled=false")
+    format!("use `{function}` to get NULL instead, or set {ANSI_SETTING}=false")
 }
 
 pub(crate) fn overflow(what: impl std::fmt::Display) -> Error {
     Error::new("ARITHMETIC_OVERFLOW", format!("{what} overflow"))
+        .with_parameter("message", "overflow")
+        .with_quoted_parameter("config", ANSI_SETTING)
 }
 
 pub(crate) fn divide_by_zero() -> Error {
-    Error::new("DIVIDE_BY_ZERO", "division by zero").with_help(tolerate_with("try_divide"))
+    Error::new("DIVIDE_BY_ZERO", "division by zero")
+        .with_quoted_parameter("config", ANSI_SETTING)
+        .with_help(tolerate_with("try_divide"))
 }
 
 pub(crate) fn remainder_by_zero() -> Error {
-    Error::new("REMAINDER_BY_ZERO", "remainder by zero").with_help(tolerate_with("try_mod"))
+    Error::new("REMAINDER_BY_ZERO", "remainder by zero")
+        .with_quoted_parameter("config", ANSI_SETTING)
+        .with_help(tolerate_with("try_mod"))
 }
 
 pub(crate) fn decimal_out_of_range(data_type: &DataType) -> Error {
     let message = format!("a value cannot be represented as {}", data_type.sql());
-    Error::new("NUMERIC_VALUE_OUT_OF_RANGE", message)
+    let error = Error::new("NUMERIC_VALUE_OUT_OF_RANGE", message);
+    match data_type {
+        DataType::Decimal { precision, scale } => error
+            .with_parameter("precision", precision)
+            .with_parameter("scale", scale)
+            .with_quoted_parameter("config", ANSI_SETTING),
+        _ => error,
+    }
 }
 
 pub(crate) fn interval_overflow() -> Error {
@@ -50,6 +65,8 @@ pub(crate) fn different_types<'a>(what: &str, types: impl Iterator<Item = &'a Da
     names.dedup();
     let message = format!("{what} needs one type, but has {}", names.join(", "));
     Error::new("DATATYPE_MISMATCH.DATA_DIFF_TYPES", message)
+        .with_parameter("functionName", what)
+        .with_parameter("dataType", format!("(\"{}\")", names.join("\" or \"")))
 }
 
 pub(crate) fn check_orderable(what: &str, data_type: &DataType) -> Result<()> {
@@ -57,10 +74,11 @@ pub(crate) fn check_orderable(what: &str, data_type: &DataType) -> Result<()> {
         return Ok(());
     }
     let message = format!("`{what}` cannot compare values of {}", data_type.sql());
-    Err(Error::new(
-        "DATATYPE_MISMATCH.INVALID_ORDERING_TYPE",
-        message,
-    ))
+    Err(
+        Error::new("DATATYPE_MISMATCH.INVALID_ORDERING_TYPE", message)
+            .with_name_parameter("functionName", [what])
+            .with_quoted_parameter("dataType", data_type.sql()),
+    )
 }
 
 pub(crate) fn check_string_size(bytes: usize) -> Result<()> {
@@ -82,5 +100,7 @@ pub(crate) fn check_list_size(items: usize) -> Result<()> {
 pub(crate) fn index_out_of_bounds(index: i64, length: usize) -> Error {
     Error::new("INVALID_ARRAY_INDEX", "an index is outside its array")
         .with_detail(format!("index {index} of {length} elements"))
+        .with_parameter("indexValue", index)
+        .with_parameter("arraySize", length)
         .with_help(tolerate_with("get"))
 }

@@ -1,6 +1,6 @@
 //! Binds the expressions that take a part of a nested value: `value.name` and `value[index]`.
 
-use tributary_plan::{DataType, Error, Expr, Field, Op, Result, Settings, Value};
+use tributary_plan::{DataType, Error, Expr, Field, Op, Result, Settings, Value, quoted_name};
 
 use crate::bind::{Call, string};
 use crate::scalar;
@@ -37,6 +37,11 @@ fn find_field(fields: &[Field], name: &str) -> Result<usize> {
         (None, _) => Err(Error::new(
             "FIELD_NOT_FOUND",
             format!("the struct has no field `{name}`"),
+        )
+        .with_name_parameter("fieldName", [name])
+        .with_parameter(
+            "fields",
+            Vec::from_iter(fields.iter().map(|it| quoted_name([&it.name]))).join(", "),
         )
         .suggesting(name, fields.iter().map(|field| &field.name))),
     }

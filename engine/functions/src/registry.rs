@@ -121,6 +121,7 @@ impl Registry {
             "UNRESOLVED_ROUTINE",
             format!("there is no function `{name}`"),
         )
+        .with_name_parameter("routineName", [name])
         .suggesting(name, self.names())
     }
 

@@ -359,10 +359,14 @@ impl<'a> DdlReader<'a> {
 
     fn expected(&self, what: &str) -> Error {
         let message = format!("syntax error in a type or schema: expected {what}");
-        Error::new("PARSE_SYNTAX_ERROR", message).with_detail(match self.rest() {
-            "" => "found the end".to_owned(),
-            rest => format!("found `{rest:.20}`"),
-        })
+        let (detail, found) = match self.rest() {
+            "" => ("found the end".to_owned(), "end of input".to_owned()),
+            rest => (format!("found `{rest:.20}`"), format!("'{rest:.20}'")),
+        };
+        Error::new("PARSE_SYNTAX_ERROR", message)
+            .with_detail(detail)
+            .with_parameter("error", found)
+            .with_parameter("hint", "")
     }
 }
 

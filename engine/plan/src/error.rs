@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::sql_state::sql_state;
 use crate::{Origin, SourceText};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -9,7 +10,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, where, and what to do about it.
 ///
 /// The message goes into lineage events, so it holds names but never data. Cell values, literals
-/// and option values belong in [`Error::with_detail`], which only the terminal sees.
+/// and option values belong in [`Error::with_detail`] and in the parameters, which only the caller
+/// sees.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Parts>);
 
@@ -19,6 +21,7 @@ struct Parts {
     message: String,
     detail: Option<String>,
     help: Option<String>,
+    parameters: Vec<(&'static str, String)>,
     origin: Origin,
 }
 
@@ -37,6 +40,7 @@ impl Error {
             message: message.into(),
             detail: None,
             help: None,
+            parameters: Vec::new(),
             origin: Origin::default(),
         }))
     }
@@ -60,6 +64,26 @@ impl Error {
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.0.help = Some(help.into());
         self
+    }
+
+    /// Adds a parameter, under the name that it has in Spark's message for this class.
+    pub fn with_parameter(mut self, name: &'static str, value: impl fmt::Display) -> Self {
+        self.0.parameters.push((name, value.to_string()));
+        self
+    }
+
+    /// Adds a parameter that Spark puts in double quotes: a type, an expression or a setting's key.
+    pub fn with_quoted_parameter(self, name: &'static str, value: impl fmt::Display) -> Self {
+        self.with_parameter(name, format_args!("\"{value}\""))
+    }
+
+    /// Adds a parameter that is the name of a column, a table or a function, given as its parts.
+    pub fn with_name_parameter<S: AsRef<str>>(
+        self,
+        name: &'static str,
+        parts: impl IntoIterator<Item = S>,
+    ) -> Self {
+        self.with_parameter(name, quoted_name(parts))
     }
 
     /// Suggests the candidate that `name` is most likely a typo of, if any is close.
@@ -91,10 +115,22 @@ impl Error {
             message,
             detail,
             help,
+            parameters,
             ..
         } = &mut *self.0;
         let texts = [message].into_iter().chain(detail).chain(help);
         texts.for_each(|text| source.hide_variables(text));
+        for (_, value) in parameters {
+            // A variable's value `a.b` is not found in a name that is quoted part by part.
+            let with_parts_joined = value.replace("`.`", ".");
+            let mut hidden = with_parts_joined.clone();
+            source.hide_variables(&mut hidden);
+            if hidden != with_parts_joined {
+                *value = hidden;
+            } else {
+                source.hide_variables(value);
+            }
+        }
     }
 
     /// Puts a place, such as a file and line, before the message.
@@ -105,6 +141,18 @@ impl Error {
 
     pub fn class(&self) -> Option<&'static str> {
         self.0.class
+    }
+
+    /// The five-character SQLSTATE that Spark gives this class of error.
+    pub fn sql_state(&self) -> Option<&'static str> {
+        sql_state(self.0.class?)
+    }
+
+    /// The names and values that Spark's `getMessageParameters` gives, as far as we have them. They
+    /// may hold data.
+    pub fn parameters(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let parameters = self.0.parameters.iter();
+        parameters.map(|(name, value)| (*name, value.as_str()))
     }
 
     /// The class and the message, without any data.
@@ -152,6 +200,20 @@ impl From<arrow_schema::ArrowError> for Error {
     }
 }
 
+/// A name as Spark writes it in an error's parameters, with each part in backticks.
+pub fn quoted_name<S: AsRef<str>>(parts: impl IntoIterator<Item = S>) -> String {
+    let quote = |part: S| format!("`{}`", part.as_ref().replace('`', "``"));
+    Vec::from_iter(parts.into_iter().map(quote)).join(".")
+}
+
+/// The candidates in the order in which Spark proposes them: by edit distance from `name`, and then
+/// alphabetically.
+pub fn by_similarity(name: &str, candidates: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut candidates = Vec::from_iter(candidates);
+    candidates.sort_by_cached_key(|it| (strsim::levenshtein(name, it), it.clone()));
+    candidates
+}
+
 /// The candidate closest to `name` in spelling, if it is close enough to be what was meant.
 pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
     let name = name.to_lowercase();
@@ -175,6 +237,32 @@ mod tests {
     fn suggests_only_a_close_name() {
         assert_eq!(nearest("AMUONT", ["id", "amount"]), Some("amount"));
         assert_eq!(nearest("price", ["id", "amount"]), None);
+    }
+
+    #[test]
+    fn a_subclass_has_the_state_of_its_main_class() {
+        let error = Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", "");
+        assert_eq!(error.sql_state(), Some("42703"));
+        assert_eq!(Error::plain("").sql_state(), None);
+    }
+
+    #[test]
+    fn parameters_do_not_show_a_variable() {
+        let source = SourceText {
+            text: "SELECT top.secret".into(),
+            substitutions: vec![crate::Substitution {
+                range: 7..17,
+                placeholder: "${KEY}".into(),
+            }],
+            ..SourceText::default()
+        };
+        let mut error = Error::plain("")
+            .with_name_parameter("objectName", ["top", "secret"])
+            .with_name_parameter("proposal", ["t", "id"])
+            .with_parameter("expression", "'top.secret'");
+        error.hide_variables(&source);
+        let values = Vec::from_iter(error.parameters().map(|(_, value)| value));
+        assert_eq!(values, ["`${KEY}`", "`t`.`id`", "'${KEY}'"]);
     }
 
     #[test]

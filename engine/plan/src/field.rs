@@ -19,7 +19,7 @@ const COMMENT: &str = "comment";
 pub struct Field {
     pub name: Arc<str>,
     pub data_type: DataType,
-    /// False where a table declares `NOT NULL`. The fields of a query's result may all hold nulls.
+    /// False where a table declares `NOT NULL`, or where a query cannot give a null.
     pub nullable: bool,
     pub metadata: Metadata,
 }

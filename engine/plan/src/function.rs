@@ -15,10 +15,27 @@ pub struct ScalarFunction {
     pub is_deterministic: bool,
     /// Whether a null in any argument always gives null.
     pub propagates_nulls: bool,
+    pub null_rule: NullRule,
     /// The lambdas of a function such as `transform`. What they capture ends the call's arguments.
     pub lambdas: Vec<Lambda>,
     /// Makes a kernel for one thread.
     pub kernel: Box<dyn Fn() -> Box<dyn Kernel> + Send + Sync>,
+}
+
+/// When the result of a call is nullable, given which of its arguments are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NullRule {
+    Always,
+    Never,
+    IfAny,
+    IfAll,
+    /// If any of the chosen arguments is. Bit 0 chooses the first argument.
+    IfAnyOf(u8),
+}
+
+impl NullRule {
+    pub const IF_FIRST: Self = Self::IfAnyOf(0b1);
+    pub const IF_FIRST_OR_SECOND: Self = Self::IfAnyOf(0b11);
 }
 
 /// A closed expression: its body reads only its parameters and its captures, so plans and lineage

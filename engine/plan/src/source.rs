@@ -32,6 +32,12 @@ impl DatasetName {
 pub trait Source: Send + Sync {
     fn schema(&self) -> &Schema;
 
+    /// Whether a field that the schema says is not nullable is sure to hold no null. That is not so
+    /// for plain files, which are read with any schema that the user gives.
+    fn enforces_not_null(&self) -> bool {
+        false
+    }
+
     /// How `explain` names it, such as `parquet data/orders`.
     fn describe(&self) -> String;
 

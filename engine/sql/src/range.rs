@@ -42,7 +42,10 @@ impl Range {
         Ok(Self {
             numbers: Numbers { start, step, count },
             end,
-            schema: Arc::new([Field::new("id", DataType::BigInt)]),
+            schema: Arc::new([Field {
+                nullable: false,
+                ..Field::new("id", DataType::BigInt)
+            }]),
         })
     }
 }
@@ -50,6 +53,10 @@ impl Range {
 impl Source for Range {
     fn schema(&self) -> &Schema {
         &self.schema
+    }
+
+    fn enforces_not_null(&self) -> bool {
+        true
     }
 
     fn describe(&self) -> String {

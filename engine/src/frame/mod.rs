@@ -74,9 +74,9 @@ impl DataFrame {
         &self.session
     }
 
-    /// The columns' names and types.
+    /// The columns' names and types, and whether they are nullable by Spark's rules.
     pub fn schema(&self) -> Schema {
-        self.relation.schema()
+        self.relation.plan().schema_with_nullability()
     }
 
     /// The columns' names.

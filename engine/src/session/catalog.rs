@@ -150,7 +150,8 @@ impl Session {
         let key = name.to_lowercase();
         if !replace && self.0.catalog.lock().views.contains_key(&key) {
             let message = format!("the view `{name}` already exists");
-            return Err(Error::new("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message));
+            return Err(Error::new("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message)
+                .with_name_parameter("relationName", [name]));
         }
         let mut entry = Entry {
             name: name.into(),

@@ -69,7 +69,9 @@ impl DataFrameWriter {
     }
 
     fn new_definition(&self, statement: Option<&CreateTable>) -> Result<TableDefinition> {
-        let (session, request, schema) = (self.frame.session(), &self.request, self.frame.schema());
+        let (session, request) = (self.frame.session(), &self.request);
+        // As in Spark, all columns of a table that is made from a query are nullable.
+        let schema = self.frame.relation().schema();
         if let Some(statement) = statement {
             return session.declared_table(statement, &schema, &request.partition_by);
         }

@@ -58,6 +58,8 @@ impl Session {
 
     pub(crate) fn no_such_table(&self, place: &TablePlace) -> Error {
         let message = format!("there is no table `{}`", place.name);
-        Error::new("TABLE_OR_VIEW_NOT_FOUND", message).suggesting(&place.name, self.table_names())
+        Error::new("TABLE_OR_VIEW_NOT_FOUND", message)
+            .with_name_parameter("relationName", place.name.split('.'))
+            .suggesting(&place.name, self.table_names())
     }
 }

@@ -128,7 +128,7 @@ impl Log {
             }
             None => {
                 let problem = format!("path does not exist: {}", self.root);
-                Err(Error::new("PATH_NOT_FOUND", problem))
+                Err(Error::new("PATH_NOT_FOUND", problem).with_parameter("path", &self.root))
             }
         }
     }

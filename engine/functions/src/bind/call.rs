@@ -5,11 +5,12 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use tributary_plan::{
-    DataType, Error, Expr, Flat, Kernel, Lambda, Notation, Op, Result, ScalarFunction, Settings,
-    Value, Vector,
+    DataType, Error, Expr, Flat, Kernel, Lambda, Notation, NullRule, Op, Result, ScalarFunction,
+    Settings, Value, Vector,
 };
 
 use super::adaptor::{Inputs, Parameter};
+use super::nullable::is_always_nullable;
 use super::{Compiled, Function, Output, Text};
 use crate::{cast, coerce, errors, evaluate_constant};
 
@@ -30,11 +31,12 @@ pub(crate) struct Call<'a> {
     pub settings: &'a Settings,
     pub lambdas: Vec<Lambda>,
     notation: Notation,
-    /// This field and the next two, if they are set, override what a function's Rust signature
+    /// This field and the next three, if they are set, override what a function's Rust signature
     /// implies.
     data_type: Option<DataType>,
     can_fail: Option<bool>,
     propagates_nulls: Option<bool>,
+    null_rule: Option<NullRule>,
     is_deterministic: bool,
     errors_are_null: bool,
 }
@@ -50,6 +52,7 @@ impl<'a> Call<'a> {
             data_type: None,
             can_fail: None,
             propagates_nulls: None,
+            null_rule: None,
             is_deterministic: true,
             errors_are_null: false,
         }
@@ -92,6 +95,9 @@ impl<'a> Call<'a> {
         let (name, given) = (self.name, self.args.len());
         let message = format!("`{name}` takes {expected} arguments, but was given {given}");
         Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
+            .with_name_parameter("functionName", [name])
+            .with_parameter("expectedNum", expected)
+            .with_parameter("actualNum", given)
     }
 
     /// Checks the number of arguments. The first `required` must be given, and any later ones that
@@ -107,7 +113,16 @@ impl<'a> Call<'a> {
         let (name, found) = (self.name, self.type_of(index).sql());
         let number = index + 1;
         let message = format!("argument {number} of `{name}` must be {expected}, but is {found}");
-        Error::new("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message).at(self.args[index].origin())
+        let ordinal = match ["first", "second", "third"].get(index) {
+            Some(word) => (*word).to_owned(),
+            None => format!("{number}th"),
+        };
+        Error::new("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", message)
+            .with_parameter("paramIndex", ordinal)
+            .with_quoted_parameter("inputSql", &self.args[index])
+            .with_quoted_parameter("inputType", found)
+            .with_quoted_parameter("requiredType", expected)
+            .at(self.args[index].origin())
     }
 
     /// Makes the error for types that do not fit together, when no single argument is at fault.
@@ -260,6 +275,11 @@ impl<'a> Call<'a> {
         self
     }
 
+    pub fn nullable(mut self, rule: NullRule) -> Self {
+        self.null_rule = Some(rule);
+        self
+    }
+
     pub fn nondeterministic(mut self) -> Self {
         self.is_deterministic = false;
         self
@@ -287,6 +307,7 @@ impl<'a> Call<'a> {
             F::parameters(),
             Out::data_type(),
             Out::CAN_FAIL,
+            Out::CAN_BE_NULL,
             Box::new(make_loop),
         )
     }
@@ -296,6 +317,7 @@ impl<'a> Call<'a> {
         parameters: Vec<Parameter>,
         data_type: Option<DataType>,
         can_fail: bool,
+        can_be_null: bool,
         make_loop: Box<dyn Fn() -> RowLoop + Send + Sync>,
     ) -> Result<Expr> {
         self.arity(parameters.len()..=parameters.len())?;
@@ -311,6 +333,16 @@ impl<'a> Call<'a> {
         self.can_fail.get_or_insert(can_fail && !errors_are_null);
         self.propagates_nulls
             .get_or_insert(!sees_null.contains(&true));
+        let null_rule = if can_be_null || errors_are_null {
+            NullRule::Always
+        } else if self.propagates_nulls == Some(true) {
+            NullRule::IfAny
+        } else {
+            // The function is not called for a row that has a null which it cannot see.
+            let unseen = sees_null.iter().enumerate().filter(|(_, sees)| !**sees);
+            NullRule::IfAnyOf(unseen.map(|(position, _)| 1 << position).sum())
+        };
+        self.null_rule.get_or_insert(null_rule);
         let result_type = data_type.clone();
         let make_kernel = move || -> Box<dyn Kernel> {
             let (mut run, sees_null) = (make_loop(), sees_null.clone());
@@ -324,7 +356,8 @@ impl<'a> Call<'a> {
     }
 
     /// Binds to a function of whole batches, of which each thread gets a clone. Unless the call
-    /// says otherwise, the function is taken never to fail, and to give null for a null argument.
+    /// says otherwise, the function is taken never to fail, to give null for a null argument, and
+    /// perhaps to give null for others too.
     pub fn kernel(
         self,
         data_type: DataType,
@@ -340,6 +373,9 @@ impl<'a> Call<'a> {
             can_fail: self.can_fail.unwrap_or(false),
             is_deterministic: self.is_deterministic,
             propagates_nulls: self.propagates_nulls.unwrap_or(true),
+            null_rule: (self.null_rule)
+                .filter(|_| !is_always_nullable(self.name))
+                .unwrap_or(NullRule::Always),
             lambdas: self.lambdas,
             kernel,
         };

@@ -6,6 +6,7 @@ mod adaptor;
 mod argument;
 mod builtins;
 mod call;
+mod nullable;
 mod output;
 
 pub use adaptor::Function;

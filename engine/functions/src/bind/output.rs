@@ -20,6 +20,8 @@ pub trait Output: 'static {
     type Builder<'a>;
     #[doc(hidden)]
     const CAN_FAIL: bool = false;
+    #[doc(hidden)]
+    const CAN_BE_NULL: bool = false;
 
     /// The SQL type of the result. It is `None` if the function's binder sets the type itself.
     #[doc(hidden)]
@@ -177,6 +179,7 @@ impl Output for bool {
 impl Output for Value {
     type Item<'a> = Value;
     type Builder<'a> = FlatBuilder;
+    const CAN_BE_NULL: bool = true;
 
     fn data_type() -> Option<DataType> {
         None
@@ -203,6 +206,7 @@ impl Output for Value {
 impl Output for Cell<'static> {
     type Item<'a> = Cell<'a>;
     type Builder<'a> = CellsBuilder<'a>;
+    const CAN_BE_NULL: bool = true;
 
     fn data_type() -> Option<DataType> {
         None
@@ -334,6 +338,7 @@ macro_rules! delegate_to {
 impl<T: Output> Output for Option<T> {
     type Item<'a> = Option<T::Item<'a>>;
     const CAN_FAIL: bool = T::CAN_FAIL;
+    const CAN_BE_NULL: bool = true;
     delegate_to!(T);
 
     #[inline(always)]
@@ -345,6 +350,7 @@ impl<T: Output> Output for Option<T> {
 impl<T: Output> Output for Result<T> {
     type Item<'a> = Result<T::Item<'a>>;
     const CAN_FAIL: bool = true;
+    const CAN_BE_NULL: bool = T::CAN_BE_NULL;
     delegate_to!(T);
 
     #[inline(always)]

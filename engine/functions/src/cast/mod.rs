@@ -13,7 +13,7 @@ use tributary_plan::{
     CastMode, DataType, Error, Field, Flat, Result, Settings, Value, Vector, text,
 };
 
-use crate::errors::{decimal_out_of_range, tolerate_with};
+use crate::errors::{ANSI_SETTING, decimal_out_of_range, tolerate_with};
 use crate::kernels::{self, Cell, collect_rows, map_numbers, numbers};
 pub(crate) use rules::{can_fail, is_allowed, is_implicit, raises_errors};
 
@@ -69,9 +69,19 @@ impl Caster {
     /// value even under ANSI.
     fn refuse(&self, value: Value, from: &DataType, to: &DataType) -> Result<()> {
         let (source, target) = (from.sql(), to.sql());
+        let shown = text::sql_literal(&value, from, &self.zone);
+        let with_types = |error: Error| {
+            error
+                .with_quoted_parameter("sourceType", &source)
+                .with_quoted_parameter("targetType", &target)
+                .with_quoted_parameter("ansiConfig", ANSI_SETTING)
+        };
+        let out_of_range = || decimal_out_of_range(to).with_parameter("value", &shown);
         let malformed = || {
             let message = format!("a {source} value is not a valid {target}");
-            Error::new("CAST_INVALID_INPUT", message)
+            with_types(
+                Error::new("CAST_INVALID_INPUT", message).with_parameter("expression", &shown),
+            )
         };
         let error = match (&value, to) {
             (Value::Double(odd), DataType::Decimal { .. }) if !odd.is_finite() => return Ok(()),
@@ -79,20 +89,19 @@ impl Caster {
             (Value::String(text), DataType::Decimal { .. })
                 if text::is_decimal(text.as_bytes()) =>
             {
-                decimal_out_of_range(to)
+                out_of_range()
             }
             (Value::String(_), DataType::YearMonthInterval(..) | DataType::DayTimeInterval(..)) => {
                 let message = format!("a string is not in the form of {target}");
                 Error::new("INVALID_INTERVAL_FORMAT", message)
             }
             (Value::String(_), _) => malformed(),
-            (_, DataType::Decimal { .. }) => decimal_out_of_range(to),
+            (_, DataType::Decimal { .. }) => out_of_range(),
             _ => {
                 let message = format!("a {source} value does not fit {target}");
-                Error::new("CAST_OVERFLOW", message)
+                with_types(Error::new("CAST_OVERFLOW", message).with_parameter("value", &shown))
             }
         };
-        let shown = text::sql_literal(&value, from, &self.zone);
         Err(error
             .with_detail(shown)
             .with_help(tolerate_with("try_cast")))

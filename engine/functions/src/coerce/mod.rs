@@ -69,7 +69,10 @@ pub(crate) fn cast_in_mode(
     }
     if !rules::is_allowed(from, to, mode) {
         let message = format!("cannot cast {} to {}", from.sql(), to.sql());
-        let error = Error::new("DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION", message);
+        let error = Error::new("DATATYPE_MISMATCH.CAST_WITHOUT_SUGGESTION", message)
+            .with_quoted_parameter("srcType", from.sql())
+            .with_quoted_parameter("targetType", to.sql())
+            .with_quoted_parameter("sqlExpr", format!("CAST({expr} AS {})", to.sql()));
         return Err(match rules::is_allowed(from, to, CastMode::Legacy) {
             true if mode == CastMode::Ansi => error.with_help("set spark.sql.ansi.enabled=false"),
             _ => error,
@@ -145,10 +148,12 @@ pub fn compare(
     let Some(common) = common else {
         let (symbol, a, b) = (comparison.symbol(), a.sql(), b.sql());
         let message = format!("`{symbol}` cannot compare {a} with {b}");
-        return Err(Error::new(
-            "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES",
-            message,
-        ));
+        return Err(
+            Error::new("DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES", message)
+                .with_quoted_parameter("left", a)
+                .with_quoted_parameter("right", b)
+                .with_quoted_parameter("sqlExpr", format!("({left} {symbol} {right})")),
+        );
     };
     check_orderable(comparison.symbol(), &common)?;
     let left = implicit_cast(left, &common, settings)?;

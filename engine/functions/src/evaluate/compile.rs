@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use tributary_plan::{
-    Column, ColumnId, Comparison, DataType, Error, Expr, Flat, Kernel, Layout, Notation, Op,
-    Result, ScalarFunction, Settings, Value, Vector, some_nulls,
+    Column, ColumnId, Comparison, DataType, Error, Expr, Flat, Kernel, Layout, Notation, NullRule,
+    Op, Result, ScalarFunction, Settings, Value, Vector, some_nulls,
 };
 
 use super::{Kind, Node, OnDictionary, evaluate_constant};
@@ -242,6 +242,7 @@ fn range_test(value: &Expr, range: IntegerRange) -> Expr {
         can_fail: false,
         is_deterministic: true,
         propagates_nulls: true,
+        null_rule: NullRule::IfAny,
         lambdas: Vec::new(),
         kernel: Box::new(move || Box::new(kernel)),
     };

@@ -2,7 +2,9 @@
 //!
 //! These read lists where they lie, since gathering a list would copy all its items.
 
-use tributary_plan::{DataType as T, Error, Expr, Field, Notation, Result, Value, Vector};
+use tributary_plan::{
+    DataType as T, Error, Expr, Field, Notation, NullRule, Result, Value, Vector,
+};
 
 use crate::bind::{Builtins, Call};
 use crate::coerce;
@@ -47,9 +49,10 @@ pub(crate) fn subscript(call: Call) -> Result<Expr> {
 
 pub(crate) fn field_of_each(call: Call, index: usize, field: &Field) -> Result<Expr> {
     let call = call.written_as(Notation::Subscript);
-    call.kernel(T::array(field.data_type.clone()), move |args, _| {
-        Ok(item_field(&args[0], index))
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::array(field.data_type.clone()), move |args, _| {
+            Ok(item_field(&args[0], index))
+        })
 }
 
 /// Given lists of structs, returns the lists of one of their fields.
@@ -114,6 +117,8 @@ fn element(mut call: Call, counting: Counting, is_strict: bool) -> Result<Expr> 
                         "an index is outside its array",
                     )
                     .with_detail(format!("index {} of {length} elements", indexes.get(row)))
+                    .with_parameter("indexValue", indexes.get(row))
+                    .with_parameter("arraySize", length)
                     .with_help(tolerate_with("try_element_at")));
                 }
             }
@@ -152,7 +157,12 @@ fn size(mut call: Call, null_is_minus_one: bool) -> Result<Expr> {
         call.require(0, &T::array(T::Void))
             .map_err(|_| call.wrong_type(0, "an array or a map"))?;
     }
+    let null_rule = match null_is_minus_one {
+        true => NullRule::Never,
+        false => NullRule::IfAny,
+    };
     call.propagates_nulls(!null_is_minus_one)
+        .nullable(null_rule)
         .kernel(T::Int, move |args, rows| {
             let sizes = collect_rows(rows, None, |row| match Cell::at(&args[0], row).non_null() {
                 Some(list) => Some(list.items().len() as i32),

@@ -1,7 +1,7 @@
 //! The arithmetic operators: their types, and their kernels for integers and floats.
 
 use tributary_plan::{
-    DataType as T, Error, Expr, Flat, Notation, Op, Result, Value, Values, Vector,
+    DataType as T, Error, Expr, Flat, Notation, NullRule, Op, Result, Value, Values, Vector,
 };
 
 use super::{decimal_arithmetic, interval};
@@ -124,6 +124,12 @@ fn bind(mut call: Call, operator: Operator) -> Result<Expr> {
             _ => false,
         };
     let is_strict = call.is_strict();
+    // Without ANSI, integers wrap around and decimals become null when they overflow. Spark calls a
+    // division nullable in either mode.
+    let call = match operator.divides() || data_type.is_decimal() && !is_strict {
+        true => call.nullable(NullRule::Always),
+        false => call.nullable(NullRule::IfAny),
+    };
     if data_type.is_decimal() {
         return decimal_arithmetic::bind(call, operator, divisor_is_safe);
     }

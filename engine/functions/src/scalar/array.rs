@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use tributary_plan::{
-    DataType as T, Expr, Field, Flat, FlatBuilder, HashSet, HashSetExt, Op, Result, Vector,
+    DataType as T, Expr, Field, Flat, FlatBuilder, HashSet, HashSetExt, NullRule, Op, Result,
+    Vector,
 };
 
 use super::access::index_of_zero;
@@ -17,6 +18,7 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("array", |mut call| {
         let element = call.unify()?;
         call.propagates_nulls(false)
+            .nullable(NullRule::Never)
             .kernel(T::array(element.clone()), move |args, rows| {
                 let offsets = (0..=rows).map(|row| (row * args.len()) as i32).collect();
                 Ok(
@@ -317,9 +319,10 @@ fn join(items: Items, separator: &str, null: Option<&str>) -> String {
 pub(super) fn concat(mut call: Call) -> Result<Expr> {
     let data_type = call.unify()?;
     let element = call.array(0)?;
-    call.kernel(data_type, move |args, rows| {
-        Ok(concat_lists(args, rows, &element).into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(data_type, move |args, rows| {
+            Ok(concat_lists(args, rows, &element).into())
+        })
 }
 
 pub(super) fn concat_lists(args: &[Vector], rows: usize, item_type: &T) -> Flat {
@@ -395,9 +398,10 @@ fn zip(mut call: Call) -> Result<Expr> {
         Field::new(name, element.clone())
     });
     let data_type = T::array(T::Struct(fields.collect()));
-    call.kernel(data_type, move |args, rows| {
-        let (offsets, columns) = side_by_side(args, rows, &elements);
-        let structs = kernels::make_struct(columns, offsets[rows] as usize);
-        Ok(kernels::make_list(offsets, structs, kernels::any_null(args)).into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(data_type, move |args, rows| {
+            let (offsets, columns) = side_by_side(args, rows, &elements);
+            let structs = kernels::make_struct(columns, offsets[rows] as usize);
+            Ok(kernels::make_list(offsets, structs, kernels::any_null(args)).into())
+        })
 }

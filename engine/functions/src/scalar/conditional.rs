@@ -1,6 +1,8 @@
 //! Choosing among values, and tests for null and NaN.
 
-use tributary_plan::{Comparison, DataType, Expr, Op, Result, Vector, some_nulls, true_rows};
+use tributary_plan::{
+    Comparison, DataType, Expr, NullRule, Op, Result, Vector, some_nulls, true_rows,
+};
 
 use crate::bind::{Builtins, Call, int};
 use crate::coerce;
@@ -116,26 +118,27 @@ fn extreme(mut call: Call, beats: Comparison) -> Result<Expr> {
         call.cast(index, &data_type)?;
     }
     let call = call.propagates_nulls(false);
-    call.kernel(data_type.clone(), move |args, rows| {
-        let keep_better = |best: Vector, next: &Vector| {
-            let mut wins = compare(next, beats, &best).true_mask();
-            if let Some(nulls) = best.nulls() {
-                wins = &wins | &!nulls.inner();
-            }
-            let winners = true_rows(&wins).into();
-            let values = next.select(&winners);
-            let layers = vec![
-                Layer {
-                    rows: None,
-                    values: best,
-                },
-                Layer {
-                    rows: Some(winners),
-                    values,
-                },
-            ];
-            overlay(layers, rows, &data_type)
-        };
-        Ok(args[1..].iter().fold(args[0].clone(), keep_better))
-    })
+    call.nullable(NullRule::IfAll)
+        .kernel(data_type.clone(), move |args, rows| {
+            let keep_better = |best: Vector, next: &Vector| {
+                let mut wins = compare(next, beats, &best).true_mask();
+                if let Some(nulls) = best.nulls() {
+                    wins = &wins | &!nulls.inner();
+                }
+                let winners = true_rows(&wins).into();
+                let values = next.select(&winners);
+                let layers = vec![
+                    Layer {
+                        rows: None,
+                        values: best,
+                    },
+                    Layer {
+                        rows: Some(winners),
+                        values,
+                    },
+                ];
+                overlay(layers, rows, &data_type)
+            };
+            Ok(args[1..].iter().fold(args[0].clone(), keep_better))
+        })
 }

@@ -2,7 +2,7 @@
 
 use tributary_plan::calendar::{self, civil_from_days, days_from_civil};
 use tributary_plan::text::{DAY_NAMES, MONTH_NAMES};
-use tributary_plan::{DataType as T, Error, Expr, Result, Values};
+use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Values};
 
 use crate::bind::{Builtins, Call, Date, Text};
 use crate::errors::overflow;
@@ -79,11 +79,12 @@ pub(super) fn part(
 ) -> Result<Expr> {
     call.arity(1..=1)?;
     call.coerce(0, &T::Date)?;
-    call.kernel(T::Int, move |args, _| {
-        let mut flat = args[0].flat().into_owned();
-        flat.values = Values::from(map_numbers(kernels::numbers(&flat), of_day));
-        Ok(flat.into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::Int, move |args, _| {
+            let mut flat = args[0].flat().into_owned();
+            flat.values = Values::from(map_numbers(kernels::numbers(&flat), of_day));
+            Ok(flat.into())
+        })
 }
 
 /// An ISO week belongs to the year of its Thursday.

@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use md5::Md5;
 use sha1::Sha1;
 use sha2::{Digest, Sha224, Sha256, Sha384, Sha512};
-use tributary_plan::{DataType as T, Expr, Flat, Primitive, Result};
+use tributary_plan::{DataType as T, Expr, Flat, NullRule, Primitive, Result};
 
 use crate::bind::{Builtins, Call, string};
 use crate::errors::invalid_parameter;
@@ -85,6 +85,7 @@ fn hash_rows<N: Primitive>(
         return Err(call.mismatch("cannot hash a map, since equal maps may differ in order"));
     }
     call.propagates_nulls(false)
+        .nullable(NullRule::Never)
         .kernel(data_type, move |args, rows| {
             let mut hashes = vec![SEED; rows];
             for (arg, data_type) in args.iter().zip(&types) {

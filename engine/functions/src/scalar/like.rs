@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 use memchr::memmem::{self, Finder};
-use tributary_plan::{DataType, Error, Expr, Notation, Result, StringView, Strings, Value};
+use tributary_plan::{
+    DataType, Error, Expr, Notation, NullRule, Result, StringView, Strings, Value,
+};
 
 use crate::bind::{Builtins, Call, Compiled, Text};
 use crate::kernels::{self, booleans, mask_of};
@@ -80,13 +82,14 @@ fn like(mut call: Call) -> Result<Expr> {
 
 fn with_constant(call: Call, pattern: Pattern) -> Result<Expr> {
     let pattern = Arc::new(pattern);
-    call.kernel(DataType::Boolean, move |args, _| {
-        let flat = args[0].flat();
-        Ok(booleans(
-            pattern.test(kernels::strings(&flat)),
-            flat.nulls.clone(),
-        ))
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(DataType::Boolean, move |args, _| {
+            let flat = args[0].flat();
+            Ok(booleans(
+                pattern.test(kernels::strings(&flat)),
+                flat.nulls.clone(),
+            ))
+        })
 }
 
 fn misplaced_escape(pattern: &str) -> Error {

@@ -1,8 +1,8 @@
 //! Building and taking apart maps and structs.
 
 use tributary_plan::{
-    DataType as T, Error, Expr, Field, Flat, HashSet, HashSetExt, Result, Value, Values, Vector,
-    text,
+    DataType as T, Error, Expr, Field, Flat, HashSet, HashSetExt, NullRule, Result, Value, Values,
+    Vector, text,
 };
 
 use super::access::item_field;
@@ -33,7 +33,8 @@ pub(super) fn register(functions: &mut Builtins) {
         call.arity(1..=1)?;
         call.map(0)?;
         let entry = call.type_of(0).item_type().unwrap_or(T::Void);
-        call.kernel(T::array(entry), |args, _| Ok(args[0].clone()))
+        call.nullable(NullRule::IfAny)
+            .kernel(T::array(entry), |args, _| Ok(args[0].clone()))
     });
     functions.binder("map_contains_key", |call| {
         call.arity(2..=2)?;
@@ -54,9 +55,12 @@ pub(super) fn register(functions: &mut Builtins) {
         let data_type = call.unify()?;
         let (key_type, _) = call.map(0)?;
         let entry = data_type.item_type().unwrap_or(T::Void);
-        let maps = call.can_fail(true).kernel(data_type, move |args, rows| {
-            checked_maps(concat_lists(args, rows, &entry), &key_type)
-        });
+        let maps = call
+            .can_fail(true)
+            .nullable(NullRule::IfAny)
+            .kernel(data_type, move |args, rows| {
+                checked_maps(concat_lists(args, rows, &entry), &key_type)
+            });
         maps.map(with_positive_zero_keys)
     });
     functions.binder("str_to_map", str_to_map);
@@ -77,6 +81,7 @@ fn named_struct(call: Call) -> Result<Expr> {
         .map(field)
         .collect::<Result<_>>()?;
     call.propagates_nulls(false)
+        .nullable(NullRule::Never)
         .kernel(T::Struct(fields), |args, rows| {
             let fields = args
                 .iter()
@@ -141,6 +146,7 @@ fn map(mut call: Call) -> Result<Expr> {
     let data_type = map_type(&call, key_type.clone(), value_type.clone())?;
     call.can_fail(can_fail)
         .propagates_nulls(false)
+        .nullable(NullRule::Never)
         .kernel(data_type, move |args, rows| {
             let keys = interleave(args.iter().step_by(2), rows, &key_type);
             let values = interleave(args.iter().skip(1).step_by(2), rows, &value_type);
@@ -162,9 +168,10 @@ fn keys_or_values(mut call: Call, field: usize) -> Result<Expr> {
     call.type_nulls(0, &T::map(T::Void, T::Void))?;
     let (key, value) = call.map(0)?;
     let element = if field == 0 { key } else { value };
-    call.kernel(T::array(element), move |args, _| {
-        Ok(item_field(&args[0], field))
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::array(element), move |args, _| {
+            Ok(item_field(&args[0], field))
+        })
 }
 
 /// Checks the keys of the maps that a bound call gives.

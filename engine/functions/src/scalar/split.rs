@@ -1,6 +1,6 @@
 //! The function `split`.
 
-use tributary_plan::{DataType, Expr, Result, StringView, Values, Vector};
+use tributary_plan::{DataType, Expr, NullRule, Result, StringView, Values, Vector};
 
 use crate::bind::{Builtins, Call, Compiled, Text, int};
 use crate::kernels::spans::{view_of_part, with_slack};
@@ -19,6 +19,7 @@ fn split(call: Call) -> Result<Expr> {
     let can_fail = !is_constant || separators.last().is_some_and(Separator::can_fail);
     let kernel = move |args: &[Vector], rows| split_rows(&mut separators, args, rows);
     call.can_fail(can_fail)
+        .nullable(NullRule::IfAny)
         .kernel(DataType::array(DataType::String), kernel)
 }
 

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use memchr::memmem::Finder;
-use tributary_plan::{DataType as T, Error, Expr, Flat, Result, StringView, Value, Values, Vector};
+use tributary_plan::{
+    DataType as T, Error, Expr, Flat, NullRule, Result, StringView, Value, Values, Vector,
+};
 
 use super::array;
 use crate::bind::{Builtins, Call, Compiled, Text, int, string};
@@ -94,18 +96,19 @@ pub(super) fn char_offset(text: &[u8], index: usize) -> usize {
 fn length(mut call: Call) -> Result<Expr> {
     call.arity(1..=1)?;
     let in_chars = call.string_or_binary(0)? == T::String;
-    call.kernel(T::Int, move |args, _| {
-        let flat = args[0].flat();
-        let strings = kernels::strings(&flat);
-        let lengths = match in_chars && Spans::of_ascii(strings).is_none() {
-            true => strings
-                .iter()
-                .map(|text| count_chars(text) as i32)
-                .collect(),
-            false => kernels::map_numbers(&strings.views, |view| StringView::len(view) as i32),
-        };
-        Ok(Flat::new(lengths.into(), flat.nulls.clone()).into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::Int, move |args, _| {
+            let flat = args[0].flat();
+            let strings = kernels::strings(&flat);
+            let lengths = match in_chars && Spans::of_ascii(strings).is_none() {
+                true => strings
+                    .iter()
+                    .map(|text| count_chars(text) as i32)
+                    .collect(),
+                false => kernels::map_numbers(&strings.views, |view| StringView::len(view) as i32),
+            };
+            Ok(Flat::new(lengths.into(), flat.nulls.clone()).into())
+        })
 }
 
 fn in_bytes(mut call: Call, factor: i32) -> Result<Expr> {
@@ -121,23 +124,24 @@ fn change_case(
 ) -> Result<Expr> {
     call.arity(1..=1)?;
     call.coerce(0, &T::String)?;
-    call.kernel(T::String, move |args, rows| {
-        let flat = args[0].flat();
-        let strings = kernels::strings(&flat);
-        if let Some(spans) = Spans::of_ascii(strings) {
-            return Ok(
-                Flat::new(Values::Bytes(spans.map_bytes(of_ascii)), flat.nulls.clone()).into(),
-            );
-        }
-        let changed = write_rows(rows, flat.nulls.clone(), |out, row| {
-            match strings.get(row) {
-                text if text.is_ascii() => out.extend(text.iter().map(of_ascii)),
-                text => out.extend(of_unicode(Text(text).as_str()).as_bytes()),
+    call.nullable(NullRule::IfAny)
+        .kernel(T::String, move |args, rows| {
+            let flat = args[0].flat();
+            let strings = kernels::strings(&flat);
+            if let Some(spans) = Spans::of_ascii(strings) {
+                return Ok(
+                    Flat::new(Values::Bytes(spans.map_bytes(of_ascii)), flat.nulls.clone()).into(),
+                );
             }
-            Ok(())
-        });
-        Ok(changed?.into())
-    })
+            let changed = write_rows(rows, flat.nulls.clone(), |out, row| {
+                match strings.get(row) {
+                    text if text.is_ascii() => out.extend(text.iter().map(of_ascii)),
+                    text => out.extend(of_unicode(Text(text).as_str()).as_bytes()),
+                }
+                Ok(())
+            });
+            Ok(changed?.into())
+        })
 }
 
 /// Capitalises each word. As in Spark, only a space ends a word.
@@ -223,17 +227,18 @@ fn substring(call: Call) -> Result<Expr> {
     call.coerce(1, &T::Int)?;
     call.coerce(2, &T::Int)?;
     let is_text = data_type == T::String;
-    call.kernel(data_type, move |args, _| {
-        let (flat, position, length) = (
-            args[0].flat(),
-            Operand::new(&args[1]),
-            Operand::new(&args[2]),
-        );
-        let in_chars = is_text && Spans::of_ascii(kernels::strings(&flat)).is_none();
-        Ok(parts_of(&flat, args, |text, row| {
-            cut(text, position.get(row), length.get(row), in_chars)
-        }))
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(data_type, move |args, _| {
+            let (flat, position, length) = (
+                args[0].flat(),
+                Operand::new(&args[1]),
+                Operand::new(&args[2]),
+            );
+            let in_chars = is_text && Spans::of_ascii(kernels::strings(&flat)).is_none();
+            Ok(parts_of(&flat, args, |text, row| {
+                cut(text, position.get(row), length.get(row), in_chars)
+            }))
+        })
 }
 
 fn right(text: Text, length: i32) -> Text {
@@ -249,30 +254,31 @@ fn trim(mut call: Call, left: bool, right: bool) -> Result<Expr> {
     call.arity(1..=2)?;
     let last = call.args.len() - 1;
     (0..=last).try_for_each(|index| call.coerce(index, &T::String))?;
-    call.kernel(T::String, move |args, _| {
-        if last == 0 {
-            return Ok(parts_of(&args[0].flat(), args, |text, _| {
-                let is_space = |byte: &&u8| **byte == b' ';
-                let start = text
-                    .iter()
-                    .take_while(|byte| left && is_space(byte))
-                    .count();
-                let after = text[start..]
-                    .iter()
-                    .rev()
-                    .take_while(|byte| right && is_space(byte));
-                start..text.len() - after.count()
-            }));
-        }
-        Ok(parts_of(&args[1].flat(), args, |text, row| {
-            let removed = Text(Cell::at(&args[0], row).bytes()).as_str();
-            let text = Text(text).as_str();
-            let rest = text.trim_start_matches(|c| left && removed.contains(c));
-            let kept = rest.trim_end_matches(|c| right && removed.contains(c));
-            let start = text.len() - rest.len();
-            start..start + kept.len()
-        }))
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::String, move |args, _| {
+            if last == 0 {
+                return Ok(parts_of(&args[0].flat(), args, |text, _| {
+                    let is_space = |byte: &&u8| **byte == b' ';
+                    let start = text
+                        .iter()
+                        .take_while(|byte| left && is_space(byte))
+                        .count();
+                    let after = text[start..]
+                        .iter()
+                        .rev()
+                        .take_while(|byte| right && is_space(byte));
+                    start..text.len() - after.count()
+                }));
+            }
+            Ok(parts_of(&args[1].flat(), args, |text, row| {
+                let removed = Text(Cell::at(&args[0], row).bytes()).as_str();
+                let text = Text(text).as_str();
+                let rest = text.trim_start_matches(|c| left && removed.contains(c));
+                let kept = rest.trim_end_matches(|c| right && removed.contains(c));
+                let start = text.len() - rest.len();
+                start..start + kept.len()
+            }))
+        })
 }
 
 /// Fills a value up to a length, or cuts it to that.
@@ -336,19 +342,20 @@ fn concat(mut call: Call) -> Result<Expr> {
         return array::concat(call);
     }
     let data_type = strings_or_binaries(&mut call, 0)?;
-    call.kernel(data_type, |args, rows| {
-        let parts: Vec<_> = args
-            .iter()
-            .map(|arg| (arg, kernels::strings(arg.base())))
-            .collect();
-        let joined = write_rows(rows, kernels::any_null(args), |out, row| {
-            for (arg, strings) in &parts {
-                out.extend_from_slice(strings.get(arg.base_row(row)));
-            }
-            Ok(())
-        });
-        Ok(joined?.into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(data_type, |args, rows| {
+            let parts: Vec<_> = args
+                .iter()
+                .map(|arg| (arg, kernels::strings(arg.base())))
+                .collect();
+            let joined = write_rows(rows, kernels::any_null(args), |out, row| {
+                for (arg, strings) in &parts {
+                    out.extend_from_slice(strings.get(arg.base_row(row)));
+                }
+                Ok(())
+            });
+            Ok(joined?.into())
+        })
 }
 
 /// Nulls are left out, and an array gives each of its strings.
@@ -361,6 +368,7 @@ fn concat_ws(mut call: Call) -> Result<Expr> {
         }
     }
     call.propagates_nulls(false)
+        .nullable(NullRule::IF_FIRST)
         .kernel(T::String, |args, rows| {
             let joined = write_rows(rows, args[0].nulls(), |out, row| {
                 let (separator, mut is_first) = (Cell::at(&args[0], row).bytes(), true);
@@ -396,22 +404,23 @@ fn replace(call: Call) -> Result<Expr> {
     let mut call = call.defaults(2, [string("")])?;
     (0..3).try_for_each(|index| call.coerce(index, &T::String))?;
     let mut finders = Compiled::default();
-    call.kernel(T::String, move |args, rows| {
-        let replaced = write_rows(rows, kernels::any_null(args), |out, row| {
-            let [text, old, new] = [0, 1, 2].map(|index| Cell::at(&args[index], row).bytes());
-            let finder = finders.get(Text(old), |old| Ok(Finder::new(old).into_owned()))?;
-            let (start, mut rest) = (out.len(), text);
-            while let Some(at) = finder.find(rest).filter(|_| !old.is_empty()) {
-                out.extend_from_slice(&rest[..at]);
-                out.extend_from_slice(new);
-                check_string_size(out.len() - start)?;
-                rest = &rest[at + old.len()..];
-            }
-            out.extend_from_slice(rest);
-            Ok(())
-        });
-        Ok(replaced?.into())
-    })
+    call.nullable(NullRule::IfAny)
+        .kernel(T::String, move |args, rows| {
+            let replaced = write_rows(rows, kernels::any_null(args), |out, row| {
+                let [text, old, new] = [0, 1, 2].map(|index| Cell::at(&args[index], row).bytes());
+                let finder = finders.get(Text(old), |old| Ok(Finder::new(old).into_owned()))?;
+                let (start, mut rest) = (out.len(), text);
+                while let Some(at) = finder.find(rest).filter(|_| !old.is_empty()) {
+                    out.extend_from_slice(&rest[..at]);
+                    out.extend_from_slice(new);
+                    check_string_size(out.len() - start)?;
+                    rest = &rest[at + old.len()..];
+                }
+                out.extend_from_slice(rest);
+                Ok(())
+            });
+            Ok(replaced?.into())
+        })
 }
 
 fn translate(call: Call) -> Result<Expr> {

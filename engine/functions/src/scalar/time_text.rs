@@ -2,7 +2,7 @@
 
 use tributary_plan::calendar::{self, MICROS_PER_SECOND};
 use tributary_plan::text::DatetimePattern;
-use tributary_plan::{DataType as T, Error, Expr, Result, Value};
+use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Value};
 
 use crate::bind::{Builtins, Call, Raw, Text, Timestamp, string};
 use crate::coerce;
@@ -106,6 +106,7 @@ fn format(mut call: Call, data_type: &T, unit: i64) -> Result<Expr> {
     let (mut patterns, is_known) = call.compile(1, DatetimePattern::new)?;
     let zone = call.settings.time_zone.clone();
     call.can_fail(!is_known)
+        .nullable(NullRule::IfAny)
         .kernel(T::String, move |args, rows| {
             let times = Operand::<i64>::new(&args[0]);
             let written = kernels::write_rows(rows, kernels::any_null(args), |out, row| {

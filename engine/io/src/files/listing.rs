@@ -286,7 +286,8 @@ fn folders_between<'a>(root: &Path, file: &'a Path) -> impl Iterator<Item = Stri
 }
 
 fn not_found(place: &Location) -> Error {
-    let error = Error::new("PATH_NOT_FOUND", format!("path does not exist: {place}"));
+    let error = Error::new("PATH_NOT_FOUND", format!("path does not exist: {place}"))
+        .with_parameter("path", place);
     let folder = Path::new(".").join(place.path.parent().unwrap_or(&place.path));
     let names = place.at(folder).names().unwrap_or_default();
     error.suggesting(&place.name(), names)

@@ -176,6 +176,11 @@ impl Source for FileSource {
         &self.schema
     }
 
+    /// Only a table with a log has a schema that every writer must keep to.
+    fn enforces_not_null(&self) -> bool {
+        self.version.is_some()
+    }
+
     fn describe(&self) -> String {
         self.description.clone()
     }

@@ -72,6 +72,7 @@ impl Plan {
         self.columns().iter().map(|column| column.id).collect()
     }
 
+    /// The columns' names and types. All are said to be nullable, as a sink is to write them.
     pub fn schema(&self) -> Schema {
         self.columns().iter().map(Column::field).collect()
     }

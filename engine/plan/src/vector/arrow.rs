@@ -173,6 +173,26 @@ fn mended_text(strings: &Strings, flat: &Flat) -> Result<StringViewArray> {
     )?)
 }
 
+/// As [`from_arrow_type`], with the name and the nullability of the field and of a struct's fields.
+pub fn from_arrow_field(field: &ArrowField) -> Result<Field> {
+    let data_type = match field.data_type() {
+        ArrowType::Struct(fields) => {
+            let fields = fields.iter().map(|field| from_arrow_field(field));
+            DataType::Struct(fields.collect::<Result<_>>()?)
+        }
+        other => from_arrow_type(other)?,
+    };
+    // These two types can hold nulls that Arrow does not check against the field.
+    let hides_nulls = matches!(
+        field.data_type(),
+        ArrowType::Null | ArrowType::Dictionary(..)
+    );
+    Ok(Field {
+        nullable: field.is_nullable() || hides_nulls,
+        ..Field::new(field.name().as_str(), data_type)
+    })
+}
+
 /// The type that [`from_arrow`] gives an array. Unsigned integers widen, as in Spark.
 pub fn from_arrow_type(arrow_type: &ArrowType) -> Result<DataType> {
     use ArrowType::*;

@@ -303,7 +303,9 @@ impl Parser<'_> {
         let parts = self.dotted_name()?;
         if self.at("(") {
             let message = format!("there is no function `{}`", parts.join("."));
-            return Err(Error::new("UNRESOLVED_ROUTINE", message).at(&self.here()));
+            return Err(Error::new("UNRESOLVED_ROUTINE", message)
+                .with_name_parameter("routineName", &parts)
+                .at(&self.here()));
         }
         if self.is_ahead(1, "*") && self.eat(".") {
             return self.star(parts);

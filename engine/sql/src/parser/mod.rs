@@ -156,12 +156,17 @@ impl<'a> Parser<'a> {
     }
 
     fn expected(&self, what: &str) -> Error {
-        let found = match self.text_ahead(0) {
-            "" => "found the end of the input".to_owned(),
-            text => format!("found `{text:.40}`"),
+        let (found, token) = match self.text_ahead(0) {
+            "" => (
+                "found the end of the input".to_owned(),
+                "end of input".to_owned(),
+            ),
+            text => (format!("found `{text:.40}`"), format!("'{text:.40}'")),
         };
         let message = format!("syntax error, expected {what}");
-        let error = Error::new("PARSE_SYNTAX_ERROR", message);
+        let error = Error::new("PARSE_SYNTAX_ERROR", message)
+            .with_parameter("error", token)
+            .with_parameter("hint", "");
         error.with_detail(found).at(&self.here())
     }
 

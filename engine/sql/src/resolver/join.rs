@@ -1,6 +1,8 @@
 //! Joins, and which columns are in scope after each kind.
 
-use tributary_plan::{Comparison, Error, Expr, JoinKind, Named, Node, Origin, Plan, Result};
+use tributary_plan::{
+    Comparison, Error, Expr, JoinKind, Named, Node, Origin, Plan, Result, quoted_name,
+};
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
@@ -160,11 +162,16 @@ fn key_position(attributes: &[Attribute], name: &str, side: &str) -> Result<usiz
         (Some((position, _)), None) => Ok(position),
         (Some(_), Some(_)) => {
             let message = format!("the {side} side of the join has several columns `{name}`");
-            Err(Error::new("AMBIGUOUS_REFERENCE", message))
+            Err(Error::new("AMBIGUOUS_REFERENCE", message).with_name_parameter("name", [name]))
         }
         (None, _) => {
             let message = format!("the {side} side of the join has no column `{name}`");
-            let error = Error::new("UNRESOLVED_USING_COLUMN_FOR_JOIN", message);
+            let mut names = Vec::from_iter(visible().map(|(_, it)| quoted_name([&it.name])));
+            names.sort();
+            let error = Error::new("UNRESOLVED_USING_COLUMN_FOR_JOIN", message)
+                .with_name_parameter("colName", [name])
+                .with_parameter("side", side)
+                .with_parameter("suggestion", names.join(", "));
             Err(error.suggesting(name, visible().map(|(_, attribute)| &attribute.name)))
         }
     }

@@ -1,7 +1,7 @@
 //! What a name means: a lambda's parameter, a column, an alias, or a column of an outer query.
 
 use tributary_functions::extract;
-use tributary_plan::{Error, Expr, HashSet, HashSetExt, Result};
+use tributary_plan::{Error, Expr, HashSet, HashSetExt, Result, by_similarity, quoted_name};
 
 use super::binder::{Binder, Clause};
 use super::projection::Output;
@@ -63,7 +63,11 @@ fn only_match(
         Some(other) => {
             let (name, a, b) = (parts.join("."), first.full_name(), other.full_name());
             let message = format!("`{name}` is ambiguous: it could be `{a}` or `{b}`");
-            Err(Error::new("AMBIGUOUS_REFERENCE", message))
+            let mut candidates = [first, other].map(quoted_full_name);
+            candidates.sort();
+            Err(Error::new("AMBIGUOUS_REFERENCE", message)
+                .with_name_parameter("name", parts)
+                .with_parameter("referenceNames", format!("[{}]", candidates.join(", "))))
         }
     }
 }
@@ -130,7 +134,7 @@ impl Binder<'_, '_> {
                 _ => "AMBIGUOUS_REFERENCE",
             };
             let message = format!("the select list has several columns `{name}`");
-            return Err(Error::new(class, message));
+            return Err(Error::new(class, message).with_name_parameter("name", [name]));
         }
         Ok(first)
     }
@@ -197,23 +201,37 @@ impl Binder<'_, '_> {
     }
 }
 
+fn quoted_full_name(attribute: &Attribute) -> String {
+    quoted_name(attribute.qualifier.iter().chain([&attribute.name]))
+}
+
 fn unresolved_column<'a>(parts: &[Name], known: impl Iterator<Item = &'a Attribute>) -> Error {
     const LISTED: usize = 8;
+    const PROPOSED: usize = 5;
     let spell = |attribute: &Attribute| match parts {
         [_] => attribute.name.to_string(),
         _ => attribute.full_name(),
     };
     let mut seen = HashSet::new();
-    let names = known.map(spell).filter(|name| seen.insert(name.clone()));
-    let names: Vec<_> = names.collect();
+    let known = Vec::from_iter(known.filter(|attribute| seen.insert(spell(attribute))));
+    let names = Vec::from_iter(known.iter().map(|attribute| spell(attribute)));
     let name = parts.join(".");
     let message = format!("there is no column `{name}`");
     if names.is_empty() {
-        return Error::new("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message);
+        return Error::new("UNRESOLVED_COLUMN.WITHOUT_SUGGESTION", message)
+            .with_name_parameter("objectName", parts);
     }
     let listed = names[..names.len().min(LISTED)].join("`, `");
     let more = if names.len() > LISTED { ", ..." } else { "" };
+    let quoted = known.iter().map(|attribute| match parts {
+        [_] => quoted_name([&attribute.name]),
+        _ => quoted_full_name(attribute),
+    });
+    let mut proposal = by_similarity(&quoted_name(parts), quoted);
+    proposal.truncate(PROPOSED);
     Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", message)
+        .with_name_parameter("objectName", parts)
+        .with_parameter("proposal", proposal.join(", "))
         .with_help(format!("the columns are `{listed}`{more}"))
         .suggesting(&name, names)
 }

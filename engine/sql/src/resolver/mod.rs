@@ -209,4 +209,7 @@ fn string(text: &str) -> Expr {
 fn wrong_argument_count(function: &str, wanted: &str, given: usize) -> Error {
     let message = format!("`{function}` takes {wanted}, but was given {given}");
     Error::new("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
+        .with_name_parameter("functionName", [function])
+        .with_parameter("expectedNum", wanted)
+        .with_parameter("actualNum", given)
 }

@@ -97,7 +97,8 @@ impl Resolver<'_> {
             .iter()
             .map(|table| table.name.to_string());
         let message = format!("there is no table or view `{name}`");
-        let error = Error::new("TABLE_OR_VIEW_NOT_FOUND", message);
+        let error = Error::new("TABLE_OR_VIEW_NOT_FOUND", message)
+            .with_name_parameter("relationName", parts);
         Err(error.suggesting(&name, common.chain(self.catalog.view_names())))
     }
 

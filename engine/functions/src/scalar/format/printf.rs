@@ -1,6 +1,6 @@
 //! `format_string`, after Java's `Formatter`.
 
-use tributary_plan::{DataType as T, Error, Expr, Result, Value, text};
+use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Value, text};
 
 use super::{MOST_PLACES, Magnitude, grouped, with_fraction};
 use crate::bind::{Call, Text};
@@ -212,6 +212,7 @@ pub(super) fn format_string(mut call: Call) -> Result<Expr> {
     let types = call.types();
     call.can_fail(true)
         .propagates_nulls(false)
+        .nullable(NullRule::IF_FIRST)
         .kernel(T::String, move |args, rows| {
             let written = kernels::write_rows(rows, args[0].nulls(), |out, row| {
                 let (specifiers, end) =

@@ -4,7 +4,9 @@
 use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::{Column, DataType as T, Error, Expr, List, Result, Value, Vector, gather};
+use tributary_plan::{
+    Column, DataType as T, Error, Expr, List, NullRule, Result, Value, Vector, gather,
+};
 
 use crate::bind::Call;
 use crate::bind::closure::{self, Body, Lambdas, OpenLambda};
@@ -85,6 +87,7 @@ pub(super) fn array_sort(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     }
     let (call, [mut comparator]) = closure::close(call, [comparator]);
     call.can_fail(true)
+        .nullable(NullRule::IF_FIRST)
         .kernel(T::array(element), move |args, rows| {
             let arrays = kernels::compact_list(&args[0].flat());
             let list = kernels::list(&arrays);

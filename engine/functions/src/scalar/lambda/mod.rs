@@ -3,7 +3,9 @@
 mod fold;
 
 use arrow_buffer::ScalarBuffer;
-use tributary_plan::{DataType as T, Expr, Flat, HashMap, HashMapExt, Result, Vector, true_rows};
+use tributary_plan::{
+    DataType as T, Expr, Flat, HashMap, HashMapExt, NullRule, Result, Vector, true_rows,
+};
 
 use super::array::side_by_side;
 use super::map::{checked_maps, map_type};
@@ -89,11 +91,12 @@ fn transform(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     let open = lambdas.resolve(0, &types, 1)?;
     let data_type = T::array(open.body.data_type().clone());
     let (call, [mut body]) = closure::close(call, [open]);
-    call.kernel(data_type, move |args, _| {
-        let opened = LambdaInput::new(&args[0], false);
-        let results = body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
-        Ok(kernels::with_items(&opened.lists, results.into_flat()).into())
-    })
+    call.nullable(NullRule::IF_FIRST)
+        .kernel(data_type, move |args, _| {
+            let opened = LambdaInput::new(&args[0], false);
+            let results = body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
+            Ok(kernels::with_items(&opened.lists, results.into_flat()).into())
+        })
 }
 
 fn filter(mut call: Call, lambdas: &mut Lambdas, of_map: bool) -> Result<Expr> {
@@ -102,20 +105,21 @@ fn filter(mut call: Call, lambdas: &mut Lambdas, of_map: bool) -> Result<Expr> {
     open.body = coerce::condition(open.body, call.settings)?;
     let data_type = call.type_of(0).clone();
     let (call, [mut body]) = closure::close(call, [open]);
-    call.kernel(data_type, move |args, rows| {
-        let opened = LambdaInput::new(&args[0], of_map);
-        let kept = true_rows(
-            &body
-                .evaluate(&opened.parameters, args, &opened.parent_rows)?
-                .true_mask(),
-        );
-        let mut offsets = vec![0; rows + 1];
-        kept.iter()
-            .for_each(|&item| offsets[opened.parent_rows[item as usize] as usize + 1] += 1);
-        (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
-        let items = kernels::list(&opened.lists).items.take(&kept);
-        Ok(kernels::make_list(offsets, items, opened.lists.nulls).into())
-    })
+    call.nullable(NullRule::IF_FIRST)
+        .kernel(data_type, move |args, rows| {
+            let opened = LambdaInput::new(&args[0], of_map);
+            let kept = true_rows(
+                &body
+                    .evaluate(&opened.parameters, args, &opened.parent_rows)?
+                    .true_mask(),
+            );
+            let mut offsets = vec![0; rows + 1];
+            kept.iter()
+                .for_each(|&item| offsets[opened.parent_rows[item as usize] as usize + 1] += 1);
+            (0..rows).for_each(|row| offsets[row + 1] += offsets[row]);
+            let items = kernels::list(&opened.lists).items.take(&kept);
+            Ok(kernels::make_list(offsets, items, opened.lists.nulls).into())
+        })
 }
 
 /// Binds `exists` or `forall`. `decisive` is the lambda's result that settles the answer: true for
@@ -176,24 +180,26 @@ fn transform_entries(mut call: Call, lambdas: &mut Lambdas, field: usize) -> Res
     if field == 0 {
         call = call.can_fail(true);
     }
-    call.kernel(data_type, move |args, _| {
-        let mut opened = LambdaInput::new(&args[0], true);
-        opened.parameters[field] = body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
-        let fields = opened
-            .parameters
-            .into_iter()
-            .map(Vector::into_flat)
-            .collect();
-        let maps = kernels::with_items(
-            &opened.lists,
-            kernels::make_struct(fields, opened.parent_rows.len()),
-        );
-        if field == 0 {
-            checked_maps(maps, &key_type)
-        } else {
-            Ok(maps.into())
-        }
-    })
+    call.nullable(NullRule::IF_FIRST)
+        .kernel(data_type, move |args, _| {
+            let mut opened = LambdaInput::new(&args[0], true);
+            opened.parameters[field] =
+                body.evaluate(&opened.parameters, args, &opened.parent_rows)?;
+            let fields = opened
+                .parameters
+                .into_iter()
+                .map(Vector::into_flat)
+                .collect();
+            let maps = kernels::with_items(
+                &opened.lists,
+                kernels::make_struct(fields, opened.parent_rows.len()),
+            );
+            if field == 0 {
+                checked_maps(maps, &key_type)
+            } else {
+                Ok(maps.into())
+            }
+        })
 }
 
 fn zip_with(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
@@ -202,12 +208,16 @@ fn zip_with(call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     let open = lambdas.resolve(0, &types, 2)?;
     let data_type = T::array(open.body.data_type().clone());
     let (call, [mut body]) = closure::close(call, [open]);
-    call.kernel(data_type, move |args, rows| {
-        let (offsets, columns) = side_by_side(&args[..2], rows, &types);
-        let parameters: Vec<_> = columns.into_iter().map(Vector::from).collect();
-        let results = body.evaluate(&parameters, args, &parent_rows(&offsets))?;
-        Ok(kernels::make_list(offsets, results.into_flat(), kernels::any_null(&args[..2])).into())
-    })
+    call.nullable(NullRule::IF_FIRST_OR_SECOND)
+        .kernel(data_type, move |args, rows| {
+            let (offsets, columns) = side_by_side(&args[..2], rows, &types);
+            let parameters: Vec<_> = columns.into_iter().map(Vector::from).collect();
+            let results = body.evaluate(&parameters, args, &parent_rows(&offsets))?;
+            Ok(
+                kernels::make_list(offsets, results.into_flat(), kernels::any_null(&args[..2]))
+                    .into(),
+            )
+        })
 }
 
 fn map_zip_with(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
@@ -221,34 +231,36 @@ fn map_zip_with(mut call: Call, lambdas: &mut Lambdas) -> Result<Expr> {
     let open = lambdas.resolve(0, &types, 3)?;
     let data_type = T::map(key, open.body.data_type().clone());
     let (call, [mut body]) = closure::close(call, [open]);
-    call.kernel(data_type, move |args, rows| {
-        let (mut columns, mut offsets) = (types.each_ref().map(CellsBuilder::new), vec![0]);
-        for row in 0..rows {
-            let maps = Cell::at(&args[0], row)
-                .non_null()
-                .zip(Cell::at(&args[1], row).non_null());
-            let entries = maps
-                .map(|(left, right)| join_entries(left, right))
-                .unwrap_or_default();
-            offsets.push(offsets[row] + entries.len() as i32);
-            for (column, cell) in entries
-                .into_iter()
-                .flat_map(|entry| entry.into_iter().enumerate())
-            {
-                match cell {
-                    Some(cell) => columns[column].push(cell),
-                    None => columns[column].push_null(),
+    call.nullable(NullRule::IF_FIRST_OR_SECOND)
+        .kernel(data_type, move |args, rows| {
+            let (mut columns, mut offsets) = (types.each_ref().map(CellsBuilder::new), vec![0]);
+            for row in 0..rows {
+                let maps = Cell::at(&args[0], row)
+                    .non_null()
+                    .zip(Cell::at(&args[1], row).non_null());
+                let entries = maps
+                    .map(|(left, right)| join_entries(left, right))
+                    .unwrap_or_default();
+                offsets.push(offsets[row] + entries.len() as i32);
+                for (column, cell) in entries
+                    .into_iter()
+                    .flat_map(|entry| entry.into_iter().enumerate())
+                {
+                    match cell {
+                        Some(cell) => columns[column].push(cell),
+                        None => columns[column].push_null(),
+                    }
                 }
             }
-        }
-        let parameters = columns.map(|column| Vector::from(column.finish()));
-        let results = body
-            .evaluate(&parameters, args, &parent_rows(&offsets))?
-            .into_flat();
-        let [keys, ..] = parameters;
-        let entries = kernels::make_struct(vec![keys.into_flat(), results], offsets[rows] as usize);
-        Ok(kernels::make_list(offsets, entries, kernels::any_null(&args[..2])).into())
-    })
+            let parameters = columns.map(|column| Vector::from(column.finish()));
+            let results = body
+                .evaluate(&parameters, args, &parent_rows(&offsets))?
+                .into_flat();
+            let [keys, ..] = parameters;
+            let entries =
+                kernels::make_struct(vec![keys.into_flat(), results], offsets[rows] as usize);
+            Ok(kernels::make_list(offsets, entries, kernels::any_null(&args[..2])).into())
+        })
 }
 
 /// Each key of either map, with its value in each.

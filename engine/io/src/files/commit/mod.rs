@@ -53,6 +53,7 @@ impl Keep {
 
 pub(crate) fn already_exists(place: impl Display) -> Error {
     Error::new("PATH_ALREADY_EXISTS", format!("{place} already exists"))
+        .with_parameter("outputPath", place)
         .with_help("set the mode to overwrite, append or ignore")
 }
 
