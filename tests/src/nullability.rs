@@ -111,7 +111,8 @@ fn a_table_made_from_a_query_takes_nulls() {
     let folder = Folder::new();
     let session = session_with_warehouse(&folder);
     let query = "SELECT 1 AS id, named_struct('x', 1) AS r";
-    for format in ["parquet", "avro", "delta"] {
+    let delta = cfg!(feature = "full").then_some("delta");
+    for format in ["parquet", "avro"].into_iter().chain(delta) {
         let (created, saved) = (format!("created_{format}"), format!("saved_{format}"));
         let create = format!("CREATE TABLE {created} USING {format} AS {query}");
         session.sql(&create).unwrap();
@@ -126,6 +127,7 @@ fn a_table_made_from_a_query_takes_nulls() {
     }
 }
 
+#[cfg(feature = "full")]
 #[test]
 fn only_a_delta_table_keeps_not_null() {
     let folder = Folder::new();

@@ -36,24 +36,41 @@ pub use conflict::{ChangedFile, Read};
 pub use ddl::{DdlReader, LengthLimit, parse_data_type, parse_schema};
 pub use edges::{ColumnLineage, Condition, Edge, EdgeKind, Edges, Formula, Formulas};
 pub use error::{Error, Result, by_similarity, nearest, quoted_name};
-pub use expr::*;
+pub use expr::{
+    Cast, CastMode, Column, ColumnId, ColumnNames, ColumnSet, Comparison, Expr, Op, SqlWriter,
+    SubqueryKind,
+};
 pub use field::{Field, Metadata, Schema};
-pub use function::*;
+pub use function::{
+    Accumulator, AggregateCall, AggregateFunction, Groups, Kernel, Lambda, Notation, NullRule,
+    ScalarFunction,
+};
 pub use made_scan::MadeScan;
 pub use origin::{Origin, SourceText, Span, Substitution};
-pub use plan::*;
+pub use plan::{
+    Aggregate, Expand, Filter, Frame, FrameBound, Generate, InlineRows, Join, JoinKind, Limit,
+    Named, Node, Plan, PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side,
+    Sort, SortKey, TableScan, View, Window, WindowCall, explain,
+};
 pub use predicate::Predicate;
 pub use random::{Seeds, current_morsel, set_current_morsel};
 pub use selector::Selector;
 pub use settings::{KeyValues, Settings};
-pub use sink::*;
-pub use source::*;
+pub use sink::{Chunk, SaveMode, Sink, Staged, Transactions, WriteFacts};
+pub use source::{
+    ColumnStatistics, DatasetName, Emit, FileIdentity, MorselReader, ReadFacts, RowTest, Scan,
+    ScanFilter, ScanRequest, Source,
+};
 pub use type_json::{
     parse_schema_json, parse_type_json, parse_type_json_text, type_json, type_name,
 };
-pub use types::*;
+pub use types::{DataType, IntervalUnit, MAX_DECIMAL_PRECISION};
 pub use value::Value;
-pub use vector::*;
+pub use vector::{
+    Flat, FlatBuilder, List, Primitive, StringView, Strings, StringsBuilder, Values, Vector,
+    arrow_schema, arrow_type, from_arrow, from_arrow_field, from_arrow_type, gather, gather_bits,
+    some_nulls, to_arrow, to_record_batch, true_rows,
+};
 
 /// Hash containers with a fast hasher.
 pub use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};

@@ -106,17 +106,16 @@ impl Predicate {
 
 /// Looks through a cast that changes no [`Value`].
 fn unwidened(expr: &Expr) -> &Expr {
-    use DataType::*;
     let (Op::Cast(_), [inner]) = (expr.op(), expr.args()) else {
         return expr;
     };
     let keeps_values = match (inner.data_type(), expr.data_type()) {
-        (TinyInt, SmallInt) | (TinyInt | SmallInt, Int) | (TinyInt | SmallInt | Int, BigInt) => {
-            true
-        }
+        (DataType::TinyInt, DataType::SmallInt)
+        | (DataType::TinyInt | DataType::SmallInt, DataType::Int)
+        | (DataType::TinyInt | DataType::SmallInt | DataType::Int, DataType::BigInt) => true,
         (
-            &Decimal { precision, scale },
-            &Decimal {
+            &DataType::Decimal { precision, scale },
+            &DataType::Decimal {
                 precision: wider,
                 scale: same,
             },

@@ -1,7 +1,7 @@
 //! The edges of an expression, from those of the columns that it reads.
 
 use super::{LENGTH, Steps, Tracer, add, in_field};
-use crate::*;
+use crate::{AggregateCall, DataType, EdgeKind, Edges, Expr, Op, ScalarFunction, SubqueryKind};
 
 impl Tracer {
     pub(super) fn follow_aggregate(&mut self, call: &AggregateCall, edges: &mut Edges) {

@@ -6,7 +6,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::*;
+use crate::{
+    Column, ColumnId, DataType, EdgeKind, Expand, Expr, HashMap, HashSet, HashSetExt, InlineRows,
+    Named, Node, Op, Origin, Plan, Reference, SetKind, SqlWriter, TableScan, Value, View, Window,
+};
 
 /// An expression, and the formulas of the computed columns that it reads.
 #[derive(Debug)]

@@ -13,7 +13,11 @@ use std::sync::Arc;
 
 pub use formulas::{Condition, Formula, Formulas};
 
-use crate::*;
+use crate::{
+    Column, ColumnId, DatasetName, Expand, Expr, Generate, HashMap, HashSet, InlineRows, Named,
+    Node, Op, Plan, Recursion, Reference, Schema, SetKind, SetOperation, TableScan, View, Window,
+    WindowCall,
+};
 
 /// Functions whose result does not show their argument.
 const MASKING: [&str; 11] = [

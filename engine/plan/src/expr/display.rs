@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-use crate::*;
+use crate::{
+    AggregateCall, CastMode, Column, ColumnId, DataType, Expr, HashMap, Notation, Op, Plan,
+    ScalarFunction, SubqueryKind, text,
+};
 
 /// Tells apart columns that share a name: the first keeps it, the next is `name#2`, and so on.
 #[derive(Debug, Default)]

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::*;
-use crate::{AggregateCall, DataType, Expr, Source};
+use super::{
+    Aggregate, Filter, InlineRows, Join, JoinKind, Limit, Named, Node, Plan, Project, Reference,
+    SetKind, SetOperation, Side, Sort, SortKey, TableScan, View, Window, WindowCall,
+};
+use crate::{AggregateCall, Column, DataType, Expr, Source};
 
 impl Plan {
     /// Reads all of a source, under new column ids.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::*;
+use crate::{
+    Column, Expr, Frame, FrameBound, Join, JoinKind, Named, Node, Plan, Reference, SortKey, Span,
+    SqlWriter, View, WindowCall,
+};
 
 /// The roots one after another, then each view that they use, once.
 pub fn explain(roots: &[Plan]) -> String {

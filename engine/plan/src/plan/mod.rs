@@ -10,8 +10,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 pub use explain::explain;
-pub use node::*;
-pub use window::*;
+pub use node::{
+    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, Named, Node,
+    PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side, Sort, SortKey,
+    TableScan, View,
+};
+pub use window::{Frame, FrameBound, Window, WindowCall};
 
 use crate::{Column, ColumnSet, Origin, Schema};
 

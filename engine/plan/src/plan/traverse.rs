@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use super::*;
-use crate::{ColumnId, Expr, HashMap, Op};
+use super::{
+    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, Named, Node, Plan,
+    PreviousRound, Project, Recursion, SetOperation, Sort, Window,
+};
+use crate::{Column, ColumnId, ColumnSet, Expr, HashMap, Op, Result};
 
 impl Node {
     /// A view's plan is not an input of the references to it.

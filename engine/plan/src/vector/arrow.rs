@@ -3,8 +3,16 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::*;
-use arrow_array::*;
+use arrow_array::types::{
+    ArrowPrimitiveType, ByteViewType, Date32Type, Decimal32Type, Decimal128Type,
+    DurationMicrosecondType, Float16Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, IntervalYearMonthType, TimestampMicrosecondType, UInt8Type, UInt16Type, UInt32Type,
+    UInt64Type,
+};
+use arrow_array::{
+    Array, ArrayRef, BinaryViewArray, BooleanArray, GenericByteViewArray, ListArray, MapArray,
+    NullArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringViewArray, StructArray,
+};
 use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{DataType as ArrowType, Field as ArrowField, Fields, SchemaRef, TimeUnit};
 
@@ -195,43 +203,47 @@ pub fn from_arrow_field(field: &ArrowField) -> Result<Field> {
 
 /// The type that [`from_arrow`] gives an array. Unsigned integers widen, as in Spark.
 pub fn from_arrow_type(arrow_type: &ArrowType) -> Result<DataType> {
-    use ArrowType::*;
     Ok(match arrow_type {
-        Null => DataType::Void,
-        Boolean => DataType::Boolean,
-        Int8 => DataType::TinyInt,
-        Int16 | UInt8 => DataType::SmallInt,
-        Int32 | UInt16 => DataType::Int,
-        Int64 | UInt32 => DataType::BigInt,
-        UInt64 => DataType::decimal(20, 0),
-        Float16 | Float32 => DataType::Float,
-        Float64 => DataType::Double,
-        Decimal32(precision, scale)
-        | Decimal64(precision, scale)
-        | Decimal128(precision, scale)
+        ArrowType::Null => DataType::Void,
+        ArrowType::Boolean => DataType::Boolean,
+        ArrowType::Int8 => DataType::TinyInt,
+        ArrowType::Int16 | ArrowType::UInt8 => DataType::SmallInt,
+        ArrowType::Int32 | ArrowType::UInt16 => DataType::Int,
+        ArrowType::Int64 | ArrowType::UInt32 => DataType::BigInt,
+        ArrowType::UInt64 => DataType::decimal(20, 0),
+        ArrowType::Float16 | ArrowType::Float32 => DataType::Float,
+        ArrowType::Float64 => DataType::Double,
+        ArrowType::Decimal32(precision, scale)
+        | ArrowType::Decimal64(precision, scale)
+        | ArrowType::Decimal128(precision, scale)
             if *scale >= 0 && *precision <= MAX_DECIMAL_PRECISION =>
         {
             DataType::decimal(*precision, *scale as u8)
         }
-        Utf8 | LargeUtf8 | Utf8View => DataType::String,
-        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => DataType::Binary,
-        Date32 | Date64 => DataType::Date,
-        Timestamp(_, Some(_)) => DataType::Timestamp,
-        Timestamp(_, None) => DataType::TimestampNtz,
-        Interval(arrow_schema::IntervalUnit::YearMonth) => {
+        ArrowType::Utf8 | ArrowType::LargeUtf8 | ArrowType::Utf8View => DataType::String,
+        ArrowType::Binary
+        | ArrowType::LargeBinary
+        | ArrowType::BinaryView
+        | ArrowType::FixedSizeBinary(_) => DataType::Binary,
+        ArrowType::Date32 | ArrowType::Date64 => DataType::Date,
+        ArrowType::Timestamp(_, Some(_)) => DataType::Timestamp,
+        ArrowType::Timestamp(_, None) => DataType::TimestampNtz,
+        ArrowType::Interval(arrow_schema::IntervalUnit::YearMonth) => {
             DataType::YearMonthInterval(IntervalUnit::Year, IntervalUnit::Month)
         }
-        Duration(_) => DataType::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Second),
-        List(item) | LargeList(item) | FixedSizeList(item, _) => {
+        ArrowType::Duration(_) => {
+            DataType::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Second)
+        }
+        ArrowType::List(item) | ArrowType::LargeList(item) | ArrowType::FixedSizeList(item, _) => {
             DataType::array(from_arrow_type(item.data_type())?)
         }
-        Map(entry, _) => match from_arrow_type(entry.data_type())? {
+        ArrowType::Map(entry, _) => match from_arrow_type(entry.data_type())? {
             DataType::Struct(fields) if fields.len() == 2 => {
                 DataType::map(fields[0].data_type.clone(), fields[1].data_type.clone())
             }
             _ => return Err(Error::plain("an Arrow map's entries must be pairs")),
         },
-        Struct(fields) => {
+        ArrowType::Struct(fields) => {
             let convert = |field: &Arc<ArrowField>| {
                 Ok(Field::new(
                     field.name().as_str(),
@@ -240,7 +252,7 @@ pub fn from_arrow_type(arrow_type: &ArrowType) -> Result<DataType> {
             };
             DataType::Struct(fields.iter().map(convert).collect::<Result<_>>()?)
         }
-        Dictionary(_, values) => from_arrow_type(values)?,
+        ArrowType::Dictionary(_, values) => from_arrow_type(values)?,
         other => return Err(Error::unsupported(format!("the Arrow type {other}"))),
     })
 }
@@ -262,58 +274,57 @@ pub fn from_arrow(array: &dyn Array) -> Result<Flat> {
                 .collect(),
         )
     }
-    use ArrowType::*;
     let values = match array.data_type() {
-        Null => Values::Bool(BooleanBuffer::new_unset(array.len())),
-        Boolean => Values::Bool(array.as_boolean().values().clone()),
-        Int8 => Values::I8(shared(array)),
-        Int16 => Values::I16(shared(array)),
-        Int32 | Date32 | Interval(arrow_schema::IntervalUnit::YearMonth) => {
-            Values::I32(shared(array))
-        }
-        Int64 | Decimal64(..) => Values::I64(shared(array)),
-        Decimal128(..) => Values::I128(shared(array)),
-        Float32 => Values::F32(shared(array)),
-        Float64 => Values::F64(shared(array)),
-        UInt8 => widened::<UInt8Type, i16>(array),
-        UInt16 => widened::<UInt16Type, i32>(array),
-        UInt32 => widened::<UInt32Type, i64>(array),
-        UInt64 => widened::<UInt64Type, i128>(array),
-        Float16 => widened::<Float16Type, f32>(array),
-        Decimal32(..) => widened::<Decimal32Type, i64>(array),
-        Date64 => Values::I32(
+        ArrowType::Null => Values::Bool(BooleanBuffer::new_unset(array.len())),
+        ArrowType::Boolean => Values::Bool(array.as_boolean().values().clone()),
+        ArrowType::Int8 => Values::I8(shared(array)),
+        ArrowType::Int16 => Values::I16(shared(array)),
+        ArrowType::Int32
+        | ArrowType::Date32
+        | ArrowType::Interval(arrow_schema::IntervalUnit::YearMonth) => Values::I32(shared(array)),
+        ArrowType::Int64 | ArrowType::Decimal64(..) => Values::I64(shared(array)),
+        ArrowType::Decimal128(..) => Values::I128(shared(array)),
+        ArrowType::Float32 => Values::F32(shared(array)),
+        ArrowType::Float64 => Values::F64(shared(array)),
+        ArrowType::UInt8 => widened::<UInt8Type, i16>(array),
+        ArrowType::UInt16 => widened::<UInt16Type, i32>(array),
+        ArrowType::UInt32 => widened::<UInt32Type, i64>(array),
+        ArrowType::UInt64 => widened::<UInt64Type, i128>(array),
+        ArrowType::Float16 => widened::<Float16Type, f32>(array),
+        ArrowType::Decimal32(..) => widened::<Decimal32Type, i64>(array),
+        ArrowType::Date64 => Values::I32(
             shared::<i64>(array)
                 .iter()
                 .map(|millis| millis.div_euclid(86_400_000) as i32)
                 .collect(),
         ),
-        Timestamp(unit, _) | Duration(unit) => {
+        ArrowType::Timestamp(unit, _) | ArrowType::Duration(unit) => {
             Values::I64(microseconds(shared(array), *unit, array)?)
         }
-        Utf8View => shared_views(array.as_string_view()),
-        BinaryView => shared_views(array.as_binary_view()),
-        Utf8 => views_into(
+        ArrowType::Utf8View => shared_views(array.as_string_view()),
+        ArrowType::BinaryView => shared_views(array.as_binary_view()),
+        ArrowType::Utf8 => views_into(
             array.as_string::<i32>().values(),
             array.as_string::<i32>().offsets(),
         ),
-        Binary => views_into(
+        ArrowType::Binary => views_into(
             array.as_binary::<i32>().values(),
             array.as_binary::<i32>().offsets(),
         ),
-        LargeUtf8 => copied(
+        ArrowType::LargeUtf8 => copied(
             array
                 .as_string::<i64>()
                 .iter()
                 .map(|text| text.map(str::as_bytes)),
         ),
-        LargeBinary => copied(array.as_binary::<i64>().iter()),
-        FixedSizeBinary(_) => copied(array.as_fixed_size_binary().iter()),
-        List(_) => list(
+        ArrowType::LargeBinary => copied(array.as_binary::<i64>().iter()),
+        ArrowType::FixedSizeBinary(_) => copied(array.as_fixed_size_binary().iter()),
+        ArrowType::List(_) => list(
             array.as_list::<i32>().offsets().clone(),
             array.as_list::<i32>().values(),
         )?,
-        Map(..) => list(array.as_map().offsets().clone(), array.as_map().entries())?,
-        LargeList(_) => {
+        ArrowType::Map(..) => list(array.as_map().offsets().clone(), array.as_map().entries())?,
+        ArrowType::LargeList(_) => {
             let large = array.as_list::<i64>();
             let offsets: Result<Vec<i32>, _> =
                 large.offsets().iter().map(|&end| end.try_into()).collect();
@@ -321,11 +332,11 @@ pub fn from_arrow(array: &dyn Array) -> Result<Flat> {
                 offsets.map_err(|_| Error::unsupported("a batch with 2^31 list items or more"))?;
             list(OffsetBuffer::new(offsets.into()), large.values())?
         }
-        FixedSizeList(_, size) => {
+        ArrowType::FixedSizeList(_, size) => {
             let offsets = OffsetBuffer::from_repeated_length(*size as usize, array.len());
             list(offsets, array.as_fixed_size_list().values())?
         }
-        Struct(_) => Values::Struct {
+        ArrowType::Struct(_) => Values::Struct {
             fields: array
                 .as_struct()
                 .columns()
@@ -334,7 +345,7 @@ pub fn from_arrow(array: &dyn Array) -> Result<Flat> {
                 .collect::<Result<_>>()?,
             rows: array.len(),
         },
-        Dictionary(_, value_type) => {
+        ArrowType::Dictionary(_, value_type) => {
             let dictionary = array.as_any_dictionary();
             if dictionary.values().is_empty() {
                 return Ok(Flat::null(&from_arrow_type(value_type)?, array.len()));
@@ -406,6 +417,8 @@ fn list(offsets: OffsetBuffer<i32>, items: &dyn Array) -> Result<Values> {
 
 #[cfg(test)]
 mod tests {
+    use arrow_array::{DictionaryArray, TimestampNanosecondArray};
+
     use super::*;
     use crate::Value;
 

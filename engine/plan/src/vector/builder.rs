@@ -58,23 +58,26 @@ enum Rows<'a> {
 impl FlatBuilder {
     /// A decimal starts in 64 bits, and widens when a value needs more.
     pub fn new(data_type: &DataType) -> Self {
-        use DataType::*;
         let values = match data_type {
-            Void | Boolean => Growing::Bool(BooleanBufferBuilder::new(0)),
-            TinyInt => Growing::I8(Vec::new()),
-            SmallInt => Growing::I16(Vec::new()),
-            Int | Date | YearMonthInterval(..) => Growing::I32(Vec::new()),
-            BigInt | Timestamp | TimestampNtz | DayTimeInterval(..) | Decimal { .. } => {
-                Growing::I64(Vec::new())
+            DataType::Void | DataType::Boolean => Growing::Bool(BooleanBufferBuilder::new(0)),
+            DataType::TinyInt => Growing::I8(Vec::new()),
+            DataType::SmallInt => Growing::I16(Vec::new()),
+            DataType::Int | DataType::Date | DataType::YearMonthInterval(..) => {
+                Growing::I32(Vec::new())
             }
-            Float => Growing::F32(Vec::new()),
-            Double => Growing::F64(Vec::new()),
-            String | Binary => Growing::Bytes(StringsBuilder::default()),
-            Array(_) | Map(..) => Growing::List {
+            DataType::BigInt
+            | DataType::Timestamp
+            | DataType::TimestampNtz
+            | DataType::DayTimeInterval(..)
+            | DataType::Decimal { .. } => Growing::I64(Vec::new()),
+            DataType::Float => Growing::F32(Vec::new()),
+            DataType::Double => Growing::F64(Vec::new()),
+            DataType::String | DataType::Binary => Growing::Bytes(StringsBuilder::default()),
+            DataType::Array(_) | DataType::Map(..) => Growing::List {
                 offsets: vec![0],
                 items: Box::new(Self::new(&data_type.item_type().expect("a list has items"))),
             },
-            Struct(fields) => Growing::Struct(
+            DataType::Struct(fields) => Growing::Struct(
                 fields
                     .iter()
                     .map(|field| Self::new(&field.data_type))
