@@ -36,9 +36,14 @@ pub(super) fn register(functions: &mut Builtins) {
         searching(call)?.returning(T::Boolean).apply(contains)
     });
     functions.binder("array_position", |call| {
-        searching(call)?.returning(T::BigInt).apply(position)
+        searching(call)?
+            .returning(T::BigInt)
+            .nullable(NullRule::IfAny)
+            .apply(position)
     });
-    functions.binder("array_remove", |call| searching(call)?.apply(remove));
+    functions.binder("array_remove", |call| {
+        searching(call)?.nullable(NullRule::IfAny).apply(remove)
+    });
     functions.binder("array_append", |call| with_element(call, 1)?.apply(append));
     functions.binder("array_prepend", |call| {
         with_element(call, 1)?.apply(prepend)

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use tributary_plan::text::csv::{Fields, Source, Syntax};
-use tributary_plan::{DataType as T, Error, Expr, Field, FlatBuilder, Result, Value, text};
+use tributary_plan::{
+    DataType as T, Error, Expr, Field, FlatBuilder, NullRule, Result, Value, text,
+};
 
 use super::text_options::{
     TextOptions, WITHOUT_EFFECT, fitting_integer, schema_argument, schema_text,
@@ -209,6 +211,7 @@ fn from_csv(mut call: Call) -> Result<Expr> {
         ));
     }
     call.can_fail(dialect.options.fails_fast)
+        .nullable(NullRule::IF_FIRST)
         .kernel(data_type.clone(), move |args, rows| {
             let mut records = FlatBuilder::new(&data_type);
             for row in 0..rows {

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use tributary_plan::IntervalUnit::{Day, Month, Second, Year};
 use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
-use tributary_plan::{DataType as T, Error, Expr, Result, Settings};
+use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Settings};
 
 use super::arithmetic::Operator;
 use super::arithmetic::Operator::{Add, Divide, Multiply, Quotient, Subtract};
@@ -132,12 +132,12 @@ fn inapplicable(call: &Call) -> Error {
 
 fn between_intervals(call: Call, operator: Operator, data_type: T) -> Result<Expr> {
     if operator == Quotient {
-        return call
-            .ansi_errors()
-            .apply(|Raw(a): Raw<i64>, Raw(b): Raw<i64>| match b {
+        return call.ansi_errors().nullable(NullRule::Always).apply(
+            |Raw(a): Raw<i64>, Raw(b): Raw<i64>| match b {
                 0 => Err(divide_by_zero()),
                 _ => a.checked_div(b).ok_or_else(|| overflow("bigint")),
-            });
+            },
+        );
     }
     let bounds = kernels::integer_bounds(&data_type);
     let call = call.returning(data_type);

@@ -1,7 +1,7 @@
 //! Finding one string in another, and telling how alike two are.
 
 use memchr::memmem;
-use tributary_plan::{Error, Expr, Result};
+use tributary_plan::{Error, Expr, NullRule, Result};
 
 use super::string::{char_offset, count_chars};
 use crate::bind::{Builtins, Call, Text, int};
@@ -13,7 +13,9 @@ pub(super) fn register(functions: &mut Builtins) {
         _ => call.defaults(2, [int(1), int(1)])?.apply(nth_occurrence),
     });
     functions.binder("locate position", |call| {
-        let call = call.defaults(2, [int(1)])?;
+        let call = call
+            .defaults(2, [int(1)])?
+            .nullable(NullRule::IF_FIRST_OR_SECOND);
         call.apply(
             |part: Option<Text>, text: Option<Text>, from: Option<i32>| match from {
                 Some(from) => Some(locate(part?, text?, from)),

@@ -60,7 +60,14 @@ fn parse(mut call: Call, data_type: T) -> Result<Expr> {
     let zone = call.settings.time_zone.clone();
     let can_fail = call.is_strict() || !is_known;
     let is_strict = call.is_strict();
-    let call = call.can_fail(can_fail).returning(data_type.clone());
+    let null_rule = match is_strict {
+        true => NullRule::IfAny,
+        false => NullRule::Always,
+    };
+    let call = call
+        .can_fail(can_fail)
+        .nullable(null_rule)
+        .returning(data_type.clone());
     call.apply(move |text: Text, pattern: Text| {
         let compiled = patterns.get(pattern, readable_pattern)?;
         let instant = || compiled.parse_timestamp(text.0, &zone);
