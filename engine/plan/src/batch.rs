@@ -6,15 +6,17 @@ use arrow_buffer::{BooleanBuffer, ScalarBuffer};
 
 use crate::{ColumnId, Field, HashMap, Value, Vector, true_rows};
 
-/// Some thousands of rows, by column. Types are known from the plan, and do not travel along.
+/// Up to a few thousand rows, stored by column. A batch does not hold its types, which are known
+/// from the plan.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub columns: Vec<Vector>,
-    /// Kept apart because a batch may have no columns, as under `count(*)`.
+    /// The row count is a field of its own, because a batch may have no columns, as under
+    /// `count(*)`.
     pub rows: usize,
 }
 
-/// Where each column stands in a batch.
+/// The position of each column in a batch.
 pub type Layout = HashMap<ColumnId, usize>;
 
 /// What a consumer of batches tells their producer.
@@ -34,7 +36,8 @@ impl Batch {
 
     /// The given rows, in the given order. No value is copied until something reads it.
     pub fn select(&self, rows: &ScalarBuffer<u32>) -> Self {
-        // Columns that an earlier selection went through share their codes: compose those once.
+        // Columns that went through the same earlier selection share one buffer of codes, so the
+        // new codes are computed once for all of them.
         let mut composed: Vec<(*const u32, ScalarBuffer<u32>)> = Vec::new();
         let select = |column: &Vector| {
             let Vector::Dictionary { codes, values } = column else {

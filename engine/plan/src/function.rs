@@ -7,7 +7,7 @@ use crate::{Column, DataType, Expr, Flat, Result, Value, Vector};
 
 /// A scalar function bound to its argument types.
 pub struct ScalarFunction {
-    /// With the argument and result types, the name tells one function from another.
+    /// Two calls with the same name, argument types and result type are the same function.
     pub name: Arc<str>,
     pub notation: Notation,
     /// Whether some row could make it raise an error.
@@ -16,7 +16,8 @@ pub struct ScalarFunction {
     /// Whether a null in any argument always gives null.
     pub propagates_nulls: bool,
     pub null_rule: NullRule,
-    /// The lambdas of a function such as `transform`. What they capture ends the call's arguments.
+    /// The lambdas of a function such as `transform`. The expressions that they capture are the
+    /// call's last arguments.
     pub lambdas: Vec<Lambda>,
     /// Makes a kernel for one thread.
     pub kernel: Box<dyn Fn() -> Box<dyn Kernel> + Send + Sync>,
@@ -38,8 +39,8 @@ impl NullRule {
     pub const IF_FIRST_OR_SECOND: Self = Self::IfAnyOf(0b11);
 }
 
-/// A closed expression: its body reads only its parameters and its captures, so plans and lineage
-/// need not look inside.
+/// A lambda's body reads only its parameters and its captures, so the optimizer does not need to
+/// look inside it to find the columns that a call reads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Lambda {
     pub parameters: Vec<Column>,
@@ -111,7 +112,7 @@ pub struct AggregateFunction {
 }
 
 impl AggregateFunction {
-    /// What it gives for no rows.
+    /// Returns the result for a group that has no rows.
     pub fn empty_result(&self) -> Result<Value> {
         let mut accumulator = (self.accumulator)();
         accumulator.resize(1);
@@ -131,8 +132,8 @@ pub enum Groups<'a> {
 
 /// The states of one aggregate for many groups, numbered from 0.
 ///
-/// States leave and return as columns. Parallel aggregation, spilling and sliding windows all
-/// stand on that.
+/// States can be taken out and merged back in as columns. Parallel aggregation, spilling and
+/// sliding windows all rely on that.
 pub trait Accumulator: Send {
     /// Grows to `groups` groups, the new ones empty. Called before any group is used.
     fn resize(&mut self, groups: usize);
@@ -181,7 +182,8 @@ impl AggregateCall {
     }
 }
 
-/// Functions are hashed and shown by name. One more field tells apart those that share it.
+/// Implements hashing and `Debug` by the name of a function. Equality also compares the given
+/// field, which tells apart functions that share a name.
 macro_rules! known_by_name {
     ($($function:ty: $field:ident),*) => {$(
         impl PartialEq for $function {

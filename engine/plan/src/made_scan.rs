@@ -4,7 +4,8 @@ use crate::{Batch, Emit, Flow, MorselReader, Result, Scan, ScanRequest, Selector
 
 const BATCHES_PER_MORSEL: usize = 16;
 
-/// Applies a request to numbered batches, each of which has all the source's columns.
+/// A scan over `batches` batches, each of which `make` returns by its number, with all the source's
+/// columns. It applies the request's filters and projection to them.
 pub struct MadeScan<F> {
     pub request: ScanRequest,
     pub batches: usize,

@@ -47,8 +47,8 @@ impl SourceText {
         written + &self.text[copied..range.end]
     }
 
-    /// A message with placeholders in place of this text's variables. A short value is a part of
-    /// too many words, and so is looked for only in quotes.
+    /// Replaces the values of this text's variables in a message with their placeholders. A short
+    /// value could match a part of any word, so it is replaced only where it stands in quotes.
     pub fn hide_variables(&self, message: &mut String) {
         const SHORT: usize = 5;
         for Substitution { range, placeholder } in &self.substitutions {
@@ -114,7 +114,7 @@ impl fmt::Debug for Span {
     }
 }
 
-/// A span, or nothing for what a program or the optimizer made.
+/// Where something was written. It has no span if the DataFrame API or the optimizer made it.
 #[derive(Clone, Debug, Default)]
 pub struct Origin(Option<Span>);
 
@@ -126,7 +126,8 @@ impl Origin {
         }))
     }
 
-    /// This place, for a value that was computed from variables and is to be shown as `sql`.
+    /// Returns this origin for a constant that was computed from variables. The constant is shown
+    /// as `sql`, so that its value stays hidden.
     pub(crate) fn standing_for(&self, sql: String) -> Self {
         let source = SourceText {
             file: self.span().and_then(|span| span.source.file.clone()),

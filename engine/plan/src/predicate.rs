@@ -1,4 +1,4 @@
-//! A scan's filters in a form that a server can be given.
+//! A scan's filters in a form that can be pushed down to a database.
 
 use crate::{Comparison, DataType, Expr, Layout, Op, ScanRequest, Value};
 
@@ -24,14 +24,19 @@ pub enum Predicate {
 }
 
 impl Predicate {
-    /// What follows from `condition` being true, if anything that has this form does.
+    /// Returns a predicate that holds whenever `condition` is true, if one can be expressed in this
+    /// form.
     pub fn implied_by(condition: &Expr, positions: &Layout) -> Option<Self> {
         Self::implied(condition, true, positions)
     }
 
-    /// What follows from `expr` having the value `truth`.
+    /// Returns a predicate that holds whenever `expr` has the value `truth`.
     fn implied(expr: &Expr, truth: bool, positions: &Layout) -> Option<Self> {
-        let position = |expr: &Expr| positions.get(&unwidened(expr).as_column()?.id).copied();
+        let position = |expr: &Expr| {
+            positions
+                .get(&without_widening_cast(expr).as_column()?.id)
+                .copied()
+        };
         let each = |expr: &Expr| Self::implied(expr, truth, positions);
         match (expr.op(), expr.args(), truth) {
             (Op::Not, [inner], _) => Self::implied(inner, !truth, positions),
@@ -105,7 +110,7 @@ impl Predicate {
 }
 
 /// Looks through a cast that changes no [`Value`].
-fn unwidened(expr: &Expr) -> &Expr {
+fn without_widening_cast(expr: &Expr) -> &Expr {
     let (Op::Cast(_), [inner]) = (expr.op(), expr.args()) else {
         return expr;
     };

@@ -1,5 +1,5 @@
-//! What makes random values repeatable: they depend on a seed and on where a row stands, never on
-//! the thread that computes them.
+//! Seeds for random functions. A random value depends on the seed and on its row's morsel, never on
+//! the thread that computes it, so a query with a seed is repeatable.
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
@@ -31,13 +31,14 @@ impl Default for Seeds {
 }
 
 impl Seeds {
-    /// Far apart, since a generator adds its morsel's number to its seed.
+    /// Returns a new seed. Successive seeds are far apart, because a generator adds its morsel's
+    /// number to its seed, and two functions must not get the same sum.
     pub fn draw(&self) -> u64 {
         const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
         self.0.fetch_add(STEP, Relaxed)
     }
 
-    /// The next that will be drawn.
+    /// Returns the seed that [`Seeds::draw`] will give next.
     pub fn peek(&self) -> u64 {
         self.0.load(Relaxed)
     }

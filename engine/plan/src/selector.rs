@@ -1,4 +1,4 @@
-//! What is left to do with the rows that a source has read: its filters and its projection.
+//! Applies a scan's filters and projection, for a source that cannot apply them as it reads.
 
 use crate::{Batch, Emit, Error, Flow, Result, RowTest, ScanRequest};
 
@@ -12,21 +12,21 @@ impl ScanRequest {
         columns
     }
 
-    /// For one thread, whose batches hold the schema's columns `given`, in that order. They must
-    /// include [`ScanRequest::needed_columns`].
+    /// Makes a selector for one thread. `given` lists the schema's columns that its batches hold,
+    /// in order, and must include [`ScanRequest::needed_columns`].
     pub fn selector(&self, given: &[usize]) -> Result<Selector> {
-        let places = |columns: &[usize]| -> Result<Vec<usize>> {
-            let place = |column| given.iter().position(|it| it == column);
-            let places = columns.iter().map(place).collect::<Option<_>>();
-            places.ok_or_else(|| Error::internal("a scan lacks a column that it needs"))
+        let positions = |columns: &[usize]| -> Result<Vec<usize>> {
+            let position = |column| given.iter().position(|it| it == column);
+            let positions = columns.iter().map(position).collect::<Option<_>>();
+            positions.ok_or_else(|| Error::internal("a scan lacks a column that it needs"))
         };
         let tests = self
             .filters
             .iter()
-            .map(|it| Ok((places(it.columns())?, it.test()?)));
+            .map(|it| Ok((positions(it.columns())?, it.test()?)));
         Ok(Selector {
             tests: tests.collect::<Result<_>>()?,
-            emitted: places(&self.columns)?,
+            emitted: positions(&self.columns)?,
         })
     }
 }
@@ -38,7 +38,7 @@ pub struct Selector {
 }
 
 impl Selector {
-    /// Passes on what is left of the batch, if anything is.
+    /// Filters and projects a batch, and emits it unless no row is left.
     pub fn emit(&mut self, mut batch: Batch, emit: Emit) -> Result<Flow> {
         for (columns, test) in &mut self.tests {
             if batch.rows > 0 {

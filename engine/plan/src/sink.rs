@@ -48,7 +48,7 @@ pub trait Sink: Send + Sync {
         Ok(())
     }
 
-    /// Clears away what a run that was cut short left behind.
+    /// Cleans up after an earlier run that was interrupted.
     fn recover(&self) -> Result<()> {
         Ok(())
     }
@@ -87,7 +87,8 @@ pub trait Staged: Send + Sync {
     /// Turns consecutive rows into bytes. Called on many threads at once, in any order.
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>>;
 
-    /// For an output that a backend has computed, so that no row comes to be encoded: the columns that hold a null.
+    /// Returns the positions of the columns that hold a null, if a remote backend has computed the
+    /// output. No rows then pass through [`Staged::encode`], where they would be checked.
     fn computed_nulls(&self) -> Option<&[usize]> {
         None
     }
@@ -105,7 +106,8 @@ pub trait Staged: Send + Sync {
         Ok(())
     }
 
-    /// What lets another process commit the prepared output, should this one die between two.
+    /// Returns what another process needs to commit this prepared output, in case this one dies
+    /// after it has committed some outputs of a run and not others.
     fn journal_entry(&self) -> Result<Option<String>> {
         Ok(None)
     }
@@ -117,7 +119,7 @@ pub trait Staged: Send + Sync {
     fn abort(self: Box<Self>) {}
 }
 
-/// Encoded rows that wait for their turn.
+/// Encoded rows that wait until all the rows before them have been appended.
 pub trait Chunk: Send {
     /// Adds them to the output. Called in row order, one chunk at a time.
     fn append(self: Box<Self>) -> Result<()>;

@@ -41,7 +41,8 @@ pub trait Source: Send + Sync {
     /// How `explain` names it, such as `parquet data/orders`.
     fn describe(&self) -> String;
 
-    /// `None` for rows that a program made, which lineage cannot name.
+    /// The dataset's name in lineage. It is `None` for rows that a program has made, which have no
+    /// name.
     fn dataset(&self) -> Option<DatasetName>;
 
     /// The dataset and the column that a column is a plain copy of, if that is not the column of the
@@ -55,12 +56,12 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// Whether it only stands for a stream in a plan, and has no rows itself.
+    /// Whether this is a placeholder for a stream in a plan, and has no rows itself.
     fn is_stream(&self) -> bool {
         false
     }
 
-    /// Whether that version was asked for, and is not just the latest when the source was opened.
+    /// Whether the user asked for [`Source::version`], rather than for the latest version.
     fn is_time_travel(&self) -> bool {
         false
     }
@@ -72,8 +73,8 @@ pub trait Source: Send + Sync {
         ColumnStatistics::default()
     }
 
-    /// Whether to read it again for each use costs less than to read it once and keep the rows.
-    /// That holds for a columnar file, and not for text or a database.
+    /// Whether reading the source again for each use costs less than reading it once and caching
+    /// the rows. That holds for a columnar file, but not for text or a database.
     fn is_cheap_to_read_again(&self) -> bool {
         true
     }
@@ -84,7 +85,7 @@ pub trait Source: Send + Sync {
         None
     }
 
-    /// The files that it was opened on, whether a scan comes to read them or not.
+    /// The files that were listed when the source was opened, including those that a scan prunes.
     fn files(&self) -> Vec<FileIdentity> {
         Vec::new()
     }
@@ -95,7 +96,8 @@ pub trait Source: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The same rows under a schema whose structs lack some of their fields, if that is less to read.
+    /// Returns the same source with only some fields of its structs, if the format can then read
+    /// less (nested column pruning).
     fn narrowed(&self, _schema: Schema) -> Option<Arc<dyn Source>> {
         None
     }
@@ -138,14 +140,15 @@ pub trait ScanFilter: Send + Sync {
     /// request. Others may be applied in any order.
     fn can_fail(&self) -> bool;
 
-    /// A hint, such as a join's keys: a scan may drop it if it rejects little.
+    /// Whether the filter only saves work, as one made from the keys of a join does. A scan may
+    /// stop applying such a filter if it rejects few rows.
     fn is_optional(&self) -> bool;
 
     /// False only if no row of a part can pass, given its `rows` and the statistics of
     /// [`ScanFilter::columns`].
     fn may_match(&self, rows: u64, statistics: &[ColumnStatistics]) -> bool;
 
-    /// What a server can be told of it, to send fewer rows.
+    /// The filter in a form that can be pushed down to a database, so that it sends fewer rows.
     fn predicate(&self) -> Option<crate::Predicate> {
         None
     }
@@ -183,7 +186,7 @@ pub trait MorselReader: Send {
 
 #[derive(Clone, Debug, Default)]
 pub struct ReadFacts {
-    /// Rows met, before any filter.
+    /// The number of rows read, before any filter.
     pub rows: u64,
     pub bytes: u64,
     pub files: Vec<FileIdentity>,

@@ -1,6 +1,6 @@
 //! The edges of an expression, from those of the columns that it reads.
 
-use super::{LENGTH, Steps, Tracer, add, in_field};
+use super::{ARRAY_LENGTH, Steps, Tracer, add, in_field};
 use crate::{AggregateCall, DataType, EdgeKind, Edges, Expr, Op, ScalarFunction, SubqueryKind};
 
 impl Tracer {
@@ -29,7 +29,8 @@ impl Tracer {
         match expr.op() {
             Op::Column(column) => steps.extend(edges, &self.of(column)),
             Op::Literal(_) => {}
-            // Nobody wrote it: a union's widened column is still a copy.
+            // The user did not write this cast, so a column that a union widens still counts as a
+            // copy.
             Op::Cast(cast) if cast.is_implicit => self.follow_all(args, steps, edges),
             Op::Cast(_) | Op::Compare(_) | Op::In | Op::And | Op::Or | Op::Not | Op::IsNull => {
                 self.follow_all(args, computed, edges);
@@ -78,19 +79,19 @@ impl Tracer {
             }
             ("named_struct", _) => {
                 let values = args.iter().skip(1).step_by(2);
-                chosen.extend(edges, &self.built_struct(values.enumerate()));
+                chosen.extend(edges, &self.constructed_struct(values.enumerate()));
             }
             ("arrays_zip", _) => {
-                let lengths = args.iter().map(|list| (LENGTH, list));
+                let lengths = args.iter().map(|list| (ARRAY_LENGTH, list));
                 chosen.extend(
                     edges,
-                    &self.built_struct(args.iter().enumerate().chain(lengths)),
+                    &self.constructed_struct(args.iter().enumerate().chain(lengths)),
                 );
             }
             // A map's entries are structs of a key and a value.
             ("map", _) => chosen.extend(
                 edges,
-                &self.built_struct([0, 1].into_iter().cycle().zip(args)),
+                &self.constructed_struct([0, 1].into_iter().cycle().zip(args)),
             ),
             ("array", _) => self.follow_all(args, chosen, edges),
             ("[]" | "element_at", [list, index])
@@ -109,13 +110,13 @@ impl Tracer {
         }
     }
 
-    fn built_struct<'a>(&mut self, fields: impl Iterator<Item = (usize, &'a Expr)>) -> Edges {
+    fn constructed_struct<'a>(&mut self, fields: impl Iterator<Item = (usize, &'a Expr)>) -> Edges {
         let mut whole = Edges::new();
         for (position, value) in fields {
             let mut field = Edges::new();
             self.follow(value, Steps::NONE, &mut field);
             for (mut edge, is_masked) in field {
-                edge.within.insert(0, position);
+                edge.struct_position.insert(0, position);
                 add(&mut whole, edge, is_masked);
             }
         }

@@ -1,7 +1,7 @@
 //! The SQL that made each column of a plan, the conditions on its rows, and their job steps.
 //!
-//! An expression is given as the user wrote it. One that a program built has no text, and is
-//! written out from the plan.
+//! An expression is shown as the user wrote it. One that was built with the DataFrame API has no
+//! text, so SQL is generated for it from the plan.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,8 +29,8 @@ enum Role {
     Read,
     /// An input's column, selected as it is.
     Copied,
-    /// An aggregate, a window function or a generator, which a select list has yet to name.
-    Part,
+    /// The result of an aggregate or a window function, which no select list has named yet.
+    Unnamed,
     Computed,
 }
 
@@ -43,25 +43,25 @@ pub struct Condition {
 }
 
 pub struct Formulas {
-    /// For each of the plan's columns: one, or one for each branch of a union.
+    /// The formulas of each of the plan's columns. A column of a union has one for each branch.
     pub columns: Vec<Vec<Rc<Formula>>>,
-    /// In the order in which rows meet them.
+    /// The conditions, in the order in which they are applied to the rows.
     pub conditions: Vec<Condition>,
 }
 
 impl Formulas {
     pub fn of(plan: &Plan) -> Self {
-        let mut reader = Reader::default();
-        reader.walk(plan);
+        let mut collector = Collector::default();
+        collector.walk(plan);
         Self {
-            columns: plan.columns().iter().map(|it| reader.of(it)).collect(),
-            conditions: reader.conditions,
+            columns: plan.columns().iter().map(|it| collector.of(it)).collect(),
+            conditions: collector.conditions,
         }
     }
 }
 
 #[derive(Default)]
-struct Reader {
+struct Collector {
     columns: HashMap<ColumnId, Vec<Rc<Formula>>>,
     views: HashSet<*const View>,
     conditions: Vec<Condition>,
@@ -69,7 +69,7 @@ struct Reader {
     view: Option<Arc<str>>,
 }
 
-impl Reader {
+impl Collector {
     fn of(&self, column: &Column) -> Vec<Rc<Formula>> {
         self.columns.get(&column.id).cloned().unwrap_or_default()
     }
@@ -97,9 +97,9 @@ impl Reader {
             Node::Aggregate(aggregate) => {
                 self.define_named(&aggregate.keys);
                 for Named { column, value } in &aggregate.aggregates {
-                    let call = value.map_exprs(&mut |expr| self.spelled(expr));
+                    let call = value.map_exprs(&mut |expr| self.for_display(expr));
                     let sql = SqlWriter::without_numbers().aggregate(&call);
-                    self.add(column, sql, value.exprs().collect(), Role::Part);
+                    self.add(column, sql, value.exprs().collect(), Role::Unnamed);
                 }
             }
             Node::Window(window) => self.window(window),
@@ -117,10 +117,10 @@ impl Reader {
             }
             Node::Expand(expand) => self.expand(expand),
             Node::SetOperation(set) => match set.kind {
-                SetKind::Except | SetKind::ExceptAll => self.unite(&set.columns, &[&set.inputs[0]]),
-                _ => self.unite(&set.columns, &plan.inputs()),
+                SetKind::Except | SetKind::ExceptAll => self.union(&set.columns, &[&set.inputs[0]]),
+                _ => self.union(&set.columns, &plan.inputs()),
             },
-            Node::Recursion(recursion) => self.unite(&recursion.columns, &plan.inputs()),
+            Node::Recursion(recursion) => self.union(&recursion.columns, &plan.inputs()),
             Node::Sort(_) | Node::Limit(_) => {}
         }
     }
@@ -151,15 +151,16 @@ impl Reader {
             .for_each(|it| self.define(&it.column, &it.value));
     }
 
-    /// A copy keeps the formula of what it copies.
+    /// Records the formula of a column. A plain copy of another column keeps the formula of that
+    /// one.
     fn define(&mut self, column: &Column, expr: &Expr) {
         let Some(copied) = copied_column(expr) else {
             return self.add(column, self.sql(expr), vec![expr], Role::Computed);
         };
-        let settle = |formula: Rc<Formula>| {
+        let select = |formula: Rc<Formula>| {
             let (role, sql) = match formula.role {
                 Role::Read => (Role::Copied, formula.sql.clone()),
-                Role::Part => (Role::Computed, self.sql(expr)),
+                Role::Unnamed => (Role::Computed, self.sql(expr)),
                 Role::Copied | Role::Computed => return formula,
             };
             Rc::new(Formula {
@@ -170,7 +171,7 @@ impl Reader {
                 role,
             })
         };
-        let formulas = self.of(copied).into_iter().map(settle).collect();
+        let formulas = self.of(copied).into_iter().map(select).collect();
         self.columns.insert(column.id, formulas);
     }
 
@@ -179,7 +180,7 @@ impl Reader {
         let mut note = |read: &Column| {
             for formula in self.of(read) {
                 match formula.role {
-                    Role::Part => add_new(&mut reads, formula.reads.iter().cloned()),
+                    Role::Unnamed => add_new(&mut reads, formula.reads.iter().cloned()),
                     Role::Computed => add_new(&mut reads, [formula]),
                     Role::Read | Role::Copied => {}
                 }
@@ -211,25 +212,26 @@ impl Reader {
         let partition_by: Vec<_> = window
             .partition_by
             .iter()
-            .map(|it| self.spelled(it))
+            .map(|it| self.for_display(it))
             .collect();
         let order_by = window.order_by.iter();
         let order_by: Vec<_> = order_by
-            .map(|key| key.with_expr(self.spelled(&key.expr)))
+            .map(|key| key.with_expr(self.for_display(&key.expr)))
             .collect();
         for Named { column, value } in &window.calls {
-            let call = value.map_exprs(&mut |expr| self.spelled(expr));
+            let call = value.map_exprs(&mut |expr| self.for_display(expr));
             let sql = SqlWriter::without_numbers().over(&call, &partition_by, &order_by);
             self.add(
                 column,
                 sql,
                 [value.exprs(), keys.clone()].concat(),
-                Role::Part,
+                Role::Unnamed,
             );
         }
     }
 
-    /// The nulls that grouping sets put in place of a key are no formula of it.
+    /// Leaves out the null literals that grouping sets put in place of a key, since they say
+    /// nothing of where the key comes from.
     fn expand(&mut self, expand: &Expand) {
         for (position, column) in expand.columns.iter().enumerate() {
             let cells = expand.projections.iter().map(|row| &row[position]);
@@ -245,7 +247,7 @@ impl Reader {
         }
     }
 
-    fn unite(&mut self, columns: &[Column], branches: &[&Plan]) {
+    fn union(&mut self, columns: &[Column], branches: &[&Plan]) {
         for (position, column) in columns.iter().enumerate() {
             let mut formulas = Vec::new();
             for branch in branches {
@@ -258,16 +260,16 @@ impl Reader {
     fn sql(&self, expr: &Expr) -> String {
         match expr.origin().span() {
             Some(span) => span.as_written(),
-            None => SqlWriter::without_numbers().expr(&self.spelled(expr)),
+            None => SqlWriter::without_numbers().expr(&self.for_display(expr)),
         }
     }
 
-    /// The expression without the casts that nobody wrote, and with each unnamed part called by its SQL.
-    fn spelled(&self, expr: &Expr) -> Expr {
+    /// Removes implicit casts, and shows each unnamed aggregate or window function as its SQL.
+    fn for_display(&self, expr: &Expr) -> Expr {
         expr.replace(&mut |expr| match expr.op() {
-            Op::Cast(cast) if cast.is_implicit => Some(self.spelled(&expr.args()[0])),
+            Op::Cast(cast) if cast.is_implicit => Some(self.for_display(&expr.args()[0])),
             Op::Column(column) => match self.of(column).as_slice() {
-                [part] if part.role == Role::Part => {
+                [part] if part.role == Role::Unnamed => {
                     Some(Column::new(part.sql.as_str(), column.data_type.clone()).expr())
                 }
                 _ => None,
@@ -284,12 +286,13 @@ fn copied_column(expr: &Expr) -> Option<&Column> {
     }
 }
 
-/// No reader is helped by more, and a union of thousands of branches must stay cheap.
-const MOST_FORMULAS: usize = 32;
+/// The most formulas that are kept for one column. More would not help a reader, and would make a
+/// union of thousands of branches slow.
+const MAX_FORMULAS: usize = 32;
 
 fn add_new(formulas: &mut Vec<Rc<Formula>>, more: impl IntoIterator<Item = Rc<Formula>>) {
     for formula in more {
-        if formulas.len() < MOST_FORMULAS && !formulas.iter().any(|it| Rc::ptr_eq(it, &formula)) {
+        if formulas.len() < MAX_FORMULAS && !formulas.iter().any(|it| Rc::ptr_eq(it, &formula)) {
             formulas.push(formula);
         }
     }

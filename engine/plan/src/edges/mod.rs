@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Functions whose result does not show their argument.
-const MASKING: [&str; 11] = [
+const MASKING_FUNCTIONS: [&str; 11] = [
     "approx_count_distinct",
     "count",
     "count_if",
@@ -34,7 +34,9 @@ const MASKING: [&str; 11] = [
     "xxhash64",
 ];
 
-/// How an input column bears on an output. Along a path, a later direct kind outranks an earlier.
+/// How an input column affects an output. The kinds up to `Aggregation` are direct, which means
+/// that the input supplies the value. Along a chain of direct steps, the kind that is listed last
+/// wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum EdgeKind {
     Identity,
@@ -55,14 +57,16 @@ impl EdgeKind {
         self <= Self::Aggregation
     }
 
-    /// Whether it bears on which rows there are, and so on no column in particular.
-    fn is_about_rows(self) -> bool {
+    /// Whether the input decides which rows there are, or their order, rather than the values of
+    /// one column.
+    fn affects_rows(self) -> bool {
         self >= Self::Filter
     }
 
-    /// The kind of a path that takes this step after `earlier`.
+    /// Returns the kind of an edge of kind `earlier` once it has also passed through a step of this
+    /// kind.
     fn after(self, earlier: Self) -> Self {
-        if earlier.is_about_rows() {
+        if earlier.affects_rows() {
             earlier
         } else if self.is_direct() {
             self.max(earlier)
@@ -80,25 +84,28 @@ pub struct Edge {
     /// The fields that lead to what is read inside a struct column.
     pub path: Vec<Arc<str>>,
     pub kind: EdgeKind,
-    /// Where it lies in a struct that the query built, as positions from the outside in, so that
-    /// a field taken out again has its own edges alone. Arrays around the struct do not count.
-    within: Vec<usize>,
-    /// It says that a generator repeats rows, and is given only if no other edge names its column.
-    is_reserve: bool,
+    /// If the query has put the value into a struct, these are the positions of the field, from the
+    /// outermost struct in. They let a field that is taken out again keep only its own edges.
+    /// Arrays around the struct are not counted.
+    struct_position: Vec<usize>,
+    /// Set on the edge which records that a generator, such as `explode`, repeats rows. Such an
+    /// edge is reported only if its input column would otherwise not be reported at all.
+    is_fallback: bool,
 }
 
-/// In place of a field's position, for what sets the length of an array of structs.
-const LENGTH: usize = usize::MAX;
+/// Takes the place of a field's position on an edge that decides the length of an array of structs.
+const ARRAY_LENGTH: usize = usize::MAX;
 
-/// Each edge, and whether all its paths pass through a hash, a mask or a count.
+/// Maps each edge to whether it is masked: whether every path along it passes through a hash, a
+/// mask or a count.
 pub type Edges = BTreeMap<Edge, bool>;
 
 pub struct ColumnLineage {
     /// Each dataset that is read, once, with its schema.
     pub inputs: Vec<(DatasetName, Schema)>,
-    /// For each of the plan's columns.
+    /// The edges of each of the plan's columns.
     pub columns: Vec<Edges>,
-    /// What decides which rows there are, and in what order.
+    /// The edges that decide which rows there are, and in what order.
     pub rows: Edges,
 }
 
@@ -109,22 +116,22 @@ impl ColumnLineage {
         let split = |edges: Rc<Edges>| {
             let mut own = Edges::new();
             for (edge, is_masked) in edges.iter() {
-                let side = if edge.kind.is_about_rows() {
+                let side = if edge.kind.affects_rows() {
                     &mut rows
                 } else {
                     &mut own
                 };
                 let mut edge = edge.clone();
-                edge.within.clear();
+                edge.struct_position.clear();
                 add(side, edge, *is_masked);
             }
             own
         };
         let columns: Vec<_> = columns.into_iter().map(split).collect();
         let all = columns.iter().chain([&rows]).flat_map(Edges::keys);
-        let named = all.filter(|edge| !edge.is_reserve);
+        let named = all.filter(|edge| !edge.is_fallback);
         let named: HashSet<_> = named.map(|it| (it.input, it.column.clone())).collect();
-        rows.retain(|it, _| !it.is_reserve || !named.contains(&(it.input, it.column.clone())));
+        rows.retain(|it, _| !it.is_fallback || !named.contains(&(it.input, it.column.clone())));
         Self {
             inputs: tracer.inputs,
             columns,
@@ -137,12 +144,13 @@ fn add(edges: &mut Edges, edge: Edge, is_masked: bool) {
     *edges.entry(edge).or_insert(true) &= is_masked;
 }
 
-/// All the steps between a part of an expression and the column that the expression makes.
+/// The combined effect of the operations between a subexpression and the column that the whole
+/// expression makes.
 #[derive(Clone, Copy)]
 struct Steps {
     kind: EdgeKind,
     is_masked: bool,
-    /// Whether a struct comes through them with its fields in place.
+    /// Whether a struct passes through these operations with its fields in the same positions.
     keeps_fields: bool,
 }
 
@@ -167,7 +175,8 @@ impl Steps {
         }
     }
 
-    /// Below a step that passes one of its values on whole, as CASE and a subscript do.
+    /// Goes down into an operation that returns one of its values unchanged, as CASE and a
+    /// subscript do.
     fn below_choice(self) -> Self {
         let kind = self.kind.after(EdgeKind::Transformation);
         Self { kind, ..self }
@@ -175,18 +184,18 @@ impl Steps {
 
     fn below_function(self, name: &str, kind: EdgeKind) -> Self {
         Self {
-            is_masked: self.is_masked || MASKING.contains(&name),
+            is_masked: self.is_masked || MASKING_FUNCTIONS.contains(&name),
             ..self.below(kind)
         }
     }
 
     fn extend(self, edges: &mut Edges, earlier: &Edges) {
         for (edge, is_masked) in earlier {
-            let is_masked = *is_masked || self.is_masked && !edge.kind.is_about_rows();
+            let is_masked = *is_masked || self.is_masked && !edge.kind.affects_rows();
             let mut edge = edge.clone();
             edge.kind = self.kind.after(edge.kind);
             if !self.keeps_fields {
-                edge.within.clear();
+                edge.struct_position.clear();
             }
             add(edges, edge, is_masked);
         }
@@ -199,13 +208,14 @@ struct Traced {
     rows: Edges,
 }
 
-/// The filters of a subquery travel with the column that it makes, and count only if that is read.
+/// Walks a plan, and records the edges of each column. A subquery's filters are attached to the
+/// column that it makes, so they count only if that column is read.
 #[derive(Default)]
 struct Tracer {
     inputs: Vec<(DatasetName, Schema)>,
     columns: HashMap<ColumnId, Rc<Edges>>,
     views: HashMap<*const View, Rc<Traced>>,
-    /// For each recursion around the node being walked, what its rounds are known to hold.
+    /// For each recursive CTE around the current node, the edges that its columns have so far.
     rounds: Vec<Vec<Rc<Edges>>>,
 }
 
@@ -332,8 +342,8 @@ impl Tracer {
                 column: name,
                 path: Vec::new(),
                 kind: EdgeKind::Identity,
-                within: Vec::new(),
-                is_reserve: false,
+                struct_position: Vec::new(),
+                is_fallback: false,
             };
             self.columns
                 .insert(column.id, Rc::new([(edge, false)].into()));
@@ -356,13 +366,17 @@ impl Tracer {
     fn generate(&mut self, generate: &Generate, rows: &mut Edges) {
         let mut list = Edges::new();
         self.follow(&generate.list, Steps::NONE.below_choice(), &mut list);
-        // What lies in a struct that the query built, or in a list that it spelled out, sets no length.
-        let is_spelled_out = matches!(generate.list.op(), Op::Call(it) if &*it.name == "array");
-        let sets_length = |edge: &&Edge| matches!(edge.within[..], [] | [LENGTH]);
-        for edge in list.keys().filter(|it| !is_spelled_out && sets_length(it)) {
+        // The length of an `array(...)` does not depend on its arguments, and that of an array of
+        // structs does not depend on the values of their fields.
+        let is_array_literal = matches!(generate.list.op(), Op::Call(it) if &*it.name == "array");
+        let sets_length = |edge: &&Edge| matches!(edge.struct_position[..], [] | [ARRAY_LENGTH]);
+        for edge in list
+            .keys()
+            .filter(|it| !is_array_literal && sets_length(it))
+        {
             let repeats = Edge {
                 kind: EdgeKind::Join,
-                is_reserve: true,
+                is_fallback: true,
                 ..edge.clone()
             };
             add(rows, repeats, false);
@@ -382,12 +396,12 @@ impl Tracer {
     }
 
     fn window(&mut self, window: &Window) {
-        let mut layout = Edges::new();
+        let mut key_edges = Edges::new();
         let order = window.order_by.iter().map(|key| &key.expr);
         let keys = window.partition_by.iter().chain(order);
-        self.follow_all(keys, EdgeKind::Window.into(), &mut layout);
+        self.follow_all(keys, EdgeKind::Window.into(), &mut key_edges);
         for Named { column, value } in &window.calls {
-            let mut edges = layout.clone();
+            let mut edges = key_edges.clone();
             match value {
                 WindowCall::Offset { value, default, .. } => {
                     self.follow_all(
@@ -412,7 +426,7 @@ impl Tracer {
     }
 
     fn set_operation(&mut self, set: &SetOperation, rows: &mut Edges) {
-        let (valued_inputs, matching) = match set.kind {
+        let (inputs_with_values, matching) = match set.kind {
             SetKind::UnionAll => (set.inputs.len(), None),
             SetKind::Intersect | SetKind::IntersectAll => (2, Some(EdgeKind::Join)),
             SetKind::Except | SetKind::ExceptAll => (1, Some(EdgeKind::Filter)),
@@ -421,7 +435,7 @@ impl Tracer {
         for (position, input) in set.inputs.iter().enumerate() {
             let input = self.traced(input);
             Steps::NONE.extend(rows, &input.rows);
-            if position < valued_inputs {
+            if position < inputs_with_values {
                 merge(&mut columns, &input.columns);
             }
             if let Some(kind) = matching {
@@ -432,7 +446,8 @@ impl Tracer {
         self.assign(&set.columns, columns);
     }
 
-    /// A value may move to another column in each round, so the step is walked until none does.
+    /// A value may move to another column in each iteration, so the recursive step is walked again
+    /// until no column's edges change.
     fn recursion(&mut self, recursion: &Recursion, rows: &mut Edges) {
         let anchor = self.traced(&recursion.anchor);
         Steps::NONE.extend(rows, &anchor.rows);
@@ -449,12 +464,12 @@ impl Tracer {
     }
 }
 
-/// The edges of a struct that bear on one of its fields.
+/// Returns the edges of a struct that affect one of its fields.
 fn in_field(whole: &Edges, position: usize) -> Edges {
     let mut field = Edges::new();
     for (edge, is_masked) in whole {
         let mut edge = edge.clone();
-        if edge.within.is_empty() || edge.within.remove(0) == position {
+        if edge.struct_position.is_empty() || edge.struct_position.remove(0) == position {
             add(&mut field, edge, *is_masked);
         }
     }

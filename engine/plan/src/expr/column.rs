@@ -1,4 +1,4 @@
-//! A column is an id. Its name is for people.
+//! A column is identified by its id. Its name is only for display.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;

@@ -111,7 +111,7 @@ impl SqlWriter {
         }
     }
 
-    /// In parentheses, unless it holds together without them.
+    /// Writes an operand, in parentheses where precedence calls for them.
     fn operand(&mut self, expr: &Expr) -> String {
         let is_loose = match expr.op() {
             Op::Compare(_) | Op::In | Op::And | Op::Or | Op::Not | Op::IsNull => true,

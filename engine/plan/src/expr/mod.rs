@@ -26,7 +26,7 @@ struct ExprNode {
     args: Vec<Expr>,
     data_type: DataType,
     origin: Origin,
-    // What follows is derived from the above once, to keep planning linear.
+    // The fields below are computed from those above once, so that planning stays linear.
     hash: u64,
     size: usize,
     can_fail: bool,
@@ -144,8 +144,9 @@ impl Expr {
         Self::new(Op::Field(at), vec![self.clone()], data_type)
     }
 
-    /// The literal that this expression comes to. If a variable went into it, it is shown as the
-    /// expression.
+    /// Returns the literal that constant folding puts in place of this expression. If the
+    /// expression holds a `${VARIABLE}`, the literal is displayed as the expression, so that its
+    /// value stays hidden.
     pub fn folded_to(&self, value: Value) -> Self {
         let mut has_variable = false;
         self.walk(&mut |part| has_variable |= part.is_variable());
@@ -161,7 +162,8 @@ impl Expr {
         self.as_literal().is_some() && self.origin().is_from_variable()
     }
 
-    /// Records where the expression was written. A variable's value never forgets that it is one.
+    /// Records where the expression was written. A literal that came from a variable keeps that
+    /// origin, so that its value stays hidden.
     pub fn at(mut self, origin: &Origin) -> Self {
         if origin.span().is_some() && (origin.is_from_variable() || !self.is_variable()) {
             Arc::make_mut(&mut self.0).origin = origin.clone();

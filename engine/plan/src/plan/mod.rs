@@ -27,7 +27,7 @@ pub struct Plan(Arc<PlanNode>);
 struct PlanNode {
     node: Node,
     origin: Origin,
-    // What follows is derived from the node once, to keep planning linear.
+    // The fields below are computed from the node once, so that planning stays linear.
     columns: Arc<[Column]>,
     outer_columns: OnceLock<Vec<Column>>,
     is_deterministic: bool,
@@ -81,14 +81,15 @@ impl Plan {
         self.columns().iter().map(Column::field).collect()
     }
 
-    /// The columns that it reads but does not make: those of the query around a correlated subquery.
+    /// The columns that the plan reads but does not make. In a correlated subquery, these belong to
+    /// the outer query.
     pub fn outer_columns(&self) -> &[Column] {
         self.0
             .outer_columns
             .get_or_init(|| self.node().outer_columns())
     }
 
-    /// Whether every expression in it is.
+    /// Whether every expression in the plan is deterministic.
     pub fn is_deterministic(&self) -> bool {
         self.0.is_deterministic
     }

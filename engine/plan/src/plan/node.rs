@@ -59,7 +59,8 @@ pub struct TableScan {
     pub columns: Arc<[Column]>,
     /// The positions of the columns that are passed on.
     pub projection: Vec<usize>,
-    /// Conjuncts over any of `columns`, in the order in which they guard each other.
+    /// Conjuncts over any of `columns`. Their order matters: one that can fail must see only the
+    /// rows that passed those before it.
     pub filters: Vec<Expr>,
 }
 
@@ -78,7 +79,8 @@ pub struct View {
     pub plan: Plan,
 }
 
-/// One use of a view. Those that the optimizer leaves are computed once and kept.
+/// One use of a view. A view that the optimizer does not inline is computed once, and its rows are
+/// shared.
 #[derive(Clone, Debug)]
 pub struct Reference {
     pub view: Arc<View>,
@@ -107,13 +109,14 @@ pub struct Join {
     pub kind: JoinKind,
     /// `true` for a cross join.
     pub condition: Expr,
-    /// The side to hold in memory while the other streams past it.
+    /// The build side, which is held in a hash table while the probe side streams past it.
     pub build: Side,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JoinKind {
-    /// With this and `Left`, the right side may read the left's columns: a lateral join.
+    /// In an inner or a left join, the right side may read the left side's columns, which makes it
+    /// a lateral join.
     Inner,
     Left,
     Right,
@@ -147,7 +150,7 @@ pub struct Aggregate {
 #[derive(Clone, Debug)]
 pub struct Expand {
     pub input: Plan,
-    /// All new.
+    /// The output columns, all with new ids.
     pub columns: Vec<Column>,
     pub projections: Vec<Vec<Expr>>,
 }
@@ -173,7 +176,7 @@ pub struct Generate {
     pub list: Expr,
     /// Whether a row whose list is null or empty is kept, with nulls.
     pub outer: bool,
-    /// An int, from 0.
+    /// The column for each item's position, an int that starts at 0.
     pub position: Option<Column>,
     /// Whether `items` are the fields of each item, as for a map or `inline`, or the item itself.
     pub unpack: bool,
@@ -221,9 +224,9 @@ pub struct Limit {
 #[derive(Clone, Debug)]
 pub struct SetOperation {
     pub kind: SetKind,
-    /// Any number for a union, else two.
+    /// A union has any number of inputs, and the other kinds have two.
     pub inputs: Vec<Plan>,
-    /// All new.
+    /// The output columns, all with new ids.
     pub columns: Vec<Column>,
 }
 
@@ -243,7 +246,7 @@ pub struct Recursion {
     pub name: Arc<str>,
     pub anchor: Plan,
     pub step: Plan,
-    /// All new; matched to both inputs by position.
+    /// The output columns, with new ids. They are matched to both inputs by position.
     pub columns: Vec<Column>,
     /// More rounds than this are an error.
     pub max_rounds: usize,

@@ -13,11 +13,11 @@ pub struct Window {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum WindowCall {
-    /// An int, as are the ranks and `Ntile`.
+    /// Its result is an int, as are those of `Rank`, `DenseRank` and `Ntile`.
     RowNumber,
     Rank,
     DenseRank,
-    /// A double, as is `CumeDist`.
+    /// Its result is a double, as is that of `CumeDist`.
     PercentRank,
     CumeDist,
     Ntile(usize),
@@ -36,7 +36,7 @@ pub enum WindowCall {
         ignore_nulls: bool,
         frame: Frame,
     },
-    /// Never `DISTINCT`.
+    /// An aggregate function over a frame. The call is never `DISTINCT`.
     Aggregate {
         call: AggregateCall,
         frame: Frame,

@@ -124,7 +124,7 @@ pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
                 strings.buffers.clone(),
                 nulls.clone(),
             );
-            Arc::new(valid.or_else(|_| mended_text(strings, flat))?)
+            Arc::new(valid.or_else(|_| to_valid_utf8(strings, flat))?)
         }
         (Values::List(list), ArrowType::List(item)) => {
             let items = to_arrow(&list.items, item.data_type())?;
@@ -168,7 +168,7 @@ pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
 }
 
 /// A string cast from binary may hold any bytes, as in Spark, but Arrow's must be UTF-8.
-fn mended_text(strings: &Strings, flat: &Flat) -> Result<StringViewArray> {
+fn to_valid_utf8(strings: &Strings, flat: &Flat) -> Result<StringViewArray> {
     let mut mended = StringsBuilder::with_capacity(strings.len());
     for bytes in strings.iter() {
         mended.push(String::from_utf8_lossy(bytes).as_bytes());

@@ -7,7 +7,8 @@ use arrow_buffer::{BooleanBufferBuilder, NullBufferBuilder, OffsetBuffer};
 use super::{Flat, List, StringsBuilder, Values, Vector, gather, gather_bits, some_nulls};
 use crate::{DataType, Value};
 
-/// Copies all that it is given, strings too, so what it holds pins no page or block of input.
+/// Copies every value that it is given, including strings, so that it does not keep any buffer of
+/// its input alive.
 #[derive(Debug)]
 pub struct FlatBuilder {
     values: Growing,

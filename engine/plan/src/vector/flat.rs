@@ -11,7 +11,7 @@ use crate::{DataType, Value};
 pub struct Flat {
     /// A null row has a slot too, which may hold anything that is safe to read.
     pub values: Values,
-    /// `None` unless some row is null: [`Flat::new`] sees to that.
+    /// `None` if no row is null. [`Flat::new`] drops a mask that has no nulls.
     pub nulls: Option<NullBuffer>,
 }
 

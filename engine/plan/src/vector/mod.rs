@@ -31,9 +31,10 @@ pub enum Vector {
     },
     /// Row `i` is row `codes[i]` of `values`, where any null lives too.
     ///
-    /// This is a file's dictionary, the rows that a filter left alive and the rows that a join
-    /// matched, all alike. So entries may repeat or go unused, and there may be far more of them
-    /// than rows. Batches that share a dictionary share the `Arc`, which work is cached by.
+    /// This layout serves for a file's dictionary, for the rows that passed a filter, and for the
+    /// rows that a join matched. So entries may repeat or be unused, and there may be far more of
+    /// them than rows. Batches that share a dictionary share the `Arc`, whose address is the key
+    /// under which results are cached.
     Dictionary {
         codes: ScalarBuffer<u32>,
         values: Arc<Flat>,
@@ -84,7 +85,8 @@ impl Vector {
         }
     }
 
-    /// The same layout over other values, which stand row for row in place of [`Vector::base`].
+    /// Returns the same layout over `base`, which must have a value for each row of
+    /// [`Vector::base`].
     pub fn with_base(&self, base: Flat) -> Self {
         match self {
             Self::Flat(_) => Self::Flat(base),

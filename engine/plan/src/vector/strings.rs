@@ -191,7 +191,7 @@ impl StringsBuilder {
         self.stored(own) == source.resolve(view)
     }
 
-    /// Touches the rows' views and then their bytes, so that the cache misses of each overlap.
+    /// Prefetches the rows' views and then their bytes, so that the cache misses overlap.
     pub fn warm(&self, rows: &[u32]) {
         let views: Vec<u128> = rows.iter().map(|row| self.views[*row as usize]).collect();
         let is_long = |view: &u128| StringView::len(*view) > StringView::MAX_INLINE;

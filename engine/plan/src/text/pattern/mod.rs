@@ -41,14 +41,14 @@ pub struct DatetimePattern {
 #[derive(Clone, Debug)]
 enum Item {
     Literal(u8),
-    /// A letter, and how many times it stands.
+    /// A pattern letter, and how many times it is repeated.
     Field(u8, usize),
     /// `[...]`, which a text may leave out.
     Optional(Vec<Item>),
 }
 
 /// Optional sections nest no deeper than this.
-const MOST_NESTED: usize = 16;
+const MAX_NESTING: usize = 16;
 
 impl DatetimePattern {
     pub fn new(pattern: &str) -> Result<Self> {
@@ -84,7 +84,7 @@ fn invalid(problem: impl std::fmt::Display) -> Error {
     )
 }
 
-/// For what Spark 2 took and later versions do not.
+/// Makes the error for a pattern that Spark 2 accepted and later versions refuse.
 fn unrecognized(problem: impl std::fmt::Display) -> Error {
     let message = format!("the datetime pattern is invalid: {problem}");
     Error::new("INCONSISTENT_BEHAVIOR_CROSS_VERSION", message)
@@ -101,7 +101,7 @@ fn read_items(pattern: &mut &[u8], depth: usize) -> Result<Vec<Item>> {
             }
             b'\'' => is_quoted = !is_quoted,
             _ if is_quoted => items.push(Item::Literal(byte)),
-            b'[' if depth == MOST_NESTED => return Err(invalid("it nests too deeply")),
+            b'[' if depth == MAX_NESTING => return Err(invalid("it nests too deeply")),
             b'[' => items.push(Item::Optional(read_items(pattern, depth + 1)?)),
             b']' if depth > 0 => break,
             b']' | b'{' | b'}' | b'#' => {

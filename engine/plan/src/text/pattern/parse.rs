@@ -10,7 +10,7 @@ use crate::text::zone::fixed;
 /// No zone has a longer id or name.
 const LONGEST_ZONE_NAME: usize = 40;
 
-/// What the text has said so far.
+/// The fields that have been parsed so far.
 #[derive(Clone, Default)]
 struct Fields {
     year: Option<i32>,
