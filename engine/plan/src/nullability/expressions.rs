@@ -178,8 +178,8 @@ fn cast_is_nullable(from: &DataType, to: &DataType, how: &Cast) -> bool {
         (T::String, _) => *to != T::Binary,
         (T::Timestamp, T::TinyInt | T::SmallInt | T::Int) => true,
         (T::Timestamp, T::Date) => false,
-        // Spark wraps a value that is too large for a timestamp around, where we give null.
-        (T::Date | T::Decimal { .. }, T::Timestamp) => how.mode == CastMode::Legacy,
+        // Without ANSI, we give null for a date that is beyond the range of a timestamp.
+        (T::Date, T::Timestamp) => how.mode == CastMode::Legacy,
         (T::Float | T::Double, T::Timestamp) | (T::Date, _) | (_, T::Date) => true,
         _ => (from.is_floating() || from.is_decimal()) && to.is_integer(),
     }
