@@ -22,35 +22,28 @@
 
 #![warn(missing_docs)]
 
-mod avro;
-#[doc(hidden)]
-pub mod backend;
-mod column;
-mod console;
-mod events;
-mod explain;
-mod frame;
-pub mod functions;
-mod hooked;
-mod memory;
-#[doc(hidden)]
-pub mod names;
-mod provenance;
-mod rate;
-mod reader;
-mod run;
+// What readers and writers a format's name stands for.
+mod formats;
+// The names and settings that queries are resolved against.
 mod session;
+// A plan together with the place that its rows go to.
+mod output;
+// The lineage events of a run.
+mod events;
+// Computes outputs and commits them.
+mod run;
+// DataFrames, which build plans and start runs.
+mod frame;
+// SQL statements, and the transaction that they run in.
+mod statements;
+// Where a row came from, and why a row is missing.
+mod provenance;
+// Queries that run on batch after batch. Each module uses only those that are listed above it.
 pub mod stream;
-mod substitution;
-mod table;
-mod transaction;
-mod warehouse;
-mod window;
-mod writer;
 
 pub use arrow_array;
 pub use arrow_schema;
-pub use tributary_exec::Progress;
+pub use tributary_exec::{Progress, QueryHandle};
 pub use tributary_io::{
     Capabilities, Connector, Offset, OptionReader, Options, SinkRequest, SourceRequest,
     StreamSource, TextEncoder,
@@ -59,22 +52,14 @@ pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.
 pub use tributary_plan as plan;
 pub use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema, Value};
+pub use tributary_sql::ast::{Statement, StatementKind};
 
-pub use column::{Column, ColumnOrName};
-pub use explain::ExplainMode;
-pub use frame::{DataFrame, GroupedData, JoinType, Subquery};
-pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
-pub use reader::DataFrameReader;
-pub use run::{Action, Output, OutputReport};
-pub use session::{Session, SessionBuilder};
-pub use transaction::{Executed, Transaction};
-pub use window::Window;
-pub use writer::DataFrameWriter;
-
-// What is hidden serves the job runner and the command, and changes with them.
-#[doc(hidden)]
-pub use {
-    names::ddl,
-    substitution::expand_script,
-    tributary_sql::ast::{Statement, StatementKind},
+pub use frame::{
+    Column, ColumnOrName, DataFrame, DataFrameReader, DataFrameWriter, GroupedData, JoinType,
+    Subquery, Window, functions,
 };
+pub use output::{Action, Output, OutputReport};
+pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
+pub use run::ExplainMode;
+pub use session::{Session, SessionBuilder, backend, expand_script, names};
+pub use statements::{Executed, Transaction};

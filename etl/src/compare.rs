@@ -127,7 +127,7 @@ fn compare(id: &str, ours: &DataFrame, theirs: &DataFrame) -> Result<Comparison>
     })?;
     here.elapsed = began.elapsed();
     let began = Instant::now();
-    let theirs = theirs.computed()?;
+    let theirs = theirs.checkpoint_on_backend()?;
     spark.elapsed = began.elapsed();
 
     let (our_schema, their_schema) = (ours.schema(), theirs.schema());
@@ -257,8 +257,8 @@ impl Tally<'_> {
             } else {
                 &DataType::String
             };
-            ours += &format!(", CAST(c{a} AS {}) AS c{at}", tributary::ddl(common));
-            theirs += &format!(", CAST(c{b} AS {}) AS c{at}", tributary::ddl(common));
+            ours += &format!(", CAST(c{a} AS {}) AS c{at}", tributary::names::ddl(common));
+            theirs += &format!(", CAST(c{b} AS {}) AS c{at}", tributary::names::ddl(common));
             shown += &format!(", any_value(c{at}) AS c{at}");
             keys.push(comparable(&format!("c{at}"), common, 0));
         }
@@ -350,7 +350,7 @@ impl MorselReader for &Fetching {
     fn read(&mut self, _morsel: usize, emit: Emit) -> Result<Flow> {
         let Fetching(Fetched { schema, frame }, request) = self;
         let mut selector = request.selector(&Vec::from_iter(0..schema.len()))?;
-        frame.fetch(&mut |batch| selector.emit(batch, emit))?;
+        frame.fetch_from_backend(&mut |batch| selector.emit(batch, emit))?;
         Ok(Flow::Continue)
     }
 }

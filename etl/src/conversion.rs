@@ -1,7 +1,8 @@
 //! The steps `from-json`, `from-avro` and `to-avro`.
 
 use tributary::functions::{call, col, expr, lit, when};
-use tributary::{Column, DataFrame, DataType, Error, Result, Session, ddl};
+use tributary::names::ddl;
+use tributary::{Column, DataFrame, DataType, Error, Result, Session};
 use tributary_io::AvroSchema;
 
 use crate::{Conversion, DeclaredSchema, Framing};
@@ -51,7 +52,7 @@ impl Conversion {
             (None, Framing::Confluent) => return Err(needs_registry()),
             _ => return Ok(call("from_avro", [value, lit(&*text)])),
         };
-        if session.has_backend() {
+        if session.backend().is_some() {
             let error =
                 Error::unsupported("on Spark, decoding by each message's own registered schema");
             return Err(

@@ -31,7 +31,7 @@ pub fn first_job(session: &Session, name: &str, paths: &[String]) -> Result<Stri
                 format!(
                     "{} {}",
                     name_in_sql(&it.name),
-                    tributary::ddl(&it.data_type)
+                    tributary::names::ddl(&it.data_type)
                 )
             });
             let columns = block(columns, "        ");

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use tributary::functions::{call, col, expr, lit};
+use tributary::names::ddl;
 use tributary::plan::{Batch, DatasetName, FlatBuilder, MadeScan, Scan, ScanRequest, Source};
 use tributary::stream::StreamInput;
 use tributary::{
-    DataFrame, DataType, Error, Field, Offset, Result, Schema, Session, StreamSource, Value, ddl,
+    DataFrame, DataType, Error, Field, Offset, Result, Schema, Session, StreamSource, Value,
 };
 
 use crate::Mock;

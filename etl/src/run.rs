@@ -106,7 +106,7 @@ impl Job {
         // Outside a batch, the views of streams have no rows, so the caller must not be left them.
         let session = &session.fork();
         let open = || {
-            if session.has_backend() && tracking.is_some() {
+            if session.backend().is_some() && tracking.is_some() {
                 return Err(crate::stream::no_batches_here(
                     "tracking rows through a stream",
                 ));

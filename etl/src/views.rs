@@ -120,7 +120,7 @@ impl Input {
     fn stream(&self, session: &Session) -> Result<StreamInput> {
         let stream = match &self.kind {
             InputKind::Table(name) => session.stream_table(name),
-            InputKind::Mock(_) if session.has_backend() => {
+            InputKind::Mock(_) if session.backend().is_some() => {
                 Err(crate::stream::no_batches_here("a `mock` stream"))
             }
             InputKind::Mock(mock) => mock.stream(session, &self.schema.clone().unwrap_or_default()),

@@ -1,5 +1,6 @@
 //! Tests of the whole engine, through the library. They share one binary, to keep linking short.
 
+mod caching;
 mod docs;
 mod errors;
 mod examples;
@@ -9,9 +10,11 @@ mod jobs;
 mod large;
 mod limits;
 mod lineage;
+mod modules;
 mod nullability;
 mod nulls;
 mod payloads;
+mod queries;
 mod rows;
 mod rules;
 mod settings;

@@ -5,24 +5,19 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tributary_plan::{ReadFacts, Settings, Source};
 
-use crate::Runtime;
+use crate::query::Query;
+
+/// What each scan of an execution has read.
+pub(crate) type Reads = Arc<Mutex<Vec<(Arc<dyn Source>, ReadFacts)>>>;
 
 /// What every node of one execution can reach.
 pub(crate) struct Context {
-    pub runtime: Runtime,
+    pub query: Query,
     pub settings: Arc<Settings>,
-    pub reads: Mutex<Vec<(Arc<dyn Source>, ReadFacts)>>,
+    pub reads: Reads,
 }
 
 impl Context {
-    pub fn new(runtime: Runtime, settings: Arc<Settings>) -> Self {
-        Self {
-            runtime,
-            settings,
-            reads: Mutex::default(),
-        }
-    }
-
     pub fn batch_rows(&self) -> usize {
         self.settings.batch_rows
     }
@@ -34,6 +29,6 @@ impl Context {
     }
 
     pub fn worker_bytes(&self) -> usize {
-        self.runtime.memory().worker_bytes()
+        self.query.worker_bytes()
     }
 }

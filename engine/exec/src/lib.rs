@@ -10,6 +10,7 @@
 //! The order of rows never depends on the number of threads.
 
 mod aggregate;
+mod cache;
 mod compact;
 mod context;
 mod join;
@@ -17,9 +18,11 @@ mod keys;
 mod memory;
 mod metrics;
 mod operators;
+mod panic;
 mod physical;
 mod pipeline;
 mod planner;
+mod query;
 mod rows;
 mod runtime;
 mod sort;
@@ -28,23 +31,32 @@ mod write;
 
 use std::sync::Arc;
 
-use tributary_plan::{Batch, Flow, Plan, ReadFacts, Result, Settings, Source, Staged};
+use tributary_plan::{Batch, Flow, Plan, ReadFacts, Result, Schema, Settings, Source, Staged};
 
-use context::Context;
+use cache::CachedSource;
+use context::{Context, Reads};
+use metrics::Metrics;
 use physical::Physical;
-pub use runtime::{Progress, Runtime};
+use pipeline::Pipeline;
+pub use query::{Progress, QueryGroup, QueryHandle};
+use rows::RowBuffer;
+pub use runtime::Runtime;
 
 /// The optimized roots of one job. What they share is computed once.
 pub struct Execution {
     roots: Vec<Physical>,
-    context: Context,
+    queries: QueryGroup,
+    settings: Arc<Settings>,
+    reads: Reads,
 }
 
 impl Execution {
-    pub fn new(runtime: &Runtime, roots: &[Plan], settings: Arc<Settings>) -> Result<Self> {
+    pub fn new(queries: &QueryGroup, roots: &[Plan], settings: Arc<Settings>) -> Result<Self> {
         Ok(Self {
             roots: planner::plan_roots(roots)?,
-            context: Context::new(runtime.clone(), settings),
+            queries: queries.clone(),
+            settings,
+            reads: Reads::default(),
         })
     }
 
@@ -59,22 +71,54 @@ impl Execution {
         root: usize,
         consume: &mut (dyn FnMut(Batch) -> Result<Flow> + Send),
     ) -> Result<()> {
-        self.context.runtime.install(|| {
-            let pipeline = self.roots[root].open(&self.context)?;
-            pipeline.run_in_order(&self.context, consume, &|| Ok(false))
+        self.run(root, |pipeline, context| {
+            pipeline.run_in_order(context, consume, &|| Ok(false))
         })
     }
 
     /// Encodes the rows on all cores and appends them in order. The caller prepares and commits.
     pub fn write(&self, root: usize, staged: &dyn Staged) -> Result<()> {
-        self.context.runtime.install(|| {
-            let pipeline = self.roots[root].open(&self.context)?;
-            write::write(pipeline, staged, &self.context)
+        self.run(root, |pipeline, context| {
+            write::write(pipeline, staged, context)
         })
+    }
+
+    /// Keeps the rows, within the memory limit, and gives a source that reads them.
+    pub fn cache(
+        &self,
+        root: usize,
+        schema: Schema,
+        description: String,
+    ) -> Result<Arc<dyn Source>> {
+        let runs = self.run(root, |pipeline, context| {
+            let rows = RowBuffer::new(context, &Metrics::default()).collect(pipeline)?;
+            Ok(rows.into_runs(context.morsel_rows(), usize::MAX).into())
+        })?;
+        Ok(Arc::new(CachedSource {
+            schema,
+            description,
+            runs,
+        }))
     }
 
     /// What each scan has read so far.
     pub fn reads(&self) -> Vec<(Arc<dyn Source>, ReadFacts)> {
-        self.context.reads.lock().clone()
+        self.reads.lock().clone()
+    }
+
+    /// Opens a root on a query's threads, and gives its pipeline to `consume`.
+    fn run<T: Send>(
+        &self,
+        root: usize,
+        consume: impl FnOnce(Pipeline, &Context) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.queries.with_query(|query| {
+            let context = Context {
+                query,
+                settings: self.settings.clone(),
+                reads: self.reads.clone(),
+            };
+            consume(self.roots[root].open(&context)?, &context)
+        })
     }
 }

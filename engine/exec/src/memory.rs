@@ -20,6 +20,8 @@ pub(crate) struct MemoryPool {
     limit: usize,
     threads: usize,
     used: AtomicUsize,
+    /// How many queries have an open [`MemoryAccount`].
+    accounts: AtomicUsize,
 }
 
 impl MemoryPool {
@@ -28,11 +30,21 @@ impl MemoryPool {
             limit: limit.unwrap_or_else(default_limit) / 4 * 3,
             threads,
             used: AtomicUsize::new(0),
+            accounts: AtomicUsize::new(0),
         }
     }
 
-    /// What one thread may use for the partition or the table that it is working on.
-    pub fn worker_bytes(&self) -> usize {
+    /// Gives a query its share of the threads' half, which it divides with those that run already.
+    pub fn open_account(self: &Arc<Self>) -> MemoryAccount {
+        let queries = self.accounts.fetch_add(1, Relaxed) + 1;
+        MemoryAccount {
+            pool: self.clone(),
+            worker_bytes: (self.worker_bytes() / queries).max(LEAST_WORKER_BYTES),
+        }
+    }
+
+    /// What one thread may use when its query is the only one.
+    fn worker_bytes(&self) -> usize {
         (self.limit / 2 / self.threads).max(LEAST_WORKER_BYTES)
     }
 
@@ -73,6 +85,25 @@ pub(crate) struct Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.pool.used.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// One query's share of the memory that threads work in. It stays the same while the query runs,
+/// because operators size their partitions by it.
+pub(crate) struct MemoryAccount {
+    pool: Arc<MemoryPool>,
+    worker_bytes: usize,
+}
+
+impl MemoryAccount {
+    pub fn worker_bytes(&self) -> usize {
+        self.worker_bytes
+    }
+}
+
+impl Drop for MemoryAccount {
+    fn drop(&mut self) {
+        self.pool.accounts.fetch_sub(1, Relaxed);
     }
 }
 

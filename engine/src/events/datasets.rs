@@ -3,7 +3,10 @@
 use std::rc::Rc;
 
 use tributary_lineage::{Dataset, DatasetId, Redactor, facets};
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnLineage, Condition, DataType, DatasetName, Edge, EdgeKind, Edges, Field, FileIdentity,
+    Formula, Formulas, Plan, Schema,
+};
 
 /// Longer SQL is cut: the whole of it is in the job's `sql` facet.
 const MOST_CHARACTERS: usize = 2_000;

@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value as Json, json};
 use tributary_lineage::{Redactor, RunEvent};
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, Column, Comparison, DataType, Expr, HashSet, Join, JoinKind, Named, Node, Notation,
+    Op, Plan, Reference, SetKind, SortKey, Source, SqlWriter, Value, View, type_json,
+};
 
 use super::spark_types::{capitalized, class_name};
-use crate::Output;
+use crate::output::Output;
 
 pub(super) const TARGET: &str = "tributary::lineage";
 
@@ -38,7 +41,7 @@ pub(super) fn write(event: &RunEvent, duration: Duration, tree: &str) {
 pub(super) fn tree(output: &Output, redactor: &Redactor) -> String {
     let mut writer = TreeWriter {
         redactor,
-        views: HashSet::new(),
+        views: HashSet::default(),
         nodes: 0,
     };
     let plan = writer.plan(&output.plan);

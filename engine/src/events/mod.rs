@@ -1,7 +1,7 @@
 //! A run's plans and facts as lineage events.
 
-mod config;
 mod datasets;
+mod job;
 mod log_entry;
 mod spark_types;
 mod stream;
@@ -11,13 +11,16 @@ use std::time::Instant;
 
 use tributary_lineage::quality::QualityLog;
 use tributary_lineage::{Digests, EventType, Listener, Redactor, RunEvent, facets};
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnLineage, DatasetName, Error, FileIdentity, HashMap, HashSet, Node, ReadFacts, Result,
+    SaveMode, Sink, Source, Span, TableScan,
+};
 
-pub(crate) use config::Transport;
 pub(crate) use stream::StreamRecorder;
 
-use crate::backend::Backend;
-use crate::{Action, Output, OutputReport, Session};
+use crate::output::{Action, Output, OutputReport};
+use crate::session::Session;
+use crate::session::backend::Backend;
 use datasets::{dataset, derivation, describe_edges, files, statistics};
 
 /// Sends one START, and then one COMPLETE or FAIL, whatever happens in between.
@@ -38,7 +41,7 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     pub fn new(session: &Session, action: &Action) -> Self {
-        let mut event = config::first_event(session, action);
+        let mut event = job::first_event(session, action);
         let redactor = session.redactor();
         event.run.facets.insert(facets::ProcessingEngine {
             name: "tributary".into(),
@@ -95,7 +98,7 @@ impl Recorder {
     }
 
     fn note_plans(&mut self, outputs: &[Output]) {
-        let mut inputs = HashSet::new();
+        let mut inputs = HashSet::default();
         for (position, output) in outputs.iter().enumerate() {
             let lineage = ColumnLineage::of(&output.plan);
             for (name, schema) in &lineage.inputs {
@@ -258,22 +261,9 @@ fn note_version(dataset: &mut tributary_lineage::Dataset, version: Option<u64>) 
     }
 }
 
-/// Each dataset that the outputs read, once.
-pub(crate) fn inputs(outputs: &[Output]) -> Vec<DatasetName> {
-    let mut inputs = Vec::new();
-    for output in outputs {
-        output.plan.walk_with_views(&mut |plan| {
-            if let Node::Scan(scan) = plan.node() {
-                inputs.extend(scan.source.dataset().filter(|it| !inputs.contains(it)));
-            }
-        });
-    }
-    inputs
-}
-
 /// A variable of one step may show in the value at which a later step fails.
 pub(crate) fn hide_variables(mut error: Error, outputs: &[Output]) -> Error {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     for output in outputs {
         output.plan.walk_with_views(&mut |plan| {
             for expr in plan.node().exprs() {

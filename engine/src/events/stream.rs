@@ -8,7 +8,8 @@ use tributary_lineage::quality::QualityLog;
 use tributary_plan::Result;
 
 use super::Recorder;
-use crate::{Action, Output, Session};
+use crate::output::{Action, Output};
+use crate::session::Session;
 
 /// The first batch is told of at once. Then the time between events doubles, within these bounds.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -29,7 +30,7 @@ impl StreamRecorder {
             .job
             .facets
             .insert(super::job_type("STREAMING"));
-        let _ = session.runtime().install(|| {
+        let _ = session.install(|| {
             recorder.start(&[output]);
             Ok(())
         });

@@ -1,14 +1,20 @@
 //! The methods that compute rows.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use tributary_plan::{Batch, Error, Flow, Result, Value, arrow_schema, to_record_batch};
+use tributary_plan::{
+    Batch, Emit, Error, Flow, Result, Sink, Value, arrow_schema, to_record_batch,
+};
 
-use super::DataFrame;
-use crate::provenance::Run;
-use crate::{Action, DataFrameWriter, ExplainMode, Output, functions, table};
+use super::writer::DataFrameWriter;
+use super::{DataFrame, functions};
+use crate::formats::show;
+use crate::output::{Action, Output, Target};
+use crate::run::{Computation, ExplainMode, explain_plans};
+use crate::session::catalog::RemoteCatalog;
 
 impl DataFrame {
     /// Hands over the rows in order, in the engine's own batches, until `consume` says to stop.
@@ -44,14 +50,12 @@ impl DataFrame {
     }
 
     /// As [`DataFrame::rows`], for a look at the data that is no run of its own in lineage.
-    #[doc(hidden)]
     pub fn rows_unrecorded(&self) -> Result<Vec<Vec<Value>>> {
-        let rows = || Run::new(&self.session, &[self.plan()])?.rows(0);
-        self.session.runtime().install(rows)
+        let rows = || Computation::new(&self.session, &[self.plan()])?.rows(0);
+        self.session.install(rows)
     }
 
     /// As [`DataFrame::show_string`], unseen by lineage, with cells of at most `width` characters.
-    #[doc(hidden)]
     pub fn preview(&self, rows: usize, width: usize) -> Result<String> {
         let found = self.limit(rows.saturating_add(1))?.rows_unrecorded()?;
         Ok(self.table_of(&found, rows, width))
@@ -79,10 +83,9 @@ impl DataFrame {
     }
 
     /// As [`DataFrame::preview`], of rows that have been `found` already.
-    #[doc(hidden)]
     pub fn table_of(&self, found: &[Vec<Value>], rows: usize, width: usize) -> String {
         let shown = &found[..rows.min(found.len())];
-        let table = table::render_within(&self.schema(), shown, &self.session.settings(), width);
+        let table = show::render_within(&self.schema(), shown, &self.session.settings(), width);
         match found.len() > rows {
             true => format!("{table}only showing the first {rows} rows\n"),
             false => table,
@@ -91,7 +94,23 @@ impl DataFrame {
 
     /// The plan as an indented tree, root first.
     pub fn explain(&self, mode: ExplainMode) -> Result<String> {
-        self.session.explain_plans(&[self.plan()], &[None], mode)
+        explain_plans(&self.session, &[self.plan()], &[None], mode)
+    }
+
+    /// Has the session's backend compute the rows and keep them, and gives a frame that reads them.
+    pub fn checkpoint_on_backend(&self) -> Result<Self> {
+        let connection = RemoteCatalog::needed(&self.session)?.connection;
+        let plan = self
+            .session
+            .install(|| connection.checkpoint(&self.plan()))?;
+        Self::of_plan(&self.session, plan)
+    }
+
+    /// Hands over the rows from the session's backend, on the caller's thread and with no run in
+    /// lineage.
+    pub fn fetch_from_backend(&self, emit: Emit) -> Result<()> {
+        let connection = RemoteCatalog::needed(&self.session)?.connection;
+        connection.rows(&self.plan(), emit)
     }
 
     /// Nothing is written until the writer is told where to.
@@ -100,6 +119,21 @@ impl DataFrame {
     }
 
     pub(crate) fn action(&self) -> Action {
-        self.session.action(&self.origin)
+        Action::of(&self.session, &self.origin)
+    }
+}
+
+impl<'a> Output<'a> {
+    /// For a sink that the program has made. [`crate::DataFrameWriter::output`] opens one by its format.
+    pub fn to_sink(frame: &DataFrame, sink: Arc<dyn Sink>) -> Self {
+        Self::new(frame.plan(), Target::Sink(sink))
+    }
+
+    /// The rows are handed over in order, and only a few are held at a time.
+    pub fn to_rows(
+        frame: &DataFrame,
+        consume: impl FnMut(Batch) -> Result<Flow> + Send + 'a,
+    ) -> Self {
+        Self::of_plan(frame.plan(), consume)
     }
 }

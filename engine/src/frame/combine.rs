@@ -5,7 +5,7 @@ use tributary_sql::Relation;
 use tributary_sql::ast::{JoinCriteria, Kind, Name, SetOperator};
 
 use super::DataFrame;
-use crate::Column;
+use super::column::Column;
 
 /// Which rows a join gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +98,7 @@ impl DataFrame {
 
     fn joined(&self, right: &DataFrame, criteria: JoinCriteria, how: JoinType) -> Result<Self> {
         let (left, right) = (self.as_input(), right.as_input());
-        self.session.frame(|resolver| {
+        Self::resolved(&self.session, |resolver| {
             resolver.join(&left, &how.into(), &right, &criteria, &Origin::default())
         })
     }
@@ -106,8 +106,9 @@ impl DataFrame {
     fn combined(&self, kind: SetKind, other: &DataFrame) -> Result<Self> {
         let operator = SetOperator::Plain(kind);
         let inputs = [self.as_input(), other.as_input()];
-        self.session
-            .frame(|resolver| resolver.set_operation(operator, &inputs, &Origin::default()))
+        Self::resolved(&self.session, |resolver| {
+            resolver.set_operation(operator, &inputs, &Origin::default())
+        })
     }
 
     /// Under column ids of its own, since the other input may come from the same frame.

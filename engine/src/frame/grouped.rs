@@ -3,9 +3,9 @@
 use tributary_plan::{Error, Origin, Result};
 use tributary_sql::ast::{Expression, GroupBy, Grouping, Pivot};
 
+use super::column::{Column, ColumnOrName, expressions};
+use super::functions;
 use super::{DataFrame, select};
-use crate::column::expressions;
-use crate::{Column, ColumnOrName, functions};
 
 /// A frame and its group keys, which wait for their aggregates.
 ///

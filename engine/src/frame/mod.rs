@@ -1,24 +1,37 @@
-//! DataFrames. This file has the steps that take one frame.
+//! DataFrames: `sources` and `reader` begin one, and `actions` and `writer` compute it. This file
+//! has the steps that take one frame.
 
 mod actions;
+mod column;
 mod combine;
+pub mod functions;
 mod grouped;
+mod reader;
+mod sources;
 mod subquery;
+mod window;
+pub(crate) mod writer;
 
 use std::sync::{Arc, OnceLock};
 
-use tributary_plan::{Origin, Plan, Result, Schema, View};
-use tributary_sql::ast::*;
+use tributary_plan::{DataType, Origin, Plan, Result, Schema, View};
+use tributary_sql::ast::{
+    Arrangement, Expression, GroupBy, Kind, Name, Sample, Select, Unpivot, same_name,
+};
 use tributary_sql::{Relation, Resolver};
 
+pub use column::{Column, ColumnOrName};
 pub use combine::JoinType;
 pub use grouped::GroupedData;
+pub use reader::DataFrameReader;
 pub use subquery::Subquery;
+pub use window::Window;
+pub use writer::DataFrameWriter;
 
-use crate::column::expressions;
-use crate::names::name_parts;
-use crate::session::Definition;
-use crate::{Column, ColumnOrName, Session, functions};
+use crate::session::names::name_parts;
+use crate::session::views::Definition;
+use crate::session::{Session, lookup};
+use column::expressions;
 
 /// Rows with named, typed columns, as a plan to compute them. Cheap to clone.
 ///
@@ -45,11 +58,13 @@ pub struct DataFrame {
     projected_from: Option<Relation>,
     /// The SQL that it was made from, if it was.
     origin: Origin,
+    /// The view whose rows are kept, if [`DataFrame::persist`] made this frame.
+    persisted: Option<Arc<View>>,
 }
 
 impl std::fmt::Debug for DataFrame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "DataFrame({})", crate::DataType::Struct(self.schema()))
+        write!(f, "DataFrame({})", DataType::Struct(self.schema()))
     }
 }
 
@@ -61,7 +76,22 @@ impl DataFrame {
             view: Arc::default(),
             projected_from: None,
             origin: Origin::default(),
+            persisted: None,
         }
+    }
+
+    /// A frame of what `build` makes with a resolver of the session's names.
+    pub(crate) fn resolved(
+        session: &Session,
+        build: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
+    ) -> Result<Self> {
+        let relation = lookup::resolve(session, &session.settings(), build)?;
+        Ok(Self::new(session, &relation))
+    }
+
+    /// A frame of a plan that needs no names.
+    pub(crate) fn of_plan(session: &Session, plan: Plan) -> Result<Self> {
+        Self::resolved(session, |_| Ok(plan.into()))
     }
 
     pub(crate) fn written_at(mut self, origin: &Origin) -> Self {
@@ -222,22 +252,48 @@ impl DataFrame {
 
     /// Makes the frame a table for SQL. It is an error if the name is taken.
     pub fn create_temp_view(&self, name: &str) -> Result<()> {
-        self.session
-            .define_view(name, Definition::Fixed(self.plan()), false)
+        lookup::define_view(&self.session, name, Definition::Fixed(self.plan()), false)
     }
 
     /// Makes the frame a table for SQL, in place of any view of this name.
     pub fn create_or_replace_temp_view(&self, name: &str) -> Result<()> {
-        self.session
-            .define_view(name, Definition::Fixed(self.plan()), true)
+        lookup::define_view(&self.session, name, Definition::Fixed(self.plan()), true)
+    }
+
+    /// The same rows, which the first action computes and keeps for all later ones. They stay in
+    /// memory as far as the limit allows, and otherwise on disk, until [`DataFrame::unpersist`] is
+    /// called or the last frame that reads them is dropped.
+    ///
+    /// ```
+    /// let session = tributary::Session::new()?;
+    /// let ids = session.sql("SELECT uuid() AS id FROM range(3)")?.persist();
+    /// assert_eq!(ids.rows()?, ids.rows()?);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    #[must_use = "only the frame that is returned reads the kept rows"]
+    pub fn persist(&self) -> Self {
+        let view = (self.persisted.clone()).unwrap_or_else(|| self.relation.view("frame"));
+        self.session.cache().add_view(&view);
+        if self.persisted.is_some() {
+            return self.clone();
+        }
+        let frame = Self::new(&self.session, &self.relation.through(&view));
+        let persisted = Some(view);
+        Self { persisted, ..frame }.written_at(&self.origin)
+    }
+
+    /// Frees the rows that [`DataFrame::persist`] has kept. Later actions compute them again.
+    pub fn unpersist(&self) {
+        if let Some(view) = &self.persisted {
+            self.session.cache().remove_view(view);
+        }
     }
 
     fn derive(
         &self,
         step: impl FnOnce(&mut Resolver, &Relation) -> Result<Relation> + Send,
     ) -> Result<Self> {
-        self.session
-            .frame(|resolver| step(resolver, &self.relation))
+        Self::resolved(&self.session, |resolver| step(resolver, &self.relation))
     }
 
     fn project(&self, items: Vec<Expression>) -> Result<Self> {
@@ -251,10 +307,8 @@ impl DataFrame {
         let mut settings = (*self.session.settings()).clone();
         settings.ansi = true;
         let project = |resolver: &mut Resolver| select(resolver, &self.relation, items, None);
-        Ok(self
-            .session
-            .frame_under(&settings, project)?
-            .written_at(&self.origin))
+        let relation = lookup::resolve(&self.session, &settings, project)?;
+        Ok(Self::new(&self.session, &relation).written_at(&self.origin))
     }
 
     pub(crate) fn relation(&self) -> &Relation {

@@ -1,11 +1,13 @@
 //! Subqueries and lateral joins.
 
 use tributary_plan::{Origin, Result};
-use tributary_sql::ast::*;
+use tributary_sql::ast::{
+    Body, Expression, JoinCriteria, Kind, Query, Select, Table, TableKind, TableStep,
+};
 
-use super::{DataFrame, JoinType};
-use crate::column::expressions;
-use crate::{Column, ColumnOrName};
+use super::DataFrame;
+use super::column::{Column, ColumnOrName, expressions};
+use super::combine::JoinType;
 
 /// A query of a frame that is resolved only where it is used, so that it may read the columns of
 /// the frame around it. Whatever the order of the calls, it filters, selects, sorts, then limits.
@@ -49,7 +51,7 @@ impl DataFrame {
         let join = TableStep::Join(how.into(), right, JoinCriteria::None);
         let chain = TableKind::Chain(Box::new(self.as_table()), vec![(join, Origin::default())]);
         let query = Body::Table(Box::new(table(chain))).into();
-        self.session.frame(|resolver| resolver.query(&query))
+        Self::resolved(&self.session, |resolver| resolver.query(&query))
     }
 
     fn as_table(&self) -> Table {
@@ -103,5 +105,12 @@ impl Subquery {
         let mut query = Query::from(Body::Select(Box::new(self.select)));
         (query.arrangement.order_by, query.limit) = (self.order_by, self.limit);
         query
+    }
+}
+
+impl Column {
+    /// `IN` a subquery of one column.
+    pub fn is_in_query(self, query: Subquery) -> Self {
+        Self::new(Kind::InQuery(self.0, query.into_query().into()))
     }
 }

@@ -7,7 +7,10 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expand, Expr, Filter, Generate, Join, JoinKind, Limit,
+    Named, Node, Plan, Reference, Result, SetKind, SetOperation, Sort, Source, TableScan, View,
+};
 
 use super::{exprs, int, pairwise};
 

@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, Expr, Flow, JoinKind, Named, Plan, Result, SortKey, Source, Value, View,
+};
 
 use super::annotate::{Annotator, Input, Link, Target, link_columns};
-use super::{InputRow, Run, exprs, int, number, pairwise, shared, union};
-use crate::Session;
+use super::{InputRow, exprs, int, number, pairwise, shared, union};
+use crate::run::Computation;
+use crate::session::Session;
 
 /// For each input and each step, a plan of tags and the keys of its rows, each pair once.
 pub(super) struct Wanted {
@@ -134,7 +137,7 @@ pub(super) fn input_rows(session: &Session, plan: &Plan, visit: Visit) -> Result
     let (inputs, roots): (Vec<_>, Vec<_>) = wanted
         .filter_map(|(input, wanted)| Some((input, input.fetch(wanted.as_ref()?))))
         .unzip();
-    let run = Run::new(session, &roots)?;
+    let run = Computation::new(session, &roots)?;
     let mut flow = Flow::Continue;
     for (root, input) in inputs.into_iter().enumerate() {
         if flow == Flow::Continue {

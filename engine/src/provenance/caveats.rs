@@ -2,7 +2,7 @@
 //!
 //! A traced plan may join in another order, and so give its rows in another order.
 
-use tributary_plan::*;
+use tributary_plan::{Node, Op, Plan};
 
 pub(super) fn of(plan: &Plan) -> Vec<String> {
     let mut caveats = Vec::new();

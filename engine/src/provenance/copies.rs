@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Aggregate, Column, ColumnId, DataType, Expr, HashMap, Node, Op, Plan, Project, View,
+};
 
 /// The positions of the fields that lead into a struct; empty for the value itself.
 pub(super) type Path = Vec<usize>;

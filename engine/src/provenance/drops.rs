@@ -7,12 +7,16 @@
 use std::sync::Arc;
 
 use tributary_lineage::printable_line;
-use tributary_plan::*;
+use tributary_plan::{
+    ColumnSet, Comparison, Error, Expr, Flow, HashSet, Join, JoinKind, Named, Node, Op, Origin,
+    Plan, Reference, Result, Schema, SetKind, Settings, Span, SqlWriter, Value, View,
+};
 
 use super::backward::input_rows;
 use super::forward::{Asked, Carrier};
-use super::{InputRow, Run, aggregate, describe_values, number, pairwise, shared};
-use crate::Session;
+use super::{InputRow, aggregate, describe_values, number, pairwise, shared};
+use crate::run::Computation;
+use crate::session::Session;
 
 /// Each is followed through every step, and gets an answer of its own.
 const MOST_ROWS_ASKED: usize = 100_000;
@@ -98,7 +102,8 @@ pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec
 
     let mut carrier = Carrier::new(asked().collect());
     if let Some(reached) = carrier.carried(output)? {
-        let tags = Run::new(session, &[reached.keep(&[carrier.tag]).distinct()])?.rows(0)?;
+        let tags =
+            Computation::new(session, &[reached.keep(&[carrier.tag]).distinct()])?.rows(0)?;
         tags.iter()
             .for_each(|tag| fates[number(&tag[0])].reached = true);
     }
@@ -109,7 +114,7 @@ pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec
     };
     finder.visit(output, None)?;
     let (roots, gates): (Vec<_>, Vec<_>) = finder.gates.into_iter().unzip();
-    let run = Run::new(session, &roots)?;
+    let run = Computation::new(session, &roots)?;
     for (root, gate) in gates.into_iter().enumerate() {
         for mut row in run.rows(root)? {
             let dropped = &mut fates[number(&row[0])].dropped;

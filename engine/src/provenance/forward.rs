@@ -3,7 +3,9 @@
 
 use std::sync::Arc;
 
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Expr, HashMap, JoinKind, Named, Plan, Result, Source, Value,
+};
 
 use super::annotate::{Annotator, Link, Target, Traced};
 use super::{InputRow, exprs, int, pairwise, shared, union};

@@ -21,13 +21,15 @@ use std::sync::Arc;
 
 use tributary_functions::Registry;
 use tributary_lineage::printable_line;
-use tributary_plan::*;
+use tributary_plan::{
+    AggregateCall, Column, Comparison, DataType, Expr, Field, Flow, Named, Plan, Result, Schema,
+    SetKind, Settings, Value, View, text,
+};
 
 pub use drops::{Dropped, Fate};
 pub use tracking::DatasetLogger;
 
-use crate::backend::Computation;
-use crate::{DataFrame, Session};
+use crate::frame::DataFrame;
 
 /// One row of an input.
 #[derive(Clone, Debug)]
@@ -70,17 +72,13 @@ impl DataFrame {
     /// As [`DataFrame::why`], holding few rows at a time.
     pub fn why_each(&self, mut visit: impl FnMut(InputRow) -> Result<Flow> + Send) -> Result<()> {
         let session = self.session();
-        session
-            .runtime()
-            .install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
+        session.install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
     }
 
     /// The way from the first rows back through the steps to the inputs, for people to read.
     pub fn why_tree(&self) -> Result<String> {
         let session = self.session();
-        session
-            .runtime()
-            .install(|| tree::describe(session, &self.plan()))
+        session.install(|| tree::describe(session, &self.plan()))
     }
 
     /// For each input row behind `rows`, whether it reached this frame, and if not, what dropped it.
@@ -97,59 +95,13 @@ impl DataFrame {
     /// ```
     pub fn why_not(&self, rows: &DataFrame) -> Result<Vec<Fate>> {
         let session = self.session();
-        session
-            .runtime()
-            .install(|| drops::fates(session, &self.plan(), &rows.plan()))
+        session.install(|| drops::fates(session, &self.plan(), &rows.plan()))
     }
 
     /// What in this frame may not come out as it did in an earlier run, even with the same inputs,
     /// clock and seed.
     pub fn replay_caveats(&self) -> Vec<String> {
         caveats::of(&self.plan())
-    }
-}
-
-/// Plans that are run together, unseen by lineage.
-pub(crate) struct Run {
-    schemas: Vec<Schema>,
-    execution: Computation,
-}
-
-impl Run {
-    pub fn new(session: &Session, roots: &[Plan]) -> Result<Self> {
-        Ok(Self {
-            schemas: roots.iter().map(Plan::schema).collect(),
-            execution: Computation::new(session, roots)?,
-        })
-    }
-
-    fn for_each_row(
-        &self,
-        root: usize,
-        mut visit: impl FnMut(Vec<Value>) -> Result<Flow> + Send,
-    ) -> Result<()> {
-        let schema = &self.schemas[root];
-        self.execution.stream(root, &mut |batch| {
-            for row in 0..batch.rows {
-                if visit(batch.row(row, schema))? == Flow::Stop {
-                    return Ok(Flow::Stop);
-                }
-            }
-            Ok(Flow::Continue)
-        })
-    }
-
-    pub fn batches(&self, root: usize) -> Result<Vec<Batch>> {
-        self.execution.collect(root)
-    }
-
-    pub fn rows(&self, root: usize) -> Result<Vec<Vec<Value>>> {
-        let mut rows = Vec::new();
-        self.for_each_row(root, |row| {
-            rows.push(row);
-            Ok(Flow::Continue)
-        })?;
-        Ok(rows)
     }
 }
 

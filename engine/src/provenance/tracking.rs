@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use tributary_functions::coerce;
 use tributary_lineage::printable_line;
-use tributary_plan::*;
+use tributary_plan::{
+    Column, Comparison, DataType, Error, Expr, Field, Named, Plan, Result, Settings, Value, text,
+};
 
 use super::copies::{Copies, Path, leaves};
-use super::{Run, aggregate, number, shared};
-use crate::DataFrame;
+use super::{aggregate, number, shared};
+use crate::frame::DataFrame;
+use crate::run::Computation;
 
 const MOST_ROWS_PRINTED: usize = 100;
 const PREFIX: &str = "[DatasetLogger]";
@@ -83,7 +86,6 @@ impl DatasetLogger {
     }
 
     /// Refuses a column or an id that none of these frames has, which is most likely a typo.
-    #[doc(hidden)]
     pub fn check(&self, frames: &[(String, DataFrame)]) -> Result<()> {
         let ids = || frames.iter().map(|(id, _)| id);
         for id in self
@@ -127,13 +129,13 @@ impl DatasetLogger {
         let session = frame.session();
         let (plan, settings) = (frame.plan(), session.settings());
         let mut text = lines([message, RULE]) + &format!("{PREFIX}[{}] ", printable_line(id));
-        session.runtime().install(|| {
+        session.install(|| {
             match self.condition(&plan, id, &settings)? {
                 Some(condition) => {
                     let matching = shared(&plan.filter(condition));
                     let count =
                         matching.aggregate(Vec::new(), vec![aggregate("count", Vec::new())?]);
-                    let run = Run::new(session, &[count, flattened(&matching)])?;
+                    let run = Computation::new(session, &[count, flattened(&matching)])?;
                     text += &format!(
                         "Dataset contains {} matching rows:\n",
                         number(&run.rows(0)?[0][0])
@@ -143,7 +145,7 @@ impl DatasetLogger {
                 None => text += "Dataset has none of the tracked columns\n",
             }
             if let Some(query) = by_name(&self.extra_query, id) {
-                let run = Run::new(session, &[flattened(&over_dataset(frame, query)?)])?;
+                let run = Computation::new(session, &[flattened(&over_dataset(frame, query)?)])?;
                 text += &lines([RULE, "----- EXTRA SQL QUERY RESULT -----"]);
                 text += &table(&run, 0, &settings)?;
             }
@@ -224,7 +226,7 @@ fn flattened(plan: &Plan) -> Plan {
         .project(columns.collect())
 }
 
-fn table(run: &Run, root: usize, settings: &Settings) -> Result<String> {
+fn table(run: &Computation, root: usize, settings: &Settings) -> Result<String> {
     let cell = |(field, value): (&Field, &Value)| match value {
         Value::Null => format!("| {} -> null ", field.name),
         _ => format!(
@@ -234,7 +236,7 @@ fn table(run: &Run, root: usize, settings: &Settings) -> Result<String> {
         ),
     };
     let line = |row: &Vec<Value>| {
-        run.schemas[root]
+        run.schema(root)
             .iter()
             .zip(row)
             .map(cell)

@@ -1,12 +1,13 @@
 //! `why` for people: each output row, the steps on the way, and the first rows of each input.
 
 use tributary_lineage::printable_line;
-use tributary_plan::*;
+use tributary_plan::{Comparison, HashMap, HashSet, Named, Plan, Result, Settings, SortKey};
 
 use super::annotate::{Annotator, Link, Target, source_of};
 use super::backward::Wanted;
-use super::{InputRow, Run, aggregate, describe_values, int, number, shared};
-use crate::Session;
+use super::{InputRow, aggregate, describe_values, int, number, shared};
+use crate::run::Computation;
+use crate::session::Session;
 
 const OUTPUT_ROWS_SHOWN: usize = 10;
 const INPUT_ROWS_SHOWN: usize = 5;
@@ -61,7 +62,7 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
         }
     }
 
-    let (run, settings) = (Run::new(session, &roots)?, session.settings());
+    let (run, settings) = (Computation::new(session, &roots)?, session.settings());
     let mut results = (0..roots.len()).map(|root| run.rows(root));
     let mut next = || results.next().unwrap_or(Ok(Vec::new()));
     let (output_rows, total) = (next()?, number(&next()?[0][0]));

@@ -1,7 +1,9 @@
 //! Links each row of a window to its frames: rows are numbered in their partition, and a frame is
 //! the least and the greatest number in it.
 
-use tributary_plan::*;
+use tributary_plan::{
+    Comparison, Expr, Frame, FrameBound, Named, Node, Plan, Result, Window, WindowCall,
+};
 
 use super::annotate::{Traced, parameters_for};
 use super::{aggregate, pairwise, shared};

@@ -19,34 +19,51 @@ struct Setting {
     value: String,
 }
 
+impl Setting {
+    fn entry(&self) -> (String, String) {
+        (self.key.clone(), self.value.clone())
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Conf {
-    /// By their canonical keys.
+    /// The settings that were set, by their canonical keys.
     values: BTreeMap<String, Setting>,
-    /// Those that the session started with, which `RESET` goes back to.
+    /// The settings that the session started with, which `RESET` goes back to.
     initial: BTreeMap<String, Setting>,
     settings: Settings,
     /// How many callers want the clock to stand still.
     clock_stops: usize,
     /// A time as it was typed, whose meaning follows the session's time zone.
     wall_clock: Option<String>,
+    /// Whether the session's jobs run on Spark.
+    pub is_remote: bool,
 }
 
 impl Conf {
     pub fn new(values: &[(String, String)], is_remote: bool) -> Result<Self> {
-        let mut conf = Self::default();
+        let mut conf = Self {
+            is_remote,
+            ..Self::default()
+        };
         for (key, value) in values {
-            conf.set(key, value, is_remote)?;
+            conf.set(key, value)?;
         }
         conf.initial = conf.values.clone();
         Ok(conf)
     }
 
+    /// The configuration that the session started with.
+    pub fn as_it_began(&self) -> Result<Self> {
+        let entries = self.initial.values().map(Setting::entry);
+        Self::new(&Vec::from_iter(entries), self.is_remote)
+    }
+
     /// Where the job runs on Spark, Spark honours the keys. We then check only those that our own
     /// planner, which still gives the lineage, would have to follow.
-    pub fn set(&mut self, key: &str, value: &str, is_remote: bool) -> Result<()> {
-        let (key, value) = (crate::substitution::unscoped(key.trim()), value.trim());
-        if !is_remote || key.starts_with("spark.sql.") || key.starts_with("spark.tributary.") {
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let (key, value) = (super::substitution::unscoped(key.trim()), value.trim());
+        if !self.is_remote || key.starts_with("spark.sql.") || key.starts_with("spark.tributary.") {
             check_setting(key, value)?;
         }
         let name = canonical_key(key);
@@ -59,7 +76,7 @@ impl Conf {
         self.apply_java_time_zone()
     }
 
-    /// Without a key, all of them.
+    /// Sets a key back to its initial value. Without a key, it resets all of them.
     pub fn reset(&mut self, key: Option<&str>) -> Result<()> {
         let is_reset = |known: &str| key.is_none_or(|key| canonical_key(key) == known);
         self.values.retain(|known, _| !is_reset(known));
@@ -101,9 +118,9 @@ impl Conf {
         value.or_else(|| default_value(key)).map(str::to_owned)
     }
 
-    /// The keys that have been set, as they were spelled.
-    pub fn keys(&self) -> Vec<String> {
-        self.values.values().map(|it| it.key.clone()).collect()
+    /// The keys that have been set, as they were spelled, with their values.
+    pub fn entries(&self) -> Vec<(String, String)> {
+        self.values.values().map(Setting::entry).collect()
     }
 
     pub fn stop_clock(&mut self) {

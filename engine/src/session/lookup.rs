@@ -1,30 +1,153 @@
-//! The session as the resolver sees it.
+//! Resolves queries against a session's names, and plans its views from their definitions.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tributary_io::SourceRequest;
-use tributary_plan::{Error, Result, Settings, Source, View};
+use tributary_plan::{Error, Origin, Plan, Result, Settings, Source, View};
 use tributary_sql::ast::{Name, SqlFunction};
 use tributary_sql::{Relation, Resolver};
 
 use super::Session;
-use crate::memory::MemorySource;
+use super::catalog::{self, Catalog, TimeTravel};
+use super::views::{Definition, Entry};
 
-/// It notes which views were asked for.
-pub(super) struct Lookup<'a> {
+/// Gives `build` a resolver that knows the session's names.
+pub(crate) fn resolve(
+    session: &Session,
+    settings: &Settings,
+    build: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
+) -> Result<Relation> {
+    session.install(|| {
+        let lookup = Lookup::new(session, settings, session.database());
+        let relation = lookup.resolve(build)?;
+        if lookup.reads_clock.get() && session.state.conf.read().has_wall_clock() {
+            lookup.catalog.check_clock_can_be_set()?;
+        }
+        relation.within_limits()
+    })
+}
+
+/// As [`resolve`], for a query whose SQL is at `text`. A backend is sent that text, and `build`
+/// then only gives the plan that lineage describes.
+pub(crate) fn resolve_query(
+    session: &Session,
+    text: impl FnOnce() -> Origin,
+    build: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
+) -> Result<Relation> {
+    let settings = session.settings();
+    let Some(backend) = session.backend() else {
+        return resolve(session, &settings, build);
+    };
+    let ours = match backend.is_planned() {
+        true => Some(resolve(session, &settings, build)?.plan()),
+        false => reopen_views(session).map(|()| None)?,
+    };
+    let (connection, text) = (backend.connect(session), text());
+    resolve(session, &settings, |_| {
+        connection.query(&text, ours).map(Plan::into)
+    })
+}
+
+pub(crate) fn define_view(
+    session: &Session,
+    name: &str,
+    definition: Definition,
+    replace: bool,
+) -> Result<()> {
+    if !replace && session.views().contains(name) {
+        let message = format!("the view `{name}` already exists");
+        return Err(Error::new("TEMP_TABLE_OR_VIEW_ALREADY_EXISTS", message)
+            .with_name_parameter("relationName", [name]));
+    }
+    let mut entry = Entry {
+        name: name.into(),
+        definition,
+        settings: session.settings(),
+        database: session.database(),
+        view: None,
+        reads: BTreeSet::new(),
+        reads_clock: false,
+        is_cached: false,
+        statement: None,
+    };
+    session.install(|| plan_view(session, &mut entry))?;
+    session.views().define(entry)
+}
+
+/// Opens the views of files that were refreshed. A backend that plans by itself looks up no view
+/// here, and would go on reading their old files.
+pub(crate) fn reopen_views(session: &Session) -> Result<()> {
+    let is_stale =
+        |entry: &&Entry| entry.view.is_none() && !matches!(entry.definition, Definition::Query(..));
+    let stale = Vec::from_iter(session.views().entries().filter(is_stale).cloned());
+    for mut entry in stale {
+        plan_view(session, &mut entry)?;
+        session.views().update(entry);
+    }
+    Ok(())
+}
+
+/// Finds a view, and plans it again if it was refreshed or if it reads a clock that has moved. The
+/// rows of a cached view keep the time at which they were computed.
+fn current_view(session: &Session, name: &str, now: i64) -> Result<Option<Entry>> {
+    let Some(mut entry) = session.views().get(name).cloned() else {
+        return Ok(None);
+    };
+    let is_outdated = entry.reads_clock && !entry.is_cached && entry.settings.now != now;
+    if entry.view.is_none() || is_outdated {
+        Arc::make_mut(&mut entry.settings).now = now;
+        plan_view(session, &mut entry)?;
+        session.views().update(entry.clone());
+    }
+    Ok(Some(entry))
+}
+
+fn plan_view(session: &Session, entry: &mut Entry) -> Result<()> {
+    let (catalog, settings) = (catalog::of(session), &entry.settings);
+    let plan = match &entry.definition {
+        Definition::Query(query, names) => {
+            let lookup = Lookup::new(session, settings, entry.database.clone());
+            let mut relation = lookup.resolve(|resolver| resolver.query(query))?;
+            if !names.is_empty() {
+                relation = relation.renamed(names, "CREATE_VIEW_COLUMN_ARITY_MISMATCH")?;
+            }
+            entry.reads_clock = lookup.reads_clock.get();
+            entry.reads = lookup.reads.into_inner();
+            relation.plan()
+        }
+        Definition::Files(files) => Plan::scan(catalog.source(files, settings)?),
+        Definition::Path(path) => Plan::scan(catalog.path(path, settings)?),
+        Definition::Fixed(plan) => plan.clone(),
+    };
+    // A view that SQL defines goes to a backend as its statement, when that is run.
+    if entry.statement.is_some() || !matches!(entry.definition, Definition::Query(..)) {
+        catalog.mirror_view(&entry.name, &plan, entry.statement.as_ref())?;
+    }
+    let name = entry.name.clone();
+    let view = entry.view.insert(Arc::new(View { name, plan }));
+    if entry.is_cached {
+        session.cache().add_view(view);
+    }
+    Ok(())
+}
+
+/// The session as the resolver sees it. It notes what the query depends on.
+struct Lookup<'a> {
     session: &'a Session,
+    catalog: Box<dyn Catalog + 'a>,
     settings: &'a Settings,
     database: String,
-    pub reads: RefCell<BTreeSet<String>>,
-    pub reads_clock: Cell<bool>,
+    /// The keys of the views that were asked for.
+    reads: RefCell<BTreeSet<String>>,
+    reads_clock: Cell<bool>,
 }
 
 impl<'a> Lookup<'a> {
-    pub fn new(session: &'a Session, settings: &'a Settings, database: String) -> Self {
+    fn new(session: &'a Session, settings: &'a Settings, database: String) -> Self {
         Self {
             session,
+            catalog: catalog::of(session),
             settings,
             database,
             reads: RefCell::default(),
@@ -32,22 +155,18 @@ impl<'a> Lookup<'a> {
         }
     }
 
-    pub fn resolve(
-        &self,
-        resolve: impl FnOnce(&mut Resolver) -> Result<Relation>,
-    ) -> Result<Relation> {
-        let functions = self.session.0.functions.read().clone();
-        resolve(&mut Resolver::new(self, &functions, self.settings))
+    fn resolve(&self, build: impl FnOnce(&mut Resolver) -> Result<Relation>) -> Result<Relation> {
+        let functions = self.session.state.functions.read().clone();
+        build(&mut Resolver::new(self, &functions, self.settings))
     }
 }
 
 impl tributary_sql::Catalog for Lookup<'_> {
     fn view(&self, name: &str) -> Result<Option<Arc<View>>> {
-        let key = name.to_lowercase();
-        let Some(entry) = self.session.current_view(&key, self.settings.now)? else {
+        let Some(entry) = current_view(self.session, name, self.settings.now)? else {
             return Ok(None);
         };
-        self.reads.borrow_mut().insert(key);
+        self.reads.borrow_mut().insert(name.to_lowercase());
         self.reads_clock.update(|reads| reads || entry.reads_clock);
         Ok(entry.view)
     }
@@ -57,7 +176,7 @@ impl tributary_sql::Catalog for Lookup<'_> {
     }
 
     fn function(&self, name: &str) -> Option<Arc<SqlFunction>> {
-        self.session.0.catalog.lock().functions.get(name).cloned()
+        self.session.sql_functions().get(name).cloned()
     }
 
     fn note_clock_is_read(&self) {
@@ -65,70 +184,15 @@ impl tributary_sql::Catalog for Lookup<'_> {
     }
 
     fn table(&self, name: &[Name]) -> Result<Option<Arc<dyn Source>>> {
-        if let Some(backend) = self.session.backend() {
-            return self.session.catalog_table(&**backend, name);
-        }
-        // What cannot be a table's name is no table.
-        let Ok(place) = self.session.place(name, &self.database) else {
-            return Ok(None);
-        };
-        let Some(table) = self.session.definition(&place)? else {
-            return Ok(None);
-        };
-        let change = self.session.table_change(&place.path());
-        if change.is_some_and(|it| it.empty_table().is_some()) {
-            let description = format!("{} {}", table.format, place.folder);
-            let empty = MemorySource::empty(table.schema, description, place.folder.dataset());
-            return Ok(Some(Arc::new(empty)));
-        }
-        (self
-            .session
-            .open(&place.source_request(&table)?, self.settings))
-        .map(Some)
+        self.catalog.table(name, &self.database, self.settings)
     }
 
     fn table_as_of(&self, name: &[Name], option: &str, point: &str) -> Result<Arc<dyn Source>> {
-        let session = self.session;
-        if session.has_backend() {
-            let help = format!("read the table with the option `{option}`");
-            return Err(Error::unsupported("AS OF on a cluster").with_help(help));
-        }
-        let travels_in_time = |format: &str| session.capabilities(format).travels_in_time;
-        let files = match name {
-            [view] if session.0.catalog.lock().has_view(view) => None,
-            [format, path] if travels_in_time(format) => Some(SourceRequest {
-                format: format.to_string(),
-                paths: vec![path.to_string()],
-                ..SourceRequest::default()
-            }),
-            _ => {
-                let place = session.place(name, &self.database)?;
-                let table = session.definition(&place)?;
-                let table = table.ok_or_else(|| session.no_such_table(&place))?;
-                Some(place.source_request(&table)?)
-            }
-        };
-        let refusal = || Error::unsupported("AS OF on a table that keeps no versions");
-        let mut files = files
-            .filter(|it| travels_in_time(&it.format))
-            .ok_or_else(refusal)?;
-        files.options.set(option, point);
-        session.open(&files, self.settings)
+        let as_of = TimeTravel { option, point };
+        (self.catalog).table_as_of(name, &self.database, as_of, self.settings)
     }
 
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>> {
-        if let Some(backend) = self.session.backend() {
-            self.session.make_current(path)?;
-            return backend.files(self.session, format, path);
-        }
-        let files = SourceRequest {
-            format: format.to_owned(),
-            paths: vec![path.to_owned()],
-            ..SourceRequest::default()
-        };
-        match self.session.open(&files, self.settings) {
-            Err(error) if error.class() == Some("DATA_SOURCE_NOT_FOUND") => Ok(None),
-            opened => opened.map(Some),
-        }
+        self.catalog.files(format, path, self.settings)
     }
 }

@@ -1,107 +1,74 @@
-//! A session: settings, views, functions and listeners, and the threads that its queries run on.
+//! A session holds names and settings: views, functions, formats, listeners and the configuration.
+//!
+//! - `lookup` gives the resolver those names, and `catalog` the tables and files behind the others.
+//! - `pending` is what a transaction has changed and not committed, which names must already show.
+//! - `backend` is the seam behind which Spark can compute the rows in place of our own engine.
+//!
+//! A session computes nothing. The layers above add the methods that do: see `frame`, `run` and
+//! `statements`.
 
-mod catalog;
+pub mod backend;
+mod builder;
+pub(crate) mod cache;
+pub(crate) mod catalog;
 mod conf;
-mod formats;
-mod listing;
-mod lookup;
-mod statements;
+pub(crate) mod lookup;
+pub mod names;
+pub(crate) mod openlineage;
+pub(crate) mod pending;
+pub(crate) mod streaming;
+mod substitution;
+pub(crate) mod table_change;
+pub(crate) mod views;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
-use parking_lot::{Mutex, RwLock};
-use tributary_exec::{Progress, Runtime};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use tributary_catalog::DEFAULT_DATABASE;
+use tributary_exec::{Progress, QueryGroup, QueryHandle};
 use tributary_functions::{Function, Output, Registry};
-use tributary_lineage::Listener;
-use tributary_plan::{DataType, Error, Plan, Result, Settings, Source};
-use tributary_sql::ast::{Kind, Name};
-use tributary_sql::{Relation, Resolver};
+use tributary_io::{Capabilities, Connector};
+use tributary_lineage::{Listener, Redactor};
+use tributary_plan::{DataType, Error, Result, Settings, Value};
+use tributary_sql::ast::SqlFunction;
 
-pub(crate) use catalog::Definition;
+pub use builder::SessionBuilder;
+pub use substitution::expand_script;
 
-use crate::backend::Backend;
-use crate::memory::MemorySource;
-use crate::transaction::Pending;
-use crate::{DataFrame, DataFrameReader};
-use catalog::Catalog;
+use crate::formats::{Formats, avro};
+use backend::Backend;
+use cache::CacheManager;
+use catalog::Tables;
 use conf::Conf;
-use lookup::Lookup;
+use openlineage::Transport;
+use pending::Pending;
+use streaming::RunningStreams;
+use views::{Definition, Views};
 
 /// Cheap to clone and safe to share between threads. Clones share everything.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>, Option<Arc<Pending>>);
+pub struct Session {
+    state: Arc<State>,
+    /// The changes of the transaction that this handle is in. Outside one, there are none.
+    pending: Arc<Pending>,
+}
 
-struct Shared {
-    runtime: Runtime,
+struct State {
+    queries: QueryGroup,
     conf: RwLock<Conf>,
     functions: RwLock<Registry>,
-    formats: RwLock<formats::Formats>,
-    catalog: Mutex<Catalog>,
+    /// The functions that SQL has defined, by their names in lower case.
+    sql_functions: Mutex<BTreeMap<String, Arc<SqlFunction>>>,
+    formats: RwLock<Arc<Formats>>,
+    views: Mutex<Views>,
+    /// The database that `USE` has chosen.
+    database: Mutex<String>,
+    cache: Arc<CacheManager>,
     listeners: RwLock<Vec<Arc<dyn Listener>>>,
-    transport: crate::events::Transport,
+    transport: Transport,
     backend: OnceLock<Arc<dyn Backend>>,
-    streams: Arc<Mutex<crate::stream::Running>>,
-}
-
-/// What must be chosen before a session starts.
-#[derive(Clone, Debug, Default)]
-pub struct SessionBuilder {
-    threads: Option<usize>,
-    memory_limit: Option<usize>,
-    conf: Vec<(String, String)>,
-    is_remote: bool,
-}
-
-impl SessionBuilder {
-    /// By default, one for each core.
-    pub fn threads(mut self, threads: usize) -> Self {
-        self.threads = Some(threads);
-        self
-    }
-
-    /// How many bytes operators may hold before they use the disk.
-    pub fn memory_limit(mut self, bytes: usize) -> Self {
-        self.memory_limit = Some(bytes);
-        self
-    }
-
-    /// The job's name in lineage events.
-    pub fn app_name(self, name: impl Into<String>) -> Self {
-        self.config("spark.app.name", name)
-    }
-
-    /// As [`Session::set`].
-    pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.conf.push((key.into(), value.into()));
-        self
-    }
-
-    /// Says that the session's jobs will run on Spark, which honours keys that we would refuse.
-    pub fn remote(mut self, is_remote: bool) -> Self {
-        self.is_remote = is_remote;
-        self
-    }
-
-    /// Starts the threads. It fails on a key that [`Session::set`] would refuse.
-    pub fn build(self) -> Result<Session> {
-        let conf = Conf::new(&self.conf, self.is_remote)?;
-        Ok(Session(
-            Arc::new(Shared {
-                runtime: Runtime::new(self.threads, self.memory_limit)?,
-                conf: RwLock::new(conf),
-                functions: RwLock::new(crate::avro::registry()),
-                formats: RwLock::default(),
-                catalog: Mutex::default(),
-                listeners: RwLock::default(),
-                transport: Default::default(),
-                backend: OnceLock::new(),
-                streams: Arc::default(),
-            }),
-            None,
-        ))
-    }
+    streams: Arc<Mutex<RunningStreams>>,
 }
 
 impl Session {
@@ -125,48 +92,46 @@ impl Session {
     /// Sets a key. One of Spark, Hadoop, Hive, Delta or Parquet is refused unless we honour it or
     /// know it to be harmless; `docs/settings.md` lists those. The program's own keys are free.
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
-        self.0.conf.write().set(key, value, self.has_backend())
+        self.state.conf.write().set(key, value)
     }
 
     /// As [`Session::set`], unless the key has been set already.
-    #[doc(hidden)]
     pub fn set_if_unset(&self, key: &str, value: &str) -> Result<()> {
-        let mut conf = self.0.conf.write();
+        let mut conf = self.state.conf.write();
         match conf.given(key) {
             Some(_) => Ok(()),
-            None => conf.set(key, value, self.has_backend()),
+            None => conf.set(key, value),
         }
     }
 
     /// A key's value, or its default.
     pub fn get(&self, key: &str) -> Option<String> {
-        self.0.conf.read().get(key)
+        self.state.conf.read().get(key)
     }
 
     /// What the keys mean to the engine.
     pub fn settings(&self) -> Arc<Settings> {
-        Arc::new(self.0.conf.read().settings())
+        Arc::new(self.state.conf.read().settings())
     }
 
     /// While `work` runs, `current_timestamp` and `current_date` give one moment in every query.
     /// Otherwise they give the time at which each step of a frame was made.
     pub fn with_one_clock<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.0.conf.write().stop_clock();
+        self.state.conf.write().stop_clock();
         let result = work();
-        self.0.conf.write().start_clock();
+        self.state.conf.write().start_clock();
         result
     }
 
     /// From now on, the time is always this many microseconds after 1970.
     pub fn set_clock(&self, now: i64) {
-        self.0.conf.write().set_clock(now);
+        self.state.conf.write().set_clock(now);
     }
 
     /// As [`Session::set_clock`], for a time as SQL writes it. Without a zone of its own, it is in
     /// the session's, even if that is set later.
-    #[doc(hidden)]
     pub fn set_wall_clock(&self, timestamp: &str) -> Result<()> {
-        self.0.conf.write().set_wall_clock(timestamp)
+        self.state.conf.write().set_wall_clock(timestamp)
     }
 
     /// Sends the lineage events of every later action to `listener`.
@@ -181,7 +146,7 @@ impl Session {
     /// # Ok::<(), tributary::Error>(())
     /// ```
     pub fn add_listener(&self, listener: impl Listener + 'static) {
-        self.0.listeners.write().push(Arc::new(listener));
+        self.state.listeners.write().push(Arc::new(listener));
     }
 
     /// Adds a scalar function, whose Rust signature gives its SQL types. It must give the same
@@ -198,80 +163,51 @@ impl Session {
         name: &str,
         function: impl Function<Args, Out>,
     ) {
-        self.0.functions.write().register(name, function);
+        self.state.functions.write().register(name, function);
     }
 
     /// Adds a function that turns a message's bytes into a value, which must be of this type. A null
     /// stays null.
-    #[doc(hidden)]
     pub fn register_decoder(
         &self,
         name: &str,
-        data_type: tributary_plan::DataType,
-        decode: impl Fn(&[u8]) -> Result<tributary_plan::Value> + Send + Sync + 'static,
+        data_type: DataType,
+        decode: impl Fn(&[u8]) -> Result<Value> + Send + Sync + 'static,
     ) {
         let (own_name, decode) = (name.to_owned(), Arc::new(decode));
         let bind = move |args, settings: &Settings| {
-            crate::avro::decoding(&own_name, args, &data_type, decode.clone(), settings)
+            avro::decoding(&own_name, args, &data_type, decode.clone(), settings)
         };
-        self.0.functions.write().register_binder(name, bind);
+        self.state.functions.write().register_binder(name, bind);
     }
 
-    /// Reads files, tables and topics, as Parquet unless told otherwise.
-    pub fn read(&self) -> DataFrameReader {
-        DataFrameReader::new(self)
+    /// Adds a format for readers, writers, SQL and jobs. It takes the place of any of that name.
+    pub fn register_format(&self, name: &str, connector: impl Connector + 'static) {
+        Arc::make_mut(&mut self.state.formats.write()).register(name, Arc::new(connector));
     }
 
     /// Makes a view of a file, folder or pattern, in the format that the files' extension names.
     /// CSV has a header and inferred types.
     pub fn register_table(&self, name: &str, path: &str) -> Result<()> {
-        self.define_view(name, Definition::Path(path.to_owned()), true)
+        lookup::define_view(self, name, Definition::Path(path.to_owned()), true)
     }
 
-    /// A temporary view, or else the warehouse's table `name` or `database.name`.
-    pub fn table(&self, name: &str) -> Result<DataFrame> {
-        let parts = match self.0.catalog.lock().has_view(name) {
-            true => vec![name.into()],
-            false => crate::names::name_parts(name),
-        };
-        self.named_table(&parts)
+    /// Drops a temporary view, and says whether there was one of that name.
+    pub fn drop_view(&self, name: &str) -> bool {
+        self.views().remove(name)
     }
 
-    /// The warehouse's table, even where a temporary view has its name.
-    #[doc(hidden)]
-    pub fn stored_table(&self, name: &str) -> Result<DataFrame> {
-        let mut parts = crate::names::name_parts(name);
-        if parts.len() == 1 {
-            parts.insert(0, self.database().into());
-        }
-        self.named_table(&parts)
-    }
-
-    fn named_table(&self, name: &[Name]) -> Result<DataFrame> {
-        match self.backend() {
-            Some(backend) => self.named_table_on(&**backend, name),
-            None => self.frame(|resolver| resolver.named_table(name)),
-        }
-    }
-
-    /// The rows of any source, such as one that the program implements.
-    pub fn from_source(&self, source: Arc<dyn Source>) -> Result<DataFrame> {
-        self.frame(|_| Ok(Plan::scan(source).into()))
-    }
-
-    /// The temporary views, and then the current database's tables.
-    #[doc(hidden)]
+    /// The names of the temporary views, and then those of the current database's tables.
     pub fn relation_names(&self) -> Vec<String> {
-        let views = self.0.catalog.lock().view_names();
-        [views, self.table_names()].concat()
+        let views = self.views().names();
+        [views, Tables::of(self).names()].concat()
     }
 
-    /// The built-in functions and the session's own, in order.
-    #[doc(hidden)]
+    /// The names of the built-in functions and of the session's own, in order.
     pub fn function_names(&self) -> Vec<String> {
-        let mut names: Vec<_> = self.0.catalog.lock().functions.keys().cloned().collect();
-        let built_in = self.0.functions.read();
-        let built_in = built_in.names().into_iter();
+        let mut names: Vec<_> = self.sql_functions().keys().cloned().collect();
+        let registry = self.state.functions.read();
+        let built_in = registry.names().into_iter();
         names.extend(
             built_in
                 .chain(tributary_sql::function_names())
@@ -282,23 +218,23 @@ impl Session {
         names
     }
 
-    /// The numbers in one bigint column, `id`.
-    pub fn range(&self, range: std::ops::Range<i64>) -> Result<DataFrame> {
-        let bounds = [range.start, range.end].map(|it| Kind::integer(it, DataType::BigInt).into());
-        self.frame(|resolver| resolver.table_function("range", &bounds))
+    /// The keys that have been set, as they were spelled, with their values.
+    pub fn configuration(&self) -> Vec<(String, String)> {
+        self.state.conf.read().entries()
     }
 
-    /// Rows that the program holds. Each batch must have the given schema's types.
-    pub fn from_arrow(&self, schema: &SchemaRef, batches: &[RecordBatch]) -> Result<DataFrame> {
-        self.frame(|_| Ok(Plan::scan(Arc::new(MemorySource::new(schema, batches)?)).into()))
+    /// Hides secrets as events and plans do, `spark.redaction.regex` included.
+    pub fn redactor(&self) -> Redactor {
+        openlineage::redactor(self)
     }
 
-    /// How much work has been done. Another thread may ask while a query runs.
+    /// How much work the session's queries have done. Another thread may ask while they run.
     pub fn progress(&self) -> Progress {
-        self.0.runtime.progress()
+        self.state.queries.progress()
     }
 
-    /// Makes the running queries fail soon, with nothing written. If none is running, the next fails.
+    /// Makes the session's running queries fail soon, with nothing written. If none is running, the
+    /// next one fails.
     ///
     /// ```
     /// let session = tributary::Session::new()?;
@@ -309,99 +245,189 @@ impl Session {
     /// # Ok::<(), tributary::Error>(())
     /// ```
     pub fn cancel(&self) {
-        self.0.runtime.cancel();
+        self.state.queries.cancel();
     }
 
     /// Takes back a [`Session::cancel`] that came when nothing was running.
     pub fn resume(&self) {
-        self.0.runtime.resume();
+        self.state.queries.resume();
     }
 
-    /// Ends every open stream, and any opened later, once its batch in hand is committed. It says
+    /// Whether the query that calls this has been cancelled. A source, sink or backend that waits
+    /// for long should ask now and then.
+    pub fn is_cancelled(&self) -> bool {
+        self.state.queries.check_cancelled().is_err()
+    }
+
+    /// Runs `work` as one query, which another thread can watch and cancel through `handle`
+    /// without touching the session's other queries.
+    ///
+    /// ```
+    /// let (session, handle) = (tributary::Session::new()?, tributary::QueryHandle::default());
+    /// let numbers = session.range(0..3)?;
+    /// handle.cancel();
+    /// assert!(session.with_handle(&handle, || numbers.count()).is_err());
+    /// assert_eq!(numbers.count()?, 3);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    pub fn with_handle<T: Send>(
+        &self,
+        handle: &QueryHandle,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        self.state.queries.install_as(handle, work)
+    }
+
+    /// Ends every open stream, and any opened later, once its current batch is committed. It says
     /// whether one was open.
     pub fn stop_streams(&self) -> bool {
         self.streams().stop_all()
     }
 
-    pub(crate) fn streams(&self) -> parking_lot::MutexGuard<'_, crate::stream::Running> {
-        self.0.streams.lock()
-    }
-
-    /// A session on the same threads, with copies of these settings, views and functions.
+    /// A session with copies of these settings, views and functions. Its queries count as this
+    /// session's, for [`Session::cancel`] and [`Session::progress`].
     pub fn fork(&self) -> Self {
-        Self(
-            Arc::new(Shared {
-                runtime: self.0.runtime.clone(),
-                conf: self.0.conf.read().clone().into(),
-                functions: self.0.functions.read().clone().into(),
-                formats: self.0.formats.read().clone().into(),
-                catalog: self.0.catalog.lock().clone().into(),
-                listeners: self.0.listeners.read().clone().into(),
-                transport: Default::default(),
-                backend: self.0.backend.clone(),
-                streams: self.0.streams.clone(),
-            }),
-            None,
-        )
+        let state = &self.state;
+        let state = Arc::new(State {
+            queries: state.queries.clone(),
+            conf: state.conf.read().clone().into(),
+            functions: state.functions.read().clone().into(),
+            sql_functions: state.sql_functions.lock().clone().into(),
+            formats: state.formats.read().clone().into(),
+            views: state.views.lock().clone().into(),
+            database: state.database.lock().clone().into(),
+            cache: state.cache.clone(),
+            listeners: state.listeners.read().clone().into(),
+            transport: Transport::default(),
+            backend: state.backend.clone(),
+            streams: state.streams.clone(),
+        });
+        let pending = Arc::default();
+        Self { state, pending }
     }
 
-    /// The same rows, as a frame of this session.
-    #[doc(hidden)]
-    pub fn adopt(&self, frame: &DataFrame) -> DataFrame {
-        DataFrame::new(self, frame.relation())
+    /// A session that shares only this one's memory limit and number of threads, and starts with
+    /// the settings that this one started with. It is cancelled and watched by itself.
+    ///
+    /// ```
+    /// let first = tributary::Session::new()?;
+    /// first.range(0..3)?.create_temp_view("numbers")?;
+    /// assert!(first.new_session()?.table("numbers").is_err());
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    pub fn new_session(&self) -> Result<Self> {
+        let queries = QueryGroup::new(self.state.queries.runtime().clone());
+        Ok(Self::start(queries, self.state.conf.read().as_it_began()?))
+    }
+
+    /// From now on, `backend` reads, computes and writes. It must come before any view is defined.
+    pub fn set_backend(&self, backend: impl Backend + 'static) -> Result<()> {
+        let set = self.state.backend.set(Arc::new(backend));
+        set.map_err(|_| Error::plain("the session has a backend already"))?;
+        self.state.conf.write().is_remote = true;
+        Ok(())
+    }
+
+    /// The engine that computes the session's rows, unless that is our own.
+    pub fn backend(&self) -> Option<&Arc<dyn Backend>> {
+        self.state.backend.get()
+    }
+
+    /// Frees what the session holds on its backend, as dropping it does.
+    pub fn close(&self) {
+        self.backend().inspect(|backend| backend.close());
+    }
+
+    fn start(queries: QueryGroup, conf: Conf) -> Self {
+        let state = Arc::new(State {
+            queries,
+            conf: RwLock::new(conf),
+            functions: RwLock::new(avro::registry()),
+            sql_functions: Mutex::default(),
+            formats: RwLock::default(),
+            views: Mutex::default(),
+            database: Mutex::new(DEFAULT_DATABASE.into()),
+            cache: Arc::default(),
+            listeners: RwLock::default(),
+            transport: Transport::default(),
+            backend: OnceLock::new(),
+            streams: Arc::default(),
+        });
+        let pending = Arc::default();
+        Self { state, pending }
     }
 
     /// The same session, as the statements of one transaction see it.
-    pub(crate) fn within(&self, transaction: Arc<Pending>) -> Self {
-        Self(self.0.clone(), Some(transaction))
+    pub(crate) fn within(&self, pending: Pending) -> Self {
+        let (state, pending) = (self.state.clone(), Arc::new(pending));
+        Self { state, pending }
     }
 
-    pub(crate) fn pending(&self) -> Option<&Arc<Pending>> {
-        self.1.as_ref()
+    pub(crate) fn pending(&self) -> &Pending {
+        &self.pending
     }
 
-    pub(crate) fn backend_slot(&self) -> &OnceLock<Arc<dyn Backend>> {
-        &self.0.backend
+    pub(crate) fn queries(&self) -> &QueryGroup {
+        &self.state.queries
     }
 
-    pub(crate) fn runtime(&self) -> &Runtime {
-        &self.0.runtime
+    /// Does `work` on a query's threads, whose stacks are deep enough to plan any query. Calls that
+    /// are nested in it belong to the same query.
+    pub(crate) fn install<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.state.queries.install(work)
     }
 
-    /// Those that were added, and then the one that the settings ask for.
+    /// Sets a key back to the value that the session started with. Without a key, it resets all.
+    pub(crate) fn reset(&self, key: Option<&str>) -> Result<()> {
+        self.state.conf.write().reset(key)
+    }
+
+    pub(crate) fn formats(&self) -> Arc<Formats> {
+        self.state.formats.read().clone()
+    }
+
+    pub(crate) fn capabilities(&self, format: &str) -> Capabilities {
+        self.formats().capabilities(format)
+    }
+
+    pub(crate) fn views(&self) -> MutexGuard<'_, Views> {
+        self.state.views.lock()
+    }
+
+    pub(crate) fn cache(&self) -> &CacheManager {
+        &self.state.cache
+    }
+
+    /// Makes the views and the cached tables that read what is at `path` read it again.
+    pub(crate) fn refresh_at(&self, path: &std::path::Path) {
+        self.views().refresh_at(path);
+        self.cache().refresh_at(path);
+    }
+
+    pub(crate) fn sql_functions(&self) -> MutexGuard<'_, BTreeMap<String, Arc<SqlFunction>>> {
+        self.state.sql_functions.lock()
+    }
+
+    pub(crate) fn has_function(&self, key: &str) -> bool {
+        self.sql_functions().contains_key(key) || self.state.functions.read().kind(key).is_some()
+    }
+
+    pub(crate) fn database(&self) -> String {
+        self.state.database.lock().clone()
+    }
+
+    pub(crate) fn use_database(&self, name: &str) {
+        *self.state.database.lock() = name.to_lowercase();
+    }
+
+    pub(crate) fn streams(&self) -> MutexGuard<'_, RunningStreams> {
+        self.state.streams.lock()
+    }
+
+    /// The listeners that were added, and then the one that the settings ask for.
     pub(crate) fn listeners(&self) -> Vec<Arc<dyn Listener>> {
-        let mut listeners = self.0.listeners.read().clone();
-        listeners.extend(self.0.transport.listener(self));
+        let mut listeners = self.state.listeners.read().clone();
+        listeners.extend(self.state.transport.listener(self));
         listeners
-    }
-
-    /// The keys that have been set.
-    pub(crate) fn keys(&self) -> Vec<String> {
-        self.0.conf.read().keys()
-    }
-
-    /// A frame of what the resolver makes, on a stack that is deep enough for any query.
-    pub(crate) fn frame(
-        &self,
-        resolve: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
-    ) -> Result<DataFrame> {
-        self.frame_under(&self.settings(), resolve)
-    }
-
-    pub(crate) fn frame_under(
-        &self,
-        settings: &Settings,
-        resolve: impl FnOnce(&mut Resolver) -> Result<Relation> + Send,
-    ) -> Result<DataFrame> {
-        self.runtime().install(|| {
-            let lookup = Lookup::new(self, settings, self.database());
-            let relation = lookup.resolve(resolve)?;
-            if lookup.reads_clock.get() && self.has_backend() && self.0.conf.read().has_wall_clock()
-            {
-                let error = Error::unsupported("setting the clock of another engine");
-                return Err(error.with_help("take the time from a template or a variable"));
-            }
-            Ok(DataFrame::new(self, &relation.within_limits()?))
-        })
     }
 }

@@ -17,7 +17,7 @@ use super::event_time::EventTime;
 use super::fingerprint::Fingerprints;
 use super::partial::{Stage, adapted, state_type};
 use super::signature::describe_columns;
-use crate::memory::MemorySource;
+use crate::formats::memory::MemorySource;
 use crate::provenance::aggregate;
 
 /// The closing time of a group that no watermark closes.

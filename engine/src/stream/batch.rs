@@ -10,8 +10,9 @@ use super::Stream;
 use super::aggregation::BatchContext;
 use super::incremental::{Incremental, InputView};
 use super::state::State;
-use super::trigger::Trigger;
-use crate::{DataFrame, Session};
+use crate::frame::DataFrame;
+use crate::session::Session;
+use crate::session::streaming::Trigger;
 
 /// The rows that have arrived for one batch of a stream.
 pub struct MicroBatch<'a> {
@@ -40,7 +41,7 @@ impl Stream {
         let (mut ends, mut sources) = (Vec::new(), Vec::new());
         for ((input, position), progress) in inputs.zip(&mut self.progress.inputs) {
             let (source, from) = (&mut input.source, &position.offset);
-            let (end, rows) = self.session.runtime().install(|| {
+            let (end, rows) = self.session.install(|| {
                 let (mut end, mut next) = (from.clone(), source.next_end(from)?);
                 while next != end {
                     end = next.clone();
@@ -150,7 +151,7 @@ impl<'a> MicroBatch<'a> {
             ..
         } = &*self.stream;
         let (plan, mode, origin) = (frame.plan(), setup.mode, &setup.origin);
-        let incremental = self.session.runtime().install(|| {
+        let incremental = self.session.install(|| {
             let incremental = Incremental::of(&plan, &self.views, mode, states, self.context)?;
             let signatures = incremental.aggregations.iter().map(|it| it.signature());
             if plan.schema() != first.schema() || signatures.ne(record.aggregations.clone()) {
@@ -171,6 +172,8 @@ impl PlannedBatch<'_> {
     /// holds the groups that this batch emits.
     pub fn rows_of(&self, frame: &DataFrame) -> Result<DataFrame> {
         let (session, incremental) = (&self.batch.session, &self.incremental);
-        session.frame(|_| Ok(incremental.over_batch(&frame.plan()).into()))
+        DataFrame::resolved(session, |_| {
+            Ok(incremental.over_batch(&frame.plan()).into())
+        })
     }
 }

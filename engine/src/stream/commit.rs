@@ -14,9 +14,10 @@ use super::checkpoint::{InputPosition, Position};
 use super::disk::panicked;
 use super::incremental::InputView;
 use super::state::{State, StateUpdate};
-use crate::Output;
+use crate::output::Output;
+use crate::output::Target;
 use crate::provenance::aggregate;
-use crate::run::{Prepared, Target};
+use crate::run::Prepared;
 
 /// What the batch's plan gives besides its output.
 struct SideOutputs {
@@ -39,7 +40,7 @@ impl PlannedBatch<'_> {
     /// where it was.
     pub fn commit(&mut self, checks: Vec<Output>) -> Result<()> {
         let session = self.batch.session().clone();
-        session.runtime().install(|| {
+        session.install(|| {
             let (prepared, next) = self.prepare(checks)?;
             self.batch.advance(prepared, next)
         })
@@ -56,7 +57,7 @@ impl PlannedBatch<'_> {
         let this = Mutex::new(self);
         std::thread::scope(|threads| {
             let mut storing = None;
-            let prepared = session.prepare(&mut outputs, &mut || {
+            let prepared = Prepared::new(&session, &mut outputs, &mut || {
                 let updates = this.lock().state_updates(&side_outputs)?;
                 let (this, latest) = (&this, take(&mut *side_outputs.latest.lock()));
                 storing = Some(threads.spawn(move || this.lock().store(updates, &latest)));

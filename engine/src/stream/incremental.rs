@@ -12,8 +12,8 @@ use tributary_plan::{
 
 use super::aggregation::{Aggregation, BatchContext, EmitMode};
 use super::event_time::{EventTime, EventTimes, WatermarkFilter};
-use super::mode::OutputMode;
 use super::state::State;
+use crate::session::streaming::OutputMode;
 
 /// A view's address, which identifies it for as long as the view is kept alive.
 type ViewKey = usize;

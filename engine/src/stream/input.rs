@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use tributary_io::StreamSource;
-use tributary_plan::{DataType, Error, Field, Plan, Result, Source, View};
+use tributary_io::{Offset, SourceRequest, StreamSource};
+use tributary_plan::{DataType, DatasetName, Error, Field, Plan, Result, Schema, Source, View};
 
 use super::checkpoint::InputName;
 use super::incremental::InputView;
-use crate::backend::ReadElsewhere;
-use crate::memory::MemorySource;
-use crate::{DataFrame, Session};
+use crate::formats::memory::MemorySource;
+use crate::frame::DataFrame;
+use crate::frame::DataFrameReader;
+use crate::session::Session;
+use crate::session::backend::Input;
+use crate::session::catalog::{RemoteCatalog, Tables};
+use crate::session::names::name_parts;
 
 /// An input of a stream, as [`crate::DataFrameReader::stream`] makes it. Each [`super::Stream`]
 /// needs inputs of its own.
@@ -60,7 +64,7 @@ impl StreamInput {
         }
     }
 
-    pub(crate) fn on_backend(session: &Session, format: &str, source: Arc<dyn Source>) -> Self {
+    fn on_backend(session: &Session, format: &str, source: Arc<dyn Source>) -> Self {
         Self {
             empty: view_of(Plan::scan(source.clone())),
             backend_source: Some(source.clone()),
@@ -68,7 +72,12 @@ impl StreamInput {
         }
     }
 
-    pub(crate) fn found_at(mut self, path: Option<&str>) -> Self {
+    fn open(session: &Session, request: &SourceRequest) -> Result<Self> {
+        let source = session.install(|| session.formats().stream(request, &session.settings()))?;
+        Ok(Self::new(session, &request.format, source))
+    }
+
+    fn found_at(mut self, path: Option<&str>) -> Self {
         let is_relative = |path: &&str| !path.starts_with('/') && !path.contains(':');
         self.name.path = path.filter(is_relative).map(String::from);
         self
@@ -89,9 +98,15 @@ impl StreamInput {
             let message = format!("a watermark needs a timestamp, and `{event_time}` is {found}");
             return Err(Error::new("EVENT_TIME_IS_NOT_ON_TIMESTAMP_TYPE", message));
         }
-        if let (Some(backend), Some(source)) = (self.session.backend(), &self.backend_source) {
-            let marked = || backend.with_watermark(&self.session, source, column, delay);
-            self.empty = view_of(Plan::scan(self.session.runtime().install(marked)?));
+        if let Some(source) = &self.backend_source {
+            let marked = Input::Watermarked {
+                source,
+                column,
+                delay,
+            };
+            self.empty = view_of(Plan::scan(
+                RemoteCatalog::needed(&self.session)?.open(marked)?,
+            ));
         }
         let delay = tributary_sql::parse_duration(delay)?;
         if delay < 0 {
@@ -144,18 +159,70 @@ impl Session {
     /// Reads a table of the warehouse as a stream: first the files that it has, and then those that
     /// are added.
     pub fn stream_table(&self, name: &str) -> Result<StreamInput> {
-        if let Some(backend) = self.backend() {
-            let source = || backend.stream_table(self, &crate::names::name_parts(name));
-            return Ok(StreamInput::on_backend(
-                self,
-                "table",
-                self.runtime().install(source)?,
-            ));
+        let name = name_parts(name);
+        if let Some(remote) = RemoteCatalog::of(self) {
+            let source = remote.open(Input::TableStream(&name))?;
+            return Ok(StreamInput::on_backend(self, "table", source));
         }
-        let place = self.place(&crate::names::name_parts(name), &self.database())?;
-        let table = self.definition(&place)?;
-        let request = place.source_request(&table.ok_or_else(|| self.no_such_table(&place))?)?;
-        let input = StreamInput::new(self, &request.format, self.open_stream(&request)?);
-        Ok(input.found_at(Some(&place.name)))
+        let tables = Tables::of(self);
+        let place = tables.place(&name)?;
+        let request = place.source_request(&tables.existing(&place)?)?;
+        Ok(StreamInput::open(self, &request)?.found_at(Some(&place.name)))
+    }
+}
+
+impl DataFrameReader {
+    /// The rows that keep arriving, for a [`crate::stream::Stream`] to read.
+    pub fn stream(self) -> Result<StreamInput> {
+        let Self { session, request } = self;
+        if let Some(remote) = RemoteCatalog::of(&session)
+            && remote.handles(&request.format)?
+        {
+            let source = remote.open(Input::Stream(&request))?;
+            return Ok(StreamInput::on_backend(&session, &request.format, source));
+        }
+        Ok(StreamInput::open(&session, &request)?.found_at(request.options.get("path")))
+    }
+}
+
+/// A backend's stream input. Here it is planned on, and has no offsets.
+struct ReadElsewhere(Arc<dyn Source>);
+
+impl ReadElsewhere {
+    fn refusal<T>(&self) -> Result<T> {
+        Err(Error::plain(format!(
+            "only a `BackendStream` can read {}",
+            self.0.describe()
+        )))
+    }
+}
+
+impl StreamSource for ReadElsewhere {
+    fn schema(&self) -> &Schema {
+        self.0.schema()
+    }
+
+    fn dataset(&self) -> Option<DatasetName> {
+        self.0.dataset()
+    }
+
+    fn start(&mut self) -> Result<Offset> {
+        self.refusal()
+    }
+
+    fn freeze(&mut self, _: &Offset) -> Result<()> {
+        self.refusal()
+    }
+
+    fn next_end(&mut self, _: &Offset) -> Result<Offset> {
+        self.refusal()
+    }
+
+    fn batch(&mut self, _: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
+        self.refusal()
+    }
+
+    fn lag(&self, _: &Offset) -> u64 {
+        0
     }
 }

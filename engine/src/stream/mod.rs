@@ -3,7 +3,7 @@
 //!
 //! A stream starts from a `setup`. `open` checks the query against its `checkpoint`, by its
 //! `signature`, `fingerprint` and `identity`, and recovers from a crash. `run` then loops at the
-//! times that the `trigger` sets: `batch` asks the inputs for new rows, and `commit` computes the
+//! times that the trigger sets: `batch` asks the inputs for new rows, and `commit` computes the
 //! output and commits it together with the checkpoint.
 //!
 //! `incremental` rewrites the query's plan for one batch, with `event_time` for watermarks and
@@ -20,31 +20,28 @@ mod fingerprint;
 mod identity;
 mod incremental;
 mod input;
-mod mode;
 mod open;
 mod partial;
+mod remote;
 mod run;
 mod segment;
 mod setup;
 mod signature;
 mod state;
-mod trigger;
 
 use std::sync::Arc;
 
 use tributary_lineage::facets::StreamProgress;
 use tributary_plan::{Plan, Sink};
 
+pub use crate::session::streaming::{OutputMode, StopSignal, Trigger};
 pub use batch::{MicroBatch, PlannedBatch};
-#[doc(hidden)]
 pub use checkpoint::RECORD as CHECKPOINT_FILE;
 pub use input::StreamInput;
-pub use mode::OutputMode;
+pub use remote::BackendStream;
 pub use setup::StreamSetup;
-pub(crate) use trigger::Running;
-pub use trigger::{StopSignal, Trigger};
 
-use crate::Session;
+use crate::session::Session;
 use checkpoint::{Checkpoint, Record};
 use state::State;
 

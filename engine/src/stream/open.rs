@@ -9,11 +9,11 @@ use super::aggregation::Aggregation;
 use super::checkpoint::{Checkpoint, InputPosition, Record};
 use super::identity::{Identity, checkpoint_id};
 use super::input::StreamInput;
-use super::mode::OutputMode;
 use super::setup::StreamSetup;
 use super::state::State;
-use super::trigger::StopSignal;
-use crate::DataFrameWriter;
+use crate::frame::DataFrameWriter;
+use crate::session::streaming::OutputMode;
+use crate::session::streaming::StopSignal;
 
 impl Stream {
     /// Opens a stream. `writer` holds the query, built on the [`super::StreamInput::frame`] of each
@@ -25,7 +25,7 @@ impl Stream {
         let checkpoint = Checkpoint::open(setup.checkpoint.as_deref())?;
         let (query, read) = (writer.frame().plan(), setup.input_datasets());
         let identity = || Identity::new(setup.name.as_deref(), &query, &read);
-        let identity = session.runtime().install(|| Ok(identity()))?;
+        let identity = session.install(|| Ok(identity()))?;
         let stored = checkpoint.read()?;
         let is_new_checkpoint = stored.is_none();
         let mut record = stored.unwrap_or_else(|| Record {
@@ -43,9 +43,9 @@ impl Stream {
         let mut protected = setup.action.protected.clone();
         protected.push(checkpoint.folder().to_owned());
         let plan = output.plan.clone();
-        session.runtime().install(|| {
+        session.install(|| {
             let outputs = [output];
-            session.check(&outputs, protected, |sink| sink.recover())
+            crate::run::check(&session, &outputs, &protected, |sink| sink.recover())
         })?;
         // In the mode `complete`, the first batch replaces all that the output has.
         if is_new_checkpoint && setup.mode != OutputMode::Complete && !setup.allows_new_checkpoint {
@@ -53,16 +53,14 @@ impl Stream {
         }
         resolve_pending(&mut record, &*sink, &checkpoint)?;
         check_state_schema(&mut record, &aggregations, &checkpoint)?;
-        session
-            .runtime()
-            .install(|| check_formulas(&mut record, &aggregations, &checkpoint))?;
+        session.install(|| check_formulas(&mut record, &aggregations, &checkpoint))?;
         resume_inputs(&mut setup.inputs, &mut record, &checkpoint)?;
         checkpoint.remove_orphaned_segments(&record.done)?;
         let folder = checkpoint.state_folder()?;
         let states = aggregations.iter().zip(&record.done.states);
         let states =
             states.map(|(aggregation, files)| State::load(&session, aggregation, &folder, files));
-        let states = session.runtime().install(|| states.collect())?;
+        let states = session.install(|| states.collect())?;
         let progress = setup.inputs.iter().map(|input| StreamedInput {
             name: input.name.to_string(),
             ..StreamedInput::default()

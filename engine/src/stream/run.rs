@@ -7,10 +7,10 @@ use tributary_plan::{Error, Result};
 
 use super::Stream;
 use super::batch::MicroBatch;
-use super::trigger::{StopSignal, Trigger};
-use crate::Output;
 use crate::events::StreamRecorder;
-use crate::run::Target;
+use crate::output::Output;
+use crate::output::Target;
+use crate::session::streaming::{StopSignal, Trigger};
 
 impl Stream {
     /// Gives a signal with which another thread can end the stream.

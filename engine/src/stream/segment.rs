@@ -11,7 +11,7 @@ use tributary_io::EarlySync;
 use tributary_plan::{Batch, Result, Schema, arrow_schema, to_record_batch};
 
 use super::disk::{damaged, write_durably};
-use crate::memory::batch_of;
+use crate::formats::memory::batch_of;
 
 const BUFFER_BYTES: usize = 512 << 10;
 

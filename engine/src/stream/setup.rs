@@ -7,9 +7,10 @@ use tributary_plan::{DatasetName, Error, Origin, Result};
 use super::aggregation::BatchContext;
 use super::incremental::Incremental;
 use super::input::StreamInput;
-use super::mode::OutputMode;
-use super::trigger::Trigger;
-use crate::{Action, DataFrameWriter, Output};
+use crate::frame::DataFrameWriter;
+use crate::output::{Action, Output};
+use crate::session::streaming::OutputMode;
+use crate::session::streaming::Trigger;
 
 /// All the settings of a stream, apart from its query and its output.
 #[derive(Default)]
@@ -38,7 +39,6 @@ pub struct StreamSetup {
 impl StreamSetup {
     /// Gives the stream's output for a look at its plan or its lineage, and changes nothing. It
     /// fails where [`super::Stream::open`] would refuse the query whatever the checkpoint holds.
-    #[doc(hidden)]
     pub fn dry_run(&self, writer: DataFrameWriter) -> Result<Output<'static>> {
         self.plan_empty_batch(&writer)?;
         self.output(writer, "dry-run")
@@ -71,10 +71,10 @@ impl StreamSetup {
         let views: Vec<_> = self.inputs.iter().map(StreamInput::empty_view).collect();
         let mode = self.mode;
         let planned = || Incremental::of(&plan, &views, mode, &[], BatchContext::FIRST);
-        let incremental = session.runtime().install(planned)?;
+        let incremental = session.install(planned)?;
         let format = &writer.request.format;
-        let only_adds =
-            session.capabilities(format).has_log || matches!(session.connector(format), Ok(None));
+        let only_adds = session.capabilities(format).has_log
+            || matches!(session.formats().connector(format), Ok(None));
         if incremental.updates_rows && only_adds {
             let message = format!("{format} cannot take the mode `update`: its rows cannot change");
             return Err(Error::new("STREAMING_OUTPUT_MODE", message)

@@ -11,8 +11,8 @@ use tributary_plan::{Batch, Field, FlatBuilder, Result, Schema, Values, Vector};
 
 use super::aggregation::Aggregation;
 use super::segment::SegmentFile;
-use crate::Session;
-use crate::provenance::Run;
+use crate::run::Computation;
+use crate::session::Session;
 
 /// A segment with at most this many rows is always merged into the next new one.
 const SMALL_SEGMENT_ROWS: usize = 4096;
@@ -110,7 +110,7 @@ impl State {
     ) -> Result<Self> {
         let load = |file: &SegmentFile| {
             let stored = file.read(folder)?;
-            let rows = Run::new(session, &[aggregation.restored(stored)?])?.batches(0)?;
+            let rows = Computation::new(session, &[aggregation.restored(stored)?])?.batches(0)?;
             Ok(Segment::new(file.clone(), rows))
         };
         files.iter().map(load).collect::<Result<_>>().map(Self)
@@ -181,7 +181,7 @@ impl State {
         // Groups are merged only if the absorbed segments add many rows, since keeping a few groups
         // twice costs less.
         if rows > own_rows + own_rows / 2 {
-            added = Run::new(session, &[aggregation.merged(added)])?.batches(0)?;
+            added = Computation::new(session, &[aggregation.merged(added)])?.batches(0)?;
         }
         Ok(StateUpdate { added, ..next })
     }

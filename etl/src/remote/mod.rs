@@ -26,11 +26,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
-use tributary::backend::{Backend, StreamQuery, Write};
+use tributary::backend::{Backend, Connection, Input, StreamQuery, StreamWrite, Write};
 use tributary::lineage::facets::ProcessingEngine;
 use tributary::plan::{DatasetName, Emit, Origin, Plan, Sink, Source, View};
-use tributary::stream::StreamSetup;
-use tributary::{Result, Session, SourceRequest};
+use tributary::{Result, Session};
 
 pub use address::Address;
 use client::Client;
@@ -232,127 +231,85 @@ impl Backend for Spark {
         self.0.is_planned
     }
 
-    fn source(&self, session: &Session, request: &SourceRequest) -> Result<Arc<dyn Source>> {
-        self.link(session).read(request, false)
-    }
-
-    fn guess(&self, session: &Session, path: &str) -> Result<SourceRequest> {
-        self.link(session).guess(path)
-    }
-
-    fn files(
-        &self,
-        session: &Session,
-        format: &str,
-        path: &str,
-    ) -> Result<Option<Arc<dyn Source>>> {
-        self.link(session).files_in_query(format, path)
-    }
-
-    fn table(&self, session: &Session, name: &[Arc<str>]) -> Result<Option<Arc<dyn Source>>> {
-        self.link(session).table(name)
-    }
-
-    fn table_dataset(&self, session: &Session, name: &[Arc<str>]) -> Result<DatasetName> {
-        self.link(session).table_dataset(name)
-    }
-
-    fn query(&self, session: &Session, text: &Origin, plan: Option<Plan>) -> Result<Plan> {
-        let link = self.link(session);
-        let relation = link.written(text);
-        match plan {
-            Some(plan) => link.planned(relation, plan),
-            None => link
-                .opaque(relation)?
-                .ok_or_else(|| errors::cannot_run("a query without columns")),
-        }
-    }
-
-    fn command(&self, session: &Session, text: &Origin) -> Result<Option<Plan>> {
-        let link = self.link(session);
-        let result = link.statement(link.written(text))?;
-        result.map_or(Ok(None), |relation| link.opaque(relation))
-    }
-
-    fn define_view(&self, session: &Session, name: &str, plan: &Plan) -> Result<()> {
-        let link = self.link(session);
-        link.create_view(name, link.relation(plan)?)
-    }
-
-    fn fix_random_view(
-        &self,
-        session: &Session,
-        name: &str,
-        plan: &Plan,
-        text: &Origin,
-    ) -> Result<()> {
-        if !is_random(plan) {
-            return Ok(());
-        }
-        let (link, view) = (self.link(session), identifier(name));
-        link.statement(sql(format!("DROP VIEW IF EXISTS {view}")))?;
-        link.statement(link.written(text))?;
-        link.create_view(
-            name,
-            link.checkpoint(sql(format!("SELECT * FROM {view}")), false)?,
-        )
-    }
-
-    fn sink(&self, session: &Session, write: Write) -> Result<Arc<dyn Sink>> {
-        Ok(Arc::new(write::RemoteSink::new(self.link(session), write)?))
+    fn connect(&self, session: &Session) -> Box<dyn Connection> {
+        Box::new(self.link(session))
     }
 
     fn holds(&self, plan: &Plan) -> bool {
         self.0.holds(plan)
     }
 
-    fn rows(&self, session: &Session, plan: &Plan, emit: Emit) -> Result<()> {
-        let link = self.link(session);
-        link.stream(link.typed_relation(plan)?, emit)
-    }
-
-    fn computed(&self, session: &Session, plan: &Plan) -> Result<Plan> {
-        let link = self.link(session);
-        let view = link.computed(plan)?;
-        Ok(Plan::scan(
-            link.source(view, RemoteSource::nameless(plan.schema())),
-        ))
-    }
-
-    fn stream_source(&self, session: &Session, request: &SourceRequest) -> Result<Arc<dyn Source>> {
-        Ok(self.0.note_stream(self.link(session).read(request, true)?))
-    }
-
-    fn stream_table(&self, session: &Session, name: &[Arc<str>]) -> Result<Arc<dyn Source>> {
-        Ok(self.0.note_stream(self.link(session).stream_table(name)?))
-    }
-
-    fn with_watermark(
-        &self,
-        session: &Session,
-        source: &Arc<dyn Source>,
-        column: usize,
-        delay: &str,
-    ) -> Result<Arc<dyn Source>> {
-        Ok(self
-            .0
-            .note_stream(self.link(session).with_watermark(source, column, delay)?))
-    }
-
-    fn stream_query(
-        &self,
-        session: &Session,
-        write: Write,
-        setup: &StreamSetup,
-    ) -> Result<Box<dyn StreamQuery>> {
-        Ok(Box::new(stream::SparkStream::new(
-            self.link(session),
-            write,
-            setup,
-        )?))
-    }
-
     fn close(&self) {
         self.0.close();
+    }
+}
+
+impl Connection for Link {
+    fn open(&self, input: Input) -> Result<Option<Arc<dyn Source>>> {
+        let stream = |source| Some(self.shared.note_stream(source));
+        match input {
+            Input::Source(request) => self.read(request, false).map(Some),
+            Input::Path(path) => self.read(&self.guess(path)?, false).map(Some),
+            Input::Files { format, path } => self.files_in_query(format, path),
+            Input::Table(name) => self.table(name),
+            Input::Stream(request) => self.read(request, true).map(stream),
+            Input::TableStream(name) => self.stream_table(name).map(stream),
+            Input::Watermarked {
+                source,
+                column,
+                delay,
+            } => self.with_watermark(source, column, delay).map(stream),
+        }
+    }
+
+    fn table_dataset(&self, name: &[Arc<str>]) -> Result<DatasetName> {
+        Link::table_dataset(self, name)
+    }
+
+    fn query(&self, text: &Origin, plan: Option<Plan>) -> Result<Plan> {
+        let relation = self.written(text);
+        match plan {
+            Some(plan) => self.planned(relation, plan),
+            None => self
+                .opaque(relation)?
+                .ok_or_else(|| errors::cannot_run("a query without columns")),
+        }
+    }
+
+    fn command(&self, text: &Origin) -> Result<Option<Plan>> {
+        let result = self.statement(self.written(text))?;
+        result.map_or(Ok(None), |relation| self.opaque(relation))
+    }
+
+    fn mirror_view(&self, name: &str, plan: &Plan, statement: Option<&Origin>) -> Result<()> {
+        let Some(statement) = statement else {
+            return self.create_view(name, self.relation(plan)?);
+        };
+        if !is_random(plan) {
+            return Ok(());
+        }
+        // Spark would draw new random values at each use of the view, so its rows are kept.
+        let view = identifier(name);
+        self.statement(sql(format!("DROP VIEW IF EXISTS {view}")))?;
+        self.statement(self.written(statement))?;
+        let kept = Link::checkpoint(self, sql(format!("SELECT * FROM {view}")), false)?;
+        self.create_view(name, kept)
+    }
+
+    fn rows(&self, plan: &Plan, emit: Emit) -> Result<()> {
+        self.stream(self.typed_relation(plan)?, emit)
+    }
+
+    fn checkpoint(&self, plan: &Plan) -> Result<Plan> {
+        let rows = RemoteSource::nameless(plan.schema());
+        Ok(Plan::scan(self.source(self.computed(plan)?, rows)))
+    }
+
+    fn sink(&self, write: Write) -> Result<Arc<dyn Sink>> {
+        Ok(Arc::new(write::RemoteSink::new(self.clone(), write)?))
+    }
+
+    fn stream_query(&self, write: StreamWrite) -> Result<Box<dyn StreamQuery>> {
+        Ok(Box::new(stream::SparkStream::new(self.clone(), write)?))
     }
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use arrow_ipc::writer::StreamWriter;
 use tributary::arrow_array::RecordBatch;
+use tributary::names::ddl;
 use tributary::plan::{
     CastMode, Expr, Flow, Named, Node, Op, Plan, Settings, arrow_schema, text, to_record_batch,
 };
-use tributary::{DataType, Field, Result, Value, ddl};
+use tributary::{DataType, Field, Result, Value};
 
 use super::errors::cannot_run;
 use super::link::{Link, column, renamed, sql};

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tributary::backend::{StreamQuery, Write};
+use tributary::backend::{StreamQuery, StreamWrite};
 use tributary::lineage::facets::{StreamProgress, StreamedInput};
 use tributary::plan::{Plan, Source};
-use tributary::stream::{OutputMode, StreamSetup, Trigger};
+use tributary::stream::{OutputMode, Trigger};
 use tributary::{Error, Result};
 
 use super::errors::cannot_run;
@@ -75,12 +75,12 @@ impl Link {
 }
 
 impl SparkStream {
-    pub fn new(link: Link, write: Write, setup: &StreamSetup) -> Result<Self> {
-        if write.request.format.eq_ignore_ascii_case("console") {
+    pub fn new(link: Link, setup: StreamWrite) -> Result<Self> {
+        if setup.write.request.format.eq_ignore_ascii_case("console") {
             return Err(cannot_run("a stream to the console")
                 .with_help("its rows would be printed on the cluster"));
         }
-        let mut sink = RemoteSink::new(link.clone(), write)?;
+        let mut sink = RemoteSink::new(link.clone(), setup.write)?;
         sink.check_writable(&sink.write.plan.schema())?;
         if setup.mode == OutputMode::Complete && FILE_FORMATS.contains(&&*sink.format) {
             return Err(cannot_run("a stream to files in the mode `complete`"));

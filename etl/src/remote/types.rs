@@ -8,8 +8,9 @@ use tributary::arrow_array::{
     Array, ArrayRef, BinaryArray, ListArray, MapArray, RecordBatch, StringArray, StructArray,
 };
 use tributary::arrow_schema::{DataType as ArrowType, FieldRef};
+use tributary::names::ddl;
 use tributary::plan::{Batch, IntervalUnit, Vector, from_arrow};
-use tributary::{DataType, Error, Field, Result, Schema, ddl};
+use tributary::{DataType, Error, Field, Result, Schema};
 
 use super::proto;
 use crate::sql::identifier;

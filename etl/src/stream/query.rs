@@ -125,7 +125,7 @@ impl Output {
     fn checkpoint(&self, streaming: &Streaming, session: &Session) -> Result<Option<PathBuf>> {
         let name = streaming.query_name.as_ref().unwrap_or(&self.id);
         let shared = session.get("spark.sql.streaming.checkpointLocation");
-        let folder = |path: &str| match session.has_backend() {
+        let folder = |path: &str| match session.backend().is_some() {
             true => Ok(PathBuf::from(path)),
             false => local(path),
         };

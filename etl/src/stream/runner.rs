@@ -1,7 +1,7 @@
 //! What runs a stream output: our own engine, batch by batch, or the session's backend.
 
-use tributary::backend::BackendStream;
 use tributary::lineage::facets::StreamProgress;
+use tributary::stream::BackendStream;
 use tributary::stream::{StopSignal, Stream, StreamSetup};
 use tributary::{DataFrameWriter, Error, Result};
 
@@ -15,7 +15,7 @@ pub(super) enum Runner {
 
 impl Runner {
     pub fn open(query: &Query, setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
-        if !writer.frame().session().has_backend() {
+        if writer.frame().session().backend().is_none() {
             return Stream::open(setup, writer).map(|it| Self::Local(it.into()));
         }
         if query.assignments.shown.contains(&true) || query.assignments.measured.contains(&true) {

@@ -141,7 +141,7 @@ impl<'a> PartialAggregation<'a> {
         Self {
             aggregate,
             types,
-            is_short: morsels <= FEW_MORSELS * buffer.context.runtime.threads(),
+            is_short: morsels <= FEW_MORSELS * buffer.context.query.threads(),
             most_bytes: buffer.context.worker_bytes() / 2,
             buffer,
         }

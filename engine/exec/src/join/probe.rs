@@ -240,7 +240,7 @@ impl Operator for Probe<'_> {
         }
         let mut cursor = Cursor::default();
         while cursor.row < batch.rows {
-            self.context.runtime.check_cancelled()?;
+            self.context.query.check_cancelled()?;
             let first_row = cursor.row;
             let candidates = self.candidates(&numbers, &matched, &mut cursor);
             let mut pairs = self.apply_residual(&batch, candidates)?;

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 use tributary_plan::{Batch, Emit, Error, Flow, MorselReader, Result, set_current_morsel};
 
 use super::{Collector, Operator, Pipeline, Segment};
-use crate::Runtime;
 use crate::context::Context;
 use crate::metrics::Metrics;
-use crate::runtime::without_panic;
+use crate::panic::without_panic;
+use crate::query::Query;
 
 impl Pipeline<'_> {
     /// Runs the pipeline on all threads, and returns each thread's state of the collector. If
@@ -19,15 +19,15 @@ impl Pipeline<'_> {
         let mut locals = Vec::new();
         let mut first_morsel = 0;
         for segments in self.segments.chunk_by(|_, next| !next.waits) {
-            let phase = Phase::new(segments, first_morsel, &context.runtime);
-            let workers = context.runtime.threads().min(phase.morsels());
+            let phase = Phase::new(segments, first_morsel, &context.query);
+            let workers = context.query.threads().min(phase.morsels());
             locals.resize_with(locals.len().max(workers), || collector.local());
             match &mut locals[..workers] {
                 [] => {}
                 [only] => phase.work(collector, only),
                 [first, others @ ..] => rayon::in_place_scope(|scope| {
                     for local in others {
-                        scope.spawn(|_| phase.work(collector, local));
+                        scope.spawn(|_| context.query.enter(|| phase.work(collector, local)));
                     }
                     phase.work(collector, first);
                 }),
@@ -50,24 +50,24 @@ struct Phase<'p, 'a> {
     /// Where each segment's morsels start within the phase, and where the last one's end.
     starts: Vec<usize>,
     first_morsel: usize,
-    runtime: &'p Runtime,
+    query: &'p Query,
     next: AtomicUsize,
     stopped: AtomicBool,
     failure: Mutex<Option<(usize, Error)>>,
 }
 
 impl<'p, 'a> Phase<'p, 'a> {
-    fn new(segments: &'p [Segment<'a>], first_morsel: usize, runtime: &'p Runtime) -> Self {
+    fn new(segments: &'p [Segment<'a>], first_morsel: usize, query: &'p Query) -> Self {
         let mut starts = vec![0];
         for (index, segment) in segments.iter().enumerate() {
             starts.push(starts[index] + segment.source.morsels());
         }
-        runtime.count_planned(starts[segments.len()]);
+        query.count_planned(starts[segments.len()]);
         Self {
             segments,
             starts,
             first_morsel,
-            runtime,
+            query,
             next: AtomicUsize::new(0),
             stopped: AtomicBool::new(false),
             failure: Mutex::new(None),
@@ -88,10 +88,10 @@ impl<'p, 'a> Phase<'p, 'a> {
             let segment = self.starts.partition_point(|start| *start <= index) - 1;
             let morsel = self.first_morsel + index;
             let outcome = without_panic(|| {
-                self.runtime.check_cancelled()?;
+                self.query.check_cancelled()?;
                 let worker = match current.take() {
                     Some((known, worker)) if known == segment => worker,
-                    _ => Worker::new(&self.segments[segment], self.runtime)?,
+                    _ => Worker::new(&self.segments[segment], self.query)?,
                 };
                 let (_, worker) = current.insert((segment, worker));
                 let mut collect = |batch| collector.push(local, morsel, batch);
@@ -126,11 +126,11 @@ struct Worker<'p, 'a> {
     reader: Box<dyn MorselReader + 'p>,
     metrics: &'a Metrics,
     operators: Vec<Running<'a>>,
-    runtime: &'p Runtime,
+    query: &'p Query,
 }
 
 impl<'p, 'a> Worker<'p, 'a> {
-    fn new(segment: &'p Segment<'a>, runtime: &'p Runtime) -> Result<Self> {
+    fn new(segment: &'p Segment<'a>, query: &'p Query) -> Result<Self> {
         let stages = segment.stages.iter();
         let operators = stages.map(|stage| {
             Ok(Running {
@@ -143,7 +143,7 @@ impl<'p, 'a> Worker<'p, 'a> {
             reader: segment.source.reader()?,
             metrics: segment.metrics,
             operators: operators.collect::<Result<_>>()?,
-            runtime,
+            query,
         })
     }
 
@@ -154,10 +154,10 @@ impl<'p, 'a> Worker<'p, 'a> {
             |emit| self.reader.read(morsel, emit),
             &mut |batch| {
                 rows += batch.rows;
-                push(&mut self.operators, morsel, batch, self.runtime, collect)
+                push(&mut self.operators, morsel, batch, self.query, collect)
             },
         );
-        self.runtime.count_morsel(rows);
+        self.query.count_morsel(rows);
         flow
     }
 }
@@ -166,10 +166,10 @@ fn push(
     operators: &mut [Running],
     morsel: usize,
     batch: Batch,
-    runtime: &Runtime,
+    query: &Query,
     collect: Emit,
 ) -> Result<Flow> {
-    runtime.check_cancelled()?;
+    query.check_cancelled()?;
     match operators {
         _ if batch.rows == 0 => Ok(Flow::Continue),
         [] => collect(batch),
@@ -180,7 +180,7 @@ fn push(
                 first.metrics,
                 |emit| first.operator.push(batch, emit),
                 &mut |batch| {
-                    let flow = push(later, morsel, batch, runtime, collect);
+                    let flow = push(later, morsel, batch, query, collect);
                     set_current_morsel(number);
                     flow
                 },

@@ -12,7 +12,7 @@ use tributary_plan::{Batch, Flow, Result};
 use super::{Collector, Pipeline};
 use crate::compact::estimated_bytes;
 use crate::context::Context;
-use crate::runtime::without_panic;
+use crate::panic::without_panic;
 
 /// How many bytes a thread may queue before it waits for earlier morsels. It is about one large row
 /// group.
@@ -39,7 +39,7 @@ impl Pipeline<'_> {
             }),
             changed: Condvar::new(),
             help,
-            most_pending_bytes: bytes_each * context.runtime.threads(),
+            most_pending_bytes: bytes_each * context.query.threads(),
         };
         self.run(context, &collector)?;
         collector.queue.into_inner().ended.unwrap_or(Ok(()))

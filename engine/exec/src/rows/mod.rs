@@ -134,7 +134,7 @@ impl<'a> RowBuffer<'a> {
     pub fn store(&self, batch: Batch) -> Result<Chunk> {
         let (rows, bytes) = (batch.rows, estimated_bytes(&batch));
         let held = crate::compact::held_bytes(&batch);
-        let place = match self.context.runtime.memory().reserve_for_rows(held) {
+        let place = match self.context.query.memory().reserve_for_rows(held) {
             Some(_reservation) => {
                 let before = self.memory_bytes.fetch_add(held, Relaxed);
                 self.metrics.note_memory(before + held);

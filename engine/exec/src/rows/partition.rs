@@ -73,7 +73,7 @@ impl RowBuffer<'_> {
         // been read.
         let buffer = RowBuffer::new(self.context, self.metrics);
         let split = |(first_chunk, run): (usize, Rows)| -> Result<Vec<Option<Chunk>>> {
-            self.context.runtime.check_cancelled()?;
+            self.context.query.check_cancelled()?;
             let batches = run.load()?;
             let pieces = scatter(&batches, types, &assign(first_chunk, &batches), count);
             let store = |piece: Batch| (piece.rows > 0).then(|| buffer.store(piece)).transpose();

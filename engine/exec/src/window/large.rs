@@ -134,7 +134,7 @@ impl RangedWindow {
             position += count;
         }
         let summarize = |part: &RangeInput| {
-            buffer.context.runtime.check_cancelled()?;
+            buffer.context.query.check_cancelled()?;
             let mut sorted = window.sort(part.rows.clone().into_batch(types)?, layout);
             sorted.position = part.position;
             self.summarize(&sorted)

@@ -18,7 +18,7 @@ pub use query::{
 };
 pub use relation::Relation;
 pub use statement::{
-    CreateTable, Files, FunctionBody, Insert, Listing, Parameter, SqlFunction, Statement,
+    Caching, CreateTable, Files, FunctionBody, Insert, Listing, Parameter, SqlFunction, Statement,
     StatementKind, ViewDefinition,
 };
 

@@ -51,6 +51,8 @@ pub enum StatementKind {
         name: Name,
         replace: bool,
         definition: ViewDefinition,
+        /// Set for `CACHE TABLE ... AS`.
+        caching: Option<Caching>,
     },
     DropView {
         name: Name,
@@ -88,8 +90,8 @@ pub enum StatementKind {
     ShowSetting(Option<String>),
     /// Without a key, all are reset.
     Reset(Option<String>),
-    /// `CACHE TABLE` and `UNCACHE TABLE`.
-    Cache {
+    Cache(Name, Caching),
+    Uncache {
         name: Name,
         if_exists: bool,
     },
@@ -175,4 +177,13 @@ pub struct Parameter {
 pub enum FunctionBody {
     Scalar(Expression, Option<DataType>),
     Table(Arc<Query>, Option<Schema>),
+}
+
+/// When `CACHE TABLE` computes the rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// The statement itself computes them.
+    Eager,
+    /// The first query that reads them does.
+    Lazy,
 }

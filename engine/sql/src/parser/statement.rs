@@ -6,7 +6,7 @@ use tributary_plan::{DdlReader, Result};
 
 use super::Parser;
 use crate::ast::{
-    Body, Files, FunctionBody, Kind, Listing, Parameter, Query, SqlFunction, Statement,
+    Body, Caching, Files, FunctionBody, Kind, Listing, Parameter, Query, SqlFunction, Statement,
     StatementKind, Table, TableKind, ViewDefinition,
 };
 use crate::lexer::TokenKind;
@@ -30,7 +30,8 @@ impl Parser<'_> {
             "SHOW" => self.show()?,
             "DESCRIBE" | "DESC" => Some(self.describe()?),
             "EXPLAIN" => Some(self.explain()?),
-            "CACHE" | "UNCACHE" => Some(self.cache()?),
+            "CACHE" => Some(self.cache()?),
+            "UNCACHE" => Some(self.uncache()?),
             "CLEAR" => Some(self.expect("CACHE").map(|()| StatementKind::ClearCache)?),
             "REFRESH" if self.eat("TABLE") => Some(StatementKind::Refresh(self.table_name()?)),
             _ => {
@@ -146,6 +147,7 @@ impl Parser<'_> {
         }
         self.expect("VIEW")?;
         Ok(Some(StatementKind::CreateView {
+            caching: None,
             name: self.name()?,
             replace,
             definition: self.view_definition()?,
@@ -329,21 +331,31 @@ impl Parser<'_> {
     }
 
     fn cache(&mut self) -> Result<StatementKind> {
-        self.eat("LAZY");
+        let caching = match self.eat("LAZY") {
+            true => Caching::Lazy,
+            false => Caching::Eager,
+        };
         self.expect("TABLE")?;
-        let if_exists = self.eat_all(&["IF", "EXISTS"]);
         let name = self.table_name()?;
         self.after(&["OPTIONS"], |parser| {
             parser.parenthesized_list(Self::option)
         })?;
         if self.at_statement_end() {
-            return Ok(StatementKind::Cache { name, if_exists });
+            return Ok(StatementKind::Cache(name, caching));
         }
         self.eat("AS");
         Ok(StatementKind::CreateView {
             name,
             replace: false,
             definition: ViewDefinition::Query(Arc::new(self.query()?), Vec::new()),
+            caching: Some(caching),
         })
+    }
+
+    fn uncache(&mut self) -> Result<StatementKind> {
+        self.expect("TABLE")?;
+        let if_exists = self.eat_all(&["IF", "EXISTS"]);
+        let name = self.table_name()?;
+        Ok(StatementKind::Uncache { name, if_exists })
     }
 }

@@ -4,7 +4,8 @@
 //! as text, in the file's order, and a query on top puts the columns in their places and converts
 //! them.
 
-use tributary::{DataType, Error, Field, Result, ddl};
+use tributary::names::ddl;
+use tributary::{DataType, Error, Field, Result};
 use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
 
 use super::{Files, set_defaults};

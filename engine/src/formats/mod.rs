@@ -1,0 +1,89 @@
+//! Finds what reads and writes a format: the program's own connector, a built-in one, or else the
+//! readers and writers of files. The formats that need no other crate are here too.
+
+pub(crate) mod avro;
+mod console;
+pub(crate) mod memory;
+mod rate;
+pub(crate) mod show;
+
+use std::sync::Arc;
+
+use tributary_io::{Capabilities, Connector, SinkRequest, SourceRequest, StreamSource};
+use tributary_plan::{HashMap, Result, Settings, Sink, Source};
+
+use console::Console;
+use rate::Rate;
+
+/// The formats that a session knows.
+#[derive(Clone, Default)]
+pub(crate) struct Formats {
+    /// The connectors that the program has registered, by their names in lower case.
+    registered: HashMap<String, Arc<dyn Connector>>,
+}
+
+impl Formats {
+    pub fn register(&mut self, name: &str, connector: Arc<dyn Connector>) {
+        self.registered.insert(name.to_lowercase(), connector);
+    }
+
+    pub fn is_registered(&self, format: &str) -> bool {
+        self.registered.contains_key(&format.to_lowercase())
+    }
+
+    /// Whether the format prints in this process, wherever its rows are computed.
+    pub fn is_console(&self, format: &str) -> bool {
+        format.eq_ignore_ascii_case(console::NAME)
+    }
+
+    /// Gives `None` for a file format, and for a name that nothing has.
+    pub fn connector(&self, format: &str) -> Result<Option<Arc<dyn Connector>>> {
+        let name = format.to_lowercase();
+        Ok(Some(match (self.registered.get(&name), name.as_str()) {
+            (Some(registered), _) => registered.clone(),
+            (None, console::NAME) => Arc::new(Console),
+            (None, "rate") => Arc::new(Rate::BySecond),
+            (None, "rate-micro-batch") => Arc::new(Rate::ByBatch),
+            (None, _) => return tributary_connectors::built_in(&name).transpose(),
+        }))
+    }
+
+    /// A file format has no capabilities, and nor has a name that this build does not know.
+    pub fn capabilities(&self, format: &str) -> Capabilities {
+        let connector = self.connector(format).ok().flatten();
+        connector.map(|it| it.capabilities()).unwrap_or_default()
+    }
+
+    pub fn source(&self, request: &SourceRequest, settings: &Settings) -> Result<Arc<dyn Source>> {
+        match self.connector(&request.format)? {
+            Some(connector) => connector.source(request, settings),
+            None => tributary_io::open_source(
+                &request.format,
+                &request.all_paths(),
+                &request.options,
+                request.schema.clone(),
+                settings,
+            ),
+        }
+    }
+
+    pub fn stream(
+        &self,
+        request: &SourceRequest,
+        settings: &Arc<Settings>,
+    ) -> Result<Box<dyn StreamSource>> {
+        let infers = settings.given.get("spark.sql.streaming.schemaInference");
+        let infers = infers.is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        match self.connector(&request.format)? {
+            Some(connector) => connector.stream(request, settings),
+            None => tributary_io::open_file_stream(request, infers, settings),
+        }
+    }
+
+    pub fn sink(&self, request: SinkRequest, settings: &Arc<Settings>) -> Result<Arc<dyn Sink>> {
+        match self.connector(&request.format)? {
+            Some(connector) => connector.sink(request, settings),
+            None => tributary_io::open_sink(request, settings),
+        }
+    }
+}

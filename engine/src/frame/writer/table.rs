@@ -1,0 +1,239 @@
+//! Aims a write at a table of the warehouse, and defines that table if the write makes it.
+
+use tributary_catalog::{TableDefinition, TableKind, TablePlace, comparable_path};
+use tributary_io::{NewTable, Removal};
+use tributary_plan::{Error, Field, Result, SaveMode};
+use tributary_sql::ast::{CreateTable, Name};
+
+use super::DataFrameWriter;
+use super::assignment::stored;
+use crate::session::Session;
+use crate::session::backend::TableWrite;
+use crate::session::catalog::Tables;
+use crate::session::names::name_parts;
+use crate::session::table_change::TableChange;
+
+pub(crate) const OVERWRITE_MODE: &str = "partitionOverwriteMode";
+
+impl DataFrameWriter {
+    /// Makes the warehouse table `name` or `database.name` the place to write to. An append matches
+    /// columns by name. So does a dynamic overwrite; any other defines the table anew.
+    /// With the option `path`, the rows are kept there.
+    pub fn into_table(self, name: &str) -> Result<Self> {
+        self.into_table_named(&name_parts(name), None)
+    }
+
+    pub(crate) fn into_table_named(
+        mut self,
+        name: &[Name],
+        statement: Option<&CreateTable>,
+    ) -> Result<Self> {
+        let session = self.frame.session().clone();
+        if session.backend().is_some() {
+            self.table = Some(TableWrite {
+                name: name.to_vec(),
+                insert: None,
+            });
+            return Ok(self);
+        }
+        let tables = Tables::of(&session);
+        let place = tables.place(name)?;
+        self.table_folder = Some(place.path());
+        let (mode, existing) = (self.request.mode, tables.definition(&place)?);
+        let is_committed = session
+            .pending()
+            .table_change(&place)
+            .is_none_or(|it| !it.is_new);
+        let has_log = |format: &str| session.capabilities(format).has_log;
+        let keeps_definition = |table: &TableDefinition| match mode {
+            // The log records the new columns, and keeps the earlier versions.
+            SaveMode::Overwrite if has_log(&table.format) => {
+                let is_alike = self.request.format.eq_ignore_ascii_case(&table.format);
+                is_committed && is_alike && self.request.options.get("path").is_none()
+            }
+            SaveMode::Overwrite => self.is_dynamic() && !self.request.partition_by.is_empty(),
+            _ => mode == SaveMode::Append,
+        };
+        let properties = statement
+            .map(|it| log_properties(&session, it))
+            .unwrap_or_default();
+        match &existing {
+            Some(_) if mode == SaveMode::ErrorIfExists => Err(place.already_exists()),
+            Some(table) if mode == SaveMode::Ignore => self.into_existing(table, &place),
+            Some(table) if keeps_definition(table) && statement.is_none() => {
+                self.adding_to(table, &place)
+            }
+            Some(table) if keeps_definition(table) => {
+                let mut new = self.new_definition(statement)?;
+                new.location.clone_from(&table.location);
+                self.definition = Some(place.change(Removal::Nothing, Some(&new))?);
+                self.options(properties).adding_to(table, &place)
+            }
+            _ => (self.options(properties)).into_new(&place, existing.as_ref(), statement),
+        }
+    }
+
+    fn new_definition(&self, statement: Option<&CreateTable>) -> Result<TableDefinition> {
+        let (session, request) = (self.frame.session(), &self.request);
+        // As in Spark, all columns of a table that is made from a query are nullable.
+        let schema = self.frame.relation().schema();
+        if let Some(statement) = statement {
+            return declared_table(session, statement, &schema, &request.partition_by);
+        }
+        let options = request.options.iter();
+        let options = options.map(|(key, value)| (key.into(), value.into()));
+        let format = (&*request.format, session.capabilities(&request.format));
+        TableDefinition::new(format, &schema, &request.partition_by, options)
+    }
+
+    /// The write that makes a table, in the place of the `old` one if there is one.
+    fn into_new(
+        mut self,
+        place: &TablePlace,
+        old: Option<&TableDefinition>,
+        statement: Option<&CreateTable>,
+    ) -> Result<Self> {
+        let (session, table) = (
+            self.frame.session().clone(),
+            self.new_definition(statement)?,
+        );
+        let has_log = session.capabilities(&table.format).has_log;
+        let is_in_own_folder = comparable_path(&place.rows_path(&table)) == place.path();
+        let mut change = TableChange {
+            place: place.clone(),
+            removes: Tables::of(&session).removal_at(place, old),
+            definition: Some(table.clone()),
+            is_new: true,
+            log_options: Vec::new(),
+        };
+        // An overwrite in the old table's own format is all that it takes to replace that table.
+        let is_overwritten = |old: &TableDefinition| {
+            is_in_own_folder && (old.format == table.format || self.request.stream.is_some())
+        };
+        if old.is_some_and(is_overwritten) && session.pending().table_change(place).is_none() {
+            change.removes = Removal::Nothing;
+        } else if table.location.is_some() || old.is_some() {
+            change.check()?;
+        } else if change.removes != Removal::All {
+            // A folder that is not a table is not ours to change.
+            self.request.mode = match session.pending().is_dry_run() {
+                true => SaveMode::Overwrite,
+                false => SaveMode::ErrorIfExists,
+            };
+        }
+        let drops_folder = is_in_own_folder && change.removes == Removal::All;
+        if drops_folder {
+            self.request.mode = SaveMode::Overwrite;
+            self.request.new_table = Some(NewTable {
+                drops_folder,
+                columns: None,
+            });
+        }
+        match drops_folder || is_in_own_folder && !has_log {
+            true => self.request.companion = Some(TablePlace::definition_file(&table)?),
+            false => self.definition = Some(place.change(change.removes, Some(&table))?),
+        }
+        let options = table.options.iter().cloned();
+        let options = options.filter(|(key, _)| !key.eq_ignore_ascii_case(OVERWRITE_MODE));
+        Ok(self
+            .options(options)
+            .option("path", place.rows_path(&table)))
+    }
+
+    fn adding_to(mut self, table: &TableDefinition, place: &TablePlace) -> Result<Self> {
+        let (asked, name) = (&self.request, &place.name);
+        let own_path = comparable_path(&place.rows_path(table));
+        if (asked.options.get("path")).is_some_and(|path| comparable_path(path) != own_path) {
+            let message = format!("`{name}` is at {}, not at the `path`", own_path.display());
+            return Err(Error::plain(message));
+        }
+        let is_alike = asked.format.eq_ignore_ascii_case(&table.format);
+        // Its log holds a write to its columns and partitions.
+        if is_alike && self.frame.session().capabilities(&table.format).has_log {
+            return Ok(self.option("path", place.rows_path(table)));
+        }
+        let keys = table.partition_by.join(", ");
+        let same_keys = asked.partition_by.join(", ").eq_ignore_ascii_case(&keys);
+        if !is_alike || !same_keys && !asked.partition_by.is_empty() {
+            let format = &table.format;
+            let message =
+                format!("`{name}` is {format} partitioned by ({keys}), and this write is not");
+            return Err(Error::plain(message));
+        }
+        let values = self.frame.relation().columns();
+        let values = values.map(|(name, value)| (name.clone(), value)).collect();
+        self.frame = stored(&self.frame, values, &table.schema, &place.name)?;
+        self.declared = Some(table.schema.clone());
+        self.into_existing(table, place)
+    }
+
+    /// The table's own options win, since its files are all read by them.
+    pub(crate) fn into_existing(
+        mut self,
+        table: &TableDefinition,
+        place: &TablePlace,
+    ) -> Result<Self> {
+        let session = self.frame.session().clone();
+        let request = place.sink_request(table, self.request.mode);
+        for (key, value) in request.options.iter() {
+            match key.eq_ignore_ascii_case(OVERWRITE_MODE) {
+                true => self.request.options.set_default(key, value),
+                false => self.request.options.set(key, value),
+            }
+        }
+        (self.request.format, self.table_folder) = (request.format, Some(place.path()));
+        let has_log = session.capabilities(&table.format).has_log;
+        if !has_log {
+            self.request.partition_by = request.partition_by;
+            if comparable_path(&request.path) == place.path() {
+                self.request.companion = Some(TablePlace::definition_file(table)?);
+            }
+        }
+        match session.pending().table_change(place) {
+            Some(change) if change.empty_table().is_some() => {
+                change.include_in(&mut self.request, has_log)?;
+            }
+            Some(change) => self.definition = Some(place.change(change.removes, Some(table))?),
+            None => {}
+        }
+        Ok(self)
+    }
+}
+
+/// The definition of the table that a `CREATE TABLE` declares, with these columns and partition keys.
+pub(crate) fn declared_table(
+    session: &Session,
+    statement: &CreateTable,
+    columns: &[Field],
+    keys: &[String],
+) -> Result<TableDefinition> {
+    let (format, options) = (&*statement.files.format, &statement.files.options);
+    let capabilities = session.capabilities(format);
+    let table = TableDefinition::new((format, capabilities), columns, keys, options.clone())?;
+    let mut table = table.with_properties(&statement.properties)?;
+    // As in Spark, a table's own mode holds for every insert, whatever the session's is.
+    let mode = options.iter().filter(|(key, _)| is_overwrite_mode(key));
+    table.options.extend(mode.cloned());
+    table.kind = Some(kind_of(statement));
+    Ok(table)
+}
+
+/// The statement's properties that its format keeps in its log.
+pub(crate) fn log_properties(session: &Session, statement: &CreateTable) -> Vec<(String, String)> {
+    let prefix = session
+        .capabilities(&statement.files.format)
+        .property_prefix;
+    let properties = statement.properties.iter().cloned();
+    Vec::from_iter(properties.filter(|(key, _)| prefix.is_some_and(|it| key.starts_with(it))))
+}
+
+pub(crate) fn kind_of(statement: &CreateTable) -> TableKind {
+    match statement.is_hive {
+        true => TableKind::Hive,
+        false => TableKind::DataSource,
+    }
+}
+
+pub(crate) fn is_overwrite_mode(option: &str) -> bool {
+    option.eq_ignore_ascii_case(OVERWRITE_MODE)
+}

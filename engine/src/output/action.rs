@@ -1,0 +1,35 @@
+//! What lineage knows about a run beyond its plans.
+
+use std::path::PathBuf;
+
+use tributary_plan::{Origin, Span};
+
+use crate::session::Session;
+
+/// What lineage is to know about a run, beyond its plans.
+#[derive(Clone, Debug, Default)]
+pub struct Action {
+    /// The job's name.
+    pub name: String,
+    /// Its SQL as written, without the values of variables.
+    pub sql: Option<String>,
+    /// Files that no output may overwrite, such as the job's own.
+    pub protected: Vec<PathBuf>,
+    /// What is needed to plan the run again.
+    pub replay: Option<tributary_lineage::facets::Replay>,
+    /// Keep a clone, and add results to it at any time before the run ends.
+    pub quality: tributary_lineage::quality::QualityLog,
+}
+
+impl Action {
+    /// An action named after the application, for the SQL at `origin` if there is any.
+    pub(crate) fn of(session: &Session, origin: &Origin) -> Self {
+        let script = origin.span().and_then(|span| span.source.file.as_ref());
+        Self {
+            name: session.get("spark.app.name").unwrap_or("tributary".into()),
+            sql: origin.span().map(Span::as_written),
+            protected: Vec::from_iter(script.map(PathBuf::from)),
+            ..Self::default()
+        }
+    }
+}

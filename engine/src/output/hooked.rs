@@ -1,0 +1,148 @@
+//! A sink with more to do: to enforce constraints, or to define a stream's table once it has rows.
+//!
+//! The rows are looked at on their way out, so the plan and its lineage stay as the user wrote them.
+
+use std::sync::Arc;
+
+use tributary_io::{Constraints, Location, Violation};
+use tributary_plan::{
+    Batch, Chunk, DatasetName, Error, Read, Result, SaveMode, Schema, Settings, Sink, Staged,
+    WriteFacts,
+};
+
+#[derive(Clone)]
+pub(crate) enum Hook {
+    Enforce(Constraints),
+    /// A file, and the text that it gets after the commit.
+    Define(Location, String),
+}
+
+pub(crate) struct HookedSink {
+    pub sink: Arc<dyn Sink>,
+    pub hook: Hook,
+}
+
+struct HookedStaged {
+    staged: Box<dyn Staged>,
+    hook: Hook,
+    output: String,
+}
+
+impl Sink for HookedSink {
+    fn describe(&self) -> String {
+        self.sink.describe()
+    }
+
+    fn dataset(&self) -> DatasetName {
+        self.sink.dataset()
+    }
+
+    fn mode(&self) -> SaveMode {
+        self.sink.mode()
+    }
+
+    fn check(&self, schema: &Schema) -> Result<()> {
+        self.sink.check(schema)
+    }
+
+    fn recover(&self) -> Result<()> {
+        self.sink.recover()
+    }
+
+    fn committed_epoch(&self) -> Result<Option<u64>> {
+        self.sink.committed_epoch()
+    }
+
+    fn stream_ids(&self) -> Result<Vec<String>> {
+        self.sink.stream_ids()
+    }
+
+    fn folder(&self) -> Option<String> {
+        self.sink.folder()
+    }
+
+    fn committed_version(&self) -> Option<u64> {
+        self.sink.committed_version()
+    }
+
+    fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
+        Ok(self.sink.stage(schema, settings)?.map(|staged| {
+            Box::new(HookedStaged {
+                staged,
+                hook: self.hook.clone(),
+                output: self.describe(),
+            }) as _
+        }))
+    }
+}
+
+impl HookedStaged {
+    fn error(&self, violation: &Violation) -> Error {
+        let class = match violation.is_null() {
+            true => "NOT_NULL_ASSERT_VIOLATION",
+            false => "EXCEED_LIMIT_LENGTH",
+        };
+        Error::new(
+            class,
+            violation.describe(format!("the schema of {}", self.output)),
+        )
+    }
+}
+
+impl Staged for HookedStaged {
+    fn chunk_rows(&self) -> usize {
+        self.staged.chunk_rows()
+    }
+
+    fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
+        let Hook::Enforce(constraints) = &self.hook else {
+            return self.staged.encode(batches);
+        };
+        let batches = constraints.enforce(batches).map_err(|it| self.error(&it))?;
+        self.staged.encode(&batches)
+    }
+
+    fn computed_nulls(&self) -> Option<&[usize]> {
+        self.staged.computed_nulls()
+    }
+
+    fn prepare(&mut self) -> Result<WriteFacts> {
+        if let (Hook::Enforce(constraints), Some(columns)) = (&self.hook, self.computed_nulls()) {
+            let places = constraints.not_null();
+            if let Some(name) = places.violated_in(columns) {
+                return Err(self.error(&Violation::Null(name.into())));
+            }
+            if places.has_nested() {
+                let what = format!("checking NOT NULL inside the columns of {}", self.output);
+                return Err(Error::unsupported(format!("on another engine, {what}")));
+            }
+        }
+        self.staged.prepare()
+    }
+
+    fn depends_on(&mut self, reads: Vec<Read>) {
+        self.staged.depends_on(reads);
+    }
+
+    fn validate(&mut self) -> Result<()> {
+        self.staged.validate()
+    }
+
+    fn journal_entry(&self) -> Result<Option<String>> {
+        self.staged.journal_entry()
+    }
+
+    fn commit(self: Box<Self>, epoch: u64) -> Result<()> {
+        self.staged.commit(epoch)?;
+        match &self.hook {
+            Hook::Define(file, text) if file.read()?.as_deref() != Some(text.as_bytes()) => {
+                file.write(text.as_bytes())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn abort(self: Box<Self>) {
+        self.staged.abort();
+    }
+}

@@ -1,0 +1,78 @@
+//! Plans as text.
+
+use tributary_exec::Execution;
+use tributary_lineage::printable;
+use tributary_plan::{Flow, Plan, Result, explain};
+
+use super::cached;
+use crate::session::Session;
+
+/// By default, the physical plan alone.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExplainMode {
+    /// Also the resolved plan, the rules that changed it, and the optimized plan.
+    pub extended: bool,
+    /// Run the plan, write nothing, and show each operator's rows, time and memory.
+    pub analyze: bool,
+}
+
+/// Each root's physical plan under its heading, and more if `mode` asks for it.
+pub(crate) fn explain_plans(
+    session: &Session,
+    roots: &[Plan],
+    headings: &[Option<String>],
+    mode: ExplainMode,
+) -> Result<String> {
+    let text = session.install(|| {
+        let settings = session.settings();
+        let mut steps = String::new();
+        let mut fired = |rule: &str, plans: &[Plan]| {
+            if mode.extended {
+                steps += &section(&format!("After {rule}"), &explain(plans));
+            }
+        };
+        let optimized = tributary_optimizer::optimize_traced(
+            &cached::substitute(session, roots).roots,
+            &settings,
+            &mut fired,
+        )?;
+        let execution = Execution::new(session.queries(), &optimized, settings)?;
+        if mode.analyze {
+            for root in 0..roots.len() {
+                execution.stream(root, &mut |_| Ok(Flow::Continue))?;
+            }
+        }
+        let trees = headings.iter().enumerate().map(|(root, heading)| {
+            under(heading.as_deref(), &execution.explain(root, mode.analyze))
+        });
+        let physical = trees.collect::<Vec<_>>().join("\n");
+        if !mode.extended {
+            return Ok(physical);
+        }
+        Ok(section("Resolved plan", &explain(roots))
+            + &steps
+            + &section("Optimized plan", &explain(&optimized))
+            + "== Physical plan ==\n"
+            + &physical)
+    })?;
+    // By line, so that a stray quote in a path cannot make a value of the lines after it.
+    let redactor = session.redactor();
+    let lines = text.split_inclusive('\n');
+    Ok(lines
+        .map(|line| printable(&redactor.redact(line)))
+        .collect())
+}
+
+fn section(title: &str, tree: &str) -> String {
+    format!("== {title} ==\n{}\n\n", tree.trim_end())
+}
+
+fn under(heading: Option<&str>, tree: &str) -> String {
+    let indent = if heading.is_some() { "  " } else { "" };
+    let lines = tree.lines().map(|line| format!("{indent}{line}\n"));
+    heading
+        .map(|it| format!("{it}\n"))
+        .into_iter()
+        .chain(lines)
+        .collect()
+}

@@ -1,0 +1,172 @@
+//! What a transaction has planned and not yet committed, as far as later statements can notice.
+//!
+//! A table that was made or dropped shows that at once, though nothing on the disk has changed. A
+//! write has no rows until it is run, so whoever needs them has the waiting writes committed first.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tributary_catalog::{TablePlace, comparable_path, overlaps};
+use tributary_io::{Removal, SourceRequest};
+use tributary_plan::{DatasetName, Error, Origin, Result};
+
+use super::Session;
+use super::table_change::TableChange;
+
+/// The writes that wait in a transaction.
+pub(crate) trait PendingWrites: Send + Sync {
+    /// Runs and commits them, if there are any.
+    fn commit(&self, session: &Session) -> Result<()>;
+}
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    writes: Option<Arc<dyn PendingWrites>>,
+    is_dry_run: bool,
+    changes: Mutex<Changes>,
+}
+
+#[derive(Default)]
+struct Changes {
+    /// The datasets and tables that the waiting writes will change.
+    written: Vec<PathBuf>,
+    /// The tables that were made or dropped, by their folders.
+    tables: BTreeMap<PathBuf, TableChange>,
+    /// The `DROP TABLE` statements that are for a backend, with their tables' datasets.
+    backend_drops: Vec<(DatasetName, Origin)>,
+}
+
+impl Pending {
+    pub fn new(writes: Arc<dyn PendingWrites>) -> Self {
+        let writes = Some(writes);
+        Self {
+            writes,
+            ..Self::default()
+        }
+    }
+
+    /// For statements that are only planned. They see the tables as `self` has left them.
+    pub fn dry_run(&self, writes: Option<Arc<dyn PendingWrites>>) -> Self {
+        let changes = Mutex::new(Changes {
+            tables: self.changes.lock().tables.clone(),
+            ..Changes::default()
+        });
+        Self {
+            writes,
+            is_dry_run: true,
+            changes,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.is_dry_run
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.changes.lock().written.is_empty()
+    }
+
+    pub fn add_writes(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        self.changes.lock().written.extend(paths);
+    }
+
+    pub fn take_writes(&self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.changes.lock().written)
+    }
+
+    /// Whether a write or a table that waits is in this folder.
+    pub fn has_changes_in(&self, folder: &Path) -> bool {
+        let changes = self.changes.lock();
+        let mut paths = changes.written.iter().chain(changes.tables.keys());
+        paths.any(|path| path.starts_with(folder))
+    }
+
+    pub fn table_change(&self, place: &TablePlace) -> Option<TableChange> {
+        self.changes.lock().tables.get(&place.path()).cloned()
+    }
+
+    pub fn table_changes(&self) -> Vec<TableChange> {
+        self.changes.lock().tables.values().cloned().collect()
+    }
+
+    pub fn take_table_changes(&self, is_taken: impl Fn(&TableChange) -> bool) -> Vec<TableChange> {
+        let tables = &mut self.changes.lock().tables;
+        let taken = tables.extract_if(.., |_, change| is_taken(change));
+        taken.map(|(_, change)| change).collect()
+    }
+
+    pub fn drop_on_backend_later(&self, table: DatasetName, statement: &Origin) {
+        let drops = &mut self.changes.lock().backend_drops;
+        drops.push((table, statement.clone()));
+    }
+
+    /// Forgets the drop of a backend's table, because a write will replace that table.
+    pub fn cancel_backend_drop(&self, table: &DatasetName) {
+        let drops = &mut self.changes.lock().backend_drops;
+        drops.retain(|(dropped, _)| dropped != table);
+    }
+
+    /// The datasets of the backend's tables whose drop waits.
+    pub fn dropped_on_backend(&self) -> Vec<DatasetName> {
+        let drops = &self.changes.lock().backend_drops;
+        drops.iter().map(|(table, _)| table.clone()).collect()
+    }
+
+    pub fn take_backend_drops(&self) -> Vec<Origin> {
+        let drops = std::mem::take(&mut self.changes.lock().backend_drops);
+        drops.into_iter().map(|(_, statement)| statement).collect()
+    }
+}
+
+/// Notes a change to a table, in the place of any earlier change to it.
+pub(crate) fn change_table(session: &Session, change: TableChange) {
+    change.paths().for_each(|path| session.refresh_at(&path));
+    let tables = &mut session.pending().changes.lock().tables;
+    tables.insert(change.place.path(), change);
+}
+
+pub(crate) fn commit_writes(session: &Session) -> Result<()> {
+    let writes = session.pending().writes.as_ref();
+    writes.map_or(Ok(()), |writes| writes.commit(session))
+}
+
+/// Commits the writes that wait, if one of them changes what is at `path`.
+pub(crate) fn commit_writes_at(session: &Session, path: &Path) -> Result<()> {
+    let changes = session.pending().changes.lock();
+    let is_written = changes.written.iter().any(|it| overlaps(it, path));
+    drop(changes);
+    match is_written {
+        true => commit_writes(session),
+        false => Ok(()),
+    }
+}
+
+/// Sees to it that a source holds what the transaction's earlier statements have left there.
+pub(super) fn prepare_to_read(session: &Session, request: &SourceRequest) -> Result<()> {
+    let paths = request.paths.iter().map(String::as_str);
+    for path in paths.chain(request.options.get("path")) {
+        prepare_to_read_path(session, path)?;
+    }
+    // A query or a database's own view may read any table of its server.
+    match tributary_connectors::dataset_of(&request.format, &request.options) {
+        Some(dataset) => commit_writes_at(session, dataset.namespace.as_ref()),
+        None => Ok(()),
+    }
+}
+
+/// As [`prepare_to_read`], for one path as the user wrote it.
+pub(super) fn prepare_to_read_path(session: &Session, written: &str) -> Result<()> {
+    let (path, pending) = (comparable_path(written), session.pending());
+    commit_writes_at(session, &path)?;
+    let mut changes = pending.table_changes().into_iter();
+    match changes.find(|it| it.removes == Removal::All && path.starts_with(it.place.path())) {
+        Some(change) if !pending.is_dry_run => {
+            let table = &change.place.name;
+            let message = format!("{written} was dropped with the table `{table}`");
+            Err(Error::new("PATH_NOT_FOUND", message))
+        }
+        _ => Ok(()),
+    }
+}

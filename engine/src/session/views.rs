@@ -1,0 +1,150 @@
+//! The temporary views of a session, and which of them read which.
+//!
+//! As in Spark, a view made by SQL follows the views that it reads when they are replaced, and a
+//! view of files follows what this session writes to them. Such a view loses its plan when that
+//! happens, and `lookup` plans it again from its definition when it is next used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use tributary_catalog::{overlaps, path_of};
+use tributary_io::SourceRequest;
+use tributary_plan::{DatasetName, Error, Node, Origin, Plan, Result, Settings, View};
+use tributary_sql::ast::{Name, Query};
+
+/// The views, by their names in lower case.
+#[derive(Clone, Default)]
+pub(crate) struct Views(BTreeMap<String, Entry>);
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub name: Name,
+    pub definition: Definition,
+    /// The settings that were in force when the view was defined.
+    pub settings: Arc<Settings>,
+    /// The database that was current then.
+    pub database: String,
+    /// The planned view, or `None` if it must be planned again.
+    pub view: Option<Arc<View>>,
+    /// The keys of the views that its definition names.
+    pub reads: BTreeSet<String>,
+    /// A view that reads the clock is planned again for each statement.
+    pub reads_clock: bool,
+    /// Whether `CACHE TABLE` has asked for its rows to be kept.
+    pub is_cached: bool,
+    /// The statement that has defined the view on a backend too.
+    pub statement: Option<Origin>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Definition {
+    /// A query, and the names that the view gives its columns.
+    Query(Arc<Query>, Vec<Name>),
+    Files(SourceRequest),
+    /// A path whose format is guessed from its files.
+    Path(String),
+    /// A DataFrame's plan, which stays what it was.
+    Fixed(Plan),
+}
+
+impl Views {
+    pub fn contains(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Entry> {
+        self.0.get(&name.to_lowercase())
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Entry> {
+        self.0.get_mut(&name.to_lowercase())
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.entries().map(|it| it.name.to_string()).collect()
+    }
+
+    /// Adds a view, in the place of any of its name. The views that read the old one will read it.
+    pub fn define(&mut self, entry: Entry) -> Result<()> {
+        let key = entry.name.to_lowercase();
+        if !self.dependents(&key).is_disjoint(&entry.reads) {
+            let message = format!("the view `{}` would read itself", entry.name);
+            return Err(Error::new("RECURSIVE_VIEW", message));
+        }
+        self.refresh(&key);
+        self.update(entry);
+        Ok(())
+    }
+
+    /// Stores a view that has been planned again.
+    pub fn update(&mut self, entry: Entry) {
+        self.0.insert(entry.name.to_lowercase(), entry);
+    }
+
+    /// Says whether there was such a view.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.refresh(name);
+        self.0.remove(&name.to_lowercase()).is_some()
+    }
+
+    /// Has the view, and all the views that read it, planned again when they are next used.
+    pub fn refresh(&mut self, name: &str) {
+        for dependent in self.dependents(&name.to_lowercase()) {
+            self.0.entry(dependent).and_modify(|it| it.view = None);
+        }
+    }
+
+    /// Makes the views of a dataset that has just been written list their files again.
+    pub fn refresh_at(&mut self, written: &Path) {
+        let is_written = |read: DatasetName| overlaps(&path_of(&read), written);
+        let is_affected = |view: &Arc<View>| {
+            let mut affected = false;
+            view.plan.walk(&mut |plan| {
+                if let Node::Scan(scan) = plan.node() {
+                    affected |= scan.source.dataset().is_some_and(is_written);
+                }
+            });
+            affected
+        };
+        self.refresh_all(|entry| entry.view.as_ref().is_some_and(is_affected));
+    }
+
+    /// Refreshes every view of a database or a Kafka cluster, since a query or a database's own
+    /// view may read any table there.
+    pub fn refresh_server(&mut self, namespace: &str) {
+        self.refresh_all(|entry| match &entry.definition {
+            Definition::Files(it) => tributary_connectors::dataset_of(&it.format, &it.options)
+                .is_some_and(|dataset| dataset.namespace == namespace),
+            _ => false,
+        });
+    }
+
+    pub fn uncache_all(&mut self) {
+        self.0.values_mut().for_each(|it| it.is_cached = false);
+    }
+
+    fn refresh_all(&mut self, is_affected: impl Fn(&Entry) -> bool) {
+        let affected = self.0.iter().filter(|(_, entry)| is_affected(entry));
+        for key in Vec::from_iter(affected.map(|(key, _)| key.clone())) {
+            self.refresh(&key);
+        }
+    }
+
+    /// The keys of the view, and of all the views that read it through any number of others.
+    fn dependents(&self, key: &str) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![key];
+        while let Some(key) = pending.pop() {
+            if found.insert(key.to_owned()) {
+                let readers = self.0.iter().filter(|(_, it)| it.reads.contains(key));
+                pending.extend(readers.map(|(key, _)| key.as_str()));
+            }
+        }
+        found
+    }
+}

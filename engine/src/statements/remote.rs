@@ -1,0 +1,83 @@
+//! Runs the statements that write no rows in a session that has a backend. Their text goes to the
+//! backend as it was written, and they run here too where our planner must know of them.
+
+use tributary_catalog::path_of;
+use tributary_plan::Result;
+use tributary_sql::ast::{Statement, StatementKind, ViewDefinition};
+
+use super::commands;
+use crate::frame::DataFrame;
+use crate::session::catalog::RemoteCatalog;
+use crate::session::{lookup, pending};
+
+/// As [`commands::run`].
+pub(super) fn run(remote: &RemoteCatalog, statement: &Statement) -> Result<Option<DataFrame>> {
+    use StatementKind::{
+        Cache, ClearCache, CreateDatabase, CreateFunction, CreateTable, CreateView, DropFunction,
+        DropTable, DropView, Query, Refresh, Reset, Set, Show, ShowSetting, Uncache, Use,
+    };
+    let (session, connection) = (remote.session, &remote.connection);
+    match &statement.kind {
+        // These come to the backend as frames, sources, sinks and settings.
+        Query(_) | Reset(_) | ShowSetting(_) | Cache(..) | Uncache { .. } | ClearCache => {
+            return commands::run(session, statement);
+        }
+        CreateView {
+            definition: ViewDefinition::Files(..),
+            ..
+        } => return commands::run(session, statement),
+        Set(..) => match commands::run(session, statement) {
+            Err(error) if error.class() == Some("UNSUPPORTED_FEATURE") && !remote.is_planned => {}
+            set => return set,
+        },
+        CreateView { .. } | CreateFunction { .. } | DropFunction { .. } if remote.is_planned => {
+            commands::run(session, statement)?;
+        }
+        CreateView { name, .. } | DropView { name, .. } => drop(session.drop_view(name)),
+        DropTable { name, .. } if matches!(&name[..], [view] if session.drop_view(view)) => {}
+        CreateTable(_) | DropTable { .. } | CreateDatabase { .. }
+            if session.pending().is_dry_run() =>
+        {
+            return Ok(None);
+        }
+        // Only our planner can hide the table from later statements while its drop waits.
+        DropTable { name, .. } if remote.is_planned && remote.find_table(name)?.is_some() => {
+            let table = connection.table_dataset(name)?;
+            session.refresh_at(&path_of(&table));
+            session
+                .pending()
+                .drop_on_backend_later(table, &statement.origin);
+            return Ok(None);
+        }
+        CreateTable(_) | DropTable { .. } | CreateDatabase { .. } => {
+            pending::commit_writes(session)?;
+            remote.commit_drops()?;
+        }
+        Use(_) | Show(..) if !session.pending().dropped_on_backend().is_empty() => {
+            pending::commit_writes(session)?;
+            remote.commit_drops()?;
+        }
+        Refresh(name) => session.views().refresh(name),
+        _ => {}
+    }
+    lookup::reopen_views(session)?;
+    let result = connection.command(&statement.origin)?;
+    if let CreateView { name, .. } = &statement.kind {
+        note_view(remote, name, statement)?;
+    }
+    let rows = result.filter(|_| statement.gives_rows());
+    rows.map(|plan| DataFrame::of_plan(session, plan))
+        .transpose()
+}
+
+/// Remembers the statement that has defined a view on the backend, which is sent again if the view
+/// must be defined anew.
+fn note_view(remote: &RemoteCatalog, name: &str, statement: &Statement) -> Result<()> {
+    let view = remote.session.views().get_mut(name).and_then(|entry| {
+        entry.statement = Some(statement.origin.clone());
+        entry.view.clone()
+    });
+    view.map_or(Ok(()), |view| {
+        (remote.connection).mirror_view(name, &view.plan, Some(&statement.origin))
+    })
+}

@@ -1,0 +1,304 @@
+//! A script as a transaction: its writes and its changes to tables wait, and are committed together.
+//!
+//! A statement may need what an earlier one writes, in order to read it or to write there again. The
+//! writes that wait are then committed first, as a run of their own. A table that was dropped stays
+//! on the disk until the end, or until the table that takes its place has its rows.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tributary_catalog::{overlaps, path_of};
+use tributary_io::{PreparedOutput, Removal};
+use tributary_plan::{DatasetName, Error, Origin, Result};
+use tributary_sql::ast::{Statement, StatementKind};
+
+use super::{commands, planning, remote};
+use crate::frame::DataFrame;
+use crate::output::{Action, Output, OutputReport, inputs};
+use crate::run;
+use crate::session::Session;
+use crate::session::catalog::RemoteCatalog;
+use crate::session::pending::{self, Pending, PendingWrites};
+use crate::session::table_change::TableChange;
+
+/// Settings that rows are computed under, which so must not change while a write waits.
+const READ_WHILE_RUNNING: [&str; 2] = ["spark.sql.ansi.enabled", "spark.sql.session.timeZone"];
+
+/// Statements whose effects are committed together. To drop it is to roll back what still waits.
+///
+/// ```
+/// use tributary::plan::SourceText;
+/// use tributary::{Action, Session, Transaction};
+///
+/// let folder = tempfile::tempdir().unwrap();
+/// let warehouse = folder.path().display().to_string();
+/// let session = Session::builder().config("spark.sql.warehouse.dir", warehouse).build()?;
+/// session.sql("CREATE TABLE t AS SELECT 1 AS n")?;
+///
+/// let script = "DROP TABLE t; CREATE TABLE t AS SELECT 1 / id AS n FROM range(2)";
+/// let transaction = Transaction::deferred(&session, Action::default());
+/// for statement in session.parse(&SourceText::new(script))? {
+///     transaction.execute(&statement)?;
+/// }
+/// assert!(transaction.commit().is_err());
+/// assert_eq!(session.table("t")?.count()?, 1);
+/// # Ok::<(), tributary::Error>(())
+/// ```
+pub struct Transaction {
+    /// A handle that sees what waits here.
+    session: Session,
+    writes: Arc<Writes>,
+}
+
+/// What a statement has given.
+pub enum Executed {
+    /// It was a command.
+    Nothing,
+    /// It was a query, whose rows are not computed yet.
+    Rows(DataFrame),
+    /// It writes these rows to this dataset. Each such statement has a report from the commit.
+    Write(DataFrame, Option<DatasetName>),
+}
+
+enum Mode {
+    /// Writes wait, and each commit is a run of this action in lineage.
+    Deferred(Box<Action>),
+    /// Each write is a run of its own at once.
+    Immediate,
+    DryRun,
+}
+
+/// A transaction's writes: those that wait, and the reports of those that are done.
+struct Writes {
+    mode: Mode,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    outputs: Vec<Output<'static>>,
+    /// The datasets that those outputs read.
+    read: Vec<PathBuf>,
+    reports: Vec<OutputReport>,
+    /// Whether a run has failed, and lineage knows of that.
+    has_failed_run: bool,
+}
+
+impl Transaction {
+    fn new(session: &Session, mode: Mode) -> Self {
+        let state = Mutex::default();
+        let writes = Arc::new(Writes { mode, state });
+        let session = session.within(match writes.mode {
+            Mode::DryRun => session.pending().dry_run(Some(writes.clone())),
+            _ => Pending::new(writes.clone()),
+        });
+        Self { session, writes }
+    }
+
+    /// As for a job: the writes are one plan, and lineage knows their runs as `action`.
+    pub fn deferred(session: &Session, action: Action) -> Self {
+        Self::new(session, Mode::Deferred(action.into()))
+    }
+
+    /// As for a shell: each statement takes effect at once, unless it drops a table.
+    pub fn immediate(session: &Session) -> Self {
+        Self::new(session, Mode::Immediate)
+    }
+
+    /// Statements are only planned. One that makes a table takes it that the table is not there yet,
+    /// and one that drops a table takes it that it is.
+    pub fn dry_run(session: &Session) -> Self {
+        Self::new(session, Mode::DryRun)
+    }
+
+    /// The session as the next statement will find it, with the tables that were made and dropped.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Runs a command, makes a frame of a query, or adds a write.
+    pub fn execute(&self, statement: &Statement) -> Result<Executed> {
+        let executed = self.session.install(|| {
+            // A `DROP TABLE` computes no rows, and would not notice.
+            self.session.queries().check_cancelled()?;
+            match statement.query_origin() {
+                Some(query_origin) => self.write(statement, query_origin),
+                None => self.command(statement),
+            }
+        });
+        executed.map_err(|error| error.at(&statement.origin))
+    }
+
+    fn command(&self, statement: &Statement) -> Result<Executed> {
+        let needs_writes_done = match &statement.kind {
+            StatementKind::Set(key, _) => READ_WHILE_RUNNING.contains(&key.as_str()),
+            StatementKind::Reset(_) | StatementKind::Explain { .. } => true,
+            _ => false,
+        };
+        if needs_writes_done {
+            pending::commit_writes(&self.session)?;
+        }
+        let rows = match RemoteCatalog::of(&self.session) {
+            Some(catalog) => remote::run(&catalog, statement)?,
+            None => commands::run(&self.session, statement)?,
+        };
+        if matches!(self.writes.mode, Mode::Immediate) {
+            let changes = self
+                .session
+                .pending()
+                .take_table_changes(|it| it.removes == Removal::Nothing);
+            commit_table_changes(&self.session, &changes)?;
+        }
+        Ok(rows.map_or(Executed::Nothing, Executed::Rows))
+    }
+
+    fn write(&self, statement: &Statement, query_origin: &Origin) -> Result<Executed> {
+        let (session, mut executed) = (&self.session, Executed::Nothing);
+        let mut plan = || -> Result<_> {
+            let Some(writer) = planning::writer(session, statement)? else {
+                return Ok(None);
+            };
+            let (frame, table) = (writer.frame().clone(), writer.table_folder.clone());
+            let output = writer.output()?.at(&statement.origin);
+            self.make_way_for(&output, table)?;
+            executed = Executed::Write(frame, output.dataset());
+            Ok(Some(output))
+        };
+        match self.writes.mode {
+            Mode::Immediate => {
+                let reports = session.run(Action::of(session, query_origin), || {
+                    Ok(Vec::from_iter(plan()?))
+                });
+                self.writes.take_outputs(session);
+                self.writes.state.lock().reports.extend(reports?);
+            }
+            _ => {
+                let output = plan()?;
+                self.writes.state.lock().outputs.extend(output);
+            }
+        }
+        Ok(executed)
+    }
+
+    /// Commits what must be done before an output is, and notes what the output changes. The output
+    /// takes over any change to its own table, which is in the folder `table`.
+    fn make_way_for(&self, output: &Output, table: Option<PathBuf>) -> Result<()> {
+        let (session, pending) = (&self.session, self.session.pending());
+        let Some(dataset) = output.dataset() else {
+            return Ok(());
+        };
+        let written = path_of(&dataset);
+        pending::commit_writes_at(session, &written)?;
+        // One run refuses to overwrite a folder that holds its other inputs.
+        let is_inside = |input: &PathBuf| input.starts_with(&written) && *input != written;
+        if self.writes.state.lock().read.iter().any(is_inside) {
+            pending::commit_writes(session)?;
+        }
+        pending.take_table_changes(|it| Some(it.place.path()) == table);
+        pending.cancel_backend_drop(&dataset);
+        let in_the_way = pending.take_table_changes(|it| overlaps(&it.place.path(), &written));
+        if !in_the_way.is_empty() && !pending.is_dry_run() {
+            pending::commit_writes(session)?;
+            commit_table_changes(session, &in_the_way)?;
+        }
+        session.refresh_at(&written);
+        session.views().refresh_server(&dataset.namespace);
+        let read = inputs(std::slice::from_ref(output));
+        (self.writes.state.lock().read).extend(read.iter().map(path_of));
+        pending.add_writes([written].into_iter().chain(table));
+        Ok(())
+    }
+
+    /// Commits all that waits. It gives a report for each write of the transaction, in order.
+    pub fn commit(self) -> Result<Vec<OutputReport>> {
+        let session = &self.session;
+        let changes = session.pending().take_table_changes(|_| true);
+        match &self.writes.mode {
+            Mode::Deferred(action) => self.writes.run(session, action, &changes)?,
+            Mode::Immediate => commit_table_changes(session, &changes)?,
+            Mode::DryRun => return Err(Error::plain("a dry run cannot be committed")),
+        }
+        RemoteCatalog::of(session).map_or(Ok(()), |catalog| catalog.commit_drops())?;
+        Ok(std::mem::take(&mut self.writes.state.lock().reports))
+    }
+
+    /// Rolls back for the sake of `error`, and has lineage record that as a failed run.
+    pub fn fail(self, error: Error) -> Error {
+        if let Mode::Deferred(action) = &self.writes.mode
+            && !self.writes.state.lock().has_failed_run
+        {
+            let _ = self.session.run(*action.clone(), || Err(error.clone()));
+        }
+        error
+    }
+
+    /// The writes that wait, for a look at their plans or their lineage.
+    pub fn into_outputs(self) -> Vec<Output<'static>> {
+        std::mem::take(&mut self.writes.state.lock().outputs)
+    }
+}
+
+/// Frames that were made in a transaction may outlive it, and must then see the tables as they are.
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // The outputs' sinks may hold the session, which holds them in turn.
+        drop(std::mem::take(&mut *self.writes.state.lock()));
+        let pending = self.session.pending();
+        pending.take_backend_drops();
+        let tables = pending.take_table_changes(|_| true);
+        let changed = tables.iter().flat_map(TableChange::paths);
+        for path in changed.chain(pending.take_writes()) {
+            self.session.refresh_at(&path);
+        }
+    }
+}
+
+impl Writes {
+    fn take_outputs(&self, session: &Session) -> Vec<Output<'static>> {
+        session.pending().take_writes();
+        let state = &mut *self.state.lock();
+        state.read.clear();
+        std::mem::take(&mut state.outputs)
+    }
+
+    /// Runs the outputs that wait, and commits them together with the changes to tables.
+    fn run(&self, session: &Session, action: &Action, changes: &[TableChange]) -> Result<()> {
+        let outputs = self.take_outputs(session);
+        let prepare_changes = || prepare_table_changes(session, changes);
+        let reports = run::run_with(session, action.clone(), || Ok(outputs), prepare_changes);
+        let state = &mut *self.state.lock();
+        state.has_failed_run = reports.is_err();
+        state.reports.extend(reports?);
+        Ok(())
+    }
+}
+
+impl PendingWrites for Writes {
+    fn commit(&self, session: &Session) -> Result<()> {
+        if self.state.lock().outputs.is_empty() {
+            return Ok(());
+        }
+        match &self.mode {
+            Mode::Deferred(action) => self.run(session, action, &[]),
+            Mode::Immediate => Ok(()),
+            Mode::DryRun => {
+                let help = "this statement needs an earlier write to be done; make two jobs of it";
+                Err(Error::unsupported("planning a script that commits in stages").with_help(help))
+            }
+        }
+    }
+}
+
+fn prepare_table_changes(
+    session: &Session,
+    changes: &[TableChange],
+) -> Result<Vec<PreparedOutput>> {
+    let prepared = changes.iter().map(|change| change.prepare(session));
+    prepared.filter_map(Result::transpose).collect()
+}
+
+/// With no rows to compute, this is no run in lineage.
+fn commit_table_changes(session: &Session, changes: &[TableChange]) -> Result<()> {
+    run::commit(session, prepare_table_changes(session, changes)?, 0)
+}
