@@ -85,7 +85,8 @@ impl Crate {
                 continue;
             };
             let own_name = child.ident.to_string();
-            if own_name == "tests" {
+            // Unit tests may use anything, and a file with a `path` belongs to another crate.
+            if own_name == "tests" || child.attrs.iter().any(|it| it.path().is_ident("path")) {
                 continue;
             }
             let below = folder.join(&own_name);
@@ -153,8 +154,9 @@ impl Crate {
 }
 
 fn items_of(file: &Path) -> Vec<syn::Item> {
-    let text = std::fs::read_to_string(file).unwrap_or_else(|_| panic!("{}", file.display()));
-    syn::parse_file(&text).unwrap().items
+    let text = std::fs::read_to_string(file).unwrap();
+    let parsed = syn::parse_file(&text);
+    parsed.unwrap_or_else(|error| panic!("{}: {error}", file.display())).items
 }
 
 #[test]

@@ -37,10 +37,10 @@ pub use zone::parse_time_zone;
 /// Without the spaces and control characters at either end.
 #[inline]
 pub fn trim_blanks(mut text: &[u8]) -> &[u8] {
-    while let [..=b' ' | 0x7f, rest @ ..] = text {
+    while let [0..=b' ' | 0x7f, rest @ ..] = text {
         text = rest;
     }
-    while let [rest @ .., ..=b' ' | 0x7f] = text {
+    while let [rest @ .., 0..=b' ' | 0x7f] = text {
         text = rest;
     }
     text

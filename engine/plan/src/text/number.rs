@@ -30,10 +30,10 @@ fn split_sign(text: &[u8]) -> (bool, &[u8]) {
 /// As Java's `String.trim`, which Spark uses for fractions. Unlike [`trim_blanks`], it leaves DEL.
 #[inline]
 fn trim_as_java(mut text: &[u8]) -> &[u8] {
-    while let [..=b' ', rest @ ..] = text {
+    while let [0..=b' ', rest @ ..] = text {
         text = rest;
     }
-    while let [rest @ .., ..=b' '] = text {
+    while let [rest @ .., 0..=b' '] = text {
         text = rest;
     }
     text
