@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tributary::{Action, SaveMode, SinkRequest};
 
 use crate::stand_in::StandIn;
-use crate::support::*;
+use crate::support::{Place, assert_says, commit_batch};
 
 fn rows(place: &Place, name: &str) -> String {
     place.sql(&format!("SELECT id FROM parquet.`~/{name}` ORDER BY id"))

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value as Json, json};
 use tributary::{Action, SaveMode};
 
-use crate::support::*;
+use crate::support::{Place, assert_says};
 
 pub fn write(place: &Place, query: &str, mode: SaveMode, options: &[(&str, &str)]) -> String {
     let mut writer = place.writer(query, "delta", mode);

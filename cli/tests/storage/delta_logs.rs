@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 use tributary::SaveMode;
 
 use crate::delta::{action, commit, commit_name, read, removal, write};
-use crate::support::*;
+use crate::support::{Place, assert_says, free_port};
 
 /// A file of deletion vectors that has one, of positions below 65,536.
 fn deletion_vector(place: &Place, rows: &[u16]) -> Json {

@@ -7,7 +7,7 @@ use tributary::plan::Sink;
 use tributary::{SaveMode, SinkRequest};
 
 use crate::delta::{action, commit, removal, write};
-use crate::support::*;
+use crate::support::{Place, assert_says, commit_batch};
 
 pub fn open_sink(place: &Place, request: SinkRequest) -> Arc<dyn Sink> {
     let settings = place.session.settings();

@@ -6,7 +6,7 @@ use tributary::lineage::{MemoryListener, graph::Graph, render};
 use tributary::plan::Flow;
 
 use crate::scenarios;
-use crate::support::*;
+use crate::support::{Place, assert_says, free_port, outcome};
 
 fn cluster() -> (MiniCluster, Place) {
     let builder = MiniCluster::builder().datanodes(3).replication(2);

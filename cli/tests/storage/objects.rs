@@ -4,7 +4,7 @@ use tributary::{SaveMode, SinkRequest};
 
 use crate::scenarios;
 use crate::stand_in::{SECRET, StandIn};
-use crate::support::*;
+use crate::support::{Place, Response, assert_says, commit_batch, free_port, outcome, serve};
 
 fn all_works(store: StandIn, place: fn(&StandIn) -> Place, namespace: &str) {
     let place = place(&store);

@@ -49,6 +49,82 @@ fn a_request_that_arrives_again_during_a_later_commit_loses_nothing() {
     }
 }
 
+/// Appends the row `n` to `t`. Gives the error, if there is one.
+fn append(place: &Place, format: &str, n: usize) -> String {
+    let query = format!("SELECT {n} AS n");
+    place.save(place.writer(&query, format, SaveMode::Append), "t")
+}
+
+/// A Delta entry that is committed twice shows in the log alone, since both name the same files.
+#[track_caller]
+fn assert_has_two_commits(place: &Place, format: &str) {
+    let rows = place.sql(&format!("SELECT n FROM {format}.`~/t` ORDER BY n"));
+    assert_eq!(rows, "1, 2");
+    if format == "delta" {
+        assert_eq!(place.names("t/_delta_log").len(), 2);
+    }
+}
+
+/// The client retries after a 503. After a 400 it does not, nor after a reset or a timeout.
+#[test]
+fn a_commit_whose_reply_is_lost_succeeds_once() {
+    let store = StandIn::start();
+    let place = store.s3();
+    let is_completion = |it: &Request| it.method == "POST" && it.target.contains("uploadId");
+    for format in ["parquet", "delta"] {
+        let append_twice = |lost_reply| {
+            *store.state() = Default::default();
+            assert_eq!(append(&place, format, 1), "");
+            store.state().changes.clear();
+            store.state().lost_reply = lost_reply;
+            assert_eq!(append(&place, format, 2), "", "{format}, {lost_reply:?}");
+            assert_has_two_commits(&place, format);
+            std::mem::take(&mut store.state().changes)
+        };
+        let changes = append_twice(None);
+        let record = changes.iter().position(Request::is_conditional).unwrap();
+        let completion = changes.iter().position(is_completion).unwrap();
+        for status in [503, 400] {
+            append_twice(Some((record, status)));
+            append_twice(Some((completion, status)));
+        }
+    }
+}
+
+#[test]
+fn a_commit_that_conflicts_with_its_own_first_attempt_succeeds_once() {
+    for format in ["parquet", "delta"] {
+        let store = StandIn::start();
+        let place = store.azure();
+        assert_eq!(append(&place, format, 1), "");
+        store.state().conflicts = 1;
+        assert_eq!(append(&place, format, 2), "");
+        assert_eq!(store.state().conflicts, 0);
+        assert_has_two_commits(&place, format);
+    }
+}
+
+#[test]
+fn a_new_dataset_that_is_cut_short_beside_another_programs_file_ends_up_whole_or_absent() {
+    let store = StandIn::start();
+    let place = store.s3();
+    for steps in 0.. {
+        *store.state() = Default::default();
+        store.state().changes_left = Some(steps);
+        if write(&place, 1, SaveMode::ErrorIfExists, "static").is_empty() {
+            break;
+        }
+        store.state().changes_left = None;
+        place.put("t/_README", "text");
+        assert_eq!(write(&place, 2, SaveMode::Append, "static"), "");
+        let found = counts(&place, "t");
+        assert!(
+            ["2 3", "1 3, 2 3"].contains(&&*found),
+            "after {steps} steps: {found}"
+        );
+    }
+}
+
 #[test]
 fn runs_side_by_side_keep_their_rows_among_slow_and_repeated_requests() {
     const RUNS: usize = 4;

@@ -2,7 +2,7 @@
 
 use tributary::{SaveMode, SinkRequest};
 
-use crate::support::*;
+use crate::support::{Place, assert_says, commit_batch};
 
 pub fn all(place: &Place) {
     every_format_goes_there_and_back(place);

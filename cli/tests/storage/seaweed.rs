@@ -10,7 +10,7 @@ use tributary::SaveMode;
 
 use crate::scenarios;
 use crate::stand_in::SECRET;
-use crate::support::*;
+use crate::support::{Place, assert_says, free_port};
 
 struct Seaweed {
     process: Child,

@@ -32,6 +32,11 @@ pub struct State {
     pub late: Option<(usize, Vec<Request>)>,
     /// Delays requests at random, and has earlier changes arrive again among them.
     pub disorder: Option<fastrand::Rng>,
+    /// The change with this position in `changes` takes effect, but is answered with this status.
+    pub lost_reply: Option<(usize, u16)>,
+    /// So many conditional writes are refused with 409, as if an earlier attempt were in flight. That
+    /// attempt then arrives just after the client's next request.
+    pub conflicts: usize,
     pub requests: usize,
     pub reads: usize,
     pub bytes_sent: usize,
@@ -163,7 +168,14 @@ impl State {
         if !["GET", "HEAD"].contains(&&*request.method) {
             self.changes.push(request.clone());
         }
-        self.answer(request)
+        if self.conflicts > 0 && request.is_conditional() {
+            self.conflicts -= 1;
+            self.late = Some((1, vec![request.clone()]));
+            return Response::new(409, "");
+        }
+        let response = self.answer(request);
+        let lost = self.lost_reply.take_if(|it| it.0 < self.changes.len());
+        lost.map_or(response, |(_, status)| Response::new(status, ""))
     }
 
     fn answer(&mut self, request: &Request) -> Response {
@@ -217,14 +229,10 @@ impl State {
             }
             ("POST", _) if body.contains("Content-ID") => self.delete_batch(&body),
             ("POST", _) => self.delete_keys(elements(&body, "Key")),
-            ("PUT", _) => {
-                let is_new = request.header("if-none-match").is_some()
-                    || request.header("x-goog-if-generation-match").is_some();
-                match is_new && self.objects.contains_key(&key) {
-                    true => Response::new(412, ""),
-                    false => self.store(key, &request.body),
-                }
-            }
+            ("PUT", _) => match request.is_conditional() && self.objects.contains_key(&key) {
+                true => Response::new(412, ""),
+                false => self.store(key, &request.body),
+            },
             _ if get("uploadId").is_some() => match self.uploads.remove(&upload) {
                 Some(_) => Response::new(204, ""),
                 None => Response::new(404, ""),

@@ -200,6 +200,12 @@ impl Request {
         Some(request)
     }
 
+    /// Whether it makes an object only if there is none of that name.
+    pub fn is_conditional(&self) -> bool {
+        self.header("if-none-match").is_some()
+            || self.header("x-goog-if-generation-match").is_some()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let found = self.headers.iter().find(|(own, _)| own == name);
         found.map(|(_, value)| value.as_str())

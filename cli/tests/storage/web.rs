@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tributary::SaveMode;
 
-use crate::support::*;
+use crate::support::{Place, Response, assert_says, serve};
 
 #[test]
 fn a_file_is_read_by_ranges_or_downloaded_once() {

@@ -52,7 +52,7 @@ pub(crate) trait RowWriter: Send + Sync {
         Vec::new()
     }
 
-    fn write(&self, batch: &Batch, out: &mut Vec<u8>);
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()>;
 }
 
 pub(crate) fn cannot_hold(format: &str, field: &Field) -> Error {

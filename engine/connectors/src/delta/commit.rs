@@ -3,7 +3,7 @@
 //! A version is a file that only one writer can make. One who loses reads what was committed
 //! meanwhile, and tries the next version unless that is a [conflict](super::conflict).
 //!
-//! The entry is spelled here and not by the kernel's transactions, which can neither replace a
+//! The entry is written here and not by the kernel's transactions, which can neither replace a
 //! schema nor write to any table of the writer versions 3 to 6.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -13,7 +13,7 @@ use tributary_io::logged::NewFile;
 use tributary_plan::{Result, SaveMode};
 
 use super::actions::{Action, AddFile, Metadata, PartitionValues};
-use super::conflict::{Footprint, conflict};
+use super::conflict::{ReadWriteSet, conflict};
 use super::log::{Head, Log};
 use super::{protocol, schema, statistics};
 
@@ -43,13 +43,13 @@ pub(super) struct Commit {
     pub base: Option<Head>,
     /// As it is to be afterwards.
     pub metadata: Metadata,
-    pub footprint: Footprint,
+    pub read_write_set: ReadWriteSet,
     pub files: Vec<NewFile>,
     pub is_streaming: bool,
     /// An application's id, and the number of this batch of it.
     pub transaction: Option<(String, u64)>,
     pub user_metadata: Option<String>,
-    /// The entry that follows `base`, once it has been spelled.
+    /// The entry that follows `base`, once it has been serialized.
     pub entry: Option<(Head, String)>,
 }
 
@@ -57,11 +57,13 @@ impl Commit {
     /// It must have its files.
     pub fn replace(&mut self, replaces: Replaces) {
         let partition = |values: &[Option<String>]| {
-            let mut partition = self.footprint.partition(&self.partition_values(values));
+            let mut partition = self
+                .read_write_set
+                .partition(&self.partition_values(values));
             partition.truncate(values.len());
             partition
         };
-        self.footprint.replaced = match replaces {
+        self.read_write_set.replaced = match replaces {
             Replaces::Nothing => Default::default(),
             Replaces::All => [Vec::new()].into_iter().collect(),
             Replaces::Partitions(named) => {
@@ -73,7 +75,8 @@ impl Commit {
 
     /// Checks the versions between the one that the run read and the one that it planned its files for.
     pub fn check_versions_since_read(&self) -> Result<()> {
-        let (Some(read), Some(base)) = (self.footprint.first_version_read(), &self.base) else {
+        let (Some(read), Some(base)) = (self.read_write_set.first_version_read(), &self.base)
+        else {
             return Ok(());
         };
         for version in read + 1..=base.version {
@@ -81,7 +84,8 @@ impl Commit {
                 .log
                 .commit(version)?
                 .ok_or_else(|| self.log_is_gone())?;
-            (actions.iter()).try_for_each(|it| self.footprint.check(&self.log, version, it))?;
+            (actions.iter())
+                .try_for_each(|it| self.read_write_set.check(&self.log, version, it))?;
         }
         Ok(())
     }
@@ -91,7 +95,7 @@ impl Commit {
         if !self.catch_up()? {
             return Ok(None);
         }
-        let (head, text) = self.spell()?;
+        let (head, text) = self.serialize()?;
         let files = self.files.iter().map(|it| self.log.root.join(&it.path));
         let before = self.base.iter().map(|it| self.log.commit_file(it.version));
         let entry = LogEntry {
@@ -107,7 +111,7 @@ impl Commit {
     /// `None` if the mode says to leave alone a table that has appeared since it was planned.
     pub fn run(mut self) -> Result<Option<Head>> {
         for _ in 0..MOST_ATTEMPTS {
-            let (head, text) = self.entry.take().map_or_else(|| self.spell(), Ok)?;
+            let (head, text) = self.entry.take().map_or_else(|| self.serialize(), Ok)?;
             if self.log.commit_file(head.version).create(text.as_bytes())? {
                 self.checkpoint(&head);
                 return Ok(Some(head));
@@ -124,18 +128,18 @@ impl Commit {
     }
 
     /// The entry that follows `base` in the table's present log.
-    fn spell(&self) -> Result<(Head, String)> {
+    fn serialize(&self) -> Result<(Head, String)> {
         let Some(base) = &self.base else {
-            return self.spell_with(Vec::new(), None);
+            return self.serialize_with(Vec::new(), None);
         };
         // Were the table removed or its log cleaned meanwhile, our version would be free and wrong.
         if !self.log.commit_file(base.version).exists()? {
             return Err(self.log_is_gone());
         }
         let mut removed = Vec::new();
-        if !self.footprint.replaced.is_empty() {
+        if !self.read_write_set.replaced.is_empty() {
             removed = self.log.files(&self.log.at(base.version)?)?;
-            removed.retain(|file| self.footprint.is_replaced(&file.partition_values));
+            removed.retain(|file| self.read_write_set.is_replaced(&file.partition_values));
         }
         let mut commit_timestamp = None;
         if base.metadata.is_on(protocol::COMMIT_TIMESTAMPS) {
@@ -143,15 +147,15 @@ impl Commit {
             let previous = previous.filter_map(|it| it.commit_info?["inCommitTimestamp"].as_i64());
             commit_timestamp = Some(previous.fold(now(), |it, then| it.max(then + 1)));
         }
-        self.spell_with(removed, commit_timestamp)
+        self.serialize_with(removed, commit_timestamp)
     }
 
     /// The entry of a log that is committed whole, with the table's folder, so that nothing is read.
-    pub fn spell_for_new_log(&self) -> Result<(Head, String)> {
-        self.spell_with(Vec::new(), None)
+    pub fn serialize_for_new_log(&self) -> Result<(Head, String)> {
+        self.serialize_with(Vec::new(), None)
     }
 
-    fn spell_with(
+    fn serialize_with(
         &self,
         removed: Vec<AddFile>,
         commit_timestamp: Option<i64>,
@@ -200,7 +204,7 @@ impl Commit {
     }
 
     fn partition_values(&self, folder_values: &[Option<String>]) -> PartitionValues {
-        let layout = &self.footprint.layout;
+        let layout = &self.read_write_set.layout;
         let keys = layout.keys.iter().map(|&key| &layout.stored[key]);
         let values = keys.zip(folder_values).map(|(key, value)| {
             let text = |it: &String| statistics::partition_text(it, &key.data_type);
@@ -224,7 +228,7 @@ impl Commit {
                 "numOutputBytes": total(|it| it.bytes),
             },
             // Spark's writers let a blind append pass, and check their reads against any other.
-            "isBlindAppend": self.footprint.reads.is_empty() && self.footprint.replaced.is_empty(),
+            "isBlindAppend": self.read_write_set.reads.is_empty() && self.read_write_set.replaced.is_empty(),
             "engineInfo": concat!("Tributary/", env!("CARGO_PKG_VERSION")),
             "txnId": uuid::Uuid::new_v4().to_string(),
         });
@@ -275,8 +279,8 @@ impl Commit {
                 && head.metadata.partition_columns == self.metadata.partition_columns
                 && head.metadata.configuration == self.metadata.configuration;
             if !is_alike {
-                let deed = "has changed its schema or its properties";
-                return Err(conflict(&self.log, "DELTA_METADATA_CHANGED", deed));
+                let change = "has changed its schema or its properties";
+                return Err(conflict(&self.log, "DELTA_METADATA_CHANGED", change));
             }
             self.metadata = head.metadata.clone();
         }
@@ -286,10 +290,10 @@ impl Commit {
     fn check_conflict(&self, version: u64, action: &Action) -> Result<()> {
         let ids = action.txn.as_ref().zip(self.transaction.as_ref());
         if ids.is_some_and(|(theirs, (ours, _))| theirs.app_id == *ours) {
-            let deed = "has committed for the same stream or `txnAppId`";
-            return Err(conflict(&self.log, "DELTA_CONCURRENT_TRANSACTION", deed));
+            let change = "has committed for the same stream or `txnAppId`";
+            return Err(conflict(&self.log, "DELTA_CONCURRENT_TRANSACTION", change));
         }
-        self.footprint.check(&self.log, version, action)
+        self.read_write_set.check(&self.log, version, action)
     }
 
     /// The commit stands, whatever becomes of this.

@@ -14,7 +14,7 @@ use super::{schema, statistics};
 pub(super) type Partition = Vec<Option<Value>>;
 
 /// The rows that a commit depends on.
-pub(super) struct Footprint {
+pub(super) struct ReadWriteSet {
     pub layout: Layout,
     /// An empty one stands for the whole table.
     pub replaced: HashSet<Partition>,
@@ -22,12 +22,12 @@ pub(super) struct Footprint {
     pub settings: Settings,
 }
 
-pub(super) fn conflict(log: &Log, class: &'static str, deed: &str) -> Error {
-    let problem = format!("another writer of {log} {deed}");
+pub(super) fn conflict(log: &Log, class: &'static str, change: &str) -> Error {
+    let problem = format!("another writer of {log} {change}");
     Error::new(class, problem).with_help("this output was not committed; run the job again")
 }
 
-impl Footprint {
+impl ReadWriteSet {
     /// By their values, which other writers may spell otherwise.
     pub fn partition(&self, values: &PartitionValues) -> Partition {
         let value = |&key: &usize| {

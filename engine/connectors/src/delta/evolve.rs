@@ -12,7 +12,7 @@ use super::schema::{self, FIELD_ID, PARTS, STORED_NAME};
 const LAST_ID: &str = "delta.columnMapping.maxColumnId";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Freedom {
+pub(super) enum SchemaEvolution {
     None,
     /// `mergeSchema`
     AddColumns,
@@ -20,18 +20,18 @@ pub(super) enum Freedom {
     Replace,
 }
 
-pub(super) struct Wish<'a> {
+pub(super) struct MetadataRequest<'a> {
     pub columns: &'a Schema,
     pub partition_by: &'a [String],
     pub properties: &'a BTreeMap<String, String>,
-    pub freedom: Freedom,
+    pub evolution: SchemaEvolution,
 }
 
 fn mismatch(problem: String) -> Error {
     Error::new("DELTA_METADATA_MISMATCH", problem)
 }
 
-impl Wish<'_> {
+impl MetadataRequest<'_> {
     pub fn metadata(&self, present: Option<&Metadata>) -> Result<Metadata> {
         check_names(self.columns)?;
         let Some(present) = present else {
@@ -52,7 +52,7 @@ impl Wish<'_> {
                 "changing the property `{name}`"
             )));
         }
-        if self.freedom == Freedom::Replace {
+        if self.evolution == SchemaEvolution::Replace {
             return self.define(present.clone());
         }
         let (old, new) = (
@@ -125,7 +125,7 @@ impl Wish<'_> {
                 &path,
             );
         }
-        if self.freedom != Freedom::AddColumns {
+        if self.evolution != SchemaEvolution::AddColumns {
             let error = mismatch(format!("it has no column `{path}`"));
             let error = error.with_help("to add it, set the option `mergeSchema` to true");
             return Err(error);
@@ -158,7 +158,7 @@ fn check_type(
         name, data_type, ..
     }: &Field,
 ) -> Result<()> {
-    use DataType::*;
+    use DataType::{DayTimeInterval, Void, YearMonthInterval};
     let is_foreign =
         |it: &&DataType| matches!(it, Void | YearMonthInterval(..) | DayTimeInterval(..));
     match any_type(data_type, &|it| Some(it).filter(is_foreign)) {

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use tributary_io::{OptionReader, Options, SinkRequest};
 use tributary_plan::{Error, Result, SaveMode, Settings};
 
-use super::evolve::Freedom;
+use super::evolve::SchemaEvolution;
 use super::protocol::{self, PROPERTY_PREFIX};
 
 const SETTING_PREFIX: &str = "spark.databricks.delta.";
 
 pub(super) struct WriteOptions {
-    pub freedom: Freedom,
+    pub evolution: SchemaEvolution,
     pub is_dynamic: bool,
     /// `txnAppId` and `txnVersion`, under which a batch job is committed at most once.
     pub transaction: Option<(String, u64)>,
@@ -35,10 +35,10 @@ impl WriteOptions {
             _ => return Err(Error::plain("`txnAppId` and `txnVersion` need each other")),
         };
         Ok(Self {
-            freedom: match (replaces, options.is_on("mergeSchema")?) {
-                (true, _) => Freedom::Replace,
-                (_, true) => Freedom::AddColumns,
-                _ => Freedom::None,
+            evolution: match (replaces, options.is_on("mergeSchema")?) {
+                (true, _) => SchemaEvolution::Replace,
+                (_, true) => SchemaEvolution::AddColumns,
+                _ => SchemaEvolution::None,
             },
             is_dynamic,
             transaction,

@@ -176,6 +176,6 @@ fn select(layout: &Layout, declared: &Schema) -> Result<Layout> {
         stored: chosen.iter().map(|&at| layout.stored[at].clone()).collect(),
         keys: keys.collect(),
         field_ids: ids.cloned().collect(),
-        goes_by_id: layout.goes_by_id,
+        matches_by_id: layout.matches_by_id,
     })
 }

@@ -92,7 +92,7 @@ pub(super) fn layout(metadata: &Metadata) -> Result<Layout> {
         keys: (metadata.partition_columns.iter().map(key)).collect::<Result<_>>()?,
         stored: columns(&declared, is_mapped),
         field_ids: fields(&json).filter(|_| is_mapped).map(ids).collect(),
-        goes_by_id: metadata.property(MAPPING_MODE) == Some("id"),
+        matches_by_id: metadata.property(MAPPING_MODE) == Some("id"),
         schema,
     })
 }

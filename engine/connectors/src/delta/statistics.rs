@@ -26,7 +26,10 @@ struct Logged {
 
 /// A value in the text of a partition or of a bound.
 pub(super) fn parse_value(text: &str, data_type: &DataType, zone: &TimeZone) -> Option<Value> {
-    use DataType::*;
+    use DataType::{
+        BigInt, Binary, Boolean, Date, Decimal, Double, Float, Int, SmallInt, String, Timestamp,
+        TimestampNtz, TinyInt,
+    };
     let bytes = text.as_bytes();
     Some(match data_type {
         String => text.into(),

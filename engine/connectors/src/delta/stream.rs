@@ -163,7 +163,7 @@ impl DeltaStream {
             removes |= action.remove.is_some_and(|it| it.data_change);
             added.extend(action.add.filter(|it| it.data_change));
         }
-        let (class, deed, options) = match (removes, self.tolerance, added.is_empty()) {
+        let (class, change, options) = match (removes, self.tolerance, added.is_empty()) {
             (false, ..) | (_, Tolerance::IgnoreChanges, _) => return Ok(added),
             (_, Tolerance::SkipChanges, _) | (_, Tolerance::IgnoreDeletes, true) => {
                 return Ok(Vec::new());
@@ -176,7 +176,7 @@ impl DeltaStream {
             ),
         };
         let problem =
-            format!("version {version} of {log} {deed} rows, which a stream cannot pass on");
+            format!("version {version} of {log} {change} rows, which a stream cannot pass on");
         Err(Error::new(class, problem).with_help(format!("to go on without it, set {options}")))
     }
 

@@ -16,8 +16,8 @@ use tributary_plan::{
 
 use super::actions::Metadata;
 use super::commit::{Commit, Replaces};
-use super::conflict::Footprint;
-use super::evolve::{Freedom, Wish};
+use super::conflict::ReadWriteSet;
+use super::evolve::{MetadataRequest, SchemaEvolution};
 use super::log::{Head, Log, commit_name};
 use super::options::{self, WriteOptions};
 use super::{protocol, schema};
@@ -32,11 +32,11 @@ struct Shared {
     properties: BTreeMap<String, String>,
     options: WriteOptions,
     settings: Settings,
-    known: Mutex<Known>,
+    cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Cache {
     /// The table when it was first looked at, or after our latest commit. So a stream's batch costs
     /// no look at the log, and an overwrite can tell what was committed since its job began.
     head: Option<Option<Head>>,
@@ -55,7 +55,7 @@ impl DeltaSink {
     pub fn new(log: Log, mut request: SinkRequest, settings: &Settings) -> Result<Self> {
         let properties = options::take_properties(&mut request.options)?;
         options::add_defaults(&mut request, settings);
-        let known = Known {
+        let cache = Cache {
             head: request.new_table.is_some().then_some(None),
             committed: None,
         };
@@ -65,18 +65,18 @@ impl DeltaSink {
             request,
             properties,
             settings: settings.clone(),
-            known: Mutex::new(known),
+            cache: Mutex::new(cache),
         })))
     }
 }
 
 impl Shared {
     fn head(&self) -> Result<Option<Head>> {
-        let mut known = self.known.lock();
-        if known.head.is_none() {
-            known.head = Some(self.log.latest()?.map(|it| it.head));
+        let mut cache = self.cache.lock();
+        if cache.head.is_none() {
+            cache.head = Some(self.log.latest()?.map(|it| it.head));
         }
-        Ok(known.head.clone().flatten())
+        Ok(cache.head.clone().flatten())
     }
 
     fn epoch_of(&self, application: &str) -> Result<Option<u64>> {
@@ -106,7 +106,7 @@ impl Shared {
         };
         let mut creation = self.commit_of(&self.plan_on(None, declared)?);
         creation.transaction = None;
-        let (head, entry) = creation.spell_for_new_log()?;
+        let (head, entry) = creation.serialize_for_new_log()?;
         Ok(Plan {
             creation: Some(entry),
             ..self.plan_on(Some(head), columns)?
@@ -128,15 +128,15 @@ impl Shared {
             }
         }
         properties.extend(self.properties.clone());
-        let wish = Wish {
+        let requested = MetadataRequest {
             columns,
             partition_by: &request.partition_by,
             properties: &properties,
-            freedom: self.options.freedom,
+            evolution: self.options.evolution,
         };
-        let metadata = wish.metadata(base.as_ref().map(|it| &it.metadata))?;
+        let metadata = requested.metadata(base.as_ref().map(|it| &it.metadata))?;
         let layout = schema::layout(&metadata)?;
-        if wish.freedom == Freedom::Replace && self.is_dynamic(&layout) {
+        if requested.evolution == SchemaEvolution::Replace && self.is_dynamic(&layout) {
             let problem = "`overwriteSchema` would leave the other partitions with the old schema";
             return Err(Error::plain(problem).with_help("set `partitionOverwriteMode` to static"));
         }
@@ -163,7 +163,7 @@ impl Shared {
             mode: self.request.mode,
             base: plan.base.clone(),
             metadata: plan.metadata.clone(),
-            footprint: Footprint {
+            read_write_set: ReadWriteSet {
                 layout: plan.layout.clone(),
                 replaced: Default::default(),
                 reads: Vec::new(),
@@ -214,7 +214,7 @@ impl Sink for DeltaSink {
     }
 
     fn committed_version(&self) -> Option<u64> {
-        self.0.known.lock().committed
+        self.0.cache.lock().committed
     }
 
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
@@ -269,7 +269,7 @@ impl StagedTable {
     }
 
     fn prepare_new_table(&mut self, files: NewFiles) -> Result<()> {
-        let (head, entry) = self.commit.spell_for_new_log()?;
+        let (head, entry) = self.commit.serialize_for_new_log()?;
         let mut log = Vec::from_iter(self.creation.take().map(|text| (commit_name(0), text)));
         log.push((commit_name(head.version), entry));
         log.extend(self.sink.request.companion.clone());
@@ -308,7 +308,7 @@ impl Staged for StagedTable {
         let (facts, files) = self.files()?.finish()?;
         self.commit.files = files;
         let replaces = match self.sink.request.mode {
-            SaveMode::Overwrite if self.sink.is_dynamic(&self.commit.footprint.layout) => {
+            SaveMode::Overwrite if self.sink.is_dynamic(&self.commit.read_write_set.layout) => {
                 Replaces::Partitions(self.files()?.replaced_partition())
             }
             SaveMode::Overwrite => Replaces::All,
@@ -325,7 +325,7 @@ impl Staged for StagedTable {
     }
 
     fn depends_on(&mut self, reads: Vec<Read>) {
-        self.commit.footprint.reads.extend(reads);
+        self.commit.read_write_set.reads.extend(reads);
     }
 
     fn validate(&mut self) -> Result<()> {
@@ -356,7 +356,7 @@ impl Staged for StagedTable {
             None => self.commit.run()?,
         };
         if let Some(head) = committed {
-            *self.sink.known.lock() = Known {
+            *self.sink.cache.lock() = Cache {
                 committed: Some(head.version),
                 head: Some(Some(head)),
             };

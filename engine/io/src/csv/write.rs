@@ -1,6 +1,6 @@
 //! Writes CSV by RFC 4180, so that it reads back the same here and in other programs.
 
-use tributary_plan::{Batch, DataType, Result, Schema, Settings, Values};
+use tributary_plan::{Batch, DataType, Error, Result, Schema, Settings, Values};
 
 use super::dialect::{Dialect, Escape};
 use crate::encode::RowWriter;
@@ -36,7 +36,7 @@ impl CsvWriter {
         }
         options.only("escapeQuotes", "true")?;
         options.accept(&["multiLine", "inferSchema"]);
-        Ok(Self {
+        let writer = Self {
             schema: schema.clone(),
             dialect,
             has_header: options.is_on("header")?,
@@ -46,7 +46,45 @@ impl CsvWriter {
             line_end: text::read_line_end(options)?,
             values: ValueFormat::for_writing(options, settings)?,
             is_special,
-        })
+        };
+        if writer.has_header && writer.dialect.quote.is_none() {
+            for (column, field) in schema.iter().enumerate() {
+                writer.check_unquoted("the name", column, field.name.as_bytes())?;
+            }
+        }
+        Ok(writer)
+    }
+
+    /// Refuses a field that was written without quotes, if a reader would split or skip its row.
+    fn check_unquoted(&self, subject: &str, column: usize, field: &[u8]) -> Result<()> {
+        if !self.needs_quotes(field) {
+            return Ok(());
+        }
+        let separator = &self.dialect.separator[..];
+        // A separator of several bytes may also begin in the field and end after it, as `||` does
+        // after `a|`.
+        let is_last = column + 1 == self.schema.len();
+        let followed = [field, if is_last { &[] } else { separator }].concat();
+        let problem =
+            if memchr::memmem::find(&followed, separator).is_some_and(|at| at < field.len()) {
+                "holds the separator"
+            } else if memchr::memchr2(b'\r', b'\n', field).is_some() {
+                "holds a line end"
+            } else if column == 0
+                && self
+                    .dialect
+                    .comment
+                    .is_some_and(|it| field.starts_with(&[it]))
+            {
+                "starts with the `comment` character"
+            } else {
+                return Ok(());
+            };
+        let name = &self.schema[column].name;
+        Err(Error::plain(format!(
+            "{subject} of the column `{name}` {problem}, which CSV cannot hold with an empty `quote`"
+        ))
+        .with_help("leave `quote` out or choose another `sep`; the format text writes ready-made lines"))
     }
 
     #[inline]
@@ -113,18 +151,19 @@ impl RowWriter for CsvWriter {
         out
     }
 
-    fn write(&self, batch: &Batch, out: &mut Vec<u8>) {
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
+        let has_quote = self.dialect.quote.is_some();
         let columns: Vec<_> = batch.columns.iter().map(|column| column.flat()).collect();
         for row in 0..batch.rows {
             for (column, (flat, field)) in columns.iter().zip(self.schema.iter()).enumerate() {
                 self.separate(out, column);
+                let start = out.len();
                 match (&flat.values, &field.data_type) {
                     _ if flat.is_null(row) => out.extend_from_slice(self.null_value.as_bytes()),
                     (Values::Bytes(strings), DataType::String) => {
                         self.write_text(out, strings.get(row))
                     }
                     (_, data_type) => {
-                        let start = out.len();
                         self.values.write(out, flat, row, data_type);
                         if self.needs_quotes(&out[start..]) {
                             let written = out.split_off(start);
@@ -132,8 +171,12 @@ impl RowWriter for CsvWriter {
                         }
                     }
                 }
+                if !has_quote {
+                    self.check_unquoted("a value", column, &out[start..])?;
+                }
             }
             out.extend_from_slice(self.line_end);
         }
+        Ok(())
     }
 }

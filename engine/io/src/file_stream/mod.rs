@@ -11,7 +11,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tributary_plan::{DatasetName, Error, HashMap, HashSet, Result, Schema, Settings, Source};
 
-use crate::files::{self, DataFile, FolderValues, Listing, ListingOptions};
+use crate::files::{self, DataFile, FolderValues, Listing, ListingOptions, Partitions};
 use crate::format::Format;
 use crate::options::invalid;
 use crate::{Location, Offset, OptionReader, Options, SourceRequest, StreamSource};
@@ -64,8 +64,12 @@ pub fn open_file_stream(
         is_frozen: false,
     };
     let mut listing = stream.list(is_pattern(path))?;
-    if request.schema.is_some() {
-        // With a declared schema, we need only one file's path, to find the partition columns.
+    if let Some(declared) = &request.schema {
+        // The type of a partition column that is not declared must suit the folders of all the files.
+        let mut inferred = Partitions::new(&listing, declared, settings)?.fields;
+        inferred.retain(|field| !declared.contains(field));
+        stream.declared = Some(declared.iter().cloned().chain(inferred).collect());
+        // All types are known now, so one file is enough to put the columns in order.
         listing.files.truncate(1);
         listing.folders.truncate(1);
     }

@@ -2,14 +2,7 @@
 
 use tributary_plan::{ChangedFile, HashSet, Result, Settings, Value};
 
-use super::{DataFile, Listing, ListingOptions, Location, Partitions};
-
-/// All that it takes to list the same paths again.
-#[derive(Clone)]
-pub(crate) struct ListingRequest {
-    pub places: Vec<Location>,
-    pub options: ListingOptions,
-}
+use super::{DataFile, Listing, ListingRequest, Partitions};
 
 impl ListingRequest {
     /// `files` and their `partitions` are those of the earlier listing.

@@ -8,18 +8,8 @@ use tributary_plan::{Error, Result, Settings, text};
 use super::commit::{in_place, snapshot};
 use super::spark_metadata::{SinkLog, find_logged_folder};
 use super::walk::{Walk, enters};
-use super::{
-    DataFile, ListingRequest, Location, absolute, check_is_outside_logged_table, parse_folder,
-};
+use super::{DataFile, Location, absolute, check_is_outside_logged_table, parse_folder};
 use crate::options::{OptionReader, invalid};
-
-/// Whether a name is that of a marker, a checksum or unfinished work, and so holds no data. A name
-/// such as `_key=value` is a partition folder, and is not hidden.
-pub(crate) fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || name.starts_with('_') && !name.contains('=')
-        || name.ends_with("._COPYING_")
-}
 
 #[derive(Clone, Default)]
 pub(crate) struct ListingOptions {
@@ -101,6 +91,13 @@ pub(crate) struct Listing {
     pub folders: Vec<FolderValues>,
     /// `None` if it was put together from files that were known.
     pub request: Option<ListingRequest>,
+}
+
+/// All that it takes to list the same paths again.
+#[derive(Clone)]
+pub(crate) struct ListingRequest {
+    pub places: Vec<Location>,
+    pub options: ListingOptions,
 }
 
 impl Listing {

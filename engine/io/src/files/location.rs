@@ -1,17 +1,21 @@
 //! Where a file or folder is: on the local disk, or in a store.
 
 use std::io::{self, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, fs};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use tributary_plan::{DatasetName, Error, Result, Settings};
 
-use super::absolute;
-use super::commit::history::WORK_FOLDER;
+use super::{WORK_FOLDER, absolute};
 use crate::store::{self, Store};
+
+/// How often a conditional write is sent while the store refuses it and yet has no such file.
+const CREATE_ATTEMPTS: u32 = 8;
+const CREATE_PAUSE: Duration = Duration::from_millis(100);
 
 /// A path, pattern or URL. Making one reads nothing, and showing one reveals no credentials.
 #[derive(Clone)]
@@ -179,15 +183,33 @@ impl Location {
     }
 
     /// As [`Location::write`], but gives false if the file exists. If several processes try at
-    /// once, exactly one succeeds.
+    /// once, exactly one succeeds. Their `contents` must differ, since that is how each knows its own.
     pub fn create(&self, contents: &[u8]) -> Result<bool> {
-        match self.put(contents, false) {
-            // A request that was retried finds the file that its first attempt made, and has still
-            // succeeded.
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                Ok(self.read()?.is_some_and(|found| found == contents))
+        let failed = self.cannot("write");
+        let mut attempts = 1;
+        loop {
+            let Err(error) = self.put(contents, false) else {
+                return Ok(true);
+            };
+            let is_refused = error.kind() == io::ErrorKind::AlreadyExists;
+            if !is_refused && self.store.is_none() {
+                return Err(failed(error));
             }
-            outcome => outcome.map(|()| true).map_err(self.cannot("write")),
+            // A store's error does not show that the write failed. The reply may have been lost, and
+            // a retry is then refused because of the file that the first request made.
+            match self.read() {
+                Ok(Some(found)) => return Ok(found == contents),
+                // A store also refuses while another write is in flight, which may be our own.
+                Ok(None) if is_refused && attempts < CREATE_ATTEMPTS => {}
+                _ if error.kind() == io::ErrorKind::PermissionDenied => {
+                    return Err(failed(error));
+                }
+                _ => return Err(failed(error).with_help(
+                    "the write may still have taken effect; look at the output before you run the job again",
+                )),
+            }
+            std::thread::sleep(CREATE_PAUSE * attempts);
+            attempts += 1;
         }
     }
 
@@ -248,32 +270,58 @@ pub fn dataset_at(paths: &[String]) -> Result<DatasetName> {
         });
         root = root.or(url.map(|(root, _)| root));
     }
-    let local = super::dataset_name(&within);
+    let local = dataset_name(&within);
     Ok(match root {
         Some(root) => store::names::dataset(&root, local.name.as_ref()),
         None => local,
     })
 }
 
+/// The name in lineage of a dataset. Several paths are named by one pattern that stands for them
+/// all.
+pub(crate) fn dataset_name(places: &[Location]) -> DatasetName {
+    let paths: Vec<PathBuf> = places.iter().map(|it| absolute(&it.path)).collect();
+    let name = match paths.as_slice() {
+        [path] => path.clone(),
+        _ => {
+            let holds_all = |folder: &&Path| paths.iter().all(|path| path.starts_with(folder));
+            let mut folders = paths
+                .iter()
+                .take(1)
+                .flat_map(|path| path.ancestors().skip(1));
+            let shared = folders.find(holds_all).unwrap_or(Path::new("/"));
+            let rests = paths
+                .iter()
+                .filter_map(|path| path.strip_prefix(shared).ok());
+            let rests: Vec<_> = rests.map(Path::to_string_lossy).collect();
+            shared.join(format!("{{{}}}", rests.join(",")))
+        }
+    };
+    match places.first() {
+        Some(first) => first.at(name).dataset(),
+        None => Location::local(name).dataset(),
+    }
+}
+
 fn put_local(path: &Path, contents: &[u8], replaces: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let made = folder.ancestors().take_while(|it| !it.exists()).count();
     fs::create_dir_all(folder)?;
-    let draft = folder.join(format!(".draft-{}", uuid::Uuid::new_v4().simple()));
+    let temporary = folder.join(format!(".draft-{}", uuid::Uuid::new_v4().simple()));
     let place = || {
-        let mut file = fs::File::create_new(&draft)?;
+        let mut file = fs::File::create_new(&temporary)?;
         file.write_all(contents)?;
         file.sync_all()?;
         if replaces {
-            return fs::rename(&draft, path);
+            return fs::rename(&temporary, path);
         }
-        match renameat_with(CWD, &draft, CWD, path, RenameFlags::NOREPLACE) {
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::hard_link(&draft, path),
+        match renameat_with(CWD, &temporary, CWD, path, RenameFlags::NOREPLACE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::hard_link(&temporary, path),
             outcome => Ok(outcome?),
         }
     };
     let placed = place();
-    let _ = fs::remove_file(&draft);
+    let _ = fs::remove_file(&temporary);
     placed?;
     let mut changed = folder.ancestors().take(made + 1);
     changed.try_for_each(|folder| fs::File::open(folder)?.sync_all())
@@ -293,12 +341,6 @@ fn absent_is_none<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// Whether a relative path stays below the folder that it starts from.
-pub(crate) fn stays_inside(path: &Path) -> bool {
-    let is_name = |component| matches!(component, Component::Normal(_));
-    path.components().all(is_name)
 }
 
 impl fmt::Display for Location {

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use tributary_plan::{Error, Result};
 
-use super::commit::history::WORK_FOLDER;
 use super::commit::in_place::{ReadLock, Unfinished};
 use super::commit::snapshot::Root;
 use super::spark_metadata::SPARK_METADATA;
 use super::table_log::TableLog;
-use super::{DataFile, Location, cannot, is_hidden};
+use super::{DataFile, Location, WORK_FOLDER, cannot, is_hidden};
 
 /// No real layout is this deep, and a link that leads in a circle soon reaches the limit.
 const DEEPEST_FOLDER: usize = 32;

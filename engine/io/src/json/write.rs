@@ -102,7 +102,7 @@ impl JsonWriter {
 }
 
 impl RowWriter for JsonWriter {
-    fn write(&self, batch: &Batch, out: &mut Vec<u8>) {
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
         let columns: Vec<_> = batch.columns.iter().map(|column| column.flat()).collect();
         for row in 0..batch.rows {
             out.push(b'{');
@@ -116,6 +116,7 @@ impl RowWriter for JsonWriter {
             close(out, b'}');
             out.extend_from_slice(self.line_end);
         }
+        Ok(())
     }
 }
 

@@ -49,7 +49,7 @@ impl Shared {
 
     /// Fields are found by name. That gives what their ids would, unless a file names them otherwise.
     fn check_ids(&self, table: &ParquetTable) -> Result<()> {
-        if !self.layout.goes_by_id {
+        if !self.layout.matches_by_id {
             return Ok(());
         }
         let in_file = table.field_ids();
@@ -121,7 +121,7 @@ impl LoggedTable {
 
 /// The type that has only the fields of `narrow`, by the names that `stored` has for those of `whole`.
 fn stored_type(narrow: &DataType, whole: &DataType, stored: &DataType) -> DataType {
-    use DataType::*;
+    use DataType::{Array, Map, Struct};
     match (narrow, whole, stored) {
         (Struct(narrow), Struct(whole), Struct(stored)) => {
             Struct(stored_fields(narrow, whole, stored))

@@ -78,9 +78,9 @@ impl Encoder for TextFileEncoder {
 
     fn encode(&self, batches: &[Batch]) -> Result<Encoded> {
         let mut text = Vec::new();
-        batches
-            .iter()
-            .for_each(|batch| self.rows.write(batch, &mut text));
+        for batch in batches {
+            self.rows.write(batch, &mut text)?;
+        }
         Ok(Encoded {
             bytes: self.compress(text)?,
             rows: batches.iter().map(|batch| batch.rows).sum(),
@@ -112,7 +112,6 @@ impl TextEncoder {
     }
 
     pub fn encode(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
-        self.0.write(batch, out);
-        Ok(())
+        self.0.write(batch, out)
     }
 }

@@ -132,13 +132,13 @@ fn check_working_directory(target: &Path, shown: &Path) -> Result<()> {
 #[derive(PartialEq)]
 pub(super) enum Verdict {
     Write,
-    LeaveAlone,
+    Skip,
 }
 
 /// What the mode says of writing there.
 pub(super) fn check_mode(place: &Location, keep: Keep) -> Result<Verdict> {
     match keep {
-        Keep::OldDataset if is_taken(place)? => Ok(Verdict::LeaveAlone),
+        Keep::OldDataset if is_taken(place)? => Ok(Verdict::Skip),
         Keep::NothingIsThere if is_taken(place)? => Err(already_exists(place)),
         _ => Ok(Verdict::Write),
     }

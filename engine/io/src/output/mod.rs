@@ -242,7 +242,7 @@ impl FileSink {
     /// What the commit keeps, or `None` if the mode says to leave the dataset alone.
     fn check_target(&self, options: &WriteOptions) -> Result<Option<Keep>> {
         let keep = self.keep(options);
-        if guard::check_mode(&self.place, keep)? == guard::Verdict::LeaveAlone {
+        if guard::check_mode(&self.place, keep)? == guard::Verdict::Skip {
             return Ok(None);
         }
         // A table that is dropped may have been of any format.

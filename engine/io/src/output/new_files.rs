@@ -30,7 +30,7 @@ pub struct Layout {
     /// Parquet's id for each column, followed by those of its fields at any depth; or none at all.
     pub field_ids: Vec<Vec<i32>>,
     /// Whether it is its id that says which field a file's is.
-    pub goes_by_id: bool,
+    pub matches_by_id: bool,
 }
 
 pub struct NewFiles {

@@ -57,7 +57,7 @@ impl Progress {
     }
 
     /// The name and the text of its file.
-    pub fn note(&self, stream: &str) -> Result<(String, String)> {
+    pub fn to_file(&self, stream: &str) -> Result<(String, String)> {
         let text = serde_json::to_string(self).map_err(Error::internal)?;
         Ok((file_name(stream), text))
     }

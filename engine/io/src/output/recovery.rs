@@ -8,10 +8,10 @@ use tributary_plan::{Result, Settings};
 use super::journal::redo;
 use super::staging;
 use super::upload::Spool;
-use crate::files::commit::history::{History, WORK_FOLDER};
+use crate::files::commit::history::History;
 use crate::files::commit::record::Target;
 use crate::files::disk::lock;
-use crate::files::{Location, cannot, resolve};
+use crate::files::{Location, WORK_FOLDER, cannot, resolve};
 
 /// What a run on another machine has not touched for this long is an orphan.
 const ORPHAN_NANOSECONDS: i64 = 7 * 24 * 3600 * 1_000_000_000;
@@ -68,4 +68,62 @@ fn recover_in_store(target: Target, settings: &Settings) -> Result<()> {
     target.remove(&Vec::from_iter(left.into_iter().map(|it| it.path)))?;
     dead.iter().for_each(|spool| spool.clear(target));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::fs;
+
+    use super::*;
+    use crate::files::commit::Keep;
+    use crate::output::staging::tests::{dataset, names};
+    use crate::output::staging::{Staging, parent_of};
+
+    /// The journal has the form in which the first release wrote it.
+    #[test]
+    fn the_next_run_finishes_a_commit_that_was_cut_between_outputs() {
+        // The steps: the journal, the first commit, and the second.
+        for steps in 0..=3 {
+            let root = tempfile::tempdir().unwrap();
+            let targets = ["a/t", "b/t"].map(|name| root.path().join(name));
+            let stagings = targets.each_ref().map(|target| {
+                dataset(target, "old");
+                let staging = Staging::new(target.clone(), Keep::AllFiles).unwrap();
+                dataset(staging.path(), "new");
+                staging
+            });
+            if steps > 0 {
+                let copies = targets
+                    .each_ref()
+                    .map(|it| it.with_file_name(".tributary-journal-1"));
+                let outputs = stagings.iter().zip(&targets).map(|(staging, target)| {
+                    let inode =
+                        std::os::unix::fs::MetadataExt::ino(&staging.path().metadata().unwrap());
+                    serde_json::json!({
+                        "path": staging.path(), "inode": inode, "target": target,
+                        "keep": "AllFiles", "written": [""],
+                    })
+                });
+                let outputs = Vec::from_iter(outputs);
+                let text = serde_json::json!({"version": 1, "copies": copies, "outputs": outputs});
+                (copies.iter()).for_each(|copy| fs::write(copy, text.to_string()).unwrap());
+            }
+            for staging in stagings.iter().take(steps.max(1) - 1) {
+                staging.commit(&BTreeSet::new(), &|| Ok(())).unwrap();
+            }
+            stagings.into_iter().for_each(Staging::abandon);
+            let expected = if steps == 0 {
+                &["old"][..]
+            } else {
+                &["new", "old"]
+            };
+            for target in targets.iter().rev() {
+                recover(&Location::local(target), &Settings::default()).unwrap();
+                let found = targets.each_ref().map(|it| names(it));
+                assert_eq!(found, [expected; 2], "after {steps} steps");
+                assert_eq!(names(parent_of(target)), ["t"]);
+            }
+        }
+    }
 }

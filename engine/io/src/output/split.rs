@@ -162,7 +162,7 @@ impl<'a> FolderTree<'a> {
 
 /// The same for two rows of a column only if their values are, and much cheaper than a [`Value`].
 fn identity(column: &Vector, row: usize) -> u128 {
-    use tributary_plan::Values::*;
+    use tributary_plan::Values::{Bool, Bytes, I32, I64};
     let (base, at) = (column.base(), column.base_row(row));
     match &base.values {
         _ if base.is_null(at) => u128::MAX,

@@ -145,7 +145,7 @@ impl Staged for StagedFiles {
         if let Some(stream) = &self.stream {
             let next_number = self.written().parts.next_number();
             let progress = Progress::new(epoch, next_number, &self.splitter.partition_names());
-            self.seal(&[&[progress.note(stream)?], &self.metadata_files[..]].concat())?;
+            self.seal(&[&[progress.to_file(stream)?], &self.metadata_files[..]].concat())?;
         }
         (self.written().destination).commit(&|| self.check_conflicts())
     }

@@ -19,9 +19,9 @@ use crate::files::commit::history::record_name;
 use crate::files::commit::record::{self, Commit, Target};
 use crate::files::disk::{is_ours, lock};
 use crate::files::{Location, cannot};
-use crate::store::{Store, Ticket, for_each_at_once};
+use crate::store::{PendingUpload, Store, for_each_at_once};
 
-const TICKETS: &str = "tickets";
+const UPLOADS_FILE: &str = "tickets";
 const FILES_AT_ONCE: usize = 8;
 /// Whole files wait until they have this many bytes, so that small ones go up side by side.
 const MOST_WAITING_BYTES: u64 = 128 << 20;
@@ -55,14 +55,14 @@ fn spool_prefix(place: &Location) -> String {
 impl Spool {
     /// It gets its name only once it is locked.
     fn new(id: &str, place: &Location, folder: &Path) -> io::Result<Self> {
-        let draft = folder.join(format!("tributary-{id}"));
+        let temporary = folder.join(format!("tributary-{id}"));
         let path = folder.join(format!("{}{id}", spool_prefix(place)));
         fs::create_dir_all(folder)?;
-        DirBuilder::new().mode(0o700).create(&draft)?;
-        let _lock = lock(&draft)?;
-        fs::create_dir(draft.join("files"))?;
-        File::create(draft.join(TICKETS))?;
-        fs::rename(draft, &path)?;
+        DirBuilder::new().mode(0o700).create(&temporary)?;
+        let _lock = lock(&temporary)?;
+        fs::create_dir(temporary.join("files"))?;
+        File::create(temporary.join(UPLOADS_FILE))?;
+        fs::rename(temporary, &path)?;
         let id = id.to_owned();
         Ok(Self { id, path, _lock })
     }
@@ -81,21 +81,23 @@ impl Spool {
         entries.filter_map(take).collect()
     }
 
-    fn note(&self, ticket: &Ticket) -> io::Result<()> {
-        let line = serde_json::to_string(ticket)? + "\n";
-        let mut file = File::options().append(true).open(self.path.join(TICKETS))?;
+    fn log_upload(&self, pending: &PendingUpload) -> io::Result<()> {
+        let line = serde_json::to_string(pending)? + "\n";
+        let mut file = File::options()
+            .append(true)
+            .open(self.path.join(UPLOADS_FILE))?;
         file.write_all(line.as_bytes())
     }
 
     /// Removes what its run left in the store, and itself. If the store cannot be reached, the
-    /// tickets stay for the next run.
+    /// uploads stay for the next run.
     pub fn clear(&self, target: Target) {
-        let lines = fs::read_to_string(self.path.join(TICKETS)).unwrap_or_default();
-        let tickets = lines.lines().filter_map(|it| serde_json::from_str(it).ok());
-        let mut tickets: Vec<Ticket> = tickets.collect();
-        tickets.retain(|it| it.path.starts_with(&target.place.path));
+        let lines = fs::read_to_string(self.path.join(UPLOADS_FILE)).unwrap_or_default();
+        let uploads = lines.lines().filter_map(|it| serde_json::from_str(it).ok());
+        let mut uploads: Vec<PendingUpload> = uploads.collect();
+        uploads.retain(|it| it.path.starts_with(&target.place.path));
         let _ = fs::remove_dir_all(self.path.join("files"));
-        if record::discard(target, &tickets) {
+        if record::discard(target, &uploads) {
             let mut left = vec![target.journal_pointer(&self.id).path];
             let history = target.history().unwrap_or_default();
             let record = history.find(&self.id).map(|it| record_name(it.number));
@@ -150,36 +152,36 @@ impl Upload {
 
     pub fn flush(&mut self) -> Result<()> {
         let files = std::mem::take(&mut self.waiting);
-        let mut tickets = vec![None; files.len()];
-        let numbered = (self.commit.files.len()..).zip(&files).zip(&mut tickets);
+        let mut uploads = vec![None; files.len()];
+        let numbered = (self.commit.files.len()..).zip(&files).zip(&mut uploads);
         for_each_at_once(
             numbered.collect(),
             FILES_AT_ONCE,
-            |((number, file), ticket)| {
+            |((number, file), pending)| {
                 let sent = self.send(number, file);
-                *ticket = Some(sent.map_err(self.place.cannot("write to"))?);
+                *pending = Some(sent.map_err(self.place.cannot("write to"))?);
                 Ok::<_, Error>(())
             },
         )?;
-        self.commit.files.extend(tickets.into_iter().flatten());
+        self.commit.files.extend(uploads.into_iter().flatten());
         self.waiting_bytes = 0;
         Ok(())
     }
 
-    fn begin(&self, number: usize, file: &Path) -> io::Result<Ticket> {
+    fn begin(&self, number: usize, file: &Path) -> io::Result<PendingUpload> {
         let hidden = self.target().work(format!("{}/{number}", self.spool.id));
         (self.store).begin_upload(&self.place.path.join(file), &hidden.path)
     }
 
-    fn send(&self, number: usize, file: &Path) -> io::Result<Ticket> {
+    fn send(&self, number: usize, file: &Path) -> io::Result<PendingUpload> {
         self.fill(self.begin(number, file)?, &self.path().join(file))
     }
 
-    fn fill(&self, mut ticket: Ticket, local: &Path) -> io::Result<Ticket> {
-        self.spool.note(&ticket)?;
-        self.store.upload(&mut ticket, local)?;
+    fn fill(&self, mut pending: PendingUpload, local: &Path) -> io::Result<PendingUpload> {
+        self.spool.log_upload(&pending)?;
+        self.store.upload(&mut pending, local)?;
         fs::remove_file(local)?;
-        Ok(ticket)
+        Ok(pending)
     }
 
     /// Completes what the commit is to do. All data files must have been uploaded.
@@ -198,14 +200,14 @@ impl Upload {
     }
 
     /// `None` in a store that parks its uploads, where one cannot take the place of a file.
-    fn send_metadata(&self, name: &str, text: &str) -> io::Result<Option<Ticket>> {
-        let ticket = self.begin(self.commit.files.len(), name.as_ref())?;
-        if ticket.is_parked {
+    fn send_metadata(&self, name: &str, text: &str) -> io::Result<Option<PendingUpload>> {
+        let pending = self.begin(self.commit.files.len(), name.as_ref())?;
+        if pending.is_temporary_file {
             return Ok(None);
         }
         let local = self.spool.path.join("metadata");
         fs::write(&local, text)?;
-        self.fill(ticket, &local).map(Some)
+        self.fill(pending, &local).map(Some)
     }
 
     /// Lets other runs commit in our place. Whoever does removes the pointer, so it is done once.

@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 use bytes::Bytes;
 
-use super::{Awaited, Entry, Store};
+use super::{Entry, InFlight, Store};
 
 /// Fewer bytes take no less time.
 const SMALLEST_REQUEST: u64 = 64 << 10;
@@ -76,9 +76,9 @@ impl RemoteFile {
         self.add_piece(range.clone(), self.store.fetch(&self.entry, range))
     }
 
-    fn add_piece(&self, range: Range<u64>, awaited: Awaited<Bytes>) -> Arc<Piece> {
+    fn add_piece(&self, range: Range<u64>, in_flight: InFlight<Bytes>) -> Arc<Piece> {
         let len = range.end - range.start;
-        let answer = move || match awaited() {
+        let answer = move || match in_flight() {
             Ok(bytes) if bytes.len() as u64 == len => Ok(bytes),
             Ok(bytes) => Err(format!("{} of {len} bytes arrived", bytes.len())),
             Err(error) => Err(error.to_string()),

@@ -49,17 +49,19 @@ pub(crate) struct Entry {
 
 /// A file that a store holds out of sight. Any process can publish it with this.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct PendingUpload {
     /// Where the file will be.
     pub path: PathBuf,
     /// A multipart upload's id, or the hidden path at which the file is parked.
-    pub upload: String,
-    pub is_parked: bool,
+    #[serde(rename = "upload")]
+    pub id: String,
+    #[serde(rename = "is_parked")]
+    pub is_temporary_file: bool,
     pub parts: Vec<String>,
 }
 
 /// Waits for a request that is under way. To drop it is to cancel the request.
-pub(crate) type Awaited<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
+pub(crate) type InFlight<T> = Box<dyn FnOnce() -> io::Result<T> + Send>;
 
 /// One bucket, container, cluster or web page. Paths start at its root, with `/`.
 /// Its errors hold no secrets.
@@ -81,7 +83,7 @@ pub(crate) trait Store: Send + Sync {
     fn files_under(&self, folder: &Path, enters: fn(&str) -> bool) -> io::Result<Vec<Entry>>;
 
     /// Starts to read a range that is not empty. It fails if the file is no longer the one listed.
-    fn fetch(&self, file: &Entry, range: Range<u64>) -> Awaited<Bytes>;
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> InFlight<Bytes>;
 
     /// All of a small file.
     fn get(&self, path: &Path) -> io::Result<Option<Bytes>>;
@@ -97,14 +99,14 @@ pub(crate) trait Store: Send + Sync {
     fn prune(&self, _folder: &Path) {}
 
     /// Begins the upload of `path`. `hidden` is a free path for a store that must park the file.
-    fn begin_upload(&self, path: &Path, hidden: &Path) -> io::Result<Ticket>;
+    fn begin_upload(&self, path: &Path, hidden: &Path) -> io::Result<PendingUpload>;
 
-    fn upload(&self, ticket: &mut Ticket, local: &Path) -> io::Result<()>;
+    fn upload(&self, pending: &mut PendingUpload, local: &Path) -> io::Result<()>;
 
     /// Makes an uploaded file appear, whole and at once. It can be done only once.
-    fn publish(&self, ticket: &Ticket) -> io::Result<()>;
+    fn publish(&self, pending: &PendingUpload) -> io::Result<()>;
 
-    fn discard(&self, ticket: &Ticket) -> io::Result<()>;
+    fn discard(&self, pending: &PendingUpload) -> io::Result<()>;
 
     #[cfg(feature = "cloud")]
     fn object_store(&self) -> Option<Arc<dyn object_store::ObjectStore>>;
@@ -144,7 +146,11 @@ pub(crate) fn connect(
 
 #[cfg(not(feature = "cloud"))]
 mod clients {
-    use super::*;
+    use std::sync::Arc;
+
+    use tributary_plan::{Result, Settings};
+
+    use super::Store;
 
     pub(super) fn connect(
         _scheme: &str,

@@ -13,7 +13,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tributary_plan::{Error, Flow, Result, Settings};
 
-use super::{Compression, RecordBoundary};
+use super::Compression;
 use crate::files::{DataFile, OpenFile, PADDING};
 use crate::options::{OptionReader, invalid};
 
@@ -103,6 +103,24 @@ impl Excerpt {
 #[inline(always)]
 pub(crate) fn after_line_end(text: &[u8], at: usize) -> usize {
     at + 1 + usize::from(text[at..at + 2] == *b"\r\n")
+}
+
+/// An offset at which a record starts, with the state that a parser needs to go on from there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RecordBoundary {
+    pub offset: u64,
+    /// Whether the records here are items of a top-level JSON array.
+    pub in_array: bool,
+}
+
+impl RecordBoundary {
+    /// A boundary that lies outside any array.
+    pub fn at(offset: u64) -> Self {
+        Self {
+            offset,
+            in_array: false,
+        }
+    }
 }
 
 pub(crate) struct TextFile {

@@ -197,7 +197,7 @@ impl LinesWriter {
 }
 
 impl RowWriter for LinesWriter {
-    fn write(&self, batch: &Batch, out: &mut Vec<u8>) {
+    fn write(&self, batch: &Batch, out: &mut Vec<u8>) -> Result<()> {
         let flat = batch.columns[0].flat();
         let Values::Bytes(strings) = &flat.values else {
             unreachable!("the column was checked to be of strings");
@@ -208,5 +208,6 @@ impl RowWriter for LinesWriter {
             }
             out.extend_from_slice(self.line_end);
         }
+        Ok(())
     }
 }

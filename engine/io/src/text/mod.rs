@@ -12,10 +12,11 @@ use tributary_plan::{DataType, Error, Field, Flat, Result, Value};
 
 pub(crate) use compression::Compression;
 pub(crate) use file::{
-    Excerpt, LONGEST_RECORD, TextError, TextFile, after_line_end, estimate_lines, read_encoding,
+    Excerpt, LONGEST_RECORD, RecordBoundary, TextError, TextFile, after_line_end, estimate_lines,
+    read_encoding,
 };
 pub(crate) use lines::{LinesTable, LinesWriter};
-pub(crate) use splits::{RecordBoundary, Splittable, find_splits};
+pub(crate) use splits::{Splittable, find_splits};
 
 use crate::options::{OptionReader, invalid};
 

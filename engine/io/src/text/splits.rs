@@ -7,7 +7,7 @@
 use rayon::prelude::{IndexedParallelIterator, IntoParallelIterator, ParallelIterator};
 use tributary_plan::Result;
 
-use super::{Excerpt, LONGEST_RECORD, TextError, TextFile};
+use super::{Excerpt, LONGEST_RECORD, RecordBoundary, TextError, TextFile};
 
 /// This many parts are read in parallel before their guesses are checked. It bounds the work that
 /// is done before an error is noticed.
@@ -16,24 +16,6 @@ const GUESSING_BYTES: usize = 64 << 10;
 /// A wrong guess can make the rest of the file look like one record, so reading from a guess gives
 /// up at records of this length.
 const LONGEST_GUESSED_RECORD: usize = 4 << 20;
-
-/// An offset at which a record starts, with the state that a parser needs to go on from there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct RecordBoundary {
-    pub offset: u64,
-    /// Whether the records here are items of a top-level JSON array.
-    pub in_array: bool,
-}
-
-impl RecordBoundary {
-    /// A boundary that lies outside any array.
-    pub fn at(offset: u64) -> Self {
-        Self {
-            offset,
-            in_array: false,
-        }
-    }
-}
 
 /// A format whose files [`find_splits`] can split.
 pub(crate) trait Splittable: Sync {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tributary_io::{SourceRequest, open_file_stream};
 use tributary_plan::{SaveMode, Value, parse_schema};
 
 use crate::support::{AtLeast, Folder, assert_says, batch, write};
@@ -254,4 +255,31 @@ fn a_line_end_other_than_the_stated_one_makes_no_row() {
     let read = |end| folder.show(folder.open("text", "t.txt", &[("lineSep", end)], ""));
     assert_says(&read("\r\n"), &["line 2", "`lineSep`"]);
     assert_eq!(read("\n"), "value string\na\nb\nc");
+}
+
+#[test]
+fn a_stream_with_a_declared_schema_infers_partition_types_from_all_folders() {
+    let folder = Folder::new();
+    folder.put("t/day=1/shop=1/a.csv", "1\n");
+    folder.put("t/day=2/shop=x/a.csv", "2\n");
+    for (declared, expected) in [
+        ("n INT", "n INT, day INT, shop STRING"),
+        ("day BIGINT, n INT", "n INT, day BIGINT, shop STRING"),
+    ] {
+        let request = SourceRequest {
+            format: "csv".into(),
+            paths: vec![folder.path("t")],
+            options: Default::default(),
+            schema: Some(parse_schema(declared).unwrap()),
+        };
+        let mut stream = open_file_stream(&request, false, &folder.settings).unwrap();
+        assert_eq!(*stream.schema(), parse_schema(expected).unwrap());
+        stream.resume(folder.path("").as_ref(), None).unwrap();
+        let start = stream.start().unwrap();
+        let end = stream.next_end(&start).unwrap();
+        assert_says(
+            &folder.show(stream.batch(&start, &end)),
+            &["1|1|1", "2|2|x"],
+        );
+    }
 }

@@ -94,6 +94,21 @@ fn orc_needs_no_magic_word_at_its_end() {
 }
 
 #[test]
+fn orc_of_a_version_after_0_is_refused() {
+    let (folder, mut file) = (Folder::new(), data("rows_0.11.orc"));
+    // The postscript's field 4 holds the major and the minor version.
+    let at = file
+        .windows(4)
+        .rposition(|it| it == [0x22, 2, 0, 11])
+        .unwrap();
+    file[at + 2..at + 4].copy_from_slice(&[2, 0]);
+    assert_says(
+        &folder.show(folder.put("t.orc", file).table("t.orc")),
+        &["ORC version 2.0", "t.orc"],
+    );
+}
+
+#[test]
 fn orc_that_we_cannot_read_is_refused_by_name() {
     let folder = Folder::new();
     folder

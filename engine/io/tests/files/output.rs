@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tributary_io::{SinkRequest, TextEncoder, check_overwrites};
-use tributary_plan::*;
+use tributary_plan::{Batch, DatasetName, Result, SaveMode, Schema, Settings, Value, parse_schema};
 
-use crate::support::*;
+use crate::support::{Folder, assert_says, batch, open_sink, write};
 
 fn sales(rows: &[(i64, &str)]) -> (Schema, Vec<Vec<Batch>>) {
     let schema = parse_schema("n INT, shop STRING").unwrap();
@@ -178,4 +178,52 @@ fn text_keeps_nulls_empty_strings_and_microseconds() {
         &written(TextEncoder::json(&schema, &settings)),
         &[r#"{"a":null,"b":"","#, r#"{"a":"x,\"y\"","#],
     );
+}
+
+#[test]
+fn csv_without_quotes_refuses_what_would_not_read_back() {
+    let folder = Folder::new();
+    let save = |ddl: &str, row: [&str; 2], options: &[(&str, &str)]| {
+        let options = [options, &[("quote", "")]].concat();
+        let schema = parse_schema(ddl).unwrap();
+        let rows = batch(&schema, &[row.map(Value::from).into()]);
+        let written = write(folder.request("csv", "t", &options), &schema, &[vec![rows]]);
+        folder.show(written.and_then(|_| folder.open("csv", "t", &options, ddl)))
+    };
+    let (ddl, bars, comment) = ("a STRING, b STRING", [("sep", "||")], [("comment", "#")]);
+    assert_says(&save(ddl, ["x", "1,5"], &[]), &["`b`", "the separator"]);
+    assert_says(&save(ddl, ["x\ny", "z"], &[]), &["`a`", "a line end"]);
+    assert_says(&save(ddl, ["x", "y\r"], &[]), &["`b`", "a line end"]);
+    assert_says(&save(ddl, ["x|", "y"], &bars), &["`a`", "the separator"]);
+    assert_says(&save(ddl, ["#1", "y"], &comment), &["`a`", "`comment`"]);
+    assert_says(
+        &save("`a,b` STRING, c STRING", ["x", "y"], &[("header", "true")]),
+        &["the name of the column `a,b`"],
+    );
+    assert_eq!(folder.names(""), [""; 0]);
+    assert_eq!(
+        save(ddl, ["x|y", "z|"], &bars),
+        "a string, b string\nx|y|z|"
+    );
+    assert_eq!(
+        save(ddl, ["5\"", "#1"], &comment),
+        "a string, b string\n5\"|#1"
+    );
+}
+
+#[test]
+fn an_append_that_fails_after_its_commit_point_says_that_it_will_be_finished() {
+    let folder = Folder::new();
+    let append = |n| {
+        let request = SinkRequest {
+            mode: SaveMode::Append,
+            ..folder.request("parquet", "out/t", &[])
+        };
+        save(&folder, request, &[(n, "a")])
+    };
+    // A commit cannot replace a folder of this name with its marker.
+    folder.put("out/t/_SUCCESS/_x", "");
+    assert_says(&append(1), &["the commit has begun"]);
+    std::fs::remove_dir_all(folder.path("out/t/_SUCCESS")).unwrap();
+    assert_eq!(append(2), "1|a 2|a");
 }

@@ -10,11 +10,9 @@ use std::path::PathBuf;
 
 use tributary_plan::Result;
 
-use crate::files::Location;
+use crate::files::{Location, WORK_FOLDER};
 use crate::store::{Entry, Store};
 
-/// In a dataset's folder, for all that belongs to its commits.
-pub(crate) const WORK_FOLDER: &str = "_tributary";
 const RECORD: &str = "_commit-";
 const MARKER: &str = "_done-";
 /// The record of format version 1, which has no number. It counts as the next commit's.

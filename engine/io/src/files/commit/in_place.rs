@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{Access, access};
 use tributary_plan::{HashSet, Result};
 
-use super::{Keep, SUCCESS, enclosing_folders};
+use super::{COMMIT_HAS_BEGUN, Keep, SUCCESS, enclosing_folders};
 use crate::files::disk::{is_ours, lock, sync_all};
 use crate::files::{absolute, cannot, expand, is_hidden, stays_inside};
 
@@ -35,7 +35,7 @@ const RECORD_BESIDE: &str = ".tributary-arriving-";
 
 /// A reader waits this long for a lock that no commit to the folder seems to hold. It may be
 /// another program's, such as `flock`'s.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK_POLL: Duration = Duration::from_millis(2);
 
 /// Commits `staging`, all of which must be on the disk. `replaced` are the partitions of a dynamic
@@ -75,8 +75,8 @@ pub(crate) fn commit(
         sync_all(&[staging.join(REMOVALS), staging.into()])?;
     }
     fs::rename(staging, target.join(RECORD))?;
-    folder.sync_all()?;
-    apply(target)
+    let applied = folder.sync_all().and_then(|()| apply(target));
+    applied.map_err(|error| io::Error::other(format!("{error}; {COMMIT_HAS_BEGUN}")))
 }
 
 /// Finishes the commit that a dead run left, if there is one.
@@ -238,7 +238,7 @@ pub(crate) struct ReadLock {
 impl ReadLock {
     /// A folder that cannot be locked is read without a lock: no commit could lock it either.
     pub fn take(folder: &Path) -> Self {
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         while let Ok(file) = File::open(folder) {
             let is_still_there = || {
                 let both = file.metadata().ok().zip(folder.metadata().ok());

@@ -25,6 +25,11 @@ use super::parse_folder;
 /// The empty file by which other programs know that a dataset is whole.
 pub(crate) const SUCCESS: &str = "_SUCCESS";
 
+/// Added to an error that comes after a commit's record was made. A user who took the error for
+/// a failed commit would run the job again, and append its rows twice.
+const COMMIT_HAS_BEGUN: &str =
+    "the commit has begun, and the next run that writes there will finish it";
+
 /// What a commit keeps of a dataset that is there already. Journals and records store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Keep {

@@ -6,7 +6,6 @@
 //! old one goes, so a reader who heeds the record always has all of the old or all of the new.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::Duration;
@@ -14,10 +13,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tributary_plan::{Error, HashSet, Result};
 
-use super::history::{History, WORK_FOLDER, marker_name, record_name};
-use super::{Keep, SUCCESS, already_exists};
-use crate::files::{Location, is_hidden, prune_above, stays_inside};
-use crate::store::{Entry, Store, Ticket, for_each_at_once};
+use super::history::{History, marker_name, record_name};
+use super::{COMMIT_HAS_BEGUN, Keep, SUCCESS, already_exists};
+use crate::files::{Location, WORK_FOLDER, is_hidden, prune_above, stays_inside};
+use crate::store::{Entry, PendingUpload, Store, for_each_at_once};
 
 /// The start of the name of a file that says that a journal's commit is still to be done.
 pub(crate) const JOURNAL_POINTER: &str = "pledge-";
@@ -25,7 +24,7 @@ const VERSION: u32 = 2;
 
 const REQUESTS_AT_ONCE: usize = 16;
 /// How long another run is left to finish its own commit, and how often we look.
-pub(crate) const PATIENCE_SECONDS: i64 = 4;
+pub(crate) const GRACE_SECONDS: i64 = 4;
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const PUBLISH_ATTEMPTS: u32 = 3;
 /// By now no run is at work on a commit, and its uploads may have expired.
@@ -48,7 +47,7 @@ pub(crate) struct Commit {
     /// Seconds since 1970.
     began: i64,
     pub keep: Keep,
-    pub files: Vec<Ticket>,
+    pub files: Vec<PendingUpload>,
     /// The partitions that a dynamic overwrite replaces.
     pub replaced: BTreeSet<PathBuf>,
     /// The names and texts of hidden files, such as `_SUCCESS`, which are written last.
@@ -57,7 +56,7 @@ pub(crate) struct Commit {
     /// Uploads of some of those. A plain write that arrives late would put an old text over a newer
     /// one, while an upload can be completed only once.
     #[serde(default)]
-    pub metadata_uploads: Vec<Ticket>,
+    pub metadata_uploads: Vec<PendingUpload>,
     /// It is in a job's journal, and is still to be done for as long as its pointer is there.
     #[serde(rename = "is_pledged")]
     pub is_journaled: bool,
@@ -145,7 +144,7 @@ impl<'a> Target<'a> {
 
 impl Pending {
     fn wait_or_finish(&self, target: Target, is_dead: bool) -> Result<()> {
-        let deadline = self.commit.began.min(now()) + PATIENCE_SECONDS;
+        let deadline = self.commit.began.min(now()) + GRACE_SECONDS;
         while !is_dead && now() < deadline {
             sleep(POLL);
             if target.history()?.last() >= self.number {
@@ -179,16 +178,22 @@ impl Pending {
     fn apply(&self, target: Target) -> Result<bool> {
         let (commit, folder) = (&self.commit, &target.place.path);
         let mut others = Vec::new();
+        let mut is_partly_published = false;
         if !matches!(commit.keep, Keep::AllFiles | Keep::InPlace) {
             let own = commit.own_paths(folder);
             others.extend(target.files()?.into_iter().map(|it| it.path));
+            let is_new = |path: &PathBuf| path.to_string_lossy().contains(&commit.id);
+            is_partly_published = others.iter().any(is_new);
             others.retain(|path| !own.contains(path));
             // If the commit was under way throughout, no later commit's file is among them.
             if !self.is_current(target)? {
                 return Ok(false);
             }
         }
-        if matches!(commit.keep, Keep::NothingIsThere | Keep::OldDataset) && !others.is_empty() {
+        // If an earlier attempt has published a file, it found the folder empty. To give up now, for
+        // what has appeared since, would leave a part of the rows there.
+        let needs_empty_folder = matches!(commit.keep, Keep::NothingIsThere | Keep::OldDataset);
+        if needs_empty_folder && !others.is_empty() && !is_partly_published {
             commit.discard(target);
             return Ok(true);
         }
@@ -199,7 +204,7 @@ impl Pending {
         match publish(target, &commit.files) {
             Ok(()) => {}
             Err(_) if !self.is_current(target)? => return Ok(false),
-            Err(_) if commit.is_beyond_saving(target)? => {
+            Err(_) if commit.must_be_undone(target)? => {
                 return commit.undo(target).map(|()| true);
             }
             Err(error) => return Err(error),
@@ -230,6 +235,10 @@ impl Pending {
     }
 }
 
+fn has_begun(error: Error) -> Error {
+    error.with_help(COMMIT_HAS_BEGUN)
+}
+
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }
@@ -253,9 +262,10 @@ impl Commit {
     /// What was read from a store has no say outside its own folder.
     pub fn is_within(&self, folder: &Path) -> bool {
         let is_inside = |path: &Path| path.strip_prefix(folder).is_ok_and(stays_inside);
-        let is_parked_inside = |it: &Ticket| !it.is_parked || is_inside(it.upload.as_ref());
+        let is_staged_inside =
+            |it: &PendingUpload| !it.is_temporary_file || is_inside(it.id.as_ref());
         let mut files = self.files.iter().chain(&self.metadata_uploads);
-        files.all(|file| is_inside(&file.path) && is_parked_inside(file))
+        files.all(|file| is_inside(&file.path) && is_staged_inside(file))
             && (self.metadata_files.iter()).all(|(name, _)| stays_inside(name.as_ref()))
             && stays_inside(self.id.as_ref())
     }
@@ -299,18 +309,15 @@ impl Commit {
                 record: target.work(record_name(number)),
             };
             let text = serde_json::to_vec(&pending.commit).map_err(Error::internal)?;
-            let is_made = match target.store.put(&pending.record.path, text.into(), false) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => false,
-                made => made.map(|()| true).map_err(target.place.cannot("commit"))?,
-            };
-            // The answer does not tell whose turn it is. A request that is sent again finds what it
-            // made the first time, and one that comes late makes the record of a commit that is over.
-            let is_current = pending.is_current(target)?;
+            let is_made = pending.record.create(&text)?;
+            // Having made the record does not show that it is our turn: if our request was slow, the
+            // commit with this number may be over by now.
+            let is_current = pending.is_current(target);
+            let is_current = is_current.map_err(|it| if is_made { has_begun(it) } else { it })?;
             if is_made || is_current {
                 own_records.push(record_name(number).into());
             }
-            let help = "the commit has begun, and the next run that writes there will finish it";
-            if is_current && pending.finish(target).map_err(|it| it.with_help(help))? {
+            if is_current && pending.finish(target).map_err(has_begun)? {
                 break history.expired_markers(jiff::Timestamp::now().as_nanosecond() as i64);
             }
         };
@@ -324,7 +331,7 @@ impl Commit {
         Ok(())
     }
 
-    fn is_beyond_saving(&self, target: Target) -> Result<bool> {
+    fn must_be_undone(&self, target: Target) -> Result<bool> {
         if now() - self.began < ABANDONED_SECONDS {
             return Ok(false);
         }
@@ -383,7 +390,7 @@ fn remove_history(target: Target, id: &str) -> Result<()> {
 }
 
 /// A file that is there already counts as published.
-pub(crate) fn publish(target: Target, files: &[Ticket]) -> Result<()> {
+pub(crate) fn publish(target: Target, files: &[PendingUpload]) -> Result<()> {
     for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, |file| {
         let (place, mut attempts) = (target.place.at(&file.path), 1);
         loop {
@@ -399,20 +406,22 @@ pub(crate) fn publish(target: Target, files: &[Ticket]) -> Result<()> {
             attempts += 1;
         }
     })?;
-    prune_parking(target, files);
+    prune_temporary_folder(target, files);
     Ok(())
 }
 
 /// Whether the store was told. If not, the uploads stay until a later run discards them.
-pub(crate) fn discard(target: Target, files: &[Ticket]) -> bool {
+pub(crate) fn discard(target: Target, files: &[PendingUpload]) -> bool {
     let discard = |file| target.store.discard(file);
     let outcome = for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, discard);
-    outcome.inspect(|()| prune_parking(target, files)).is_ok()
+    outcome
+        .inspect(|()| prune_temporary_folder(target, files))
+        .is_ok()
 }
 
 /// Removes the hidden folder in which the files waited, on a store that has real folders.
-fn prune_parking(target: Target, files: &[Ticket]) {
-    let parked = files.iter().find(|it| it.is_parked);
-    let parked = Vec::from_iter(parked.map(|it| PathBuf::from(&it.upload)));
-    prune_above(target.store, &parked, &target.place.path);
+fn prune_temporary_folder(target: Target, files: &[PendingUpload]) {
+    let temporary = files.iter().find(|it| it.is_temporary_file);
+    let temporary = Vec::from_iter(temporary.map(|it| PathBuf::from(&it.id)));
+    prune_above(target.store, &temporary, &target.place.path);
 }

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use tributary_plan::{Error, HashSet, Result};
 
 use super::enclosing_folders;
-use super::history::{History, WORK_FOLDER};
+use super::history::History;
 use super::record::Target;
-use crate::files::Location;
-use crate::files::paths::expand_remote;
-use crate::store::{Entry, Store, Ticket};
+use crate::files::patterns::expand_remote;
+use crate::files::{Location, WORK_FOLDER};
+use crate::store::{Entry, PendingUpload, Store};
 
 const ATTEMPTS: u32 = 10;
 
@@ -53,15 +53,19 @@ pub(crate) fn list(
         let after = (during != before).then(list).transpose()?;
         let histories = &after.as_ref().unwrap_or(&before).histories;
         let datasets = HashSet::from_iter(before.histories.keys().chain(histories.keys()));
-        let mut is_settled = true;
+        let mut is_consistent = true;
         for dataset in datasets {
             let place = &place.at(dataset);
             let [earlier, later] = [&before.histories, histories]
                 .map(|all| all.get(dataset).cloned().unwrap_or_default());
-            is_settled &=
-                during.settle(Target { store, place }, &earlier, &later, &mut published)?;
+            is_consistent &= during.make_consistent(
+                Target { store, place },
+                &earlier,
+                &later,
+                &mut published,
+            )?;
         }
-        if is_settled {
+        if is_consistent {
             (during.roots).retain(|root| root.entry.is_folder || !root.files.is_empty());
             return Ok(during.roots);
         }
@@ -102,7 +106,7 @@ impl Listed {
     /// Takes out what the commits to one dataset had added or left over while this was listed.
     /// False if it must be listed again. `published` has the ids of overwrites whose new files were
     /// all there before this listing began.
-    fn settle(
+    fn make_consistent(
         &mut self,
         target: Target,
         earlier: &History,
@@ -144,7 +148,7 @@ impl Listed {
         Ok(true)
     }
 
-    fn has_all(&self, files: &[Ticket]) -> bool {
+    fn has_all(&self, files: &[PendingUpload]) -> bool {
         let listed = self.roots.iter().flat_map(|root| &root.files);
         let listed: HashSet<&PathBuf> = listed.map(|file| &file.path).collect();
         files.iter().all(|file| listed.contains(&file.path))

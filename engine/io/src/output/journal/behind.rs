@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 use tributary_plan::{Error, Result, SaveMode, Settings, Sink};
 
 use super::contents;
-use super::redo::{self, Behind, Unfinished};
-use crate::files::commit::history::WORK_FOLDER;
-use crate::files::commit::record::{PATIENCE_SECONDS, POLL};
-use crate::files::{Location, resolve};
+use super::redo::{self, Uncommitted, Unfinished};
+use crate::files::commit::record::{GRACE_SECONDS, POLL};
+use crate::files::{Location, WORK_FOLDER, resolve};
 use crate::output::staging::parent_of;
 
 /// Fails, once, if an earlier run that wrote to one of these sinks died with some outputs committed
@@ -22,11 +21,11 @@ pub fn check_none_is_behind(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Res
         let Some(unfinished) = unfinished.filter(concerns_us) else {
             continue;
         };
-        if journal.store.is_some() && goes_soon(&journal)? {
+        if journal.store.is_some() && is_removed_soon(&journal)? {
             continue;
         }
         unfinished.files.iter().for_each(contents::remove);
-        let is_replaced = |behind: &Behind| {
+        let is_replaced = |behind: &Uncommitted| {
             let mut own = sinks.iter().zip(&datasets);
             own.any(|(sink, url)| *url == behind.dataset && replaces_all_rows(&**sink))
         };
@@ -66,8 +65,8 @@ fn journals(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Result<Vec<Location
 }
 
 /// A store has no lock that would tell a dead run's journal from a live one's.
-fn goes_soon(journal: &Location) -> Result<bool> {
-    let deadline = Instant::now() + Duration::from_secs(PATIENCE_SECONDS as u64);
+fn is_removed_soon(journal: &Location) -> Result<bool> {
+    let deadline = Instant::now() + Duration::from_secs(GRACE_SECONDS as u64);
     while Instant::now() < deadline {
         std::thread::sleep(POLL);
         if !journal.exists()? {
@@ -77,7 +76,7 @@ fn goes_soon(journal: &Location) -> Result<bool> {
     Ok(false)
 }
 
-fn describe(behind: &[Behind]) -> String {
+fn describe(behind: &[Uncommitted]) -> String {
     let each = behind.iter().map(|it| match it.is_in_doubt {
         true => format!("{} may or may not have its rows", it.description),
         false => format!("{} is behind, without its rows", it.description),

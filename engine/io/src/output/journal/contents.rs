@@ -37,7 +37,7 @@ pub struct LogEntry {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Contents {
     pub version: u32,
-    /// The local copies, the deciding one first.
+    /// The local copies, the primary one first.
     pub copies: Vec<PathBuf>,
     #[serde(rename = "outputs")]
     pub local: Vec<LocalCommit>,
@@ -45,7 +45,7 @@ pub(super) struct Contents {
     pub in_stores: Vec<Commit>,
     /// The outputs that are not folders of plain files.
     #[serde(default)]
-    pub others: Vec<Other>,
+    pub others: Vec<OtherOutput>,
     /// The URL of every output's dataset.
     #[serde(default)]
     pub datasets: Vec<String>,
@@ -55,7 +55,7 @@ pub(super) struct Contents {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Other {
+pub(super) struct OtherOutput {
     pub description: String,
     pub dataset: String,
     /// The position among the run's outputs of the one whose commit is this one's.

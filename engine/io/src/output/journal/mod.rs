@@ -4,7 +4,7 @@
 //! copy beside the first is written last, and decides: once it is whole, the run counts as
 //! committed. The copies are locked while their run lives.
 //!
-//! An output in a store has only a pointer, which names the deciding copy. That lies in a store if
+//! An output in a store has only a pointer, which names the primary copy. That lies in a store if
 //! no output is local, and can then move no local folder. With no folder among the outputs at all,
 //! it lies in `spark.local.dir`.
 //!
@@ -23,7 +23,7 @@ use tributary_plan::{DatasetName, Error, Result, Settings, Staged};
 
 pub use self::behind::check_none_is_behind;
 pub(super) use self::contents::Entry;
-use self::contents::{Contents, JOURNAL, Other, Step, VERSION, at_target};
+use self::contents::{Contents, JOURNAL, OtherOutput, Step, VERSION, at_target};
 pub use self::contents::{LogEntry, shared_transaction};
 use crate::files::commit::record::Target;
 use crate::files::disk::lock;
@@ -49,12 +49,12 @@ pub fn commit_together(
     let mut journal = Journal::begin(&outputs, settings)?;
     let descriptions = Vec::from_iter(outputs.iter().map(|it| it.description.clone()));
     for (position, output) in outputs.into_iter().enumerate() {
-        let committed = (journal.note(Step::Begun(position)))
+        let committed = (journal.log_step(Step::Begun(position)))
             .and_then(|()| output.staged.commit(epoch))
             .map_err(|error| journal.explain(error, position, &descriptions));
         committed?;
         // The output stands. Without this step, the next run would only be in doubt about it.
-        let _ = journal.note(Step::Done(position));
+        let _ = journal.log_step(Step::Done(position));
     }
     Ok(())
 }
@@ -62,15 +62,15 @@ pub fn commit_together(
 /// It is removed when it is dropped.
 #[derive(Default)]
 struct Journal {
-    /// The deciding one last.
+    /// The primary one last.
     copies: Vec<(PathBuf, File)>,
-    /// The deciding copy and its text, if that is in a store.
+    /// The primary copy and its text, if that is in a store.
     in_store: Option<(Location, Vec<u8>)>,
     pointers: Vec<Location>,
     /// For each output, the position of the one whose commit is also its own.
     committed_by: Vec<usize>,
     /// The positions of the outputs whose steps are written down.
-    noted: Vec<usize>,
+    logged: Vec<usize>,
 }
 
 impl Journal {
@@ -99,7 +99,7 @@ impl Journal {
         };
         let mut transactions = tributary_plan::HashMap::default();
         for (position, output) in outputs.iter().enumerate() {
-            let other = |committed_by, log_entry| Other {
+            let other = |committed_by, log_entry| OtherOutput {
                 description: output.description.clone(),
                 dataset: output.dataset.url(),
                 committed_by,
@@ -155,21 +155,21 @@ impl Journal {
                 contents.copies.push(copy);
             }
         }
-        let deciding = match contents.copies.first() {
+        let primary = match contents.copies.first() {
             Some(copy) => Location::local(copy),
             None => pointers[0].parent().join(&name),
         };
-        (pointers.iter()).try_for_each(|pointer| pointer.write(deciding.url().as_bytes()))?;
+        (pointers.iter()).try_for_each(|pointer| pointer.write(primary.url().as_bytes()))?;
         let text = serde_json::to_vec(&contents).map_err(Error::internal)?;
         for copy in contents.copies.iter().rev() {
             self.write_copy(copy, &text)
                 .map_err(cannot("write", copy))?;
         }
         if contents.copies.is_empty() {
-            let (file, text) = self.in_store.insert((deciding, text));
+            let (file, text) = self.in_store.insert((primary, text));
             file.write(text)?;
         }
-        self.noted = contents.others.iter().map(|it| it.committed_by).collect();
+        self.logged = contents.others.iter().map(|it| it.committed_by).collect();
         Ok(())
     }
 
@@ -186,9 +186,9 @@ impl Journal {
         folder.sync_all()
     }
 
-    fn note(&mut self, step: Step) -> Result<()> {
+    fn log_step(&mut self, step: Step) -> Result<()> {
         let (Step::Begun(position) | Step::Done(position)) = step;
-        if !self.noted.contains(&position) {
+        if !self.logged.contains(&position) {
             return Ok(());
         }
         let line = format!(
@@ -223,69 +223,11 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        // The deciding copy goes first. The others then mean nothing.
+        // The primary copy goes first. The others then mean nothing.
         for (copy, _) in self.copies.iter().rev() {
             contents::remove(&Location::local(copy));
         }
         let in_store = self.in_store.iter().map(|(file, _)| file);
         in_store.chain(&self.pointers).for_each(contents::remove);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-    use crate::files::commit::Keep;
-    use crate::output::recovery::recover;
-    use crate::output::staging::tests::{dataset, names};
-    use crate::output::staging::{Staging, parent_of};
-
-    /// The journal is spelled as the first release wrote it.
-    #[test]
-    fn the_next_run_finishes_a_commit_that_was_cut_between_outputs() {
-        // The steps: the journal, the first commit, and the second.
-        for steps in 0..=3 {
-            let root = tempfile::tempdir().unwrap();
-            let targets = ["a/t", "b/t"].map(|name| root.path().join(name));
-            let stagings = targets.each_ref().map(|target| {
-                dataset(target, "old");
-                let staging = Staging::new(target.clone(), Keep::AllFiles).unwrap();
-                dataset(staging.path(), "new");
-                staging
-            });
-            if steps > 0 {
-                let copies = targets
-                    .each_ref()
-                    .map(|it| it.with_file_name(".tributary-journal-1"));
-                let outputs = stagings.iter().zip(&targets).map(|(staging, target)| {
-                    let inode =
-                        std::os::unix::fs::MetadataExt::ino(&staging.path().metadata().unwrap());
-                    serde_json::json!({
-                        "path": staging.path(), "inode": inode, "target": target,
-                        "keep": "AllFiles", "written": [""],
-                    })
-                });
-                let outputs = Vec::from_iter(outputs);
-                let text = serde_json::json!({"version": 1, "copies": copies, "outputs": outputs});
-                (copies.iter()).for_each(|copy| fs::write(copy, text.to_string()).unwrap());
-            }
-            for staging in stagings.iter().take(steps.max(1) - 1) {
-                staging.commit(&BTreeSet::new(), &|| Ok(())).unwrap();
-            }
-            stagings.into_iter().for_each(Staging::abandon);
-            let expected = if steps == 0 {
-                &["old"][..]
-            } else {
-                &["new", "old"]
-            };
-            for target in targets.iter().rev() {
-                recover(&Location::local(target), &Settings::default()).unwrap();
-                let found = targets.each_ref().map(|it| names(it));
-                assert_eq!(found, [expected; 2], "after {steps} steps");
-                assert_eq!(names(parent_of(target)), ["t"]);
-            }
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use tributary_plan::{Error, Result, Settings};
 
-use super::contents::{self, Contents, JOURNAL, LogEntry, Other, Step, VERSION, at_target};
+use super::contents::{self, Contents, JOURNAL, LogEntry, OtherOutput, Step, VERSION, at_target};
 use crate::files::commit::record::{JOURNAL_POINTER, Target};
 use crate::files::disk::{is_ours, lock};
 use crate::files::{Location, cannot, stays_inside};
@@ -16,12 +16,12 @@ use crate::output::staging::Staging;
 pub(in crate::output) struct Unfinished {
     /// The URLs of all the run's outputs.
     pub datasets: Vec<String>,
-    pub behind: Vec<Behind>,
-    /// The journal's copies and pointers, the deciding copy first.
+    pub behind: Vec<Uncommitted>,
+    /// The journal's copies and pointers, the primary copy first.
     pub files: Vec<Location>,
 }
 
-pub(in crate::output) struct Behind {
+pub(in crate::output) struct Uncommitted {
     pub description: String,
     pub dataset: String,
     /// The run died during this very commit, which may or may not have happened.
@@ -99,12 +99,12 @@ fn finish_local(copy: &Path, settings: &Settings) -> Result<Option<Unfinished>> 
         return Ok(None);
     };
     drop(lock);
-    let deciding = contents::parse(&text).and_then(|(it, _)| it.copies.into_iter().next());
-    if let Some(deciding) = deciding
-        && let Some((_lock, text)) = read_local(&deciding)?
+    let primary = contents::parse(&text).and_then(|(it, _)| it.copies.into_iter().next());
+    if let Some(primary) = primary
+        && let Some((_lock, text)) = read_local(&primary)?
         && let Some((contents, steps)) = contents::parse(&text)
     {
-        return redo(&contents, &steps, &Location::local(deciding), settings);
+        return redo(&contents, &steps, &Location::local(primary), settings);
     }
     contents::remove(&Location::local(copy));
     Ok(None)
@@ -128,14 +128,14 @@ fn read_local(copy: &Path) -> Result<Option<(File, Vec<u8>)>> {
 fn redo(
     contents: &Contents,
     steps: &[Step],
-    deciding: &Location,
+    primary: &Location,
     settings: &Settings,
 ) -> Result<Option<Unfinished>> {
     if contents.version > VERSION {
-        let problem = format!("{deciding} was left by a later version, which must finish it");
+        let problem = format!("{primary} was left by a later version, which must finish it");
         return Err(Error::plain(problem));
     }
-    let in_context = |error: Error| error.context(format!("finishing the commit in {deciding}"));
+    let in_context = |error: Error| error.context(format!("finishing the commit in {primary}"));
     contents.local.iter().try_for_each(Staging::finish)?;
     for commit in &contents.in_stores {
         let finish = |target: Target| commit.run_if_journaled(target);
@@ -143,9 +143,9 @@ fn redo(
     }
     let mut behind = Vec::new();
     for other in &contents.others {
-        behind.extend(redo_other(other, steps, deciding, settings).map_err(in_context)?);
+        behind.extend(redo_other(other, steps, primary, settings).map_err(in_context)?);
     }
-    let mut files = vec![deciding.clone()];
+    let mut files = vec![primary.clone()];
     files.extend(contents.copies.iter().skip(1).map(Location::local));
     for url in &contents.pointers {
         let pointer = Location::parse(url, settings)?;
@@ -166,17 +166,17 @@ fn redo(
 }
 
 fn redo_other(
-    other: &Other,
+    other: &OtherOutput,
     steps: &[Step],
-    deciding: &Location,
+    primary: &Location,
     settings: &Settings,
-) -> Result<Option<Behind>> {
+) -> Result<Option<Uncommitted>> {
     let is_done = steps.contains(&Step::Done(other.committed_by))
         || match &other.log_entry {
-            Some(entry) => redo_log_entry(entry, deciding, settings)?,
+            Some(entry) => redo_log_entry(entry, primary, settings)?,
             None => false,
         };
-    Ok((!is_done).then(|| Behind {
+    Ok((!is_done).then(|| Uncommitted {
         description: other.description.clone(),
         dataset: other.dataset.clone(),
         is_in_doubt: steps.contains(&Step::Begun(other.committed_by)),
@@ -184,13 +184,13 @@ fn redo_other(
 }
 
 /// False if another writer has taken its place in the log, or a file that it needs is gone.
-fn redo_log_entry(entry: &LogEntry, deciding: &Location, settings: &Settings) -> Result<bool> {
+fn redo_log_entry(entry: &LogEntry, primary: &Location, settings: &Settings) -> Result<bool> {
     let table = Location::parse(&entry.table, settings)?;
     let within = |url: &str| {
         let name = url.strip_prefix(&entry.table)?.strip_prefix('/')?;
         stays_inside(name.as_ref()).then(|| table.join(name))
     };
-    let is_allowed = table.store.is_some() || deciding.store.is_none();
+    let is_allowed = table.store.is_some() || primary.store.is_none();
     let Some(file) = within(&entry.file).filter(|_| is_allowed) else {
         return Ok(false);
     };

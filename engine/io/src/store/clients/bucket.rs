@@ -16,7 +16,7 @@ use object_store::path::Path as Key;
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::runtime::{has_changed, start, with_causes};
-use crate::store::{Awaited, Entry, Store, Ticket, for_each_at_once};
+use crate::store::{Entry, InFlight, PendingUpload, Store, for_each_at_once};
 
 const PART_BYTES: u64 = 8 << 20;
 /// S3's limit for one file.
@@ -137,7 +137,7 @@ impl Bucket {
         &self,
         path: &Path,
         request: impl FnOnce(Arc<dyn Service>, Key) -> F,
-    ) -> Awaited<T> {
+    ) -> InFlight<T> {
         let request = key(path).map(|key| request(self.service.clone(), key));
         let (request, secrets) = (async move { request?.await }, self.secrets.clone());
         start(async move { request.await.map_err(|error| secrets.hide(&error)) })
@@ -192,9 +192,9 @@ impl Store for Bucket {
         Ok(files)
     }
 
-    fn fetch(&self, file: &Entry, range: Range<u64>) -> Awaited<Bytes> {
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> InFlight<Bytes> {
         let (bytes, tag) = (file.bytes, file.tag.clone());
-        let awaited = self.start(&file.path, |service, key| async move {
+        let in_flight = self.start(&file.path, |service, key| async move {
             let options = GetOptions::new().with_range(Some(range));
             let answer = service.get_opts(&key, options).await?;
             let tags = tag.zip(tag_of(&answer.meta));
@@ -203,7 +203,7 @@ impl Store for Bucket {
                 false => Ok(None),
             }
         });
-        Box::new(move || awaited()?.ok_or_else(has_changed))
+        Box::new(move || in_flight()?.ok_or_else(has_changed))
     }
 
     fn get(&self, path: &Path) -> io::Result<Option<Bytes>> {
@@ -238,29 +238,29 @@ impl Store for Bucket {
         })
     }
 
-    fn begin_upload(&self, path: &Path, _hidden: &Path) -> io::Result<Ticket> {
+    fn begin_upload(&self, path: &Path, _hidden: &Path) -> io::Result<PendingUpload> {
         let upload = self.run(path, |service, key| async move {
             service.create_multipart(&key).await
         })?;
-        Ok(Ticket {
+        Ok(PendingUpload {
             path: path.into(),
-            upload,
-            is_parked: false,
+            id: upload,
+            is_temporary_file: false,
             parts: Vec::new(),
         })
     }
 
-    fn upload(&self, ticket: &mut Ticket, local: &Path) -> io::Result<()> {
+    fn upload(&self, pending: &mut PendingUpload, local: &Path) -> io::Result<()> {
         let file = File::open(local)?;
         let bytes = file.metadata()?.len();
         let part_bytes = PART_BYTES.max(bytes.div_ceil(MOST_PARTS));
-        ticket.parts = vec![String::new(); bytes.div_ceil(part_bytes) as usize];
-        let parts = ticket.parts.iter_mut().enumerate().collect();
+        pending.parts = vec![String::new(); bytes.div_ceil(part_bytes) as usize];
+        let parts = pending.parts.iter_mut().enumerate().collect();
         for_each_at_once(parts, PARTS_AT_ONCE, |(index, name)| {
-            let (start, upload) = (index as u64 * part_bytes, ticket.upload.clone());
+            let (start, upload) = (index as u64 * part_bytes, pending.id.clone());
             let mut part = vec![0; part_bytes.min(bytes - start) as usize];
             file.read_exact_at(&mut part, start)?;
-            let sent = self.run(&ticket.path, |service, key| async move {
+            let sent = self.run(&pending.path, |service, key| async move {
                 service.put_part(&key, &upload, index, part.into()).await
             });
             *name = sent?.content_id;
@@ -268,18 +268,18 @@ impl Store for Bucket {
         })
     }
 
-    fn publish(&self, ticket: &Ticket) -> io::Result<()> {
-        let (upload, parts) = (ticket.upload.clone(), ticket.parts.iter().cloned());
+    fn publish(&self, pending: &PendingUpload) -> io::Result<()> {
+        let (upload, parts) = (pending.id.clone(), pending.parts.iter().cloned());
         let parts = parts.map(|content_id| PartId { content_id }).collect();
-        self.run(&ticket.path, |service, key| async move {
+        self.run(&pending.path, |service, key| async move {
             let completed = service.complete_multipart(&key, &upload, parts);
             completed.await.map(drop)
         })
     }
 
-    fn discard(&self, ticket: &Ticket) -> io::Result<()> {
-        let upload = ticket.upload.clone();
-        self.run(&ticket.path, |service, key| async move {
+    fn discard(&self, pending: &PendingUpload) -> io::Result<()> {
+        let upload = pending.id.clone();
+        self.run(&pending.path, |service, key| async move {
             unless_absent(service.abort_multipart(&key, &upload).await).map(drop)
         })
     }

@@ -18,7 +18,7 @@ use tributary_plan::{Error, Result};
 use super::configuration::Configuration;
 use super::runtime::{has_changed, run, start};
 use crate::options::parse_size;
-use crate::store::{Awaited, Entry, Store, Ticket};
+use crate::store::{Entry, InFlight, PendingUpload, Store};
 
 const DEFAULT_PORT: u16 = 8020;
 const UMASK: &str = "fs.permissions.umask-mode";
@@ -258,7 +258,7 @@ impl Store for Hdfs {
         })
     }
 
-    fn fetch(&self, file: &Entry, range: Range<u64>) -> Awaited<Bytes> {
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> InFlight<Bytes> {
         let (client, then) = (self.client.clone(), file.clone());
         start(async move {
             let path = text(&then.path);
@@ -277,10 +277,10 @@ impl Store for Hdfs {
     }
 
     fn put(&self, path: &Path, contents: Bytes, replaces: bool) -> io::Result<()> {
-        let draft = path.with_file_name(format!(".draft-{}", uuid::Uuid::new_v4().simple()));
-        let written = self.write(&draft, &contents[..]);
-        let placed = written.and_then(|()| self.rename(&draft, path, replaces));
-        placed.inspect_err(|_| drop(self.remove(&[draft])))
+        let temporary = path.with_file_name(format!(".draft-{}", uuid::Uuid::new_v4().simple()));
+        let written = self.write(&temporary, &contents[..]);
+        let placed = written.and_then(|()| self.rename(&temporary, path, replaces));
+        placed.inspect_err(|_| drop(self.remove(&[temporary])))
     }
 
     fn remove(&self, files: &[PathBuf]) -> io::Result<()> {
@@ -297,25 +297,25 @@ impl Store for Hdfs {
         let _ = self.remove(&[folder.into()]);
     }
 
-    fn begin_upload(&self, path: &Path, hidden: &Path) -> io::Result<Ticket> {
-        Ok(Ticket {
+    fn begin_upload(&self, path: &Path, hidden: &Path) -> io::Result<PendingUpload> {
+        Ok(PendingUpload {
             path: path.into(),
-            upload: text(hidden),
-            is_parked: true,
+            id: text(hidden),
+            is_temporary_file: true,
             parts: Vec::new(),
         })
     }
 
-    fn upload(&self, ticket: &mut Ticket, local: &Path) -> io::Result<()> {
-        self.write(ticket.upload.as_ref(), File::open(local)?)
+    fn upload(&self, pending: &mut PendingUpload, local: &Path) -> io::Result<()> {
+        self.write(pending.id.as_ref(), File::open(local)?)
     }
 
-    fn publish(&self, ticket: &Ticket) -> io::Result<()> {
-        self.rename(ticket.upload.as_ref(), &ticket.path, false)
+    fn publish(&self, pending: &PendingUpload) -> io::Result<()> {
+        self.rename(pending.id.as_ref(), &pending.path, false)
     }
 
-    fn discard(&self, ticket: &Ticket) -> io::Result<()> {
-        self.remove(&[ticket.upload.as_str().into()])
+    fn discard(&self, pending: &PendingUpload) -> io::Result<()> {
+        self.remove(&[pending.id.as_str().into()])
     }
 
     fn object_store(&self) -> Option<Arc<dyn ObjectStore>> {

@@ -3,12 +3,11 @@
 //! A caller waits on a plain channel, so it may itself be inside any runtime, or none.
 
 use std::io;
-use std::sync::mpsc;
 
 use tokio::task::AbortHandle;
 
 use crate::runtime::runtime;
-use crate::store::Awaited;
+use crate::store::InFlight;
 
 struct Cancel(AbortHandle);
 
@@ -20,8 +19,8 @@ impl Drop for Cancel {
 
 pub(super) fn start<T: Send + 'static>(
     request: impl Future<Output = io::Result<T>> + Send + 'static,
-) -> Awaited<T> {
-    let (sender, receiver) = mpsc::sync_channel(1);
+) -> InFlight<T> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
     let answer = async move { drop(sender.send(request.await)) };
     let task = runtime().map(|runtime| Cancel(runtime.spawn(answer).abort_handle()));
     Box::new(move || {

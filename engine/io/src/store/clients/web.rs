@@ -17,7 +17,7 @@ use reqwest::{Client, Response, StatusCode, Url};
 use tributary_plan::{Error, Result};
 
 use super::runtime::{has_changed, run, start, with_causes};
-use crate::store::{Awaited, Entry, Store, Ticket};
+use crate::store::{Entry, InFlight, PendingUpload, Store};
 
 const RETRIES: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -214,7 +214,7 @@ impl Store for Page {
         only_one_file()
     }
 
-    fn fetch(&self, file: &Entry, range: Range<u64>) -> Awaited<Bytes> {
+    fn fetch(&self, file: &Entry, range: Range<u64>) -> InFlight<Bytes> {
         let (shared, file) = (self.0.clone(), file.clone());
         start(async move { shared.fetch(file, range).await })
     }
@@ -231,19 +231,19 @@ impl Store for Page {
         only_one_file()
     }
 
-    fn begin_upload(&self, _path: &Path, _hidden: &Path) -> io::Result<Ticket> {
+    fn begin_upload(&self, _path: &Path, _hidden: &Path) -> io::Result<PendingUpload> {
         only_one_file()
     }
 
-    fn upload(&self, _ticket: &mut Ticket, _local: &Path) -> io::Result<()> {
+    fn upload(&self, _pending: &mut PendingUpload, _local: &Path) -> io::Result<()> {
         only_one_file()
     }
 
-    fn publish(&self, _ticket: &Ticket) -> io::Result<()> {
+    fn publish(&self, _pending: &PendingUpload) -> io::Result<()> {
         only_one_file()
     }
 
-    fn discard(&self, _ticket: &Ticket) -> io::Result<()> {
+    fn discard(&self, _pending: &PendingUpload) -> io::Result<()> {
         only_one_file()
     }
 
