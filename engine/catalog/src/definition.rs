@@ -12,7 +12,8 @@ use crate::paths::comparable_path;
 /// Version 1 has `columns`, as names and types in DDL, where version 2 has `schema` and `kind`.
 const FORMAT_VERSION: u64 = 2;
 
-/// A table has one list of options for its readers and its writers.
+/// A table has one list of options for both reading and writing. Our readers and writers refuse
+/// options that they do not know, so each is given the list without the other's options.
 const ONLY_FOR_WRITING: [&str; 9] = [
     "codec",
     "compression",
@@ -57,13 +58,14 @@ pub enum TableKind {
 #[derive(Clone)]
 pub struct TableDefinition {
     pub format: String,
-    /// `None` for a definition of version 1, which does not tell.
+    /// `None` for a definition of version 1, which did not store the kind.
     pub kind: Option<TableKind>,
     /// As in Spark, partition columns come last, unless the table has a log.
     pub schema: Schema,
     pub partition_by: Vec<String>,
     pub options: Vec<(String, String)>,
-    /// Where the rows are, if they are not the warehouse's own.
+    /// The `LOCATION` of an external table. `None` for a managed table, whose rows are in the
+    /// warehouse.
     pub location: Option<String>,
     /// From `TBLPROPERTIES`.
     properties: Vec<(String, String)>,
@@ -76,7 +78,7 @@ struct Stored {
     format: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     kind: Option<TableKind>,
-    /// Spark's JSON.
+    /// The schema, in the JSON that Spark has for types.
     #[serde(default)]
     schema: Json,
     #[serde(default, skip_serializing)]
@@ -89,7 +91,7 @@ struct Stored {
 }
 
 impl TableDefinition {
-    /// The option `path` is the location.
+    /// Defines a table. The option `path`, if it is given, becomes the table's location.
     pub fn new(
         (format, capabilities): (&str, Capabilities),
         schema: &[Field],
@@ -110,7 +112,8 @@ impl TableDefinition {
         let is = |key: &str, name: &str| key.eq_ignore_ascii_case(name);
         let (paths, mut options): (Vec<_>, Vec<_>) =
             options.into_iter().partition(|(key, _)| is(key, "path"));
-        // Those of a table with a log are of one write, or are kept in the log.
+        // A table with a log stores no options here: each applies to one write, or is kept in the
+        // log.
         options.retain(|(key, _)| !is(key, "partitionOverwriteMode") && !capabilities.has_log);
         Ok(Self {
             format: format.to_lowercase(),
@@ -129,7 +132,8 @@ impl TableDefinition {
         })
     }
 
-    /// Most are only kept. Those that say how to write become options.
+    /// Adds `TBLPROPERTIES`. Most are stored and have no effect. The one that names the compression
+    /// codec also becomes a write option.
     pub fn with_properties(mut self, properties: &[(String, String)]) -> Result<Self> {
         for (key, value) in properties {
             let is_refused = |start: &&str| key.to_lowercase().starts_with(start);

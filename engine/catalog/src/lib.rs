@@ -1,4 +1,4 @@
-//! Where the names of tables lead.
+//! The catalog: it resolves the name of a table to its folder and its definition.
 //!
 //! A table is the folder `name`, or `database.db/name`, in the [`Warehouse`], as in Spark. There is
 //! no metastore: a table's [`TableDefinition`] is a file in its folder, so one commit changes its

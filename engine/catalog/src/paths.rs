@@ -1,4 +1,4 @@
-//! Datasets as paths, which tell whether one lies in another.
+//! Turns dataset names into paths, so that we can test whether one dataset lies inside another.
 
 use std::path::{Path, PathBuf};
 
@@ -18,8 +18,8 @@ pub fn comparable_path(written: &str) -> PathBuf {
     dataset.map_or_else(|_| written.into(), |it| path_of(&it))
 }
 
-/// Whether one lies in the other. A pattern stands for all that is in the folder above its first
-/// wildcard.
+/// Whether either path lies inside the other. A pattern stands for all that is in the folder above
+/// its first wildcard.
 pub fn overlaps(a: &Path, b: &Path) -> bool {
     let [a, b] = [a, b].map(|path| -> PathBuf {
         let is_literal =

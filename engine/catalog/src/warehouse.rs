@@ -11,7 +11,8 @@ use crate::paths::{comparable_path, path_of};
 
 pub const DEFAULT_DATABASE: &str = "default";
 const DEFINITION_FILE: &str = "_table.json";
-/// Makes a database's folder be there, in a store that has no empty ones.
+/// An empty file that keeps a database's folder in existence, since an object store has no empty
+/// folders.
 const DATABASE_MARK: &str = "_database";
 
 pub struct Warehouse {
@@ -19,16 +20,17 @@ pub struct Warehouse {
     settings: Arc<Settings>,
 }
 
-/// Where a table is, or would be.
+/// The folder that a table's name resolves to, whether or not the table exists.
 #[derive(Clone)]
 pub struct TablePlace {
-    /// As it was written.
+    /// The table's name, as the user wrote it.
     pub name: String,
     pub folder: Location,
     settings: Arc<Settings>,
 }
 
-/// Spark's rule, which also keeps a name inside the warehouse.
+/// The folder name for a table or a database. Spark's rule for names also keeps the folder inside
+/// the warehouse.
 fn folder_name(name: &str) -> Result<String> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         let message = format!("`{name}` must be made of letters, digits and `_`");
@@ -38,7 +40,7 @@ fn folder_name(name: &str) -> Result<String> {
 }
 
 impl Warehouse {
-    /// Nothing is read yet.
+    /// The warehouse at a path or URL. This reads nothing.
     pub fn at(path: &str, settings: Arc<Settings>) -> Result<Self> {
         let root = Location::parse(path, &settings)?.absolute();
         Ok(Self { root, settings })
@@ -72,7 +74,7 @@ impl Warehouse {
         })
     }
 
-    /// In order.
+    /// The names of a database's tables, sorted.
     pub fn table_names(&self, database: &str) -> Result<Vec<String>> {
         let folder = self.database_folder(database)?;
         let is_defined = |name: &String| folder.join(name).join(DEFINITION_FILE).exists();
@@ -106,7 +108,7 @@ impl TablePlace {
         path_of(&self.folder.dataset())
     }
 
-    /// As it is committed.
+    /// Reads the table's committed definition. `None` if there is no such table.
     pub fn definition(&self) -> Result<Option<TableDefinition>> {
         let file = self.folder.join(DEFINITION_FILE);
         let parse = |text: &[u8]| TableDefinition::from_json(text, &file);
@@ -128,7 +130,8 @@ impl TablePlace {
         comparable_path(&self.rows_path(table)).starts_with(self.path())
     }
 
-    /// What it takes to drop a table. Rows at a `LOCATION` stay, even if that is in this folder.
+    /// What dropping the table removes from this folder. Rows at a `LOCATION` stay, even if that is
+    /// in this folder.
     pub fn removal_of(&self, table: &TableDefinition) -> Removal {
         match table.location.is_some() && self.holds_rows_of(table) {
             true => Removal::File(DEFINITION_FILE.into()),
@@ -136,7 +139,8 @@ impl TablePlace {
         }
     }
 
-    /// The commit that removes that, and then leaves this definition here, or none.
+    /// A change to this folder that applies `removes`, and then writes the definition of `table` if
+    /// one is given.
     pub fn change(
         &self,
         removes: Removal,
@@ -160,7 +164,8 @@ impl TablePlace {
         }
     }
 
-    /// How to read a table. One whose rows have a log takes its columns from that.
+    /// The request that reads a table. A table with a log takes its columns from the log, and not
+    /// from its definition.
     pub fn source_request(&self, table: &TableDefinition) -> Result<SourceRequest> {
         let path = self.rows_path(table);
         let log = tributary_io::logged::format_at(&Location::parse(&path, &self.settings)?)?;

@@ -1,7 +1,7 @@
-//! Whether another writer's commit keeps ours from following it.
+//! Detects conflicts between our commit and one that another writer made first.
 //!
-//! It does if it changed rows that ours replaces, or rows that ours was computed from. The table
-//! then ends up as if the writers had run one after another.
+//! The two conflict if the other changed rows that ours replaces, or rows that ours was computed
+//! from. By failing then, we leave the table as if the writers had run one after another.
 
 use tributary_io::logged::Layout;
 use tributary_plan::{ColumnStatistics, Error, HashSet, Read, Result, Settings, Value};
@@ -16,7 +16,7 @@ pub(super) type Partition = Vec<Option<Value>>;
 /// The rows that a commit depends on.
 pub(super) struct ReadWriteSet {
     pub layout: Layout,
-    /// An empty one stands for the whole table.
+    /// The partitions that the commit overwrites. One with no values stands for the whole table.
     pub replaced: HashSet<Partition>,
     pub reads: Vec<Read>,
     pub settings: Settings,
@@ -28,7 +28,8 @@ pub(super) fn conflict(log: &Log, class: &'static str, change: &str) -> Error {
 }
 
 impl ReadWriteSet {
-    /// By their values, which other writers may spell otherwise.
+    /// Parses a file's partition values. Partitions are compared by value, since other writers may
+    /// format the same value differently.
     pub fn partition(&self, values: &PartitionValues) -> Partition {
         let value = |&key: &usize| {
             let field = &self.layout.stored[key];

@@ -1,5 +1,5 @@
-//! Tables whose Parquet files a log names, as Delta Lake's does. The log is the caller's; reading,
-//! skipping and writing the files are done here.
+//! Tables whose Parquet files are named by a transaction log, as in Delta Lake. The connector reads
+//! and writes the log. This module reads, skips and writes the data files.
 
 mod table;
 
@@ -15,7 +15,8 @@ use crate::files::{DataFile, Location, Partitions};
 use crate::scan::FileSource;
 use crate::store::Entry;
 
-/// The positions in a file, from 0 and in ascending order, of the rows that the table has lost.
+/// Loads a file's deletion vector: the positions of its deleted rows, from 0 and in ascending
+/// order.
 pub type Deletions = Box<dyn Fn() -> Result<Vec<u64>> + Send + Sync>;
 
 /// What a log says of a file.
@@ -26,14 +27,14 @@ pub struct LoggedFile {
     pub modified: i64,
     /// A value for each of [`Layout::keys`].
     pub partition: Vec<Value>,
-    /// With the deleted ones.
+    /// The number of rows in the file, deleted ones included.
     pub rows: Option<u64>,
-    /// By the schema's positions. It may end early.
+    /// The statistics of each column, in the schema's order. The last columns may be missing.
     pub statistics: Vec<ColumnStatistics>,
     pub deletions: Option<Deletions>,
 }
 
-/// No file is opened until a scan needs it.
+/// Opens one version of a table as a source. No file is opened until a scan needs it.
 pub fn open(
     format: &str,
     root: &Location,

@@ -11,15 +11,16 @@ use crate::parquet::{ParquetTable, named_fields};
 use crate::scan::bounds::{enclosing, span};
 use crate::scan::{BlockConsumer, Table, find_field};
 
-/// For a file whose rows the log does not count.
+/// The assumed size of a row, to estimate the rows of a file for which the log has no count.
 const USUAL_ROW_BYTES: f64 = 50.0;
-/// A column with more distinct values than this share of a file's rows has new ones in each file.
+/// If more than this share of a file's rows have distinct values in a column, we assume that other
+/// files do not repeat those values.
 const UNIQUE_SHARE: f64 = 0.5;
 
 #[derive(Clone)]
 pub(super) struct LoggedTable {
     shared: Arc<Shared>,
-    /// The layout's, or narrower.
+    /// The layout's schema, perhaps without the nested fields that the query does not read.
     schema: Schema,
     stored: Schema,
 }
@@ -47,7 +48,8 @@ impl Shared {
         opened.as_ref().map_err(Error::clone)
     }
 
-    /// Fields are found by name. That gives what their ids would, unless a file names them otherwise.
+    /// Refuses a file whose field ids and names disagree with the log's. We match fields by name,
+    /// which is otherwise the same as matching them by id.
     fn check_ids(&self, table: &ParquetTable) -> Result<()> {
         if !self.layout.matches_by_id {
             return Ok(());
@@ -119,7 +121,8 @@ impl LoggedTable {
     }
 }
 
-/// The type that has only the fields of `narrow`, by the names that `stored` has for those of `whole`.
+/// Translates `narrow`, which has some of the fields of `whole`, to physical names. `stored` is
+/// `whole` under those names.
 fn stored_type(narrow: &DataType, whole: &DataType, stored: &DataType) -> DataType {
     use DataType::{Array, Map, Struct};
     match (narrow, whole, stored) {

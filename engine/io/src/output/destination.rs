@@ -14,7 +14,8 @@ use crate::files::disk::sync_all;
 use crate::files::{Location, resolve};
 
 pub(super) struct Destination {
-    /// It is part of the name of each new file, so a reader can tell which commit made the file.
+    /// The commit's id. It is part of the name of each new file, so a reader can tell which commit
+    /// made the file.
     pub id: String,
     place: Location,
     medium: Medium,
@@ -57,7 +58,7 @@ impl Destination {
         }
     }
 
-    /// Takes a file that is whole, by its path in the dataset.
+    /// Hands over a finished file, by its path in the dataset. For a store, it may now be uploaded.
     pub fn add(&mut self, file: PathBuf, bytes: u64) -> Result<()> {
         match &mut self.medium {
             Medium::Local(_) => Ok(()),
@@ -105,7 +106,8 @@ impl Destination {
         seal().map_err(self.place.cannot("write to"))
     }
 
-    /// It must have been sealed, as for all that follows.
+    /// Describes the commit for a journal. As for `commit` and `publish`, `seal` must have been
+    /// called.
     pub fn journal_entry(&mut self) -> Result<Option<String>> {
         let entry = match &mut self.medium {
             Medium::Local(staging) => Entry::Local(staging.journal_entry(self.replaced.clone())?),

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::thread::JoinHandle;
 
-/// Between two syncs. They are close at first, since a small file has no later chance.
+/// The bounds on the bytes written between two syncs. The gap starts small and grows with the file,
+/// so that a small file is synced early too.
 const FEWEST_BYTES: u64 = 256 << 10;
 const MOST_BYTES: u64 = 8 << 20;
 
@@ -29,7 +30,8 @@ impl EarlySync {
         Ok(())
     }
 
-    /// The system reports a failed write to one sync only, so this one's result counts too.
+    /// Waits for the sync in the background. The kernel reports a failed write to one sync only, so
+    /// this result must be checked as well as that of the last sync.
     pub fn finish(&mut self) -> io::Result<()> {
         let outcome = self.under_way.take().map(JoinHandle::join);
         outcome.and_then(Result::ok).unwrap_or(Ok(()))

@@ -30,7 +30,8 @@ pub enum Removal {
 }
 
 impl FolderChange {
-    /// `None` if there is nothing to do. It changes nothing that a reader can see.
+    /// Stages the change, which no reader can see until it is committed. `None` if there is nothing
+    /// to do.
     pub fn prepare(
         &self,
         description: String,

@@ -59,7 +59,8 @@ pub fn check_overwrites(
     Ok(())
 }
 
-/// A store has no links, so names tell all.
+/// As [`check_overwrites`], for outputs in stores. A store has no links, so it is enough to compare
+/// paths.
 fn check_overwrites_in_stores(sinks: &[Arc<dyn Sink>], inputs: &[DatasetName]) -> Result<()> {
     let path = |dataset: &DatasetName| Path::new("/").join(&dataset.name);
     let outputs = sinks.iter().map(|sink| (sink.dataset(), sink.mode()));
@@ -91,7 +92,7 @@ fn find_nested(outputs: &[(PathBuf, SaveMode)]) -> Option<(usize, usize)> {
     })
 }
 
-/// Whether a file, or the link that it is, would go with the folder.
+/// Whether removing `folder` would remove a file, or the link that leads to it.
 fn lies_in(file: &Path, folder: &Path) -> bool {
     let link = file
         .parent()
@@ -135,7 +136,7 @@ pub(super) enum Verdict {
     Skip,
 }
 
-/// What the mode says of writing there.
+/// Applies the save modes `ignore` and `errorifexists` to what is at `place`.
 pub(super) fn check_mode(place: &Location, keep: Keep) -> Result<Verdict> {
     match keep {
         Keep::OldDataset if is_taken(place)? => Ok(Verdict::Skip),
@@ -144,7 +145,8 @@ pub(super) fn check_mode(place: &Location, keep: Keep) -> Result<Verdict> {
     }
 }
 
-/// In a store, a folder that holds only what a run left in passing is not there.
+/// Whether a dataset exists. In a store, a folder that holds nothing but our work folder does not
+/// count.
 fn is_taken(place: &Location) -> Result<bool> {
     let Some(target) = Target::of(place) else {
         return Ok(resolve(&place.path).exists());

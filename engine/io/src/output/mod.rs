@@ -57,16 +57,17 @@ pub struct SinkRequest {
     pub partition_by: Vec<String>,
     /// From `coalesce` or `repartition`: the most files in a folder.
     pub files: Option<usize>,
-    /// The name and text of a hidden file that is committed with the rows, unless an old one is kept.
+    /// The name and text of a hidden file, such as a table's definition, that is committed with the
+    /// rows. A commit that keeps old files also keeps an old file of this name.
     pub companion: Option<(String, String)>,
     /// Values of the first partition keys, whose folder a dynamic overwrite replaces even with no rows.
     pub replaced_partition: Vec<tributary_plan::Value>,
-    /// The lasting id of the stream that writes, if one does. Its sink is then staged again for
-    /// each batch, in the mode `Append` or `Overwrite`.
+    /// The id of the stream that writes, if one does, which stays the same across restarts. Its
+    /// sink is then staged again for each batch, in the mode `Append` or `Overwrite`.
     pub stream: Option<String>,
     /// Set where the commit makes the folder of a catalog's table, whatever the mode.
     pub new_table: Option<NewTable>,
-    /// It stands for a `CREATE TABLE` without a query, and has no rows.
+    /// Whether the write stands for a `CREATE TABLE` without a query, and so has no rows.
     pub only_defines_table: bool,
 }
 
@@ -74,7 +75,7 @@ pub struct SinkRequest {
 /// its path.
 #[derive(Clone, Debug, Default)]
 pub struct NewTable {
-    /// Whether the commit removes what is there. Otherwise nothing may be.
+    /// Whether the commit removes what is at the path. If not, it fails if anything is there.
     pub drops_folder: bool,
     /// Its columns, if a statement of their own has declared them before this write.
     pub columns: Option<Schema>,
@@ -98,7 +99,7 @@ struct FileSink {
     format: Format,
     place: Location,
     request: SinkRequest,
-    /// Those under which it was opened, which say how to reach the stores.
+    /// The settings under which the sink was opened, which say how to reach the stores.
     settings: Settings,
 }
 
@@ -127,7 +128,8 @@ impl FileSink {
             settings: settings.clone(),
         };
         let any_schema: Schema = Arc::new([Field::new("value", DataType::String)]);
-        // A schema of the user's own can be held only against the real columns.
+        // The options are checked now against a placeholder column, so that a mistake shows early.
+        // An `avroSchema` can be checked only against the real columns.
         if sink.request.options.get("avroSchema").is_none() {
             sink.read_options(&any_schema, &Settings::default())?;
         }
@@ -171,7 +173,8 @@ impl FileSink {
         stream.map_or(Ok(None), |stream| Progress::read(&self.place, stream))
     }
 
-    /// The number at which new files sort after the kept ones, which must be partitioned alike.
+    /// The number for the first new part file, so that new files sort after the kept ones. It fails
+    /// if those are partitioned by other columns.
     fn first_number(&self, partition_by: &[&str]) -> Result<u64> {
         if let Some(progress) = self
             .progress()?

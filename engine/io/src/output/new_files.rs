@@ -1,5 +1,5 @@
-//! New Parquet files for a logged table. They are put among its others, where they mean nothing
-//! until its log names them.
+//! New Parquet files for a table with a log, such as a Delta table. They are put in the table's
+//! folder, where readers ignore them until the log names them.
 
 use std::sync::Mutex;
 
@@ -23,13 +23,14 @@ use crate::scan::{conform, find_field};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     pub schema: Schema,
-    /// The same types in the same order, by the names that files have for columns and fields.
+    /// The columns of `schema`, under the physical names that the files have for columns and
+    /// fields.
     pub stored: Schema,
     /// The positions of the partition columns, whose values the log has.
     pub keys: Vec<usize>,
     /// Parquet's id for each column, followed by those of its fields at any depth; or none at all.
     pub field_ids: Vec<Vec<i32>>,
-    /// Whether it is its id that says which field a file's is.
+    /// Whether a file's fields are matched with the table's by their ids, and not by their names.
     pub matches_by_id: bool,
 }
 
@@ -96,7 +97,7 @@ fn keep(request: &SinkRequest) -> Keep {
 }
 
 impl NewFiles {
-    /// Refuses what [`NewFiles::new`] would, and reads the options that it does.
+    /// Makes the checks of [`NewFiles::new`] and reads the same options, but writes nothing.
     pub fn check(
         place: &Location,
         layout: &Layout,
@@ -149,7 +150,7 @@ impl NewFiles {
         self.staged.chunk_rows()
     }
 
-    /// The rows with the table's columns and types. What they lack is null.
+    /// Converts rows to the table's columns and types. A column that they lack is null.
     pub fn arrange(&self, batch: &Batch) -> Batch {
         let column = |Field {
                           name, data_type, ..

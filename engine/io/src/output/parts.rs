@@ -20,9 +20,9 @@ const LAST_SHORT_NUMBER: u64 = 99_999;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    /// In a file.
+    /// The most rows in one file.
     pub rows: usize,
-    /// In a folder.
+    /// The most files in one folder.
     pub files: usize,
 }
 
@@ -37,9 +37,10 @@ impl Limits {
     }
 }
 
-/// A file is opened for each piece, so there may be more partitions than file descriptors.
+/// One part file. It is opened anew for each piece, so that there may be more partitions than file
+/// descriptors.
 pub(super) struct Part {
-    /// Within the dataset.
+    /// The path from the dataset's folder.
     pub path: PathBuf,
     pub rows: usize,
     pub bytes: u64,
@@ -59,7 +60,7 @@ pub(super) struct Parts {
     limits: Limits,
     /// Each folder's files. Only the last is still open for more.
     folders: BTreeMap<PathBuf, Vec<Part>>,
-    /// The files that were closed since anyone last asked, with their sizes.
+    /// The files that were closed since the last [`Parts::take_closed`], with their sizes.
     closed: Vec<(PathBuf, u64)>,
     early_sync: EarlySync,
     is_finished: bool,
@@ -134,7 +135,8 @@ impl Parts {
                 .closed
                 .push(full.close(&self.staging, &self.place, encoder)?),
             None => {
-                // Never the staging folder itself: if that is gone, so are the earlier files.
+                // The staging folder itself is never made again. If it is gone, so are the earlier
+                // files, and the write must fail.
                 let mut path = self.staging.clone();
                 for name in folder {
                     path.push(name);
@@ -227,7 +229,7 @@ impl Part {
         Ok(file)
     }
 
-    /// Gives its path and size.
+    /// Writes the file's footer, and gives its path and size.
     fn close(
         &mut self,
         staging: &Path,

@@ -8,13 +8,14 @@ use crate::files::{Location, escape, is_hidden};
 pub(super) const PROGRESS: &str = ".tributary-stream-";
 const VERSION: u32 = 1;
 
-/// It tells the next batch all that it would otherwise have to list the dataset for.
+/// A stream's last committed batch. It also holds what the next batch would otherwise have to list
+/// the dataset for.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Progress {
     version: u32,
     pub epoch: u64,
-    /// Of the next batch's first file.
+    /// The number of the next batch's first part file.
     pub next_number: u64,
     pub partition_by: Vec<String>,
 }
@@ -56,7 +57,7 @@ impl Progress {
         }
     }
 
-    /// The name and the text of its file.
+    /// The name and the text of the hidden file that stores this.
     pub fn to_file(&self, stream: &str) -> Result<(String, String)> {
         let text = serde_json::to_string(self).map_err(Error::internal)?;
         Ok((file_name(stream), text))

@@ -1,5 +1,5 @@
-//! What a run does before it writes: it finishes the commits that dead runs had decided, and removes
-//! the orphan files of the others.
+//! Crash recovery, which a run does before it writes. It finishes the commits of dead runs that had
+//! passed their commit point, and removes the orphan files of those that had not.
 
 use std::path::Path;
 
@@ -13,7 +13,8 @@ use crate::files::commit::record::Target;
 use crate::files::disk::lock;
 use crate::files::{Location, WORK_FOLDER, cannot, resolve};
 
-/// What a run on another machine has not touched for this long is an orphan.
+/// A file in a store's work folder counts as an orphan at this age. We cannot tell sooner whether a
+/// run on another machine is alive.
 const ORPHAN_NANOSECONDS: i64 = 7 * 24 * 3600 * 1_000_000_000;
 
 pub(super) fn recover(place: &Location, settings: &Settings) -> Result<()> {
@@ -31,7 +32,8 @@ fn recover_locally(target: &Path, settings: &Settings) -> Result<()> {
     let clean = || {
         let _lock = lock(parent)?;
         staging::recover(target)?;
-        // What looks like an orphan may be in a journal that has appeared since, or is another user's.
+        // A journal that is still there has appeared since, or is another user's. It may name a
+        // staging folder that looks like an orphan, so none is removed.
         match redo::has_local_journal(parent) {
             true => Ok(()),
             false => staging::remove_orphans(parent),
@@ -44,7 +46,8 @@ fn recover_locally(target: &Path, settings: &Settings) -> Result<()> {
 }
 
 fn recover_in_store(target: Target, settings: &Settings) -> Result<()> {
-    // These are found first: a run that dies later may have begun a commit that we do not see.
+    // Dead runs are found before the work folder is listed. A run that died after the listing may
+    // have begun a commit that we do not see, and we must not discard its uploads.
     let dead = Spool::dead(target.place, &settings.spill_folder);
     let work = target.place.join(WORK_FOLDER);
     let listed = target.store.files_under(&work.path, |_| true);

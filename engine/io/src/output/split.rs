@@ -1,4 +1,4 @@
-//! Shares rows out among partition folders and files.
+//! Distributes rows among partition folders and files.
 
 use std::path::PathBuf;
 
@@ -160,7 +160,8 @@ impl<'a> FolderTree<'a> {
     }
 }
 
-/// The same for two rows of a column only if their values are, and much cheaper than a [`Value`].
+/// A key for grouping rows that is much cheaper than a [`Value`]. Rows with equal keys have equal
+/// values, though equal values may have different keys.
 fn identity(column: &Vector, row: usize) -> u128 {
     use tributary_plan::Values::{Bool, Bytes, I32, I64};
     let (base, at) = (column.base(), column.base_row(row));

@@ -13,7 +13,7 @@ use super::{Encoded, Encoder};
 use crate::files::Location;
 use crate::files::commit::Keep;
 
-/// A partitioned chunk is shared out among many files, so it is made larger.
+/// A chunk of partitioned output is divided among many files, so it is made this many times larger.
 const PARTITIONED_CHUNK_FACTOR: usize = 4;
 
 pub(super) struct Written {
@@ -72,8 +72,9 @@ impl StagedFiles {
     /// Rows that were computed from this dataset are wrong if another writer has changed what they
     /// were computed from. An overwrite would also remove files that the run never saw.
     fn check_conflicts(&self) -> Result<()> {
-        // A file that another program only drops in does not depend on our rows. It may as well have
-        // come after an append, whereas a job's may be the very rows that ours found missing.
+        // An append does not conflict with a file that another program has only dropped in, since
+        // that file could as well have come after our commit. A `part-` file is a job's output, and
+        // may hold the very rows that this run found missing and is about to add.
         let matters = |file: &ChangedFile| {
             let name = file.path.rsplit('/').next().unwrap_or_default();
             self.keep.removes_files() || !file.is_added || name.starts_with("part-")
@@ -122,7 +123,8 @@ impl Staged for StagedFiles {
 
     fn prepare(&mut self) -> Result<WriteFacts> {
         let facts = self.finish_files()?;
-        // A stream's marker is known only at the commit, and one sync then serves all.
+        // A stream's progress file is known only at the commit. So a stream seals there, and syncs
+        // everything once.
         if self.stream.is_none() {
             self.seal(&self.metadata_files)?;
         }

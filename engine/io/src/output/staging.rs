@@ -22,14 +22,15 @@ use crate::files::commit::{Keep, already_exists, in_place};
 use crate::files::disk::{copy_permissions, inherit_permissions, lock, sync_all};
 
 const STAGING: &str = ".tributary-staging-";
-/// Where a file system cannot exchange two folders, the old one waits under this and its own name.
+/// Where a file system cannot exchange two folders atomically, the old one is first renamed to this
+/// prefix and its own name.
 const REPLACED: &str = ".tributary-replaced-";
 /// A dropped folder's name inside the staging folder, with which it is then removed.
 const DROPPED: &str = "dropped";
 
 pub(super) struct Staging {
     path: PathBuf,
-    /// With no links in it.
+    /// The dataset's folder, with all links resolved.
     target: PathBuf,
     keep: Keep,
     /// The folders above the target that had to be made, deepest first.
@@ -41,7 +42,8 @@ pub(super) struct Staging {
 #[derive(Serialize, Deserialize)]
 pub(super) struct LocalCommit {
     path: PathBuf,
-    /// Of the new dataset's folder. After the exchange, the old one has its path.
+    /// The inode of the staging folder. After an exchange the old dataset lies at `path`, and the
+    /// inode tells the two apart.
     inode: u64,
     pub target: PathBuf,
     keep: Keep,
@@ -140,7 +142,8 @@ impl Staging {
             lock: lock(path).map_err(&failed)?,
             path: path.clone(),
             target: target.clone(),
-            // What has appeared there since is not for a dead run to replace, nor to fail a live one.
+            // A dataset may have appeared since the run died. It must not be replaced, and must not
+            // fail the present run either.
             keep: match commit.keep {
                 Keep::NothingIsThere => Keep::OldDataset,
                 other => other,
@@ -160,8 +163,8 @@ impl Staging {
     ) -> Result<()> {
         let failed = cannot("commit", &self.target);
         let parent = lock(parent_of(&self.target)).map_err(&failed)?;
-        // The parent's lock now keeps the folder from being taken for an orphan. It is about to be
-        // the dataset's, which readers lock.
+        // The staging folder is about to become the dataset's, which readers lock, so we release
+        // it. The lock on the parent now keeps recovery from taking it for an orphan.
         self.lock.unlock().map_err(&failed)?;
         recover(&self.target).map_err(&failed)?;
         check_conflicts()?;
@@ -174,7 +177,8 @@ impl Staging {
             }
             (false, _) => fs::rename(&self.path, &self.target),
             (true, Keep::NoFolder) => self.drop_target(),
-            // Only root can give a folder away, so another user's is overwritten in place.
+            // An exchange must keep the folder's owner, and only root can set that. So another
+            // user's folder is overwritten in place.
             (true, Keep::Nothing)
                 if self.target.is_dir() && copy_permissions(&self.target, &self.path).is_err() =>
             {

@@ -1,8 +1,8 @@
 //! A dataset on its way to a store.
 //!
-//! Each file is written to a local spool folder, and uploaded out of sight once it is whole. A run
-//! holds a lock on its spool and notes its uploads there, so the next run on the machine can tell
-//! that it died, and what it left in the store.
+//! Each file is written to a local spool folder. Once it is finished it is uploaded, but stays
+//! invisible until the commit. A run holds a lock on its spool and logs its uploads there, so the
+//! next run on the machine can tell that it died, and what it left in the store.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -23,24 +23,26 @@ use crate::store::{PendingUpload, Store, for_each_at_once};
 
 const UPLOADS_FILE: &str = "tickets";
 const FILES_AT_ONCE: usize = 8;
-/// Whole files wait until they have this many bytes, so that small ones go up side by side.
+/// Finished files are held back until they have this many bytes, so that small ones are uploaded in
+/// parallel.
 const MOST_WAITING_BYTES: u64 = 128 << 20;
 
 pub(super) struct Upload {
     store: Arc<dyn Store>,
     place: Location,
     spool: Spool,
-    /// Whole files, by their paths in the dataset.
+    /// The finished files that are not uploaded yet, by their paths in the dataset.
     waiting: Vec<PathBuf>,
     waiting_bytes: u64,
-    /// It gains each file as that is uploaded.
+    /// The commit record, to which each file is added as it is uploaded.
     commit: Commit,
-    /// From here on, the uploads are not ours to discard.
+    /// Set once the commit may have begun. Another run may then finish it, so the uploads must not
+    /// be discarded.
     is_committing: bool,
 }
 
 pub(super) struct Spool {
-    /// That of its commit.
+    /// The id of the commit whose files it holds.
     pub id: String,
     path: PathBuf,
     _lock: File,
@@ -53,7 +55,8 @@ fn spool_prefix(place: &Location) -> String {
 }
 
 impl Spool {
-    /// It gets its name only once it is locked.
+    /// The folder is renamed into place only once it is locked, so that no other run takes it for a
+    /// dead run's.
     fn new(id: &str, place: &Location, folder: &Path) -> io::Result<Self> {
         let temporary = folder.join(format!("tributary-{id}"));
         let path = folder.join(format!("{}{id}", spool_prefix(place)));
@@ -67,7 +70,7 @@ impl Spool {
         Ok(Self { id, path, _lock })
     }
 
-    /// Those of this user's dead runs that wrote to `place`.
+    /// The spools of this user's dead runs that wrote to `place`.
     pub fn dead(place: &Location, folder: &Path) -> Vec<Self> {
         let prefix = spool_prefix(place);
         let take = |entry: fs::DirEntry| {
@@ -89,8 +92,8 @@ impl Spool {
         file.write_all(line.as_bytes())
     }
 
-    /// Removes what its run left in the store, and itself. If the store cannot be reached, the
-    /// uploads stay for the next run.
+    /// Discards the run's uploads, and removes the spool. If the store cannot be reached, the list
+    /// of uploads stays for the next run.
     pub fn clear(&self, target: Target) {
         let lines = fs::read_to_string(self.path.join(UPLOADS_FILE)).unwrap_or_default();
         let uploads = lines.lines().filter_map(|it| serde_json::from_str(it).ok());
@@ -110,7 +113,7 @@ impl Spool {
 }
 
 impl Upload {
-    /// `id` is part of the name of each of its files.
+    /// `id` is the commit's, and is part of the name of each of its files.
     pub fn new(
         id: &str,
         store: Arc<dyn Store>,
@@ -140,7 +143,7 @@ impl Upload {
         Target { store, place }
     }
 
-    /// Takes a file that is whole.
+    /// Queues a finished file for upload.
     pub fn add(&mut self, file: PathBuf, bytes: u64) -> Result<()> {
         self.waiting.push(file);
         self.waiting_bytes += bytes;
@@ -184,7 +187,8 @@ impl Upload {
         Ok(pending)
     }
 
-    /// Completes what the commit is to do. All data files must have been uploaded.
+    /// Adds the hidden files and the replaced partitions to the commit record. All data files must
+    /// have been uploaded.
     pub fn seal(
         &mut self,
         replaced: BTreeSet<PathBuf>,
@@ -199,7 +203,8 @@ impl Upload {
         Ok(())
     }
 
-    /// `None` in a store that parks its uploads, where one cannot take the place of a file.
+    /// Uploads a hidden file. `None` in a store that uploads to temporary files, since publishing
+    /// one of those cannot replace an existing file.
     fn send_metadata(&self, name: &str, text: &str) -> io::Result<Option<PendingUpload>> {
         let pending = self.begin(self.commit.files.len(), name.as_ref())?;
         if pending.is_temporary_file {
@@ -210,7 +215,8 @@ impl Upload {
         self.fill(pending, &local).map(Some)
     }
 
-    /// Lets other runs commit in our place. Whoever does removes the pointer, so it is done once.
+    /// Writes the journal pointer, which lets another run make this commit if we die. Whoever
+    /// commits removes the pointer, so the commit is made once.
     pub fn journal_entry(&mut self) -> Result<Commit> {
         self.commit.is_journaled = true;
         self.target().journal_pointer(&self.commit.id).write(b"")?;

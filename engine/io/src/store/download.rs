@@ -1,8 +1,8 @@
 //! Reads a store's file by position, in few and large requests.
 //!
-//! Whoever knows which bytes will be read starts a [`Download`] of them. While that is kept, all
-//! readers of the file are served from it. Any other read fetches more than it asks for, and ever
-//! more while reads follow each other.
+//! A scan that knows which bytes it will read starts a [`Download`] of them. While that is alive,
+//! all readers of the file are served from it. Any other read fetches ahead, and further ahead the
+//! longer the reads stay sequential.
 
 use std::io;
 use std::ops::Range;
@@ -12,9 +12,9 @@ use bytes::Bytes;
 
 use super::{Entry, InFlight, Store};
 
-/// Fewer bytes take no less time.
+/// A request for fewer bytes takes just as long, since latency dominates.
 const SMALLEST_REQUEST: u64 = 64 << 10;
-/// More are fetched sooner over several connections.
+/// A larger range is split into requests of this size, which run over several connections.
 const LARGEST_REQUEST: u64 = 8 << 20;
 /// To fetch a gap this wide costs less than another request.
 const WIDEST_FETCHED_GAP: u64 = 512 << 10;
@@ -32,7 +32,7 @@ struct Piece {
     answer: LazyLock<Answer, Box<dyn FnOnce() -> Answer + Send>>,
 }
 
-/// Bytes that are on their way, or here.
+/// Keeps ranges of a file in memory, both those that have arrived and those that are in flight.
 #[derive(Default)]
 pub(crate) struct Download(Vec<Arc<Piece>>);
 
@@ -50,7 +50,8 @@ impl RemoteFile {
         }
     }
 
-    /// Returns at once. What another download has is not fetched again.
+    /// Starts to fetch the ranges, and does not wait for them. A range that another download holds
+    /// is shared.
     pub fn download(&self, ranges: Vec<Range<u64>>) -> Download {
         let mut pieces = Vec::new();
         for range in joined(ranges) {
@@ -65,7 +66,7 @@ impl RemoteFile {
         Download(pieces)
     }
 
-    /// All of the file, to be fetched in one request if it comes to be read.
+    /// Plans one request for the whole file, which is sent only when some part is first read.
     pub fn reserve(&self) -> Download {
         let (store, entry, all) = (self.store.clone(), self.entry.clone(), 0..self.entry.bytes);
         let fetch = move || store.fetch(&entry, 0..entry.bytes)();
@@ -124,7 +125,7 @@ impl RemoteReader {
         Self { file, latest }
     }
 
-    /// The range must lie within the file.
+    /// Appends a range of the file to `out`. The range must lie within the file.
     pub fn append(&self, mut range: Range<u64>, out: &mut Vec<u8>) -> io::Result<()> {
         while !range.is_empty() {
             let Some(piece) = self.file.piece_at(range.start) else {

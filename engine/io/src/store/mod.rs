@@ -43,16 +43,17 @@ pub(crate) struct Entry {
     pub bytes: u64,
     /// Nanoseconds since 1970.
     pub modified: i64,
-    /// What the store changes whenever the file's contents do.
+    /// The ETag, which changes whenever the file's contents do.
     pub tag: Option<String>,
 }
 
-/// A file that a store holds out of sight. Any process can publish it with this.
+/// A file that is uploaded but not yet visible. Any process can publish it with this, so commit
+/// records store it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PendingUpload {
-    /// Where the file will be.
+    /// The path that the file has once it is published.
     pub path: PathBuf,
-    /// A multipart upload's id, or the hidden path at which the file is parked.
+    /// A multipart upload's id or, on HDFS, the path of a hidden temporary file.
     #[serde(rename = "upload")]
     pub id: String,
     #[serde(rename = "is_parked")]
@@ -76,7 +77,8 @@ pub(crate) trait Store: Send + Sync {
 
     fn entry(&self, path: &Path) -> io::Result<Option<Entry>>;
 
-    /// In any order. A folder that is not there is empty.
+    /// The files and folders directly in a folder, in any order. A folder that is not there is
+    /// empty.
     fn children(&self, folder: &Path) -> io::Result<Vec<Entry>>;
 
     /// The files at any depth, in any order, but for those in folders whose names `enters` rejects.
@@ -88,17 +90,20 @@ pub(crate) trait Store: Send + Sync {
     /// All of a small file.
     fn get(&self, path: &Path) -> io::Result<Option<Bytes>>;
 
-    /// Makes a small file appear whole. Unless it `replaces`, only one of many who try succeeds,
-    /// and the others get [`io::ErrorKind::AlreadyExists`].
+    /// Writes a small file atomically. Unless it `replaces`, only one of many who try succeeds, and
+    /// the others get [`io::ErrorKind::AlreadyExists`]. So may the winner, if its request was
+    /// retried; `Location::create` tells the two apart.
     fn put(&self, path: &Path, contents: Bytes, replaces: bool) -> io::Result<()>;
 
     /// Files that are gone already are no error.
     fn remove(&self, files: &[PathBuf]) -> io::Result<()>;
 
-    /// Removes a folder if it is empty, where folders are more than the starts of names.
+    /// Removes a folder if it is empty. It does nothing in an object store, where a folder is only
+    /// a prefix.
     fn prune(&self, _folder: &Path) {}
 
-    /// Begins the upload of `path`. `hidden` is a free path for a store that must park the file.
+    /// Begins the upload of `path`. `hidden` is an unused path, for a store that needs a temporary
+    /// file.
     fn begin_upload(&self, path: &Path, hidden: &Path) -> io::Result<PendingUpload>;
 
     fn upload(&self, pending: &mut PendingUpload, local: &Path) -> io::Result<()>;
@@ -111,7 +116,7 @@ pub(crate) trait Store: Send + Sync {
     #[cfg(feature = "cloud")]
     fn object_store(&self) -> Option<Arc<dyn object_store::ObjectStore>>;
 
-    /// For the errors of those who use [`Store::object_store`].
+    /// Removes credentials from the text of an error that came from [`Store::object_store`].
     fn hide_secrets(&self, text: &str) -> String {
         text.to_owned()
     }

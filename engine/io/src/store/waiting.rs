@@ -1,7 +1,7 @@
 //! Threads for work that mostly waits for a server, and so needs more of them than there are cores.
 //!
-//! The caller blocks outright. Were it to wait as rayon does, it would take up other jobs of its
-//! pool meanwhile, and one of those may want a lock that it holds.
+//! The calling thread blocks, and does not wait as rayon does. That would run other jobs of its
+//! pool meanwhile, and deadlock if one of them wanted a lock that the caller holds.
 
 use std::panic::resume_unwind;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -10,7 +10,8 @@ use std::thread;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const REQUESTS_AT_ONCE: usize = 24;
-/// Inference recurses into nested values.
+/// Schema inference runs on these threads and recurses into nested values, so they need a large
+/// stack.
 const STACK_BYTES: usize = 16 << 20;
 
 /// Runs `work` so that its parallel iterators have a thread for each request under way.

@@ -1,4 +1,5 @@
-//! The numbered commits of a dataset in a store, as the names in its work folder tell them.
+//! The commit history of a dataset in a store. It is read from the file names in the dataset's work
+//! folder, so one listing gives all of it.
 //!
 //! Commit `n` begins when a run makes the record `_commit-n`, which only one run can do. It ends
 //! when anyone makes the empty marker `_done-n-KIND-ID`. Numbers only rise, and the latest marker
@@ -20,9 +21,10 @@ const UNNUMBERED_RECORD: &str = "commit";
 
 /// Markers stay this long, so that a reader can tell what was committed while it listed the folder.
 const MARKER_NANOSECONDS: i64 = 600 * 1_000_000_000;
-/// Every commit lists the markers, so a fast stream keeps no more than these.
+/// Every commit lists the markers, so their number is bounded even if a stream commits very often.
 const MOST_MARKERS: usize = 32;
 
+/// A commit that is over, as the name of its marker describes it.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Finished {
     pub number: u64,
@@ -34,8 +36,9 @@ pub(crate) struct Finished {
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct History {
-    /// In ascending order.
+    /// The commits that have a marker, in ascending order of their numbers.
     finished: Vec<Finished>,
+    /// The numbers of the records that are there.
     records: Vec<u64>,
     has_unnumbered_record: bool,
 }
@@ -67,7 +70,8 @@ impl History {
         Ok(Self::of(&entries))
     }
 
-    /// For a reader, who may be allowed to read a partition and nothing around it.
+    /// As [`History::read`], but empty if access is denied: a reader may be allowed to list a
+    /// partition and not the dataset around it.
     pub fn read_if_allowed(store: &dyn Store, dataset: &Location) -> Result<Self> {
         let work = dataset.join(WORK_FOLDER);
         match store.children(&work.path) {
@@ -76,7 +80,7 @@ impl History {
         }
     }
 
-    /// `entries` are those of a work folder.
+    /// Parses the listing of a work folder.
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         let mut history = Self::default();
         for entry in entries {
@@ -121,8 +125,9 @@ impl History {
             || self.pending_record().is_some_and(|it| it == name)
     }
 
-    /// The names of the markers that can go once there is a later one. A marker stays as long as its
-    /// record does: the record's owner has then yet to learn that the commit is over.
+    /// The names of the markers that may be removed once a later one exists. A marker stays as long
+    /// as its record does, since the run that made the record needs it to learn that the commit is
+    /// over.
     pub fn expired_markers(&self, now: i64) -> Vec<PathBuf> {
         let surplus = self.finished.len().saturating_sub(MOST_MARKERS);
         let markers = self.finished.iter().enumerate();

@@ -1,9 +1,10 @@
 //! The local commit that changes a dataset's folder file by file, and so leaves alone whatever other
 //! programs put there.
 //!
-//! One rename decides it: the staging folder moves into the dataset's folder, where it is the
-//! commit's record. The files to be replaced, which the record lists, are then removed, and the new
-//! ones moved out of the record. A file is in one place or the other, so no row is seen twice.
+//! The commit point is one rename: the staging folder moves into the dataset's folder, where it
+//! serves as the commit record. The files to be replaced, which the record lists, are then removed,
+//! and the new ones moved out of the record. A file is in one place or the other, so no row is seen
+//! twice.
 //!
 //! A commit holds the folder's lock throughout, and a reader shares that lock while it lists. So a
 //! record that a reader finds was left by a run that died.
@@ -24,22 +25,24 @@ use super::{COMMIT_HAS_BEGUN, Keep, SUCCESS, enclosing_folders};
 use crate::files::disk::{is_ours, lock, sync_all};
 use crate::files::{absolute, cannot, expand, is_hidden, stays_inside};
 
-/// The number is the format's version.
+/// The name of the commit record, which is a folder. The number is the format's version.
 const RECORD: &str = ".tributary-commit-1";
-/// In the record, until those files are gone: their paths, each ended by a zero byte.
+/// A file in the record that lists the old files to remove, each path ended by a zero byte. It is
+/// deleted once they are gone.
 const REMOVALS: &str = ".tributary-removals";
 /// The staging folders and journals of runs that write inside the dataset are not its files.
 const OTHER_RUNS: [&str; 2] = [".tributary-staging-", ".tributary-journal-"];
-/// Before the dataset's name, for a stream's record of the first release, which lies beside it.
+/// The first release kept a stream's record beside the dataset, named by this prefix and the
+/// dataset's name.
 const RECORD_BESIDE: &str = ".tributary-arriving-";
 
-/// A reader waits this long for a lock that no commit to the folder seems to hold. It may be
-/// another program's, such as `flock`'s.
+/// How long a reader waits for a folder's lock while the folder has no commit record. The lock may
+/// be held by another program, such as `flock`, so the reader then goes on without it.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const LOCK_POLL: Duration = Duration::from_millis(2);
 
-/// Commits `staging`, all of which must be on the disk. `replaced` are the partitions of a dynamic
-/// overwrite. The parent folder must be locked, and any earlier commit finished.
+/// Commits `staging`, whose files must have been synced to the disk. `replaced` are the partitions
+/// of a dynamic overwrite. The parent folder must be locked, and any earlier commit finished.
 pub(crate) fn commit(
     staging: &Path,
     target: &Path,
@@ -96,7 +99,8 @@ pub(crate) fn recover(target: &Path) -> io::Result<()> {
     match fs::symlink_metadata(target.join(RECORD)) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Ok(record) if record.is_dir() && is_ours(&record) => apply(target),
-        // Another user's word is no reason for us to remove files.
+        // A record lists files to remove. To apply another user's would let that user remove files
+        // with our permissions.
         _ => Err(io::Error::other(
             "another user's commit there was cut short, and that user's next run must finish it",
         )),
@@ -143,7 +147,8 @@ fn check_is_writable(folder: &Path) -> io::Result<()> {
     access(folder, Access::WRITE_OK).map_err(refusal)
 }
 
-/// A commit that is decided cannot be taken back, so what would stop a move is found beforehand.
+/// Checks that the new files can be moved into place. It runs before the commit point, since the
+/// commit cannot be rolled back afterwards.
 fn check_can_move(from: &Path, to: &Path, removed: &HashSet<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
@@ -206,7 +211,8 @@ fn remove_files(target: &Path, record: &Path, files: &[PathBuf]) -> io::Result<(
     sync_all(&changed)
 }
 
-/// In row order, and hidden files last, since they may say that the rows are there.
+/// Moves files in the order of their names, which is that of their rows. Hidden files go last,
+/// since one such as `_SUCCESS` tells other programs that the rows are there.
 fn move_into(from: &Path, to: &Path, changed: &mut Vec<PathBuf>) -> io::Result<()> {
     let mut names = names(from)?;
     let order = |name: &std::ffi::OsString| {
@@ -268,7 +274,8 @@ pub(crate) struct Unfinished {
 }
 
 impl Unfinished {
-    /// `names` are those in the folder, which must be locked.
+    /// Reads the commit record of `folder`, if `names`, the folder's listing, shows one. The folder
+    /// must be locked.
     pub fn of(folder: &Path, names: &[std::ffi::OsString]) -> io::Result<Option<Self>> {
         if !names.iter().any(|name| name == RECORD) {
             return Ok(None);

@@ -1,8 +1,9 @@
 //! How a dataset's folder goes from its old files to its new ones, and how a reader finds one or
 //! the other.
 //!
-//! Neither a disk nor a store can change several files in one step. A commit therefore begins with
-//! a record of all that it will do, which readers heed and which the next writer can finish.
+//! Neither a disk nor a store can change several files in one step. A commit therefore begins by
+//! writing a record of all that it will do. Readers use the record to choose between the old files
+//! and the new, and after a crash the next writer uses it to finish the commit.
 //!
 //! - [`in_place`] is that commit on the local disk, where locks keep readers and writers apart.
 //! - [`record`] is that commit in a store, which has no locks. There, [`history`] numbers the
@@ -33,16 +34,19 @@ const COMMIT_HAS_BEGUN: &str =
 /// What a commit keeps of a dataset that is there already. Journals and records store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Keep {
-    /// There must be no dataset.
+    /// The commit fails if there is a dataset: the mode `errorifexists`.
     NothingIsThere,
+    /// All old files are removed: an overwrite.
     Nothing,
-    /// Not even the folder, as when a table is dropped.
+    /// The folder itself is removed too, as when a table is dropped.
     NoFolder,
-    /// It stays as it is, and the new one is discarded.
+    /// If there is a dataset, the new files are discarded: the mode `ignore`.
     OldDataset,
+    /// An append.
     AllFiles,
+    /// A dynamic overwrite, which replaces only the partitions that it writes.
     OtherPartitions,
-    /// All files, and `_SUCCESS` stays in place throughout, as for a stream's batch.
+    /// As `AllFiles`, but `_SUCCESS` stays in place throughout, as for a stream's batch.
     InPlace,
 }
 
@@ -67,8 +71,9 @@ fn is_partition(folder: &Path) -> bool {
     parse_folder(&name.to_string_lossy()).is_some()
 }
 
-/// The folders above a path or pattern that may be datasets of which it reads a part. `matches`
-/// are the paths that it stands for, as far as they are known.
+/// A path or pattern may name only a part of a dataset, such as one partition. This gives the
+/// folders above it that may be that dataset's root, where its commits are recorded. `matches` are
+/// the paths that the pattern stands for, as far as they are known.
 fn enclosing_folders<'a>(
     pattern: &Path,
     matches: impl IntoIterator<Item = &'a Path>,

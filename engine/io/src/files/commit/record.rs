@@ -1,9 +1,10 @@
 //! The commit in a store, which can make one file appear at once, but not a folder.
 //!
 //! A commit begins when its record is made in the dataset's work folder; see [`super::history`].
-//! The record says all that is to be done, and each step may be done twice, so whoever finds a
-//! record can finish it. No lock is held, and none can be left behind. New files appear before any
-//! old one goes, so a reader who heeds the record always has all of the old or all of the new.
+//! The record lists all that is to be done, and each step is idempotent, so any run that finds a
+//! record can finish the commit. No lock is held, and none can be left behind. New files appear
+//! before any old one is removed, so a reader who consults the record always finds all of the old
+//! files or all of the new.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,16 +19,17 @@ use super::{COMMIT_HAS_BEGUN, Keep, SUCCESS, already_exists};
 use crate::files::{Location, WORK_FOLDER, is_hidden, prune_above, stays_inside};
 use crate::store::{Entry, PendingUpload, Store, for_each_at_once};
 
-/// The start of the name of a file that says that a journal's commit is still to be done.
+/// The prefix of a journal pointer: a file in the work folder that names the journal in which a
+/// commit waits. It is removed when that commit is done. The word is part of the stored format.
 pub(crate) const JOURNAL_POINTER: &str = "pledge-";
 const VERSION: u32 = 2;
 
 const REQUESTS_AT_ONCE: usize = 16;
-/// How long another run is left to finish its own commit, and how often we look.
+/// How long a run waits for another to finish its own commit, before it takes that commit over.
 pub(crate) const GRACE_SECONDS: i64 = 4;
 pub(crate) const POLL: Duration = Duration::from_millis(100);
 const PUBLISH_ATTEMPTS: u32 = 3;
-/// By now no run is at work on a commit, and its uploads may have expired.
+/// A commit of this age has no live run behind it, and the store may have expired its uploads.
 const ABANDONED_SECONDS: i64 = 3600;
 
 /// A dataset's folder in a store.
@@ -37,10 +39,11 @@ pub(crate) struct Target<'a> {
     pub place: &'a Location,
 }
 
+/// The contents of a commit record.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Commit {
     version: u32,
-    /// It is part of the name of each of the new files.
+    /// The commit's id, which is also part of the name of each of its new files.
     pub id: String,
     /// The dataset's URL.
     pub target: String,
@@ -53,11 +56,12 @@ pub(crate) struct Commit {
     /// The names and texts of hidden files, such as `_SUCCESS`, which are written last.
     #[serde(rename = "notes")]
     pub metadata_files: Vec<(String, String)>,
-    /// Uploads of some of those. A plain write that arrives late would put an old text over a newer
-    /// one, while an upload can be completed only once.
+    /// Multipart uploads of the `metadata_files` that are not empty. A plain write that arrives
+    /// late would put an old text over a newer one, while an upload can be completed only once.
     #[serde(default)]
     pub metadata_uploads: Vec<PendingUpload>,
-    /// It is in a job's journal, and is still to be done for as long as its pointer is there.
+    /// Whether the commit is in a job's journal. It is then applied only while its journal pointer
+    /// exists, so that the job and a run that recovers it cannot both apply it.
     #[serde(rename = "is_pledged")]
     pub is_journaled: bool,
 }
@@ -83,7 +87,7 @@ impl<'a> Target<'a> {
         self.work(format!("{JOURNAL_POINTER}{id}"))
     }
 
-    /// Hidden ones too, but none of the work folder.
+    /// All files in the dataset's folder, hidden ones too, except those in the work folder.
     pub fn files(&self) -> Result<Vec<Entry>> {
         let files = (self.store).files_under(&self.place.path, |name| name != WORK_FOLDER);
         files.map_err(self.place.cannot("list"))
@@ -100,7 +104,8 @@ impl<'a> Target<'a> {
         History::read(self.store, self.place)
     }
 
-    /// `None` too if the record has gone since the history was read.
+    /// The commit that is under way. `None` if there is none, or if its record has been removed
+    /// since `history` was read.
     pub fn pending(&self, history: &History) -> Result<Option<Pending>> {
         let Some(record) = history.pending_record().map(|name| self.work(name)) else {
             return Ok(None);
@@ -118,8 +123,9 @@ impl<'a> Target<'a> {
         }))
     }
 
-    /// Returns once no commit is under way. `is_dead` tells of a commit's id that its run is known
-    /// to be gone.
+    /// Waits for or finishes each commit that is under way, and returns the history once none is.
+    /// `is_dead` says whether the run with a given commit id is known to have died, so that there
+    /// is no need to wait for it.
     pub fn finish_pending(&self, is_dead: impl Fn(&str) -> bool) -> Result<History> {
         loop {
             let history = self.history()?;
@@ -134,7 +140,8 @@ impl<'a> Target<'a> {
                 let finished = pending.wait_or_finish(*self, is_dead(&pending.commit.id));
                 finished.map_err(|it| it.context("finishing an earlier commit").with_help(help))?;
             }
-            // Any other record is removed by its owner. This one's name is never used again.
+            // A numbered record is removed by the run that made it. The unnumbered record of
+            // version 1 must go now, or it would count as the next commit's.
             if pending.record.name() != record_name(pending.number) {
                 self.remove(&[pending.record.path])?;
             }
@@ -160,7 +167,7 @@ impl Pending {
         Ok(pending.is_some_and(|it| it.number == self.number && it.commit.id == self.commit.id))
     }
 
-    /// False if another run has finished the commit first.
+    /// Applies the commit and writes its marker. False if another run has finished it first.
     fn finish(&self, target: Target) -> Result<bool> {
         let commit = &self.commit;
         let pointer = target.journal_pointer(&commit.id);
@@ -174,7 +181,8 @@ impl Pending {
         target.work(marker).write(b"").map(|()| true)
     }
 
-    /// False if another run has finished the commit first.
+    /// Publishes the new files, removes those that they replace, and writes the hidden ones. False if
+    /// another run has finished the commit first.
     fn apply(&self, target: Target) -> Result<bool> {
         let (commit, folder) = (&self.commit, &target.place.path);
         let mut others = Vec::new();
@@ -185,7 +193,8 @@ impl Pending {
             let is_new = |path: &PathBuf| path.to_string_lossy().contains(&commit.id);
             is_partly_published = others.iter().any(is_new);
             others.retain(|path| !own.contains(path));
-            // If the commit was under way throughout, no later commit's file is among them.
+            // If this commit is still under way after the listing, no later commit has begun. So we
+            // cannot take a later commit's files for old ones, and remove them.
             if !self.is_current(target)? {
                 return Ok(false);
             }
@@ -259,7 +268,8 @@ impl Commit {
         }
     }
 
-    /// What was read from a store has no say outside its own folder.
+    /// Whether all the paths in the commit lie inside `folder`. Anyone who can write to the folder
+    /// can forge a record, so it must not make us change files elsewhere.
     pub fn is_within(&self, folder: &Path) -> bool {
         let is_inside = |path: &Path| path.strip_prefix(folder).is_ok_and(stays_inside);
         let is_staged_inside =
@@ -270,7 +280,9 @@ impl Commit {
             && stays_inside(self.id.as_ref())
     }
 
-    /// For another run, to which it is no failure if the mode keeps the commit from having effect.
+    /// Commits on behalf of a dead run, unless the commit is done already. Unlike [`Commit::run`],
+    /// it does not fail if the save mode forbids the write, since that is no fault of the present
+    /// run.
     pub fn run_if_journaled(&self, target: Target) -> Result<()> {
         match target.journal_pointer(&self.id).exists()? {
             true => self.begin_and_finish(target, &|| Ok(())),
@@ -289,7 +301,7 @@ impl Commit {
         }
     }
 
-    /// Makes the record, after any other commit, and does what it says.
+    /// Waits for any other commit, makes the next record, and applies it.
     fn begin_and_finish(&self, target: Target, check: &dyn Fn() -> Result<()>) -> Result<()> {
         let mut own_records = Vec::new();
         let mut expired = loop {
@@ -343,7 +355,8 @@ impl Commit {
         discard(target, &self.metadata_uploads);
     }
 
-    /// No old file goes until all the new are there, so this leaves the old dataset.
+    /// Rolls back a commit whose new files have not all appeared. No old file is removed before
+    /// they have, so this leaves the old dataset whole.
     fn undo(&self, target: Target) -> Result<()> {
         self.discard(target);
         target.remove(&Vec::from_iter(self.files.iter().map(|it| it.path.clone())))
@@ -361,7 +374,7 @@ impl Commit {
         Ok(self.files.iter().all(|it| listed.contains(&it.path)))
     }
 
-    /// Whether an old file is to go.
+    /// Whether the commit removes this old file.
     pub fn replaces(&self, folder: &Path, file: &Path) -> bool {
         let Ok(within) = file.strip_prefix(folder) else {
             return false;
@@ -375,7 +388,7 @@ impl Commit {
     }
 }
 
-/// Leaves nothing of a dropped dataset, unless a commit has followed the one that dropped it.
+/// Removes the markers of a dropped dataset, unless a commit has followed the one that dropped it.
 fn remove_history(target: Target, id: &str) -> Result<()> {
     let history = target.history()?;
     let is_last = history
@@ -389,7 +402,8 @@ fn remove_history(target: Target, id: &str) -> Result<()> {
     Ok(())
 }
 
-/// A file that is there already counts as published.
+/// Makes uploaded files visible. A file that exists already counts as published: another run has
+/// done it, or our own request did and its reply was lost.
 pub(crate) fn publish(target: Target, files: &[PendingUpload]) -> Result<()> {
     for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, |file| {
         let (place, mut attempts) = (target.place.at(&file.path), 1);
@@ -410,7 +424,7 @@ pub(crate) fn publish(target: Target, files: &[PendingUpload]) -> Result<()> {
     Ok(())
 }
 
-/// Whether the store was told. If not, the uploads stay until a later run discards them.
+/// Aborts uploads. False if that fails, and they then stay until a later run discards them.
 pub(crate) fn discard(target: Target, files: &[PendingUpload]) -> bool {
     let discard = |file| target.store.discard(file);
     let outcome = for_each_at_once(Vec::from_iter(files), REQUESTS_AT_ONCE, discard);
@@ -419,7 +433,7 @@ pub(crate) fn discard(target: Target, files: &[PendingUpload]) -> bool {
         .is_ok()
 }
 
-/// Removes the hidden folder in which the files waited, on a store that has real folders.
+/// Removes the hidden folder that held the temporary files, on a store that has real folders.
 fn prune_temporary_folder(target: Target, files: &[PendingUpload]) {
     let temporary = files.iter().find(|it| it.is_temporary_file);
     let temporary = Vec::from_iter(temporary.map(|it| PathBuf::from(&it.id)));

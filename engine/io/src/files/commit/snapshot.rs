@@ -29,11 +29,12 @@ pub(crate) struct Root {
 #[derive(PartialEq)]
 struct Listed {
     roots: Vec<Root>,
-    /// Of each dataset that has one, among the roots and around them.
+    /// The commit history of each dataset that is a root, lies inside one, or encloses one.
     histories: BTreeMap<PathBuf, History>,
 }
 
-/// `enters` says which folders to look into, and must admit the work folder.
+/// Lists the files that `place` stands for. `enters` says which folders to look into, and must
+/// admit the work folder.
 pub(crate) fn list(
     store: &dyn Store,
     place: &Location,
@@ -103,9 +104,10 @@ impl Listed {
         Ok(Self { roots, histories })
     }
 
-    /// Takes out what the commits to one dataset had added or left over while this was listed.
-    /// False if it must be listed again. `published` has the ids of overwrites whose new files were
-    /// all there before this listing began.
+    /// Drops from the listing the files that concurrent commits to one dataset had added, or had
+    /// yet to remove. `earlier` and `later` are the dataset's histories before and after the
+    /// listing. False if the files must be listed again. `published` has the ids of overwrites
+    /// whose new files were all there before this listing began.
     fn make_consistent(
         &mut self,
         target: Target,

@@ -40,7 +40,7 @@ pub fn check_none_is_behind(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Res
     Ok(())
 }
 
-/// An overwrite of a folder may be of some partitions only.
+/// Folders do not count, since an overwrite of one may replace only some partitions.
 fn replaces_all_rows(sink: &dyn Sink) -> bool {
     sink.mode() == SaveMode::Overwrite && sink.folder().is_none()
 }
@@ -64,7 +64,8 @@ fn journals(sinks: &[Arc<dyn Sink>], settings: &Settings) -> Result<Vec<Location
     Ok(journals)
 }
 
-/// A store has no lock that would tell a dead run's journal from a live one's.
+/// Waits a little for a journal in a store to be removed. A store has no locks, so only this tells
+/// a live run's journal from a dead one's.
 fn is_removed_soon(journal: &Location) -> Result<bool> {
     let deadline = Instant::now() + Duration::from_secs(GRACE_SECONDS as u64);
     while Instant::now() < deadline {

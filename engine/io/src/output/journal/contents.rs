@@ -1,5 +1,6 @@
-//! What a journal holds: one line of JSON with all of a run's outputs, and then a line for each
-//! step that the run has taken with an output whose own state does not tell how far it got.
+//! The format of a journal: one line of JSON with all of a run's outputs, and then a line for each
+//! [`Step`]. Steps are logged for outputs such as databases, where recovery cannot see for itself
+//! whether the commit happened.
 
 use std::path::PathBuf;
 
@@ -24,13 +25,15 @@ pub(in crate::output) enum Entry {
     Transaction(String),
 }
 
-/// The commit to a table with a log: one file, which only one writer can make. All are URLs.
+/// The commit to a table with a log, such as Delta: one file with this `text`, which only one
+/// writer can make. `table`, `file` and `needs` are URLs.
 #[derive(Serialize, Deserialize)]
 pub struct LogEntry {
     pub table: String,
     pub file: String,
     pub text: String,
-    /// The files without which it must not be made, such as its data and the entry before it.
+    /// The files that must exist before recovery makes the entry: its data files, and the entry
+    /// before it.
     pub needs: Vec<String>,
 }
 
@@ -60,7 +63,7 @@ pub(super) struct OtherOutput {
     pub dataset: String,
     /// The position among the run's outputs of the one whose commit is this one's.
     pub committed_by: usize,
-    /// Without one, no other process can commit it.
+    /// What recovery needs to commit this output. `None` if no other process can commit it.
     pub log_entry: Option<LogEntry>,
 }
 
@@ -71,7 +74,8 @@ pub(super) enum Step {
 }
 
 impl Entry {
-    /// `None` for a path that is not text. Its output is still committed whole.
+    /// `None` if a path is not valid UTF-8. That output is still committed atomically, but recovery
+    /// cannot commit it.
     pub fn to_text(&self) -> Option<String> {
         serde_json::to_string(self).ok()
     }
@@ -89,7 +93,7 @@ pub fn shared_transaction(id: &str) -> Option<String> {
     Entry::Transaction(id.to_owned()).to_text()
 }
 
-/// `None` if the first line was not written whole, so that the commit was never decided.
+/// `None` if the first line is incomplete, which means that the run died before its commit point.
 pub(super) fn parse(text: &[u8]) -> Option<(Contents, Vec<Step>)> {
     let mut lines = text.split(|byte| *byte == b'\n');
     let contents = serde_json::from_slice(lines.next()?).ok()?;
@@ -108,8 +112,8 @@ pub(super) fn at_target<T>(
     work(Target::of(&place).filter(is_sound).ok_or_else(damaged)?)
 }
 
-/// Removes a local file, or one in a dataset's work folder. One that stays names nothing that is
-/// left to do, and the next run removes it.
+/// Removes a journal or a pointer, locally or in a store. A failure is ignored: the file names
+/// nothing that is left to do, and the next run removes it.
 pub(super) fn remove(file: &Location) {
     let dataset = file.parent().parent();
     match Target::of(&dataset) {

@@ -1,12 +1,11 @@
 //! Commits a run's outputs one after another, so that the next run can finish what a kill cut short.
 //!
-//! Before the first output is committed, a journal of all of them is put beside each local one. The
-//! copy beside the first is written last, and decides: once it is whole, the run counts as
-//! committed. The copies are locked while their run lives.
+//! Before the first output is committed, a copy of a journal of all outputs is put beside each
+//! local one. The primary copy, beside the first output, is written last. That is the commit point:
+//! once it is whole, the run counts as committed. The copies are locked while their run lives.
 //!
-//! An output in a store has only a pointer, which names the primary copy. That lies in a store if
-//! no output is local, and can then move no local folder. With no folder among the outputs at all,
-//! it lies in `spark.local.dir`.
+//! An output in a store gets only a pointer, which names the primary copy. If no output is local,
+//! the primary copy lies in a store. If no output is a folder at all, it lies in `spark.local.dir`.
 //!
 //! - [`contents`] is what a journal holds, and [`redo`] finishes a dead run's.
 //! - Nobody can commit a dead run's transaction in a database. [`behind`] reports such an output.
@@ -53,33 +52,35 @@ pub fn commit_together(
             .and_then(|()| output.staged.commit(epoch))
             .map_err(|error| journal.explain(error, position, &descriptions));
         committed?;
-        // The output stands. Without this step, the next run would only be in doubt about it.
+        // The output is committed, so a failure to log that must not fail the run. After a crash,
+        // the next run would merely report the output as in doubt.
         let _ = journal.log_step(Step::Done(position));
     }
     Ok(())
 }
 
-/// It is removed when it is dropped.
+/// The journal of a live run. Its files are removed when it is dropped.
 #[derive(Default)]
 struct Journal {
-    /// The primary one last.
+    /// The local copies, which are open and locked. The primary one comes last.
     copies: Vec<(PathBuf, File)>,
     /// The primary copy and its text, if that is in a store.
     in_store: Option<(Location, Vec<u8>)>,
     pointers: Vec<Location>,
-    /// For each output, the position of the one whose commit is also its own.
+    /// For each output, the position of the output that commits it. That is its own, unless it
+    /// shares a database transaction with an earlier one.
     committed_by: Vec<usize>,
-    /// The positions of the outputs whose steps are written down.
+    /// The positions of the outputs for which [`Step`]s are logged.
     logged: Vec<usize>,
 }
 
 impl Journal {
-    /// One output alone needs no journal.
+    /// Writes the journal, if one is needed. A single output needs none.
     fn begin(outputs: &[PreparedOutput], settings: &Settings) -> Result<Self> {
         let mut journal = Self::default();
         if outputs.len() > 1 {
             let contents = journal.gather(outputs)?;
-            // Nor do outputs that are all in one transaction.
+            // Outputs that are all in one database transaction need none either.
             if journal.committed_by.iter().any(|position| *position > 0) {
                 journal.write(contents, settings)?;
             }
@@ -173,7 +174,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Under the folder's lock, so that no recovery meets the copy before it is locked.
+    /// Makes and locks a copy. The folder is locked meanwhile, so that recovery never finds the
+    /// copy unlocked and takes its run for dead.
     fn write_copy(&mut self, copy: &Path, text: &[u8]) -> io::Result<()> {
         let folder = copy.parent().unwrap_or(copy);
         fs::create_dir_all(folder)?;
@@ -223,7 +225,7 @@ impl Journal {
 
 impl Drop for Journal {
     fn drop(&mut self) {
-        // The primary copy goes first. The others then mean nothing.
+        // The primary copy is removed first, since recovery ignores the others without it.
         for (copy, _) in self.copies.iter().rev() {
             contents::remove(&Location::local(copy));
         }

@@ -32,7 +32,8 @@ pub(in crate::output) fn has_local_journal(folder: &Path) -> bool {
     !list_local(folder).is_empty()
 }
 
-/// Under the folder's lock, since a live run locks its journal only just after it has made it.
+/// The journals in a folder. They are listed under the folder's lock, since a live run locks its
+/// journal only just after it has made it.
 pub(in crate::output) fn local_journals(folder: &Path) -> Vec<Location> {
     match has_local_journal(folder).then(|| lock(folder)) {
         Some(Ok(_lock)) => list_local(folder),
@@ -75,7 +76,8 @@ pub(in crate::output) fn leads_to_journal(file: &Location, settings: &Settings) 
     journal.is_some_and(|it| it.exists().unwrap_or(true))
 }
 
-/// Finishes what a dead run decided to commit, and removes its journal unless an output is behind.
+/// Commits the outputs in a dead run's journal, and removes the journal. If some cannot be
+/// committed, the journal stays and those are returned.
 pub(in crate::output) fn finish(
     journal: &Location,
     settings: &Settings,
@@ -87,7 +89,8 @@ pub(in crate::output) fn finish(
             else {
                 return Ok(None);
             };
-            // Whoever can write to a store has no say over our disk.
+            // Anyone who can write to the store can forge this journal, so its local paths are
+            // ignored.
             (contents.local, contents.copies) = (Vec::new(), Vec::new());
             redo(&contents, &steps, journal, settings)
         }
@@ -110,8 +113,8 @@ fn finish_local(copy: &Path, settings: &Settings) -> Result<Option<Unfinished>> 
     Ok(None)
 }
 
-/// Waits for whoever holds the copy. `None` if it is gone by then, or is another user's, whose
-/// word is no reason to move our folders.
+/// Locks and reads a copy, and so waits while its run is alive. `None` if it is gone by then.
+/// `None` too if it is another user's, who could otherwise move folders with our permissions.
 fn read_local(copy: &Path) -> Result<Option<(File, Vec<u8>)>> {
     let Ok(mut file) = File::open(copy) else {
         return Ok(None);
@@ -183,7 +186,8 @@ fn redo_other(
     }))
 }
 
-/// False if another writer has taken its place in the log, or a file that it needs is gone.
+/// Makes a log entry, unless it is there already. False if another writer has taken its version, or
+/// a file that it needs is gone.
 fn redo_log_entry(entry: &LogEntry, primary: &Location, settings: &Settings) -> Result<bool> {
     let table = Location::parse(&entry.table, settings)?;
     let within = |url: &str| {

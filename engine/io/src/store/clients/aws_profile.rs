@@ -53,7 +53,8 @@ impl Profile {
         self.values.as_ref()?.get(key).cloned()
     }
 
-    /// To go on without the keys that the user meant would be to act as the machine instead.
+    /// A profile whose keys we cannot get is refused. Otherwise we would sign in with the machine's
+    /// identity, and not with the one that the user meant.
     pub fn check_is_usable(&self) -> Result<()> {
         let name = &self.name;
         if self.values.is_none() && name != "default" {

@@ -1,5 +1,5 @@
-//! An object store's bucket. A folder is the start of some names, and a file waits out of sight as
-//! a multipart upload that has not been completed.
+//! An object store's bucket. A folder is a prefix of keys, and a staged file is a multipart upload
+//! that has not been completed.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -22,7 +22,8 @@ const PART_BYTES: u64 = 8 << 20;
 /// S3's limit for one file.
 const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 4;
-/// A shorter value is no secret worth the name, and would be found all over a message.
+/// Shorter values are not redacted: they are no real secrets, and would match ordinary words in a
+/// message.
 const SHORTEST_SECRET: usize = 6;
 
 pub(super) trait Service: ObjectStore + MultipartStore + PaginatedListStore {}
@@ -65,7 +66,8 @@ impl Secrets {
     }
 }
 
-/// A server's answer in XML may repeat the request, with its tokens. Its code and message do not.
+/// Cuts a server's XML error down to its code and message. The rest may repeat the request, with
+/// its tokens.
 fn without_request_echo(text: &str) -> String {
     let Some(start) = text.find("<?xml").or_else(|| text.find("<Error")) else {
         return text.to_owned();

@@ -1,4 +1,4 @@
-//! HDFS. A file waits out of sight under a hidden name, and a rename publishes it.
+//! HDFS. A file is staged under a hidden name, and a rename publishes it.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -25,7 +25,7 @@ const UMASK: &str = "fs.permissions.umask-mode";
 const DEFAULT_UMASK: u32 = 0o022;
 const CALLS_AT_ONCE: usize = 16;
 const WRITE_BYTES: u64 = 4 << 20;
-/// For any one call. The client itself would wait for a silent server without end.
+/// The timeout of one call. The client itself would wait for a silent server without end.
 const LONGEST_CALL: Duration = Duration::from_secs(120);
 const FAILOVER_ATTEMPTS: &str = "dfs.client.failover.max.attempts";
 /// With no other NameNode to turn to, the client's own 15 attempts only put off the error.
@@ -167,7 +167,8 @@ async fn read(client: &Client, path: &str, range: Option<Range<u64>>) -> io::Res
     call(reader.read_range(start as usize, (end - start) as usize)).await
 }
 
-/// A file that is removed or replaced while it is read loses its blocks, which is no fault of theirs.
+/// A file that is removed or replaced while it is read loses its blocks. The error should then say
+/// that the file has changed, and not that blocks are missing.
 async fn read_whole(client: &Client, path: &str) -> io::Result<Option<Bytes>> {
     let modified = || async {
         let status = unless_absent(call(client.get_file_info(path)).await)?;

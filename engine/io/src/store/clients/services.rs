@@ -21,7 +21,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// No request is tried again after this, so a server that never answers is soon an error.
 const RETRY_TIME: Duration = Duration::from_secs(30);
-/// A transfer may take any time, as long as it moves.
+/// The read timeout. A transfer may take any time, as long as bytes keep arriving.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// The packages of the credentials providers that come with Hadoop and the AWS libraries.
 const STOCK_PROVIDERS: [&str; 3] = [
@@ -84,7 +84,7 @@ impl ClientKeys {
         known.fold(builder, |builder, (key, value)| set(builder, key, value))
     }
 
-    /// To give an `http://` endpoint is to allow it.
+    /// Plain HTTP is allowed if the user has configured an `http://` endpoint.
     fn client_options(&self) -> ClientOptions {
         let is_plain = |(name, value): (&String, &String)| {
             (name.contains("endpoint") || name.ends_with("url")) && value.starts_with("http://")
@@ -174,7 +174,8 @@ pub(super) fn s3(scheme: &str, bucket: &str, conf: &Configuration) -> Result<Arc
         .iter()
         .any(|it| first_provider.starts_with(it));
     if !first_provider.is_empty() && !is_stock && !has_keys {
-        // To go on would be to act as the machine, and not as whom that class signs in.
+        // If we ignored this provider, we would sign in with the machine's identity, and not with
+        // the one that the user meant.
         let error = Error::unsupported(format!("the credentials provider `{first_provider}`"));
         return Err(error.with_help("set `fs.s3a.access.key` and `fs.s3a.secret.key`"));
     }
