@@ -89,9 +89,13 @@ fn every_class_in_the_source_has_a_sql_state() {
     let site = Regex::new(site).unwrap();
     let class = Regex::new(r#""([A-Z]+(?:_[A-Z0-9]+)+)[."]"#).unwrap();
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let files = ["engine/**/src/**/*.rs", "etl/src/**/*.rs"]
-        .into_iter()
-        .flat_map(|pattern| glob::glob(&root.join(pattern).to_string_lossy()).unwrap());
+    let files = [
+        "engine/**/src/**/*.rs",
+        "etl/src/**/*.rs",
+        "connect/src/**/*.rs",
+    ]
+    .into_iter()
+    .flat_map(|pattern| glob::glob(&root.join(pattern).to_string_lossy()).unwrap());
     let mut classes: Vec<&'static str> = Vec::new();
     for file in files {
         let source: &'static str = std::fs::read_to_string(file.unwrap()).unwrap().leak();

@@ -11,6 +11,10 @@ use syn::visit::Visit;
 
 use crate::support::Folder;
 
+/// The modules whose children define types that contain each other, as SQL's grammar does: a query
+/// has expressions, and an expression may be a query.
+const RECURSIVE: [&str; 2] = ["ast", "logical"];
+
 /// The names from a crate's root down to a module, or the segments of a path as it is written.
 type Names = Vec<String>;
 
@@ -147,7 +151,9 @@ impl Crate {
             seen.contains(to)
         };
         let all = (references.iter()).flat_map(|(from, to)| to.iter().map(move |to| (from, to)));
-        all.filter(|(from, to)| leads_to(to, from))
+        let is_recursive =
+            |name: &Names| matches!(&name[..], [parent, _] if RECURSIVE.contains(&&**parent));
+        all.filter(|(from, to)| !is_recursive(from) && leads_to(to, from))
             .map(|(from, to)| format!("{} -> {}", from.join("::"), to.join("::")))
             .collect()
     }
@@ -156,7 +162,9 @@ impl Crate {
 fn items_of(file: &Path) -> Vec<syn::Item> {
     let text = std::fs::read_to_string(file).unwrap();
     let parsed = syn::parse_file(&text);
-    parsed.unwrap_or_else(|error| panic!("{}: {error}", file.display())).items
+    parsed
+        .unwrap_or_else(|error| panic!("{}: {error}", file.display()))
+        .items
 }
 
 #[test]

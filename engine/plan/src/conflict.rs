@@ -13,15 +13,6 @@ pub struct Read {
     predicates: Vec<Predicate>,
 }
 
-/// A file by which a dataset now differs from a [`Source`] that was opened on it.
-pub struct ChangedFile {
-    pub path: String,
-    /// Otherwise it was removed, or written again.
-    pub is_added: bool,
-    /// The names and values of its partition columns, as far as they are known.
-    pub partition: Vec<(Arc<str>, Value)>,
-}
-
 impl Read {
     /// The scan must be of an optimized plan, which has its filters in it.
     pub fn of(scan: &TableScan) -> Self {

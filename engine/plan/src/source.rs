@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
 
-use crate::{Batch, Flow, Result, Schema, Settings, Value};
+use crate::{Batch, Flow, Predicate, Result, Schema, Settings, Value};
 
 /// A dataset's name in lineage, by OpenLineage's conventions. It holds no credentials.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -92,7 +92,7 @@ pub trait Source: Send + Sync {
 
     /// The files by which the dataset differs from what it was when this was opened. A source
     /// that is not a listing of files gives none.
-    fn changed_files(&self) -> Result<Vec<crate::ChangedFile>> {
+    fn changed_files(&self) -> Result<Vec<ChangedFile>> {
         Ok(Vec::new())
     }
 
@@ -149,7 +149,7 @@ pub trait ScanFilter: Send + Sync {
     fn may_match(&self, rows: u64, statistics: &[ColumnStatistics]) -> bool;
 
     /// The filter in a form that can be pushed down to a database, so that it sends fewer rows.
-    fn predicate(&self) -> Option<crate::Predicate> {
+    fn predicate(&self) -> Option<Predicate> {
         None
     }
 
@@ -199,4 +199,33 @@ pub struct FileIdentity {
     pub bytes: u64,
     /// Nanoseconds since 1970.
     pub modified: i64,
+}
+
+impl ScanRequest {
+    /// Conditions that every wanted row meets. None is an [`Predicate::And`].
+    pub fn predicates(&self) -> Vec<Predicate> {
+        let mut pending: Vec<_> = self
+            .filters
+            .iter()
+            .rev()
+            .filter_map(|it| it.predicate())
+            .collect();
+        let mut found = Vec::new();
+        while let Some(predicate) = pending.pop() {
+            match predicate {
+                Predicate::And(terms) => pending.extend(terms.into_iter().rev()),
+                other => found.push(other),
+            }
+        }
+        found
+    }
+}
+
+/// A file by which a dataset now differs from a [`Source`] that was opened on it.
+pub struct ChangedFile {
+    pub path: String,
+    /// Otherwise it was removed, or written again.
+    pub is_added: bool,
+    /// The names and values of its partition columns, as far as they are known.
+    pub partition: Vec<(Arc<str>, Value)>,
 }

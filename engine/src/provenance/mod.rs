@@ -15,7 +15,6 @@ mod drops;
 mod forward;
 mod tracking;
 mod tree;
-mod windows;
 
 use std::sync::Arc;
 

@@ -28,8 +28,10 @@ struct State {
     /// The cached views, by their addresses. The rows are freed once nothing refers to the view.
     views: HashMap<usize, (Weak<View>, CacheSlot)>,
     /// The cached tables, by their folders. One is `None` until it is opened, and after a write.
-    tables: BTreeMap<PathBuf, Option<(Arc<dyn Source>, CacheSlot)>>,
+    tables: BTreeMap<PathBuf, Option<OpenedTable>>,
 }
+
+type OpenedTable = (Arc<dyn Source>, CacheSlot);
 
 impl CacheManager {
     pub fn add_view(&self, view: &Arc<View>) {

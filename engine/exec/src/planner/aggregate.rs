@@ -1,11 +1,11 @@
 //! Plans an aggregate. A rollup or a cube is computed from the states of its finest grouping, so
 //! that each input row is looked at once rather than once for each set.
 
-use tributary_plan::{Aggregate, AggregateCall, Column, Error, Expr, Named, Node, Plan, Result};
+use tributary_plan::{Aggregate, AggregateCall, Column, Expr, Named, Node, Plan, Result};
 
-use super::expand_aggregate::AggregateOverExpand;
-use super::{Arguments, Planner, Requirements, guarded, physical};
-use crate::aggregate::{self, Call};
+use super::expand_aggregate::{AggregateOverExpand, over_arguments};
+use super::{Planner, Requirements, physical};
+use crate::aggregate;
 use crate::operators::Projections;
 use crate::physical::Physical;
 
@@ -100,46 +100,6 @@ impl Planner {
         );
         Ok(physical(plan, last, vec![copies], plan.columns().to_vec()))
     }
-}
-
-/// The physical aggregation, and the columns that it needs from its input.
-pub(super) fn over_arguments(
-    aggregate: &Aggregate,
-    needs_stable_order: bool,
-) -> Result<(aggregate::Aggregate, Arguments)> {
-    let mut arguments = Arguments::default();
-    for key in &aggregate.keys {
-        arguments.append(&key.value);
-    }
-    let mut calls = Vec::new();
-    for Named { value: call, .. } in &aggregate.aggregates {
-        if call.distinct {
-            return Err(Error::internal(
-                "a DISTINCT aggregate was left for the executor",
-            ));
-        }
-        let call = guarded(call);
-        calls.push(Call {
-            args: call
-                .args
-                .iter()
-                .map(|arg| arguments.position(arg))
-                .collect(),
-            filter: call
-                .filter
-                .as_ref()
-                .map(|filter| arguments.position(filter)),
-            function: call.function,
-        });
-    }
-    let operation = aggregate::Aggregate {
-        keys: aggregate.keys.len(),
-        calls,
-        needs_stable_order,
-        takes_states: false,
-        gives_states: false,
-    };
-    Ok((operation, arguments))
 }
 
 struct GroupingSets {

@@ -1,13 +1,13 @@
 //! Plans an aggregate over an `Expand` as one aggregate for each of the `Expand`'s branches.
 
 use tributary_plan::{
-    Aggregate, AggregateCall, Column, ColumnId, Comparison, Expand, Expr, HashMap, HashSet, Named,
-    Node, Plan, Result,
+    Aggregate, AggregateCall, Column, ColumnId, Comparison, Error, Expand, Expr, HashMap, HashSet,
+    Named, Node, Plan, Result,
 };
 
-use super::aggregate::over_arguments;
-use super::{Arguments, Planner, Requirements, physical};
-use crate::aggregate::{ExpandAggregate, ExpandBranch, Output};
+use super::{Arguments, Planner, Requirements, guarded, physical};
+use crate::aggregate;
+use crate::aggregate::{Call, ExpandAggregate, ExpandBranch, Output};
 use crate::operators::Projections;
 use crate::physical::Physical;
 
@@ -147,4 +147,44 @@ impl Planner {
             columns,
         ))
     }
+}
+
+/// The physical aggregation, and the columns that it needs from its input.
+pub(super) fn over_arguments(
+    aggregate: &Aggregate,
+    needs_stable_order: bool,
+) -> Result<(aggregate::Aggregate, Arguments)> {
+    let mut arguments = Arguments::default();
+    for key in &aggregate.keys {
+        arguments.append(&key.value);
+    }
+    let mut calls = Vec::new();
+    for Named { value: call, .. } in &aggregate.aggregates {
+        if call.distinct {
+            return Err(Error::internal(
+                "a DISTINCT aggregate was left for the executor",
+            ));
+        }
+        let call = guarded(call);
+        calls.push(Call {
+            args: call
+                .args
+                .iter()
+                .map(|arg| arguments.position(arg))
+                .collect(),
+            filter: call
+                .filter
+                .as_ref()
+                .map(|filter| arguments.position(filter)),
+            function: call.function,
+        });
+    }
+    let operation = aggregate::Aggregate {
+        keys: aggregate.keys.len(),
+        calls,
+        needs_stable_order,
+        takes_states: false,
+        gives_states: false,
+    };
+    Ok((operation, arguments))
 }

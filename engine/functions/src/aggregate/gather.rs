@@ -9,7 +9,7 @@ use tributary_plan::{
     Result, Values, Vector,
 };
 
-use super::reduce::ordered_integers;
+use super::ordering::ordered_integers;
 use super::{Signature, capacity_bytes, for_each_row};
 use crate::bind::Call;
 use crate::kernels::spans::location;

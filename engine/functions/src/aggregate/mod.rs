@@ -8,6 +8,7 @@ mod count;
 mod distinct_count;
 mod gather;
 mod moments;
+mod ordering;
 mod percentile;
 mod pick;
 mod reduce;

@@ -12,7 +12,7 @@ use tributary_plan::{
     Vector,
 };
 
-use super::reduce::ordered_integers;
+use super::ordering::ordered_integers;
 use super::{Signature, capacity_bytes, collect, for_each_row};
 use crate::bind::{Builtins, Call};
 use crate::kernels::{self, Cell, compare, map_numbers};

@@ -8,6 +8,7 @@ use tributary_plan::{
     some_nulls,
 };
 
+use super::ordering::{flip_negative, ordered_integers};
 use super::{Signature, capacity_bytes, for_each_row, pick};
 use crate::bind::{Builtins, Call};
 use crate::kernels::{self, map_numbers, mask_of};
@@ -116,25 +117,6 @@ impl Number for i64 {
             T::Float => map_numbers(&numbers, |key| double(key) as f32).into(),
             _ => kernels::cut_to_width(numbers.into(), data_type),
         }
-    }
-}
-
-/// Turns a double's bits into an integer that sorts as the double does. Applying it again gives the
-/// bits back.
-fn flip_negative(bits: i64) -> i64 {
-    bits ^ (bits >> 63 & i64::MAX)
-}
-
-/// Booleans, floats, or integers that fit 64 bits, as integers in the same order.
-pub(super) fn ordered_integers(values: &Values) -> ScalarBuffer<i64> {
-    let key = |number: f64| {
-        flip_negative(if number.is_nan() { f64::NAN } else { number }.to_bits() as i64)
-    };
-    match values {
-        Values::F64(numbers) => map_numbers(numbers, key).into(),
-        Values::F32(numbers) => map_numbers(numbers, |number| key(number.into())).into(),
-        Values::I128(digits) => map_numbers(digits, |digits| digits as i64).into(),
-        integers => kernels::widen_integers(integers),
     }
 }
 

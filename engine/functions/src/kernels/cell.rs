@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use tributary_plan::{DataType, Flat, FlatBuilder, List, Value, Values, Vector};
 
-use super::compare::{canonical_bits, order_of_floats};
+use super::floats::{canonical_bits, order_of_floats};
 
 /// One row of a column. Cells are equal, ordered and hashed as Spark groups and sorts values.
 #[derive(Clone, Copy)]

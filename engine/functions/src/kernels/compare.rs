@@ -7,21 +7,6 @@ use tributary_plan::{Comparison, Flat, StringView, Strings, Values, Vector};
 
 use super::{Cell, booleans, mask_of, mask_of_pairs};
 
-#[inline]
-pub(crate) fn order_of_floats(left: f64, right: f64) -> Ordering {
-    let order = left.partial_cmp(&right);
-    order.unwrap_or_else(|| left.is_nan().cmp(&right.is_nan()))
-}
-
-/// The same bits for any two doubles that are equal.
-#[inline]
-pub(crate) fn canonical_bits(number: f64) -> u64 {
-    match number.is_nan() {
-        true => f64::NAN.to_bits(),
-        false => (number + 0.0).to_bits(),
-    }
-}
-
 /// The integers, or a decimal's digits, from `low` to `high`. Every comparison of an integer with
 /// a constant is such a range or its complement, and so is a `BETWEEN`.
 #[derive(Clone, Copy, Debug)]

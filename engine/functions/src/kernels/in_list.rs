@@ -3,7 +3,7 @@
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use tributary_plan::{DataType, Flat, HashSet, StringView, Strings, Value, Values, Vector};
 
-use super::compare::canonical_bits;
+use super::floats::canonical_bits;
 use super::{Cell, booleans, integer_at, mask_of, widen_integers};
 
 /// Integers that span less than this are looked up in a table of bytes.

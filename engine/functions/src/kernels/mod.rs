@@ -5,6 +5,7 @@
 
 pub(crate) mod compare;
 pub(crate) mod decimal;
+pub(crate) mod floats;
 pub(crate) mod in_list;
 pub(crate) mod spans;
 pub(crate) mod split;

@@ -6,10 +6,10 @@
 use arrow_buffer::i256;
 use tributary_plan::{DataType, Expr, Flat, MAX_DECIMAL_PRECISION, Result, Vector};
 
-use super::arithmetic::Operator::{
+use super::operator::Operator::{
     Add, Divide, Multiply, PositiveRemainder, Quotient, Remainder, Subtract,
 };
-use super::arithmetic::{self, Operator};
+use super::operator::{Operator, wrapping};
 use crate::bind::Call;
 use crate::errors::{decimal_out_of_range, overflow};
 use crate::kernels::decimal::{self, divide_rounding, divide_rounding_wide, shift_wide};
@@ -129,8 +129,7 @@ impl Decimals {
         if self.operator.divides() {
             return None;
         }
-        let (mut results, overflowed) =
-            arithmetic::wrapping(self.operator, &shifted(0)?, &shifted(1)?, rows);
+        let (mut results, overflowed) = wrapping(self.operator, &shifted(0)?, &shifted(1)?, rows);
         if self.dropped > 0 {
             let unit = decimal::narrow_power_of_ten(self.dropped)?.into();
             for digits in &mut results {

@@ -10,7 +10,7 @@ use tributary_plan::{DataType as T, Expr, Flat, NullRule, Primitive, Result};
 use crate::bind::{Builtins, Call, string};
 use crate::errors::invalid_parameter;
 use crate::kernels::Cell;
-use crate::kernels::compare::canonical_bits;
+use crate::kernels::floats::canonical_bits;
 
 pub(crate) const SEED: u64 = 42;
 

@@ -1,13 +1,13 @@
 //! Intervals, and the operators on dates, timestamps and intervals.
 
-use jiff::tz::TimeZone;
 use tributary_plan::IntervalUnit::{Day, Month, Second, Year};
 use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_HOUR, MICROS_PER_MINUTE};
-use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Settings};
+use tributary_plan::{DataType as T, Error, Expr, NullRule, Result};
 
-use super::arithmetic::Operator;
-use super::arithmetic::Operator::{Add, Divide, Multiply, Quotient, Subtract};
 use super::mixed_interval::{self, is_mixed};
+use super::operator::Operator;
+use super::operator::Operator::{Add, Divide, Multiply, Quotient, Subtract};
+use super::time_shift::{shift, zone_of};
 use crate::bind::{Builtins, Call, Date, Raw, int};
 use crate::coerce;
 use crate::errors::{datetime_overflow, divide_by_zero, interval_overflow, overflow};
@@ -53,28 +53,6 @@ fn amount(exact: Option<i128>, (least, greatest): (i64, i64)) -> Result<Raw<i64>
 pub(super) fn is_involved(call: &Call) -> bool {
     let mut types = call.args.iter().map(Expr::data_type);
     types.any(|it| it.is_interval() || it.is_datetime()) || call.args.iter().any(is_mixed)
-}
-
-/// Returns the zone in which calendar arithmetic on this type is done.
-pub(super) fn zone_of(data_type: &T, settings: &Settings) -> TimeZone {
-    match data_type {
-        T::Timestamp => settings.time_zone.clone(),
-        _ => TimeZone::UTC,
-    }
-}
-
-/// Moves an instant by months and days on the zone's calendar, and then by elapsed time.
-pub(super) fn shift(at: i64, months: i64, days: i64, micros: i64, zone: &TimeZone) -> Option<i64> {
-    if months == 0 && days == 0 {
-        return at.checked_add(micros);
-    }
-    let (mut day, time) = calendar::split_local(calendar::to_local(at, zone));
-    if months != 0 {
-        day = calendar::add_months(day, months)?;
-    }
-    let local = calendar::join_local(i32::try_from(days.checked_add(day.into())?).ok()?, time)?;
-    let offset = calendar::offset_at(at, zone);
-    calendar::from_local_preferring(local, zone, Some(offset)).checked_add(micros)
 }
 
 pub(super) fn arithmetic(mut call: Call, operator: Operator) -> Result<Expr> {

@@ -9,7 +9,7 @@ use tributary_plan::{
     DataType as T, Error, Expr, Field, IntervalUnit, Op, Result, Settings, Value, text,
 };
 
-use super::interval::{shift, zone_of};
+use super::time_shift::{shift, zone_of};
 use crate::bind::{Builtins, Call, Raw, int};
 use crate::coerce;
 use crate::errors::{datetime_overflow, overflow};

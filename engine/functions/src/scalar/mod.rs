@@ -19,6 +19,8 @@ mod like;
 mod map;
 mod math;
 mod misc;
+mod operator;
+mod time_shift;
 
 mod lambda;
 mod random;

@@ -4,8 +4,8 @@ use jiff::tz::TimeZone;
 use tributary_plan::calendar::{self, MICROS_PER_DAY};
 use tributary_plan::{DataType as T, Error, Expr, Result};
 
-use super::interval::{shift, zone_of};
 use super::mixed_interval::{self, is_mixed};
+use super::time_shift::{shift, zone_of};
 use crate::bind::{Builtins, Call, Raw};
 use crate::coerce;
 use crate::errors::{check_list_size, datetime_overflow};

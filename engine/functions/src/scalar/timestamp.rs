@@ -10,7 +10,7 @@ use tributary_plan::text::{interval_unit_size, parse_time_zone};
 use tributary_plan::{DataType as T, Error, Expr, IntervalUnit, Result, Value};
 
 use super::date::{self, Unit, field_out_of_bounds};
-use super::interval::{shift, zone_of};
+use super::time_shift::{shift, zone_of};
 use crate::bind::{Builtins, Call, Local, Raw, Text, Timestamp, string};
 use crate::errors::{datetime_overflow, invalid_parameter};
 use crate::kernels::decimal;

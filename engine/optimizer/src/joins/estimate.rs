@@ -4,11 +4,12 @@
 use std::rc::Rc;
 
 use tributary_plan::{
-    Aggregate, Column, ColumnId, ColumnSet, Comparison, DataType, Expr, HashMap, Join, JoinKind,
-    Node, Op, Plan, SetOperation, TableScan,
+    Aggregate, Column, ColumnSet, Comparison, DataType, Expr, HashMap, Join, JoinKind, Node, Op,
+    Plan, SetOperation, TableScan,
 };
 
 use super::selectivity::{as_number, key_values};
+use super::statistics::{ColumnEstimate, Estimate};
 use crate::job::{Job, view_columns};
 
 const ITEMS_IN_A_LIST: f64 = 4.0;
@@ -18,33 +19,6 @@ const ROWS_OF_A_ROUND: f64 = 1000.0;
 /// An anti join is assumed to keep at least this share of its rows, since people rarely write one
 /// that returns nothing.
 const LEAST_SHARE_UNMATCHED: f64 = 0.2;
-
-#[derive(Clone, Default)]
-pub(super) struct Estimate {
-    pub rows: f64,
-    pub columns: HashMap<ColumnId, ColumnEstimate>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct ColumnEstimate {
-    /// The number of distinct values before conditions on other columns removed some.
-    pub domain: f64,
-    pub distinct: f64,
-    pub range: Option<(f64, f64)>,
-    /// The rows of the table that it came from.
-    pub table_rows: f64,
-}
-
-impl ColumnEstimate {
-    fn with_distinct(distinct: f64, table_rows: f64) -> Self {
-        Self {
-            domain: distinct.max(1.0),
-            distinct: distinct.max(1.0),
-            range: None,
-            table_rows,
-        }
-    }
-}
 
 impl Estimate {
     fn of_rows(rows: f64) -> Self {

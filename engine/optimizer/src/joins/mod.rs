@@ -8,6 +8,7 @@ mod estimate;
 mod graph;
 mod search;
 mod selectivity;
+mod statistics;
 
 use tributary_plan::{Join, JoinKind, Node, Plan, Result, Side};
 

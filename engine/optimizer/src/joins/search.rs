@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use tributary_plan::{Column, Comparison, Op};
 
-use super::estimate::{ColumnEstimate, Estimate, JoinSelectivity};
+use super::estimate::JoinSelectivity;
 use super::graph::{Graph, Relations, Tree};
 use super::selectivity::key_values;
+use super::statistics::{ColumnEstimate, Estimate};
 
 const MOST_SUBPLANS_TO_SEARCH: usize = 10;
 

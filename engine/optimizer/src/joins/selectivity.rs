@@ -3,7 +3,7 @@
 
 use tributary_plan::{Comparison, DataType, Expr, Op, Value};
 
-use super::estimate::{ColumnEstimate, Estimate};
+use super::statistics::{ColumnEstimate, Estimate};
 
 const SHARE_UNKNOWN: f64 = 0.3;
 const SHARE_MATCHING_A_PATTERN: f64 = 0.1;

@@ -11,7 +11,7 @@ use tributary_plan::{
     View,
 };
 
-use super::lateral::{
+use super::correlation::{
     is_correlated, limit_as_window, values_as_union, with_constant_key, with_empty_results,
 };
 use super::same_values;

@@ -1,5 +1,6 @@
 //! Lowering: rewrites the constructs that the executor does not implement into those that it does.
 
+mod correlation;
 mod distinct;
 mod domain;
 mod file_names;

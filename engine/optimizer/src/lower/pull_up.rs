@@ -8,7 +8,7 @@ use tributary_plan::{
     Column, ColumnSet, Comparison, Expr, Generate, Join, JoinKind, Named, Node, Plan, Sort, Window,
 };
 
-use super::lateral::{is_correlated, limit_as_window};
+use super::correlation::{is_correlated, limit_as_window};
 
 type Pulled = (Plan, Vec<Expr>);
 

@@ -9,7 +9,8 @@ use tributary_plan::{
     Plan, Project, Result, Settings, Sort, SubqueryKind, Value, View,
 };
 
-use super::lateral::{as_one_row, cross, join_lateral, uncorrelated, values_as_union};
+use super::correlation::values_as_union;
+use super::lateral::{as_one_row, cross, join_lateral, uncorrelated};
 use crate::walk::rewrite_exprs;
 
 pub(crate) fn subqueries(plan: &Plan, settings: &Settings) -> Result<Option<Plan>> {

@@ -1,6 +1,5 @@
 //! One file for each optimization.
 
-mod filters_through_joins;
 mod fold_constants;
 mod inline_views;
 mod merge_projections;

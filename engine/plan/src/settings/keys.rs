@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::table::GROUPS;
+use super::table::{GROUPS, Group, Treatment};
 use crate::{Error, Result};
 
 /// How the keys of Hadoop and its relatives start. Spark also takes these after `spark.hadoop.`.
@@ -15,33 +15,6 @@ const STRICT_SPARK_NAMESPACES: &str = "spark.databricks. spark.delta. spark.sql.
 
 /// A key that is this few edits from one in the table is a typo, and not the user's own.
 const MOST_TYPOS: usize = 2;
-
-/// What we do with a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Treatment {
-    /// It does here what it does in Spark.
-    Honoured,
-    /// It does nothing here, and no row, file or secret is the worse for that.
-    Harmless,
-    /// As `Harmless` at the values that the table gives, and refused at any other.
-    HarmlessAt,
-    Refused,
-}
-
-/// Keys that are treated alike, for one reason.
-#[derive(Debug)]
-pub struct Group {
-    pub treatment: Treatment,
-    /// What stands before each of the keys.
-    pub prefix: &'static str,
-    /// Separated by blanks. Each is `name` or `name=value|value`, and `*` stands for any text. A key
-    /// with values takes only those, and the first is its default.
-    pub keys: &'static str,
-    /// What the keys do, or why they are harmless or refused.
-    pub note: &'static str,
-    /// Whether the keys are checked in Hadoop's site files too, most of whose keys are for daemons.
-    pub protects_data: bool,
-}
 
 /// One key of the table, or one family of keys.
 struct Entry {

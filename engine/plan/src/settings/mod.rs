@@ -5,6 +5,7 @@
 
 mod keys;
 mod table;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,10 +14,10 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 
-pub use keys::{
-    Group, Treatment, canonical_key, check_setting, check_site_setting, default_value, hadoop_key,
-};
+pub use keys::{canonical_key, check_setting, check_site_setting, default_value, hadoop_key};
 pub use table::GROUPS;
+pub use table::{Group, Treatment};
+pub use transactions::Transactions;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -42,7 +43,7 @@ pub struct Settings {
     /// All the keys that have been set, for connectors that take defaults from the session.
     pub given: KeyValues,
     /// Those of the run that has these settings.
-    pub transactions: crate::Transactions,
+    pub transactions: Transactions,
     /// `spark.sql.jsonGenerator.ignoreNullFields`.
     pub json_omits_nulls: bool,
     pub rebase_modes: RebaseModes,
@@ -113,7 +114,7 @@ impl Default for Settings {
             spill_folder: std::env::temp_dir(),
             hadoop: KeyValues::default(),
             given: KeyValues::default(),
-            transactions: crate::Transactions::default(),
+            transactions: Transactions::default(),
             json_omits_nulls: true,
             rebase_modes: RebaseModes::default(),
         }

@@ -3,8 +3,6 @@
 //! `docs/settings.md` is generated from it. [`Group::keys`] explains the notation. Of the patterns
 //! that match a key, the longest counts. Hadoop's keys stand here without `spark.hadoop.`.
 
-use super::keys::{Group, Treatment};
-
 type Text = &'static str;
 
 const fn group(treatment: Treatment, prefix: Text, keys: Text, note: Text) -> Group {
@@ -482,3 +480,30 @@ pub const GROUPS: &[Group] = &[
         "set it as an option of the input or output",
     ),
 ];
+
+/// What we do with a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Treatment {
+    /// It does here what it does in Spark.
+    Honoured,
+    /// It does nothing here, and no row, file or secret is the worse for that.
+    Harmless,
+    /// As `Harmless` at the values that the table gives, and refused at any other.
+    HarmlessAt,
+    Refused,
+}
+
+/// Keys that are treated alike, for one reason.
+#[derive(Debug)]
+pub struct Group {
+    pub treatment: Treatment,
+    /// What stands before each of the keys.
+    pub prefix: &'static str,
+    /// Separated by blanks. Each is `name` or `name=value|value`, and `*` stands for any text. A key
+    /// with values takes only those, and the first is its default.
+    pub keys: &'static str,
+    /// What the keys do, or why they are harmless or refused.
+    pub note: &'static str,
+    /// Whether the keys are checked in Hadoop's site files too, most of whose keys are for daemons.
+    pub protects_data: bool,
+}

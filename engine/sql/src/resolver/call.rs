@@ -5,7 +5,6 @@ use tributary_plan::{AggregateCall, Column, Error, Expr, Result, Value};
 
 use super::binder::{Binder, Clause};
 use super::generator::is_generator;
-use super::window::needs_window;
 use super::{string, wrong_argument_count};
 use crate::ast::{Call, Expression, Kind};
 
@@ -232,4 +231,20 @@ pub(super) fn check_modifiers(call: &Call, is_aggregate: bool) -> Result<()> {
     let message = format!("`{}` does not take {modifier}", call.name);
     let class = "INVALID_SQL_SYNTAX.FUNCTION_WITH_UNSUPPORTED_SYNTAX";
     Err(Error::new(class, message))
+}
+
+pub(super) const WINDOW_FUNCTIONS: [&str; 9] = [
+    "cume_dist",
+    "dense_rank",
+    "lag",
+    "lead",
+    "nth_value",
+    "ntile",
+    "percent_rank",
+    "rank",
+    "row_number",
+];
+
+pub(super) fn needs_window(name: &str) -> bool {
+    WINDOW_FUNCTIONS.contains(&name)
 }

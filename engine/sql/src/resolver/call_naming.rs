@@ -213,7 +213,7 @@ impl Binder<'_, '_> {
             return parts.join(" ");
         }
         let is_ranking =
-            super::window::needs_window(function) && !matches!(function, "cume_dist" | "nth_value");
+            super::call::needs_window(function) && !matches!(function, "cume_dist" | "nth_value");
         let (is_range, start, end) = match &spec.frame {
             Some(frame) => (frame.is_range, &frame.start, &frame.end),
             None if spec.order_by.is_empty() => (

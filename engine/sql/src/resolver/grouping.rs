@@ -5,7 +5,7 @@ use tributary_plan::{
     Named, Node, Op, Origin, Plan, Result,
 };
 
-use super::binder::{Binder, Clause};
+use super::binder::{Binder, Clause, GroupingFlags};
 use super::spelling::{means_the_same, with_part_replaced};
 use super::{Resolver, integer, wrong_argument_count};
 use crate::ast::{Call, Expression, GroupBy, Grouping};
@@ -17,14 +17,6 @@ pub(super) struct Groups {
     keys: Vec<Expr>,
     /// The positions of each set's keys; `None` for a plain `GROUP BY`.
     sets: Option<Vec<Vec<usize>>>,
-}
-
-/// A call of `grouping` or `grouping_id`. Its result has a bit for each argument, which is set if
-/// the row's grouping set lacks that key.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct GroupingFlags {
-    keys: Vec<Expr>,
-    is_id: bool,
 }
 
 impl Binder<'_, '_> {

@@ -3,8 +3,8 @@
 use tributary_functions::extract;
 use tributary_plan::{Error, Expr, HashSet, HashSetExt, Result, by_similarity, quoted_name};
 
+use super::binder::Output;
 use super::binder::{Binder, Clause};
-use super::projection::Output;
 use super::{Relation, Resolver};
 use crate::ast::relation::Attribute;
 use crate::ast::{Expression, Kind, Mark, Name, same_name};

@@ -2,7 +2,7 @@
 //!
 //! - `query`, `set`, `table` and `join` put [`Relation`]s together.
 //! - `select` plans one `SELECT`, with `grouping`, `projection` and `time_window`.
-//! - `binder` resolves expressions, with `lookup`, `star`, `call`, `arguments`, `window`,
+//! - A `binder` resolves an `expression`, with `lookup`, `star`, `call`, `arguments`, `window`,
 //!   `frame`, `generator` and `subquery`.
 //! - `naming` and `call_naming` give Spark's names to columns that have no alias.
 //! - `pipe`, `pivot` and `sql_function` are rewrites onto the above.
@@ -12,6 +12,7 @@ mod binder;
 mod call;
 mod call_naming;
 mod char_padding;
+mod expression;
 mod frame;
 mod generator;
 mod grouping;
@@ -34,6 +35,7 @@ mod window;
 
 use std::sync::Arc;
 
+use call::WINDOW_FUNCTIONS;
 use tributary_functions::{Registry, coerce, evaluate_constant};
 use tributary_plan::{DataType, Error, Expr, Result, Settings, Source, Value, View};
 
@@ -194,7 +196,7 @@ pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
         "window",
         "window_time",
     ];
-    let windows = window::WINDOW_FUNCTIONS.into_iter();
+    let windows = WINDOW_FUNCTIONS.into_iter();
     windows.chain(generator::GENERATORS).chain(others)
 }
 

@@ -1,52 +1,11 @@
 //! The top of a `SELECT`: its list, `QUALIFY`, `DISTINCT` and `ORDER BY`.
 
 use tributary_plan::{
-    ColumnId, ColumnSet, Error, Expr, HashMap, HashMapExt, Named, Origin, Plan, Result, SortKey,
+    ColumnSet, Error, Expr, HashMap, HashMapExt, Named, Origin, Plan, Result, SortKey,
 };
 
 use super::Relation;
-use super::select::filtered;
-use crate::ast::relation::Attribute;
-
-/// One item of a select list.
-pub(super) struct Output {
-    /// The item's name and a new column, by which later items and sort keys refer to it.
-    pub attribute: Attribute,
-    pub value: Expr,
-    /// The value, with the aliases of earlier items replaced by their expressions.
-    pub expanded: Expr,
-    /// Which projection computes the item, counting from the input. An item that uses an alias
-    /// needs a later one than that alias.
-    layer: usize,
-    is_renamed: bool,
-}
-
-impl Output {
-    pub fn new(attribute: Attribute, value: Expr, is_renamed: bool) -> Self {
-        Self {
-            attribute,
-            expanded: value.clone(),
-            value,
-            layer: 0,
-            is_renamed,
-        }
-    }
-
-    /// Records which of the `earlier` items this one uses. `positions` maps the column of each to
-    /// its index in `earlier`.
-    pub fn note_uses_of(&mut self, earlier: &[Output], positions: &HashMap<ColumnId, usize>) {
-        let mut aliases = HashMap::new();
-        self.value.for_each_column(&mut |column| {
-            if let Some(&position) = positions.get(&column.id) {
-                self.layer = self.layer.max(earlier[position].layer + 1);
-                aliases.insert(column.id, earlier[position].expanded.clone());
-            }
-        });
-        if !aliases.is_empty() {
-            self.expanded = self.value.substitute(&aliases);
-        }
-    }
-}
+use super::binder::Output;
 
 pub(super) struct Projection {
     pub outputs: Vec<Output>,
@@ -172,5 +131,14 @@ impl Projection {
             true => plan,
             false => plan.project(outputs).at(origin),
         }
+    }
+}
+
+/// A filter that knows where its predicate was written.
+pub(super) fn filtered(input: &Plan, predicate: Expr) -> Plan {
+    let origin = predicate.origin().clone();
+    match input.filter(predicate) {
+        plan if plan.is(input) => plan,
+        plan => plan.at(&origin),
     }
 }

@@ -6,10 +6,12 @@ use tributary_plan::{
     Column, DataType, Error, Expr, HashMap, HashMapExt, Named, Origin, Plan, Result, SortKey, Value,
 };
 
-use super::binder::{Binder, Clause, sort_key};
+use super::binder::Output;
+use super::binder::{Binder, Clause};
+use super::expression::sort_key;
 use super::generator::{Generator, is_generator};
 use super::grouping::Regrouping;
-use super::projection::{Output, Projection};
+use super::projection::{Projection, filtered};
 use super::window::add_windows;
 use super::{Relation, Resolver};
 use crate::ast::relation::Attribute;
@@ -112,15 +114,6 @@ fn check_is_grouped(clause: &str, expr: &Expr, regrouping: &Regrouping) -> Resul
         let message = format!("{clause} can read only group keys, aggregates and what is selected");
         Error::new("UNRESOLVED_COLUMN.WITH_SUGGESTION", message).at(error.origin())
     })
-}
-
-/// A filter that knows where its predicate was written.
-pub(super) fn filtered(input: &Plan, predicate: Expr) -> Plan {
-    let origin = predicate.origin().clone();
-    match input.filter(predicate) {
-        plan if plan.is(input) => plan,
-        plan => plan.at(&origin),
-    }
 }
 
 impl Binder<'_, '_> {

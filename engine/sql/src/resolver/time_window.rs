@@ -6,8 +6,9 @@ use tributary_plan::{
     Result, SortKey, Value, WindowCall,
 };
 
+use super::binder::WindowedCall;
 use super::binder::{Binder, Clause};
-use super::window::{WindowedCall, add_windows};
+use super::window::add_windows;
 use super::{Relation, Resolver, integer, string, wrong_argument_count};
 use crate::ast::relation::Attribute;
 use crate::ast::{Call, Expression, GroupBy, Select, same_name};

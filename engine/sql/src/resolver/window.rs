@@ -2,38 +2,15 @@
 
 use tributary_functions::{FunctionKind, coerce};
 use tributary_plan::{
-    ColumnSet, DataType, Error, Expr, Frame, Named, Node, Origin, Plan, Result, SortKey, Value,
-    Window, WindowCall,
+    ColumnSet, DataType, Error, Expr, Frame, Named, Node, Origin, Plan, Result, Value, Window,
+    WindowCall,
 };
 
-use super::binder::{Binder, Clause};
-use super::call::check_modifiers;
+use super::binder::{Binder, Clause, WindowedCall};
+use super::call::{WINDOW_FUNCTIONS, check_modifiers, needs_window};
 use super::frame::{check_fixed_frame, mismatch};
 use super::wrong_argument_count;
 use crate::ast::{Call, Expression, Over, WindowSpec, same_name};
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct WindowedCall {
-    pub partition_by: Vec<Expr>,
-    pub order_by: Vec<SortKey>,
-    pub call: WindowCall,
-}
-
-pub(super) const WINDOW_FUNCTIONS: [&str; 9] = [
-    "cume_dist",
-    "dense_rank",
-    "lag",
-    "lead",
-    "nth_value",
-    "ntile",
-    "percent_rank",
-    "rank",
-    "row_number",
-];
-
-pub(super) fn needs_window(name: &str) -> bool {
-    WINDOW_FUNCTIONS.contains(&name)
-}
 
 impl WindowedCall {
     pub fn map_exprs(&self, map: &mut dyn FnMut(&Expr) -> Expr) -> Self {

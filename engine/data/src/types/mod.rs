@@ -1,5 +1,9 @@
 //! Spark's logical types.
 
+pub(crate) mod ddl;
+pub(crate) mod field;
+pub(crate) mod json;
+
 use std::fmt;
 use std::sync::Arc;
 

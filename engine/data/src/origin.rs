@@ -128,7 +128,7 @@ impl Origin {
 
     /// Returns this origin for a constant that was computed from variables. The constant is shown
     /// as `sql`, so that its value stays hidden.
-    pub(crate) fn standing_for(&self, sql: String) -> Self {
+    pub fn standing_for(&self, sql: String) -> Self {
         let source = SourceText {
             file: self.span().and_then(|span| span.source.file.clone()),
             lines_before: self.span().map_or(0, |span| span.line_and_column().0 - 1),

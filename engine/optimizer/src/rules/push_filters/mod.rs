@@ -4,6 +4,8 @@
 //! fail moves only below a node that drops no rows, and never ahead of a conjunct that was written
 //! before it.
 
+mod joins;
+
 use std::sync::Arc;
 
 use tributary_plan::{
@@ -11,10 +13,10 @@ use tributary_plan::{
     TableScan,
 };
 
-use super::filters_through_joins::{implied_for, push_through_join};
 use super::{fold_constants, is_harmless, is_never_true, simplify};
 use crate::job::{Job, ViewKey, view_columns};
 use crate::walk::{definitions, renaming};
+use joins::{implied_for, push_through_join};
 
 /// A conjunct is not pushed below a projection that would make it grow by more nodes than this.
 const MOST_GROWTH: usize = 100;
@@ -69,7 +71,7 @@ fn collect_view_filters(plan: &Plan, view_filters: &mut HashMap<ViewKey, Vec<Exp
 
 /// Splits conjuncts into those that move below a node, as `rewrite` returns them, and those that
 /// stay above it.
-pub(super) fn split(
+fn split(
     conjuncts: Vec<Expr>,
     drops_rows: bool,
     mut rewrite: impl FnMut(&Expr) -> Option<Expr>,
@@ -86,7 +88,7 @@ pub(super) fn split(
     (moved, remaining)
 }
 
-pub(super) struct FilterPushdown<'a> {
+struct FilterPushdown<'a> {
     settings: &'a Settings,
 }
 

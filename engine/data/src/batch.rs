@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_buffer::{BooleanBuffer, ScalarBuffer};
+use arrow_schema::SchemaRef;
 
-use crate::{ColumnId, Field, HashMap, Value, Vector, true_rows};
+use crate::{Field, Result, Value, Vector, to_arrow, true_rows};
 
 /// Up to a few thousand rows, stored by column. A batch does not hold its types, which are known
 /// from the plan.
@@ -15,9 +17,6 @@ pub struct Batch {
     /// `count(*)`.
     pub rows: usize,
 }
-
-/// The position of each column in a batch.
-pub type Layout = HashMap<ColumnId, usize>;
 
 /// What a consumer of batches tells their producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,4 +87,16 @@ impl Batch {
         let offsets = (0..self.rows).step_by(rows);
         offsets.map(move |offset| self.slice(offset, rows.min(self.rows - offset)))
     }
+}
+
+/// Converts a batch to Arrow. `schema` must come from [`crate::arrow_schema`].
+pub fn to_record_batch(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns.iter().zip(schema.fields());
+    let arrays = columns.map(|(column, field)| to_arrow(&column.flat(), field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        arrays.collect::<Result<_>>()?,
+        &options,
+    )?)
 }

@@ -1,15 +1,6 @@
 //! Window functions and their frames.
 
-use crate::{AggregateCall, Expr, Named, Plan, SortKey};
-
-/// Adds a column for each call. Calls with other partitions or another order get a node of their own.
-#[derive(Clone, Debug)]
-pub struct Window {
-    pub input: Plan,
-    pub partition_by: Vec<Expr>,
-    pub order_by: Vec<SortKey>,
-    pub calls: Vec<Named<WindowCall>>,
-}
+use crate::{AggregateCall, Expr};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum WindowCall {

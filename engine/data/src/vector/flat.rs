@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, OffsetBuffer, ScalarBuffer};
 
-use super::{FlatBuilder, Strings, gather, gather_bits, some_nulls};
+use super::{Strings, gather, gather_bits, some_nulls};
 use crate::{DataType, Value};
 
 #[derive(Clone, Debug)]
@@ -123,23 +123,6 @@ impl Flat {
     pub fn new(values: Values, nulls: Option<NullBuffer>) -> Self {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         Self { values, nulls }
-    }
-
-    pub fn null(data_type: &DataType, rows: usize) -> Self {
-        let mut builder = FlatBuilder::new(data_type);
-        builder.push_nulls(rows);
-        builder.finish()
-    }
-
-    pub fn from_values<'a>(
-        data_type: &DataType,
-        values: impl IntoIterator<Item = &'a Value>,
-    ) -> Self {
-        let mut builder = FlatBuilder::new(data_type);
-        for value in values {
-            builder.push(value);
-        }
-        builder.finish()
     }
 
     pub fn len(&self) -> usize {

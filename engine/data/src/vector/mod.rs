@@ -12,7 +12,6 @@ use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 
 pub use self::arrow::{
     arrow_schema, arrow_type, from_arrow, from_arrow_field, from_arrow_type, to_arrow,
-    to_record_batch,
 };
 pub use builder::FlatBuilder;
 pub use flat::{Flat, List, Primitive, Values};

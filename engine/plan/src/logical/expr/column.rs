@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{DataType, Expr, Field, HashSet, Metadata, Op};
+use crate::{DataType, Expr, Field, HashMap, HashSet, Metadata, Op};
 
 /// Unique in the process, so plans from anywhere can be put together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -75,3 +75,6 @@ impl Hash for Column {
         self.id.hash(state);
     }
 }
+
+/// The position of each column in a batch.
+pub type Layout = HashMap<ColumnId, usize>;

@@ -1,5 +1,6 @@
 //! Types and schemas as Spark's DDL writes them: `id LONG, tags ARRAY<STRING>`.
 
+use super::field::DECLARED_TYPE;
 use crate::{
     DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Metadata, Result, Schema,
 };
@@ -40,7 +41,7 @@ pub struct LengthLimit {
 }
 
 /// Those in the text of one type, as far as it can be read.
-pub(crate) fn parse_length_limits(text: &str) -> Vec<LengthLimit> {
+fn parse_length_limits(text: &str) -> Vec<LengthLimit> {
     let mut reader = DdlReader::new(text, 0);
     let _ = reader.data_type();
     reader.limits
@@ -367,6 +368,20 @@ impl<'a> DdlReader<'a> {
             .with_detail(detail)
             .with_parameter("error", found)
             .with_parameter("hint", "")
+    }
+}
+
+impl Metadata {
+    /// Each `CHAR(n)` and `VARCHAR(n)` in the field's type.
+    pub fn length_limits(&self) -> Vec<LengthLimit> {
+        (self.text(DECLARED_TYPE)).map_or_else(Vec::new, parse_length_limits)
+    }
+
+    /// The `n` of a field that is itself a `CHAR(n)`.
+    pub fn char_length(&self) -> Option<usize> {
+        let mut limits = self.length_limits().into_iter();
+        let own = limits.find(|limit| limit.path.is_empty() && limit.is_padded);
+        own.map(|limit| limit.length)
     }
 }
 

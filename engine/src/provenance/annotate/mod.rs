@@ -4,6 +4,8 @@
 //! Where one row is made from many, as by a group, it carries their key instead, and the link holds
 //! a plan that finds them again from that key.
 
+mod windows;
+
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -224,7 +226,7 @@ impl Annotator {
                     links: [left.links, right.links].concat(),
                 }
             }
-            Node::Window(window) => super::windows::trace(window, self.trace(&window.input)?)?,
+            Node::Window(window) => windows::trace(window, self.trace(&window.input)?)?,
             Node::Generate(generate) => self.generate(generate)?,
             Node::SetOperation(set) if set.kind == SetKind::UnionAll => self.union(set)?,
             Node::SetOperation(set) => self.set_operation(plan, set)?,

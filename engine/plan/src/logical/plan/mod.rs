@@ -13,9 +13,9 @@ pub use explain::explain;
 pub use node::{
     Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, Named, Node,
     PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side, Sort, SortKey,
-    TableScan, View,
+    TableScan, View, Window,
 };
-pub use window::{Frame, FrameBound, Window, WindowCall};
+pub use window::{Frame, FrameBound, WindowCall};
 
 use crate::{Column, ColumnSet, Origin, Schema};
 

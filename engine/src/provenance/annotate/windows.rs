@@ -5,8 +5,8 @@ use tributary_plan::{
     Comparison, Expr, Frame, FrameBound, Named, Node, Plan, Result, Window, WindowCall,
 };
 
-use super::annotate::{Traced, parameters_for};
-use super::{aggregate, pairwise, shared};
+use super::{Traced, parameters_for};
+use crate::provenance::{aggregate, pairwise, shared};
 
 pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
     // Shared, so that rows that tie have the same numbers when they are looked up.

@@ -312,6 +312,25 @@ fn end_offset(items: usize) -> i32 {
     i32::try_from(items).expect("a column holds fewer than 2^31 list items")
 }
 
+impl Flat {
+    pub fn null(data_type: &DataType, rows: usize) -> Self {
+        let mut builder = FlatBuilder::new(data_type);
+        builder.push_nulls(rows);
+        builder.finish()
+    }
+
+    pub fn from_values<'a>(
+        data_type: &DataType,
+        values: impl IntoIterator<Item = &'a Value>,
+    ) -> Self {
+        let mut builder = FlatBuilder::new(data_type);
+        for value in values {
+            builder.push(value);
+        }
+        builder.finish()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{AggregateCall, Column, ColumnId, Expr, HashMap, Plan, Source, Window};
+use crate::{AggregateCall, Column, ColumnId, Expr, HashMap, Plan, Source, WindowCall};
 
 #[derive(Clone, Debug)]
 pub enum Node {
@@ -256,4 +256,13 @@ pub struct Recursion {
 #[derive(Clone, Debug)]
 pub struct PreviousRound {
     pub columns: Vec<Column>,
+}
+
+/// Adds a column for each call. Calls with other partitions or another order get a node of their own.
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub input: Plan,
+    pub partition_by: Vec<Expr>,
+    pub order_by: Vec<SortKey>,
+    pub calls: Vec<Named<WindowCall>>,
 }

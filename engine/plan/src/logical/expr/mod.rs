@@ -10,10 +10,10 @@ mod logic;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
-pub use column::{Column, ColumnId, ColumnSet};
+pub use column::{Column, ColumnId, ColumnSet, Layout};
 pub use display::{ColumnNames, SqlWriter};
 
-use crate::{DataType, HashMap, Origin, Plan, ScalarFunction, Value};
+use crate::{Comparison, DataType, HashMap, Origin, Plan, ScalarFunction, Value};
 
 /// Cheap to clone. Two expressions are equal if they compute the same thing in the same way,
 /// wherever they were written.
@@ -77,18 +77,6 @@ pub enum CastMode {
     Legacy,
     /// Null.
     Try,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    /// `<=>`, under which two nulls are equal.
-    NullSafeEqual,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value as Json};
 
 use crate::DataType;
-use crate::ddl::{LengthLimit, parse_length_limits};
 
 /// Spark's key for the declared type of a field that has `CHAR(n)` or `VARCHAR(n)` in it. The
 /// field's own type has `STRING` there.
-const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+pub(super) const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 const COMMENT: &str = "comment";
 
 /// Two fields are equal if their names and types are. As for Spark's `sameType`, nullability and
@@ -97,7 +96,7 @@ impl Metadata {
         self.0.as_deref().cloned().unwrap_or_default()
     }
 
-    fn text(&self, key: &str) -> Option<&str> {
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
         self.0.as_ref()?.get(key)?.as_str()
     }
 
@@ -120,17 +119,5 @@ impl Metadata {
     pub fn declared_part(&self) -> Self {
         let [declared_type, comment] = [DECLARED_TYPE, COMMENT].map(|key| self.text(key));
         Self::of_declaration(declared_type.map(String::from), comment.map(String::from))
-    }
-
-    /// Each `CHAR(n)` and `VARCHAR(n)` in the field's type.
-    pub fn length_limits(&self) -> Vec<LengthLimit> {
-        (self.text(DECLARED_TYPE)).map_or_else(Vec::new, parse_length_limits)
-    }
-
-    /// The `n` of a field that is itself a `CHAR(n)`.
-    pub fn char_length(&self) -> Option<usize> {
-        let mut limits = self.length_limits().into_iter();
-        let own = limits.find(|limit| limit.path.is_empty() && limit.is_padded);
-        own.map(|limit| limit.length)
     }
 }

@@ -11,13 +11,13 @@ use arrow_array::types::{
 };
 use arrow_array::{
     Array, ArrayRef, BinaryViewArray, BooleanArray, GenericByteViewArray, ListArray, MapArray,
-    NullArray, PrimitiveArray, RecordBatch, RecordBatchOptions, StringViewArray, StructArray,
+    NullArray, PrimitiveArray, StringViewArray, StructArray,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{DataType as ArrowType, Field as ArrowField, Fields, SchemaRef, TimeUnit};
 
 use super::{Flat, List, Primitive, StringView, Strings, StringsBuilder, Values};
-use crate::{Batch, DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Result};
+use crate::{DataType, Error, Field, IntervalUnit, MAX_DECIMAL_PRECISION, Result};
 
 /// The Arrow type of [`to_arrow`]'s arrays.
 pub fn arrow_type(data_type: &DataType) -> ArrowType {
@@ -66,18 +66,6 @@ fn arrow_fields(fields: &[Field]) -> Fields {
 
 pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
     Arc::new(arrow_schema::Schema::new(arrow_fields(fields)))
-}
-
-/// `schema` comes from [`arrow_schema`].
-pub fn to_record_batch(batch: &Batch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns.iter().zip(schema.fields());
-    let arrays = columns.map(|(column, field)| to_arrow(&column.flat(), field.data_type()));
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
-    Ok(RecordBatch::try_new_with_options(
-        schema.clone(),
-        arrays.collect::<Result<_>>()?,
-        &options,
-    )?)
 }
 
 /// `arrow_type` comes from [`arrow_type`].

@@ -8,8 +8,8 @@ use tributary_plan::{
     ColumnSet, Comparison, Expr, HashMap, HashSet, Join, JoinKind, Node, Op, Plan,
 };
 
-use super::is_harmless;
-use super::push_filters::{FilterPushdown, split};
+use super::{FilterPushdown, split};
+use crate::rules::is_harmless;
 
 pub(super) fn push_through_join(
     pushdown: &FilterPushdown,
