@@ -1,8 +1,13 @@
 //! Jobs: inputs, SQL steps and outputs, run as one plan and committed together.
 //!
-//! `yaml`, `hocon` and `script` `load` into the one `model`. `views` plans it in a session, with
-//! `quality` beside it, and `run` computes and commits it. `stream` runs its stream outputs, `remote`
-//! has Spark compute it, and `replay` plans a past run again.
+//! A job goes through these modules in order:
+//!
+//! 1. `load` reads a YAML, HOCON or SQL file into the one `model`.
+//! 2. `steps` defines the job's inputs and steps as views of a session, and `quality` plans their
+//!    checks. For a SQL job, `script` does this statement by statement.
+//! 3. `run` computes and commits the batch outputs, and hands the others to `stream`.
+//!
+//! `replay` plans a past run again, and `compare` computes a job both here and on Spark.
 //!
 //! ```no_run
 //! use tributary_etl::{Variables, run_file};
@@ -16,30 +21,24 @@
 //! ```
 
 mod compare;
-mod conversion;
-mod fakers;
-mod hocon;
 mod init;
 mod load;
-mod made;
-mod marked;
 mod model;
 mod quality;
 mod remote;
 mod replay;
+mod report;
 mod run;
-mod schemas;
+mod schema;
 mod script;
 mod sql;
+mod steps;
 mod stream;
-mod template;
-mod variables;
-mod views;
-mod yaml;
+mod substitutions;
 
 pub use compare::{Comparison, Side};
 pub use init::first_job;
-pub use load::read_source;
+pub use load::{Variables, json_schema, read_source};
 pub use model::{
     Conversion, Files, Input, InputKind, Job, Mock, Output, Setting, Step, StepKind, Streaming,
     Watermark,
@@ -47,9 +46,6 @@ pub use model::{
 pub use quality::Quality;
 pub use remote::{Address, Spark};
 pub use replay::Replay;
-pub use run::{Tracking, Written, run_file};
-pub use schemas::{DeclaredSchema, Framing};
-pub use variables::Variables;
-pub use yaml::json_schema;
-
-use model::{comma_list, parse};
+pub use report::{Tracking, Written};
+pub use run::run_file;
+pub use schema::{DeclaredSchema, Framing};

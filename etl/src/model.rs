@@ -32,6 +32,17 @@ pub struct Job {
     pub fails_fast: bool,
 }
 
+impl Job {
+    pub fn has_streams(&self) -> bool {
+        let mut outputs = self.outputs.iter();
+        self.inputs.iter().any(|it| it.is_stream) || outputs.any(|it| it.stream.is_some())
+    }
+
+    pub(crate) fn batch_outputs(&self) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().filter(|output| output.stream.is_none())
+    }
+}
+
 /// One of Spark's configuration keys.
 pub struct Setting {
     pub key: String,
@@ -184,21 +195,4 @@ impl Streaming {
             shutdown: take("gracefulShutdownPath").map(|path| (path, delay)),
         })
     }
-}
-
-/// A mode or a trigger.
-pub(crate) fn parse<T: std::str::FromStr<Err = Error>>(written: &SourceText) -> Result<T> {
-    written.text.parse().map_err(|mut error: Error| {
-        error.hide_variables(written);
-        error
-    })
-}
-
-/// Blank items are passed over.
-pub(crate) fn comma_list(text: &str) -> Vec<String> {
-    let items = text.split(',').map(str::trim);
-    items
-        .filter(|it| !it.is_empty())
-        .map(String::from)
-        .collect()
 }

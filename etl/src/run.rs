@@ -1,47 +1,20 @@
 //! Running a job. All of it is resolved before anything is read or written.
 
-use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
 use tributary::lineage::RunEvent;
-use tributary::lineage::facets::StreamProgress;
 use tributary::plan::SourceText;
-use tributary::{
-    Action, DataFrame, DatasetLogger, Error, ExplainMode, OutputReport, Result, Session,
-    Transaction,
-};
+use tributary::{Action, Error, ExplainMode, OutputReport, Result, Session, Transaction};
 
 use crate::load::name_of;
+use crate::report::{Tracking, Written, print};
 use crate::script::{Script, Shown};
-use crate::views::{Views, dataset_id};
+use crate::steps::{Views, dataset_id, no_batches_here};
 use crate::{Job, Output, StepKind, Variables};
 
 /// How many rows of a script's query are printed.
 const RESULT_ROWS: usize = 1_000;
-
-/// What became of one of a job's outputs.
-#[derive(Clone, Debug)]
-pub struct Written {
-    pub id: String,
-    pub report: OutputReport,
-    /// For a stream, where it ended.
-    pub stream: Option<StreamProgress>,
-}
-
-/// Shows chosen rows after every input and step, before anything is written.
-pub struct Tracking<'a> {
-    pub logger: &'a DatasetLogger,
-    pub print: &'a (dyn Fn(&str) -> Result<()> + Sync),
-}
-
-impl Tracking<'_> {
-    pub(crate) fn show(&self, views: &[(String, DataFrame)]) -> Result<()> {
-        views.iter().try_for_each(|(id, frame)| {
-            (self.print)(&self.logger.describe(&format!("After {id}"), frame, id)?)
-        })
-    }
-}
 
 /// Loads a job and runs it. A file that does not load is a failed run in lineage too.
 pub fn run_file(
@@ -59,16 +32,6 @@ pub fn run_file(
             };
             session.run(action, || Err(error)).map(|_| Vec::new())
         }
-    }
-}
-
-/// A reader that has gone away, as `head` does, is no reason to stop the job.
-pub(crate) fn print(frame: &DataFrame, rows: usize, width: usize) -> Result<()> {
-    match std::io::stdout().write_all(frame.preview(rows, width)?.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::plain(format!("cannot print the rows: {error}")))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -107,9 +70,7 @@ impl Job {
         let session = &session.fork();
         let open = || {
             if session.backend().is_some() && tracking.is_some() {
-                return Err(crate::stream::no_batches_here(
-                    "tracking rows through a stream",
-                ));
+                return Err(no_batches_here("tracking rows through a stream"));
             }
             configured?;
             let views = self.define_views(session)?;
@@ -236,13 +197,6 @@ impl Job {
         }
     }
 
-    pub(crate) fn configure(&self, session: &Session) -> Result<()> {
-        self.settings.iter().try_for_each(|setting| {
-            let set = session.set_if_unset(&setting.key, &setting.value);
-            set.map_err(|error| error.at(&setting.origin))
-        })
-    }
-
     /// The steps as a script, without the values of variables.
     fn sql(&self) -> Option<String> {
         let as_written = |source: &SourceText| source.as_written(0..source.text.len());
@@ -275,10 +229,6 @@ impl Job {
                 Ok(outputs)
             }
         })
-    }
-
-    pub(crate) fn batch_outputs(&self) -> impl Iterator<Item = &Output> {
-        self.outputs.iter().filter(|output| output.stream.is_none())
     }
 
     fn open_outputs(

@@ -4,23 +4,10 @@
 
 use std::sync::Arc;
 
-use tributary::plan::{DatasetName, Origin, SourceText};
+use tributary::plan::{DatasetName, SourceText};
 use tributary::{
-    DataFrame, Error, Executed, Output, Result, Session, Statement, StatementKind, Transaction,
+    DataFrame, Executed, Output, Result, Session, Statement, StatementKind, Transaction,
 };
-
-use crate::{Job, Variables};
-
-pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Job> {
-    if source.text.trim().is_empty() {
-        return Err(Error::plain("the script is empty").at(&Origin::new(source, 0..0)));
-    }
-    let outside = |name: &str| variables.value(name);
-    Ok(Job {
-        script: Some(tributary::expand_script(source, outside)?),
-        ..Job::default()
-    })
-}
 
 /// What a script's statements have defined and written.
 #[derive(Default)]

@@ -14,8 +14,8 @@ use tributary::lineage::quality::{Assertion, Metric, QualityLog, QualityResult};
 use tributary::plan::{Batch, Flow, Origin, SourceText};
 use tributary::{DataFrame, Error, Output, Result, Session, Value};
 
-use crate::marked;
 use crate::sql::{self, identifier, one_query};
+use crate::substitutions;
 use rules::{Measure, Rule};
 
 const FAILING_ROWS_SHOWN: usize = 5;
@@ -61,7 +61,11 @@ impl Check {
         Assertion {
             assertion: self.rule.name.into(),
             success: self.holds(value),
-            column: self.rule.columns.first().map(|it| marked::as_written(it)),
+            column: self
+                .rule
+                .columns
+                .first()
+                .map(|it| substitutions::as_written(it)),
             severity: Some(if self.is_error { "error" } else { "warn" }.into()),
             description: Some(self.description.clone()),
             expected: Some(format!("{operator} {wanted}")),
@@ -164,7 +168,7 @@ fn query(session: &Session, sql: &str, origin: &Origin) -> Result<DataFrame> {
     let source = SourceText {
         file: span.and_then(|it| it.source.file.clone()),
         lines_before: span.map_or(0, |it| it.line_and_column().0 - 1),
-        ..marked::source(sql)
+        ..substitutions::decode(sql)
     };
     one_query(session, &Arc::new(source)).map_err(|error| {
         let plain = Error::plain(error.summary());

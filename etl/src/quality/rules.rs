@@ -1,9 +1,9 @@
-//! Deequ's analyzers and checks, each as an aggregate in SQL. All text here is [`crate::marked`].
+//! Deequ's analyzers and checks, each as an aggregate in SQL. All text here is [`crate::substitutions`].
 
 use tributary::plan::Origin;
 
-use crate::marked::as_written;
 use crate::sql::{column, string};
+use crate::substitutions::as_written;
 
 const URL: &str = r"(https?|ftp)://[^\s/$.?#].[^\s]*";
 const EMAIL: &str = r"[\w!#$%&'*+/=?^`{|}~.-]+@[A-Za-z0-9](?:[A-Za-z0-9-]*\.)+[A-Za-z0-9]+";

@@ -15,7 +15,6 @@ use tributary::{Action, DataFrameWriter, Error, OutputReport, Result, Session};
 use crate::{Job, Tracking, Written};
 use query::{Assignments, Query, local};
 use runner::Runner;
-pub(crate) use runner::no_batches_here;
 use shutdown::ShutdownMarker;
 
 /// A job's streams, opened and ready to run.
@@ -25,11 +24,6 @@ pub(crate) struct Streams<'a> {
 }
 
 impl Job {
-    pub fn has_streams(&self) -> bool {
-        let mut outputs = self.outputs.iter();
-        self.inputs.iter().any(|it| it.is_stream) || outputs.any(|it| it.stream.is_some())
-    }
-
     fn plan_streams(
         &self,
         session: &Session,

@@ -9,8 +9,8 @@ use tributary::plan::{Node, Settings};
 use tributary::stream::{MicroBatch, StreamSetup};
 use tributary::{Action, DataFrame, DataFrameWriter, Error, Result, Session};
 
-use crate::run::print;
-use crate::views::{Views, dataset_id};
+use crate::report::print;
+use crate::steps::{Views, dataset_id};
 use crate::{InputKind, Job, Output, Streaming, Tracking};
 
 /// What is needed to plan and run each batch of one stream output.

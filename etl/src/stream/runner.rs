@@ -3,10 +3,11 @@
 use tributary::lineage::facets::StreamProgress;
 use tributary::stream::BackendStream;
 use tributary::stream::{StopSignal, Stream, StreamSetup};
-use tributary::{DataFrameWriter, Error, Result};
+use tributary::{DataFrameWriter, Result};
 
 use super::query::Query;
 use crate::Tracking;
+use crate::steps::no_batches_here;
 
 pub(super) enum Runner {
     Local(Box<Stream>),
@@ -44,10 +45,4 @@ impl Runner {
             Self::Backend(stream) => stream.run(),
         }
     }
-}
-
-/// The error for a feature that needs to see each batch's rows, in a stream that runs on Spark. Its
-/// batches never pass through this process.
-pub(crate) fn no_batches_here(what: &str) -> Error {
-    Error::unsupported(format!("{what} that runs on Spark"))
 }

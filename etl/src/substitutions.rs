@@ -12,41 +12,41 @@ const END: char = '\u{fdd2}';
 const BRACE: &str = "\u{fdd3}";
 
 /// What goes before and after a value that is to be shown as `placeholder`.
-pub fn marks(placeholder: &str) -> (String, char) {
+pub fn delimiters(placeholder: &str) -> (String, char) {
     (
         format!("{START}{}{VALUE}", placeholder.replace('{', BRACE)),
         END,
     )
 }
 
-pub fn variable(placeholder: &str, value: &str) -> String {
-    let (before, after) = marks(placeholder);
+pub fn encode_value(placeholder: &str, value: &str) -> String {
+    let (before, after) = delimiters(placeholder);
     format!("{before}{}{after}", value.replace('{', BRACE))
 }
 
-pub fn part(source: &SourceText, range: std::ops::Range<usize>) -> String {
-    let (mut marked, mut copied) = (String::new(), range.start);
+pub fn encode_range(source: &SourceText, range: std::ops::Range<usize>) -> String {
+    let (mut encoded, mut copied) = (String::new(), range.start);
     for Substitution {
         range: own,
         placeholder,
     } in &source.substitutions
     {
         if range.start <= own.start && own.end <= range.end {
-            marked += &source.text[copied..own.start];
-            marked += &variable(placeholder, &source.text[own.clone()]);
+            encoded += &source.text[copied..own.start];
+            encoded += &encode_value(placeholder, &source.text[own.clone()]);
             copied = own.end;
         }
     }
-    marked + &source.text[copied..range.end]
+    encoded + &source.text[copied..range.end]
 }
 
-pub fn whole(source: &SourceText) -> String {
-    part(source, 0..source.text.len())
+pub fn encode(source: &SourceText) -> String {
+    encode_range(source, 0..source.text.len())
 }
 
-pub fn source(marked: &str) -> SourceText {
-    let (mut source, marked) = (SourceText::default(), marked.replace(BRACE, "{"));
-    let mut rest = marked.as_str();
+pub fn decode(encoded: &str) -> SourceText {
+    let (mut source, encoded) = (SourceText::default(), encoded.replace(BRACE, "{"));
+    let mut rest = encoded.as_str();
     while let Some((before, after)) = rest.split_once(START)
         && let Some((placeholder, after)) = after.split_once(VALUE)
         && let Some((value, after)) = after.split_once(END)
@@ -63,7 +63,7 @@ pub fn source(marked: &str) -> SourceText {
     source
 }
 
-pub fn as_written(marked: &str) -> String {
-    let source = source(marked);
+pub fn as_written(encoded: &str) -> String {
+    let source = decode(encoded);
     source.as_written(0..source.text.len())
 }

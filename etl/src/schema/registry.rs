@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use tributary::{Error, Result, Value};
 use tributary_io::{AvroResolution, AvroSchema};
 
-use super::fetch::{cannot_read, download};
+use super::http::{cannot_read, download};
 use super::{items, parse_json};
 
 const MOST_REFERENCES: usize = 1_000;
@@ -39,8 +39,7 @@ pub(crate) struct Registered {
 
 impl Registered {
     /// The schema `id`, or else the latest of `subject`.
-    pub fn fetch(urls: &str, id: Option<&str>, subject: Option<&str>) -> Result<Self> {
-        let urls = crate::comma_list(urls);
+    pub fn fetch(urls: Vec<String>, id: Option<&str>, subject: Option<&str>) -> Result<Self> {
         let path = match (id, subject) {
             (Some(id), _) => format!("schemas/ids/{}", escaped(id)),
             (_, Some(subject)) => format!("subjects/{}/versions/latest", escaped(subject)),

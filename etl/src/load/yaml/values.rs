@@ -113,7 +113,7 @@ impl Loader<'_> {
         let Some(written) = written else {
             return Ok(T::default());
         };
-        crate::parse(&self.expand(written)?).map_err(|error| error.at(&self.origin(written)))
+        crate::load::parse(&self.expand(written)?).map_err(|error| error.at(&self.origin(written)))
     }
 
     pub fn expand(&self, written: &Text) -> Result<SourceText> {

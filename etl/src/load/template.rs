@@ -9,7 +9,7 @@ use tributary::plan::text::DatetimePattern;
 use tributary::plan::{Origin, Settings, SourceText};
 use tributary::{Error, Result};
 
-use crate::marked;
+use crate::substitutions;
 
 /// How many instructions a template may take: far more than writing any query does.
 const FUEL: u64 = 5_000_000;
@@ -31,23 +31,23 @@ pub fn render(query: &Arc<SourceText>, settings: &Settings) -> Result<Arc<Source
     let may_print_variables = tags.iter().any(|tag| !prints(tag) && has_variable(tag));
     let (mut template, mut copied) = (String::new(), 0);
     for tag in &tags {
-        template += &marked::part(query, copied..tag.start);
+        template += &substitutions::encode_range(query, copied..tag.start);
         let code = query.text[tag.clone()].replace(PREFIX.0, PREFIX.1);
         if prints(tag) && (may_print_variables || has_variable(tag)) {
-            let (before, after) = marked::marks(&query.as_written(tag.clone()));
+            let (before, after) = substitutions::delimiters(&query.as_written(tag.clone()));
             template += &format!("{before}{code}{after}");
         } else {
             template += &code;
         }
         copied = tag.end;
     }
-    template += &marked::part(query, copied..query.text.len());
+    template += &substitutions::encode_range(query, copied..query.text.len());
     let rendered = environment(settings).render_str(&template, ());
     Ok(Arc::new(SourceText {
         file: query.file.clone(),
         lines_before: query.lines_before,
         step: query.step.clone(),
-        ..marked::source(&rendered.map_err(|error| failure(&error, query))?)
+        ..substitutions::decode(&rendered.map_err(|error| failure(&error, query))?)
     }))
 }
 

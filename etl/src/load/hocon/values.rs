@@ -7,7 +7,7 @@ use tributary::plan::Origin;
 use tributary::{Error, Result};
 
 use super::syntax::{Assignment, MOST_NESTING, Part};
-use crate::{Variables, marked};
+use crate::{Variables, substitutions};
 
 /// References can make a short file stand for a huge value. Each part costs one, and text its bytes.
 const MOST_WORK: usize = 50_000_000;
@@ -20,7 +20,7 @@ pub struct Value {
 
 pub enum Kind {
     Null,
-    /// [`marked`] text. Numbers and booleans are kept as typed.
+    /// [`substitutions`] text. Numbers and booleans are kept as typed.
     Text(String),
     Array(Vec<Value>),
     Object(IndexMap<String, Value>),
@@ -179,7 +179,7 @@ impl<'a> Document<'a> {
             }
         }
         match (self.variables.get(&name), is_optional) {
-            (Some(value), _) => Ok(Some(Kind::Text(marked::variable(
+            (Some(value), _) => Ok(Some(Kind::Text(substitutions::encode_value(
                 &format!("${{{name}}}"),
                 &value,
             )))),
@@ -251,7 +251,7 @@ mod tests {
     fn shown(value: &Value) -> String {
         match &value.kind {
             Kind::Null => "null".into(),
-            Kind::Text(text) => format!("'{}'", marked::source(text).text),
+            Kind::Text(text) => format!("'{}'", substitutions::decode(text).text),
             Kind::Array(items) => format!("[{}]", items.iter().map(shown).collect::<String>()),
             Kind::Object(fields) => {
                 let fields = fields

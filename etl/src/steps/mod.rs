@@ -1,5 +1,9 @@
 //! A job's inputs and steps as views of a session, and its outputs as writes. No row is read.
 
+mod conversion;
+mod fakers;
+mod generated;
+
 use std::collections::BTreeMap;
 
 use tributary::plan::{Node, Settings, Span};
@@ -9,9 +13,10 @@ use tributary::{
     plan::DatasetName,
 };
 
+use crate::load::template;
 use crate::quality::Measured;
 use crate::sql::one_query;
-use crate::{Files, Input, InputKind, Job, Mock, Output, Step, StepKind, made, template};
+use crate::{Files, Input, InputKind, Job, Mock, Output, Step, StepKind};
 
 #[derive(Default)]
 pub(crate) struct Views<'a> {
@@ -28,6 +33,13 @@ pub(crate) struct Views<'a> {
 }
 
 impl Job {
+    pub(crate) fn configure(&self, session: &Session) -> Result<()> {
+        self.settings.iter().try_for_each(|setting| {
+            let set = session.set_if_unset(&setting.key, &setting.value);
+            set.map_err(|error| error.at(&setting.origin))
+        })
+    }
+
     pub(crate) fn define_views(&self, session: &Session) -> Result<Views<'_>> {
         let mut streams = BTreeMap::new();
         let views = self.define_views_over(session, &session.settings(), |position, input| {
@@ -99,7 +111,7 @@ impl Input {
         match &self.kind {
             InputKind::Table(name) => session.stored_table(name),
             InputKind::Mock(mock) => mock.frame(session, &schema),
-            InputKind::Inline(json) => made::inline(session, json, &schema),
+            InputKind::Inline(json) => generated::inline(session, json, &schema),
             InputKind::Files(files) => {
                 let frame = self.reader(session, files).load_all([]);
                 frame.map_err(|error| files.without_variables(error))
@@ -121,7 +133,7 @@ impl Input {
         let stream = match &self.kind {
             InputKind::Table(name) => session.stream_table(name),
             InputKind::Mock(_) if session.backend().is_some() => {
-                Err(crate::stream::no_batches_here("a `mock` stream"))
+                Err(no_batches_here("a `mock` stream"))
             }
             InputKind::Mock(mock) => mock.stream(session, &self.schema.clone().unwrap_or_default()),
             InputKind::Inline(_) => Err(Error::unsupported("reading inline rows as a stream")),
@@ -234,4 +246,10 @@ impl Output {
         schema.validate(&frame.schema())?;
         Ok(schema.required_places())
     }
+}
+
+/// The error for a feature that needs to see each batch's rows, in a stream that runs on Spark. Its
+/// batches never pass through this process.
+pub(crate) fn no_batches_here(what: &str) -> Error {
+    Error::unsupported(format!("{what} that runs on Spark"))
 }

@@ -1,5 +1,12 @@
 //! From a file of any kind to a job.
 
+mod hocon;
+mod schemas;
+mod script;
+pub(crate) mod template;
+mod variables;
+mod yaml;
+
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +14,10 @@ use std::sync::Arc;
 use tributary::plan::SourceText;
 use tributary::{Error, Result};
 
-use crate::{Job, Quality, Step, StepKind, Variables, hocon, script, yaml};
+pub use variables::Variables;
+pub use yaml::json_schema;
+
+use crate::{Job, Quality, Step, StepKind};
 
 impl Job {
     /// A `.conf` or `.hocon` file is HOCON, a `.sql` file is a script, and any other is YAML.
@@ -96,4 +106,21 @@ pub fn read_source(path: &Path) -> Result<Arc<SourceText>> {
         file: Some(path.display().to_string()),
         ..SourceText::default()
     }))
+}
+
+/// A mode or a trigger.
+fn parse<T: std::str::FromStr<Err = Error>>(written: &SourceText) -> Result<T> {
+    written.text.parse().map_err(|mut error: Error| {
+        error.hide_variables(written);
+        error
+    })
+}
+
+/// Blank items are passed over.
+fn comma_list(text: &str) -> Vec<String> {
+    let items = text.split(',').map(str::trim);
+    items
+        .filter(|it| !it.is_empty())
+        .map(String::from)
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! The parts of a job file that derives cannot read or describe.
+//! The parts of a job file that need more than a derive: scalars that know their place in the file,
+//! and the rules under `dq`, which may be written in several ways.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +10,6 @@ use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-use super::file::RuleEntry;
 use crate::quality::rules::{ANALYZERS, CHECKS};
 
 /// A value with its place in the file, and the JSON Schema that describes it.
@@ -45,6 +45,28 @@ placed! {
 /// A key that we know of and do not read.
 #[derive(Deserialize, JsonSchema)]
 pub struct Unread(#[schemars(with = "serde_json::Value")] IgnoredAny);
+
+/// An analyzer or a check. Which keys it needs depends on which it is.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct RuleEntry {
+    pub column: Option<Text>,
+    pub columns: Option<Vec<Text>>,
+    pub column_a: Option<Text>,
+    pub column_b: Option<Text>,
+    pub instance: Option<Text>,
+    /// A condition in SQL.
+    pub predicate: Option<Text>,
+    /// A condition in SQL that chooses the rows.
+    #[serde(rename = "where")]
+    pub filter: Option<Text>,
+    #[schemars(extend("examples" = crate::quality::OPERATORS))]
+    pub op: Option<Text>,
+    pub value: Option<Text>,
+    pub allowed_values: Option<Vec<Text>>,
+    /// A regular expression, found anywhere in the value.
+    pub pattern: Option<Text>,
+}
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -131,7 +153,7 @@ impl JsonSchema for CheckEntry {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let level = json_schema!({"type": "string", "examples": super::quality::LEVELS});
+        let level = json_schema!({"type": "string", "examples": super::LEVELS});
         let own = [
             ("level", level),
             ("description", Text::json_schema(generator)),

@@ -1,17 +1,15 @@
-//! A job's schemas: the three languages that they are written in, and where they are fetched from.
+//! A schema that a job declares, and its uses while the job runs: checking an output's columns, and
+//! encoding and decoding Avro. `load::schemas` reads one from its text.
 
-mod fetch;
-mod json_schema;
+pub(crate) mod http;
 mod registry;
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use tributary::plan::{DdlReader, parse_data_type, parse_schema};
 use tributary::{DataType, Error, Field, Result, Schema};
 use tributary_io::AvroSchema;
 
-pub(crate) use fetch::fetch;
 pub use registry::Framing;
 pub(crate) use registry::Registered;
 
@@ -26,12 +24,12 @@ pub struct DeclaredSchema {
     /// The paths of the fields inside columns that may not be.
     required_within: Vec<Vec<String>>,
     /// The JSON, if it is an Avro schema.
-    avro: Option<String>,
+    pub(crate) avro: Option<String>,
     pub(crate) registered: Option<Arc<Registered>>,
 }
 
 impl DeclaredSchema {
-    fn new(fields: Schema, required: Vec<Vec<String>>) -> Self {
+    pub(crate) fn new(fields: Schema, required: Vec<Vec<String>>) -> Self {
         let (columns, required_within): (Vec<_>, _) =
             required.into_iter().partition(|it| it.len() == 1);
         Self {
@@ -43,37 +41,12 @@ impl DeclaredSchema {
         }
     }
 
-    pub fn from_ddl(text: &str) -> Result<Self> {
-        let mut reader = DdlReader::new(text, 0);
-        // A whole `STRUCT<...>` is no list of columns, and requires none.
-        let declared = reader.declared_fields().unwrap_or_default();
-        let required = declared.iter().flat_map(Field::required_paths).collect();
-        Ok(Self::new(parse_schema(text)?, required))
-    }
-
-    pub fn from_avro(text: &str) -> Result<Self> {
-        let avro = AvroSchema::parse(text)?;
-        Ok(Self {
-            avro: Some(text.to_owned()),
-            ..Self::new(columns(avro.data_type().clone())?, avro.required_paths())
-        })
-    }
-
     /// All that may not be null, as [`tributary::Output::requiring`] names it.
     pub(crate) fn required_places(&self) -> Vec<String> {
         let quoted = |name: &String| identifier(name);
         let paths = self.required_within.iter();
         let paths = paths.map(|path| Vec::from_iter(path.iter().map(quoted)).join("."));
         self.required.iter().cloned().chain(paths).collect()
-    }
-
-    /// A JSON array of objects with a `name` and a `type`.
-    pub(crate) fn from_names_and_types(text: &str) -> Result<Schema> {
-        let field = |json: &Json| match (json["name"].as_str(), json["type"].as_str()) {
-            (Some(name), Some(data_type)) => Ok(Field::new(name, parse_data_type(data_type)?)),
-            _ => Err(Error::plain("each column needs a `name` and a `type`")),
-        };
-        items(&parse_json(text)?).map(field).collect()
     }
 
     pub(crate) fn data_type(&self) -> DataType {
@@ -149,19 +122,10 @@ fn avro_type_at<'a>(schema: &'a mut Json, path: &[String]) -> Option<&'a mut Jso
     })
 }
 
-fn parse_json(text: &str) -> Result<Json> {
+pub(crate) fn parse_json(text: &str) -> Result<Json> {
     serde_json::from_str(text).map_err(|error| Error::plain(format!("invalid JSON: {error}")))
 }
 
-fn items(json: &Json) -> impl Iterator<Item = &Json> {
+pub(crate) fn items(json: &Json) -> impl Iterator<Item = &Json> {
     json.as_array().into_iter().flatten()
-}
-
-fn columns(data_type: DataType) -> Result<Schema> {
-    match data_type {
-        DataType::Struct(fields) => Ok(fields),
-        other => Err(Error::plain(format!(
-            "a schema must have columns, and this is {other}"
-        ))),
-    }
 }

@@ -167,25 +167,3 @@ pub struct Verification {
     pub name: Option<Text>,
     pub checks: Vec<CheckEntry>,
 }
-
-/// An analyzer or a check. Which keys it needs depends on which it is.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct RuleEntry {
-    pub column: Option<Text>,
-    pub columns: Option<Vec<Text>>,
-    pub column_a: Option<Text>,
-    pub column_b: Option<Text>,
-    pub instance: Option<Text>,
-    /// A condition in SQL.
-    pub predicate: Option<Text>,
-    /// A condition in SQL that chooses the rows.
-    #[serde(rename = "where")]
-    pub filter: Option<Text>,
-    #[schemars(extend("examples" = crate::quality::OPERATORS))]
-    pub op: Option<Text>,
-    pub value: Option<Text>,
-    pub allowed_values: Option<Vec<Text>>,
-    /// A regular expression, found anywhere in the value.
-    pub pattern: Option<Text>,
-}

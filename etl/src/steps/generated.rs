@@ -12,8 +12,8 @@ use tributary::{
     DataFrame, DataType, Error, Field, Offset, Result, Schema, Session, StreamSource, Value,
 };
 
+use super::fakers::{self, Faker};
 use crate::Mock;
-use crate::fakers::{self, Faker};
 use crate::sql::identifier;
 
 const BATCH_ROWS: usize = 1024;

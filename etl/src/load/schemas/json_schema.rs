@@ -3,7 +3,8 @@
 use serde_json::Value as Json;
 use tributary::{DataType, Error, Field, Result};
 
-use super::{DeclaredSchema, columns, items, parse_json};
+use super::columns;
+use crate::schema::{DeclaredSchema, items, parse_json};
 
 /// References can make a short JSON Schema stand for a huge type, or for an endless one.
 const MOST_TYPES: usize = 100_000;

@@ -2,14 +2,12 @@
 
 use tributary::{Error, Result};
 
-use super::Loader;
-use super::file::{QualityEntry, RuleEntry};
-use super::shapes::{Many, Text};
+use super::file::QualityEntry;
+use super::shapes::{Many, RuleEntry, Text};
+use super::{LEVELS, Loader};
 use crate::quality::rules::{ANALYZERS, CHECKS, Rule};
 use crate::quality::{Check, OPERATORS};
-use crate::{Quality, marked};
-
-pub const LEVELS: [&str; 2] = ["error", "warning"];
+use crate::{Quality, substitutions};
 
 impl Loader<'_> {
     pub(super) fn quality(&self, id: &Text, entry: &QualityEntry) -> Result<Quality> {
@@ -84,7 +82,7 @@ impl Loader<'_> {
         };
         let rule = |entry: &RuleEntry| {
             check_keys(name, keys, entry).map_err(|error| error.at(&origin))?;
-            let one = |text: &Text| Ok(marked::whole(&self.expand(text)?));
+            let one = |text: &Text| Ok(substitutions::encode(&self.expand(text)?));
             let optional = |text: &Option<Text>| text.as_ref().map(one).transpose();
             let single = [&entry.column, &entry.column_a, &entry.column_b]
                 .into_iter()

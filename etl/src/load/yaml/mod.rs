@@ -10,12 +10,15 @@ use std::sync::Arc;
 use tributary::plan::SourceText;
 use tributary::{Error, Result, SaveMode};
 
-use crate::schemas::{Framing, Registered};
+use super::{comma_list, schemas};
+use crate::schema::{Framing, Registered};
 use crate::{
     Conversion, DeclaredSchema, Files, Input, InputKind, Job, Mock, Output, Setting, Step,
-    StepKind, Streaming, Variables, Watermark, comma_list, schemas,
+    StepKind, Streaming, Variables, Watermark,
 };
-use file::*;
+use file::{
+    InputEntry, JobFile, Options, OutputEntry, Repartition, SchemaEntry, SparkContext, StepEntry,
+};
 use shapes::Text;
 
 const SCHEMA_KINDS: [&str; 3] = ["inline", "uri", "schema-registry"];
@@ -33,6 +36,7 @@ const STEP_KINDS: [&str; 8] = [
     "from-avro",
     "to-avro",
 ];
+const LEVELS: [&str; 2] = ["error", "warning"];
 const MOCK_ROWS: usize = 20;
 
 /// The JSON Schema of a YAML job, for editors.
@@ -132,7 +136,8 @@ impl Loader<'_> {
                 let urls = self.text(&self.needed(id, options, "schemaRegistryUrls")?)?;
                 let [id, subject] =
                     ["id", "subject"].map(|it| self.optional(&self.option(options, it)));
-                let registered = Registered::fetch(&urls, id?.as_deref(), subject?.as_deref())?;
+                let registered =
+                    Registered::fetch(comma_list(&urls), id?.as_deref(), subject?.as_deref())?;
                 let (text, mut schema) = (registered.text.clone(), parse(&registered.text)?);
                 schema.registered = Some(Arc::new(registered));
                 return Ok((text, schema));

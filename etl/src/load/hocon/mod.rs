@@ -13,7 +13,7 @@ use tributary::{Error, Result, Schema};
 use crate::sql::identifier;
 use crate::{
     DeclaredSchema, Files, Input, InputKind, Job, Output, Step, StepKind, Streaming, Variables,
-    Watermark, marked,
+    Watermark, substitutions,
 };
 use values::{Document, Kind, Value};
 
@@ -123,7 +123,7 @@ impl Entry {
     }
 
     fn parsed<T: FromStr<Err = Error>>(&mut self, name: &str) -> Result<Option<T>> {
-        self.text(name)?.as_ref().map(crate::parse).transpose()
+        self.text(name)?.as_ref().map(super::parse).transpose()
     }
 
     fn watermark(&mut self) -> Result<Option<Watermark>> {
@@ -166,7 +166,7 @@ impl Entry {
 
 fn text(value: &Value) -> Result<SourceText> {
     match &value.kind {
-        Kind::Text(text) => Ok(marked::source(text)),
+        Kind::Text(text) => Ok(substitutions::decode(text)),
         _ => Err(Error::plain("expected text").at(&value.origin)),
     }
 }
@@ -279,7 +279,7 @@ impl Loader {
         }
         let mut partition_by = Vec::new();
         for names in entry.take("partitionBy").map(items).unwrap_or_default() {
-            partition_by.extend(crate::comma_list(&text(&names)?.text));
+            partition_by.extend(super::comma_list(&text(&names)?.text));
         }
         let (mut mode, mut running) = (None, None);
         if is_stream {
