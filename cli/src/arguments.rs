@@ -61,13 +61,13 @@ pub struct Common {
 }
 
 #[derive(Args)]
-pub struct Given {
+pub struct VariableArguments {
     /// Give a value to ${NAME}
     #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair)]
     pairs: Vec<(String, String)>,
 }
 
-impl Given {
+impl VariableArguments {
     pub fn values(&self) -> Variables {
         self.pairs.iter().cloned().collect()
     }
@@ -78,7 +78,7 @@ pub struct Run {
     /// The job's file: YAML, HOCON (.conf) or SQL (.sql)
     pub job: PathBuf,
     #[command(flatten)]
-    pub variables: Given,
+    pub variables: VariableArguments,
     /// Print the job's lineage, and write nothing
     #[arg(long, conflicts_with = "track")]
     pub dry_run: bool,
@@ -159,7 +159,7 @@ pub struct Question {
     #[arg(long)]
     pub current: bool,
     #[command(flatten)]
-    pub variables: Given,
+    pub variables: VariableArguments,
     #[arg(long, value_enum, default_value_t = AnswerFormat::Text)]
     pub format: AnswerFormat,
 }
@@ -183,7 +183,7 @@ pub struct Sql {
     #[arg(long, value_enum, default_value_t = Format::Table)]
     pub format: Format,
     #[command(flatten)]
-    pub variables: Given,
+    pub variables: VariableArguments,
     #[command(flatten)]
     pub place: Place,
 }
@@ -211,7 +211,7 @@ pub struct Explain {
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = pair)]
     pub tables: Vec<(String, String)>,
     #[command(flatten)]
-    pub variables: Given,
+    pub variables: VariableArguments,
     /// Also print the resolved plan, each rule that changed it, and the optimized plan
     #[arg(long)]
     pub extended: bool,
@@ -265,7 +265,7 @@ pub enum LineageQuestion {
         /// Only this job, by its name or its file, with how each column is made
         job: Option<String>,
         #[command(flatten)]
-        variables: Given,
+        variables: VariableArguments,
     },
     /// Show where a dataset or a column comes from
     Upstream(Trace),
@@ -296,7 +296,7 @@ pub struct Compare {
     #[arg(long)]
     pub check: bool,
     #[command(flatten)]
-    pub variables: Given,
+    pub variables: VariableArguments,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -16,11 +16,11 @@ pub fn report(error: &Error, redactor: &Redactor) {
     text.extend(error.sql_state().map(|state| format!(" SQLSTATE: {state}")));
     text.extend(error.origin().span().map(|span| excerpt(span, redactor)));
     text.extend(error.help().map(|help| format!("\nhelp: {help}")));
-    // With standard error gone too, only the exit status is left to tell.
+    // If standard error is closed, only the exit status can report the failure.
     let _ = writeln!(std::io::stderr(), "{}", printable(&text));
 }
 
-/// The line as it was written, without the values of variables, and a mark under the place.
+/// Formats the line as it was written, without the values of variables, and underlines the span.
 fn excerpt(span: &Span, redactor: &Redactor) -> String {
     let (source, start) = (&span.source, span.range.start);
     let line_start = source.text[..start].rfind('\n').map_or(0, |at| at + 1);
@@ -33,15 +33,15 @@ fn excerpt(span: &Span, redactor: &Redactor) -> String {
     let note = note_on_invisible(&line).unwrap_or_default();
     let (before, rest) = line.split_at(before.chars().count().min(line.len()));
     let [before, rest] = [before, rest].map(|chars| {
-        // Escapes are made here, so that the marks count their width.
+        // Control characters are escaped before the carets are placed, since an escape is wider.
         printable(
             String::from_iter(chars)
                 .replace('\t', " ")
                 .trim_end_matches('\r'),
         )
     });
-    let marked = source.as_written(start..span.range.end.min(line_end));
-    let width = marked.chars().count().clamp(1, 2 * CONTEXT);
+    let underlined = source.as_written(start..span.range.end.min(line_end));
+    let width = underlined.chars().count().clamp(1, 2 * CONTEXT);
 
     let before = match before.char_indices().nth_back(CONTEXT) {
         Some((cut, _)) => format!("...{}", &before[cut..]),
@@ -51,8 +51,8 @@ fn excerpt(span: &Span, redactor: &Redactor) -> String {
         Some((cut, _)) => format!("{}...", &rest[..cut]),
         None => rest,
     };
-    let (indent, marks) = (" ".repeat(before.chars().count()), "^".repeat(width));
-    format!("\n  --> {span}\n   | {before}{rest}\n   | {indent}{marks}{note}")
+    let (indent, carets) = (" ".repeat(before.chars().count()), "^".repeat(width));
+    format!("\n  --> {span}\n   | {before}{rest}\n   | {indent}{carets}{note}")
 }
 
 /// Points out the first character of the line that is not what it looks like.
@@ -63,7 +63,8 @@ fn note_on_invisible(line: &[char]) -> Option<String> {
     })
 }
 
-/// The line with a `*` for each character of a secret, so that the mark stays in its place.
+/// Replaces each character of a secret with `*`. The line keeps its length, so the carets stay in
+/// place.
 fn masked(line: &str, redactor: &Redactor) -> Vec<char> {
     let mut chars = Vec::from_iter(line.chars());
     let is_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
@@ -86,7 +87,7 @@ fn masked(line: &str, redactor: &Redactor) -> Vec<char> {
     chars
 }
 
-/// In what follows a URL's scheme.
+/// Finds the user and password in a URL. `url` starts at its `://`.
 fn credentials(url: &[char]) -> std::ops::Range<usize> {
     let host = url[3..]
         .split(|c| "/ '\"".contains(*c))
@@ -95,7 +96,7 @@ fn credentials(url: &[char]) -> std::ops::Range<usize> {
     3..3 + host.iter().rposition(|c| *c == '@').unwrap_or(0)
 }
 
-/// As in `: x`, `= "x"`, `": "x"` or ` 'x'`.
+/// Finds the value in the text that follows a name, such as `: x`, `= "x"`, `": "x"` or ` 'x'`.
 fn value_after_name(rest: &[char]) -> std::ops::Range<usize> {
     let is_quote = |c: &char| "'\"`".contains(*c);
     let after_name = usize::from(rest.first().is_some_and(is_quote));

@@ -1,5 +1,6 @@
 //! Ctrl-C, or a scheduler's SIGTERM, fails the run like any error: what it staged is removed, and
-//! lineage gets a FAIL event. Streams first get the chance to commit the batch in hand and end well.
+//! lineage gets a FAIL event. Streams first get the chance to commit their current batch and end
+//! normally.
 
 use std::time::Duration;
 
@@ -8,8 +9,9 @@ use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 use tributary::{Error, Result, Session};
 
-/// A run that has not ended by then is stuck, as on a pipe that nobody reads.
-const TIME_TO_END: Duration = Duration::from_secs(5);
+/// A run that has not ended this long after it was cancelled is stuck, for example on a pipe that
+/// nobody reads. The signal then kills the process.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub fn cancel_on_signal(session: &Session) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])
@@ -24,7 +26,7 @@ pub fn cancel_on_signal(session: &Session) -> Result<()> {
         }
         if let Some(signal) = signal {
             session.cancel();
-            std::thread::sleep(TIME_TO_END);
+            std::thread::sleep(SHUTDOWN_TIMEOUT);
             let _ = emulate_default_handler(signal);
         }
     });

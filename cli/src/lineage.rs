@@ -7,7 +7,9 @@ use tributary::lineage::render::{self, json, text};
 use tributary::{Error, Result, Session};
 use tributary_etl::Job;
 
-use crate::arguments::{Compare, Given, GraphFormat, Lineage, LineageQuestion, Run, Trace};
+use crate::arguments::{
+    Compare, GraphFormat, Lineage, LineageQuestion, Run, Trace, VariableArguments,
+};
 use crate::results::{print_document, print_text};
 
 pub fn run(session: &Session, arguments: &Lineage, logs: &[PathBuf]) -> Result<()> {
@@ -47,13 +49,13 @@ fn show(graph: &Graph, job: Option<String>, format: GraphFormat) -> Result<()> {
     let job = job
         .map(|name| graph.find_job(&name))
         .transpose()
-        .map_err(reported)?;
+        .map_err(graph_error)?;
     let one_job = job.map(|job| graph.of_job(job));
     let graph = one_job.as_ref().unwrap_or(graph);
     print_document(&match format {
         GraphFormat::Text if job.is_some() => text::details(graph),
         GraphFormat::Text => text::overview(graph),
-        _ => picture(graph, None, format),
+        _ => render_graph(graph, None, format),
     })
 }
 
@@ -64,12 +66,12 @@ fn trace(
     direction: Direction,
     format: GraphFormat,
 ) -> Result<()> {
-    let subject = graph.find(&asked.subject, base).map_err(reported)?;
+    let subject = graph.find(&asked.subject, base).map_err(graph_error)?;
     let trace = graph.trace(subject, direction, asked.direct);
     print_document(&match format {
         GraphFormat::Text => text::trace(&trace),
         GraphFormat::Json => json::trace(&trace),
-        _ => picture(&trace.part(), Some(&graph.label(subject)), format),
+        _ => render_graph(&trace.part(), Some(&graph.label(subject)), format),
     })
 }
 
@@ -92,12 +94,12 @@ fn diff(
         name = job_name(session, job, &asked.variables)?;
         Comparison::Runs { job: &name, runs }
     };
-    let diff = Diff::read(logs, base, &comparison).map_err(reported)?;
+    let diff = Diff::read(logs, base, &comparison).map_err(graph_error)?;
     warn_of_skipped_lines(&diff.part);
     print_document(&match format {
         GraphFormat::Text => text::diff(&diff),
         GraphFormat::Json => json::diff(&diff),
-        _ => picture(&diff.part, None, format),
+        _ => render_graph(&diff.part, None, format),
     })?;
     match asked.check && diff.breaking {
         true => Err(Error::plain(format!(
@@ -108,7 +110,7 @@ fn diff(
     }
 }
 
-fn picture(graph: &Graph, selected: Option<&str>, format: GraphFormat) -> String {
+fn render_graph(graph: &Graph, selected: Option<&str>, format: GraphFormat) -> String {
     match format {
         GraphFormat::Dot => render::dot(graph),
         GraphFormat::Mermaid => render::mermaid(graph),
@@ -121,7 +123,7 @@ fn is_file(job: &str) -> bool {
     Path::new(job).is_file()
 }
 
-fn job_name(session: &Session, job: &str, variables: &Given) -> Result<String> {
+fn job_name(session: &Session, job: &str, variables: &VariableArguments) -> Result<String> {
     match is_file(job) {
         true => Ok(session
             .get("spark.openlineage.appName")
@@ -130,14 +132,14 @@ fn job_name(session: &Session, job: &str, variables: &Given) -> Result<String> {
     }
 }
 
-fn load(path: &Path, variables: &Given) -> Result<Job> {
+fn load(path: &Path, variables: &VariableArguments) -> Result<Job> {
     Job::load(path, &variables.values())
 }
 
 fn read(logs: &[PathBuf], base: &Path) -> Result<Graph> {
     Graph::read(logs, base)
         .inspect(warn_of_skipped_lines)
-        .map_err(reported)
+        .map_err(graph_error)
 }
 
 fn warn_of_skipped_lines(graph: &Graph) {
@@ -156,7 +158,7 @@ fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().map_err(|error| Error::plain(format!("no working directory: {error}")))
 }
 
-fn reported(error: graph::Error) -> Error {
+fn graph_error(error: graph::Error) -> Error {
     match error.missed {
         Some((name, known)) => Error::plain(error.message)
             .with_help("`etl lineage show` lists what is recorded")

@@ -1,20 +1,21 @@
-//! A line on the terminal that shows that work goes on.
+//! The progress line on the terminal.
 
 use std::io::IsTerminal;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::RecvTimeoutError;
 use indicatif::{HumanCount, ProgressBar};
 use tributary::Session;
 
 const REFRESH: Duration = Duration::from_millis(150);
 
-/// Shows nothing unless standard error is a terminal, and nothing for quick work.
-pub fn while_showing<T>(session: &Session, work: impl FnOnce() -> T) -> T {
+/// Runs `work` and shows its progress. Nothing is shown if the work is quick, or if standard error
+/// is no terminal.
+pub fn with_spinner<T>(session: &Session, work: impl FnOnce() -> T) -> T {
     if !std::io::stderr().is_terminal() {
         return work();
     }
-    let (working, done) = mpsc::channel::<()>();
+    let (working, done) = crossbeam_channel::bounded::<()>(0);
     std::thread::scope(|threads| {
         threads.spawn(move || {
             let line = ProgressBar::new_spinner();

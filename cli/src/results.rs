@@ -16,7 +16,7 @@ pub fn print_rows(frame: &DataFrame, format: Format) -> Result<()> {
     let (schema, settings) = (frame.schema(), frame.session().settings());
     match format {
         Format::Table => {
-            let table = progress::while_showing(frame.session(), || frame.show_string(TABLE_ROWS));
+            let table = progress::with_spinner(frame.session(), || frame.show_string(TABLE_ROWS));
             print_text(&table?)
         }
         Format::Csv => print_encoded(frame, TextEncoder::csv(&schema, &settings)?),
@@ -63,7 +63,8 @@ fn print_arrow(frame: &DataFrame) -> Result<()> {
     print(&mut writer.into_inner()?).map(drop)
 }
 
-/// Empties `bytes`. A reader that has gone away, as `head` does, is no failure.
+/// Prints `bytes` and clears them. A closed pipe, as after `head`, stops the query without an
+/// error.
 pub fn print(bytes: &mut Vec<u8>) -> Result<Flow> {
     let mut stdout = std::io::stdout().lock();
     let printed = stdout.write_all(bytes).and_then(|()| stdout.flush());

@@ -24,20 +24,20 @@ pub fn run(session: &Session, arguments: &Run) -> Result<()> {
         print: &print_text,
     });
     let run = || run_file(session, &arguments.job, &variables, tracking);
-    let outputs = progress::while_showing(session, run)?;
+    let outputs = progress::with_spinner(session, run)?;
     let lines: String = outputs.iter().map(summary).collect();
     let seconds = began.elapsed().as_secs_f64();
-    // The job is committed, and must not seem to have failed for want of a place to say so.
+    // The job has committed, so a closed standard error must not make it fail.
     let _ = writeln!(std::io::stderr(), "{lines}done in {seconds:.2} s");
     Ok(())
 }
 
-/// Outputs that differ are an answer, and no failure unless `--check` says so.
+/// Runs `--compare`. Outputs that differ make the command fail only with `--check`.
 pub fn compare(session: &Session, arguments: &Run, address: &str) -> Result<()> {
     let address = address.parse()?;
     crate::interrupt::cancel_on_signal(session)?;
     let job = Job::load(&arguments.job, &arguments.variables.values())?;
-    let outputs = progress::while_showing(session, || job.compare(session, &address))?;
+    let outputs = progress::with_spinner(session, || job.compare(session, &address))?;
     let report: String = outputs.iter().map(ToString::to_string).collect();
     let verdict = match outputs.iter().filter(|it| !it.agrees()).count() {
         0 => "all outputs agree".to_owned(),

@@ -26,11 +26,14 @@ pub fn run(session: &Session, run_script: impl Fn(&str) -> Result<()>) -> Result
     let config = Config::builder().completion_type(CompletionType::List);
     // Results may be going to a file, where prompts do not belong.
     let config = config.behavior(rustyline::Behavior::PreferTerm);
-    let config = config.max_history_size(HISTORY_LENGTH).map_err(broken)?;
-    let mut editor = Editor::<_, DefaultHistory>::with_config(config.build()).map_err(broken)?;
+    let config = config
+        .max_history_size(HISTORY_LENGTH)
+        .map_err(terminal_error)?;
+    let mut editor =
+        Editor::<_, DefaultHistory>::with_config(config.build()).map_err(terminal_error)?;
     editor.set_helper(Some(Names(session.clone())));
     let history = std::env::home_dir().unwrap_or_default().join(HISTORY_FILE);
-    // There is none at first, and a shell without one still works.
+    // The history file may not exist yet, and the shell works without it.
     let _ = editor.load_history(&history);
     cancel_on_interrupt(session.clone())?;
     let mut typed = String::new();
@@ -39,14 +42,14 @@ pub fn run(session: &Session, run_script: impl Fn(&str) -> Result<()>) -> Result
             Ok(line) => typed += &(line + "\n"),
             Err(ReadlineError::Interrupted) => typed.clear(),
             Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => return Err(broken(error)),
+            Err(error) => return Err(terminal_error(error)),
         }
         let statement = typed.trim();
         if ["exit", "quit"].contains(&&*statement.trim_end_matches(';').to_lowercase()) {
             return Ok(());
         }
         if statement.ends_with(';') {
-            remember(&mut editor, &session.redactor().redact(statement), &history);
+            add_to_history(&mut editor, &session.redactor().redact(statement), &history);
             session.resume();
             let outcome = run_script(statement);
             outcome.unwrap_or_else(|error| errors::report(&error, &session.redactor()));
@@ -57,19 +60,20 @@ pub fn run(session: &Session, run_script: impl Fn(&str) -> Result<()>) -> Result
     }
 }
 
-fn remember(editor: &mut Editor<Names, DefaultHistory>, statement: &str, file: &Path) {
+fn add_to_history(editor: &mut Editor<Names, DefaultHistory>, statement: &str, file: &Path) {
     let _ = editor.add_history_entry(statement);
     let _ = editor.append_history(file);
 }
 
-/// While a line is being typed, Ctrl-C is a key and no signal.
+/// Makes Ctrl-C cancel the running query. At the prompt the line editor reads it as a key, and no
+/// signal is sent.
 fn cancel_on_interrupt(session: Session) -> Result<()> {
-    let mut signals = Signals::new([SIGINT]).map_err(broken)?;
+    let mut signals = Signals::new([SIGINT]).map_err(terminal_error)?;
     std::thread::spawn(move || signals.forever().for_each(|_| session.cancel()));
     Ok(())
 }
 
-fn broken(error: impl std::fmt::Display) -> Error {
+fn terminal_error(error: impl std::fmt::Display) -> Error {
     Error::plain(format!("cannot use the terminal: {error}"))
 }
 
@@ -88,17 +92,17 @@ impl Completer for Names {
         let start = line[..end]
             .trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
             .len();
-        let (session, begun) = (&self.0, line[start..end].to_lowercase());
+        let (session, prefix) = (&self.0, line[start..end].to_lowercase());
         let relations = session.relation_names();
         let frames = relations.iter().filter_map(|name| session.table(name).ok());
         let mut names: BTreeSet<_> = frames.flat_map(|frame| frame.columns()).collect();
         names.extend(relations);
-        if !begun.is_empty() {
+        if !prefix.is_empty() {
             names.extend(KEYWORDS.split(' ').map(String::from));
             names.extend(session.function_names());
         }
         names.retain(|name| {
-            name.to_lowercase().starts_with(&begun) && printable_line(name) == *name
+            name.to_lowercase().starts_with(&prefix) && printable_line(name) == *name
         });
         Ok((start, names.into_iter().collect()))
     }

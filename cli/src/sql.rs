@@ -61,7 +61,7 @@ pub fn explain(session: &Session, arguments: &Explain) -> Result<()> {
     print_text(&plan)
 }
 
-/// A query has a blank in it, and is not the name of a file.
+/// Tells a job's path from a query. A path is a file that exists, or has a dot and no whitespace.
 fn names_a_job(subject: &str) -> bool {
     Path::new(subject).is_file() || !subject.contains(char::is_whitespace) && subject.contains('.')
 }
@@ -89,7 +89,7 @@ fn run_script(
     let last_result = statements.iter().rposition(|it| it.gives_rows());
     let transaction = Transaction::immediate(session);
     for (position, statement) in statements.iter().enumerate() {
-        match progress::while_showing(session, || transaction.execute(statement))? {
+        match progress::with_spinner(session, || transaction.execute(statement))? {
             Executed::Nothing | Executed::Write(..) => {}
             Executed::Rows(frame) if format == Format::Arrow && Some(position) != last_result => {
                 frame.stream(|_| Ok(Flow::Continue))?;
@@ -100,7 +100,8 @@ fn run_script(
     transaction.commit().map(drop)
 }
 
-/// Earlier statements define views and settings; none of them writes.
+/// Explains a script's last statement. The earlier ones run first, for their views and settings,
+/// apart from those that write.
 fn explain_script(
     session: &Session,
     script: &Arc<SourceText>,
@@ -118,7 +119,8 @@ fn explain_script(
     transaction.session().explain(last, mode)
 }
 
-/// `${NAME}` is what `SET` or `--conf` gave it, and else a variable as in a job.
+/// Expands a script's variables and parses it. `${NAME}` is looked up in the settings first, and
+/// then as in a job.
 fn parse(
     session: &Session,
     script: &Arc<SourceText>,

@@ -57,7 +57,7 @@ pub fn why(session: &Session, arguments: &Why, log: &Path) -> Result<()> {
     let asked = output.filter(expr(&question.condition))?;
     let caveats = caveats(output, question);
     if question.format == AnswerFormat::Text {
-        return print_text(&progress::while_showing(session, || asked.why_tree())?);
+        return print_text(&progress::with_spinner(session, || asked.why_tree())?);
     }
     let (settings, mut answer) = (session.settings(), Answer::new(&caveats));
     asked.why_each(|row| answer.add(&input_row(&row, &settings)))?;
@@ -73,7 +73,7 @@ pub fn why_not(session: &Session, arguments: &WhyNot, log: &Path) -> Result<()> 
     let id = output_id(&replay, &arguments.output)?;
     let output = replay.output(id)?;
     let caveats = caveats(output, question);
-    let fates = progress::while_showing(session, || output.why_not(&asked))?;
+    let fates = progress::with_spinner(session, || output.why_not(&asked))?;
     let settings = session.settings();
     if question.format == AnswerFormat::Text {
         return print_text(&describe(&fates, id, &settings));
@@ -173,7 +173,8 @@ fn object(fields: &[Field], values: &[Value], settings: &Settings) -> Json {
     fields.iter().zip(values).map(entry).collect()
 }
 
-/// What JSON has no exact form for, such as a decimal or a date, is the text that a cast gives.
+/// Converts a value to JSON. One that JSON cannot hold exactly, such as a decimal or a date,
+/// becomes the text that a cast gives.
 fn to_json(value: &Value, data_type: &DataType, settings: &Settings) -> Json {
     match (value, data_type, data_type.item_type()) {
         (Value::Null, ..) => Json::Null,

@@ -346,8 +346,9 @@ mod shell {
     use std::io::{Read, Write};
     use std::path::Path;
     use std::process::{Child, Command, Stdio};
-    use std::sync::mpsc::{Receiver, channel};
     use std::time::Duration;
+
+    use crossbeam_channel::{Receiver, unbounded};
 
     const PATIENCE: Duration = Duration::from_secs(60);
     const CONTROL_C: &str = "\x03";
@@ -370,7 +371,7 @@ mod shell {
                 .stdout(Stdio::piped())
                 .spawn()
                 .unwrap();
-            let (show, screen) = channel();
+            let (show, screen) = unbounded();
             let output = std::io::BufReader::new(script.stdout.take().unwrap());
             std::thread::spawn(move || {
                 output

@@ -1,6 +1,7 @@
-//! A job on our engine and on Spark, side by side: what would change if it moved here. Nothing is written.
+//! Computes a job both on our engine and on Spark, and reports the differences. Nothing is written.
 //!
-//! Spark keeps its own defaults. Its rows are brought here, and one aggregation of both sides' finds those that differ.
+//! Spark runs with its own defaults. Its rows are fetched, and one aggregation over the rows of
+//! both sides finds those that differ.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,14 +17,15 @@ use crate::{Address, Job, Spark};
 const ROWS_SHOWN: usize = 10;
 const CELL_WIDTH: usize = 40;
 
-/// Ten digits: sums of doubles differ in the last of theirs with the order of the rows.
+/// Doubles are compared to ten digits, since the last digits of a sum depend on the order of the
+/// rows.
 const DOUBLE_FORMAT: &str = "%.9e";
 
 /// One output, on both engines.
 #[derive(Debug)]
 pub struct Comparison {
     pub id: String,
-    /// Each in a sentence. There are none if the schemas agree.
+    /// How the schemas differ, one sentence for each difference.
     pub schema_differences: Vec<String>,
     pub here: Side,
     pub spark: Side,
@@ -32,11 +34,11 @@ pub struct Comparison {
 #[derive(Debug, Default)]
 pub struct Side {
     pub rows: u64,
-    /// To compute them, without writing them or sending them anywhere.
+    /// The time taken to compute the rows, without writing or fetching them.
     pub elapsed: Duration,
-    /// How many of them the other side lacks, in the columns that both have.
+    /// How many rows the other side lacks, judged by the columns that both sides have.
     pub unmatched: u64,
-    /// The first of those, as a table.
+    /// The first unmatched rows, formatted as a table.
     pub sample: String,
 }
 
@@ -86,7 +88,8 @@ fn counted(rows: u64) -> String {
 }
 
 impl Job {
-    /// Computes each output in `session` and on the Spark at `address`. No check is run, and lineage is not told.
+    /// Computes each output in `session` and on the Spark at `address`. No check is run, and no
+    /// lineage is recorded.
     pub fn compare(&self, session: &Session, address: &Address) -> Result<Vec<Comparison>> {
         if self.has_streams() {
             return Err(Error::unsupported("comparing a job that has streams"));
@@ -132,17 +135,17 @@ fn compare(id: &str, ours: &DataFrame, theirs: &DataFrame) -> Result<Comparison>
 
     let (our_schema, their_schema) = (ours.schema(), theirs.schema());
     let pairs = paired(&our_schema, &their_schema);
-    let theirs = session.from_source(Arc::new(Fetched {
+    let theirs = session.from_source(Arc::new(BackendSource {
         schema: their_schema.clone(),
         frame: theirs,
     }))?;
-    let tally = Tally {
+    let counts = RowCounts {
         session: session.fork(),
         ours: &our_schema,
         theirs: &their_schema,
         pairs: &pairs,
     };
-    tally.count([ours, &theirs], &mut here, &mut spark)?;
+    counts.count([ours, &theirs], &mut here, &mut spark)?;
     let schema_differences = schema_differences(&our_schema, &their_schema, &pairs);
     Ok(Comparison {
         id: id.to_owned(),
@@ -152,7 +155,8 @@ fn compare(id: &str, ours: &DataFrame, theirs: &DataFrame) -> Result<Comparison>
     })
 }
 
-/// The positions of the columns that stand for each other: by name, and the rest where they stand in the same place.
+/// Pairs the positions of our columns with Spark's. Columns are matched by name, and those that are
+/// left by position.
 fn paired(ours: &[Field], theirs: &[Field]) -> Vec<(usize, usize)> {
     let find = |fields: &[Field], field: &Field| fields.iter().position(|it| it.name == field.name);
     let pair = |(at, field): (usize, &Field)| {
@@ -201,14 +205,14 @@ fn schema_differences(ours: &[Field], theirs: &[Field], pairs: &[(usize, usize)]
 }
 
 /// Counts each distinct row on both sides.
-struct Tally<'a> {
+struct RowCounts<'a> {
     session: Session,
     ours: &'a [Field],
     theirs: &'a [Field],
     pairs: &'a [(usize, usize)],
 }
 
-impl Tally<'_> {
+impl RowCounts<'_> {
     fn count(&self, frames: [&DataFrame; 2], here: &mut Side, spark: &mut Side) -> Result<()> {
         for (view, frame) in ["ours", "theirs"].into_iter().zip(frames) {
             let names = Vec::from_iter((0..frame.schema().len()).map(|at| format!("c{at}")));
@@ -217,9 +221,9 @@ impl Tally<'_> {
                 .to_df(names.iter().map(String::as_str))?
                 .create_or_replace_temp_view(view)?;
         }
-        let tallied = self.session.sql(&self.query())?;
-        let (schema, mut samples) = (tallied.schema(), [Vec::new(), Vec::new()]);
-        self.session.compute(&tallied.plan(), |batch| {
+        let counted_rows = self.session.sql(&self.query())?;
+        let (schema, mut samples) = (counted_rows.schema(), [Vec::new(), Vec::new()]);
+        self.session.compute(&counted_rows.plan(), |batch| {
             for mut row in (0..batch.rows).map(|at| batch.row(at, &schema)) {
                 let shown = row.split_off(2);
                 let [ours, theirs] =
@@ -234,12 +238,12 @@ impl Tally<'_> {
             }
             Ok(Flow::Continue)
         })?;
-        let columns = tallied.schema()[2..]
+        let columns = counted_rows.schema()[2..]
             .iter()
             .map(|it| identifier(&it.name))
             .collect::<Vec<_>>();
         let names = self.pairs.iter().map(|&(at, _)| &*self.ours[at].name);
-        let shown = tallied.select(&columns)?.to_df(names)?;
+        let shown = counted_rows.select(&columns)?.to_df(names)?;
         [here.sample, spark.sample] =
             samples.map(|rows| shown.table_of(&rows, ROWS_SHOWN, CELL_WIDTH));
         Ok(())
@@ -251,7 +255,7 @@ impl Tally<'_> {
         let (mut shown, mut keys) = (String::new(), vec!["true".to_owned()]);
         for (at, &(a, b)) in self.pairs.iter().enumerate() {
             let (our_type, their_type) = (&self.ours[a].data_type, &self.theirs[b].data_type);
-            // Values of two types are held to look alike, so that 420 is not taken for 00420.
+            // Columns of different types are compared as text, so that 420 does not match '00420'.
             let common = if our_type == their_type {
                 our_type
             } else {
@@ -270,7 +274,8 @@ impl Tally<'_> {
     }
 }
 
-/// SQL for a value that can be grouped by, and in which neither a map's order nor a double's last digits count.
+/// Gives a grouping key for a value, in which neither a map's order nor a double's last digits
+/// count.
 fn comparable(value: &str, data_type: &DataType, depth: usize) -> String {
     let each = |list: &str| {
         let item = format!("item{depth}");
@@ -307,14 +312,14 @@ fn comparable(value: &str, data_type: &DataType, depth: usize) -> String {
 
 /// A frame of another session, as a source whose rows are fetched as they are read.
 #[derive(Clone)]
-struct Fetched {
+struct BackendSource {
     schema: Schema,
     frame: DataFrame,
 }
 
-struct Fetching(Fetched, ScanRequest);
+struct BackendScan(BackendSource, ScanRequest);
 
-impl Source for Fetched {
+impl Source for BackendSource {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -332,11 +337,11 @@ impl Source for Fetched {
     }
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
-        Ok(Box::new(Fetching(self.clone(), request)))
+        Ok(Box::new(BackendScan(self.clone(), request)))
     }
 }
 
-impl Scan for Fetching {
+impl Scan for BackendScan {
     fn morsels(&self) -> usize {
         1
     }
@@ -346,9 +351,9 @@ impl Scan for Fetching {
     }
 }
 
-impl MorselReader for &Fetching {
+impl MorselReader for &BackendScan {
     fn read(&mut self, _morsel: usize, emit: Emit) -> Result<Flow> {
-        let Fetching(Fetched { schema, frame }, request) = self;
+        let BackendScan(BackendSource { schema, frame }, request) = self;
         let mut selector = request.selector(&Vec::from_iter(0..schema.len()))?;
         frame.fetch_from_backend(&mut |batch| selector.emit(batch, emit))?;
         Ok(Flow::Continue)

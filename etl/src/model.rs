@@ -15,15 +15,15 @@ use crate::{DeclaredSchema, Quality};
 #[derive(Default)]
 pub struct Job {
     pub name: String,
-    /// No output may overwrite it.
+    /// The file that the job was loaded from. No output may overwrite it.
     pub file: Option<PathBuf>,
-    /// The job as it was written, with the files that it takes in, and the variables that it read:
-    /// all that makes it what it is.
+    /// The text of the job's file, its included files and its schemas. A replay compares a digest
+    /// of this, and of `variables`, to see whether the job has changed.
     pub text: String,
     pub variables: BTreeMap<String, String>,
     pub settings: Vec<Setting>,
     pub inputs: Vec<Input>,
-    /// In order: a later one may redefine the name of an input or of an earlier one.
+    /// The steps in order. A step may redefine the view of an input or of an earlier step.
     pub steps: Vec<Step>,
     pub outputs: Vec<Output>,
     /// The statements of a SQL job, which stand in place of inputs, steps and outputs.
@@ -86,7 +86,7 @@ pub enum InputKind {
 pub struct Mock {
     pub rows: usize,
     pub seed: Option<u64>,
-    /// Columns, each with a name such as `Name.fullName`.
+    /// Pairs of a column and the name of its faker, such as `Name.fullName`.
     pub fakers: Vec<(String, String)>,
 }
 
@@ -100,7 +100,7 @@ pub struct Step {
 pub enum StepKind {
     /// Defines the view `id` as one query, which may be a template.
     Sql(Arc<SourceText>),
-    /// Says when to keep the view `id` in memory, which the optimizer decides by itself.
+    /// A hint to cache the view `id`. It does nothing, since the optimizer decides that itself.
     Cache,
     /// Prints the view `id`, with cells of at most `width` characters.
     Show {
@@ -111,7 +111,7 @@ pub enum StepKind {
 }
 
 impl StepKind {
-    /// With Spark's defaults: 20 rows, and cells cut to 20 characters.
+    /// A `show` step with Spark's defaults: 20 rows, and cells cut to 20 characters.
     pub(crate) fn show(rows: Option<usize>, truncate: bool) -> Self {
         let width = if truncate { 20 } else { usize::MAX };
         Self::Show {
@@ -121,12 +121,13 @@ impl StepKind {
     }
 }
 
-/// Adds a column to `view` for each of `columns`, and then selects.
+/// A step that applies `function` to some columns of `view`, adds the results as columns, and then
+/// keeps the columns in `select`.
 pub struct Conversion {
-    /// Such as `from_json`.
+    /// One of `from_json`, `from_avro` and `to_avro`.
     pub function: &'static str,
     pub view: String,
-    /// Each with the name of its result.
+    /// Pairs of a column to convert and the name of the result.
     pub columns: Vec<(String, String)>,
     pub schema: Option<DeclaredSchema>,
     pub framing: crate::Framing,
@@ -142,9 +143,9 @@ pub struct Output {
     pub table: Option<String>,
     pub mode: SaveMode,
     pub partition_by: Vec<String>,
-    /// At most this many files.
+    /// The largest number of files to write.
     pub coalesce: Option<usize>,
-    /// Columns that a cluster would share the rows out by. They need only exist.
+    /// The columns that Spark would repartition by. We only check that they exist.
     pub distribute_by: Vec<String>,
     pub schema: Option<DeclaredSchema>,
     pub quality: Option<Quality>,
@@ -167,7 +168,8 @@ pub struct Streaming {
 }
 
 impl Streaming {
-    /// Takes its own options out of those for the format.
+    /// Builds the stream's settings, and removes their options from `files`, so that only the
+    /// format's options stay there.
     pub(crate) fn new(mode: OutputMode, trigger: Trigger, files: &mut Files) -> Result<Self> {
         const SHUTDOWN_DELAY: Duration = Duration::from_secs(10);
         let mut take = |name: &str| {

@@ -1,7 +1,8 @@
 //! Plans a job again as it was in its last run, so that its rows can be asked about.
 //!
-//! A run records its clock and seed, and beside the log salted digests of its file and variables. If
-//! any of those or of its input files differs now, an answer would be about another run, and is refused.
+//! A run records its clock and its random seed, and stores salted digests of its file and variables
+//! beside the log. If the job, a variable or an input file has changed since, a replay would
+//! describe another run, so it is refused.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -15,8 +16,8 @@ use tributary::{DataFrame, Error, Result, Session};
 use crate::Job;
 use crate::script::Script;
 
-/// So many changes are named; the rest are counted.
-const MOST_CHANGES_NAMED: usize = 10;
+/// An error lists this many changes, and counts the rest.
+const MAX_CHANGES_NAMED: usize = 10;
 
 /// A job's views, with nothing read or written yet.
 pub struct Replay {
@@ -72,7 +73,7 @@ impl Job {
         }
     }
 
-    /// The job on today's data, clock and variables.
+    /// Plans the job with today's data, clock and variables.
     pub fn plan(&self, session: &Session) -> Result<Replay> {
         self.configure(session)?;
         self.check_has_batch()?;
@@ -88,7 +89,8 @@ impl Job {
         Ok(Replay { views, outputs })
     }
 
-    /// The job as in its last complete run in `log`. The session keeps that run's clock.
+    /// Plans the job as it was in its last complete run in `log`. The session keeps that run's
+    /// clock.
     pub fn replay(&self, session: &Session, log: &Path) -> Result<Replay> {
         const TODAY: &str = "run the job again, or pass --current to ask about today's data";
         self.configure(session)?;
@@ -105,7 +107,7 @@ impl Job {
         }
         let refusal = |mut changes: Vec<String>| {
             let more = changes
-                .split_off(changes.len().min(MOST_CHANGES_NAMED))
+                .split_off(changes.len().min(MAX_CHANGES_NAMED))
                 .len();
             changes.extend((more > 0).then(|| format!("and {more} more")));
             let message = format!(
@@ -151,7 +153,7 @@ impl Replay {
         find(&self.outputs, "output", id)
     }
 
-    /// An input as it was read, even if a step has taken its name since; or a step.
+    /// Finds an input or a step. If a step has redefined an input's name, this gives the input.
     pub fn view(&self, id: &str) -> Result<&DataFrame> {
         find(&self.views, "input", id)
     }
@@ -179,7 +181,7 @@ fn last_run(log: &Path, file: &Option<String>) -> Result<Option<(RunEvent, facet
     let mut last = None;
     for line in lines {
         let line = line.map_err(unreadable)?;
-        // A torn line, or another producer's, is no run of ours.
+        // Lines that are incomplete, or that another program wrote, are skipped.
         if String::from_utf8_lossy(&line).contains(facets::Replay::NAME)
             && let Ok(event) = serde_json::from_slice::<RunEvent>(&line)
             && event.event_type == EventType::Complete

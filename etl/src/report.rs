@@ -28,7 +28,7 @@ impl Tracking<'_> {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no reason to stop the job.
+/// Prints the first rows of a frame. A closed pipe, as after `head`, does not fail the job.
 pub(crate) fn print(frame: &DataFrame, rows: usize, width: usize) -> Result<()> {
     match std::io::stdout().write_all(frame.preview(rows, width)?.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {

@@ -1,4 +1,4 @@
-//! Running a job. All of it is resolved before anything is read or written.
+//! Runs a job. All of it is resolved before anything is read or written.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tributary::{Action, Error, ExplainMode, OutputReport, Result, Session, Trans
 use crate::load::name_of;
 use crate::report::{Tracking, Written, print};
 use crate::script::{Script, Shown};
-use crate::steps::{Views, dataset_id, no_batches_here};
+use crate::steps::{Views, dataset_id, unsupported_in_remote_stream};
 use crate::{Job, Output, StepKind, Variables};
 
 /// How many rows of a script's query are printed.
@@ -47,9 +47,9 @@ fn written(ids: impl IntoIterator<Item = String>, reports: &[OutputReport]) -> V
 }
 
 impl Job {
-    /// No output is committed unless all are written and every check has passed. Keys that the
-    /// session has set win over the job's own. Streams start once the batch outputs are committed,
-    /// and this returns when they have ended.
+    /// Runs the job. No output is committed unless all are written and every check has passed.
+    /// Settings of the session win over the job's own. Streams start once the batch outputs are
+    /// committed, and this returns when they have ended.
     pub fn run(&self, session: &Session, tracking: Option<Tracking>) -> Result<Vec<Written>> {
         if self.has_streams() {
             return self.run_with_streams(session, tracking.as_ref());
@@ -66,11 +66,14 @@ impl Job {
         tracking: Option<&Tracking>,
     ) -> Result<Vec<Written>> {
         let configured = self.configure(session);
-        // Outside a batch, the views of streams have no rows, so the caller must not be left them.
+        // A stream's views have no rows outside a micro-batch, so they are defined in a fork, where
+        // the caller does not see them.
         let session = &session.fork();
         let open = || {
             if session.backend().is_some() && tracking.is_some() {
-                return Err(no_batches_here("tracking rows through a stream"));
+                return Err(unsupported_in_remote_stream(
+                    "tracking rows through a stream",
+                ));
             }
             configured?;
             let views = self.define_views(session)?;
@@ -78,14 +81,19 @@ impl Job {
                 .map(|it| it.logger.check(&views.defined))
                 .transpose()?;
             let has_batch = !self.open_outputs(session, &views)?.is_empty()
-                || !views.without_streams().is_silent(tracking.is_some());
-            Ok((has_batch, self.open_streams(session, &self.bare_action())?))
+                || !views
+                    .without_streams()
+                    .has_nothing_to_do(tracking.is_some());
+            Ok((
+                has_batch,
+                self.open_streams(session, &self.action_without_replay())?,
+            ))
         };
         let (has_batch, streams) = match open() {
             Ok(opened) => opened,
             Err(error) => {
                 return session
-                    .run(self.bare_action(), || Err(error))
+                    .run(self.action_without_replay(), || Err(error))
                     .map(|_| Vec::new());
             }
         };
@@ -131,8 +139,8 @@ impl Job {
                 .collect())
         });
         let reports = reports.map_err(|error| {
-            let evidence = checked.iter().find_map(|it| it.evidence());
-            evidence.into_iter().fold(error, Error::with_detail)
+            let failing_sample = checked.iter().find_map(|it| it.failing_sample());
+            failing_sample.into_iter().fold(error, Error::with_detail)
         })?;
         let ids = self.batch_outputs().map(|output| output.id.clone());
         Ok(written(ids, &reports[checked.len()..]))
@@ -166,13 +174,17 @@ impl Job {
     /// The job's lineage, as the event that its run would start with. Nothing is written.
     pub fn describe(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.describe_run(self.bare_action(), || self.planned_outputs(session))
+        session.describe_run(self.action_without_replay(), || {
+            self.planned_outputs(session)
+        })
     }
 
     /// As [`Job::describe`], and fails where the run would be refused.
     pub fn dry_run(&self, session: &Session) -> Result<RunEvent> {
         self.configure(session)?;
-        session.dry_run(self.bare_action(), || self.planned_outputs(session))
+        session.dry_run(self.action_without_replay(), || {
+            self.planned_outputs(session)
+        })
     }
 
     /// The plan of each output. Nothing is written.
@@ -184,11 +196,11 @@ impl Job {
     fn action(&self, session: &Session) -> Action {
         Action {
             replay: Some(self.replay_facet(session, &uuid::Uuid::new_v4().to_string())),
-            ..self.bare_action()
+            ..self.action_without_replay()
         }
     }
 
-    fn bare_action(&self) -> Action {
+    fn action_without_replay(&self) -> Action {
         Action {
             name: self.name.clone(),
             sql: self.sql(),
@@ -217,7 +229,7 @@ impl Job {
         Some(parts.join("\n;\n")).filter(|script| !script.is_empty())
     }
 
-    /// The outputs, with nothing written, printed or checked.
+    /// Plans the outputs, without writing, printing or checking anything.
     fn planned_outputs(&self, session: &Session) -> Result<Vec<tributary::Output<'static>>> {
         session.with_one_clock(|| match &self.script {
             Some(script) => Ok(Script::dry_run(session, script)?.1),

@@ -1,4 +1,4 @@
-//! A SQL script as a job. Its views are its steps, and its writes are its outputs.
+//! Executes a SQL script as a job. Its views are its steps, and its writes are its outputs.
 //!
 //! The script is one [`Transaction`], which says when its writes are committed.
 
@@ -17,7 +17,7 @@ pub(crate) struct Script {
     pub written: Vec<(String, DataFrame)>,
 }
 
-/// What a caller may want to show while a script runs, since a later write may change it.
+/// Rows that the caller may show. It must do so at once, since a later write may change them.
 pub(crate) enum Shown<'a> {
     View(&'a (String, DataFrame)),
     Result(&'a DataFrame),
@@ -48,11 +48,11 @@ impl Script {
                 executed.views.push(view);
             }
         }
-        executed.tell_outputs_apart(&paths);
+        executed.disambiguate_output_ids(&paths);
         Ok(executed)
     }
 
-    /// The whole script and its outputs, with nothing written, made or dropped.
+    /// Plans the whole script and its outputs, without writing, creating or dropping anything.
     pub fn dry_run(
         session: &Session,
         script: &Arc<SourceText>,
@@ -62,13 +62,14 @@ impl Script {
         Ok((executed, transaction.into_outputs()))
     }
 
-    /// Outputs that share an id go by as much of their paths' ends as differs.
-    fn tell_outputs_apart(&mut self, paths: &[String]) {
+    /// Renames outputs that have the same id but different paths. Each gets the shortest end of its
+    /// path that tells it from the others.
+    fn disambiguate_output_ids(&mut self, paths: &[String]) {
         let ids = Vec::from_iter(self.written.iter().map(|(id, _)| id.to_lowercase()));
         for (own, (id, _)) in self.written.iter_mut().enumerate() {
-            let is_rival = |other: &usize| ids[*other] == ids[own] && paths[*other] != paths[own];
-            let rivals = (0..ids.len()).filter(is_rival);
-            let shared = rivals.map(|other| shared_ending(&paths[own], &paths[other]));
+            let collides = |other: &usize| ids[*other] == ids[own] && paths[*other] != paths[own];
+            let colliding = (0..ids.len()).filter(collides);
+            let shared = colliding.map(|other| shared_ending(&paths[own], &paths[other]));
             if let Some(shared) = shared.max() {
                 let parts = Vec::from_iter(paths[own].split('/'));
                 *id = parts[parts.len().saturating_sub(shared + 1)..].join("/");
@@ -77,7 +78,7 @@ impl Script {
     }
 }
 
-/// A table's name, or a folder's own.
+/// An output's id is its table's name, or else the last part of its path.
 fn output_id(statement: &Statement, path: &str) -> String {
     match &statement.kind {
         StatementKind::Insert(insert) => insert.table.join("."),

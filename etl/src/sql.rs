@@ -1,4 +1,4 @@
-//! Users' names and text, as parts of SQL that a job writes for itself.
+//! Helpers for the SQL that a job generates from its users' names and text.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use tributary::names::{name_parts, qualified};
 use tributary::plan::SourceText;
 use tributary::{DataFrame, Error, Result, Session};
 
-/// As Spark's `col` reads it: dots lead into structs, except between backticks.
+/// Quotes a column's name as Spark's `col` reads it: a dot selects a field, except between
+/// backticks.
 pub fn column(name: &str) -> String {
     qualified(&name_parts(name))
 }
@@ -16,7 +17,8 @@ pub fn string(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
-/// A command could write before the rest of the job is checked, so a step may not hold one.
+/// Plans a text that must be exactly one query. A command is refused, since it could write before
+/// the rest of the job has been checked.
 pub fn one_query(session: &Session, text: &Arc<SourceText>) -> Result<DataFrame> {
     let frame = match &session.parse(text)?[..] {
         [statement] if statement.gives_rows() => session.execute(statement)?,

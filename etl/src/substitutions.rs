@@ -1,17 +1,21 @@
-//! Text that remembers which of its parts came from variables, so that it can be put together with
-//! `format!` or by a template, and still be shown without their values.
+//! Encodes a text's variable substitutions inside the string itself.
 //!
-//! The marks are noncharacters, which Unicode keeps for a program's own use.
+//! Errors and lineage show `${NAME}` in place of a variable's value, which may be a secret. A
+//! [`SourceText`] records where the values are by their offsets, but `format!` and templates move
+//! text about. So such text is encoded first, with delimiters around each value, and the result is
+//! decoded into a `SourceText` again.
+//!
+//! The delimiters are noncharacters, which Unicode reserves for a program's internal use.
 
 use tributary::plan::{SourceText, Substitution};
 
 const START: char = '\u{fdd0}';
 const VALUE: char = '\u{fdd1}';
 const END: char = '\u{fdd2}';
-/// Stands for `{`, so that no value is taken for a template.
+/// Stands for `{` inside a value, so that the template engine never interprets the value.
 const BRACE: &str = "\u{fdd3}";
 
-/// What goes before and after a value that is to be shown as `placeholder`.
+/// The delimiters that go before and after a value that is to be shown as `placeholder`.
 pub fn delimiters(placeholder: &str) -> (String, char) {
     (
         format!("{START}{}{VALUE}", placeholder.replace('{', BRACE)),
@@ -24,6 +28,7 @@ pub fn encode_value(placeholder: &str, value: &str) -> String {
     format!("{before}{}{after}", value.replace('{', BRACE))
 }
 
+/// Encodes a part of `source`, with the substitutions that lie wholly inside it.
 pub fn encode_range(source: &SourceText, range: std::ops::Range<usize>) -> String {
     let (mut encoded, mut copied) = (String::new(), range.start);
     for Substitution {
@@ -63,6 +68,7 @@ pub fn decode(encoded: &str) -> SourceText {
     source
 }
 
+/// Decodes the text with each variable's placeholder in place of its value.
 pub fn as_written(encoded: &str) -> String {
     let source = decode(encoded);
     source.as_written(0..source.text.len())

@@ -1,4 +1,8 @@
-//! From a file of any kind to a job.
+//! Turns a file into a [`Job`].
+//!
+//! `yaml`, `hocon` and `script` each read one kind of file. They replace its `variables` and read
+//! its `schemas`. A step's SQL may be a `template`, which is rendered later, when the run's clock
+//! is known.
 
 mod hocon;
 mod schemas;
@@ -50,7 +54,8 @@ impl Job {
         Ok(job)
     }
 
-    /// A step may redefine a view on purpose. An input or a `dq` that does so hides rows by mistake.
+    /// Refuses an input or a `dq` result that has the name of another view, since it would hide
+    /// that view's rows by mistake. A step may redefine a view on purpose.
     fn check_names(&self) -> Result<()> {
         let mut views = HashSet::new();
         for input in &self.inputs {
@@ -64,16 +69,18 @@ impl Job {
             if matches!(step.kind, StepKind::Sql(_) | StepKind::Convert(_)) {
                 views.insert(step.id.to_lowercase());
             }
-            check_hides_none(&step.quality, &views).map_err(|error| error.at(&step.origin))?;
+            check_no_view_is_shadowed(&step.quality, &views)
+                .map_err(|error| error.at(&step.origin))?;
         }
         for output in &self.outputs {
-            check_hides_none(&output.quality, &views).map_err(|error| error.at(&output.origin))?;
+            check_no_view_is_shadowed(&output.quality, &views)
+                .map_err(|error| error.at(&output.origin))?;
         }
         Ok(())
     }
 }
 
-fn check_hides_none(quality: &Option<Quality>, views: &HashSet<String>) -> Result<()> {
+fn check_no_view_is_shadowed(quality: &Option<Quality>, views: &HashSet<String>) -> Result<()> {
     let mut names = quality.iter().flat_map(Quality::view_names);
     match names.find(|name| views.contains(&name.to_lowercase())) {
         None => Ok(()),
@@ -93,7 +100,7 @@ pub(crate) fn name_of(path: &Path) -> String {
         .into()
 }
 
-/// A job's or a script's text, which knows its file.
+/// Reads a job or a script, and records the file's name for error messages.
 pub fn read_source(path: &Path) -> Result<Arc<SourceText>> {
     let text = std::fs::read_to_string(path)
         .map_err(|error| Error::plain(format!("cannot read {}: {error}", path.display())))?;
@@ -108,7 +115,7 @@ pub fn read_source(path: &Path) -> Result<Arc<SourceText>> {
     }))
 }
 
-/// A mode or a trigger.
+/// Parses a value such as a mode or a trigger. An error shows no variable's value.
 fn parse<T: std::str::FromStr<Err = Error>>(written: &SourceText) -> Result<T> {
     written.text.parse().map_err(|mut error: Error| {
         error.hide_variables(written);
@@ -116,7 +123,7 @@ fn parse<T: std::str::FromStr<Err = Error>>(written: &SourceText) -> Result<T> {
     })
 }
 
-/// Blank items are passed over.
+/// Splits a list at its commas, and leaves out blank items.
 fn comma_list(text: &str) -> Vec<String> {
     let items = text.split(',').map(str::trim);
     items

@@ -1,4 +1,5 @@
-//! Jinja in a step's SQL, with Hoolok's functions.
+//! Renders Jinja in a step's SQL. Templates can call the `hoolok_utils:` functions of Hoolok, the
+//! Spark job runner whose YAML we read.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,10 +18,10 @@ const MINUTE: i64 = 60_000_000;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
-/// Jinja has no colon in a name.
+/// The functions' prefix as users write it, and as we register it: Jinja allows no colon in a name.
 const PREFIX: (&str, &str) = ("hoolok_utils:", "hoolok_utils_");
 
-/// The query itself, unless it is a template. A variable's value is never taken for one.
+/// Renders the query if it has template tags. Tags inside a variable's value are left as text.
 pub fn render(query: &Arc<SourceText>, settings: &Settings) -> Result<Arc<SourceText>> {
     let tags = tags(query);
     if tags.is_empty() {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use tributary::plan::{SourceText, Substitution};
 use tributary::{Error, Result};
 
-/// Values that were given by name. Any other name is looked for in the environment.
+/// The values of a job's variables. A name that was not given is looked up in the environment.
 #[derive(Clone, Default)]
 pub struct Variables {
     given: BTreeMap<String, String>,
@@ -23,8 +23,8 @@ impl FromIterator<(String, String)> for Variables {
 }
 
 impl Variables {
-    /// The text with each variable replaced, and a record of where. A value is never looked into
-    /// for more variables, and `$${` is a literal `${`.
+    /// Replaces each variable in the text, and records where. Variables inside a value are not
+    /// expanded, and `$${` is a literal `${`.
     pub fn expand(&self, written: &str) -> Result<SourceText> {
         let mut expanded = SourceText::default();
         let mut rest = written;
@@ -55,7 +55,7 @@ impl Variables {
         self.read.take()
     }
 
-    /// What stands between the braces is read as a shell reads it.
+    /// Evaluates what stands between the braces of `${...}`, with a shell's rules for defaults.
     pub fn value(&self, inside: &str) -> Result<String> {
         let inside = inside.strip_prefix("env:").unwrap_or(inside);
         let modifier = inside.trim_start_matches(|c: char| c.is_alphanumeric() || "_.".contains(c));
@@ -95,7 +95,7 @@ impl Variables {
             .get(name)
             .cloned()
             .or_else(|| std::env::var(name).ok());
-        // One that is not set differs from one that is empty.
+        // The `=` lets a replay tell an empty variable from one that is not set.
         let read = value
             .as_ref()
             .map_or(String::new(), |value| format!("={value}"));

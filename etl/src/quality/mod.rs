@@ -1,9 +1,9 @@
 //! Data quality: Deequ's metrics, and checks that stop a job before it commits.
 //!
-//! All of a view's metrics are one query that gives one row: one aggregation of the rows, and one
-//! more for each set of columns that is grouped by. That query is a root of the job's own plan, run
-//! before the outputs, so it shares their work and judges the very rows that they write. The views
-//! of results are plans over the same row, and have lineage like any other.
+//! All of a view's metrics come from one query that gives one row: one aggregation over the rows,
+//! and one more for each set of columns that a metric groups by. That query is part of the job's
+//! plan and runs before the outputs, so it shares their work and checks the very rows that they
+//! write. The views of results select from the same row, and have lineage like any other view.
 
 pub(crate) mod rules;
 
@@ -21,7 +21,7 @@ use rules::{Measure, Rule};
 const FAILING_ROWS_SHOWN: usize = 5;
 const CELL_WIDTH: usize = 40;
 
-/// What to measure of one view, and what to hold it to.
+/// The metrics to compute for one view, and the checks that it must pass.
 #[derive(Default)]
 pub struct Quality {
     /// The names of the two views of results.
@@ -33,7 +33,7 @@ pub struct Quality {
 
 pub(crate) struct Check {
     pub rule: Rule,
-    /// As written.
+    /// The description as it was written, with no variable replaced.
     pub description: String,
     pub is_error: bool,
     /// For `hasSize`: an operator and a number. Any other check wants every row to comply.
@@ -43,7 +43,8 @@ pub(crate) struct Check {
 pub(crate) const OPERATORS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
 
 impl Check {
-    /// A share of no rows is null, and no row breaks the check.
+    /// Whether the metric's value passes the check. It is null for a view without rows, which
+    /// passes, since no row breaks the check.
     fn holds(&self, value: Option<f64>) -> bool {
         let (operator, wanted) = self.size.unwrap_or(("==", 1.0));
         value.is_none_or(|value| match operator {
@@ -73,14 +74,14 @@ impl Check {
         }
     }
 
-    fn complaint(&self, measure: &Measure, value: Option<f64>) -> String {
+    fn failure_message(&self, measure: &Measure, value: Option<f64>) -> String {
         let (name, value) = (self.rule.name, value.unwrap_or_default());
         let what = match self.size {
             Some((operator, wanted)) => {
                 format!("wants {operator} {wanted} rows, and there are {value}")
             }
             None => {
-                // Rounded down, so that a share just short of all is not shown as all.
+                // The share is rounded down, so that 99.999% is not shown as 100%.
                 let percent = (value * 10_000.0).floor() / 100.0;
                 format!("({}) holds for {percent}% of the rows", measure.instance)
             }
@@ -89,29 +90,30 @@ impl Check {
     }
 }
 
-/// A view's metrics, planned and not yet computed.
-pub(crate) struct Measured<'a> {
+/// The query for a view's metrics, with the checks to evaluate on its result.
+pub(crate) struct MetricsQuery<'a> {
     id: &'a str,
     checks: &'a [Check],
-    /// The analyzers', and then one for each check.
+    /// The analyzers' metrics, followed by one for each check.
     measures: Vec<Measure>,
     row: DataFrame,
     failing_rows: Vec<Option<DataFrame>>,
     /// The first check of level `error` that has failed.
     failed: OnceLock<usize>,
     pub dataset: Option<DatasetId>,
-    /// Not in a stream's batch that only closes groups, whose size says nothing of the data.
-    pub judges_size: bool,
+    /// Whether `hasSize` applies. It does not in a micro-batch without input, which runs only to
+    /// emit the groups that the watermark has closed.
+    pub checks_size: bool,
 }
 
 impl Quality {
-    /// The views of results that it defines.
+    /// The names of the views of results.
     pub(crate) fn view_names(&self) -> impl Iterator<Item = &String> {
         self.analysis.iter().chain(&self.verification)
     }
 
     /// Defines the views of results. No row is read.
-    pub(crate) fn plan<'a>(&'a self, session: &Session, id: &'a str) -> Result<Measured<'a>> {
+    pub(crate) fn plan<'a>(&'a self, session: &Session, id: &'a str) -> Result<MetricsQuery<'a>> {
         let rules = || {
             self.analyzers
                 .iter()
@@ -149,7 +151,7 @@ impl Quality {
             }
         }
         session.drop_view(&shared);
-        Ok(Measured {
+        Ok(MetricsQuery {
             id,
             checks: &self.checks,
             measures,
@@ -157,12 +159,12 @@ impl Quality {
             failing_rows,
             failed: OnceLock::new(),
             dataset: None,
-            judges_size: true,
+            checks_size: true,
         })
     }
 }
 
-/// An error points at the rule, not into SQL that the user never saw.
+/// Plans SQL that we have generated. An error points at the rule, since the user never saw the SQL.
 fn query(session: &Session, sql: &str, origin: &Origin) -> Result<DataFrame> {
     let span = origin.span();
     let source = SourceText {
@@ -181,7 +183,8 @@ fn query(session: &Session, sql: &str, origin: &Origin) -> Result<DataFrame> {
     })
 }
 
-/// Each name and predicate alone, so that a mistake is reported at its own rule.
+/// Resolves each of a rule's columns and predicates in a query of its own, so that a mistake is
+/// reported at that rule.
 fn check_names(session: &Session, view: &str, rule: &Rule) -> Result<()> {
     for predicate in rule.predicate.iter().chain(&rule.filter) {
         query(
@@ -252,12 +255,13 @@ fn results(view: &str, measures: &[Measure], range: std::ops::Range<usize>) -> S
     )
 }
 
-impl Measured<'_> {
+impl MetricsQuery<'_> {
     pub fn row(&self) -> &DataFrame {
         &self.row
     }
 
-    /// The root that computes the metrics, and fails the run if a check of level `error` does.
+    /// Gives the output that computes the metrics, and fails the run if a check of level `error`
+    /// fails.
     pub fn output<'a>(self: &Arc<Self>, log: &QualityLog) -> Output<'a>
     where
         Self: 'a,
@@ -269,11 +273,11 @@ impl Measured<'_> {
                 _ => None,
             };
             let values: Vec<_> = batch.row(0, &schema).into_iter().map(number).collect();
-            measured.judge(&values, &log).map(|()| Flow::Continue)
+            measured.evaluate(&values, &log).map(|()| Flow::Continue)
         })
     }
 
-    fn judge(&self, values: &[Option<f64>], log: &QualityLog) -> Result<()> {
+    fn evaluate(&self, values: &[Option<f64>], log: &QualityLog) -> Result<()> {
         let measured = || self.measures.iter().zip(values.iter().copied());
         let metric = |(measure, value): (&Measure, _)| Metric {
             entity: measure.entity.into(),
@@ -285,7 +289,7 @@ impl Measured<'_> {
         let checks = || {
             let own = measured().skip(values.len() - self.checks.len());
             let all = self.checks.iter().zip(own).enumerate();
-            all.filter(|(_, (check, _))| self.judges_size || check.size.is_none())
+            all.filter(|(_, (check, _))| self.checks_size || check.size.is_none())
         };
         log.add(QualityResult {
             view: self.id.to_owned(),
@@ -302,11 +306,11 @@ impl Measured<'_> {
                 (false, false) => log::warn!(
                     "`{}` fails a check: {}",
                     self.id,
-                    check.complaint(measure, value)
+                    check.failure_message(measure, value)
                 ),
                 (false, true) => {
                     self.failed.get_or_init(|| number);
-                    errors.push(check.complaint(measure, value));
+                    errors.push(check.failure_message(measure, value));
                 }
             }
         }
@@ -319,13 +323,18 @@ impl Measured<'_> {
         }
     }
 
-    /// Some rows that break the first failed check. They are for the terminal, not for lineage.
-    pub fn evidence(&self) -> Option<String> {
-        self.evidence_in(|rows| Ok(rows.clone()))
+    /// Formats some rows that break the first failed check. They are for the terminal, not for
+    /// lineage.
+    pub fn failing_sample(&self) -> Option<String> {
+        self.failing_sample_in(|rows| Ok(rows.clone()))
     }
 
-    /// With `batch` giving a frame's rows in the batch that failed.
-    pub fn evidence_in(&self, batch: impl Fn(&DataFrame) -> Result<DataFrame>) -> Option<String> {
+    /// As [`Self::failing_sample`], for a stream. `batch` gives a frame's rows in the micro-batch
+    /// that failed.
+    pub fn failing_sample_in(
+        &self,
+        batch: impl Fn(&DataFrame) -> Result<DataFrame>,
+    ) -> Option<String> {
         let failed = *self.failed.get()?;
         let rows = batch(self.failing_rows[failed].as_ref()?).ok()?;
         let table = rows.preview(FAILING_ROWS_SHOWN, CELL_WIDTH);

@@ -1,4 +1,5 @@
-//! Deequ's analyzers and checks, each as an aggregate in SQL. All text here is [`crate::substitutions`].
+//! Deequ's analyzers and checks, each as an aggregate in SQL. All text here is encoded as in
+//! [`crate::substitutions`].
 
 use tributary::plan::Origin;
 
@@ -57,11 +58,12 @@ pub struct Rule {
     pub origin: Origin,
 }
 
-/// One reading of the rows, which any number of metrics may share.
+/// One pass over the view's rows, which any number of metrics may share.
 #[derive(Clone, PartialEq)]
 pub enum Pass {
     Rows,
-    /// Over the number `n` of rows in each group, leaving out rows where all the keys are null.
+    /// A pass over groups, each with its number of rows in `n`. Rows whose keys are all null are
+    /// left out.
     Groups {
         keys: Vec<String>,
         filter: String,
@@ -99,7 +101,8 @@ impl Rule {
         enclosed(self.filter.as_deref().unwrap_or("true"))
     }
 
-    /// What each row must meet, and Deequ's name for that; `None` for a rule about all rows together.
+    /// Gives the condition that each row must meet, and Deequ's name for it. A rule about all rows
+    /// together has none.
     fn condition(&self) -> Option<(String, String)> {
         let (a, b, names) = (self.quoted(0), self.quoted(1), &self.columns);
         let matches = |pattern: &str| {
@@ -253,7 +256,7 @@ impl Rule {
     }
 }
 
-/// The line break ends a comment in it.
+/// Puts a predicate in parentheses. The line break ends any `--` comment in it.
 fn enclosed(predicate: &str) -> String {
     format!("({predicate}\n)")
 }
@@ -279,7 +282,7 @@ fn kinds_of_text(column: &str) -> [(&'static str, String); 5] {
 }
 
 impl Pass {
-    /// What stands after `FROM`.
+    /// Gives the SQL that follows `FROM` for this pass.
     pub fn rows(&self, view: &str) -> String {
         let (Self::Groups { keys, filter } | Self::Pairs { keys, filter }) = self else {
             return view.to_owned();

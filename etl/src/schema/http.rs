@@ -7,7 +7,8 @@ use tributary::lineage::{Redactor, http_client};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The cause may repeat the URL.
+/// The error for a schema that cannot be read. The cause is redacted too, since it may repeat a URL
+/// with its password.
 pub(crate) fn cannot_read(place: &str, why: impl std::fmt::Display) -> Error {
     let [place, why] = [place, &why.to_string()].map(|text| Redactor::default().redact(text));
     Error::plain(format!("cannot read the schema at {place}: {why}"))

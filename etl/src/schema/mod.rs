@@ -11,7 +11,7 @@ use tributary::{DataType, Error, Field, Result, Schema};
 use tributary_io::AvroSchema;
 
 pub use registry::Framing;
-pub(crate) use registry::Registered;
+pub(crate) use registry::RegistrySchema;
 
 use crate::sql::identifier;
 
@@ -21,11 +21,11 @@ pub struct DeclaredSchema {
     pub fields: Schema,
     /// The columns that may not be null.
     pub required: Vec<String>,
-    /// The paths of the fields inside columns that may not be.
+    /// The paths of the nested fields that may not be null.
     required_within: Vec<Vec<String>>,
     /// The JSON, if it is an Avro schema.
     pub(crate) avro: Option<String>,
-    pub(crate) registered: Option<Arc<Registered>>,
+    pub(crate) registered: Option<Arc<RegistrySchema>>,
 }
 
 impl DeclaredSchema {
@@ -41,8 +41,9 @@ impl DeclaredSchema {
         }
     }
 
-    /// All that may not be null, as [`tributary::Output::requiring`] names it.
-    pub(crate) fn required_places(&self) -> Vec<String> {
+    /// Lists the columns and nested fields that may not be null, in the form that
+    /// [`tributary::Output::requiring`] takes.
+    pub(crate) fn required_paths(&self) -> Vec<String> {
         let quoted = |name: &String| identifier(name);
         let paths = self.required_within.iter();
         let paths = paths.map(|path| Vec::from_iter(path.iter().map(quoted)).join("."));
@@ -58,7 +59,8 @@ impl DeclaredSchema {
             return Ok(avro.clone());
         }
         let mut json = parse_json(&AvroSchema::describe(&self.data_type())?)?;
-        // The bytes differ: only a field that may be null says which branch it is.
+        // A required field must not be a union with null, because Avro encodes a union with an
+        // extra branch index.
         let columns = self.required.iter().map(std::slice::from_ref);
         for path in columns.chain(self.required_within.iter().map(Vec::as_slice)) {
             if let Some(union) = avro_type_at(&mut json, path).filter(|it| it.is_array()) {
@@ -68,7 +70,8 @@ impl DeclaredSchema {
         Ok(json.to_string())
     }
 
-    /// Each column must be declared, with the same type. Nothing is cast.
+    /// Checks that each of `columns` is declared with the same type, and that no required column is
+    /// missing. Nothing is cast.
     pub(crate) fn validate(&self, columns: &[Field]) -> Result<()> {
         let mut differences = Vec::new();
         for Field {
@@ -103,7 +106,7 @@ impl DeclaredSchema {
     }
 }
 
-/// In a schema from [`AvroSchema::describe`], whose unions have null last.
+/// Finds the type at `path` in a schema from [`AvroSchema::describe`], whose unions have null last.
 fn avro_type_at<'a>(schema: &'a mut Json, path: &[String]) -> Option<&'a mut Json> {
     path.iter().try_fold(schema, |outer, name| {
         let outer = if outer.is_array() {

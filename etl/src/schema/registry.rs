@@ -14,31 +14,32 @@ use tributary_io::{AvroResolution, AvroSchema};
 use super::http::{cannot_read, download};
 use super::{items, parse_json};
 
-const MOST_REFERENCES: usize = 1_000;
+const MAX_REFERENCES: usize = 1_000;
 
 /// Whether messages have Confluent's frame.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Framing {
-    /// A message that is read may have one. None is written.
+    /// Messages are read with or without a frame, and written without one.
     #[default]
     Auto,
     Confluent,
     None,
 }
 
-/// A schema of a registry. It lives as long as its job, and so does what it has looked up.
-pub(crate) struct Registered {
+/// A schema from a registry, with a cache of the writers' schemas that its messages have named.
+pub(crate) struct RegistrySchema {
     urls: Vec<String>,
     pub id: Option<u32>,
     pub text: String,
     /// How to read what was written with each id; `None` if the registry has no such id.
     writers: RwLock<HashMap<u32, Option<Arc<AvroResolution>>>>,
-    /// Bare messages often start with a zero. Once one has, the next are no reason to ask for an id.
-    has_seen_bare: AtomicBool,
+    /// An unframed message often starts with a zero byte, and so looks framed. Once we have seen
+    /// one, a message that decodes without a frame causes no further request to the registry.
+    has_seen_unframed: AtomicBool,
 }
 
-impl Registered {
-    /// The schema `id`, or else the latest of `subject`.
+impl RegistrySchema {
+    /// Fetches the schema with this `id`, or else the latest version of `subject`.
     pub fn fetch(urls: Vec<String>, id: Option<&str>, subject: Option<&str>) -> Result<Self> {
         let path = match (id, subject) {
             (Some(id), _) => format!("schemas/ids/{}", escaped(id)),
@@ -49,36 +50,36 @@ impl Registered {
                 ));
             }
         };
-        let answer = ask(&urls, &path)?.ok_or_else(|| lacks(&path))?;
+        let answer = request(&urls, &path)?.ok_or_else(|| not_found(&path))?;
         let answered_id = answer["id"].as_u64().and_then(|it| it.try_into().ok());
         Ok(Self {
             id: id.and_then(|it| it.parse().ok()).or(answered_id),
             text: whole_schema(&urls, &answer)?,
             urls,
             writers: RwLock::default(),
-            has_seen_bare: AtomicBool::new(false),
+            has_seen_unframed: AtomicBool::new(false),
         })
     }
 
-    /// `reader` is this schema, parsed.
+    /// Decodes one message. `reader` is this schema, parsed.
     pub fn decode(&self, reader: &AvroSchema, message: &[u8], framing: Framing) -> Result<Value> {
-        let bare = (framing == Framing::Auto)
+        let unframed = (framing == Framing::Auto)
             .then(|| reader.decode(message))
             .flatten();
         let Some((id, payload)) = split_frame(message) else {
-            return bare.ok_or_else(|| match framing {
+            return unframed.ok_or_else(|| match framing {
                 Framing::Confluent => malformed("a message lacks Confluent's frame".into()),
                 _ => malformed("a message does not fit the Avro schema".into()),
             });
         };
-        let may_ask = bare.is_none() || !self.has_seen_bare.load(Ordering::Relaxed);
+        let may_request = unframed.is_none() || !self.has_seen_unframed.load(Ordering::Relaxed);
         let framed = self
-            .writer(id, reader, may_ask)?
+            .writer(id, reader, may_request)?
             .map(|it| it.decode(payload));
-        match (framed, bare) {
+        match (framed, unframed) {
             (Some(Ok(Some(value))), None) => Ok(value),
             (None | Some(Ok(None)), Some(value)) => {
-                self.has_seen_bare.store(true, Ordering::Relaxed);
+                self.has_seen_unframed.store(true, Ordering::Relaxed);
                 Ok(value)
             }
             (Some(_), Some(_)) => Err(malformed(
@@ -102,16 +103,16 @@ impl Registered {
         &self,
         id: u32,
         reader: &AvroSchema,
-        may_ask: bool,
+        may_request: bool,
     ) -> Result<Option<Arc<AvroResolution>>> {
         if let Some(known) = self.writers.read().get(&id) {
             return Ok(known.clone());
         }
         let text = match Some(id) == self.id {
             true => Some(self.text.clone()),
-            false if !may_ask => return Ok(None),
+            false if !may_request => return Ok(None),
             false => {
-                let answer = ask(&self.urls, &format!("schemas/ids/{id}"))?;
+                let answer = request(&self.urls, &format!("schemas/ids/{id}"))?;
                 let avro =
                     answer.filter(|it| it.get("schemaType").is_none_or(|kind| kind == "AVRO"));
                 avro.map(|it| whole_schema(&self.urls, &it)).transpose()?
@@ -133,7 +134,7 @@ fn malformed(what: String) -> Error {
     Error::new("MALFORMED_AVRO_MESSAGE", what)
 }
 
-fn lacks(path: &str) -> Error {
+fn not_found(path: &str) -> Error {
     Error::plain(format!("the schema registry has no {path}"))
 }
 
@@ -142,8 +143,9 @@ fn escaped(name: &str) -> String {
     utf8_percent_encode(name, RESERVED).to_string()
 }
 
-/// From the first registry that has it. `None` if one says that there is no such thing.
-fn ask(urls: &[String], path: &str) -> Result<Option<Json>> {
+/// Gets `path` from the first registry that has it. It gives `None` if none has it and at least one
+/// answered 404.
+fn request(urls: &[String], path: &str) -> Result<Option<Json>> {
     let mut outcome = Err(Error::plain("`schemaRegistryUrls` names no registry"));
     for url in urls {
         let url = format!("{}/{path}", url.trim_end_matches('/'));
@@ -161,7 +163,8 @@ fn schema_text(answer: &Json) -> Result<&str> {
     text.ok_or_else(|| Error::plain("the registry's answer holds no schema"))
 }
 
-/// An Avro schema may use types that other subjects define. Each is put where it is first used.
+/// Gives the schema in a registry's answer, with the types that it takes from other subjects
+/// defined where they are first used.
 fn whole_schema(urls: &[String], answer: &Json) -> Result<String> {
     let mut pending: Vec<Json> = items(&answer["references"]).cloned().collect();
     if pending.is_empty() {
@@ -171,34 +174,36 @@ fn whole_schema(urls: &[String], answer: &Json) -> Result<String> {
     while let Some(reference) = pending.pop() {
         let [name, subject] =
             ["name", "subject"].map(|key| reference[key].as_str().unwrap_or_default());
-        if types.len() == MOST_REFERENCES {
+        if types.len() == MAX_REFERENCES {
             return Err(Error::plain(format!(
-                "a schema may refer to {MOST_REFERENCES} others"
+                "a schema may refer to {MAX_REFERENCES} others"
             )));
         }
         if !types.contains_key(name) {
             let version = escaped(&reference["version"].to_string());
             let path = format!("subjects/{}/versions/{version}", escaped(subject));
-            let referred = ask(urls, &path)?.ok_or_else(|| lacks(&path))?;
+            let referred = request(urls, &path)?.ok_or_else(|| not_found(&path))?;
             pending.extend(items(&referred["references"]).cloned());
             types.insert(name.to_owned(), parse_json(schema_text(&referred)?)?);
         }
     }
     let mut schema = parse_json(schema_text(answer)?)?;
-    put_in_types(&mut schema, &mut types);
+    inline_references(&mut schema, &mut types);
     Ok(schema.to_string())
 }
 
-fn put_in_types(schema: &mut Json, types: &mut HashMap<String, Json>) {
+fn inline_references(schema: &mut Json, types: &mut HashMap<String, Json>) {
     if let Some(definition) = schema.as_str().and_then(|name| types.remove(name)) {
         *schema = definition;
     }
     match schema {
-        Json::Array(parts) => parts.iter_mut().for_each(|part| put_in_types(part, types)),
+        Json::Array(parts) => parts
+            .iter_mut()
+            .for_each(|part| inline_references(part, types)),
         Json::Object(parts) => {
             for (key, part) in parts {
                 if matches!(key.as_str(), "fields" | "items" | "type" | "values") {
-                    put_in_types(part, types);
+                    inline_references(part, types);
                 }
             }
         }

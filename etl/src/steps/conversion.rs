@@ -32,7 +32,8 @@ impl Conversion {
         schema.ok_or_else(|| Error::plain("the step needs the option `schema`"))
     }
 
-    /// No JSON starts with a zero byte, so a frame is never in doubt.
+    /// Parses JSON, after removing Confluent's frame from the messages that have one. A frame
+    /// starts with a zero byte, which JSON never does.
     fn read_json(&self, mut value: Column, data_type: &DataType) -> Result<Column> {
         if *data_type == DataType::Binary || self.framing == Framing::Confluent {
             let bytes = value.cast("binary");

@@ -1,5 +1,5 @@
-//! Made-up values that look like real ones, by Java Faker's names. Addresses on the internet are
-//! under domains that are kept for examples.
+//! Fake values that look like real ones, under the names that Java Faker gives them. Internet
+//! addresses use the domain `.example`, which is reserved.
 
 use fastrand::Rng;
 

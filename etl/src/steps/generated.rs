@@ -18,16 +18,16 @@ use crate::sql::identifier;
 
 const BATCH_ROWS: usize = 1024;
 
-/// Each row is a function of its number, so that every reader sees the same ones.
+/// A source whose rows are computed from their numbers, so that every scan sees the same ones.
 #[derive(Clone)]
-struct MadeRows {
+struct GeneratedRows {
     kind: &'static str,
     schema: Schema,
     rows: usize,
     row: Arc<dyn Fn(usize) -> Vec<Value> + Send + Sync>,
 }
 
-impl Source for MadeRows {
+impl Source for GeneratedRows {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -45,12 +45,12 @@ impl Source for MadeRows {
     }
 
     fn scan(&self, request: ScanRequest) -> Result<Box<dyn Scan>> {
-        let made = self.clone();
+        let generated = self.clone();
         let make = move |batch: usize| {
-            let rows = (batch * BATCH_ROWS..made.rows).take(BATCH_ROWS);
+            let rows = (batch * BATCH_ROWS..generated.rows).take(BATCH_ROWS);
             let builder = |field: &Field| FlatBuilder::new(&field.data_type);
-            let mut columns: Vec<_> = made.schema.iter().map(builder).collect();
-            for row in rows.clone().map(&*made.row) {
+            let mut columns: Vec<_> = generated.schema.iter().map(builder).collect();
+            for row in rows.clone().map(&*generated.row) {
                 columns
                     .iter_mut()
                     .zip(&row)
@@ -70,7 +70,8 @@ impl Source for MadeRows {
     }
 }
 
-/// The objects of a JSON array. They are read at once, so that no plan holds them as a literal.
+/// Gives a row for each object of a JSON array. They are parsed at once, so that the data is no
+/// literal in the plan, where lineage would record it.
 pub fn inline(session: &Session, json: &str, schema: &Schema) -> Result<DataFrame> {
     let data_type = ddl(&DataType::array(DataType::Struct(schema.clone())));
     let objects = call(
@@ -81,7 +82,7 @@ pub fn inline(session: &Session, json: &str, schema: &Schema) -> Result<DataFram
         .range(0..1)?
         .select([call("inline", [objects])])?
         .rows_unrecorded()?;
-    session.from_source(Arc::new(MadeRows {
+    session.from_source(Arc::new(GeneratedRows {
         kind: "inline",
         schema: schema.clone(),
         rows: rows.len(),
@@ -91,20 +92,20 @@ pub fn inline(session: &Session, json: &str, schema: &Schema) -> Result<DataFram
 
 impl Mock {
     pub(crate) fn frame(&self, session: &Session, schema: &Schema) -> Result<DataFrame> {
-        let made = self.made_rows(session, schema)?;
-        Self::typed(&session.from_source(Arc::new(made))?, schema)
+        let generated = self.generated_rows(session, schema)?;
+        Self::typed(&session.from_source(Arc::new(generated))?, schema)
     }
 
     pub(crate) fn stream(&self, session: &Session, schema: &Schema) -> Result<StreamInput> {
         let source = MockStream {
-            lot: self.made_rows(session, schema)?,
-            last_lot: None,
+            first_batch: self.generated_rows(session, schema)?,
+            last_arrival: None,
             is_frozen: false,
         };
         Ok(StreamInput::new(session, "mock", Box::new(source)))
     }
 
-    fn made_rows(&self, session: &Session, schema: &Schema) -> Result<MadeRows> {
+    fn generated_rows(&self, session: &Session, schema: &Schema) -> Result<GeneratedRows> {
         if schema.is_empty() {
             return Err(Error::plain("a `mock` input needs a `schema`"));
         }
@@ -114,11 +115,11 @@ impl Mock {
             }
         }
         let fakers: Vec<_> = schema.iter().map(|field| self.faker_of(field)).collect();
-        let as_made = |(field, faker): (&Field, &Option<Faker>)| match faker {
+        let as_generated = |(field, faker): (&Field, &Option<Faker>)| match faker {
             Some(_) => Field::new(field.name.clone(), DataType::String),
             None => field.clone(),
         };
-        let made = schema.iter().zip(&fakers).map(as_made).collect();
+        let generated = schema.iter().zip(&fakers).map(as_generated).collect();
         let seed = self.seed.unwrap_or_else(|| session.settings().seeds.draw());
         let fields = schema.clone();
         let row = move |number: usize| {
@@ -129,15 +130,15 @@ impl Mock {
             };
             fields.iter().zip(&fakers).map(value).collect()
         };
-        Ok(MadeRows {
+        Ok(GeneratedRows {
             kind: "mock",
-            schema: made,
+            schema: generated,
             rows: self.rows,
             row: Arc::new(row),
         })
     }
 
-    /// Fakers make text.
+    /// Casts the generated columns to their declared types, since fakers give only text.
     pub(crate) fn typed(frame: &DataFrame, schema: &Schema) -> Result<DataFrame> {
         frame.select(schema.iter().map(
             |Field {
@@ -169,10 +170,11 @@ impl Mock {
     }
 }
 
-/// A lot of `numRows` rows arrives at once, and another each second. Its offset counts rows.
+/// A stream that gets `numRows` rows at its start, and as many again each second. Its offset counts
+/// rows.
 struct MockStream {
-    lot: MadeRows,
-    last_lot: Option<Instant>,
+    first_batch: GeneratedRows,
+    last_arrival: Option<Instant>,
     is_frozen: bool,
 }
 
@@ -182,7 +184,7 @@ fn rows_before(offset: &Offset) -> usize {
 
 impl StreamSource for MockStream {
     fn schema(&self) -> &Schema {
-        &self.lot.schema
+        &self.first_batch.schema
     }
 
     fn dataset(&self) -> Option<DatasetName> {
@@ -200,18 +202,18 @@ impl StreamSource for MockStream {
 
     fn next_end(&mut self, from: &Offset) -> Result<Offset> {
         let is_early = |last: Instant| self.is_frozen || last.elapsed().as_secs() == 0;
-        if self.last_lot.is_some_and(is_early) {
+        if self.last_arrival.is_some_and(is_early) {
             return Ok(from.clone());
         }
-        self.last_lot = Some(Instant::now());
-        Ok((rows_before(from) + self.lot.rows).into())
+        self.last_arrival = Some(Instant::now());
+        Ok((rows_before(from) + self.first_batch.rows).into())
     }
 
     fn batch(&mut self, from: &Offset, _: &Offset) -> Result<Arc<dyn Source>> {
-        let (first, row) = (rows_before(from), self.lot.row.clone());
-        Ok(Arc::new(MadeRows {
+        let (first, row) = (rows_before(from), self.first_batch.row.clone());
+        Ok(Arc::new(GeneratedRows {
             row: Arc::new(move |number| row(first + number)),
-            ..self.lot.clone()
+            ..self.first_batch.clone()
         }))
     }
 

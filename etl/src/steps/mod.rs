@@ -1,4 +1,7 @@
-//! A job's inputs and steps as views of a session, and its outputs as writes. No row is read.
+//! Defines a job's inputs and steps as views of a session, and opens its outputs. No row is read.
+//!
+//! `generated` has the inputs that read no files, with `fakers` for their values, and `conversion`
+//! has the steps that encode or decode a column.
 
 mod conversion;
 mod fakers;
@@ -14,25 +17,26 @@ use tributary::{
 };
 
 use crate::load::template;
-use crate::quality::Measured;
+use crate::quality::MetricsQuery;
 use crate::sql::one_query;
 use crate::{Files, Input, InputKind, Job, Mock, Output, Step, StepKind};
 
 #[derive(Default)]
 pub(crate) struct Views<'a> {
-    /// For each input, its rows.
+    /// The rows of each input, in the job's order.
     pub inputs: Vec<DataFrame>,
     /// The stream inputs, by position. Their views have no rows.
     pub streams: BTreeMap<usize, StreamInput>,
     /// Each input and step as it was when it had just been defined.
     pub defined: Vec<(String, DataFrame)>,
-    /// What is to be printed, with the most rows and the widest cell.
+    /// The `show` steps: each one's rows, how many to print, and the width of a cell.
     pub shown: Vec<(DataFrame, usize, usize)>,
-    /// Each with the position of its output, if it is an output's.
-    pub measured: Vec<(Measured<'a>, Option<usize>)>,
+    /// The quality checks. One that belongs to an output comes with that output's position.
+    pub measured: Vec<(MetricsQuery<'a>, Option<usize>)>,
 }
 
 impl Job {
+    /// Applies the job's settings, apart from those that the session has set already.
     pub(crate) fn configure(&self, session: &Session) -> Result<()> {
         self.settings.iter().try_for_each(|setting| {
             let set = session.set_if_unset(&setting.key, &setting.value);
@@ -52,7 +56,8 @@ impl Job {
         Ok(Views { streams, ..views })
     }
 
-    /// With `rows_of` giving each input's rows, and templates reading the time of `clock`.
+    /// Defines the views with each input's rows taken from `rows_of`. Templates read the time from
+    /// `clock`.
     pub(crate) fn define_views_over(
         &self,
         session: &Session,
@@ -85,7 +90,7 @@ impl Job {
     }
 }
 
-/// Where the view that is missing is one of the `later` steps'.
+/// Adds a hint to an error about a missing view, if one of the `later` steps defines that view.
 fn with_help_on_order(error: Error, later: &[Step]) -> Error {
     let name = error.origin().span().map(Span::as_written);
     let is_named = |step: &Step| {
@@ -133,7 +138,7 @@ impl Input {
         let stream = match &self.kind {
             InputKind::Table(name) => session.stream_table(name),
             InputKind::Mock(_) if session.backend().is_some() => {
-                Err(no_batches_here("a `mock` stream"))
+                Err(unsupported_in_remote_stream("a `mock` stream"))
             }
             InputKind::Mock(mock) => mock.stream(session, &self.schema.clone().unwrap_or_default()),
             InputKind::Inline(_) => Err(Error::unsupported("reading inline rows as a stream")),
@@ -148,7 +153,8 @@ impl Input {
         }
     }
 
-    /// A stream's rows under the input's own types.
+    /// Casts the rows of a `mock` stream to the declared types. Other inputs have those types
+    /// already.
     pub(crate) fn typed(&self, rows: DataFrame) -> Result<DataFrame> {
         match (&self.kind, &self.schema) {
             (InputKind::Mock(_), Some(schema)) => Mock::typed(&rows, schema),
@@ -190,7 +196,7 @@ pub(crate) fn dataset_id(DatasetName { namespace, name }: DatasetName) -> Datase
     DatasetId { namespace, name }
 }
 
-/// The dataset whose very rows these are.
+/// Gives the dataset that a plan reads, if the plan does nothing else to its rows.
 fn dataset_read_whole(plan: &tributary::plan::Plan) -> Option<DatasetId> {
     match plan.node() {
         Node::Scan(scan) => scan.source.dataset().map(dataset_id),
@@ -200,7 +206,7 @@ fn dataset_read_whole(plan: &tributary::plan::Plan) -> Option<DatasetId> {
 }
 
 impl Output {
-    /// The rows that it writes.
+    /// The rows that this output writes.
     pub(crate) fn frame(&self, session: &Session) -> Result<DataFrame> {
         let frame = session.table(&self.id);
         frame.map_err(|error| error.at(&self.origin))
@@ -238,18 +244,18 @@ impl Output {
         }
     }
 
-    /// Holds a frame to the output's schema, and gives the columns that may have no null.
+    /// Checks a frame against the output's schema, and gives the columns that may hold no null.
     pub(crate) fn required(&self, frame: &DataFrame) -> Result<Vec<String>> {
         let Some(schema) = &self.schema else {
             return Ok(Vec::new());
         };
         schema.validate(&frame.schema())?;
-        Ok(schema.required_places())
+        Ok(schema.required_paths())
     }
 }
 
 /// The error for a feature that needs to see each batch's rows, in a stream that runs on Spark. Its
 /// batches never pass through this process.
-pub(crate) fn no_batches_here(what: &str) -> Error {
+pub(crate) fn unsupported_in_remote_stream(what: &str) -> Error {
     Error::unsupported(format!("{what} that runs on Spark"))
 }

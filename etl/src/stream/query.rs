@@ -25,8 +25,8 @@ pub(super) struct Query<'a> {
     inputs: Vec<InputBinding>,
     /// Which of the job's `show` steps, tracked views and quality checks this query runs.
     pub assignments: Assignments,
-    /// Whether its rows must be fitted to the columns of a table that exists.
-    is_fitted: bool,
+    /// Whether the rows must be cast and reordered to match the columns of an existing table.
+    is_cast_to_table: bool,
 }
 
 enum InputBinding {
@@ -84,7 +84,7 @@ impl Views<'_> {
     }
 
     /// Whether there is nothing to print or to check.
-    pub(crate) fn is_silent(&self, is_tracked: bool) -> bool {
+    pub(crate) fn has_nothing_to_do(&self, is_tracked: bool) -> bool {
         self.shown.is_empty()
             && self.measured.is_empty()
             && (self.defined.is_empty() || !is_tracked)
@@ -201,7 +201,7 @@ impl<'a> Query<'a> {
             clock: session.settings(),
             inputs,
             assignments,
-            is_fitted: writer.frame().schema() != frame.schema(),
+            is_cast_to_table: writer.frame().schema() != frame.schema(),
         };
         Ok((query, setup, writer))
     }
@@ -215,7 +215,7 @@ impl<'a> Query<'a> {
                 InputBinding::Table => input.frame(&session),
                 InputBinding::Fixed(frame) => Ok(session.adopt(frame)),
             })?;
-        let frame = match self.is_fitted {
+        let frame = match self.is_cast_to_table {
             true => self.output.writer(&session)?.frame().clone(),
             false => session.table(&self.output.id)?,
         };
@@ -232,7 +232,7 @@ impl<'a> Query<'a> {
         }
         let measured = chosen(views.measured, &self.assignments.measured);
         let measured = measured.map(|(mut measured, output)| {
-            measured.judges_size = has_input;
+            measured.checks_size = has_input;
             if output == Some(self.position) {
                 measured.dataset = Some(dataset_id(written.clone()));
             }
@@ -241,10 +241,10 @@ impl<'a> Query<'a> {
         let measured: Vec<_> = measured.collect();
         let checks = measured.iter().map(|it| it.output(&log)).collect();
         batch.commit(checks).map_err(|error| {
-            let evidence = measured
+            let failing_sample = measured
                 .iter()
-                .find_map(|it| it.evidence_in(|rows| batch.rows_of(rows)));
-            evidence.into_iter().fold(error, Error::with_detail)
+                .find_map(|it| it.failing_sample_in(|rows| batch.rows_of(rows)));
+            failing_sample.into_iter().fold(error, Error::with_detail)
         })
     }
 }

@@ -7,7 +7,7 @@ use tributary::{DataFrameWriter, Result};
 
 use super::query::Query;
 use crate::Tracking;
-use crate::steps::no_batches_here;
+use crate::steps::unsupported_in_remote_stream;
 
 pub(super) enum Runner {
     Local(Box<Stream>),
@@ -20,7 +20,9 @@ impl Runner {
             return Stream::open(setup, writer).map(|it| Self::Local(it.into()));
         }
         if query.assignments.shown.contains(&true) || query.assignments.measured.contains(&true) {
-            return Err(no_batches_here("a `show` or a `dq` of a stream"));
+            return Err(unsupported_in_remote_stream(
+                "a `show` or a `dq` of a stream",
+            ));
         }
         BackendStream::open(setup, writer).map(|it| Self::Backend(it.into()))
     }

@@ -19,7 +19,7 @@ use values::{Document, Kind, Value};
 
 const SECTIONS: [&str; 4] = ["readers", "transformers", "transformer", "writers"];
 const INLINE: [&str; 2] = ["com.zqh.spark.connectors.test", "inline"];
-/// The view of all the readers that name no table.
+/// The name of the view that holds the rows of all readers without an `outputTable`.
 const UNION: &str = "union";
 
 pub(crate) fn load(source: &Arc<SourceText>, variables: &Variables) -> Result<Job> {
@@ -86,7 +86,7 @@ impl Entry {
         self.take(name).as_ref().map(text).transpose()
     }
 
-    fn needed(&mut self, name: &str) -> Result<SourceText> {
+    fn required(&mut self, name: &str) -> Result<SourceText> {
         let missing = |entry: &Self| {
             let error = Error::plain(format!("the key `{name}` is missing"));
             match tributary::plan::nearest(name, entry.0.keys()) {
@@ -97,12 +97,13 @@ impl Entry {
         self.text(name)?.ok_or_else(|| missing(self))
     }
 
-    /// The format without its prefix, and the table, which the prefixes `sql.` and `ss.` demand.
+    /// Takes the format, without its prefix, and the table's name. The name is required if the
+    /// prefix is `sql.` or `ss.`, which means a stream.
     fn connector(&mut self, table_key: &str) -> Result<Connector> {
-        let format = self.needed("format")?;
+        let format = self.required("format")?;
         let is_stream = format.text.starts_with("ss.");
         let table = match is_stream || format.text.starts_with("sql.") {
-            true => Some(self.needed(table_key)?),
+            true => Some(self.required(table_key)?),
             false => self.text(table_key)?,
         };
         let bare = ["sql.", "df.", "ss."]
@@ -132,13 +133,13 @@ impl Entry {
         };
         let mut entry = Self::new(written)?;
         let watermark = Watermark {
-            event_time: entry.needed("eventTime")?.text,
-            delay: entry.needed("delayThreshold")?.text,
+            event_time: entry.required("eventTime")?.text,
+            delay: entry.required("delayThreshold")?.text,
         };
         entry.finish().map(|()| Some(watermark))
     }
 
-    /// All that is left, with nested keys joined by dots.
+    /// Gives the keys that have not been taken as options, with nested keys joined by dots.
     fn options(self) -> Result<Vec<(String, String)>> {
         let mut options = Vec::new();
         for (key, value) in self.0 {
@@ -181,10 +182,10 @@ fn schema(written: SourceText) -> Result<Schema> {
 #[derive(Default)]
 struct Loader {
     job: Job,
-    /// The readers that name no table.
-    united: Vec<(String, Origin)>,
-    /// They print what the last transformer leaves.
-    printed: Vec<Step>,
+    /// The ids and places of the readers without an `outputTable`.
+    unnamed_readers: Vec<(String, Origin)>,
+    /// The console writers, which become `show` steps after the last transformer.
+    show_steps: Vec<Step>,
 }
 
 impl Loader {
@@ -196,12 +197,12 @@ impl Loader {
         } = entry.connector("outputTable")?;
         let watermark = entry.watermark()?;
         let id = table.unwrap_or_else(|| {
-            let id = format!("reader{}", self.united.len() + 1);
-            self.united.push((id.clone(), origin.clone()));
+            let id = format!("reader{}", self.unnamed_readers.len() + 1);
+            self.unnamed_readers.push((id.clone(), origin.clone()));
             id
         });
         let (kind, declared) = if INLINE.contains(&format.text.as_str()) {
-            let (data, declared) = (entry.needed("data")?, entry.needed("schema")?);
+            let (data, declared) = (entry.required("data")?, entry.required("schema")?);
             entry.finish()?;
             (InputKind::Inline(data.text), Some(declared))
         } else {
@@ -232,7 +233,7 @@ impl Loader {
             .map_or(&origin, |it| &it.origin)
             .span()
             .cloned();
-        let (id, sql) = (entry.needed("outputTable")?.text, entry.needed("sql")?);
+        let (id, sql) = (entry.required("outputTable")?.text, entry.required("sql")?);
         entry.finish()?;
         let kind = StepKind::Sql(Arc::new(SourceText {
             file: place.as_ref().and_then(|it| it.source.file.clone()),
@@ -269,7 +270,7 @@ impl Loader {
                 truncate.map_err(|_| Error::plain("`truncate` must be true or false"))?;
             entry.finish()?;
             let kind = StepKind::show(rows, truncate);
-            self.printed.push(Step {
+            self.show_steps.push(Step {
                 id,
                 kind,
                 quality: None,
@@ -307,9 +308,9 @@ impl Loader {
     }
 
     fn finish(mut self) -> Job {
-        if let Some((_, origin)) = self.united.last() {
+        if let Some((_, origin)) = self.unnamed_readers.last() {
             let parts = self
-                .united
+                .unnamed_readers
                 .iter()
                 .map(|(id, _)| format!("SELECT * FROM {}", identifier(id)));
             let sql = parts.collect::<Vec<_>>().join(" UNION ALL ");
@@ -324,7 +325,7 @@ impl Loader {
                 },
             );
         }
-        self.job.steps.extend(self.printed);
+        self.job.steps.extend(self.show_steps);
         self.job
     }
 }

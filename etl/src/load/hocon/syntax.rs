@@ -11,9 +11,9 @@ use tributary::{Error, Result};
 
 use crate::read_source;
 
-/// Of objects, arrays, dotted keys and includes.
-pub const MOST_NESTING: usize = 64;
-const MOST_INCLUDES: usize = 1_000;
+/// How deeply objects, arrays, dotted keys and includes may nest.
+pub const MAX_NESTING: usize = 64;
+const MAX_INCLUDES: usize = 1_000;
 const NOT_UNQUOTED: &str = "$\"{}[]:=,+#`^?!@*&\\";
 
 pub struct Assignment {
@@ -25,7 +25,7 @@ pub struct Assignment {
 
 pub enum Part {
     Text(String),
-    /// Kept only between two pieces of text.
+    /// Whitespace, which counts only between two pieces of text.
     Blanks(String),
     Null,
     Reference {
@@ -34,7 +34,7 @@ pub enum Part {
     },
     /// Each item is an assignment to the empty path.
     Array(Vec<Assignment>),
-    /// Paths start at the object.
+    /// The fields, with paths relative to the object.
     Object(Vec<Assignment>),
 }
 
@@ -110,7 +110,7 @@ impl<'a> Parser<'a> {
         self.take_while(|c| c.is_whitespace() && c != '\n')
     }
 
-    /// Blanks, line breaks and comments.
+    /// Skips blanks, line breaks and comments.
     fn skip_gaps(&mut self) {
         self.take_while(char::is_whitespace);
         while self.eat("#") || self.eat("//") {
@@ -143,8 +143,8 @@ impl<'a> Parser<'a> {
     }
 
     fn check_depth(&self, more: usize) -> Result<()> {
-        match self.depth + more > MOST_NESTING {
-            true => Err(self.expected(&format!("at most {MOST_NESTING} levels of nesting"))),
+        match self.depth + more > MAX_NESTING {
+            true => Err(self.expected(&format!("at most {MAX_NESTING} levels of nesting"))),
             false => Ok(()),
         }
     }
@@ -174,7 +174,7 @@ impl<'a> Parser<'a> {
         let mut item = self.item()?;
         self.depth -= path.len() - 1;
         if appends {
-            // The empty path stands for the field's own.
+            // A reference with an empty path means the field's own earlier value.
             let earlier = Part::Reference {
                 path: Vec::new(),
                 is_optional: true,
@@ -210,8 +210,8 @@ impl<'a> Parser<'a> {
         }
         let name = self.quoted()?;
         (0..brackets).try_for_each(|_| self.expect(")"))?;
-        if self.included.len() == MOST_INCLUDES {
-            return Err(self.expected(&format!("at most {MOST_INCLUDES} includes")));
+        if self.included.len() == MAX_INCLUDES {
+            return Err(self.expected(&format!("at most {MAX_INCLUDES} includes")));
         }
         let beside =
             Path::new(self.source.file.as_deref().unwrap_or_default()).with_file_name(&name);

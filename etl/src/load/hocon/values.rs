@@ -6,11 +6,12 @@ use indexmap::IndexMap;
 use tributary::plan::Origin;
 use tributary::{Error, Result};
 
-use super::syntax::{Assignment, MOST_NESTING, Part};
+use super::syntax::{Assignment, MAX_NESTING, Part};
 use crate::{Variables, substitutions};
 
-/// References can make a short file stand for a huge value. Each part costs one, and text its bytes.
-const MOST_WORK: usize = 50_000_000;
+/// The budget for evaluating a document, since references can make a short file stand for a huge
+/// value. Each part costs [`WORK_OF_A_PART`], and text costs its length in bytes.
+const MAX_WORK: usize = 50_000_000;
 const WORK_OF_A_PART: usize = 50;
 
 pub struct Value {
@@ -20,7 +21,7 @@ pub struct Value {
 
 pub enum Kind {
     Null,
-    /// [`substitutions`] text. Numbers and booleans are kept as typed.
+    /// Text as [`substitutions`] encodes it. Numbers and booleans are kept as they were typed.
     Text(String),
     Array(Vec<Value>),
     Object(IndexMap<String, Value>),
@@ -32,7 +33,7 @@ pub struct Document<'a> {
     work: Cell<usize>,
 }
 
-/// Where a value is being worked out.
+/// The place in the document where a value is being evaluated.
 #[derive(Clone, Copy)]
 struct Place<'a> {
     /// The document's assignment that holds it, and its position.
@@ -53,9 +54,10 @@ impl<'a> Document<'a> {
         self.lookup(&[key.to_owned()], self.assignments.len(), 0)
     }
 
-    /// What the first `count` assignments leave at `path`.
+    /// Gives the value that `path` has after the first `count` assignments.
     fn lookup(&self, path: &[String], count: usize, depth: usize) -> Result<Option<Value>> {
-        // From the last back, since what is overridden is never worked out.
+        // We go backwards from the last assignment, since an overridden value must not be
+        // evaluated.
         let mut layers = Vec::new();
         for (position, assignment) in self.assignments[..count].iter().enumerate().rev() {
             self.work.update(|work| work + 1);
@@ -84,14 +86,15 @@ impl<'a> Document<'a> {
         }))
     }
 
-    /// `None` if it is only optional references to nothing.
+    /// Evaluates an assignment. It gives `None` if the value consists only of optional references
+    /// that are not set.
     fn value(&self, assignment: &Assignment, place: Place) -> Result<Option<Value>> {
         let origin = &assignment.origin;
         let place = Place {
             depth: place.depth + 1,
             ..place
         };
-        if place.depth > 2 * MOST_NESTING || self.work.get() > MOST_WORK {
+        if place.depth > 2 * MAX_NESTING || self.work.get() > MAX_WORK {
             return Err(
                 Error::plain("the references here form a cycle, or grow too large").at(origin),
             );
@@ -162,7 +165,7 @@ impl<'a> Document<'a> {
         }))
     }
 
-    /// From `--var`, else the document, else the environment.
+    /// Resolves a reference from `--var`, or else from the document, or else from the environment.
     fn reference(&self, path: &[String], is_optional: bool, place: Place) -> Result<Option<Kind>> {
         let (own, position) = place.within;
         let name = path.join(".");

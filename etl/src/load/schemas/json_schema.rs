@@ -1,4 +1,4 @@
-//! JSON Schema as columns.
+//! Converts a JSON Schema to columns.
 
 use serde_json::Value as Json;
 use tributary::{DataType, Error, Field, Result};
@@ -7,8 +7,8 @@ use super::columns;
 use crate::schema::{DeclaredSchema, items, parse_json};
 
 /// References can make a short JSON Schema stand for a huge type, or for an endless one.
-const MOST_TYPES: usize = 100_000;
-const MOST_NESTING: usize = 100;
+const MAX_TYPES: usize = 100_000;
+const MAX_NESTING: usize = 100;
 
 impl DeclaredSchema {
     pub fn from_json_schema(text: &str) -> Result<Self> {
@@ -34,7 +34,7 @@ struct JsonSchemaReader<'a> {
 
 impl<'a> JsonSchemaReader<'a> {
     fn follow(&self, mut schema: &'a Json) -> Result<&'a Json> {
-        for _ in 0..MOST_NESTING {
+        for _ in 0..MAX_NESTING {
             let Some(reference) = schema["$ref"].as_str() else {
                 return Ok(schema);
             };
@@ -77,9 +77,9 @@ impl<'a> JsonSchemaReader<'a> {
 
     fn data_type(&mut self, schema: &'a Json, depth: usize) -> Result<DataType> {
         self.types += 1;
-        if depth > MOST_NESTING || self.types > MOST_TYPES {
+        if depth > MAX_NESTING || self.types > MAX_TYPES {
             return Err(Error::plain(format!(
-                "a schema may hold {MOST_TYPES} types, nested {MOST_NESTING} deep, and not itself"
+                "a schema may hold {MAX_TYPES} types, nested {MAX_NESTING} deep, and not itself"
             )));
         }
         let schema = self.follow(schema)?;

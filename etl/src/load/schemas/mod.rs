@@ -26,7 +26,8 @@ pub(super) fn fetch(place: &str) -> Result<String> {
 impl DeclaredSchema {
     pub fn from_ddl(text: &str) -> Result<Self> {
         let mut reader = DdlReader::new(text, 0);
-        // A whole `STRUCT<...>` is no list of columns, and requires none.
+        // A schema written as `STRUCT<...>` does not parse as a list of fields. None of its columns
+        // is required.
         let declared = reader.declared_fields().unwrap_or_default();
         let required = declared.iter().flat_map(Field::required_paths).collect();
         Ok(Self::new(parse_schema(text)?, required))
@@ -39,7 +40,7 @@ impl DeclaredSchema {
         Ok(schema)
     }
 
-    /// A JSON array of objects with a `name` and a `type`.
+    /// Reads a JSON array of objects that each have a `name` and a `type`.
     pub(crate) fn from_names_and_types(text: &str) -> Result<Schema> {
         let field = |json: &Json| match (json["name"].as_str(), json["type"].as_str()) {
             (Some(name), Some(data_type)) => Ok(Field::new(name, parse_data_type(data_type)?)),

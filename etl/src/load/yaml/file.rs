@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::shapes::{CheckEntry, Many, OptionValue, Text, Unread};
+use super::shapes::{CheckEntry, OptionValue, SpannedRules, Text, Unread};
 
 pub type Options = IndexMap<String, OptionValue>;
 
@@ -157,7 +157,7 @@ pub struct Analysis {
     /// The name of a view of the metrics: entity, instance, name, value.
     pub name: Option<Text>,
     #[schemars(schema_with = "super::shapes::analyzers")]
-    pub analyzers: IndexMap<String, Many>,
+    pub analyzers: IndexMap<String, SpannedRules>,
 }
 
 #[derive(Deserialize, JsonSchema)]

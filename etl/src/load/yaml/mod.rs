@@ -11,7 +11,7 @@ use tributary::plan::SourceText;
 use tributary::{Error, Result, SaveMode};
 
 use super::{comma_list, schemas};
-use crate::schema::{Framing, Registered};
+use crate::schema::{Framing, RegistrySchema};
 use crate::{
     Conversion, DeclaredSchema, Files, Input, InputKind, Job, Mock, Output, Setting, Step,
     StepKind, Streaming, Variables, Watermark,
@@ -118,7 +118,7 @@ impl Loader<'_> {
         })
     }
 
-    /// With the text that it was read from.
+    /// Reads a schema, and gives the text that it was read from too.
     fn schema(&self, entry: &SchemaEntry) -> Result<(String, DeclaredSchema)> {
         let (id, options) = (&entry.id, &entry.options);
         let kind = self.choice("kind", &entry.kind, &SCHEMA_KINDS)?;
@@ -133,11 +133,12 @@ impl Loader<'_> {
             "uri" => schemas::fetch(&self.text(&self.only_option(id, options, "path")?)?)?,
             _ => {
                 self.check_options(options, &["schemaRegistryUrls", "id", "subject"])?;
-                let urls = self.text(&self.needed(id, options, "schemaRegistryUrls")?)?;
+                let urls =
+                    self.text(&self.required_option(id, options, "schemaRegistryUrls")?)?;
                 let [id, subject] =
                     ["id", "subject"].map(|it| self.optional(&self.option(options, it)));
                 let registered =
-                    Registered::fetch(comma_list(&urls), id?.as_deref(), subject?.as_deref())?;
+                    RegistrySchema::fetch(comma_list(&urls), id?.as_deref(), subject?.as_deref())?;
                 let (text, mut schema) = (registered.text.clone(), parse(&registered.text)?);
                 schema.registered = Some(Arc::new(registered));
                 return Ok((text, schema));
@@ -171,8 +172,8 @@ impl Loader<'_> {
                 delay: self.text(&watermark.delay_threshold)?,
             })
         });
-        // An input has no partitions to change, but a mistake here is still one.
-        self.most_files(&entry.coalesce, &entry.repartition)?;
+        // These keys do nothing on an input, but an invalid value is still reported.
+        self.max_files(&entry.coalesce, &entry.repartition)?;
         let kind = if is_table {
             if let Some(schema) = &entry.schema {
                 return Err(
@@ -281,9 +282,9 @@ impl Loader<'_> {
                 "framing",
             ],
         )?;
-        let needed = |name| self.text(&self.needed(id, options, name)?);
-        let columns = comma_list(&needed("columns")?);
-        let aliases = comma_list(&needed("alias")?);
+        let required_option = |name| self.text(&self.required_option(id, options, name)?);
+        let columns = comma_list(&required_option("columns")?);
+        let aliases = comma_list(&required_option("alias")?);
         if columns.len() != aliases.len() {
             return Err(
                 Error::plain("`columns` and `alias` must be lists of one length")
@@ -298,7 +299,7 @@ impl Loader<'_> {
                 "none" => Framing::None,
                 _ => Framing::Auto,
             },
-            view: needed("dataframe")?,
+            view: required_option("dataframe")?,
             columns: columns.into_iter().zip(aliases).collect(),
             schema: self.schema_named(&self.option(options, "schema"))?,
             select: comma_list(
@@ -331,7 +332,7 @@ impl Loader<'_> {
                 return Err(Error::plain(message).at(&self.origin(trigger)));
             }
         };
-        let table = is_table.then(|| self.text(&self.needed(id, options, "tableName")?));
+        let table = is_table.then(|| self.text(&self.required_option(id, options, "tableName")?));
         let keys = entry
             .repartition
             .as_ref()
@@ -343,7 +344,7 @@ impl Loader<'_> {
             table: table.transpose()?,
             mode,
             partition_by: self.texts(&entry.partition_by)?,
-            coalesce: self.most_files(&entry.coalesce, &entry.repartition)?,
+            coalesce: self.max_files(&entry.coalesce, &entry.repartition)?,
             distribute_by: keys.transpose()?.unwrap_or_default(),
             schema: self.schema_named(&entry.schema)?,
             quality: entry
@@ -355,7 +356,7 @@ impl Loader<'_> {
         })
     }
 
-    fn most_files(
+    fn max_files(
         &self,
         coalesce: &Option<Text>,
         repartition: &Option<Repartition>,
@@ -378,7 +379,8 @@ impl Loader<'_> {
         Ok(self.choice("subtype", subtype, &SUBTYPES)? == "table")
     }
 
-    /// A table is Parquet unless it says otherwise.
+    /// Reads a format and its options. Only a table may leave out the format, which is then
+    /// Parquet.
     fn files(
         &self,
         id: &Text,

@@ -3,7 +3,7 @@
 use tributary::{Error, Result};
 
 use super::file::QualityEntry;
-use super::shapes::{Many, RuleEntry, Text};
+use super::shapes::{RuleEntry, SpannedRules, Text};
 use super::{LEVELS, Loader};
 use crate::quality::rules::{ANALYZERS, CHECKS, Rule};
 use crate::quality::{Check, OPERATORS};
@@ -68,7 +68,7 @@ impl Loader<'_> {
         kind: &str,
         known: &[(&'static str, &[&str])],
         name: &str,
-        many: &Many,
+        many: &SpannedRules,
     ) -> Result<Vec<Rule>> {
         let origin = self.place(many.0.referenced);
         let Some((name, keys)) = known

@@ -12,8 +12,8 @@ use serde_saphyr::Spanned;
 
 use crate::quality::rules::{ANALYZERS, CHECKS};
 
-/// A value with its place in the file, and the JSON Schema that describes it.
-macro_rules! placed {
+/// Defines a type for a value with its place in the file, and the JSON Schema that describes it.
+macro_rules! spanned {
     ($(#[$doc:meta])* $name:ident($value:ty): $schema:tt) => {
         $(#[$doc])*
         #[derive(Deserialize)]
@@ -36,9 +36,10 @@ macro_rules! placed {
     };
 }
 
-placed!(Text(String): {"type": ["string", "number", "boolean"]});
-placed! {
-    /// YAML reads an unquoted `NULL` as no value, though it is a common one of `nullValue`.
+spanned!(Text(String): {"type": ["string", "number", "boolean"]});
+spanned! {
+    /// An option's value. It is `None` where YAML reads null, as for an unquoted `NULL`, which is a
+    /// common value of `nullValue`.
     OptionValue(Option<String>): {"type": ["string", "number", "boolean", "null"]}
 }
 
@@ -70,7 +71,7 @@ pub struct RuleEntry {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub struct Many(pub Spanned<Rules>);
+pub struct SpannedRules(pub Spanned<Rules>);
 
 /// One rule, a list of them, or nothing for one without keys.
 pub struct Rules(pub Vec<RuleEntry>);
@@ -119,7 +120,7 @@ impl<'de> Visitor<'de> for RulesVisitor {
 pub struct CheckEntry {
     pub level: Option<Text>,
     pub description: Option<Text>,
-    pub rules: Vec<(String, Many)>,
+    pub rules: Vec<(String, SpannedRules)>,
 }
 
 impl<'de> Deserialize<'de> for CheckEntry {

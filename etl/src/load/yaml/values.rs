@@ -15,7 +15,7 @@ const QUOTING_HELP: &str =
     "inside braces and brackets, a value with `,` or `${` in it needs quotes";
 
 impl Loader<'_> {
-    /// Each value as it was typed.
+    /// Lists the options with their values as they were typed, even those that YAML reads as null.
     pub fn options<'o>(
         &self,
         options: &'o Option<Options>,
@@ -54,7 +54,12 @@ impl Loader<'_> {
         named.map(|(_, value)| value).last()
     }
 
-    pub fn needed(&self, id: &Text, options: &Option<Options>, name: &str) -> Result<Text> {
+    pub fn required_option(
+        &self,
+        id: &Text,
+        options: &Option<Options>,
+        name: &str,
+    ) -> Result<Text> {
         self.option(options, name).ok_or_else(|| {
             Error::plain(format!("`{}` needs the option `{name}`", id.0.value)).at(&self.origin(id))
         })
@@ -62,7 +67,7 @@ impl Loader<'_> {
 
     pub fn only_option(&self, id: &Text, options: &Option<Options>, name: &str) -> Result<Text> {
         self.check_options(options, &[name])?;
-        self.needed(id, options, name)
+        self.required_option(id, options, name)
     }
 
     pub fn optional(&self, written: &Option<Text>) -> Result<Option<String>> {
@@ -81,7 +86,7 @@ impl Loader<'_> {
         written.as_ref().map(number).transpose()
     }
 
-    /// One of `supported`, of which the first is the default.
+    /// Reads a word that must be one of `supported`. The first of them is the default.
     pub fn choice(
         &self,
         key: &str,
@@ -126,8 +131,9 @@ impl Loader<'_> {
         Ok(self.expand(written)?.text)
     }
 
-    /// YAML drops the plain spaces around a value without quotes, but keeps those that only look
-    /// like them. A path with one would name another folder, unseen.
+    /// Refuses an unquoted value that starts or ends with an invisible character. YAML trims plain
+    /// spaces but keeps these, so a path with one would name another folder without anyone seeing
+    /// it.
     fn check_edges(&self, written: &Text) -> Result<()> {
         let (value, origin) = (&written.0.value, self.origin(written));
         let edges = value.chars().take(1).chain(value.chars().next_back());
@@ -194,14 +200,15 @@ impl Loader<'_> {
         described.at(&origin)
     }
 
-    /// Blames a character such as a no-break space, if with plain spaces for them the error is gone.
+    /// Finds the invisible character, such as a no-break space, that caused a parse error. One is
+    /// the cause if the error goes away when all of them are replaced with plain spaces.
     fn invisible_cause(&self, error: &serde_saphyr::Error, origin: &Origin) -> Option<Error> {
         let text = &self.source.text;
-        let mended = text.replace(|it| describe_invisible(it).is_some(), " ");
+        let with_plain_spaces = text.replace(|it| describe_invisible(it).is_some(), " ");
         let line_of = |error: &serde_saphyr::Error| error.location().map(|it| it.line());
-        let again = serde_saphyr::from_str::<super::file::JobFile>(&mended).err();
+        let again = serde_saphyr::from_str::<super::file::JobFile>(&with_plain_spaces).err();
         let stays = again.is_some_and(|it| line_of(&it) == line_of(error));
-        // Those that YAML takes for indentation, or for part of a `key:` or a `-`, are the suspects.
+        // The likeliest cause is one in the indentation, or right after a `key:` or a `-`.
         let is_suspect = |at: usize| {
             let line = text[..at]
                 .rsplit('\n')
@@ -234,7 +241,8 @@ fn unknown_key(key: &str, known: &[&str]) -> Error {
     error.with_help(help).suggesting(key, known)
 }
 
-/// A syntax error has only a line and a column, which count from 1.
+/// Converts a line and a column, which count from 1, to a byte offset. Syntax errors have no offset
+/// of their own.
 fn offset_of(location: Location, text: &str) -> usize {
     let lines = text.split_inclusive('\n');
     let earlier = lines.take(location.line().saturating_sub(1) as usize);
