@@ -25,7 +25,6 @@ mod init;
 mod load;
 mod model;
 mod quality;
-mod remote;
 mod replay;
 mod report;
 mod run;
@@ -44,8 +43,8 @@ pub use model::{
     Watermark,
 };
 pub use quality::Quality;
-pub use remote::{Address, Spark};
 pub use replay::Replay;
 pub use report::{Tracking, Written};
 pub use run::run_file;
 pub use schema::{DeclaredSchema, Framing};
+pub use tributary_connect::client::{Address, Spark};

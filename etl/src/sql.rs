@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-pub use tributary::names::identifier;
+pub use tributary::names::{identifier, string_literal};
 use tributary::names::{name_parts, qualified};
 use tributary::plan::SourceText;
 use tributary::{DataFrame, Error, Result, Session};
@@ -11,10 +11,6 @@ use tributary::{DataFrame, Error, Result, Session};
 /// backticks.
 pub fn column(name: &str) -> String {
     qualified(&name_parts(name))
-}
-
-pub fn string(text: &str) -> String {
-    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 /// Plans a text that must be exactly one query. A command is refused, since it could write before

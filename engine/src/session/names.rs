@@ -8,6 +8,11 @@ pub fn identifier(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// A string literal, whatever is in it.
+pub fn string_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
 /// A name of several parts, such as a database's and a table's.
 pub fn qualified(parts: &[Name]) -> String {
     Vec::from_iter(parts.iter().map(|part| identifier(part))).join(".")

@@ -242,7 +242,7 @@ fn results(view: &str, measures: &[Measure], range: std::ops::Range<usize>) -> S
     let row = |number: usize| {
         let measure = &measures[number];
         let [entity, instance, name] =
-            [measure.entity, &measure.instance, &measure.name].map(sql::string);
+            [measure.entity, &measure.instance, &measure.name].map(sql::string_literal);
         format!(
             "named_struct('entity', {entity}, 'instance', {instance}, 'name', {name}, 'value', m{number})"
         )

@@ -3,7 +3,7 @@
 
 use tributary::plan::Origin;
 
-use crate::sql::{column, string};
+use crate::sql::{column, string_literal};
 use crate::substitutions::as_written;
 
 const URL: &str = r"(https?|ftp)://[^\s/$.?#].[^\s]*";
@@ -107,7 +107,7 @@ impl Rule {
         let (a, b, names) = (self.quoted(0), self.quoted(1), &self.columns);
         let matches = |pattern: &str| {
             (
-                format!("CAST({a} AS STRING) RLIKE {}", string(pattern)),
+                format!("CAST({a} AS STRING) RLIKE {}", string_literal(pattern)),
                 names[0].clone(),
             )
         };
@@ -131,7 +131,7 @@ impl Rule {
             "isNonNegative" => unless_null(">= 0.0D", "is non-negative"),
             "isPositive" => unless_null("> 0.0D", "is positive"),
             "isContainedIn" => {
-                let values: Vec<_> = self.allowed.iter().map(|it| string(it)).collect();
+                let values: Vec<_> = self.allowed.iter().map(|it| string_literal(it)).collect();
                 let words = format!("contained in {}", self.allowed.join(","));
                 unless_null(&format!("IN ({})", values.join(", ")), &words)
             }
@@ -266,7 +266,7 @@ fn kinds_of_text(column: &str) -> [(&'static str, String); 5] {
     let is = |pattern: &str| {
         format!(
             "CAST({column} AS STRING) RLIKE {}",
-            string(&format!("^(?:{pattern})$"))
+            string_literal(&format!("^(?:{pattern})$"))
         )
     };
     [

@@ -1,13 +1,13 @@
 //! JSON on Spark, which reads one value from each line, or one from each file, and drops in silence what follows it.
 
+use tributary::names::string_literal;
 use tributary::{DataType, Result};
 
 use super::{Files, set_defaults};
-use crate::remote::errors::cannot_run;
-use crate::remote::link::Link;
-use crate::remote::proto::Relation;
-use crate::remote::types::schema_ddl;
-use crate::sql::string;
+use crate::client::connection::Link;
+use crate::client::errors::cannot_run;
+use crate::proto::Relation;
+use crate::types::schema_ddl;
 
 /// SQL that is true if the text in `c0` is not exactly one JSON value. It is parsed as an array's
 /// contents, where two values without a comma are an error.
@@ -35,11 +35,11 @@ impl Link {
         let lines = self.text_of(&files, false)?;
         let has_two = format!(
             "any(c0 RLIKE {} AND {IS_NOT_ONE_VALUE})",
-            string(SECOND_VALUE)
+            string_literal(SECOND_VALUE)
         );
         let has_long_number = match files.declared {
             Some(_) => "false".into(),
-            None => format!("any(c0 RLIKE {})", string(LONG_NUMBER)),
+            None => format!("any(c0 RLIKE {})", string_literal(LONG_NUMBER)),
         };
         let [with_two, with_long_number] =
             self.find_files_where(&lines, [has_two, has_long_number])?;

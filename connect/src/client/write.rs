@@ -10,11 +10,11 @@ use tributary::plan::{Batch, Chunk, DatasetName, Settings, Sink, Staged, WriteFa
 use tributary::{Error, Result, SaveMode, Schema, SinkRequest};
 use tributary_io::rules::{SPARK_METADATA, spark_stream_output};
 
+use super::connection::{Link, column, renamed, sql};
 use super::errors::cannot_run;
-use super::link::{Link, column, renamed, sql};
 use super::paths::{self, SparkOptions};
-use super::proto::{self, Command, DataSource, Relation};
 use super::read::{FILE_FORMATS, format_name, set_defaults};
+use crate::proto::{self, Command, DataSource, Relation};
 
 const CSV_AS_OURS: [(&str, &str); 3] = [
     ("escape", "\""),
@@ -133,7 +133,7 @@ impl RemoteSink {
 
     /// Our own writer refuses an unknown option, a repeated name, and a type that the format cannot hold.
     fn check_as_ours(&self, schema: &Schema) -> Result<()> {
-        let nowhere = std::env::temp_dir().join(super::client::new_id());
+        let nowhere = std::env::temp_dir().join(super::rpc::new_id());
         let request = SinkRequest {
             path: nowhere.display().to_string(),
             stream: None,

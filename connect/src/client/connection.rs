@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tributary::lineage::Redactor;
+use tributary::names::identifier;
 use tributary::plan::{Batch, Flow, Origin};
 use tributary::{Result, Schema, Session, Value};
 
-use super::client::Client;
 use super::errors::Failure;
-use super::proto::{
+use super::rpc::Client;
+use super::{Shared, settings};
+use crate::proto::{
     self, AnalyzeRequest, Command, ConfigOperation, ExecuteResponse, PlanQuestion, Relation,
 };
-use super::{Shared, settings, types};
-use crate::sql::identifier;
+use crate::types;
 
 /// Set on a cluster that has a shared folder for results which must outlive an executor.
 const CHECKPOINT_FOLDER: &str = "spark.checkpoint.dir";

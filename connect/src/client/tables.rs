@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tributary::names::identifier;
 use tributary::plan::{DatasetName, Source};
 use tributary::{Result, Value, names};
 
-use super::link::{Link, sql};
-use super::proto::Relation;
+use super::connection::{Link, sql};
 use super::read::RemoteSource;
-use crate::sql::identifier;
+use crate::proto::Relation;
 
 impl Link {
     pub fn table(&self, name: &[Arc<str>]) -> Result<Option<Arc<dyn Source>>> {

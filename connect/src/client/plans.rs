@@ -7,17 +7,16 @@ use std::sync::Arc;
 
 use arrow_ipc::writer::StreamWriter;
 use tributary::arrow_array::RecordBatch;
-use tributary::names::ddl;
+use tributary::names::{ddl, identifier, string_literal};
 use tributary::plan::{
     CastMode, Expr, Flow, Named, Node, Op, Plan, Settings, arrow_schema, text, to_record_batch,
 };
 use tributary::{DataType, Field, Result, Value};
 
+use super::connection::{Link, column, renamed, sql};
 use super::errors::cannot_run;
-use super::link::{Link, column, renamed, sql};
-use super::proto::{LocalRelation, Relation};
-use super::types::{schema_ddl, without_views};
-use crate::sql::{identifier, string};
+use crate::proto::{LocalRelation, Relation};
+use crate::types::{schema_ddl, without_views};
 
 /// Half of what a server takes in one message by default.
 const MOST_BYTES_SENT: usize = 64 << 20;
@@ -161,7 +160,7 @@ fn expression(expr: &Expr, input: &Plan) -> Result<String> {
                 .position(|it| it.id == read.id)
                 .ok_or_else(refusal)?,
         ),
-        Op::Literal(Value::String(text)) => string(text),
+        Op::Literal(Value::String(text)) => string_literal(text),
         Op::Literal(value) => {
             let literal =
                 text::sql_literal(value, expr.data_type(), &Settings::default().time_zone);

@@ -11,7 +11,7 @@ use tributary::lineage::Redactor;
 use tributary::plan::Origin;
 
 use super::Address;
-use super::proto::{ErrorInfo, Exception, QueryContext, RpcStatus, Throwable};
+use crate::proto::{ErrorInfo, Exception, QueryContext, RpcStatus, Throwable};
 
 /// Exceptions that only say that another one happened.
 const WRAPPERS: [&str; 4] = [

@@ -6,8 +6,8 @@ use tributary::plan::DatasetName;
 use tributary::{Field, Options, Result};
 use tributary_io::{Location, dataset_at};
 
-use super::link::Link;
-use super::proto::{DataSource, Read, Relation};
+use super::connection::Link;
+use crate::proto::{DataSource, Read, Relation};
 
 const PATTERN_MARKS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 

@@ -6,7 +6,7 @@ use tempfile::TempDir;
 use tributary::{Error, Options, Result, Value};
 
 use super::Files;
-use crate::remote::link::{Link, sql};
+use crate::client::connection::{Link, sql};
 
 const SAMPLED_LINES: usize = 200;
 const LONGEST_LINE: usize = 100_000;

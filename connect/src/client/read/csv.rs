@@ -4,18 +4,17 @@
 //! as text, in the file's order, and a query on top puts the columns in their places and converts
 //! them.
 
-use tributary::names::ddl;
+use tributary::names::{ddl, string_literal};
 use tributary::{DataType, Error, Field, Result};
 use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
 
 use super::{Files, set_defaults};
-use crate::remote::errors::{MALFORMED, cannot_run};
-use crate::remote::link::{Link, column, renamed, sql};
-use crate::remote::paths;
-use crate::remote::plans::select;
-use crate::remote::proto::{DataSource, Relation};
-use crate::remote::types::schema_ddl;
-use crate::sql::string;
+use crate::client::connection::{Link, column, renamed, sql};
+use crate::client::errors::{MALFORMED, cannot_run};
+use crate::client::paths;
+use crate::client::plans::select;
+use crate::proto::{DataSource, Relation};
+use crate::types::schema_ddl;
 
 const RFC_4180: [(&str, &str); 5] = [
     ("mode", "FAILFAST"),
@@ -215,9 +214,9 @@ impl Link {
         let quote = files.option("quote").unwrap_or("\"");
         let quotes = format!(
             "octet_length(c0) - octet_length(replace(c0, {}))",
-            string(quote)
+            string_literal(quote)
         );
-        let matches = |pattern: String| format!("c0 RLIKE {}", string(&pattern));
+        let matches = |pattern: String| format!("c0 RLIKE {}", string_literal(&pattern));
         let (separator, mark) = (
             format!(r"\Q{}\E", files.separator()),
             format!(r"\Q{quote}\E"),
@@ -314,7 +313,7 @@ impl Files<'_> {
     pub(super) fn parsed(&self, text: &str, data_type: &DataType) -> String {
         let by_pattern = |option: &str| {
             self.option(option)
-                .map(|it| format!("try_to_timestamp(trim({text}), {})", string(it)))
+                .map(|it| format!("try_to_timestamp(trim({text}), {})", string_literal(it)))
         };
         let cast = |value: &str| format!("try_cast({value} AS {})", ddl(data_type));
         match data_type {
@@ -328,10 +327,10 @@ impl Files<'_> {
                 )
             }
             DataType::TimestampNtz => match self.option("timestampntzformat") {
-                Some(pattern) => format!("to_timestamp_ntz({text}, {})", string(pattern)),
+                Some(pattern) => format!("to_timestamp_ntz({text}, {})", string_literal(pattern)),
                 // A cast would drop a zone that follows the time.
                 None => {
-                    let has_zone = string(r"^[^ T]+[ T].*[^\d:.]");
+                    let has_zone = string_literal(r"^[^ T]+[ T].*[^\d:.]");
                     format!(
                         "CASE WHEN trim({text}) NOT RLIKE {has_zone} THEN {} END",
                         cast(text)
@@ -352,7 +351,7 @@ impl Files<'_> {
             (true, Some(_)) => is_valid,
             (true, None) => format!(
                 "(trim({text}) RLIKE {} AND {is_valid})",
-                string(r"^\d{4}-\d\d-\d\d$")
+                string_literal(r"^\d{4}-\d\d-\d\d$")
             ),
         }
     }
@@ -369,7 +368,10 @@ impl Files<'_> {
             self.shown,
             data_type.sql()
         );
-        let failure = format!("raise_error({} || {text} || \"'\")", string(&complaint));
+        let failure = format!(
+            "raise_error({} || {text} || \"'\")",
+            string_literal(&complaint)
+        );
         format!(
             "CASE WHEN trim({text}) <> '' THEN coalesce({}, {failure}) END",
             self.parsed(text, data_type)

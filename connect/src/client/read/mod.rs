@@ -18,12 +18,12 @@ pub(super) use tributary_io::rules::FILE_FORMATS;
 use tributary_io::rules::{format_of_name, infer_partition_type, parse_folder};
 
 use super::Defaults;
+use super::connection::{Link, column, sql};
 use super::errors::cannot_run;
-use super::link::{Link, column, sql};
 use super::paths::{self, SparkOptions};
 use super::plans::select;
-use super::proto::{DataSource, Relation};
-use super::types::schema_ddl;
+use crate::proto::{DataSource, Relation};
+use crate::types::schema_ddl;
 
 /// What our planner knows of rows that only Spark can read.
 #[derive(Clone)]

@@ -10,12 +10,12 @@ use tributary::plan::{Plan, Source};
 use tributary::stream::{OutputMode, Trigger};
 use tributary::{Error, Result};
 
+use super::connection::{Link, column, sql};
 use super::errors::cannot_run;
-use super::link::{Link, column, sql};
 use super::paths;
-use super::proto::{self, Command, Relation, StartStream, StreamCommand, StreamId, StreamResult};
 use super::read::{FILE_FORMATS, RemoteSource};
 use super::write::RemoteSink;
+use crate::proto::{self, Command, Relation, StartStream, StreamCommand, StreamId, StreamResult};
 
 /// A file sink does not count its rows, so they are counted on their way to it, under this name.
 const WRITTEN: &str = "written";

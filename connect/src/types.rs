@@ -8,15 +8,14 @@ use tributary::arrow_array::{
     Array, ArrayRef, BinaryArray, ListArray, MapArray, RecordBatch, StringArray, StructArray,
 };
 use tributary::arrow_schema::{DataType as ArrowType, FieldRef};
-use tributary::names::ddl;
+use tributary::names::{ddl, identifier};
 use tributary::plan::{Batch, IntervalUnit, Vector, from_arrow};
 use tributary::{DataType, Error, Field, Result, Schema};
 
-use super::proto;
-use crate::sql::identifier;
+use crate::proto;
 
 /// A column of a type that we lack, such as VARIANT, is taken for text.
-pub(super) fn schema_of(schema: &proto::DataType) -> Schema {
+pub(crate) fn schema_of(schema: &proto::DataType) -> Schema {
     let fields = schema.fields.iter().flat_map(|it| &it.fields);
     fields
         .map(|it| Field::new(it.name.as_str(), type_of(&it.data_type)))
@@ -70,13 +69,13 @@ fn type_of(theirs: &proto::DataType) -> DataType {
 }
 
 /// As a reader's `schema` takes it.
-pub(super) fn schema_ddl(fields: &[Field]) -> String {
+pub(crate) fn schema_ddl(fields: &[Field]) -> String {
     let column = |field: &Field| format!("{} {}", identifier(&field.name), ddl(&field.data_type));
     Vec::from_iter(fields.iter().map(column)).join(", ")
 }
 
 /// Each of Spark's batches is an Arrow stream of its own.
-pub(super) fn batches(stream: &[u8]) -> Result<Vec<Batch>> {
+pub(crate) fn batches(stream: &[u8]) -> Result<Vec<Batch>> {
     let convert = |batch: RecordBatch| {
         let column = |array: &ArrayRef| from_arrow(&**array).map(Vector::from);
         let columns = batch.columns().iter().map(column).collect::<Result<_>>()?;
@@ -89,7 +88,7 @@ pub(super) fn batches(stream: &[u8]) -> Result<Vec<Batch>> {
 }
 
 /// Spark does not read Arrow's views, which is what our strings and bytes are.
-pub(super) fn without_views(batch: RecordBatch) -> Result<RecordBatch> {
+pub(crate) fn without_views(batch: RecordBatch) -> Result<RecordBatch> {
     plain_struct(&batch.into()).map(RecordBatch::from)
 }
 

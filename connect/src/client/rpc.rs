@@ -18,7 +18,7 @@ use tributary::{Error, Result, Session};
 
 use super::Address;
 use super::errors::{self, Failure};
-use super::proto::{
+use crate::proto::{
     AnalyzeRequest, AnalyzeResponse, ConfigOperation, ConfigRequest, ConfigResponse, Envelope,
     ErrorDetails, ErrorDetailsRequest, ExecuteRequest, ExecuteResponse, InterruptRequest, Plan,
     UserContext,

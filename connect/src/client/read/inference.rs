@@ -2,6 +2,7 @@
 //!
 //! Spark only notes the features of each value. [`TypeSummary`] turns them into a type, as it does here.
 
+use tributary::names::string_literal;
 use tributary::{DataType, Result};
 use tributary_io::rules::features::{
     AMOUNT_PLACES, BARE_EXPONENT, BOOLEAN, COMMA_NUMBER, DATE, DECIMAL_COMMA, DOUBLE_DIGITS,
@@ -11,9 +12,8 @@ use tributary_io::rules::features::{
 use tributary_io::rules::{PointEvidence, TypeSummary, columns_with_ambiguous_points};
 
 use super::Files;
-use crate::remote::link::{Link, column, sql};
-use crate::remote::plans::select;
-use crate::sql::string;
+use crate::client::connection::{Link, column, sql};
+use crate::client::plans::select;
 
 const A_NUMBER: &str = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$";
 const A_COMMA_NUMBER: &str = r"^[-+]?[\d.]+,\d+$";
@@ -40,8 +40,13 @@ impl Link {
         let trimmed = select(texts.iter().map(|text| format!("trim({text})")), view);
         let summarize = |at| {
             let text = column(at);
-            let longest = |part| format!("max(length(regexp_extract({text}, {})))", string(part));
-            let count = |pattern| format!("count_if({text} RLIKE {})", string(pattern));
+            let longest = |part| {
+                format!(
+                    "max(length(regexp_extract({text}, {})))",
+                    string_literal(part)
+                )
+            };
+            let count = |pattern| format!("count_if({text} RLIKE {})", string_literal(pattern));
             format!(
                 "bit_or({}), {}, {}, {}, {}",
                 files.features(&text),
@@ -80,7 +85,7 @@ impl Link {
 
 impl Files<'_> {
     fn features(&self, text: &str) -> String {
-        let matches = |pattern: &str| format!("{text} RLIKE {}", string(pattern));
+        let matches = |pattern: &str| format!("{text} RLIKE {}", string_literal(pattern));
         let fits = |data_type| format!("try_cast({text} AS {data_type}) IS NOT NULL");
         let is_moment = format!("{} IS NOT NULL", self.parsed(text, &DataType::Timestamp));
         let is_moment = match self.option("timestampformat") {
@@ -89,7 +94,7 @@ impl Files<'_> {
         };
         let digits = format!(
             "length(regexp_replace({text}, {}, ''))",
-            string(DIGITS_THAT_DO_NOT_COUNT)
+            string_literal(DIGITS_THAT_DO_NOT_COUNT)
         );
         // A leading zero makes a number a code, and so does a plus as a telephone number has it.
         let is_code = matches(&format!(r"^([-+]?0\d|\+\d{{{TELEPHONE_DIGITS},}}$)"));

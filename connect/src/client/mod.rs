@@ -8,17 +8,15 @@
 //! - `tables` is its catalog, `plans` what we put on top of pinned views, and `stream` its streaming queries.
 
 mod address;
-mod client;
+mod connection;
 mod errors;
-mod link;
 mod paths;
 mod plans;
-mod proto;
 mod read;
+mod rpc;
 mod settings;
 mod stream;
 mod tables;
-mod types;
 mod write;
 
 use std::collections::{BTreeMap, HashMap};
@@ -28,25 +26,25 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use tributary::backend::{Backend, Connection, Input, StreamQuery, StreamWrite, Write};
 use tributary::lineage::facets::ProcessingEngine;
+use tributary::names::identifier;
 use tributary::plan::{DatasetName, Emit, Origin, Plan, Sink, Source, View};
 use tributary::{Result, Session};
 
 pub use address::Address;
-use client::Client;
-use link::{Link, sql};
-use proto::Relation;
+use connection::{Link, sql};
 use read::RemoteSource;
+use rpc::Client;
 
-use crate::sql::identifier;
+use crate::proto::Relation;
 
 /// A Spark cluster, for [`Session::set_backend`]. Nothing is asked of it until the session needs it.
 ///
 /// ```no_run
-/// use tributary_etl::{Spark, Variables, run_file};
+/// use tributary_connect::client::Spark;
 ///
 /// let session = tributary::Session::new()?;
 /// session.set_backend(Spark::at("sc://spark.example:15002".parse()?))?;
-/// run_file(&session, "job.yaml".as_ref(), &Variables::default(), None)?;
+/// session.sql("SELECT count(*) FROM sales.orders")?.show(20)?;
 /// # Ok::<(), tributary::Error>(())
 /// ```
 pub struct Spark(Arc<Shared>);
@@ -93,7 +91,7 @@ impl Spark {
     }
 
     /// Spark as it is without us: options go to it as they were written.
-    pub(crate) fn untouched_at(address: Address) -> Self {
+    pub fn untouched_at(address: Address) -> Self {
         Self::new(address, Defaults::Sparks, false)
     }
 
@@ -104,7 +102,7 @@ impl Spark {
             is_planned,
             client: Mutex::default(),
             state: Mutex::default(),
-            view_prefix: format!("tributary_{}", &client::new_id()[..8]),
+            view_prefix: format!("tributary_{}", &rpc::new_id()[..8]),
             views_made: AtomicUsize::new(0),
         }))
     }

@@ -1,0 +1,8 @@
+//! Spark Connect, the gRPC protocol between Spark and its clients.
+//!
+//! `proto` declares the protocol's messages, and `types` converts between Spark's types and rows
+//! and ours. [`client`] uses them to run a session's queries on a Spark cluster.
+
+pub mod client;
+mod proto;
+mod types;
