@@ -10,6 +10,7 @@
 mod address;
 mod connection;
 mod errors;
+mod formats;
 mod paths;
 mod plans;
 mod read;
@@ -168,8 +169,7 @@ impl Shared {
 
     fn close(&self) {
         if let Some(client) = self.client.lock().take().and_then(Arc::into_inner) {
-            // On a thread of its own, since the caller's may belong to an async runtime.
-            let _ = std::thread::spawn(|| client.release()).join();
+            client.release();
         }
     }
 }

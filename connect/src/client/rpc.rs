@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use prost::Message;
 use prost::bytes::BufMut;
-use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 use tonic::client::Grpc;
 use tonic::codec::{Codec, EncodeBuf, Encoder};
@@ -40,7 +39,6 @@ const INTERRUPT_OPERATION: i32 = 3;
 
 pub(super) struct Client {
     address: Address,
-    runtime: Runtime,
     channel: Channel,
     envelope: Envelope,
     /// The server's own id for the session. One that has restarted knows by it that our views are gone.
@@ -52,14 +50,10 @@ impl Client {
     pub fn connect(address: &Address, session: &Session) -> Result<Self> {
         let unreachable =
             |why: String| Error::plain(format!("cannot reach Spark at {address}: {why}"));
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .map_err(|it| unreachable(it.to_string()))?;
+        let runtime = tributary_io::runtime_handle()?;
         let channel = {
-            let _inside = runtime.enter();
+            // A channel spawns its background task on the current runtime.
+            let _context = runtime.enter();
             endpoint(address)
                 .map_err(|error| unreachable(errors::root_cause(&error)))?
                 .connect_lazy()
@@ -73,12 +67,11 @@ impl Client {
                 },
             },
             address: address.clone(),
-            runtime,
             channel,
             server_session: OnceLock::new(),
             version: String::new(),
         };
-        let greeting = client.runtime.block_on(async {
+        let greeting = block_on(async {
             tokio::select! {
                 greeting = client.greet(TIME_TO_GREET) => greeting,
                 () = cancelled(session) => Err(Failure::Cancelled),
@@ -173,7 +166,7 @@ impl Client {
         session: &Session,
         work: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, Failure> {
-        let outcome = self.runtime.block_on(async {
+        let outcome = block_on(async {
             tokio::select! {
                 biased;
                 () = cancelled(session) => Err(Failure::Cancelled),
@@ -219,8 +212,8 @@ impl Client {
         method: &str,
         request: &impl Message,
     ) -> Option<R> {
-        let answer = async { timeout(TIME_TO_PART, self.call(method, request)).await };
-        self.runtime.block_on(answer).ok()?.ok()
+        let answer = async { Ok(timeout(TIME_TO_PART, self.call(method, request)).await) };
+        tributary_io::block_on(answer).ok()?.ok()?.ok()
     }
 
     async fn call<R: Message + Default + 'static>(
@@ -254,6 +247,11 @@ impl Client {
             .await?
             .into_inner())
     }
+}
+
+/// Waits for a call on the I/O runtime that all our clients share.
+fn block_on<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tributary_io::block_on(async { Ok(call.await) }).map_err(Failure::Ours)?
 }
 
 fn endpoint(address: &Address) -> Result<Endpoint, tonic::transport::Error> {

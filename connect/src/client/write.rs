@@ -12,21 +12,10 @@ use tributary_io::rules::{SPARK_METADATA, spark_stream_output};
 
 use super::connection::{Link, column, renamed, sql};
 use super::errors::cannot_run;
+use super::formats;
 use super::paths::{self, SparkOptions};
-use super::read::{FILE_FORMATS, format_name, set_defaults};
+use super::read::{FILE_FORMATS, set_defaults};
 use crate::proto::{self, Command, DataSource, Relation};
-
-const CSV_AS_OURS: [(&str, &str); 3] = [
-    ("escape", "\""),
-    ("ignoreLeadingWhiteSpace", "false"),
-    ("ignoreTrailingWhiteSpace", "false"),
-];
-
-/// Spark's own patterns end at milliseconds.
-const MICROSECONDS: [(&str, &str); 2] = [
-    ("timestampFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXXXX"),
-    ("timestampNTZFormat", "yyyy-MM-dd'T'HH:mm:ss.SSSSSS"),
-];
 
 const SAVE_AS_TABLE: i32 = 1;
 
@@ -43,7 +32,7 @@ pub(super) struct RemoteSink {
 impl RemoteSink {
     pub fn new(link: Link, write: Write) -> Result<Self> {
         let request = &write.request;
-        let format = format_name(&request.format);
+        let format = formats::spark_name(&request.format);
         let mut options = paths::spark_options(&request.options)?;
         let path = Some(request.path.clone()).filter(|it| !it.is_empty());
         let dataset = match (&write.table, &path) {
@@ -56,12 +45,7 @@ impl RemoteSink {
             }
             (None, _) => link.dataset(&format, path.as_slice(), &request.options)?,
         };
-        if format == "csv" {
-            set_defaults(&mut options, &CSV_AS_OURS);
-        }
-        if matches!(&*format, "csv" | "json") {
-            set_defaults(&mut options, &MICROSECONDS);
-        }
+        set_defaults(&mut options, formats::find(&format).write_defaults);
         link.note_secrets(&options);
         let url = path.as_deref().map(paths::url).transpose()?;
         Ok(Self {
@@ -81,7 +65,7 @@ impl RemoteSink {
         }
         match &self.url {
             Some(url) if FILE_FORMATS.contains(&&*self.format) => self.link.exists(url).map(Some),
-            _ if self.format == "jdbc" => {
+            _ if formats::find(&self.format).exists_if_readable => {
                 Ok(self.link.schema(&self.read_back()).is_ok().then_some(true))
             }
             _ => Ok(None),
@@ -108,8 +92,8 @@ impl RemoteSink {
     }
 
     pub fn check_writable(&self, schema: &Schema) -> Result<()> {
-        // We write no ORC ourselves.
-        if FILE_FORMATS.contains(&&*self.format) && self.format != "orc" {
+        if FILE_FORMATS.contains(&&*self.format) && !formats::find(&self.format).lacks_local_writer
+        {
             self.check_as_ours(schema)?;
         }
         self.check_format()
@@ -183,8 +167,9 @@ impl RemoteSink {
             .options
             .get("nullvalue")
             .is_some_and(|it| !it.is_empty());
+        let drops_null = formats::find(&self.format).drops_lone_null && !shows_null;
         match Vec::from_iter(stored)[..] {
-            [(only, _)] if self.format == "csv" && !shows_null && may_be_null(only) => {
+            [(only, _)] if drops_null && may_be_null(only) => {
                 Err(cannot_run("writing a null to CSV with one column")
                     .with_help("Spark would drop the row; set `nullValue`"))
             }

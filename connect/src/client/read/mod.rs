@@ -20,6 +20,7 @@ use tributary_io::rules::{format_of_name, infer_partition_type, parse_folder};
 use super::Defaults;
 use super::connection::{Link, column, sql};
 use super::errors::cannot_run;
+use super::formats;
 use super::paths::{self, SparkOptions};
 use super::plans::select;
 use crate::proto::{DataSource, Relation};
@@ -98,19 +99,6 @@ impl Source for RemoteSource {
     }
 }
 
-/// A format's name as Spark 4 has it.
-pub(super) fn format_name(format: &str) -> String {
-    let lower = format.to_lowercase();
-    match lower
-        .strip_prefix("com.databricks.spark.")
-        .unwrap_or(&lower)
-    {
-        "cassandra" => "org.apache.spark.sql.cassandra".into(),
-        known if FILE_FORMATS.contains(&known) => known.into(),
-        _ => format.into(),
-    }
-}
-
 /// Files that are about to be read.
 struct Files<'a> {
     source: DataSource,
@@ -176,7 +164,7 @@ impl Link {
     }
 
     pub fn read(&self, request: &SourceRequest, is_streaming: bool) -> Result<Arc<dyn Source>> {
-        let (format, written) = (format_name(&request.format), request.all_paths());
+        let (format, written) = (formats::spark_name(&request.format), request.all_paths());
         let dataset = self.dataset(&format, &written, &request.options)?;
         let source = DataSource {
             format: Some(format.clone()),
