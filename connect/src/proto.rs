@@ -1,13 +1,14 @@
 //! Spark Connect's messages, cut down to the fields that we use.
 //!
-//! The members of a `oneof` travel as optional fields do, and are declared so. Requests that begin alike share
-//! [`Envelope`].
+//! The members of a `oneof` are declared as optional fields, which have the same encoding. The
+//! fields that all requests start with are in [`Envelope`].
 
 use std::collections::BTreeMap;
 
 use prost::Message;
 
-/// How every request begins. Protobuf merges two messages that follow each other, so its own fields go after this.
+/// The fields that every request starts with. A request's own fields are encoded right after these,
+/// and Protobuf reads the two as one message.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Envelope {
     #[prost(string, tag = "1")]

@@ -1,4 +1,4 @@
-//! Spark's types and rows as ours.
+//! Converts between Spark's types and rows and ours.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use tributary::{DataType, Error, Field, Result, Schema};
 
 use crate::proto;
 
-/// A column of a type that we lack, such as VARIANT, is taken for text.
+/// Converts a struct type to a schema. A type that we lack, such as VARIANT, becomes a string.
 pub(crate) fn schema_of(schema: &proto::DataType) -> Schema {
     let fields = schema.fields.iter().flat_map(|it| &it.fields);
     fields
@@ -68,13 +68,13 @@ fn type_of(theirs: &proto::DataType) -> DataType {
     }
 }
 
-/// As a reader's `schema` takes it.
+/// Formats columns as the DDL that a Spark reader takes for its `schema`.
 pub(crate) fn schema_ddl(fields: &[Field]) -> String {
     let column = |field: &Field| format!("{} {}", identifier(&field.name), ddl(&field.data_type));
     Vec::from_iter(fields.iter().map(column)).join(", ")
 }
 
-/// Each of Spark's batches is an Arrow stream of its own.
+/// Decodes the rows of one response, which are a whole Arrow IPC stream.
 pub(crate) fn batches(stream: &[u8]) -> Result<Vec<Batch>> {
     let convert = |batch: RecordBatch| {
         let column = |array: &ArrayRef| from_arrow(&**array).map(Vector::from);
@@ -87,8 +87,9 @@ pub(crate) fn batches(stream: &[u8]) -> Result<Vec<Batch>> {
         .collect()
 }
 
-/// Spark does not read Arrow's views, which is what our strings and bytes are.
-pub(crate) fn without_views(batch: RecordBatch) -> Result<RecordBatch> {
+/// Converts Arrow's view arrays, in which we keep strings and bytes, to the plain arrays that Spark
+/// can read.
+pub(crate) fn without_view_arrays(batch: RecordBatch) -> Result<RecordBatch> {
     plain_struct(&batch.into()).map(RecordBatch::from)
 }
 

@@ -97,7 +97,7 @@ impl Job {
         self.configure(session)?;
         session.with_one_clock(|| {
             let spark = session.fork();
-            spark.set_backend(Spark::untouched_at(address.clone()))?;
+            spark.set_backend(Spark::with_spark_defaults_at(address.clone()))?;
             let ours = self
                 .output_frames(session)
                 .map_err(|error| error.context("here"))?;

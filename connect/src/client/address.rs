@@ -62,7 +62,7 @@ impl FromStr for Address {
                 "user_id" => address.user = Some(value),
                 "user_agent" => address.user_agent = Some(value),
                 "session_id" => address.session = Some(value),
-                // We take messages of any size.
+                // This is ignored, since we accept messages of any size.
                 "grpc_max_message_size" => {}
                 header => address.add_header(header, value.clone(), value)?,
             }
@@ -126,7 +126,7 @@ fn host_and_port(text: &str) -> Result<(String, u16)> {
     }
 }
 
-/// The string itself is never repeated.
+/// The error for a malformed address. It never quotes the address, which may hold a token.
 fn invalid(why: &str) -> Error {
     Error::plain(format!("invalid Spark Connect address: {why}"))
         .with_help("it looks like sc://HOST:15002/;use_ssl=true;token=TOKEN")

@@ -1,4 +1,4 @@
-//! What one of our sessions asks of Spark's.
+//! The requests that a session makes of Spark: schemas, commands, views and rows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,11 +16,13 @@ use crate::proto::{
 };
 use crate::types;
 
-/// Set on a cluster that has a shared folder for results which must outlive an executor.
+/// This key is set on a cluster that has a shared folder for checkpoints, which then survive the
+/// loss of an executor.
 const CHECKPOINT_FOLDER: &str = "spark.checkpoint.dir";
 
+/// A session together with its Spark backend. The session supplies settings and cancellation.
 #[derive(Clone)]
-pub(super) struct Link {
+pub(super) struct SparkConnection {
     pub shared: Arc<Shared>,
     pub session: Session,
 }
@@ -43,7 +45,8 @@ pub(super) fn renamed(input: Relation, names: impl IntoIterator<Item = String>) 
     }
 }
 
-/// The name of a pinned view's column. Users' own names may repeat, or be empty.
+/// The name of an internal view's column. Users' own names are not used, since they may repeat or
+/// be empty.
 pub(super) fn column(position: usize) -> String {
     format!("c{position}")
 }
@@ -55,11 +58,11 @@ fn root(relation: Relation) -> proto::Plan {
     }
 }
 
-impl Link {
-    /// Connects if need be, and gives Spark the settings that have changed.
-    fn ask<T>(&self, call: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<T> {
+impl SparkConnection {
+    /// Makes a call, after connecting if need be and sending the settings that have changed.
+    fn call<T>(&self, request: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<T> {
         let client = self.shared.client(&self.session)?;
-        let outcome = self.send_settings(&client).and_then(|()| call(&client));
+        let outcome = self.send_settings(&client).and_then(|()| request(&client));
         outcome.map_err(|failure| {
             let state = self.shared.state.lock();
             failure.into_error(&self.shared.address, &state.queries, &state.secrets)
@@ -72,7 +75,7 @@ impl Link {
         if wanted == sent {
             return Ok(());
         }
-        self.note_secrets(&wanted);
+        self.record_secrets(&wanted);
         let names = Vec::from_iter(
             sent.keys()
                 .filter(|key| !wanted.contains_key(*key))
@@ -120,8 +123,8 @@ impl Link {
         Ok(())
     }
 
-    /// Spark's errors may repeat any option.
-    pub fn note_secrets(&self, options: &BTreeMap<String, String>) {
+    /// Records the secret values among `options`, so that they can be removed from Spark's errors.
+    pub fn record_secrets(&self, options: &BTreeMap<String, String>) {
         let redactor = Redactor::default();
         let secret = options
             .iter()
@@ -133,7 +136,7 @@ impl Link {
             .extend(secret.map(|(_, value)| value.clone()));
     }
 
-    /// The SQL that is written at `text`, into which Spark's errors will point.
+    /// Gives a relation for the user's SQL at `text`, and records the place for Spark's errors.
     pub fn written(&self, text: &Origin) -> Relation {
         self.shared.state.lock().queries.push(text.clone());
         sql(text
@@ -145,7 +148,7 @@ impl Link {
         let schema = Some(PlanQuestion {
             plan: root(relation.clone()),
         });
-        let answer = self.ask(|client| {
+        let answer = self.call(|client| {
             client.analyze(
                 &self.session,
                 AnalyzeRequest {
@@ -157,7 +160,7 @@ impl Link {
         Ok(types::schema_of(&answer.schema.unwrap_or_default().schema))
     }
 
-    /// In the order of their names.
+    /// Lists the files that a relation reads, sorted by name.
     pub fn input_files(&self, relation: &Relation) -> Result<Vec<String>> {
         let input_files = Some(PlanQuestion {
             plan: root(relation.clone()),
@@ -166,13 +169,13 @@ impl Link {
             input_files,
             ..AnalyzeRequest::default()
         };
-        let answer = self.ask(|client| client.analyze(&self.session, question))?;
+        let answer = self.call(|client| client.analyze(&self.session, question))?;
         let mut files = answer.input_files.unwrap_or_default().names;
         files.sort_unstable();
         Ok(files)
     }
 
-    /// Gives the first result that `find` sees in the responses.
+    /// Runs a command, and gives the first result that `find` sees in the responses.
     pub fn command<T>(
         &self,
         command: Command,
@@ -183,7 +186,7 @@ impl Link {
             command: Some(command),
         };
         let mut found = None;
-        self.ask(|client| {
+        self.call(|client| {
             client.execute(&self.session, plan, &mut |response| {
                 found = found.take().or_else(|| find(response));
                 Ok(Flow::Continue)
@@ -196,7 +199,7 @@ impl Link {
         self.command(command, |_| None::<()>).map(drop)
     }
 
-    /// Runs a statement. A query is not run, but given back.
+    /// Runs a SQL statement. Spark does not run a query here, but returns it as a relation.
     pub fn statement(&self, input: Relation) -> Result<Option<Relation>> {
         let sql = Some(proto::SqlCommand { input });
         self.command(
@@ -220,8 +223,9 @@ impl Link {
         })
     }
 
-    /// Makes a view that stays what `relation` means now, whatever is redefined later, and gives its name.
-    pub fn pin(&self, relation: Relation, columns: usize) -> Result<String> {
+    /// Creates an internal view, and gives its name. It keeps the meaning that `relation` has now,
+    /// even if the views that it reads are redefined later.
+    pub fn create_internal_view(&self, relation: Relation, columns: usize) -> Result<String> {
         let name = self.shared.new_view_name();
         self.create_view(&name, renamed(relation, (0..columns).map(column)))?;
         Ok(name)
@@ -232,7 +236,7 @@ impl Link {
         let get_option = Some(proto::Names {
             names: vec![CHECKPOINT_FOLDER.into()],
         });
-        let folder = self.ask(|client| {
+        let folder = self.call(|client| {
             client.configure(
                 &self.session,
                 ConfigOperation {
@@ -242,7 +246,8 @@ impl Link {
             )
         })?;
         let local = folder.pairs.iter().all(|it| it.value.is_none());
-        // A checkpoint in a folder is a second computation, unless it is eager.
+        // A lazy checkpoint in a folder would compute the rows twice, so a lazy one is always
+        // local.
         let checkpoint = Some(proto::Checkpoint {
             relation,
             local: local || !eager,
@@ -266,7 +271,7 @@ impl Link {
         relation: Relation,
         emit: &mut dyn FnMut(Batch) -> Result<Flow>,
     ) -> Result<()> {
-        self.ask(|client| {
+        self.call(|client| {
             client.execute(&self.session, root(relation), &mut |response| {
                 let batches = response
                     .arrow
@@ -282,7 +287,7 @@ impl Link {
         })
     }
 
-    /// For a small result.
+    /// Fetches all the rows of a small result.
     pub fn values(&self, relation: Relation) -> Result<Vec<Vec<Value>>> {
         let (schema, mut rows) = (self.schema(&relation)?, Vec::new());
         self.stream(relation, &mut |batch| {

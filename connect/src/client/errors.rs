@@ -1,4 +1,5 @@
-//! Spark's exceptions as our errors: a class, what went wrong and the place in the job, and no stack trace.
+//! Converts Spark's exceptions to our errors, with a class, a message and a place in the job, and
+//! without the stack trace.
 
 use std::collections::BTreeSet;
 use std::error::Error as _;
@@ -32,21 +33,22 @@ const MESSAGE_ENDS: [&str; 7] = [
     "\n=== ",
 ];
 
-/// Begins what our own SQL raises for a value that does not fit its column, to give it the class that it has here.
+/// Our generated SQL starts a `raise_error` message with this when a value does not fit its column.
+/// The error then gets the class that our own reader gives it.
 pub(super) const MALFORMED: &str = "[MALFORMED_RECORD_IN_PARSING] ";
 
-const LONGEST_MESSAGE: usize = 1_000;
+const MAX_MESSAGE_BYTES: usize = 1_000;
 
 pub(super) enum Failure {
     Cancelled,
     /// The connection failed, for this reason.
     Lost(String),
-    /// The server, or what stands before it, does not take us.
+    /// The server, or a proxy in front of it, rejected the request.
     Refused(Code),
-    /// An exception and its causes, and the id under which the server has more to tell.
+    /// An exception with its causes, and the id with which its details can be fetched.
     Thrown(Vec<Exception>, Option<String>),
-    /// What was to take the rows failed.
-    Ours(Error),
+    /// The failure is on our side, for example in the code that consumes the rows.
+    Local(Error),
 }
 
 impl From<Status> for Failure {
@@ -98,7 +100,7 @@ impl Failure {
         }
     }
 
-    pub fn of_connecting(self, address: &Address) -> Error {
+    pub fn into_connect_error(self, address: &Address) -> Error {
         match self {
             Self::Lost(why) => Error::plain(format!("cannot reach Spark at {address}: {why}")).with_help(
                 "is a Spark Connect server listening there, and does `use_ssl` in the address match it?",
@@ -111,7 +113,7 @@ impl Failure {
     pub fn into_error(self, address: &Address, queries: &[Origin], secrets: &[String]) -> Error {
         let chain = match self {
             Self::Cancelled => return Error::plain("the query was cancelled"),
-            Self::Ours(error) => return error,
+            Self::Local(error) => return error,
             Self::Lost(why) => {
                 return Error::plain(format!(
                     "the connection to Spark at {address} was lost: {why}"
@@ -131,42 +133,44 @@ impl Failure {
             .iter()
             .rev()
             .find_map(|it| it.message.split_once(MALFORMED));
-        if let Some((_, complaint)) =
+        if let Some((_, text_raised)) =
             raised.filter(|(before, _)| before.ends_with("[USER_RAISED_EXCEPTION] "))
         {
-            let (message, value) = first_part(complaint).split_once(": '").unwrap_or_default();
+            let (message, value) = first_part(text_raised)
+                .split_once(": '")
+                .unwrap_or_default();
             return Error::new("MALFORMED_RECORD_IN_PARSING", message)
                 .with_detail(format!("'{value}"));
         }
         let throwables = || chain.iter().filter_map(|it| it.throwable.as_ref());
         let mut classes = throwables().filter_map(|it| it.class.as_deref());
-        // Spark's own words may hold values, so they are for the terminal and not for lineage.
+        // Spark's message may hold cell values, so it goes in the detail, which lineage leaves out.
         let error = match classes
             .find(|class| !class.starts_with("_LEGACY") && *class != "STREAM_FAILED")
         {
             Some(class) => Error::new(interned(class), "Spark failed"),
             None => Error::plain("Spark failed"),
         };
-        let mut said = Redactor::default().redact(&story(&chain, error.class()));
+        let mut message = Redactor::default().redact(&describe_chain(&chain, error.class()));
         for secret in address
             .secrets
             .iter()
             .chain(secrets)
             .filter(|it| it.len() > 3)
         {
-            said = said.replace(secret, "***");
+            message = message.replace(secret, "***");
         }
         let mut places = throwables()
             .flat_map(|it| &it.contexts)
             .filter_map(|it| place(it, queries));
         error
-            .with_detail(said)
+            .with_detail(message)
             .at(&places.next().unwrap_or_default())
     }
 }
 
-/// What each exception of the chain adds.
-fn story(chain: &[Exception], class: Option<&str>) -> String {
+/// Joins the messages of an exception and its causes, without those that add nothing.
+fn describe_chain(chain: &[Exception], class: Option<&str>) -> String {
     let mut parts: Vec<&str> = Vec::new();
     for (position, Exception { message, .. }) in chain.iter().enumerate() {
         let message = first_part(message);
@@ -176,19 +180,20 @@ fn story(chain: &[Exception], class: Option<&str>) -> String {
             parts.push(message);
         }
     }
-    let story = parts.join("\n  because ");
+    let describe_chain = parts.join("\n  because ");
     match class {
-        Some(class) => story.replacen(&format!("[{class}] "), "", 1),
-        None => story,
+        Some(class) => describe_chain.replacen(&format!("[{class}] "), "", 1),
+        None => describe_chain,
     }
 }
 
 fn first_part(message: &str) -> &str {
     let ends = MESSAGE_ENDS.iter().filter_map(|mark| message.find(mark));
-    message[..message.floor_char_boundary(ends.fold(LONGEST_MESSAGE, usize::min))].trim()
+    message[..message.floor_char_boundary(ends.fold(MAX_MESSAGE_BYTES, usize::min))].trim()
 }
 
-/// The latest query that has Spark's excerpt at Spark's position, or else anywhere: Spark miscounts after an emoji.
+/// Finds the place in the job that Spark's error points at. That is the latest query with Spark's
+/// fragment at Spark's position, or else anywhere, since Spark's positions are off after an emoji.
 fn place(context: &QueryContext, queries: &[Origin]) -> Option<Origin> {
     let fragment = Some(context.fragment.as_str()).filter(|it| !it.is_empty())?;
     let search = |find: &dyn Fn(&str) -> Option<usize>| {
@@ -205,7 +210,8 @@ fn place(context: &QueryContext, queries: &[Origin]) -> Option<Origin> {
     search(&at_its_position).or_else(|| search(&|text| text.find(fragment)))
 }
 
-/// An error's class is static, and Spark has only so many.
+/// Gives the `'static` string that an error's class must be. The leak is bounded, since Spark has a
+/// fixed set of classes.
 fn interned(class: &str) -> &'static str {
     static CLASSES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut classes = CLASSES.lock();
@@ -222,7 +228,7 @@ pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     causes.last().map(ToString::to_string).unwrap_or_default()
 }
 
-/// Refuses what would mean something else on Spark.
+/// The error for a feature that Spark lacks, or that would give another result there.
 pub(super) fn cannot_run(what: impl std::fmt::Display) -> Error {
     Error::new("UNSUPPORTED_FEATURE", format!("{what} cannot run on Spark"))
 }

@@ -1,11 +1,16 @@
-//! Spark as a session's backend, through Spark Connect.
+//! The client for `--remote`, which makes a Spark cluster the backend of a session.
 //!
-//! Each input and each query becomes a *pinned* view on the server: one with a name of its own, which stays what it
-//! was. Our planner sees the same queries over sources that have only Spark's schemas, which is where lineage comes from.
+//! Each input and each query becomes an *internal view* on the server: a temporary view with a
+//! generated name, which is never redefined, and whose columns are `c0`, `c1` and so on. Our
+//! planner plans the same queries over sources that have only the schemas that Spark reports.
+//! Lineage comes from those plans.
 //!
-//! - `address`, `client`, `proto`, `types` and `errors` are the protocol, and `link` is what we ask through it.
-//! - `settings`, `read` and `write` make Spark behave as we do, or refuse.
-//! - `tables` is its catalog, `plans` what we put on top of pinned views, and `stream` its streaming queries.
+//! - `rpc` makes gRPC calls to an `address`, and `errors` converts their failures.
+//! - `connection` builds on it the requests that the other modules share.
+//! - `settings`, `read`, `write` and `formats` make Spark behave as we do, or refuse the job.
+//! - `tables` uses Spark's catalog, and `paths` lists files through Spark.
+//! - `plans` turns our own plans into SQL over internal views.
+//! - `stream` runs streaming queries.
 
 mod address;
 mod connection;
@@ -32,7 +37,7 @@ use tributary::plan::{DatasetName, Emit, Origin, Plan, Sink, Source, View};
 use tributary::{Result, Session};
 
 pub use address::Address;
-use connection::{Link, sql};
+use connection::{SparkConnection, sql};
 use read::RemoteSource;
 use rpc::Client;
 
@@ -50,49 +55,53 @@ use crate::proto::Relation;
 /// ```
 pub struct Spark(Arc<Shared>);
 
-/// Whose defaults hold where a job sets nothing.
+/// Whose defaults apply to the options and settings that a job leaves out.
 #[derive(Clone, Copy, PartialEq)]
 enum Defaults {
     Ours,
     Sparks,
 }
 
+/// What a [`Spark`] shares with the connections of all the sessions that use it.
 struct Shared {
     address: Address,
     defaults: Defaults,
     is_planned: bool,
     client: Mutex<Option<Arc<Client>>>,
     state: Mutex<State>,
-    /// Keeps our views apart from those of others who share the session.
+    /// The start of our views' names. It is random, since other clients may share Spark's session.
     view_prefix: String,
-    views_made: AtomicUsize,
+    views_created: AtomicUsize,
 }
 
 #[derive(Default)]
 struct State {
-    /// By [`plans::identity`]: a pinned view's name, and the plan whose address that is.
-    pinned: HashMap<usize, (String, Plan)>,
-    /// The users' SQL that has been sent.
+    /// The name of the internal view for each [`plans::identity`]. The plan is kept with it, so
+    /// that its address is not reused.
+    internal_views: HashMap<usize, (String, Plan)>,
+    /// The users' SQL that has been sent, in which to locate Spark's errors.
     queries: Vec<Origin>,
     settings: BTreeMap<String, String>,
     secrets: Vec<String>,
-    /// The sources that are streams, by their addresses.
+    /// The [`plans::identity`] of each source that is a stream.
     streams: Vec<usize>,
 }
 
 impl Spark {
-    /// For jobs: they mean what they mean on our engine, and have the same lineage.
+    /// A backend for jobs. They give the same results as on our engine, and have the same lineage.
     pub fn at(address: Address) -> Self {
         Self::new(address, Defaults::Ours, true)
     }
 
-    /// For queries without lineage, which may then use all of Spark's SQL.
+    /// A backend that bypasses our planner. Queries may use all of Spark's SQL, and have no
+    /// lineage.
     pub fn unplanned_at(address: Address) -> Self {
         Self::new(address, Defaults::Ours, false)
     }
 
-    /// Spark as it is without us: options go to it as they were written.
-    pub fn untouched_at(address: Address) -> Self {
+    /// A backend that keeps Spark's own defaults, for comparing its results with ours. Options go
+    /// to it as they were written.
+    pub fn with_spark_defaults_at(address: Address) -> Self {
         Self::new(address, Defaults::Sparks, false)
     }
 
@@ -104,12 +113,12 @@ impl Spark {
             client: Mutex::default(),
             state: Mutex::default(),
             view_prefix: format!("tributary_{}", &rpc::new_id()[..8]),
-            views_made: AtomicUsize::new(0),
+            views_created: AtomicUsize::new(0),
         }))
     }
 
-    fn link(&self, session: &Session) -> Link {
-        Link {
+    fn connection(&self, session: &Session) -> SparkConnection {
+        SparkConnection {
             shared: self.0.clone(),
             session: session.clone(),
         }
@@ -131,19 +140,19 @@ impl Shared {
         format!(
             "{}_{}",
             self.view_prefix,
-            self.views_made.fetch_add(1, Ordering::Relaxed)
+            self.views_created.fetch_add(1, Ordering::Relaxed)
         )
     }
 
-    fn remember(&self, plan: &Plan, view: String) {
+    fn record_view(&self, plan: &Plan, view: String) {
         let entry = plans::identity(plan).map(|identity| (identity, (view, plan.clone())));
-        self.state.lock().pinned.extend(entry);
+        self.state.lock().internal_views.extend(entry);
     }
 
     fn view_of(&self, plan: &Plan) -> Option<String> {
         let state = self.state.lock();
         state
-            .pinned
+            .internal_views
             .get(&plans::identity(plan)?)
             .map(|(view, _)| view.clone())
     }
@@ -154,7 +163,7 @@ impl Shared {
         holds
     }
 
-    fn note_stream(&self, source: Arc<dyn Source>) -> Arc<dyn Source> {
+    fn record_stream(&self, source: Arc<dyn Source>) -> Arc<dyn Source> {
         self.state.lock().streams.push(Arc::as_ptr(&source).addr());
         source
     }
@@ -180,36 +189,39 @@ impl Drop for Shared {
     }
 }
 
-impl Link {
-    /// Rows that our planner knows nothing about but their columns.
-    fn opaque(&self, relation: Relation) -> Result<Option<Plan>> {
+impl SparkConnection {
+    /// Gives a plan that reads `relation`, of which our planner knows only the columns. It gives
+    /// `None` for a relation without columns.
+    fn unplanned(&self, relation: Relation) -> Result<Option<Plan>> {
         let schema = self.schema(&relation)?;
         if schema.is_empty() {
             return Ok(None);
         }
-        let view = self.pin(relation, schema.len())?;
+        let view = self.create_internal_view(relation, schema.len())?;
         Ok(Some(Plan::scan(
-            self.source(view, RemoteSource::nameless(schema)),
+            self.source(view, RemoteSource::anonymous(schema)),
         )))
     }
 
+    /// Creates the internal view for `relation`, and ties it to `plan`, our plan of the same query.
     fn planned(&self, mut relation: Relation, plan: Plan) -> Result<Plan> {
-        // Checks and outputs are computed one by one there, and must still see the same random values.
+        // Spark computes checks and outputs one by one, and all must see the same random values.
         if is_random(&plan) && !self.shared.reads_stream(&plan) {
             relation = self.checkpoint(relation, false)?;
         }
-        let view = self.pin(relation, plan.columns().len())?;
+        let view = self.create_internal_view(relation, plan.columns().len())?;
         // A view without a name is no step in lineage.
         let plan = Plan::reference(&Arc::new(View {
             name: "".into(),
             plan,
         }));
-        self.shared.remember(&plan, view);
+        self.shared.record_view(&plan, view);
         Ok(plan)
     }
 }
 
-/// Whether the query itself, and not a view that it reads, calls such as `rand` or `uuid`.
+/// Whether the query itself, and not a view that it reads, calls a function such as `rand` or
+/// `uuid`.
 fn is_random(plan: &Plan) -> bool {
     let mut is_random = false;
     plan.walk(&mut |part| is_random |= !part.node().exprs().iter().all(|it| it.is_deterministic()));
@@ -230,7 +242,7 @@ impl Backend for Spark {
     }
 
     fn connect(&self, session: &Session) -> Box<dyn Connection> {
-        Box::new(self.link(session))
+        Box::new(self.connection(session))
     }
 
     fn holds(&self, plan: &Plan) -> bool {
@@ -242,9 +254,9 @@ impl Backend for Spark {
     }
 }
 
-impl Connection for Link {
+impl Connection for SparkConnection {
     fn open(&self, input: Input) -> Result<Option<Arc<dyn Source>>> {
-        let stream = |source| Some(self.shared.note_stream(source));
+        let stream = |source| Some(self.shared.record_stream(source));
         match input {
             Input::Source(request) => self.read(request, false).map(Some),
             Input::Path(path) => self.read(&self.guess(path)?, false).map(Some),
@@ -261,7 +273,7 @@ impl Connection for Link {
     }
 
     fn table_dataset(&self, name: &[Arc<str>]) -> Result<DatasetName> {
-        Link::table_dataset(self, name)
+        SparkConnection::table_dataset(self, name)
     }
 
     fn query(&self, text: &Origin, plan: Option<Plan>) -> Result<Plan> {
@@ -269,14 +281,14 @@ impl Connection for Link {
         match plan {
             Some(plan) => self.planned(relation, plan),
             None => self
-                .opaque(relation)?
+                .unplanned(relation)?
                 .ok_or_else(|| errors::cannot_run("a query without columns")),
         }
     }
 
     fn command(&self, text: &Origin) -> Result<Option<Plan>> {
         let result = self.statement(self.written(text))?;
-        result.map_or(Ok(None), |relation| self.opaque(relation))
+        result.map_or(Ok(None), |relation| self.unplanned(relation))
     }
 
     fn mirror_view(&self, name: &str, plan: &Plan, statement: Option<&Origin>) -> Result<()> {
@@ -290,7 +302,7 @@ impl Connection for Link {
         let view = identifier(name);
         self.statement(sql(format!("DROP VIEW IF EXISTS {view}")))?;
         self.statement(self.written(statement))?;
-        let kept = Link::checkpoint(self, sql(format!("SELECT * FROM {view}")), false)?;
+        let kept = SparkConnection::checkpoint(self, sql(format!("SELECT * FROM {view}")), false)?;
         self.create_view(name, kept)
     }
 
@@ -299,8 +311,8 @@ impl Connection for Link {
     }
 
     fn checkpoint(&self, plan: &Plan) -> Result<Plan> {
-        let rows = RemoteSource::nameless(plan.schema());
-        Ok(Plan::scan(self.source(self.computed(plan)?, rows)))
+        let rows = RemoteSource::anonymous(plan.schema());
+        Ok(Plan::scan(self.source(self.materialize(plan)?, rows)))
     }
 
     fn sink(&self, write: Write) -> Result<Arc<dyn Sink>> {

@@ -1,4 +1,4 @@
-//! Paths as Spark is to be told them, and what is found there.
+//! Converts paths to the form that Spark needs, and has Spark list the files there.
 
 use std::collections::BTreeMap;
 
@@ -6,10 +6,10 @@ use tributary::plan::DatasetName;
 use tributary::{Field, Options, Result};
 use tributary_io::{Location, dataset_at};
 
-use super::connection::Link;
+use super::connection::SparkConnection;
 use crate::proto::{DataSource, Read, Relation};
 
-const PATTERN_MARKS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+const GLOB_CHARACTERS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
 /// The columns that the format `binaryFile` has before those of partition folders.
 const FILE_COLUMNS: usize = 4;
@@ -23,10 +23,10 @@ const LISTING_OPTIONS: [&str; 5] = [
     "recursivefilelookup",
 ];
 
-/// By their names in lower case, which Spark takes as well as any other.
+/// Options with their names in lower case. Spark ignores the case of these names.
 pub(super) type SparkOptions = BTreeMap<String, String>;
 
-/// All but `path`.
+/// Converts options for Spark. `path` is left out, since it is sent separately.
 pub(super) fn spark_options(options: &Options) -> Result<SparkOptions> {
     let lowered = options
         .iter()
@@ -39,7 +39,8 @@ pub(super) fn spark_options(options: &Options) -> Result<SparkOptions> {
     Ok(options)
 }
 
-/// A path without a scheme is a local one from our working directory, whatever the cluster's default file system is.
+/// Converts a path to a URL. One without a scheme is local and relative to our working directory,
+/// whatever the cluster's default file system is.
 pub(super) fn url(path: &str) -> Result<String> {
     match path.contains("://") && !path.starts_with("file:") {
         true => Ok(path.to_owned()),
@@ -47,7 +48,8 @@ pub(super) fn url(path: &str) -> Result<String> {
     }
 }
 
-/// As [`url`], for reading. A path that we can see to exist is no pattern.
+/// As [`url`], for reading, where Spark takes a path for a glob. A local path that exists is
+/// escaped, so that it matches only itself.
 pub(super) fn pattern(path: &str) -> Result<String> {
     let url = url(path)?;
     match url
@@ -62,7 +64,7 @@ pub(super) fn pattern(path: &str) -> Result<String> {
 pub(super) fn escaped(url: &str) -> String {
     let mut escaped = String::new();
     for character in url.chars() {
-        escaped.extend(PATTERN_MARKS.contains(&character).then_some('\\'));
+        escaped.extend(GLOB_CHARACTERS.contains(&character).then_some('\\'));
         escaped.push(character);
     }
     escaped
@@ -99,7 +101,7 @@ pub(super) fn at(pattern: String) -> DataSource {
     }
 }
 
-impl Link {
+impl SparkConnection {
     pub fn dataset(
         &self,
         format: &str,
@@ -118,12 +120,12 @@ impl Link {
         }
     }
 
-    /// No file is opened for this, nor for what follows.
+    /// Lists the files that `source` reads, without opening any.
     pub fn files_of(&self, source: &DataSource) -> Result<Vec<String>> {
         self.input_files(&read(listed_as("binaryFile", source), false))
     }
 
-    /// The columns that the folders `name=value` make.
+    /// Gives the partition columns that folders named `name=value` define.
     pub fn partitions_of(&self, source: &DataSource) -> Result<Vec<Field>> {
         let schema = self.schema(&read(listed_as("binaryFile", source), false))?;
         Ok(schema.iter().skip(FILE_COLUMNS).cloned().collect())

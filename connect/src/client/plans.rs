@@ -1,7 +1,8 @@
-//! Our plans as SQL over pinned views.
+//! Turns our plans into SQL over internal views.
 //!
-//! Users' SQL never comes this way: it is sent as written, and pinned. What does is the little that we put on top of it
-//! ourselves, such as the limit of a `show`, a conversion step, or the filter that tracks rows.
+//! Users' SQL is sent as it was written, and never passes through here. This handles only the few
+//! operators that we add on top of it, such as the limit of a `show`, a conversion step, or the
+//! filter that tracks rows.
 
 use std::sync::Arc;
 
@@ -13,18 +14,19 @@ use tributary::plan::{
 };
 use tributary::{DataType, Field, Result, Value};
 
-use super::connection::{Link, column, renamed, sql};
+use super::connection::{SparkConnection, column, renamed, sql};
 use super::errors::cannot_run;
 use crate::proto::{LocalRelation, Relation};
-use crate::types::{schema_ddl, without_views};
+use crate::types::{schema_ddl, without_view_arrays};
 
 /// Half of what a server takes in one message by default.
-const MOST_BYTES_SENT: usize = 64 << 20;
+const MAX_UPLOAD_BYTES: usize = 64 << 20;
 
 /// Functions whose calls keep their names and arguments through our resolver.
 const FUNCTIONS: [&str; 5] = ["concat", "from_avro", "from_json", "substring", "to_avro"];
 
-/// The address of the view or the source that a plan reads, by which a pinned one is known.
+/// Identifies a plan by the address of the view or source that it reads. Its internal view is
+/// looked up by this.
 pub(super) fn identity(plan: &Plan) -> Option<usize> {
     match plan.node() {
         Node::Scan(scan) => Some(Arc::as_ptr(&scan.source).addr()),
@@ -33,14 +35,15 @@ pub(super) fn identity(plan: &Plan) -> Option<usize> {
     }
 }
 
-impl Link {
+impl SparkConnection {
     /// The plan's rows, under its own columns' names.
     pub fn relation(&self, plan: &Plan) -> Result<Relation> {
         let names = plan.columns().iter().map(|it| it.name.to_string());
         Ok(renamed(sql(self.query(plan)?), names))
     }
 
-    /// The plan's rows in just our planner's types, since it is by those that they will be read.
+    /// The plan's rows, cast to the types that our planner gave them, since the caller reads them
+    /// as those types.
     pub fn typed_relation(&self, plan: &Plan) -> Result<Relation> {
         let columns = plan.columns().iter().enumerate();
         let casts =
@@ -49,9 +52,9 @@ impl Link {
     }
 
     /// Has the cluster compute the plan's rows and keep them, and gives their view.
-    pub fn computed(&self, plan: &Plan) -> Result<String> {
+    pub fn materialize(&self, plan: &Plan) -> Result<String> {
         let kept = self.checkpoint(sql(self.query(plan)?), true)?;
-        self.pin(kept, plan.columns().len())
+        self.create_internal_view(kept, plan.columns().len())
     }
 
     /// A query whose columns are named by position.
@@ -108,20 +111,20 @@ impl Link {
         })
     }
 
-    /// Sends rows that a job makes for itself, as a `mock` input does, and gives their view.
+    /// Uploads rows that the job generates here, as a `mock` input does, and gives their view.
     fn upload(&self, plan: &Plan) -> Result<String> {
         let fields = plan.columns().iter().enumerate();
         let fields =
             Vec::from_iter(fields.map(|(at, it)| Field::new(column(at), it.data_type.clone())));
         let schema = arrow_schema(&fields);
-        let no_rows = without_views(RecordBatch::new_empty(schema.clone()))?;
+        let no_rows = without_view_arrays(RecordBatch::new_empty(schema.clone()))?;
         let mut writer = StreamWriter::try_new(Vec::new(), &no_rows.schema())?;
         self.session.compute(plan, |batch| {
-            writer.write(&without_views(to_record_batch(&batch, &schema)?)?)?;
-            match writer.get_ref().len() > MOST_BYTES_SENT {
+            writer.write(&without_view_arrays(to_record_batch(&batch, &schema)?)?)?;
+            match writer.get_ref().len() > MAX_UPLOAD_BYTES {
                 true => Err(cannot_run(format!(
                     "an input that makes over {} MiB of rows",
-                    MOST_BYTES_SENT >> 20
+                    MAX_UPLOAD_BYTES >> 20
                 ))
                 .with_help("write the rows to files that the cluster can read")),
                 false => Ok(Flow::Continue),
@@ -131,7 +134,7 @@ impl Link {
             data: Some(writer.into_inner()?),
             schema: Some(schema_ddl(&fields)),
         };
-        self.pin(
+        self.create_internal_view(
             Relation {
                 local: Some(local),
                 ..Relation::default()

@@ -1,4 +1,5 @@
-//! A session on a Spark Connect server, as blocking calls that end when they are cancelled or the server falls silent.
+//! The gRPC calls of one session on a Spark Connect server. Each blocks until it is answered, the
+//! query is cancelled, or the server stops responding.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -25,14 +26,14 @@ use crate::proto::{
 
 const CLIENT: &str = concat!("tributary/", env!("CARGO_PKG_VERSION"));
 
-/// To connect and to answer a first, trivial question.
-const TIME_TO_GREET: Duration = Duration::from_secs(20);
-/// A query may take any time, so while we wait we ask the trivial question again, this often.
-const HEARTBEAT: Duration = Duration::from_secs(5);
-/// Long enough for a driver's garbage collection.
-const LONGEST_SILENCE: Duration = Duration::from_secs(45);
-/// For the calls that only tidy up.
-const TIME_TO_PART: Duration = Duration::from_secs(3);
+/// How long the server has to accept the connection and answer the first ping.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// A query has no time limit, so while we wait for it we ping the server this often.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a ping may take. This allows for a pause of the driver's garbage collector.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(45);
+/// The time limit of calls whose failure we ignore, such as releasing the session.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 const INTERRUPT_OPERATION: i32 = 3;
@@ -41,7 +42,8 @@ pub(super) struct Client {
     address: Address,
     channel: Channel,
     envelope: Envelope,
-    /// The server's own id for the session. One that has restarted knows by it that our views are gone.
+    /// The server's own id for the session. We send it back, so that a server that has restarted,
+    /// and lost our views, refuses the request.
     server_session: OnceLock<String>,
     pub version: String,
 }
@@ -71,15 +73,15 @@ impl Client {
             server_session: OnceLock::new(),
             version: String::new(),
         };
-        let greeting = block_on(async {
+        let response = block_on(async {
             tokio::select! {
-                greeting = client.greet(TIME_TO_GREET) => greeting,
+                response = client.ping(CONNECT_TIMEOUT) => response,
                 () = cancelled(session) => Err(Failure::Cancelled),
             }
         });
-        let greeting = greeting.map_err(|failure| failure.of_connecting(address))?;
-        client.server_session = greeting.server_session_id.into();
-        client.version = greeting.version.unwrap_or_default().text;
+        let response = response.map_err(|failure| failure.into_connect_error(address))?;
+        client.server_session = response.server_session_id.into();
+        client.version = response.version.unwrap_or_default().text;
         // Version 3 cannot keep an output's rows while it removes the old ones.
         match client.version.starts_with("3.") {
             true => Err(Error::plain(format!(
@@ -110,7 +112,8 @@ impl Client {
         self.wait(session, self.call("Config", &ConfigRequest { operation }))
     }
 
-    /// Hands over each response, until `consume` says to stop. What is left unfinished is interrupted.
+    /// Executes a plan, and passes each response to `consume` until it says to stop. An operation
+    /// that is left unfinished is interrupted on the server.
     pub fn execute(
         &self,
         session: &Session,
@@ -127,7 +130,7 @@ impl Client {
         let mut receive = || {
             let mut responses = self.wait(session, self.open("ExecutePlan", &request))?;
             while let Some(response) = self.wait(session, responses.message())? {
-                if consume(response).map_err(Failure::Ours)? == Flow::Stop {
+                if consume(response).map_err(Failure::Local)? == Flow::Stop {
                     return Ok(Flow::Stop);
                 }
             }
@@ -136,21 +139,21 @@ impl Client {
         let outcome = receive();
         if matches!(
             outcome,
-            Ok(Flow::Stop) | Err(Failure::Cancelled | Failure::Ours(_))
+            Ok(Flow::Stop) | Err(Failure::Cancelled | Failure::Local(_))
         ) {
             let request = InterruptRequest {
                 interrupt_type: INTERRUPT_OPERATION,
                 operation_id,
             };
-            self.try_briefly::<()>("Interrupt", &request);
+            self.call_best_effort::<()>("Interrupt", &request);
         }
         outcome.map(drop)
     }
 
-    /// Ends the session and all that runs in it, unless it is somebody else's.
+    /// Ends the session and all that runs in it, unless we joined an existing one.
     pub fn release(self) {
         if self.address.session.is_none() {
-            self.try_briefly::<()>("ReleaseSession", &());
+            self.call_best_effort::<()>("ReleaseSession", &());
         }
     }
 
@@ -171,48 +174,47 @@ impl Client {
                 biased;
                 () = cancelled(session) => Err(Failure::Cancelled),
                 outcome = work => outcome.map_err(Failure::from),
-                failure = self.loss() => Err(failure),
+                failure = self.until_disconnected() => Err(failure),
             }
         });
         outcome.map_err(|failure| {
             failure.with_causes(|error_id| {
                 let details =
-                    self.try_briefly("FetchErrorDetails", &ErrorDetailsRequest { error_id });
+                    self.call_best_effort("FetchErrorDetails", &ErrorDetailsRequest { error_id });
                 details.map(|ErrorDetails { chain }| chain)
             })
         })
     }
 
-    /// Ends once the server is gone. One that answers with an error is still there.
-    async fn loss(&self) -> Failure {
+    /// Completes when the server stops answering pings. An error in reply still counts as an
+    /// answer.
+    async fn until_disconnected(&self) -> Failure {
         loop {
-            sleep(HEARTBEAT).await;
-            if let Err(failure @ Failure::Lost(_)) = self.greet(LONGEST_SILENCE).await {
+            sleep(HEARTBEAT_INTERVAL).await;
+            if let Err(failure @ Failure::Lost(_)) = self.ping(HEARTBEAT_TIMEOUT).await {
                 return failure;
             }
         }
     }
 
-    async fn greet(&self, patience: Duration) -> Result<AnalyzeResponse, Failure> {
+    /// Asks for Spark's version, which is the cheapest request that it answers.
+    async fn ping(&self, limit: Duration) -> Result<AnalyzeResponse, Failure> {
         let request = AnalyzeRequest {
             version: Some(()),
             ..AnalyzeRequest::default()
         };
-        match timeout(patience, self.call("AnalyzePlan", &request)).await {
+        match timeout(limit, self.call("AnalyzePlan", &request)).await {
             Ok(answer) => answer.map_err(Failure::from),
-            Err(_) => Err(Failure::Lost(format!(
-                "no answer in {} s",
-                patience.as_secs()
-            ))),
+            Err(_) => Err(Failure::Lost(format!("no answer in {} s", limit.as_secs()))),
         }
     }
 
-    fn try_briefly<R: Message + Default + 'static>(
+    fn call_best_effort<R: Message + Default + 'static>(
         &self,
         method: &str,
         request: &impl Message,
     ) -> Option<R> {
-        let answer = async { Ok(timeout(TIME_TO_PART, self.call(method, request)).await) };
+        let answer = async { Ok(timeout(CLEANUP_TIMEOUT, self.call(method, request)).await) };
         tributary_io::block_on(answer).ok()?.ok()?.ok()
     }
 
@@ -251,14 +253,14 @@ impl Client {
 
 /// Waits for a call on the I/O runtime that all our clients share.
 fn block_on<T>(call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    tributary_io::block_on(async { Ok(call.await) }).map_err(Failure::Ours)?
+    tributary_io::block_on(async { Ok(call.await) }).map_err(Failure::Local)?
 }
 
 fn endpoint(address: &Address) -> Result<Endpoint, tonic::transport::Error> {
     let scheme = if address.uses_tls { "https" } else { "http" };
     let endpoint = Endpoint::from_shared(format!("{scheme}://{}", address.authority()))?
         .user_agent(address.user_agent.as_deref().unwrap_or(CLIENT))?
-        // An error comes in headers, with its stack trace.
+        // Errors arrive in headers, and their stack traces exceed the default limit.
         .http2_max_header_list_size(1 << 20);
     match address.uses_tls {
         true => endpoint.tls_config(ClientTlsConfig::new().with_native_roots()),

@@ -1,4 +1,4 @@
-//! The keys that Spark's session is given.
+//! Chooses the settings to send to Spark's session.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,9 @@ use tributary::plan::settings::hadoop_key;
 
 use super::Defaults;
 
-/// Keys that change answers. Whatever the cluster has for them, a job gets what it gets here.
-const SAME_AS_HERE: [&str; 20] = [
+/// Settings that change results. Our values are always sent, so that the cluster's own do not
+/// apply.
+const RESULT_SETTINGS: [&str; 20] = [
     "spark.sql.ansi.enabled",
     "spark.sql.caseSensitive",
     "spark.sql.crossJoin.enabled",
@@ -31,7 +32,8 @@ const SAME_AS_HERE: [&str; 20] = [
     "spark.sql.timestampType",
 ];
 
-const SAFE: [(&str, &str); 5] = [
+/// Settings whose defaults in Spark would lose data without an error.
+const SAFE_DEFAULTS: [(&str, &str); 5] = [
     // With these on, Spark overlooks a malformed record whose fields it has no need of.
     ("spark.sql.csv.filterPushdown.enabled", "false"),
     ("spark.sql.csv.parser.columnPruning.enabled", "false"),
@@ -40,8 +42,8 @@ const SAFE: [(&str, &str); 5] = [
     ("spark.sql.parquet.mergeSchema", "true"),
 ];
 
-/// Keys that speak of our engine or of this machine.
-const OURS_ALONE: [&str; 6] = [
+/// The prefixes of settings that concern only our engine or this machine, and are not sent.
+const LOCAL_SETTINGS: [&str; 6] = [
     "spark.app.name",
     "spark.local.dir",
     "spark.openlineage.",
@@ -55,9 +57,9 @@ pub(super) fn wanted(session: &Session, defaults: Defaults) -> BTreeMap<String, 
     // Variables are replaced already, so any `${` that is left is text.
     let mut wanted = BTreeMap::from([pair(("spark.sql.variable.substitute", "false"))]);
     if defaults == Defaults::Ours {
-        wanted.extend(SAFE.map(pair));
+        wanted.extend(SAFE_DEFAULTS.map(pair));
         wanted.extend(
-            SAME_AS_HERE
+            RESULT_SETTINGS
                 .iter()
                 .filter_map(|&key| Some((key.to_owned(), session.get(key)?))),
         );
@@ -66,7 +68,8 @@ pub(super) fn wanted(session: &Session, defaults: Defaults) -> BTreeMap<String, 
         // Spark hands a session's keys on to Hadoop as they are.
         if let Some(key) = hadoop_key(&key).or(key.strip_prefix("spark.hadoop.")) {
             wanted.insert(key.to_owned(), value);
-        } else if key.starts_with("spark.") && !OURS_ALONE.iter().any(|it| key.starts_with(it)) {
+        } else if key.starts_with("spark.") && !LOCAL_SETTINGS.iter().any(|it| key.starts_with(it))
+        {
             wanted.insert(key, value);
         }
     }

@@ -10,7 +10,7 @@ use tributary::plan::{Plan, Source};
 use tributary::stream::{OutputMode, Trigger};
 use tributary::{Error, Result};
 
-use super::connection::{Link, column, sql};
+use super::connection::{SparkConnection, column, sql};
 use super::errors::cannot_run;
 use super::paths;
 use super::read::{FILE_FORMATS, RemoteSource};
@@ -21,12 +21,12 @@ use crate::proto::{self, Command, Relation, StartStream, StreamCommand, StreamId
 const WRITTEN: &str = "written";
 
 pub(super) struct SparkStream {
-    link: Link,
+    connection: SparkConnection,
     start: StartStream,
     id: StreamId,
 }
 
-impl Link {
+impl SparkConnection {
     pub fn with_watermark(
         &self,
         source: &Arc<dyn Source>,
@@ -39,7 +39,7 @@ impl Link {
             event_time: column(position),
             delay: delay.into(),
         };
-        let view = self.pin(
+        let view = self.create_internal_view(
             Relation {
                 watermark: Some(watermark),
                 ..Relation::default()
@@ -75,12 +75,12 @@ impl Link {
 }
 
 impl SparkStream {
-    pub fn new(link: Link, setup: StreamWrite) -> Result<Self> {
+    pub fn new(connection: SparkConnection, setup: StreamWrite) -> Result<Self> {
         if setup.write.request.format.eq_ignore_ascii_case("console") {
             return Err(cannot_run("a stream to the console")
                 .with_help("its rows would be printed on the cluster"));
         }
-        let mut sink = RemoteSink::new(link.clone(), setup.write)?;
+        let mut sink = RemoteSink::new(connection.clone(), setup.write)?;
         sink.check_writable(&sink.write.plan.schema())?;
         if setup.mode == OutputMode::Complete && FILE_FORMATS.contains(&&*sink.format) {
             return Err(cannot_run("a stream to files in the mode `complete`"));
@@ -91,7 +91,7 @@ impl SparkStream {
         sink.refuse_lone_csv_column(|_| true)?;
         if let Some(folder) = &setup.checkpoint {
             let url = paths::url(&folder.to_string_lossy())?;
-            if link.exists(&format!("{url}/{}", tributary::stream::CHECKPOINT_FILE))? {
+            if connection.exists(&format!("{url}/{}", tributary::stream::CHECKPOINT_FILE))? {
                 return Err(cannot_run(format!("a stream with our own checkpoint, {},", folder.display()))
                     .with_help("Spark would start from the beginning; give it a new checkpoint and a new output"));
             }
@@ -102,7 +102,7 @@ impl SparkStream {
                 text: "count(1) AS rows".into(),
             }),
         };
-        let rows = sink.coalesced(link.relation(&sink.write.plan)?);
+        let rows = sink.coalesced(connection.relation(&sink.write.plan)?);
         let observed = proto::Observed {
             input: Some(rows.into()),
             name: WRITTEN.into(),
@@ -116,7 +116,7 @@ impl SparkStream {
             table: sink
                 .write
                 .table
-                .map(|it| link.qualified(&it.name))
+                .map(|it| connection.qualified(&it.name))
                 .transpose()?,
             format: sink.format,
             options: sink.options,
@@ -131,18 +131,18 @@ impl SparkStream {
             once: (setup.trigger == Trigger::Once).then_some(true),
         };
         Ok(Self {
-            link,
+            connection,
             start,
             id: StreamId::default(),
         })
     }
 
-    fn ask(&self, question: StreamCommand) -> Result<StreamResult> {
+    fn call(&self, question: StreamCommand) -> Result<StreamResult> {
         let stream = Some(StreamCommand {
             id: self.id.clone(),
             ..question
         });
-        let answer = self.link.command(
+        let answer = self.connection.command(
             Command {
                 stream,
                 ..Command::default()
@@ -156,7 +156,7 @@ impl SparkStream {
 impl StreamQuery for SparkStream {
     fn start(&mut self) -> Result<()> {
         let start_stream = Some(self.start.clone());
-        let started = self.link.command(
+        let started = self.connection.command(
             Command {
                 start_stream,
                 ..Command::default()
@@ -171,12 +171,12 @@ impl StreamQuery for SparkStream {
         let await_termination = Some(proto::AwaitTermination {
             timeout_ms: Some(1),
         });
-        let ended = self.ask(StreamCommand {
+        let ended = self.call(StreamCommand {
             await_termination,
             ..StreamCommand::default()
         });
         let has_ended = ended?.termination.is_some_and(|it| it.has_ended);
-        let recent = self.ask(StreamCommand {
+        let recent = self.call(StreamCommand {
             recent_progress: Some(true),
             ..StreamCommand::default()
         })?;
@@ -193,7 +193,7 @@ impl StreamQuery for SparkStream {
     }
 
     fn is_busy(&mut self) -> Result<bool> {
-        let answer = self.ask(StreamCommand {
+        let answer = self.call(StreamCommand {
             status: Some(true),
             ..StreamCommand::default()
         })?;
@@ -203,7 +203,7 @@ impl StreamQuery for SparkStream {
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.ask(StreamCommand {
+        self.call(StreamCommand {
             stop: Some(true),
             ..StreamCommand::default()
         })

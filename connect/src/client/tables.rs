@@ -1,4 +1,4 @@
-//! The tables of Spark's catalog. In lineage a table goes by its location, as ours do.
+//! The tables of Spark's catalog. Lineage names each by its location, as it does our own tables.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use tributary::names::identifier;
 use tributary::plan::{DatasetName, Source};
 use tributary::{Result, Value, names};
 
-use super::connection::{Link, sql};
+use super::connection::{SparkConnection, sql};
 use super::read::RemoteSource;
 use crate::proto::Relation;
 
-impl Link {
+impl SparkConnection {
     pub fn table(&self, name: &[Arc<str>]) -> Result<Option<Arc<dyn Source>>> {
         self.table_read_by(
             name,
@@ -27,7 +27,7 @@ impl Link {
         let Some(schema) = unless_missing(self.schema(&relation))? else {
             return Ok(None);
         };
-        let view = self.pin(relation, schema.len())?;
+        let view = self.create_internal_view(relation, schema.len())?;
         let source = RemoteSource::new(
             format!("table {}", name.join(".")),
             schema,
@@ -38,13 +38,13 @@ impl Link {
 
     pub fn has_table(&self, name: &[Arc<str>]) -> Result<bool> {
         Ok(self
-            .described(&format!("TABLE {}", self.qualified(name)?))?
+            .describe(&format!("TABLE {}", self.qualified(name)?))?
             .is_some())
     }
 
     pub fn table_dataset(&self, name: &[Arc<str>]) -> Result<DatasetName> {
         let qualified = self.qualified(name)?;
-        let location = match self.described(&format!("TABLE EXTENDED {qualified}"))? {
+        let location = match self.describe(&format!("TABLE EXTENDED {qualified}"))? {
             Some(mut table) => table.remove("Location"),
             None => {
                 let (table, database) = name
@@ -54,7 +54,7 @@ impl Link {
                     [] => self.current_database()?,
                     named => names::qualified(named),
                 };
-                let database = self.described(&format!("DATABASE {database}"))?;
+                let database = self.describe(&format!("DATABASE {database}"))?;
                 let folder = database.and_then(|mut it| it.remove("Location"));
                 folder.map(|folder| {
                     format!("{}/{}", folder.trim_end_matches('/'), table.to_lowercase())
@@ -69,7 +69,8 @@ impl Link {
         }))
     }
 
-    /// A name of one part could be a temporary view's, as that of a job's output is.
+    /// Adds the current database to a name of one part. Such a name could otherwise mean a
+    /// temporary view, such as that of the job's output.
     pub fn qualified(&self, name: &[Arc<str>]) -> Result<String> {
         match name {
             [table] => Ok(format!(
@@ -92,8 +93,9 @@ impl Link {
         }
     }
 
-    /// The first two columns of a `DESCRIBE`. A table's details follow its columns, and so win over one called `Location`.
-    fn described(&self, subject: &str) -> Result<Option<BTreeMap<String, String>>> {
+    /// Runs `DESCRIBE`, and maps its first column to its second. A table's details come after its
+    /// columns, so the real `Location` replaces a column of that name.
+    fn describe(&self, subject: &str) -> Result<Option<BTreeMap<String, String>>> {
         let Some(Some(result)) =
             unless_missing(self.statement(sql(format!("DESCRIBE {subject}"))))?
         else {

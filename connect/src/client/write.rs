@@ -1,7 +1,8 @@
-//! Outputs on Spark, whose overwrite removes the old data first.
+//! Writes a job's outputs on Spark.
 //!
-//! So all that can be refused is refused beforehand, and to stage an output is to have the cluster compute its rows and
-//! keep them. A commit has then only to copy them out, and a job may overwrite what it reads.
+//! Spark's overwrite removes the old data before it writes. So every check is made beforehand, and
+//! staging an output has the cluster compute its rows and keep them. The commit then only copies
+//! them out, which also lets a job overwrite what it reads.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use tributary::plan::{Batch, Chunk, DatasetName, Settings, Sink, Staged, WriteFa
 use tributary::{Error, Result, SaveMode, Schema, SinkRequest};
 use tributary_io::rules::{SPARK_METADATA, spark_stream_output};
 
-use super::connection::{Link, column, renamed, sql};
+use super::connection::{SparkConnection, column, renamed, sql};
 use super::errors::cannot_run;
 use super::formats;
 use super::paths::{self, SparkOptions};
@@ -21,7 +22,7 @@ const SAVE_AS_TABLE: i32 = 1;
 
 #[derive(Clone)]
 pub(super) struct RemoteSink {
-    pub link: Link,
+    pub connection: SparkConnection,
     pub write: Write,
     pub format: String,
     pub options: SparkOptions,
@@ -30,26 +31,26 @@ pub(super) struct RemoteSink {
 }
 
 impl RemoteSink {
-    pub fn new(link: Link, write: Write) -> Result<Self> {
+    pub fn new(connection: SparkConnection, write: Write) -> Result<Self> {
         let request = &write.request;
         let format = formats::spark_name(&request.format);
         let mut options = paths::spark_options(&request.options)?;
         let path = Some(request.path.clone()).filter(|it| !it.is_empty());
         let dataset = match (&write.table, &path) {
-            (Some(table), None) => link.table_dataset(&table.name)?,
+            (Some(table), None) => connection.table_dataset(&table.name)?,
             (Some(_), Some(_)) => {
                 return Err(Error::unsupported("writing a new table to a `path`"));
             }
             (None, None) if FILE_FORMATS.contains(&&*format) => {
                 return Err(Error::plain(format!("writing {format} needs a `path`")));
             }
-            (None, _) => link.dataset(&format, path.as_slice(), &request.options)?,
+            (None, _) => connection.dataset(&format, path.as_slice(), &request.options)?,
         };
         set_defaults(&mut options, formats::find(&format).write_defaults);
-        link.note_secrets(&options);
+        connection.record_secrets(&options);
         let url = path.as_deref().map(paths::url).transpose()?;
         Ok(Self {
-            link,
+            connection,
             write,
             format,
             options,
@@ -58,16 +59,21 @@ impl RemoteSink {
         })
     }
 
-    /// `None` for a format that we cannot ask. Spark then applies the mode as it writes.
+    /// Whether the output exists. It is `None` if we cannot tell, and Spark then applies the save
+    /// mode as it writes.
     fn exists(&self) -> Result<Option<bool>> {
         if let Some(table) = &self.write.table {
-            return self.link.has_table(&table.name).map(Some);
+            return self.connection.has_table(&table.name).map(Some);
         }
         match &self.url {
-            Some(url) if FILE_FORMATS.contains(&&*self.format) => self.link.exists(url).map(Some),
-            _ if formats::find(&self.format).exists_if_readable => {
-                Ok(self.link.schema(&self.read_back()).is_ok().then_some(true))
+            Some(url) if FILE_FORMATS.contains(&&*self.format) => {
+                self.connection.exists(url).map(Some)
             }
+            _ if formats::find(&self.format).exists_if_readable => Ok(self
+                .connection
+                .schema(&self.read_back())
+                .is_ok()
+                .then_some(true)),
             _ => Ok(None),
         }
     }
@@ -94,50 +100,53 @@ impl RemoteSink {
     pub fn check_writable(&self, schema: &Schema) -> Result<()> {
         if FILE_FORMATS.contains(&&*self.format) && !formats::find(&self.format).lacks_local_writer
         {
-            self.check_as_ours(schema)?;
+            self.check_with_local_writer(schema)?;
         }
         self.check_format()
     }
 
-    /// Spark tells of a format or a JDBC driver that it lacks only when it is asked to use it.
+    /// Refuses a format or a JDBC driver that the cluster lacks. Spark reports that only when asked
+    /// to use it, so we try a read.
     fn check_format(&self) -> Result<()> {
         let is_missing = |error: &Error| {
-            let said = error.detail().unwrap_or_default();
+            let message = error.detail().unwrap_or_default();
             error
                 .class()
                 .is_some_and(|it| it.contains("DATA_SOURCE_NOT_"))
-                || said.contains("Failed to find")
-                || said.contains("No suitable driver")
+                || message.contains("Failed to find")
+                || message.contains("No suitable driver")
         };
-        match self.link.schema(&self.read_back()) {
+        match self.connection.schema(&self.read_back()) {
             Err(error) if is_missing(&error) => Err(error),
             _ => Ok(()),
         }
     }
 
-    /// Our own writer refuses an unknown option, a repeated name, and a type that the format cannot hold.
-    fn check_as_ours(&self, schema: &Schema) -> Result<()> {
+    /// Has our own writer check the output. It refuses an unknown option, a repeated name, and a
+    /// type that the format cannot hold.
+    fn check_with_local_writer(&self, schema: &Schema) -> Result<()> {
         let nowhere = std::env::temp_dir().join(super::rpc::new_id());
         let request = SinkRequest {
             path: nowhere.display().to_string(),
             stream: None,
             ..self.write.request.clone()
         };
-        tributary_io::open_sink(request, &self.link.session.settings())?.check(schema)
+        tributary_io::open_sink(request, &self.connection.session.settings())?.check(schema)
     }
 
-    /// New files that are partitioned otherwise than the kept ones would make the dataset unreadable.
+    /// Refuses to add files that are partitioned differently from those that stay, since the
+    /// dataset would become unreadable.
     fn check_layout(&self, url: &str) -> Result<()> {
         let folder = paths::at(paths::escaped(url));
         let old = Vec::from_iter(
-            self.link
+            self.connection
                 .partitions_of(&folder)?
                 .into_iter()
                 .map(|it| it.name),
         )
         .join(", ");
         let new = self.write.request.partition_by.join(", ");
-        if old.eq_ignore_ascii_case(&new) || self.link.files_of(&folder)?.is_empty() {
+        if old.eq_ignore_ascii_case(&new) || self.connection.files_of(&folder)?.is_empty() {
             return Ok(());
         }
         let message = format!(
@@ -147,7 +156,8 @@ impl RemoteSink {
         Err(Error::new("CONFLICTING_PARTITION_COLUMN_NAMES", message))
     }
 
-    /// Spark writes no line for a null that is all a CSV record has.
+    /// Refuses a CSV output whose only column may be null, since Spark writes no line for such a
+    /// row.
     pub fn refuse_lone_csv_column(&self, may_be_null: impl Fn(usize) -> bool) -> Result<()> {
         let is_key = |name: &str| {
             self.write
@@ -177,7 +187,7 @@ impl RemoteSink {
         }
     }
 
-    /// With no more partitions than the output may have files.
+    /// Coalesces the rows to no more partitions than the output may have files.
     pub fn coalesced(&self, rows: Relation) -> Relation {
         let Some(files) = self.write.request.files else {
             return rows;
@@ -195,7 +205,7 @@ impl RemoteSink {
     }
 
     fn save(&self, view: &str) -> Result<()> {
-        let (link, request) = (&self.link, &self.write.request);
+        let (connection, request) = (&self.connection, &self.write.request);
         let names = self
             .write
             .plan
@@ -207,9 +217,9 @@ impl RemoteSink {
             insert: Some(head), ..
         }) = &self.write.table
         {
-            let view = link.shared.new_view_name();
-            link.create_view(&view, rows)?;
-            return link
+            let view = connection.shared.new_view_name();
+            connection.create_view(&view, rows)?;
+            return connection
                 .statement(sql(format!("{head} SELECT * FROM {view}")))
                 .map(drop);
         }
@@ -217,7 +227,7 @@ impl RemoteSink {
             .write
             .table
             .as_ref()
-            .map(|it| link.qualified(&it.name))
+            .map(|it| connection.qualified(&it.name))
             .transpose()?;
         let write = proto::Write {
             input: self.coalesced(rows),
@@ -236,7 +246,7 @@ impl RemoteSink {
             partition_by: request.partition_by.clone(),
             options: self.options.clone(),
         };
-        link.run(Command {
+        connection.run(Command {
             write: Some(write),
             ..Command::default()
         })
@@ -311,14 +321,14 @@ impl Sink for RemoteSink {
         }
         // This is not in `check`, which a stream that resumes its own output must pass too.
         if let Some(url) = self.url.as_ref().filter(|_| self.keeps_files())
-            && self.link.exists(&format!("{url}/{SPARK_METADATA}"))?
+            && self.connection.exists(&format!("{url}/{SPARK_METADATA}"))?
         {
             return Err(spark_stream_output(url));
         }
-        let view = self.link.computed(&self.write.plan)?;
+        let view = self.connection.materialize(&self.write.plan)?;
         let counts = Vec::from_iter((0..schema.len()).map(|at| format!("count({})", column(at))));
         let counts = self
-            .link
+            .connection
             .values(sql(format!(
                 "SELECT count(*), {} FROM {view}",
                 counts.join(", ")
@@ -332,7 +342,7 @@ impl Sink for RemoteSink {
             .and_then(|it| it.as_integer())
             .unwrap_or(0)
             .cast_unsigned();
-        Ok(Some(Box::new(Computed {
+        Ok(Some(Box::new(StagedOnSpark {
             sink: self.clone(),
             view,
             rows,
@@ -342,14 +352,14 @@ impl Sink for RemoteSink {
 }
 
 /// An output's rows, which the cluster holds.
-struct Computed {
+struct StagedOnSpark {
     sink: RemoteSink,
     view: String,
     rows: u64,
     with_nulls: Vec<usize>,
 }
 
-impl Staged for Computed {
+impl Staged for StagedOnSpark {
     fn chunk_rows(&self) -> usize {
         1
     }

@@ -9,7 +9,7 @@ use tributary::{DataType, Error, Field, Result};
 use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
 
 use super::{Files, set_defaults};
-use crate::client::connection::{Link, column, renamed, sql};
+use crate::client::connection::{SparkConnection, column, renamed, sql};
 use crate::client::errors::{MALFORMED, cannot_run};
 use crate::client::paths;
 use crate::client::plans::select;
@@ -43,7 +43,7 @@ fn as_text(fields: &[Field]) -> Vec<Field> {
         .collect()
 }
 
-impl Link {
+impl SparkConnection {
     pub(super) fn read_csv(&self, mut files: Files) -> Result<Relation> {
         files.refuse_options(&["locale", "skipRows"])?;
         self.check_has_no_units(&files)?;
@@ -134,7 +134,7 @@ impl Link {
         }
         let width = fields.len();
         fields.extend(corrupt.map(|at| stored[at].clone()));
-        let pin = |fields: &[Field]| {
+        let view_with = |fields: &[Field]| {
             let mut all = [fields, &partitions].concat();
             if compares_headers {
                 for (field, written) in all[..width].iter_mut().zip(&header) {
@@ -145,7 +145,7 @@ impl Link {
                 schema: Some(schema_ddl(&all)),
                 ..files.source.clone()
             };
-            self.pin(paths::read(source, files.is_streaming), all.len())
+            self.create_internal_view(paths::read(source, files.is_streaming), all.len())
         };
         // Spark takes the line end from the first line, and leaves the CR of a later CR LF in the last field.
         let text = |at: usize| match at + 1 == width {
@@ -155,7 +155,7 @@ impl Link {
             ),
             false => column(at),
         };
-        let mut view = pin(&fields)?;
+        let mut view = view_with(&fields)?;
         // Spark reads all that follows an unclosed quote as one field. In a record's last field, it
         // raises no error for that.
         if let Some(file) = with_odd_quotes
@@ -181,7 +181,7 @@ impl Link {
                 *field =
                     position(&stored, &field.name).map_or(field.clone(), |at| stored[at].clone());
             }
-            view = pin(&fields)?;
+            view = view_with(&fields)?;
         }
         let item = |field: &Field| match position(&fields, &field.name) {
             None => format!("CAST(NULL AS {})", ddl(&field.data_type)),
@@ -319,10 +319,10 @@ impl Files<'_> {
         match data_type {
             DataType::Date => cast(&by_pattern("dateformat").unwrap_or(text.into())),
             DataType::Timestamp => {
-                let moment = by_pattern("timestampformat").unwrap_or_else(|| cast(text));
+                let timestamp = by_pattern("timestampformat").unwrap_or_else(|| cast(text));
                 let midnight = format!("CAST({} AS TIMESTAMP)", self.parsed(text, &DataType::Date));
                 format!(
-                    "coalesce({moment}, CASE WHEN {} THEN {midnight} END)",
+                    "coalesce({timestamp}, CASE WHEN {} THEN {midnight} END)",
                     self.is_date(text)
                 )
             }
@@ -363,14 +363,14 @@ impl Files<'_> {
             name, data_type, ..
         }: &Field,
     ) -> String {
-        let complaint = format!(
+        let message = format!(
             "{MALFORMED}a value of `{name}` in {} is not of type {}: '",
             self.shown,
             data_type.sql()
         );
         let failure = format!(
             "raise_error({} || {text} || \"'\")",
-            string_literal(&complaint)
+            string_literal(&message)
         );
         format!(
             "CASE WHEN trim({text}) <> '' THEN coalesce({}, {failure}) END",

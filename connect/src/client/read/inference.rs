@@ -1,6 +1,8 @@
-//! Our inference of a CSV column's type, as one aggregation on Spark. Its own would take `00420` for 420.
+//! Infers the types of CSV columns by our rules, in one aggregation on Spark. Spark's own inference
+//! would take `00420` for 420.
 //!
-//! Spark only notes the features of each value. [`TypeSummary`] turns them into a type, as it does here.
+//! Spark only collects the features of the values. [`TypeSummary`] turns those into a type, as it
+//! does for our own reader.
 
 use tributary::names::string_literal;
 use tributary::{DataType, Result};
@@ -12,24 +14,24 @@ use tributary_io::rules::features::{
 use tributary_io::rules::{PointEvidence, TypeSummary, columns_with_ambiguous_points};
 
 use super::Files;
-use crate::client::connection::{Link, column, sql};
+use crate::client::connection::{SparkConnection, column, sql};
 use crate::client::plans::select;
 
 const A_NUMBER: &str = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$";
 const A_COMMA_NUMBER: &str = r"^[-+]?[\d.]+,\d+$";
-/// Its comma may stand between thousands.
+/// A number whose comma may be a thousands separator.
 const A_GROUPED_NUMBER: &str = r"^[-+]?[1-9][\d.]{0,2},\d{3}$";
 /// Such as `1.5` or `0.125`, but not `1.234`.
 const A_DECIMAL_POINT: &str = r"^(?!-?[1-9]\d*\.\d{3}$).*\.";
 /// An ISO date or timestamp, without digits beyond the microseconds.
-const A_MOMENT: &str = r"^(?!.*\.\d{6}0*[1-9])\d{4}-\d\d-\d\d($|.\d\d:)";
+const A_TIMESTAMP: &str = r"^(?!.*\.\d{6}0*[1-9])\d{4}-\d\d-\d\d($|.\d\d:)";
 const WHOLE_DIGITS: &str = r"^[-+]?(\d*)";
 const PLACES: &str = r"\.(\d*)";
 const DIGITS_THAT_DO_NOT_COUNT: &str = r"^[-+0.]+|0+$|\.";
 
 const EXACT_IN_A_DOUBLE: i64 = 1 << 53;
 
-impl Link {
+impl SparkConnection {
     /// Infers the type of each of the `texts`, which are SQL expressions over `view`.
     pub(super) fn infer_types(
         &self,
@@ -87,10 +89,10 @@ impl Files<'_> {
     fn features(&self, text: &str) -> String {
         let matches = |pattern: &str| format!("{text} RLIKE {}", string_literal(pattern));
         let fits = |data_type| format!("try_cast({text} AS {data_type}) IS NOT NULL");
-        let is_moment = format!("{} IS NOT NULL", self.parsed(text, &DataType::Timestamp));
-        let is_moment = match self.option("timestampformat") {
-            Some(_) => is_moment,
-            None => format!("{} AND {is_moment}", matches(A_MOMENT)),
+        let is_timestamp = format!("{} IS NOT NULL", self.parsed(text, &DataType::Timestamp));
+        let is_timestamp = match self.option("timestampformat") {
+            Some(_) => is_timestamp,
+            None => format!("{} AND {is_timestamp}", matches(A_TIMESTAMP)),
         };
         let digits = format!(
             "length(regexp_replace({text}, {}, ''))",
@@ -107,7 +109,7 @@ impl Files<'_> {
             (format!("{text} IS NULL OR {text} = ''"), 0),
             (format!("lower({text}) IN ('true', 'false')"), BOOLEAN),
             (self.is_date(text), DATE),
-            (is_moment, TIMESTAMP),
+            (is_timestamp, TIMESTAMP),
             (matches("^(NaN|-?Inf|[-+]?Infinity)$"), NUMBER | EXPONENT),
             (matches(A_GROUPED_NUMBER), COMMA_NUMBER),
             (matches(A_COMMA_NUMBER), COMMA_NUMBER | DECIMAL_COMMA),

@@ -1,10 +1,11 @@
-//! JSON on Spark, which reads one value from each line, or one from each file, and drops in silence what follows it.
+//! Reads JSON on Spark. Spark takes one value from each line, or from each file, and silently drops
+//! what follows it, so the files are checked for that first.
 
 use tributary::names::string_literal;
 use tributary::{DataType, Result};
 
 use super::{Files, set_defaults};
-use crate::client::connection::Link;
+use crate::client::connection::SparkConnection;
 use crate::client::errors::cannot_run;
 use crate::proto::Relation;
 use crate::types::schema_ddl;
@@ -24,7 +25,7 @@ const LONG_NUMBER: &str = concat!(
     r"|(?=[\d.]{17})\d+\.\d{1,4}(?![\deE]))"
 );
 
-impl Link {
+impl SparkConnection {
     pub(super) fn read_json(&self, mut files: Files) -> Result<Relation> {
         files.refuse_options(&["locale"])?;
         set_defaults(&mut files.source.options, &[("mode", "FAILFAST")]);

@@ -18,7 +18,7 @@ pub(super) use tributary_io::rules::FILE_FORMATS;
 use tributary_io::rules::{format_of_name, infer_partition_type, parse_folder};
 
 use super::Defaults;
-use super::connection::{Link, column, sql};
+use super::connection::{SparkConnection, column, sql};
 use super::errors::cannot_run;
 use super::formats;
 use super::paths::{self, SparkOptions};
@@ -51,7 +51,7 @@ impl RemoteSource {
         }
     }
 
-    pub fn nameless(schema: Schema) -> Self {
+    pub fn anonymous(schema: Schema) -> Self {
         Self {
             description: "Spark".into(),
             schema,
@@ -156,10 +156,10 @@ pub(super) fn set_defaults(options: &mut SparkOptions, defaults: &[(&str, &str)]
     }
 }
 
-impl Link {
+impl SparkConnection {
     pub fn source(&self, view: String, source: RemoteSource) -> Arc<dyn Source> {
         let source: Arc<dyn Source> = Arc::new(source);
-        self.shared.remember(&Plan::scan(source.clone()), view);
+        self.shared.record_view(&Plan::scan(source.clone()), view);
         source
     }
 
@@ -175,7 +175,7 @@ impl Link {
                 .map(|it| paths::pattern(it))
                 .collect::<Result<_>>()?,
         };
-        self.note_secrets(&source.options);
+        self.record_secrets(&source.options);
         let relation = match self.shared.defaults {
             Defaults::Ours if FILE_FORMATS.contains(&&*format) => {
                 self.read_files(request, source, is_streaming)?
@@ -183,7 +183,7 @@ impl Link {
             _ => paths::read(source, is_streaming),
         };
         let schema = self.schema(&relation)?;
-        let view = self.pin(relation, schema.len())?;
+        let view = self.create_internal_view(relation, schema.len())?;
         let description = format!("{format} {}", dataset.name);
         Ok(self.source(view, RemoteSource::new(description, schema, dataset)))
     }
@@ -288,7 +288,7 @@ impl Link {
             .insert("wholetext".into(), is_whole.to_string());
         let relation = paths::read(source, false);
         let columns = self.schema(&relation)?.len();
-        self.pin(relation, columns)
+        self.create_internal_view(relation, columns)
     }
 
     /// Gives partition columns the types that we infer. Spark would take `007` for 7.

@@ -6,10 +6,10 @@ use tempfile::TempDir;
 use tributary::{Error, Options, Result, Value};
 
 use super::Files;
-use crate::client::connection::{Link, sql};
+use crate::client::connection::{SparkConnection, sql};
 
 const SAMPLED_LINES: usize = 200;
-const LONGEST_LINE: usize = 100_000;
+const MAX_LINE_LENGTH: usize = 100_000;
 
 struct Sample {
     /// The copy is removed with this.
@@ -19,11 +19,11 @@ struct Sample {
     origin: String,
 }
 
-impl Link {
+impl SparkConnection {
     /// The first lines of one of the files.
     fn sample(&self, files: &Files) -> Result<Sample> {
         let query = format!(
-            "SELECT input_file_name(), left(c0, {LONGEST_LINE}) FROM {} LIMIT {SAMPLED_LINES}",
+            "SELECT input_file_name(), left(c0, {MAX_LINE_LENGTH}) FROM {} LIMIT {SAMPLED_LINES}",
             self.text_of(files, false)?
         );
         let rows = self.values(sql(query))?;
