@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tributary::functions::{col, expr};
 use tributary::lineage::MemoryListener;
-use tributary::{ExplainMode, JoinType, Session, Value};
+use tributary::plan::SourceText;
+use tributary::{Action, ExplainMode, JoinType, Session, Transaction, Value};
 
 use crate::support::{Folder, sorted_lines};
 
@@ -150,4 +151,78 @@ fn lineage_leads_through_a_cache_to_the_inputs() {
     assert_eq!(eight.rows().unwrap(), [[Value::from("8")]]);
     assert_eq!(listener.events().last().unwrap().inputs[0].name, input);
     assert_eq!(eight.why().unwrap()[0].row, 2);
+}
+
+#[test]
+fn a_write_that_waits_reads_the_rows_that_were_cached_at_its_statement() {
+    for release in ["UNCACHE TABLE v", "CLEAR CACHE", "DROP VIEW v"] {
+        let folder = Folder::new();
+        let session = warehouse_session(&folder);
+        session.sql("CACHE TABLE v AS SELECT uuid() AS id").unwrap();
+        let cached = rows(&session, "SELECT * FROM v");
+        let script = SourceText::new(format!("CREATE TABLE t AS SELECT * FROM v; {release}"));
+        let transaction = Transaction::deferred(&session, Action::default());
+        for statement in session.parse(&script).unwrap() {
+            transaction.execute(&statement).unwrap();
+        }
+        transaction.commit().unwrap();
+        assert_eq!(rows(&session, "SELECT * FROM t"), cached, "{release}");
+    }
+}
+
+#[test]
+fn a_view_follows_a_write_to_what_its_cte_reads() {
+    for create in ["CREATE TEMP VIEW", "CACHE TABLE"] {
+        let folder = Folder::new();
+        let script = format!(
+            "CREATE TABLE t AS SELECT 1 AS n;
+             {create} v AS WITH c AS (SELECT * FROM t) SELECT sum(n) FROM c;
+             INSERT INTO t VALUES 2; SELECT * FROM v"
+        );
+        assert_eq!(rows(&warehouse_session(&folder), &script), "3", "{create}");
+    }
+}
+
+#[test]
+fn a_view_follows_a_table_that_is_at_a_location() {
+    let folder = Folder::new();
+    let (session, other) = (warehouse_session(&folder), warehouse_session(&folder));
+    let [a, b] = ["a", "b"].map(|it| format!("USING parquet LOCATION '{}'", folder.path(it)));
+    let script = format!("CREATE TABLE t {a} AS SELECT 1 AS n; CACHE TABLE v AS SELECT * FROM t");
+    session.sql(&script).unwrap();
+    other.sql("INSERT INTO t VALUES 2").unwrap();
+    assert_eq!(rows(&session, "REFRESH TABLE t; SELECT * FROM v"), "1, 2");
+    let script = format!("CREATE OR REPLACE TABLE t {b} AS SELECT 3 AS n; SELECT * FROM v");
+    assert_eq!(rows(&session, &script), "3");
+    let script = format!("CREATE OR REPLACE TABLE t {a}; SELECT * FROM v");
+    assert_eq!(rows(&session, &script), "1, 2");
+}
+
+#[test]
+fn caching_a_table_leaves_the_rows_of_a_cached_view_of_it() {
+    let folder = Folder::new();
+    let session = warehouse_session(&folder);
+    let script = "CREATE TABLE t AS SELECT 1 AS n; CACHE TABLE v AS SELECT uuid() FROM t";
+    session.sql(script).unwrap();
+    let cached = rows(&session, "SELECT * FROM v");
+    assert_eq!(rows(&session, "CACHE TABLE t; SELECT * FROM v"), cached);
+}
+
+#[test]
+fn dropping_a_view_frees_its_rows_though_a_frame_still_reads_it() {
+    let (session, calls) = counting_session();
+    let cache = "CACHE TABLE v AS SELECT counted(id) AS n FROM range(4)";
+    session.sql(cache).unwrap();
+    let frame = session.table("v").unwrap();
+    session.sql("DROP VIEW v").unwrap();
+    assert_eq!(sorted_lines(&frame).len(), 4);
+    assert_eq!(calls(), 8);
+}
+
+#[test]
+fn files_that_are_named_by_their_path_may_be_cached() {
+    let folder = Folder::new();
+    let files = format!("csv.`{}`", folder.write("in.csv", "7\n"));
+    let script = format!("CACHE TABLE {files}; UNCACHE TABLE {files}; SELECT * FROM {files}");
+    assert_eq!(rows(&Session::new().unwrap(), &script), "7");
 }

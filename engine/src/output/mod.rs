@@ -14,6 +14,7 @@ use tributary_plan::{
 pub use action::Action;
 pub(crate) use hooked::Hook;
 
+use crate::session::cache::CacheSnapshot;
 use crate::session::names::name_parts;
 use hooked::HookedSink;
 
@@ -27,6 +28,8 @@ pub struct Output<'a> {
     /// The definition of its table, where that is not in the folder of its rows.
     pub(crate) definition: Option<FolderChange>,
     pub(crate) partition_by: Vec<String>,
+    /// The caches that the plan read at its statement, if the write has had to wait since then.
+    pub(crate) caches: CacheSnapshot,
 }
 
 pub(crate) enum Target<'a> {
@@ -91,6 +94,7 @@ impl<'a> Output<'a> {
             origin: Origin::default(),
             definition: None,
             partition_by: Vec::new(),
+            caches: CacheSnapshot::default(),
         }
     }
 

@@ -8,7 +8,7 @@ use tributary_plan::{
 };
 
 use crate::session::Session;
-use crate::session::cache::{CacheManager, CacheSlot, CachedRows};
+use crate::session::cache::{CacheSlot, CacheSnapshot, CachedRows};
 
 /// Plans that read cached rows wherever they can.
 pub(super) struct Substituted {
@@ -20,16 +20,16 @@ pub(super) struct Substituted {
 }
 
 /// Uses the caches that have their rows, and computes nothing.
-pub(super) fn substitute(session: &Session, roots: &[Plan]) -> Substituted {
+pub(super) fn substitute(caches: &CacheSnapshot, roots: &[Plan]) -> Substituted {
     let mut rewriter = Rewriter {
-        cache: session.cache(),
+        caches,
         views: HashMap::default(),
         reads: Vec::new(),
         unfilled: Vec::new(),
     };
-    let roots = match session.cache().is_in_use() {
-        true => roots.iter().map(|root| rewriter.plan(root)).collect(),
-        false => roots.to_vec(),
+    let roots = match caches.is_empty() {
+        true => roots.to_vec(),
+        false => roots.iter().map(|root| rewriter.plan(root)).collect(),
     };
     Substituted {
         roots,
@@ -41,27 +41,34 @@ pub(super) fn substitute(session: &Session, roots: &[Plan]) -> Substituted {
 /// As [`substitute`], after computing the rows of the caches that have none yet.
 pub(super) fn fill_and_substitute(
     session: &Session,
+    caches: &CacheSnapshot,
     roots: &[Plan],
     settings: &Arc<Settings>,
 ) -> Result<Substituted> {
-    let substituted = substitute(session, roots);
+    let substituted = substitute(caches, roots);
     if substituted.unfilled.is_empty() {
         return Ok(substituted);
     }
     for (node, slot) in substituted.unfilled {
         if slot.get().is_none() {
-            let rows = compute(session, &node, settings)?;
+            let rows = compute(session, caches, &node, settings)?;
             // Where another query has been quicker, both go on with its rows.
             slot.get_or_init(|| rows);
         }
     }
-    Ok(substitute(session, roots))
+    Ok(substitute(caches, roots))
 }
 
-fn compute(session: &Session, node: &Plan, settings: &Arc<Settings>) -> Result<CachedRows> {
+fn compute(
+    session: &Session,
+    caches: &CacheSnapshot,
+    node: &Plan,
+    settings: &Arc<Settings>,
+) -> Result<CachedRows> {
     let (name, roots, mut reads) = match node.node() {
         Node::Reference(Reference { view, .. }) => {
-            let inner = fill_and_substitute(session, std::slice::from_ref(&view.plan), settings)?;
+            let inner =
+                fill_and_substitute(session, caches, std::slice::from_ref(&view.plan), settings)?;
             (view.name.to_string(), inner.roots, inner.reads)
         }
         Node::Scan(TableScan { source, .. }) => {
@@ -82,16 +89,16 @@ fn compute(session: &Session, node: &Plan, settings: &Arc<Settings>) -> Result<C
 }
 
 /// The nodes of a plan that read a cached view or table.
-pub(super) fn nodes_in(session: &Session, root: &Plan) -> Vec<Plan> {
-    let (cache, mut nodes) = (session.cache(), Vec::new());
-    if cache.is_in_use() {
-        root.walk_with_views(&mut |node| nodes.extend(cache.slot_of(node).map(|_| node.clone())));
+pub(super) fn nodes_in(caches: &CacheSnapshot, root: &Plan) -> Vec<Plan> {
+    let mut nodes = Vec::new();
+    if !caches.is_empty() {
+        root.walk_with_views(&mut |node| nodes.extend(caches.slot_of(node).map(|_| node.clone())));
     }
     nodes
 }
 
 struct Rewriter<'a> {
-    cache: &'a CacheManager,
+    caches: &'a CacheSnapshot,
     /// Each view is rewritten once, so that all of its uses still share it.
     views: HashMap<*const View, Arc<View>>,
     reads: Vec<(Arc<dyn Source>, ReadFacts)>,
@@ -100,9 +107,9 @@ struct Rewriter<'a> {
 
 impl Rewriter<'_> {
     fn plan(&mut self, plan: &Plan) -> Plan {
-        if let Some(slot) = self.cache.slot_of(plan) {
+        if let Some(slot) = self.caches.slot_of(plan) {
             let Some(cached) = slot.get() else {
-                self.unfilled.push((plan.clone(), slot));
+                self.unfilled.push((plan.clone(), slot.clone()));
                 return plan.clone();
             };
             self.reads.extend(cached.reads.iter().cloned());

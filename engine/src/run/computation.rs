@@ -11,6 +11,7 @@ use tributary_plan::{
 use super::cached;
 use crate::session::Session;
 use crate::session::backend::Connection;
+use crate::session::cache::CacheSnapshot;
 
 /// Several plans, whose shared parts are computed once. Lineage hears nothing of it.
 pub(crate) struct Computation {
@@ -32,19 +33,25 @@ enum Engine {
 
 impl Computation {
     pub fn new(session: &Session, roots: &[Plan]) -> Result<Self> {
-        Self::under(session, roots, session.settings())
+        let caches = session.cache().snapshot(roots);
+        Self::under(session, roots, &caches, session.settings())
     }
 
     /// A plan that reads nothing of a backend's, such as a list of values, is computed here.
-    pub fn under(session: &Session, roots: &[Plan], settings: Arc<Settings>) -> Result<Self> {
+    pub fn under(
+        session: &Session,
+        roots: &[Plan],
+        caches: &CacheSnapshot,
+        settings: Arc<Settings>,
+    ) -> Result<Self> {
         let schemas = roots.iter().map(Plan::schema).collect();
         let engine = match session.backend() {
             Some(backend) if roots.iter().any(|root| backend.holds(root)) => {
                 Engine::Backend(backend.connect(session), roots.to_vec())
             }
             _ => {
-                let cached = Vec::from_iter(roots.iter().map(|it| cached::nodes_in(session, it)));
-                let substituted = cached::fill_and_substitute(session, roots, &settings)?;
+                let cached = Vec::from_iter(roots.iter().map(|it| cached::nodes_in(caches, it)));
+                let substituted = cached::fill_and_substitute(session, caches, roots, &settings)?;
                 let optimized = tributary_optimizer::optimize(&substituted.roots, &settings)?;
                 Engine::Local {
                     execution: Execution::new(session.queries(), &optimized, settings)?,

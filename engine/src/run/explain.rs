@@ -32,7 +32,7 @@ pub(crate) fn explain_plans(
             }
         };
         let optimized = tributary_optimizer::optimize_traced(
-            &cached::substitute(session, roots).roots,
+            &cached::substitute(&session.cache().snapshot(roots), roots).roots,
             &settings,
             &mut fired,
         )?;

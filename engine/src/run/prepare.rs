@@ -29,7 +29,9 @@ impl Prepared {
     ) -> Result<Self> {
         let settings = session.settings();
         let roots: Vec<_> = outputs.iter().map(|output| output.plan.clone()).collect();
-        let computation = Computation::under(session, &roots, settings.clone())?;
+        let mut caches = session.cache().snapshot(&roots);
+        outputs.iter().for_each(|it| caches.extend(&it.caches));
+        let computation = Computation::under(session, &roots, &caches, settings.clone())?;
         let (mut reports, mut prepared) = (Vec::new(), Vec::<PreparedOutput>::new());
         for (root, output) in outputs.iter_mut().enumerate() {
             let began = Instant::now();

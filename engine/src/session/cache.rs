@@ -57,7 +57,7 @@ impl CacheManager {
     }
 
     /// Opens the table in this folder. A cached one is opened only once, so that every query has
-    /// the source that [`CacheManager::slot_of`] knows.
+    /// the source that [`CacheManager::snapshot`] looks for.
     pub fn table(
         &self,
         folder: &Path,
@@ -84,27 +84,68 @@ impl CacheManager {
         }
     }
 
-    /// Frees the rows of views that are gone, and says whether anything is still cached.
-    pub fn is_in_use(&self) -> bool {
-        let state = &mut *self.0.lock();
+    /// Finds the caches that these plans read. It also frees the rows of views that are gone.
+    pub fn snapshot(&self, roots: &[Plan]) -> CacheSnapshot {
+        let (state, mut snapshot) = (&mut *self.0.lock(), CacheSnapshot::default());
         state.views.retain(|_, (view, _)| view.strong_count() > 0);
-        !state.views.is_empty() || !state.tables.is_empty()
+        if state.views.is_empty() && state.tables.is_empty() {
+            return snapshot;
+        }
+        for root in roots {
+            root.walk_with_views(&mut |node| {
+                if let Some((address, slot)) = address_of(node).zip(state.slot_of(node)) {
+                    snapshot.0.insert(address, (node.clone(), slot));
+                }
+            });
+        }
+        snapshot
     }
+}
 
-    /// The cache of a node, if the node reads a view or a table that has one.
-    pub fn slot_of(&self, plan: &Plan) -> Option<CacheSlot> {
-        let state = self.0.lock();
+impl State {
+    fn slot_of(&self, plan: &Plan) -> Option<CacheSlot> {
         match plan.node() {
             Node::Reference(reference) => {
                 let address = Arc::as_ptr(&reference.view).addr();
-                state.views.get(&address).map(|(_, slot)| slot.clone())
+                self.views.get(&address).map(|(_, slot)| slot.clone())
             }
             Node::Scan(scan) => {
-                let mut opened = state.tables.values().flatten();
+                let mut opened = self.tables.values().flatten();
                 let found = opened.find(|(source, _)| Arc::ptr_eq(source, &scan.source));
                 found.map(|(_, slot)| slot.clone())
             }
             _ => None,
         }
+    }
+}
+
+/// The caches that some plans read at one moment. It keeps their rows even if they are uncached
+/// later, which a write needs while it waits for its transaction's commit.
+///
+/// Each is stored under the address of its view or source, with a node that keeps that alive.
+#[derive(Clone, Default)]
+pub(crate) struct CacheSnapshot(HashMap<usize, (Plan, CacheSlot)>);
+
+impl CacheSnapshot {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn extend(&mut self, other: &Self) {
+        self.0.extend(other.0.clone());
+    }
+
+    /// The cache of a node, if the node reads a view or a table that has one.
+    pub fn slot_of(&self, plan: &Plan) -> Option<&CacheSlot> {
+        self.0.get(&address_of(plan)?).map(|(_, slot)| slot)
+    }
+}
+
+/// The address of the view or the source that a node reads.
+fn address_of(plan: &Plan) -> Option<usize> {
+    match plan.node() {
+        Node::Reference(reference) => Some(Arc::as_ptr(&reference.view).addr()),
+        Node::Scan(scan) => Some(Arc::as_ptr(&scan.source).addr()),
+        _ => None,
     }
 }

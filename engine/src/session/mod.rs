@@ -194,6 +194,11 @@ impl Session {
 
     /// Drops a temporary view, and says whether there was one of that name.
     pub fn drop_view(&self, name: &str) -> bool {
+        // Frames may still hold the view, and would otherwise keep its cached rows alive.
+        let planned = self.views().get(name).and_then(|it| it.view.clone());
+        if let Some(view) = planned {
+            self.cache().remove_view(&view);
+        }
         self.views().remove(name)
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tributary_catalog::{overlaps, path_of};
 use tributary_io::SourceRequest;
-use tributary_plan::{DatasetName, Error, Node, Origin, Plan, Result, Settings, View};
+use tributary_plan::{DatasetName, Error, HashSet, Node, Origin, Plan, Result, Settings, View};
 use tributary_sql::ast::{Name, Query};
 
 /// The views, by their names in lower case.
@@ -101,17 +101,45 @@ impl Views {
 
     /// Makes the views of a dataset that has just been written list their files again.
     pub fn refresh_at(&mut self, written: &Path) {
-        let is_written = |read: DatasetName| overlaps(&path_of(&read), written);
-        let is_affected = |view: &Arc<View>| {
-            let mut affected = false;
-            view.plan.walk(&mut |plan| {
-                if let Node::Scan(scan) = plan.node() {
-                    affected |= scan.source.dataset().is_some_and(is_written);
-                }
-            });
-            affected
+        for key in self.readers_of(written) {
+            self.refresh(&key);
+        }
+    }
+
+    /// As [`Views::refresh_at`], except where that would drop the rows of a cached view.
+    pub fn refresh_uncached_at(&mut self, path: &Path) {
+        for key in self.readers_of(path) {
+            let is_cached = |key: &String| self.0.get(key).is_some_and(|it| it.is_cached);
+            if !self.dependents(&key).iter().any(is_cached) {
+                self.refresh(&key);
+            }
+        }
+    }
+
+    /// The keys of the planned views that scan what is at `path` themselves, which includes their
+    /// CTEs and subqueries, but not the other temporary views that they read.
+    fn readers_of(&self, path: &Path) -> Vec<String> {
+        let planned = || (self.0.iter()).filter_map(|(key, it)| Some((key, it.view.as_ref()?)));
+        let named: HashSet<_> = planned().map(|(_, view)| Arc::as_ptr(view)).collect();
+        let is_at_path = |read: DatasetName| overlaps(&path_of(&read), path);
+        let is_reader = |view: &View| {
+            let (mut pending, mut seen, mut found) = (vec![&view.plan], HashSet::default(), false);
+            while let Some(plan) = pending.pop() {
+                plan.walk(&mut |plan| match plan.node() {
+                    Node::Scan(scan) => found |= scan.source.dataset().is_some_and(is_at_path),
+                    Node::Reference(reference) => {
+                        let address = Arc::as_ptr(&reference.view);
+                        if !named.contains(&address) && seen.insert(address) {
+                            pending.push(&reference.view.plan);
+                        }
+                    }
+                    _ => {}
+                });
+            }
+            found
         };
-        self.refresh_all(|entry| entry.view.as_ref().is_some_and(is_affected));
+        let readers = planned().filter(|(_, view)| is_reader(view));
+        readers.map(|(key, _)| key.clone()).collect()
     }
 
     /// Refreshes every view of a database or a Kafka cluster, since a query or a database's own

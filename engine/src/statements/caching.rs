@@ -1,6 +1,6 @@
 //! `CACHE TABLE`, `UNCACHE TABLE`, `CLEAR CACHE` and `REFRESH TABLE`.
 
-use tributary_catalog::TablePlace;
+use tributary_catalog::{TablePlace, comparable_path};
 use tributary_plan::Result;
 use tributary_sql::ast::Caching;
 
@@ -10,22 +10,28 @@ use crate::session::catalog::Tables;
 use crate::session::names::name_parts;
 
 pub(super) fn cache(session: &Session, name: &str, caching: Caching) -> Result<()> {
-    // This refuses a name that is nothing's, and plans a view that had been refreshed.
+    // This refuses an unknown name, and plans a view that had been refreshed.
     session.table(name)?;
     // A backend decides for itself what to keep, and a dry run computes nothing.
     if session.backend().is_some() || session.pending().is_dry_run() {
         return Ok(());
     }
-    match table_named(session, name)? {
-        Some(place) => {
+    match table_named(session, name) {
+        Ok(Some(place)) => {
+            let Some(table) = Tables::of(session).definition(&place)? else {
+                return Ok(());
+            };
             // Views that have opened the table already must open it again to find its cache.
-            session.views().refresh_at(&place.path());
+            let rows = comparable_path(&place.rows_path(&table));
+            session.views().refresh_uncached_at(&rows);
             session.cache().add_table(place.path());
         }
-        None => set_view_cached(session, name, true),
+        Ok(None) => set_view_cached(session, name, true),
+        // Files that are named as in ``parquet.`path` `` are opened anew by every query.
+        Err(_) => return Ok(()),
     }
     if caching == Caching::Eager {
-        // To set up a computation fills the caches that it would read.
+        // Setting up a computation fills the caches that it would read.
         Computation::new(session, &[session.table(name)?.plan()])?;
     }
     Ok(())
@@ -51,8 +57,10 @@ pub(super) fn clear(session: &Session) {
 /// Makes a view or a table list its files again, and compute its cached rows again.
 pub(super) fn refresh(session: &Session, name: &str) -> Result<()> {
     session.views().refresh(name);
-    if let Ok(Some(place)) = table_named(session, name) {
-        session.refresh_at(&place.path());
+    if let Ok(Some(place)) = table_named(session, name)
+        && let Some(table) = Tables::of(session).definition(&place)?
+    {
+        Tables::of(session).refresh(&place, &table);
     }
     session.table(name).map(drop)
 }

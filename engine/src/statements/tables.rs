@@ -62,6 +62,9 @@ pub(super) fn create_table(session: &Session, statement: &CreateTable) -> Result
         let log = prepare_no_rows(session, request, &table.schema, String::new())?;
         run::commit(session, Vec::from_iter(log), 0)?;
     }
+    if let Some(old) = &existing {
+        Tables::of(session).refresh(&change.place, old);
+    }
     pending::change_table(session, change);
     Ok(())
 }
@@ -161,7 +164,7 @@ pub(super) fn create_table_as(
 pub(super) fn drop_table(session: &Session, name: &[Name]) -> Result<()> {
     let place = Tables::of(session).place(name)?;
     let table = Tables::of(session).existing(&place)?;
-    session.refresh_at(&comparable_path(&place.rows_path(&table)));
+    Tables::of(session).refresh(&place, &table);
     session.cache().remove_table(&place.path());
     pending::change_table(
         session,

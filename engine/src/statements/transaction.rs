@@ -174,8 +174,11 @@ impl Transaction {
                 self.writes.state.lock().reports.extend(reports?);
             }
             _ => {
-                let output = plan()?;
-                self.writes.state.lock().outputs.extend(output);
+                if let Some(mut output) = plan()? {
+                    // An `UNCACHE TABLE` may come before the write is run.
+                    output.caches = session.cache().snapshot(std::slice::from_ref(&output.plan));
+                    self.writes.state.lock().outputs.push(output);
+                }
             }
         }
         Ok(executed)

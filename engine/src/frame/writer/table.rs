@@ -97,6 +97,13 @@ impl DataFrameWriter {
             self.frame.session().clone(),
             self.new_definition(statement)?,
         );
+        // The write refreshes the views of the folder that it goes to, which may not be the old one.
+        if let Some(old) = old
+            && !session.pending().is_dry_run()
+            && place.rows_path(old) != place.rows_path(&table)
+        {
+            Tables::of(&session).refresh(place, old);
+        }
         let has_log = session.capabilities(&table.format).has_log;
         let is_in_own_folder = comparable_path(&place.rows_path(&table)) == place.path();
         let mut change = TableChange {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use tributary_catalog::{TableDefinition, TablePlace, Warehouse};
+use tributary_catalog::{TableDefinition, TablePlace, Warehouse, comparable_path};
 use tributary_io::{Location, Removal, SourceRequest};
 use tributary_plan::{Error, Result, Settings, Sink, Source};
 use tributary_sql::ast::Name;
@@ -50,6 +50,13 @@ impl<'a> Tables<'a> {
                 .with_name_parameter("relationName", place.name.split('.'))
                 .suggesting(&place.name, self.names())
         })
+    }
+
+    /// Makes the views and the cache that read a table open it again, wherever its rows are.
+    pub fn refresh(self, place: &TablePlace, table: &TableDefinition) {
+        self.session.refresh_at(&place.path());
+        self.session
+            .refresh_at(&comparable_path(&place.rows_path(table)));
     }
 
     /// Whether the transaction has made this table, whose folder is so not there yet.
