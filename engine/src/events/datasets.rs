@@ -1,4 +1,5 @@
-//! The facets of a dataset: its schema, its files, its edges, and the SQL that made it.
+//! Makes the OpenLineage facets of a dataset: its schema, its files, its column lineage, and the
+//! SQL that computed each column.
 
 use std::rc::Rc;
 
@@ -8,8 +9,9 @@ use tributary_plan::{
     Formula, Formulas, Plan, Schema,
 };
 
-/// Longer SQL is cut: the whole of it is in the job's `sql` facet.
+/// An expression's SQL is cut at this length. The whole of it is in the job's `sql` facet.
 const MOST_CHARACTERS: usize = 2_000;
+/// At most this many intermediate columns are listed in one column's derivation.
 const MOST_INTERMEDIATES: usize = 20;
 
 pub(super) fn dataset(name: &DatasetName, schema: &[Field]) -> Dataset {
@@ -37,7 +39,7 @@ fn schema_field(field: &Field) -> facets::SchemaField {
 pub(super) fn statistics(rows: u64, bytes: u64, files: &[FileIdentity]) -> facets::Statistics {
     facets::Statistics {
         row_count: rows,
-        // Rows that took no bytes or no files were not measured so.
+        // A database reports rows but no bytes or files, so zero then means unknown.
         size: Some(bytes).filter(|bytes| *bytes > 0 || rows == 0),
         file_count: Some(files.len() as u64).filter(|files| *files > 0 || rows == 0),
     }
@@ -53,6 +55,8 @@ pub(super) fn files(files: &[FileIdentity]) -> facets::Files {
     facets::Files { files }
 }
 
+/// Adds an output's column lineage. OpenLineage's facet knows only top-level columns, so reads of
+/// fields inside them go into a facet of our own.
 pub(super) fn describe_edges(output: &mut Dataset, schema: &[Field], lineage: &ColumnLineage) {
     let columns = || {
         schema
@@ -93,7 +97,8 @@ pub(super) fn describe_edges(output: &mut Dataset, schema: &[Field], lineage: &C
     }
 }
 
-/// One entry for each top-level column, with each way in which it bears on the output.
+/// Gives one entry for each top-level input column, which lists the ways in which that column
+/// affects the output. A way counts as masking only if all its edges do.
 fn input_fields(edges: &Edges, lineage: &ColumnLineage) -> Vec<facets::InputField> {
     let edges: Vec<_> = edges.iter().collect();
     let columns = edges.chunk_by(|(a, _), (b, _)| (a.input, &a.column) == (b.input, &b.column));
@@ -138,6 +143,8 @@ fn subtype(kind: EdgeKind) -> &'static str {
     }
 }
 
+/// Makes the facet that holds the SQL of each output column, and of the conditions that chose the
+/// rows.
 pub(super) fn derivation(
     plan: &Plan,
     lineage: &ColumnLineage,
@@ -156,7 +163,7 @@ pub(super) fn derivation(
         fields.map(|(it, formulas)| (it.name.to_string(), column_derivation(formulas, redactor)));
     let condition = |condition: &Condition| facets::Condition {
         subtype: subtype(condition.kind).into(),
-        expression: shown(&condition.sql, redactor),
+        expression: redacted_and_cut(&condition.sql, redactor),
         step: condition.step.as_deref().map(String::from),
     };
     facets::Derivation {
@@ -166,27 +173,29 @@ pub(super) fn derivation(
     }
 }
 
+/// Describes a column, which has one formula for each branch of a union. The intermediate columns
+/// that those read are listed breadth first, so the nearest ones are kept.
 fn column_derivation(formulas: &[Rc<Formula>], redactor: &Redactor) -> facets::ColumnDerivation {
     let mut branches: Vec<_> = formulas.iter().map(|it| it.sql.as_str()).collect();
     branches.dedup();
-    let mut behind: Vec<_> = formulas.iter().collect();
+    let mut reachable: Vec<_> = formulas.iter().collect();
     let mut next = 0;
-    while next < behind.len() && behind.len() < formulas.len() + MOST_INTERMEDIATES {
-        for read in &behind[next].reads {
-            if !behind.iter().any(|known| Rc::ptr_eq(known, read)) {
-                behind.push(read);
+    while next < reachable.len() && reachable.len() < formulas.len() + MOST_INTERMEDIATES {
+        for read in &reachable[next].reads {
+            if !reachable.iter().any(|known| Rc::ptr_eq(known, read)) {
+                reachable.push(read);
             }
         }
         next += 1;
     }
-    let via = behind[formulas.len()..].iter().take(MOST_INTERMEDIATES);
+    let via = reachable[formulas.len()..].iter().take(MOST_INTERMEDIATES);
     let via = via.map(|formula| facets::Intermediate {
         name: formula.name.to_string(),
-        expression: shown(&formula.sql, redactor),
+        expression: redacted_and_cut(&formula.sql, redactor),
         step: formula.step.as_deref().map(String::from),
     });
     facets::ColumnDerivation {
-        expression: shown(&branches.join(" UNION "), redactor),
+        expression: redacted_and_cut(&branches.join(" UNION "), redactor),
         step: formulas
             .iter()
             .find_map(|it| it.step.as_deref())
@@ -195,7 +204,7 @@ fn column_derivation(formulas: &[Rc<Formula>], redactor: &Redactor) -> facets::C
     }
 }
 
-fn shown(sql: &str, redactor: &Redactor) -> String {
+fn redacted_and_cut(sql: &str, redactor: &Redactor) -> String {
     let mut sql = redactor.redact(sql);
     if let Some((end, _)) = sql.char_indices().nth(MOST_CHARACTERS) {
         sql.replace_range(end.., "...");

@@ -19,7 +19,9 @@ pub(super) fn first_event(session: &Session, action: &Action) -> RunEvent {
     event
 }
 
-/// From Spark's three keys, or from a variable in Airflow's form `namespace/job/run`.
+/// Finds the parent run or the root run. It comes from three `spark.openlineage` keys that begin
+/// with `role`, or else from the variable `OPENLINEAGE_{name}` in Airflow's form
+/// `namespace/job/run`.
 fn other_run(session: &Session, namespace: &str, role: &str, name: &str) -> Option<OtherRun> {
     let part = |part: &str| setting(session, &format!("{role}{part}"));
     let run = match part("RunId") {

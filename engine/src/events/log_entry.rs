@@ -37,7 +37,8 @@ pub(super) fn write(event: &RunEvent, duration: Duration, tree: &str) {
     );
 }
 
-/// It is text at once, since only the engine's threads have the stack for a deep tree.
+/// Writes an output's plan as JSON. It gives text and not a JSON value, because printing or
+/// dropping a deep value needs the large stack that only a query's threads have.
 pub(super) fn tree(output: &Output, redactor: &Redactor) -> String {
     let mut writer = TreeWriter {
         redactor,
@@ -57,7 +58,8 @@ pub(super) fn tree(output: &Output, redactor: &Redactor) -> String {
     with(write, "child", plan).to_string()
 }
 
-/// `json!` would copy the value, and so a subtree once for each level above it.
+/// Adds a key to an object by moving its value. `json!` would copy the value, so each subtree would
+/// be copied once for each level above it.
 fn with(mut object: Json, key: &str, value: impl Into<Json>) -> Json {
     object[key] = value.into();
     object
@@ -89,7 +91,7 @@ impl TreeWriter<'_> {
         }
     }
 
-    /// Without its inputs.
+    /// Writes a node without its inputs, which [`TreeWriter::plan`] adds.
     fn node(&mut self, plan: &Plan) -> Json {
         match plan.node() {
             Node::Scan(scan) => relation(&*scan.source),
@@ -209,7 +211,7 @@ impl TreeWriter<'_> {
     }
 
     fn call(&mut self, op: &str, column: &Column, sql: &str, args: Vec<&Expr>) -> Json {
-        let call = self.head(op, &column.data_type, sql);
+        let call = self.expr_node(op, &column.data_type, sql);
         with(
             with(call, "alias", &*column.name),
             "children",
@@ -237,30 +239,34 @@ impl TreeWriter<'_> {
         self.nested(expr, EXPRESSION_LEVELS)
     }
 
+    /// Writes an expression, with its arguments down to this many `levels`.
     fn nested(&mut self, expr: &Expr, levels: usize) -> Json {
         let sql = SqlWriter::without_numbers().expr(expr);
-        let head = |op: &str| self.head(op, expr.data_type(), &sql);
-        // The parts of a comparison with a secret would show it without the name that marks it.
-        let has_secret = head("")["sql"] != sql;
+        let expr_node = |op: &str| self.expr_node(op, expr.data_type(), &sql);
+        // The redactor knows a secret by the name beside it, as in `password = 'x'`. It would miss
+        // the literal by itself, so the arguments of such an expression are left out.
+        let has_secret = expr_node("")["sql"] != sql;
         let (node, is_operator) = match (expr.op(), expr.args().len()) {
             (Op::Column(column), _) => {
-                return with(head("namedExpression"), "alias", &*column.name);
+                return with(expr_node("namedExpression"), "alias", &*column.name);
             }
-            _ if has_secret || levels == 0 => return head("expression"),
-            (Op::Literal(Value::Null), _) => return with(head("literal"), "value", Json::Null),
+            _ if has_secret || levels == 0 => return expr_node("expression"),
+            (Op::Literal(Value::Null), _) => {
+                return with(expr_node("literal"), "value", Json::Null);
+            }
             (Op::Literal(_), _) => {
                 let text = sql.strip_prefix('\'').and_then(|it| it.strip_suffix('\''));
-                return with(head("literal"), "value", text.unwrap_or(&sql));
+                return with(expr_node("literal"), "value", text.unwrap_or(&sql));
             }
-            (Op::Compare(comparison), _) => (head(comparison.symbol()), true),
-            (Op::And, 2) => (head("&&"), true),
-            (Op::Or, 2) => (head("||"), true),
+            (Op::Compare(comparison), _) => (expr_node(comparison.symbol()), true),
+            (Op::And, 2) => (expr_node("&&"), true),
+            (Op::Or, 2) => (expr_node("||"), true),
             (Op::Call(function), 2)
                 if matches!(function.notation, Notation::Infix | Notation::BareInfix) =>
             {
-                (head(&function.name), true)
+                (expr_node(&function.name), true)
             }
-            _ => (head("expression"), false),
+            _ => (expr_node("expression"), false),
         };
         let mut args: Vec<_> = expr
             .args()
@@ -274,7 +280,8 @@ impl TreeWriter<'_> {
         }
     }
 
-    fn head(&self, op: &str, data_type: &DataType, sql: &str) -> Json {
+    /// Writes the keys that every expression has: its kind, its type and its redacted SQL.
+    fn expr_node(&self, op: &str, data_type: &DataType, sql: &str) -> Json {
         json!({"op": op, "type": class_name(data_type), "sql": self.redactor.redact(sql)})
     }
 }

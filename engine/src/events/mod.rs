@@ -1,4 +1,8 @@
-//! A run's plans and facts as lineage events.
+//! Reports runs to the session's listeners as OpenLineage events.
+//!
+//! A [`Recorder`] fills in one event as its run goes on, and sends it at the start and at the end.
+//! `job` names the run, `datasets` makes the facets of its inputs and outputs, and `stream` adds
+//! the events of a run that goes on. `log_entry` writes the plans to the log in another format.
 
 mod datasets;
 mod job;
@@ -23,7 +27,8 @@ use crate::session::Session;
 use crate::session::backend::Backend;
 use datasets::{dataset, derivation, describe_edges, files, statistics};
 
-/// Sends one START, and then one COMPLETE or FAIL, whatever happens in between.
+/// Records one run. It sends one START event, and then one COMPLETE or FAIL, even if the run fails
+/// before it has a plan.
 pub(crate) struct Recorder {
     listeners: Vec<Arc<dyn Listener>>,
     backend: Option<Arc<dyn Backend>>,
@@ -31,11 +36,13 @@ pub(crate) struct Recorder {
     has_started: bool,
     began: Instant,
     redactor: Redactor,
-    /// Each output's plan as the log entry has it, if the log is on.
+    /// Each output's plan as JSON for the log entry. It is empty if that log is off.
     trees: Vec<String>,
     quality: QualityLog,
+    /// The hashes that `why` needs to replay the run, which are saved beside the lineage log.
     digests: Option<Digests>,
-    /// For each of the event's outputs, its position among the run's, and its sink.
+    /// For each output in the event, its position among the run's outputs, and its sink. The
+    /// positions differ because outputs that only hand over rows are not in the event.
     sinks: Vec<(usize, Arc<dyn Sink>)>,
 }
 
@@ -69,6 +76,7 @@ impl Recorder {
         }
     }
 
+    /// Describes the run's outputs and their inputs, and sends the START event.
     pub fn start(&mut self, outputs: &[Output]) {
         if log::log_enabled!(target: log_entry::TARGET, log::Level::Info) {
             let tree = |output| log_entry::tree(output, &self.redactor);
@@ -83,20 +91,22 @@ impl Recorder {
         }
     }
 
-    /// The event that the run would start with. Nobody is told.
+    /// Gives the event that the run would start with, and sends nothing.
     pub fn describe(mut self, outputs: &[Output]) -> RunEvent {
         self.note_plans(outputs);
         self.name_the_engine();
         self.event
     }
 
-    /// A backend's version is known only once it has been reached.
+    /// Names the backend, if there is one, as the run's engine. This is repeated for each event,
+    /// since its version is known only once it has been reached.
     fn name_the_engine(&mut self) {
         if let Some(backend) = &self.backend {
             self.event.run.facets.insert(backend.engine());
         }
     }
 
+    /// Adds the inputs and the outputs to the event, with their schemas and column lineage.
     fn note_plans(&mut self, outputs: &[Output]) {
         let mut inputs = HashSet::default();
         for (position, output) in outputs.iter().enumerate() {
@@ -119,7 +129,8 @@ impl Recorder {
         }
     }
 
-    /// All the files of each input, so that one that comes later can be told from one that was skipped.
+    /// Lists all the files of each input, including those that the run will skip. A replay can then
+    /// tell a file that arrived after the run from one that the run did not need.
     fn note_files(&mut self, outputs: &[Output]) {
         let mut listed: HashMap<DatasetName, Vec<FileIdentity>> = HashMap::default();
         let mut versions: HashMap<DatasetName, Option<u64>> = HashMap::default();
@@ -145,7 +156,8 @@ impl Recorder {
         }
     }
 
-    /// A dataset that is scanned several times counts as its fullest scan.
+    /// Adds how much was read of each input. A dataset that was scanned several times gets the
+    /// figures of the scan that read the most rows.
     pub fn note_reads(&mut self, reads: &[(Arc<dyn Source>, ReadFacts)]) {
         for input in &mut self.event.inputs {
             let is_input =
@@ -162,6 +174,7 @@ impl Recorder {
         }
     }
 
+    /// Sends the last event, after a START event if the run failed before it sent one.
     pub fn finish(mut self, result: &Result<Vec<OutputReport>>) {
         if !self.has_started {
             self.send();
@@ -205,7 +218,8 @@ impl Recorder {
         }
     }
 
-    /// An output that was left alone is no output of the run.
+    /// Adds what was written to each output. An output that was skipped, as under
+    /// `SaveMode::Ignore`, is removed from the event.
     fn note_writes(&mut self, reports: &[OutputReport]) {
         let mut sinks = self.sinks.iter();
         self.event.outputs.retain_mut(|output| {
@@ -261,7 +275,8 @@ fn note_version(dataset: &mut tributary_lineage::Dataset, version: Option<u64>) 
     }
 }
 
-/// A variable of one step may show in the value at which a later step fails.
+/// Removes from an error the values of the variables of every step behind the outputs. A value may
+/// be a secret, and can flow from its own step into the data at which a later step fails.
 pub(crate) fn hide_variables(mut error: Error, outputs: &[Output]) -> Error {
     let mut seen = HashSet::default();
     for output in outputs {

@@ -1,8 +1,8 @@
-//! Types as Spark's own classes print them.
+//! Writes types as Spark's Scala classes print them, which is how the log entry has them.
 
 use tributary_plan::{DataType, Field, type_name};
 
-/// As a Spark type prints itself, such as `LongType`.
+/// Gives a name such as `LongType` or `ArrayType(StringType,true)`.
 pub(super) fn class_name(data_type: &DataType) -> String {
     match data_type {
         DataType::Void => "NullType".into(),

@@ -1,4 +1,4 @@
-//! A stream as one run: START, RUNNING now and then, and COMPLETE or FAIL.
+//! Reports a stream as one run: a START event, a RUNNING event now and then, and COMPLETE or FAIL.
 
 use std::time::{Duration, Instant};
 
@@ -11,14 +11,14 @@ use super::Recorder;
 use crate::output::{Action, Output};
 use crate::session::Session;
 
-/// The first batch is told of at once. Then the time between events doubles, within these bounds.
+/// The first batch is reported at once. Then the time between events doubles, within these bounds.
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct StreamRecorder {
     recorder: Recorder,
-    batches_told: u64,
-    last_told: Instant,
+    batches_reported: u64,
+    last_reported: Instant,
     interval: Duration,
 }
 
@@ -36,22 +36,23 @@ impl StreamRecorder {
         });
         Self {
             recorder,
-            batches_told: 0,
-            last_told: Instant::now(),
+            batches_reported: 0,
+            last_reported: Instant::now(),
             interval: Duration::ZERO,
         }
     }
 
-    /// Events carry the latest batch's results.
+    /// Makes later events carry this batch's quality results, in the place of the previous batch's.
     pub fn note_quality(&mut self, log: &QualityLog) {
         self.recorder.quality = log.clone();
     }
 
-    /// Tells of new batches if that is due, or would be before the stream's `pause` is over.
+    /// Sends a RUNNING event if there are new batches and an event is due. `pause` is how long the
+    /// stream is about to sleep; an event that would fall due during that time is sent now.
     pub fn tick(&mut self, progress: &StreamProgress, pause: Duration) {
-        let is_due = self.last_told.elapsed().saturating_add(pause) >= self.interval;
-        if progress.batches > self.batches_told && is_due {
-            (self.batches_told, self.last_told) = (progress.batches, Instant::now());
+        let is_due = self.last_reported.elapsed().saturating_add(pause) >= self.interval;
+        if progress.batches > self.batches_reported && is_due {
+            (self.batches_reported, self.last_reported) = (progress.batches, Instant::now());
             self.interval = (self.interval * 2).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
             self.note(progress);
             self.recorder.event.advance(EventType::Running);

@@ -1,5 +1,5 @@
-//! `from_avro` and `to_avro`. They join a file format to the function registry, which know nothing
-//! of each other.
+//! The functions `from_avro` and `to_avro`. They are here because they need both the Avro format
+//! and the function registry, whose crates do not depend on each other.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use tributary_plan::{
     ScalarFunction, Settings, StringsBuilder, Value, Values, Vector,
 };
 
-/// The built-in functions, and these two.
+/// Gives the built-in functions, with these two added.
 pub(crate) fn registry() -> Registry {
     let mut functions = Registry::builtin();
     functions.register_binder("from_avro", from_avro);
@@ -57,7 +57,7 @@ fn from_avro(mut args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
 
 type Decode = Arc<dyn Fn(&[u8]) -> Result<Value> + Send + Sync>;
 
-/// A call of a function from [`crate::Session::register_decoder`].
+/// Binds a call of a function that [`crate::Session::register_decoder`] has added.
 pub(crate) fn decoding(
     name: &str,
     args: Vec<Expr>,
@@ -96,7 +96,8 @@ fn decoder(data_type: &DataType, decode: Decode) -> impl Kernel + Clone + Sync +
     }
 }
 
-/// Spark can do without the schema, but then its bytes depend on which columns it knows not to be null.
+/// The schema is required here, though Spark can derive one. Spark's bytes then depend on which
+/// columns it knows not to be null, and a reader could not decode ours if we differed.
 fn to_avro(args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
     if let [value] = &args[..] {
         let schema = AvroSchema::describe(value.data_type())?;

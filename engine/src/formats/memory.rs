@@ -1,4 +1,5 @@
-//! Batches in memory as a source.
+//! A source whose batches are in memory. It holds the rows that a program gives, and stands in for
+//! sources that have no rows yet.
 
 use std::sync::Arc;
 
@@ -20,7 +21,8 @@ pub(crate) struct MemorySource {
 
 impl MemorySource {
     pub fn new(schema: &SchemaRef, batches: &[RecordBatch]) -> Result<Self> {
-        // Arrow has checked each batch for nulls against its own schema, which may be another.
+        // Arrow checks a batch for nulls against the batch's own schema. So the NOT NULL marks of
+        // `schema` can be trusted only if every batch has that same schema.
         let enforces_not_null =
             (batches.iter()).all(|it| it.schema_ref().fields() == schema.fields());
         let schema = fields_of(schema)?;
@@ -50,7 +52,8 @@ impl MemorySource {
         }
     }
 
-    /// No rows, in the place of a stream.
+    /// Makes an empty source with the columns of a stream, so that a query can be planned before
+    /// the first batch.
     pub fn for_stream(schema: Schema, description: String, dataset: Option<DatasetName>) -> Self {
         Self {
             description,
@@ -60,7 +63,7 @@ impl MemorySource {
         }
     }
 
-    /// No rows, in the place of a table that is not committed yet.
+    /// Makes the source of a table that a transaction has created and not yet committed.
     pub fn empty(schema: Schema, description: String, dataset: DatasetName) -> Self {
         Self {
             description,

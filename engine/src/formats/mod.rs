@@ -36,7 +36,7 @@ impl Formats {
         format.eq_ignore_ascii_case(console::NAME)
     }
 
-    /// Gives `None` for a file format, and for a name that nothing has.
+    /// Finds a format's connector. It gives `None` for a file format, and for an unknown name.
     pub fn connector(&self, format: &str) -> Result<Option<Arc<dyn Connector>>> {
         let name = format.to_lowercase();
         Ok(Some(match (self.registered.get(&name), name.as_str()) {

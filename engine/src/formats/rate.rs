@@ -12,7 +12,8 @@ use tributary_plan::{
 
 const SECOND: i64 = 1_000_000;
 
-/// A step is a second of `rate`, and a batch of `rate-micro-batch`.
+/// The two formats. Both make rows in steps: `rate` takes a step for each second of the clock, and
+/// `rate-micro-batch` takes one for each batch.
 pub(crate) enum Rate {
     BySecond,
     ByBatch,
@@ -24,18 +25,18 @@ struct RateStream {
     rows_per_step: i64,
     step_micros: i64,
     first_time: i64,
-    /// Under `availableNow`, the time that the stream goes up to.
-    limit: Option<Place>,
+    /// Where the stream ends, if its trigger is `availableNow`.
+    limit: Option<Position>,
 }
 
-/// The next row's value and time.
+/// The stream's offset, which is the value and the time of the next row.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct Position {
     value: i64,
     micros: i64,
 }
 
-impl Place {
+impl Position {
     fn of(offset: &Offset) -> Result<Self> {
         Self::deserialize(offset).map_err(Error::internal)
     }
@@ -102,12 +103,13 @@ impl Connector for Rate {
 }
 
 impl RateStream {
-    fn next(&self, from: Place) -> Place {
+    /// Gives the end of a batch that begins at `from`.
+    fn next(&self, from: Position) -> Position {
         let steps = match self.follows_clock {
             true => (now() - from.micros).max(0) / SECOND,
             false => 1,
         };
-        Place {
+        Position {
             value: from.value.saturating_add(steps * self.rows_per_step),
             micros: from.micros.saturating_add(steps * self.step_micros),
         }
@@ -125,21 +127,23 @@ impl StreamSource for RateStream {
 
     fn start(&mut self) -> Result<Offset> {
         let (value, micros) = (0, self.first_time);
-        Place { value, micros }.offset()
+        Position { value, micros }.offset()
     }
 
     fn freeze(&mut self, from: &Offset) -> Result<()> {
-        self.limit = Some(self.next(Place::of(from)?));
+        self.limit = Some(self.next(Position::of(from)?));
         Ok(())
     }
 
     fn next_end(&mut self, from: &Offset) -> Result<Offset> {
-        self.limit.unwrap_or(self.next(Place::of(from)?)).offset()
+        self.limit
+            .unwrap_or(self.next(Position::of(from)?))
+            .offset()
     }
 
     fn batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>> {
-        let (from, to) = (Place::of(from)?, Place::of(to)?);
-        Ok(Arc::new(Numbers {
+        let (from, to) = (Position::of(from)?, Position::of(to)?);
+        Ok(Arc::new(RateBatch {
             schema: self.schema.clone(),
             values: from.value..to.value,
             times: from.micros..if self.follows_clock {
@@ -155,15 +159,15 @@ impl StreamSource for RateStream {
     }
 }
 
-/// The values, spread evenly over the times.
+/// One batch's rows: consecutive values, whose timestamps are spread evenly over `times`.
 #[derive(Clone)]
-struct Numbers {
+struct RateBatch {
     schema: Schema,
     values: Range<i64>,
     times: Range<i64>,
 }
 
-impl Source for Numbers {
+impl Source for RateBatch {
     fn schema(&self) -> &Schema {
         &self.schema
     }

@@ -5,6 +5,7 @@ use tributary_lineage::printable;
 use tributary_plan::text::format_value;
 use tributary_plan::{Field, Settings, Value};
 
+/// Draws the rows as a table, and cuts each cell to at most `width` characters.
 pub(crate) fn render_within(
     schema: &[Field],
     rows: &[Vec<Value>],
@@ -36,7 +37,8 @@ pub(crate) fn render_within(
     format!("{table}\n")
 }
 
-/// A line feed makes a cell taller, but a tab would break the table's columns.
+/// Escapes control characters. A line feed is kept, since it only makes a cell taller, but a tab
+/// would break the table's columns.
 fn cell(text: &str) -> String {
     printable(text).replace('\t', "\\t")
 }

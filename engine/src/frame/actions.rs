@@ -49,13 +49,14 @@ impl DataFrame {
         Ok(rows)
     }
 
-    /// As [`DataFrame::rows`], for a look at the data that is no run of its own in lineage.
+    /// As [`DataFrame::rows`], but sends no lineage events.
     pub fn rows_unrecorded(&self) -> Result<Vec<Vec<Value>>> {
         let rows = || Computation::new(&self.session, &[self.plan()])?.rows(0);
         self.session.install(rows)
     }
 
-    /// As [`DataFrame::show_string`], unseen by lineage, with cells of at most `width` characters.
+    /// As [`DataFrame::show_string`], but sends no lineage events, and cuts each cell to at most
+    /// `width` characters.
     pub fn preview(&self, rows: usize, width: usize) -> Result<String> {
         let found = self.limit(rows.saturating_add(1))?.rows_unrecorded()?;
         Ok(self.table_of(&found, rows, width))
@@ -82,7 +83,8 @@ impl DataFrame {
         Ok(self.table_of(&one_more.rows()?, rows, usize::MAX))
     }
 
-    /// As [`DataFrame::preview`], of rows that have been `found` already.
+    /// As [`DataFrame::preview`], for rows that have been computed already. If more than `rows`
+    /// were `found`, a last line says so.
     pub fn table_of(&self, found: &[Vec<Value>], rows: usize, width: usize) -> String {
         let shown = &found[..rows.min(found.len())];
         let table = show::render_within(&self.schema(), shown, &self.session.settings(), width);
@@ -113,7 +115,7 @@ impl DataFrame {
         connection.rows(&self.plan(), emit)
     }
 
-    /// Nothing is written until the writer is told where to.
+    /// Begins a write. Nothing is written until the writer is told where to.
     pub fn write(&self) -> DataFrameWriter {
         DataFrameWriter::new(self)
     }

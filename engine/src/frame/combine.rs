@@ -12,15 +12,15 @@ use super::column::Column;
 pub enum JoinType {
     /// The pairs that match.
     Inner,
-    /// Those, and the left rows without a match.
+    /// The matching pairs, and the left rows without a match.
     Left,
-    /// Those, and the right rows without a match.
+    /// The matching pairs, and the right rows without a match.
     Right,
-    /// Those, and the rows of both sides without a match.
+    /// The matching pairs, and the rows of both sides without a match.
     Full,
     /// The left rows that have a match.
     Semi,
-    /// The left rows that have none.
+    /// The left rows that have no match.
     Anti,
 }
 
@@ -81,7 +81,8 @@ impl DataFrame {
         self.combined(SetKind::Intersect, other)
     }
 
-    /// Each row as often as the frame that has fewer of it does.
+    /// The rows that both have. A row that is here m times and there n times is kept min(m, n)
+    /// times.
     pub fn intersect_all(&self, other: &DataFrame) -> Result<Self> {
         self.combined(SetKind::IntersectAll, other)
     }
@@ -91,7 +92,8 @@ impl DataFrame {
         self.combined(SetKind::Except, other)
     }
 
-    /// Each row as often as this frame has it more than the other does.
+    /// The rows that the other lacks. A row that is here m times and there n times is kept m - n
+    /// times.
     pub fn except_all(&self, other: &DataFrame) -> Result<Self> {
         self.combined(SetKind::ExceptAll, other)
     }
@@ -111,7 +113,8 @@ impl DataFrame {
         })
     }
 
-    /// Under column ids of its own, since the other input may come from the same frame.
+    /// Reads the frame through its view, which gives the columns new ids. The other input of a join
+    /// or a union may come from the same frame, and the two must not share ids.
     fn as_input(&self) -> Relation {
         self.relation.through(self.view())
     }

@@ -25,12 +25,12 @@ pub struct GroupedData {
     frame: DataFrame,
     keys: Vec<Expression>,
     sets: Option<Grouping>,
-    /// The column and its values.
+    /// The column to pivot on, and its values that become columns.
     pivot: Option<(Expression, Vec<Expression>)>,
 }
 
 impl DataFrame {
-    /// Null is a key like any other.
+    /// Groups the rows by these keys. Null is a key like any other.
     pub fn group_by(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> GroupedData {
         GroupedData {
             frame: self.clone(),
@@ -86,7 +86,7 @@ impl GroupedData {
         self
     }
 
-    /// The keys, then the aggregates.
+    /// Computes a row for each group, with the keys and then the aggregates.
     pub fn agg(self, aggregates: impl IntoIterator<Item = Column>) -> Result<DataFrame> {
         let (keys, aggregates) = (self.keys, expressions(aggregates));
         self.frame

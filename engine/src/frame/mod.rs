@@ -52,11 +52,13 @@ use column::expressions;
 pub struct DataFrame {
     session: Session,
     relation: Relation,
-    /// Made when the frame is first joined or united, so that it is computed once for all uses.
+    /// The frame as a view, so that it is computed once for all its uses in a plan. The view is
+    /// made when the frame is first used in a join, a set operation or a subquery.
     view: Arc<OnceLock<Arc<View>>>,
-    /// What the last `select` read, whose columns a filter or a sort may still name.
+    /// The input of the `select` that made this frame. As in Spark, a filter or a sort may still
+    /// name its columns.
     projected_from: Option<Relation>,
-    /// The SQL that it was made from, if it was.
+    /// Where the SQL that made the frame is written, if SQL made it.
     origin: Origin,
     /// The view whose rows are kept, if [`DataFrame::persist`] made this frame.
     persisted: Option<Arc<View>>,
@@ -151,11 +153,12 @@ impl DataFrame {
         self.project(items)
     }
 
-    /// As in Spark, nothing changes if there is no such column.
+    /// Renames a column. As in Spark, nothing changes if there is no such column.
     pub fn with_column_renamed(&self, old: &str, new: &str) -> Result<Self> {
         self.project(self.replacing(old, |column| column.aliased(new)))
     }
 
+    /// Lists all the columns for a `select`, with `new` applied to those of this name.
     fn replacing(&self, name: &str, new: impl Fn(Expression) -> Expression) -> Vec<Expression> {
         let replace = |(own, column): (&Name, _)| match same_name(own, name) {
             true => new(column),
@@ -170,7 +173,7 @@ impl DataFrame {
         self.derive(|_, input| input.renamed(&names, "ASSIGNMENT_ARITY_MISMATCH"))
     }
 
-    /// As in Spark, a column that is not there is passed over.
+    /// Removes columns. As in Spark, a column that is not there is ignored.
     pub fn drop(&self, columns: impl IntoIterator<Item = impl ColumnOrName>) -> Result<Self> {
         let dropped = expressions(columns);
         self.derive(|resolver, input| {
@@ -179,18 +182,19 @@ impl DataFrame {
         })
     }
 
-    /// The rows for which the condition is true, and so not null.
+    /// Keeps the rows for which the condition is true, and drops those for which it is false or
+    /// null.
     pub fn filter(&self, condition: Column) -> Result<Self> {
-        self.seeing_dropped_columns(|resolver, input| resolver.filter(input, &condition.0))
+        self.derive_with_dropped_columns(|resolver, input| resolver.filter(input, &condition.0))
     }
 
-    /// Rows that tie keep their order.
+    /// Sorts the rows. Rows that tie keep their order.
     pub fn order_by(&self, keys: impl IntoIterator<Item = impl ColumnOrName>) -> Result<Self> {
         let order = Arrangement {
             order_by: expressions(keys),
             distribute_by: Vec::new(),
         };
-        self.seeing_dropped_columns(|resolver, input| resolver.arrange(input, &order))
+        self.derive_with_dropped_columns(|resolver, input| resolver.arrange(input, &order))
     }
 
     /// The first rows.
@@ -289,6 +293,7 @@ impl DataFrame {
         }
     }
 
+    /// Makes the frame that `step` resolves from this frame's relation.
     fn derive(
         &self,
         step: impl FnOnce(&mut Resolver, &Relation) -> Result<Relation> + Send,
@@ -302,7 +307,7 @@ impl DataFrame {
         Ok(frame)
     }
 
-    /// A bad cast among the items is an error, whatever the session's mode.
+    /// As `project`, in ANSI mode whatever the session has set, so that a bad cast is an error.
     pub(crate) fn project_strictly(&self, items: Vec<Expression>) -> Result<Self> {
         let mut settings = (*self.session.settings()).clone();
         settings.ansi = true;
@@ -315,8 +320,9 @@ impl DataFrame {
         &self.relation
     }
 
-    /// For a step that keeps the columns as they are.
-    fn seeing_dropped_columns(
+    /// As `derive`, for a filter or a sort. If the step cannot be resolved, it is tried again with
+    /// the columns that the last `select` dropped, and those are removed again afterwards.
+    fn derive_with_dropped_columns(
         &self,
         step: impl Fn(&mut Resolver, &Relation) -> Result<Relation> + Send + Sync,
     ) -> Result<Self> {

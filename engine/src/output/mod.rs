@@ -1,7 +1,7 @@
 //! What a run is asked to do: plans, each with the place that its rows go to.
 
 mod action;
-mod hooked;
+mod decorator;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +12,11 @@ use tributary_plan::{
 };
 
 pub use action::Action;
-pub(crate) use hooked::Hook;
+pub(crate) use decorator::Decorator;
 
 use crate::session::cache::CacheSnapshot;
 use crate::session::names::name_parts;
-use hooked::HookedSink;
+use decorator::DecoratedSink;
 
 type Consumer<'a> = Box<dyn FnMut(Batch) -> Result<Flow> + Send + 'a>;
 
@@ -71,13 +71,13 @@ impl<'a> Output<'a> {
                 .map(|it| Field::new(it.name.clone(), it.data_type.clone())),
         );
         let constraints = Constraints::new(&plain, paths, &self.partition_by);
-        self.hooked(Hook::Enforce(constraints))
+        self.decorated(Decorator::EnforceConstraints(constraints))
     }
 
-    pub(crate) fn hooked(mut self, hook: Hook) -> Self {
+    pub(crate) fn decorated(mut self, decorator: Decorator) -> Self {
         if let Target::Sink(outer) = &mut self.target {
             let sink = outer.clone();
-            *outer = Arc::new(HookedSink { sink, hook });
+            *outer = Arc::new(DecoratedSink { sink, decorator });
         }
         self
     }

@@ -1,6 +1,8 @@
-//! What a second run of a plan may not repeat, even with the first run's inputs, clock and seed.
+//! Finds what a second run of a plan may not repeat, even with the first run's inputs, clock and
+//! seed. `why` answers by such a run, so it warns of these.
 //!
-//! A traced plan may join in another order, and so give its rows in another order.
+//! The order of rows matters because a plan that is rewritten for tracing may join in another
+//! order, and then gives its rows in another order.
 
 use tributary_plan::{Node, Op, Plan};
 
@@ -37,7 +39,8 @@ pub(super) fn of(plan: &Plan) -> Vec<String> {
     caveats
 }
 
-/// The first node below that does more than pass rows on in their order.
+/// Finds the node that decides the order of a plan's rows, below all those that keep their input's
+/// order.
 fn origin_of_order(plan: &Plan) -> &Node {
     match plan.node() {
         Node::Reference(reference) => origin_of_order(&reference.view.plan),

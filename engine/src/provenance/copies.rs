@@ -1,5 +1,5 @@
-//! Finds the columns, and the fields of structs, that hold the values of a column of some name,
-//! whatever they are called by now.
+//! Finds the columns and struct fields that hold copies of a named column's values, however they
+//! have been renamed or nested since.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,37 +8,41 @@ use tributary_plan::{
     Aggregate, Column, ColumnId, DataType, Expr, HashMap, Node, Op, Plan, Project, View,
 };
 
-/// The positions of the fields that lead into a struct; empty for the value itself.
+/// The positions of the fields that lead to a value inside a struct. It is empty for a whole
+/// column.
 pub(super) type Path = Vec<usize>;
 type Paths = BTreeSet<Path>;
 
-pub(super) struct Leaf {
-    /// Dotted.
+/// A column, or a field at any depth inside it.
+pub(super) struct NestedField {
+    /// The names along its path, joined by dots.
     pub name: String,
     pub path: Path,
     pub is_struct: bool,
 }
 
-/// A value and every field inside it.
-pub(super) fn leaves(name: &str, data_type: &DataType) -> Vec<Leaf> {
+/// Lists a column and every field inside it, each struct before its own fields.
+pub(super) fn nested_fields(name: &str, data_type: &DataType) -> Vec<NestedField> {
     let fields = match data_type {
         DataType::Struct(fields) => &fields[..],
         _ => &[],
     };
-    let mut all = vec![Leaf {
+    let mut all = vec![NestedField {
         name: name.to_owned(),
         path: Path::new(),
         is_struct: !fields.is_empty(),
     }];
     for (at, field) in fields.iter().enumerate() {
-        for mut leaf in leaves(&format!("{name}.{}", field.name), &field.data_type) {
-            leaf.path.insert(0, at);
-            all.push(leaf);
+        for mut nested in nested_fields(&format!("{name}.{}", field.name), &field.data_type) {
+            nested.path.insert(0, at);
+            all.push(nested);
         }
     }
     all
 }
 
+/// A search for the copies of one column. It remembers the paths at which each column and view that
+/// it has visited holds a copy.
 pub(super) struct Copies {
     name: String,
     columns: HashMap<ColumnId, Paths>,
@@ -54,7 +58,7 @@ impl Copies {
         }
     }
 
-    /// For each of the plan's columns.
+    /// For each of the plan's columns, gives the paths inside it that hold a copy.
     pub fn in_plan(&mut self, plan: &Plan) -> Vec<Paths> {
         let inputs: Vec<_> = plan
             .inputs()
@@ -96,15 +100,16 @@ impl Copies {
         let mut made = made.into_iter();
         let paths_of = |column: &Column| {
             let suffix = format!(".{}", self.name);
-            let is_named =
-                |leaf: &Leaf| format!(".{}", leaf.name.to_lowercase()).ends_with(&suffix);
-            let named = leaves(&column.name, &column.data_type)
+            let is_named = |nested: &NestedField| {
+                format!(".{}", nested.name.to_lowercase()).ends_with(&suffix)
+            };
+            let named = nested_fields(&column.name, &column.data_type)
                 .into_iter()
                 .filter(is_named);
             let paths = self.columns.entry(column.id).or_default();
             paths.extend(
                 named
-                    .map(|leaf| leaf.path)
+                    .map(|nested| nested.path)
                     .chain(made.next().unwrap_or_default()),
             );
             paths.clone()
@@ -112,6 +117,8 @@ impl Copies {
         plan.columns().iter().map(paths_of).collect()
     }
 
+    /// Gives the paths inside an expression's value that hold a copy. Only casts, `coalesce`, and
+    /// the making and reading of structs pass a copy on.
     fn in_expr(&self, expr: &Expr) -> Paths {
         let args = expr.args();
         match expr.op() {

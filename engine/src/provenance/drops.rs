@@ -1,8 +1,8 @@
-//! Finds where an input row ends, in the plan as it was written.
+//! Finds where an input row was dropped, in the plan as the user wrote it.
 //!
-//! Each place that can drop rows is a gate, with the asked rows' descendants before and after it.
-//! A row was dropped at a gate if it has some before and none after. A condition has a gate for
-//! each conjunct.
+//! Each place that can drop rows is a candidate, and a condition has one for each of its conjuncts.
+//! For each candidate, `forward` plans the rows that were made from the input row, both before and
+//! after it. The input row was dropped there if there are some before and none after.
 
 use std::sync::Arc;
 
@@ -13,26 +13,27 @@ use tributary_plan::{
 };
 
 use super::backward::input_rows;
-use super::forward::{Asked, Carrier};
+use super::forward::{ForwardTracer, TaggedRow};
 use super::{InputRow, aggregate, describe_values, number, pairwise, shared};
 use crate::run::Computation;
 use crate::session::Session;
 
-/// Each is followed through every step, and gets an answer of its own.
-const MOST_ROWS_ASKED: usize = 100_000;
+/// A question about more input rows than this is refused, since each row is followed through every
+/// step and its answer is held in memory.
+const MOST_TRACED_ROWS: usize = 100_000;
 
 /// What became of one input row.
 #[derive(Clone, Debug)]
 pub struct Fate {
-    /// The row that was asked about.
+    /// The row that was tagged about.
     pub row: InputRow,
     /// Whether any output row was made from it.
     pub reached: bool,
-    /// One for each way to the output, if it did not get there by any.
+    /// If it reached no output row, where it was dropped on each of its paths to the output.
     pub dropped: Vec<Dropped>,
 }
 
-/// Where an input row ended.
+/// The place at which an input row was dropped.
 #[derive(Clone, Debug)]
 pub struct Dropped {
     /// The view, or the job's step.
@@ -50,7 +51,7 @@ pub struct Dropped {
 }
 
 impl Dropped {
-    /// One line for people.
+    /// Says where and why the row was dropped, on one line for people to read.
     pub fn describe(&self, settings: &Settings) -> String {
         let Self {
             operator,
@@ -77,55 +78,59 @@ impl Dropped {
     }
 }
 
+/// Finds what became of each input row behind `rows` on its way to `output`.
 pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec<Fate>> {
     let mut found = Vec::new();
     input_rows(session, rows, &mut |source, row| {
-        if found.len() == MOST_ROWS_ASKED {
-            let error = Error::plain(format!("more than {MOST_ROWS_ASKED} input rows match"));
+        if found.len() == MOST_TRACED_ROWS {
+            let error = Error::plain(format!("more than {MOST_TRACED_ROWS} input rows match"));
             return Err(error.with_help("ask about fewer"));
         }
         found.push((source.clone(), row));
         Ok(Flow::Continue)
     })?;
-    let asked = || {
+    let tagged = || {
         found
             .iter()
             .enumerate()
-            .map(|(tag, (source, row))| Asked { tag, source, row })
+            .map(|(tag, (source, row))| TaggedRow { tag, source, row })
     };
-    let fate = |asked: Asked| Fate {
-        row: asked.row.clone(),
+    let fate = |tagged: TaggedRow| Fate {
+        row: tagged.row.clone(),
         reached: false,
         dropped: Vec::new(),
     };
-    let mut fates: Vec<Fate> = asked().map(fate).collect();
+    let mut fates: Vec<Fate> = tagged().map(fate).collect();
 
-    let mut carrier = Carrier::new(asked().collect());
-    if let Some(reached) = carrier.carried(output)? {
-        let tags =
-            Computation::new(session, &[reached.keep(&[carrier.tag]).distinct()])?.rows(0)?;
+    let mut tracer = ForwardTracer::new(tagged().collect());
+    if let Some(reached) = tracer.descendants_in(output)? {
+        let tags = Computation::new(session, &[reached.keep(&[tracer.tag]).distinct()])?.rows(0)?;
         tags.iter()
             .for_each(|tag| fates[number(&tag[0])].reached = true);
     }
-    let mut finder = GateFinder {
-        carrier: Carrier::new(asked().filter(|asked| !fates[asked.tag].reached).collect()),
-        gates: Vec::new(),
+    let mut finder = DropFinder {
+        tracer: ForwardTracer::new(
+            tagged()
+                .filter(|tagged| !fates[tagged.tag].reached)
+                .collect(),
+        ),
+        candidates: Vec::new(),
         views: HashSet::default(),
     };
     finder.visit(output, None)?;
-    let (roots, gates): (Vec<_>, Vec<_>) = finder.gates.into_iter().unzip();
+    let (roots, candidates): (Vec<_>, Vec<_>) = finder.candidates.into_iter().unzip();
     let run = Computation::new(session, &roots)?;
-    for (root, gate) in gates.into_iter().enumerate() {
+    for (root, candidate) in candidates.into_iter().enumerate() {
         for mut row in run.rows(root)? {
             let dropped = &mut fates[number(&row[0])].dropped;
-            let is_told = |it: &Dropped| {
-                gate.operator == "subquery"
-                    || (&it.step, &it.condition) == (&gate.step, &gate.condition)
+            let is_reported = |it: &Dropped| {
+                candidate.operator == "subquery"
+                    || (&it.step, &it.condition) == (&candidate.step, &candidate.condition)
             };
-            if !dropped.iter().any(is_told) {
+            if !dropped.iter().any(is_reported) {
                 dropped.push(Dropped {
                     values: row.split_off(1),
-                    ..gate.clone()
+                    ..candidate.clone()
                 });
             }
         }
@@ -133,17 +138,26 @@ pub(super) fn fates(session: &Session, output: &Plan, rows: &Plan) -> Result<Vec
     Ok(fates)
 }
 
-struct GateFinder<'a> {
-    carrier: Carrier<'a>,
-    /// Plans of the tags that end at a gate, and the values that it saw. Earlier gates come first.
-    gates: Vec<(Plan, Dropped)>,
+/// Walks a plan, and builds a query for each place in it that can drop rows.
+struct DropFinder<'a> {
+    tracer: ForwardTracer<'a>,
+    /// For each such place, a plan of the tags that are dropped there with the values that its
+    /// condition read, and its description. Those nearer to the inputs come first.
+    candidates: Vec<(Plan, Dropped)>,
+    /// The views that have been visited.
     views: HashSet<*const View>,
 }
 
-/// The view that a node stands in.
+/// The name of the view that a node belongs to, if any.
 type StepName<'p> = Option<&'p Arc<str>>;
 
-fn gate(operator: &'static str, origin: &Origin, otherwise: String, step: StepName) -> Dropped {
+/// Describes a place by the SQL at `origin`, or by `otherwise` if it was not written as SQL.
+fn dropped_by(
+    operator: &'static str,
+    origin: &Origin,
+    otherwise: String,
+    step: StepName,
+) -> Dropped {
     let written = origin.span().map(Span::as_written).unwrap_or(otherwise);
     Dropped {
         step: origin.step().map(Arc::from).or(step.cloned()),
@@ -155,11 +169,12 @@ fn gate(operator: &'static str, origin: &Origin, otherwise: String, step: StepNa
     }
 }
 
-fn conjunct_gate(conjunct: &Expr, others: Option<&Plan>, step: StepName) -> Dropped {
+/// Describes a conjunct. It counts as a join if it reads `others` too, and otherwise as a filter.
+fn dropped_by_conjunct(conjunct: &Expr, others: Option<&Plan>, step: StepName) -> Dropped {
     let operator = if others.is_some() { "join" } else { "filter" };
     Dropped {
         other_side: others.and_then(name_of),
-        ..gate(
+        ..dropped_by(
             operator,
             conjunct.origin(),
             SqlWriter::default().expr(conjunct),
@@ -168,6 +183,7 @@ fn conjunct_gate(conjunct: &Expr, others: Option<&Plan>, step: StepName) -> Drop
     }
 }
 
+/// Names the view or the source that one side of a join reads.
 fn name_of(plan: &Plan) -> Option<Arc<str>> {
     match plan.node() {
         Node::Reference(reference) => Some(reference.view.name.clone()),
@@ -176,7 +192,7 @@ fn name_of(plan: &Plan) -> Option<Arc<str>> {
     }
 }
 
-/// Takes filters and inner joins apart into what they join and their conjuncts.
+/// Takes a tree of filters and inner joins apart into its relations and its conjuncts.
 fn flatten<'p>(plan: &'p Plan, relations: &mut Vec<&'p Plan>, conjuncts: &mut Vec<&'p Expr>) {
     match plan.node() {
         Node::Filter(filter) => {
@@ -192,11 +208,14 @@ fn flatten<'p>(plan: &'p Plan, relations: &mut Vec<&'p Plan>, conjuncts: &mut Ve
     }
 }
 
+/// Whether this is an inner join that is not lateral.
 fn is_plain_inner(join: &Join) -> bool {
     join.kind == JoinKind::Inner && join.right.outer_columns().is_empty()
 }
 
-impl GateFinder<'_> {
+impl DropFinder<'_> {
+    /// Adds the candidates in a plan. A correlated node cannot be run by itself, so only its inputs
+    /// are visited.
     fn visit(&mut self, plan: &Plan, step: StepName) -> Result<()> {
         if !plan.outer_columns().is_empty() {
             return plan
@@ -237,21 +256,21 @@ impl GateFinder<'_> {
                 .into_iter()
                 .flat_map(Expr::column_ids)
                 .collect();
-            let dropped = gate(
+            let dropped = dropped_by(
                 operator,
                 plan.origin(),
                 SqlWriter::default().node(plan),
                 step,
             );
             for input in plan.inputs() {
-                self.whole_node(input, plan, &read, dropped.clone())?;
+                self.add_node(input, plan, &read, dropped.clone())?;
             }
         }
         self.subqueries(plan, plan.node().exprs(), step)
     }
 
-    /// A gate from one of a node's inputs to its output.
-    fn whole_node(
+    /// Adds a node as one candidate, which compares one of the node's inputs with its output.
+    fn add_node(
         &mut self,
         input: &Plan,
         node: &Plan,
@@ -262,17 +281,19 @@ impl GateFinder<'_> {
             return input
                 .inputs()
                 .iter()
-                .try_for_each(|below| self.whole_node(below, node, read, dropped.clone()));
+                .try_for_each(|below| self.add_node(below, node, read, dropped.clone()));
         }
-        match self.carrier.carried(input)? {
+        match self.tracer.descendants_in(input)? {
             Some(before) => {
-                let after = self.carrier.carried(node)?;
-                self.add(&before, after.as_ref(), read, dropped)
+                let after = self.tracer.descendants_in(node)?;
+                self.add_candidate(&before, after.as_ref(), read, dropped)
             }
             None => Ok(()),
         }
     }
 
+    /// Adds the candidates inside each subquery, and one for a subquery's rows that no row of
+    /// `node` uses.
     fn subqueries(&mut self, node: &Plan, exprs: Vec<&Expr>, step: StepName) -> Result<()> {
         let subqueries = exprs.into_iter().flat_map(|expr| {
             let found = expr.subqueries().into_iter();
@@ -280,17 +301,19 @@ impl GateFinder<'_> {
         });
         for (expr, subquery) in subqueries {
             self.visit(subquery, step)?;
-            let dropped = gate(
+            let dropped = dropped_by(
                 "subquery",
                 expr.origin(),
                 SqlWriter::default().expr(expr),
                 step,
             );
-            self.whole_node(subquery, node, &subquery.column_ids(), dropped)?;
+            self.add_node(subquery, node, &subquery.column_ids(), dropped)?;
         }
         Ok(())
     }
 
+    /// Adds the candidates of a tree of filters and inner joins, starting from each relation that
+    /// has descendants of the tagged rows.
     fn conditions(&mut self, plan: &Plan, step: StepName) -> Result<()> {
         let (mut relations, mut conjuncts) = (Vec::new(), Vec::new());
         flatten(plan, &mut relations, &mut conjuncts);
@@ -298,18 +321,20 @@ impl GateFinder<'_> {
             .iter()
             .try_for_each(|relation| self.visit(relation, step))?;
         for start in 0..relations.len() {
-            if let Some(rows) = self.carrier.carried(relations[start])? {
+            if let Some(rows) = self.tracer.descendants_in(relations[start])? {
                 let mut others = relations.clone();
                 others.remove(start);
-                self.grow(rows, others, conjuncts.clone(), step)?;
+                self.apply_conjuncts(rows, others, conjuncts.clone(), step)?;
             }
         }
         self.subqueries(plan, conjuncts, step)
     }
 
-    /// Applies the conjuncts one by one, outward from `rows`, joining what each needs. So a list of
-    /// tables with their keys in WHERE never becomes a cross product.
-    fn grow(
+    /// Applies the conjuncts to `rows` one by one, each as a candidate, and joins another relation
+    /// only when a conjunct needs it. Conjuncts on what is joined already come first, and then
+    /// equalities, so tables whose keys are in WHERE never become a cross product. A conjunct that
+    /// can fail waits for all those that were written before it, since they may guard it.
+    fn apply_conjuncts(
         &mut self,
         mut rows: Plan,
         mut others: Vec<&Plan>,
@@ -318,7 +343,7 @@ impl GateFinder<'_> {
     ) -> Result<()> {
         while !conjuncts.is_empty() {
             let joined = rows.column_ids();
-            let may_come = |(at, term): &(usize, &&Expr)| *at == 0 || !term.can_fail();
+            let may_be_next = |(at, term): &(usize, &&Expr)| *at == 0 || !term.can_fail();
             let distance = |(_, term): &(usize, &&Expr)| {
                 let is_key = matches!(term.op(), Op::Compare(Comparison::Equal));
                 (
@@ -330,16 +355,17 @@ impl GateFinder<'_> {
             let next = conjuncts
                 .iter()
                 .enumerate()
-                .filter(may_come)
+                .filter(may_be_next)
                 .min_by_key(distance);
             let conjunct = conjuncts.remove(next.map_or(0, |(at, _)| at));
             let needed: Vec<_> = others
                 .extract_if(.., |other| conjunct.reads_any(&other.column_ids()))
                 .collect();
             if conjunct.can_fail() {
-                // Where it was written, it saw no row if any of the other relations had none.
+                // In the original plan the conjunct is never evaluated if another relation is
+                // empty, so it must not get the chance to fail here either.
                 for other in &others {
-                    self.matches_in(&rows, other, &[], step)?;
+                    self.add_semi_joins(&rows, other, &[], step)?;
                     rows = shared(&rows.join(JoinKind::Semi, other, Expr::boolean(true)));
                 }
             }
@@ -351,34 +377,40 @@ impl GateFinder<'_> {
                     .fold(rows.clone(), cross)
                     .filter(conjunct.clone()),
             );
-            let dropped = conjunct_gate(conjunct, needed.first().copied(), step);
-            self.add(&rows, Some(&after), &conjunct.column_ids(), dropped)?;
+            let dropped = dropped_by_conjunct(conjunct, needed.first().copied(), step);
+            self.add_candidate(&rows, Some(&after), &conjunct.column_ids(), dropped)?;
             rows = after;
         }
         others
             .into_iter()
-            .try_for_each(|other| self.matches_in(&rows, other, &[], step))
+            .try_for_each(|other| self.add_semi_joins(&rows, other, &[], step))
     }
 
+    /// Adds the candidates of an outer, semi or anti join, for each side whose rows it can drop.
     fn other_join(&mut self, join: &Join, step: StepName) -> Result<()> {
         for (side, other, is_left) in [
             (&join.left, &join.right, true),
             (&join.right, &join.left, false),
         ] {
-            let Some(rows) = self.carrier.carried(side)? else {
+            let Some(rows) = self.tracer.descendants_in(side)? else {
                 continue;
             };
             match (&join.kind, is_left) {
                 (JoinKind::Semi | JoinKind::Right, true)
                 | (JoinKind::Semi | JoinKind::Left, false) => {
-                    self.matches_in(&rows, other, join.condition.conjuncts(), step)?;
+                    self.add_semi_joins(&rows, other, join.condition.conjuncts(), step)?;
                 }
                 (JoinKind::Anti, _) => {
                     let after =
                         is_left.then(|| rows.join(JoinKind::Anti, other, join.condition.clone()));
-                    let mut dropped = conjunct_gate(&join.condition, Some(other), step);
+                    let mut dropped = dropped_by_conjunct(&join.condition, Some(other), step);
                     dropped.other_side = None;
-                    self.add(&rows, after.as_ref(), &join.condition.column_ids(), dropped)?;
+                    self.add_candidate(
+                        &rows,
+                        after.as_ref(),
+                        &join.condition.column_ids(),
+                        dropped,
+                    )?;
                 }
                 _ => {}
             }
@@ -386,8 +418,9 @@ impl GateFinder<'_> {
         Ok(())
     }
 
-    /// A gate for each conjunct, which the rows pass if they have a match up to that one.
-    fn matches_in(
+    /// Adds a candidate for each conjunct. A row passes it if some row of `other` satisfies that
+    /// conjunct and all the earlier ones. With no conjuncts, it passes if `other` has any row.
+    fn add_semi_joins(
         &mut self,
         rows: &Plan,
         other: &Plan,
@@ -404,25 +437,27 @@ impl GateFinder<'_> {
         for (at, conjunct) in conjuncts.iter().enumerate() {
             let after =
                 shared(&before.join(JoinKind::Semi, other, Expr::all(conjuncts[..=at].to_vec())));
-            self.add(
+            self.add_candidate(
                 &before,
                 Some(&after),
                 &conjunct.column_ids(),
-                conjunct_gate(conjunct, Some(other), step),
+                dropped_by_conjunct(conjunct, Some(other), step),
             )?;
             before = after;
         }
         Ok(())
     }
 
-    fn add(
+    /// Adds a query for the tags that are in `before` and not in `after`, each with its first
+    /// values of the columns `read`. If `after` is `None`, no row passes.
+    fn add_candidate(
         &mut self,
         before: &Plan,
         after: Option<&Plan>,
         read: &ColumnSet,
         mut dropped: Dropped,
     ) -> Result<()> {
-        let tag = &self.carrier.tag;
+        let tag = &self.tracer.tag;
         let ended = after.map_or(before.clone(), |after| {
             let passed = after.keep(std::slice::from_ref(tag)).fresh_copy();
             before.join(
@@ -440,7 +475,7 @@ impl GateFinder<'_> {
         let values = seen
             .iter()
             .map(|column| aggregate("first", vec![column.expr()]));
-        self.gates.push((
+        self.candidates.push((
             ended.aggregate(vec![Named::kept(tag)], values.collect::<Result<_>>()?),
             dropped,
         ));

@@ -1,5 +1,5 @@
-//! From some input rows to the rows of any plan that were made from them. It reads the same links
-//! as `backward` does, so the two agree.
+//! Follows links forward, from some input rows to the rows of any plan that were made from them. It
+//! reads the same links as `backward` does, so `why` and `why-not` agree.
 
 use std::sync::Arc;
 
@@ -10,42 +10,45 @@ use tributary_plan::{
 use super::annotate::{Annotator, Link, Target, Traced};
 use super::{InputRow, exprs, int, pairwise, shared, union};
 
-/// An input row that is asked about, with the tag that it is followed by.
-pub(super) struct Asked<'a> {
+/// An input row that the user asks about, with the tag that marks the rows made from it.
+pub(super) struct TaggedRow<'a> {
     pub tag: usize,
     pub source: &'a Arc<dyn Source>,
     pub row: &'a InputRow,
 }
 
-pub(super) struct Carrier<'a> {
+/// Builds plans of the descendants of some input rows, which are the rows made from them.
+pub(super) struct ForwardTracer<'a> {
     annotator: Annotator,
-    asked: Vec<Asked<'a>>,
+    rows: Vec<TaggedRow<'a>>,
     pub tag: Column,
-    /// For a step that numbers its rows: tags and the numbers of the rows that carry them.
+    /// The results of [`ForwardTracer::tagged_row_numbers`], by step, so that each is planned once.
     numbered: HashMap<usize, Option<Plan>>,
 }
 
-impl<'a> Carrier<'a> {
-    pub fn new(asked: Vec<Asked<'a>>) -> Self {
+impl<'a> ForwardTracer<'a> {
+    pub fn new(rows: Vec<TaggedRow<'a>>) -> Self {
         Self {
             annotator: Annotator::default(),
-            asked,
+            rows,
             tag: Column::new("tag", DataType::Int),
             numbered: HashMap::default(),
         }
     }
 
-    /// The rows of `plan` that were made from an asked row, each after that row's tag.
-    /// `None` if no asked row could get there.
-    pub fn carried(&mut self, plan: &Plan) -> Result<Option<Plan>> {
+    /// Plans the rows of `plan` that were made from a tagged row, with that row's tag as their
+    /// first column. It gives `None` if `plan` reads no input that has a tagged row.
+    pub fn descendants_in(&mut self, plan: &Plan) -> Result<Option<Plan>> {
         let traced = self.annotator.trace(plan)?;
         let tag = self.tag.clone();
         Ok(self
-            .carry(&traced, &tag, plan.columns())
+            .tagged_rows(&traced, &tag, plan.columns())
             .map(|carried| shared(&carried)))
     }
 
-    fn carry(&mut self, traced: &Traced, tag: &Column, columns: &[Column]) -> Option<Plan> {
+    /// Joins a traced plan with the tagged rows behind each of its links, and unites the results.
+    /// They have `tag` and then `columns`.
+    fn tagged_rows(&mut self, traced: &Traced, tag: &Column, columns: &[Column]) -> Option<Plan> {
         let mut joins = Vec::new();
         traced
             .links
@@ -65,7 +68,8 @@ impl<'a> Carrier<'a> {
         union(&joins.into_iter().map(carried).collect::<Vec<_>>())
     }
 
-    /// Adds plans whose first column is a tag, each with how it joins the rows that have the link.
+    /// Adds the joins that find the rows in which this link leads to a tagged row. Each is a plan
+    /// whose first column is a tag, and the condition on which to join it.
     fn add_joins(&mut self, link: &Link, joins: &mut Vec<(Plan, Expr)>) {
         let by_key = |tags: Plan| {
             let condition = pairwise(
@@ -76,10 +80,10 @@ impl<'a> Carrier<'a> {
             (tags, condition)
         };
         match &link.target {
-            Target::Input(input) => joins.extend(self.asked_of(*input, link).map(by_key)),
+            Target::Input(input) => joins.extend(self.rows_of_input(*input, link).map(by_key)),
             Target::Step(step) if self.annotator.steps[*step].is_numbered => {
                 joins.extend(
-                    self.numbers_in(*step)
+                    self.tagged_row_numbers(*step)
                         .as_ref()
                         .map(Plan::fresh_copy)
                         .map(by_key),
@@ -99,7 +103,7 @@ impl<'a> Carrier<'a> {
                     .map(|it| it.id)
                     .zip(exprs(&link.columns[1..]))
                     .collect();
-                let tags = self.carry(&lookup.traced, &self.tag.fresh(), &[]);
+                let tags = self.tagged_rows(&lookup.traced, &self.tag.fresh(), &[]);
                 joins.extend(tags.map(|tags| {
                     (
                         tags.fresh_copy().substitute(&values),
@@ -111,26 +115,27 @@ impl<'a> Carrier<'a> {
         }
     }
 
-    fn asked_of(&self, input: usize, link: &Link) -> Option<Plan> {
+    /// Lists one input's tagged rows as a plan of tags, row numbers and files.
+    fn rows_of_input(&self, input: usize, link: &Link) -> Option<Plan> {
         let source = &self.annotator.inputs[input].source;
-        let cells = |asked: &Asked| {
-            let url = match asked.row.file.as_deref() {
+        let cells = |tagged: &TaggedRow| {
+            let url = match tagged.row.file.as_deref() {
                 Some(path) if path.starts_with('/') => format!("file://{path}"),
                 url => url.unwrap_or_default().to_owned(),
             };
             vec![
-                int(asked.tag),
+                int(tagged.tag),
                 Expr::literal(
-                    Value::Integer(asked.row.row as i64),
+                    Value::Integer(tagged.row.row as i64),
                     link.columns[0].data_type.clone(),
                 ),
                 Expr::literal(url.as_str().into(), DataType::String),
             ]
         };
         let rows: Vec<_> = self
-            .asked
+            .rows
             .iter()
-            .filter(|asked| Arc::ptr_eq(asked.source, source))
+            .filter(|tagged| Arc::ptr_eq(tagged.source, source))
             .map(cells)
             .collect();
         let columns = [&self.tag]
@@ -140,14 +145,15 @@ impl<'a> Carrier<'a> {
         (!rows.is_empty()).then(|| Plan::values(columns.collect(), rows))
     }
 
-    fn numbers_in(&mut self, number: usize) -> Option<Plan> {
+    /// For a step whose rows are numbered, plans the tags and the numbers of the descendants in it.
+    fn tagged_row_numbers(&mut self, number: usize) -> Option<Plan> {
         if !self.numbered.contains_key(&number) {
             let step = &self.annotator.steps[number];
             let traced = Traced {
                 plan: Plan::reference(&step.view).renamed(step.view.plan.columns()),
                 links: step.links.clone(),
             };
-            let carried = self.carry(&traced, &self.tag.fresh(), &step.key.clone());
+            let carried = self.tagged_rows(&traced, &self.tag.fresh(), &step.key.clone());
             self.numbered
                 .insert(number, carried.map(|carried| shared(&carried.distinct())));
         }

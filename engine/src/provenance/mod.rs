@@ -1,9 +1,14 @@
-//! Where a row came from, and why a row is missing. A normal run records nothing about rows: the
-//! answers come from running rewritten plans, on the same optimizer and executor.
+//! Row lineage: where a row came from, and why a row is missing. A normal run records nothing about
+//! rows. The answers come from running rewritten plans, on the same optimizer and executor.
 //!
-//! - `annotate` rewrites a plan so that each row carries links to the rows that it was made from.
-//! - `backward` follows the links from output rows to input rows, and `tree` shows the way.
-//! - `forward` follows them from input rows, and `drops` finds where those rows end.
+//! Three words are used throughout. A *step* is a view or a CTE. A *link* is a few extra columns by
+//! which a row names the rows that it was made from. A *tag* is a number for one of the rows that
+//! the user asks about. It travels with everything that is found for that row, so one query can
+//! answer for many rows.
+//!
+//! - `annotate` rewrites a plan so that each row carries its links, with `windows` for windows.
+//! - `backward` follows the links from output rows to input rows, and `tree` prints that path.
+//! - `forward` follows them from input rows, and `drops` finds where those rows were dropped.
 //! - `caveats` says where a second run may not repeat the first.
 //! - `tracking` prints chosen rows of any frame, in the columns that `copies` finds.
 
@@ -33,15 +38,15 @@ use crate::frame::DataFrame;
 /// One row of an input.
 #[derive(Clone, Debug)]
 pub struct InputRow {
-    /// The view that reads the input, or else what is read.
+    /// The name of the view that reads the input, or else a description of the source.
     pub input: Arc<str>,
-    /// `None` for rows that a program made.
+    /// The file that holds the row. It is `None` for rows that a program made.
     pub file: Option<Arc<str>>,
-    /// Among the data rows of the file, from 1.
+    /// The row's number among the data rows of its file, counted from 1.
     pub row: u64,
     /// The input's columns.
     pub schema: Schema,
-    /// One for each column.
+    /// The row's value in each of those columns.
     pub values: Vec<Value>,
 }
 
@@ -74,7 +79,8 @@ impl DataFrame {
         session.install(|| backward::input_rows(session, &self.plan(), &mut |_, row| visit(row)))
     }
 
-    /// The way from the first rows back through the steps to the inputs, for people to read.
+    /// Describes the path from the first rows back through the steps to the inputs, as a tree for
+    /// people to read.
     pub fn why_tree(&self) -> Result<String> {
         let session = self.session();
         session.install(|| tree::describe(session, &self.plan()))
@@ -97,14 +103,15 @@ impl DataFrame {
         session.install(|| drops::fates(session, &self.plan(), &rows.plan()))
     }
 
-    /// What in this frame may not come out as it did in an earlier run, even with the same inputs,
-    /// clock and seed.
+    /// Lists the parts of this frame that may not come out as they did in an earlier run, even with
+    /// the same inputs, clock and seed.
     pub fn replay_caveats(&self) -> Vec<String> {
         caveats::of(&self.plan())
     }
 }
 
-/// The same rows under the same ids, computed once however many plans read them.
+/// Wraps a plan in a view, so that it is computed once however many plans read it. The columns keep
+/// their ids. A correlated plan cannot be a view, and is returned as it is.
 fn shared(plan: &Plan) -> Plan {
     if !plan.outer_columns().is_empty() {
         return plan.clone();
@@ -116,7 +123,8 @@ fn shared(plan: &Plan) -> Plan {
     Plan::reference(&view).renamed(plan.columns())
 }
 
-/// The inputs may share ids.
+/// Makes the `UNION ALL` of any number of plans. Each is copied with new column ids, since they may
+/// have ids in common.
 fn union(inputs: &[Plan]) -> Option<Plan> {
     match inputs {
         [] => None,
@@ -132,6 +140,7 @@ fn exprs(columns: &[Column]) -> Vec<Expr> {
     columns.iter().map(Column::expr).collect()
 }
 
+/// Compares each expression with the column at the same position, and joins the results by AND.
 fn pairwise(comparison: Comparison, left: &[Expr], right: &[Column]) -> Expr {
     Expr::all(
         left.iter()
@@ -144,10 +153,12 @@ fn int(value: usize) -> Expr {
     Expr::literal(Value::Integer(value as i64), DataType::Int)
 }
 
+/// Reads a tag, a count or a row number from a query's result.
 fn number(value: &Value) -> usize {
     value.as_integer().unwrap_or(0) as usize
 }
 
+/// Binds a call of a built-in aggregate function, and makes a column for its result.
 pub(crate) fn aggregate(name: &str, args: Vec<Expr>) -> Result<Named<AggregateCall>> {
     let value = Registry::builtin().bind_aggregate(name, args, &Settings::default())?;
     Ok(Named {
@@ -156,7 +167,7 @@ pub(crate) fn aggregate(name: &str, args: Vec<Expr>) -> Result<Named<AggregateCa
     })
 }
 
-/// `name = value, ...`, with long values cut.
+/// Writes a row as `name = value, ...`, with long values cut short.
 fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> String {
     const MOST_CHARACTERS: usize = 40;
     let describe = |(field, value): (&Field, &Value)| {
@@ -179,7 +190,7 @@ fn describe_values(schema: &[Field], values: &[Value], settings: &Settings) -> S
 }
 
 impl InputRow {
-    /// Its place and values on one line.
+    /// Writes the row's file, number and values on one line.
     pub fn describe(&self, settings: &Settings) -> String {
         let file = self.file.as_deref().map(|file| {
             let here = std::env::current_dir().unwrap_or_default();

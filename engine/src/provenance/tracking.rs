@@ -9,7 +9,7 @@ use tributary_plan::{
     Column, Comparison, DataType, Error, Expr, Field, Named, Plan, Result, Settings, Value, text,
 };
 
-use super::copies::{Copies, Path, leaves};
+use super::copies::{Copies, Path, nested_fields};
 use super::{aggregate, number, shared};
 use crate::frame::DataFrame;
 use crate::run::Computation;
@@ -33,12 +33,13 @@ const RULE: &str = "----------------";
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct DatasetLogger {
     column_filters_config: Vec<Tracked>,
-    /// By id: SQL over the view `dataset`.
+    /// A further query to print for a frame, by the frame's id. It reads the frame as `dataset`.
     #[serde(default)]
     extra_query: BTreeMap<String, String>,
+    /// The ids of the only frames to print. If it is empty, all are printed.
     #[serde(default)]
     log_only: Vec<String>,
-    /// By id: what each tracked column is called there.
+    /// The names that tracked columns have in a frame, by the frame's id.
     #[serde(default)]
     column_rename_mapping: BTreeMap<String, BTreeMap<String, String>>,
 }
@@ -57,7 +58,7 @@ fn by_name<'a, T>(map: &'a BTreeMap<String, T>, name: &str) -> Option<&'a T> {
 }
 
 impl DatasetLogger {
-    /// From DatasetLogger's configuration, whose one required key is `columnFiltersConfig`.
+    /// Reads DatasetLogger's configuration, whose one required key is `columnFiltersConfig`.
     pub fn from_json(configuration: &str) -> Result<Self> {
         serde_json::from_str(configuration)
             .map_err(|error| Error::plain(format!("invalid tracking: {error}")))
@@ -75,7 +76,8 @@ impl DatasetLogger {
         }
     }
 
-    /// Logs at the debug level, to the target `tributary::tracking`. Unless that is on, it runs nothing.
+    /// Logs the frame's matching rows at the debug level, to the target `tributary::tracking`.
+    /// Nothing is computed if that level is off.
     pub fn log_dataset(&self, message: &str, frame: &DataFrame, id: &str) -> Result<()> {
         if log::log_enabled!(target: "tributary::tracking", log::Level::Debug) {
             for line in self.describe(message, frame, id)?.lines() {
@@ -107,7 +109,7 @@ impl DatasetLogger {
         {
             if frames
                 .iter()
-                .all(|(id, frame)| self.places(name, &frame.plan(), id).is_empty())
+                .all(|(id, frame)| self.tracked_values(name, &frame.plan(), id).is_empty())
             {
                 let columns = frames.iter().flat_map(|(_, frame)| frame.columns());
                 let error = Error::new(
@@ -154,7 +156,7 @@ impl DatasetLogger {
     }
 
     /// The columns and fields that hold the tracked column's values.
-    fn places(&self, name: &str, plan: &Plan, id: &str) -> Vec<Expr> {
+    fn tracked_values(&self, name: &str, plan: &Plan, id: &str) -> Vec<Expr> {
         let renamed =
             by_name(&self.column_rename_mapping, id).and_then(|names| by_name(names, name));
         let mut copies = Copies::of(renamed.map_or(name, String::as_str));
@@ -169,10 +171,12 @@ impl DatasetLogger {
             .collect()
     }
 
+    /// Builds the filter for rows that hold a tracked value. It gives `None` if the plan has none
+    /// of the tracked columns.
     fn condition(&self, plan: &Plan, id: &str, settings: &Settings) -> Result<Option<Expr>> {
         let mut tests = Vec::new();
         for tracked in &self.column_filters_config {
-            let places = self.places(&tracked.column_name, plan, id);
+            let places = self.tracked_values(&tracked.column_name, plan, id);
             for place in places.iter().filter(|place| !place.data_type().is_nested()) {
                 for value in &tracked.column_values {
                     let text = value
@@ -195,7 +199,8 @@ impl DatasetLogger {
     }
 }
 
-/// A CTE gives the frame its name, since the session may have a view `dataset` of its own.
+/// Plans a query that reads `frame` as `dataset`. That name is given by a CTE, since the session
+/// may have a view `dataset` of its own.
 fn over_dataset(frame: &DataFrame, query: &str) -> Result<Plan> {
     const VIEW: &str = "the tracked dataset";
     frame.create_or_replace_temp_view(VIEW)?;
@@ -207,16 +212,17 @@ fn over_dataset(frame: &DataFrame, query: &str) -> Result<Plan> {
     Ok(result?.plan())
 }
 
-/// The first rows, with a column for each field of a struct.
+/// Plans the rows that are printed: only the first ones, with a column for each field of a struct.
 fn flattened(plan: &Plan) -> Plan {
     let columns = plan.columns().iter().flat_map(|column| {
-        leaves(&column.name, &column.data_type)
+        nested_fields(&column.name, &column.data_type)
             .into_iter()
-            .filter(|leaf| !leaf.is_struct)
-            .map(|leaf| {
+            .filter(|nested| !nested.is_struct)
+            .map(|nested| {
                 Named::new(
-                    leaf.name,
-                    leaf.path
+                    nested.name,
+                    nested
+                        .path
                         .iter()
                         .fold(column.expr(), |value, at| value.field(*at)),
                 )

@@ -1,10 +1,11 @@
-//! `why` for people: each output row, the steps on the way, and the first rows of each input.
+//! Prints the answer to `why` as a tree: each output row, the steps that it came through, and the
+//! first rows of each input behind it.
 
 use tributary_lineage::printable_line;
 use tributary_plan::{Comparison, HashMap, HashSet, Named, Plan, Result, Settings, SortKey};
 
 use super::annotate::{Annotator, Link, Target, source_of};
-use super::backward::Wanted;
+use super::backward::Ancestors;
 use super::{InputRow, aggregate, describe_values, int, number, shared};
 use crate::run::Computation;
 use crate::session::Session;
@@ -12,52 +13,54 @@ use crate::session::Session;
 const OUTPUT_ROWS_SHOWN: usize = 10;
 const INPUT_ROWS_SHOWN: usize = 5;
 
+/// An input or a step, by its position in the [`Annotator`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum TreeNode {
     Input(usize),
     Step(usize),
 }
 
-/// What was found for each output row, by its tag.
+/// The rows that were found behind the output rows. Both maps are keyed by an output row's tag and
+/// a node of its tree.
 struct Findings<'a> {
     annotator: &'a Annotator,
     settings: &'a Settings,
-    counts: HashMap<(usize, Place), usize>,
-    first_rows: HashMap<(usize, Place), Vec<InputRow>>,
+    counts: HashMap<(usize, TreeNode), usize>,
+    first_rows: HashMap<(usize, TreeNode), Vec<InputRow>>,
 }
 
 pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
     let mut annotator = Annotator::default();
     let traced = annotator.trace(plan)?;
     let all = shared(&traced.plan);
-    let asked = shared(
+    let shown = shared(
         &all.limit(0, Some(OUTPUT_ROWS_SHOWN))
             .numbered(Vec::new(), Vec::new()),
     );
-    let wanted = Wanted::by(
-        &asked,
-        &asked.columns()[all.columns().len()],
+    let ancestors = Ancestors::of(
+        &shown,
+        &shown.columns()[all.columns().len()],
         &traced.links,
         &annotator,
     );
 
-    let inputs = wanted.inputs.iter().zip((0..).map(Place::Input));
-    let steps = wanted.steps.iter().zip((0..).map(Place::Step));
-    let is_shown =
-        |(_, place): &(_, Place)| !matches!(place, Place::Step(step) if annotator.is_input(*step));
-    let places: Vec<_> = inputs
+    let inputs = ancestors.inputs.iter().zip((0..).map(TreeNode::Input));
+    let steps = ancestors.steps.iter().zip((0..).map(TreeNode::Step));
+    let is_shown = |(_, node): &(_, TreeNode)| !matches!(node, TreeNode::Step(step) if annotator.is_input(*step));
+    let nodes: Vec<_> = inputs
         .chain(steps)
-        .filter_map(|(rows, place)| Some((rows.as_ref()?, place)))
+        .filter_map(|(rows, node)| Some((rows.as_ref()?, node)))
         .filter(is_shown)
         .collect();
     let count = || aggregate("count", Vec::new()).map(|count| vec![count]);
+    // All queries run together, and their results are read below in this same order.
     let mut roots = vec![
-        asked.keep(plan.columns()),
+        shown.keep(plan.columns()),
         all.aggregate(Vec::new(), count()?),
     ];
-    for (rows, place) in &places {
+    for (rows, node) in &nodes {
         roots.push(rows.aggregate(vec![Named::kept(&rows.columns()[0])], count()?));
-        if let Place::Input(input) = place {
+        if let TreeNode::Input(input) = node {
             roots.push(annotator.inputs[*input].fetch(&first_of_each_tag(rows)));
         }
     }
@@ -72,17 +75,17 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
         counts: HashMap::default(),
         first_rows: HashMap::default(),
     };
-    for (_, place) in places {
+    for (_, node) in nodes {
         findings.counts.extend(
             next()?
                 .iter()
-                .map(|row| ((number(&row[0]), place), number(&row[1]))),
+                .map(|row| ((number(&row[0]), node), number(&row[1]))),
         );
-        if let Place::Input(input) = place {
+        if let TreeNode::Input(input) = node {
             for row in next()? {
                 let rows = findings
                     .first_rows
-                    .entry((number(&row[0]), place))
+                    .entry((number(&row[0]), node))
                     .or_default();
                 rows.push(annotator.inputs[input].row(row));
             }
@@ -106,75 +109,80 @@ pub(super) fn describe(session: &Session, plan: &Plan) -> Result<String> {
     })
 }
 
-fn first_of_each_tag(wanted: &Plan) -> Plan {
-    let [tag, row, file] = [0, 1, 2].map(|at| wanted.columns()[at].expr());
-    let numbered = wanted.numbered(vec![tag], [file, row].map(SortKey::ascending).to_vec());
+/// Keeps as many input rows for each tag as the tree shows, in the order of their files.
+fn first_of_each_tag(keys: &Plan) -> Plan {
+    let [tag, row, file] = [0, 1, 2].map(|at| keys.columns()[at].expr());
+    let numbered = keys.numbered(vec![tag], [file, row].map(SortKey::ascending).to_vec());
     let is_first = numbered.columns()[3]
         .expr()
         .compare(Comparison::LessOrEqual, &int(INPUT_ROWS_SHOWN));
-    numbered.filter(is_first).keep(wanted.columns())
+    numbered.filter(is_first).keep(keys.columns())
 }
 
 impl Annotator {
+    /// Whether a step only reads a source. The tree shows that as the input alone.
     fn is_input(&self, step: usize) -> bool {
         source_of(&self.steps[step].original.plan).is_some()
     }
 
-    /// The inputs and steps that the links lead to first.
-    fn places(&self, links: &[Link], places: &mut Vec<Place>) {
+    /// Adds the nearest inputs and steps that these links lead to, which are their children in the
+    /// tree.
+    fn nodes(&self, links: &[Link], nodes: &mut Vec<TreeNode>) {
         for link in links {
-            let place = match &link.target {
+            let node = match &link.target {
                 Target::Step(step) if self.is_input(*step) => {
-                    self.places(&self.steps[*step].links, places);
+                    self.nodes(&self.steps[*step].links, nodes);
                     None
                 }
                 Target::Rows(lookup) => {
-                    self.places(&lookup.traced.links, places);
+                    self.nodes(&lookup.traced.links, nodes);
                     None
                 }
-                Target::Step(step) => Some(Place::Step(*step)),
-                Target::Input(input) => Some(Place::Input(*input)),
+                Target::Step(step) => Some(TreeNode::Step(*step)),
+                Target::Input(input) => Some(TreeNode::Input(*input)),
                 Target::Nothing => None,
             };
-            places.extend(place.filter(|place| !places.contains(place)));
+            nodes.extend(node.filter(|node| !nodes.contains(node)));
         }
     }
 }
 
 impl Findings<'_> {
+    /// Writes the subtrees behind these links for one output row. A node that has been `seen` is
+    /// only named.
     fn write_sources(
         &self,
         links: &[Link],
         tag: usize,
         indent: &str,
-        seen: &mut HashSet<Place>,
+        seen: &mut HashSet<TreeNode>,
         text: &mut String,
     ) {
-        let mut places = Vec::new();
-        self.annotator.places(links, &mut places);
-        places.retain(|place| self.counts.contains_key(&(tag, *place)));
-        for (at, &place) in places.iter().enumerate() {
-            let (branch, below) = if at + 1 == places.len() {
+        let mut nodes = Vec::new();
+        self.annotator.nodes(links, &mut nodes);
+        nodes.retain(|node| self.counts.contains_key(&(tag, *node)));
+        for (at, &node) in nodes.iter().enumerate() {
+            let (branch, below) = if at + 1 == nodes.len() {
                 ("└─", "  ")
             } else {
                 ("├─", "│ ")
             };
-            let (count, below) = (self.counts[&(tag, place)], format!("{indent}{below} "));
-            let name = match place {
-                Place::Input(input) => &self.annotator.inputs[input].name,
-                Place::Step(step) => &self.annotator.steps[step].original.name,
+            let (count, below) = (self.counts[&(tag, node)], format!("{indent}{below} "));
+            let name = match node {
+                TreeNode::Input(input) => &self.annotator.inputs[input].name,
+                TreeNode::Step(step) => &self.annotator.steps[step].original.name,
             };
             *text += &format!("{indent}{branch} {}: ", printable_line(name));
-            if !seen.insert(place) {
+            if !seen.insert(node) {
                 *text += "as above\n";
                 continue;
             }
             *text += &format!("{count} row{}\n", if count == 1 { "" } else { "s" });
-            if let Place::Step(step) = place {
+            if let TreeNode::Step(step) = node {
                 self.write_sources(&self.annotator.steps[step].links, tag, &below, seen, text);
                 continue;
             }
-            for row in self.first_rows.get(&(tag, place)).into_iter().flatten() {
+            for row in self.first_rows.get(&(tag, node)).into_iter().flatten() {
                 *text += &format!("{below}{}\n", row.describe(self.settings));
             }
             if count > INPUT_ROWS_SHOWN {

@@ -1,4 +1,7 @@
 //! Plans an `INSERT`: which value goes into which column, and which partitions are replaced.
+//!
+//! As in Spark, a partition key is static if `PARTITION (...)` gives its value, and dynamic if the
+//! value comes from the rows.
 
 use tributary_catalog::{TableDefinition, TableKind, TablePlace};
 use tributary_io::SourceRequest;
@@ -6,7 +9,7 @@ use tributary_plan::{Error, Field, Origin, Result, SaveMode, Schema};
 use tributary_sql::ast::{Expression, Insert, Name, same_name};
 
 use super::query::frame_of;
-use crate::frame::writer::assignment::{cast, stored};
+use crate::frame::writer::assignment::{assign_columns, cast};
 use crate::frame::writer::table::OVERWRITE_MODE;
 use crate::frame::{DataFrame, DataFrameWriter};
 use crate::session::Session;
@@ -38,28 +41,28 @@ pub(super) fn writer(session: &Session, insert: &Insert) -> Result<DataFrameWrit
     let table = Tables::of(session).existing(&place)?;
     let schema = columns_of(session, &table, &place)?;
     let frame = frame_of(session, &insert.query, &insert.query_origin)?;
-    let fixed = fixed_keys(insert, &table, &schema)?;
-    let values = named_values(insert, &frame, &schema, &fixed)?;
-    let writer = stored(&frame, values, &schema, &place.name)?.write();
+    let static_values = static_keys(insert, &table, &schema)?;
+    let values = named_values(insert, &frame, &schema, &static_values)?;
+    let writer = assign_columns(&frame, values, &schema, &place.name)?.write();
     let mut writer = writer
         .mode(save_mode(insert))
         .into_existing(&table, &place)?;
     if !session.capabilities(&table.format).has_log {
         writer.declared = Some(schema.clone());
     }
-    let has_free_keys = fixed.len() < table.partition_by.len();
-    if has_free_keys && table.kind == Some(TableKind::Hive) {
-        check_hive_allows_free_keys(session, &table, fixed.is_empty())?;
+    let has_dynamic_keys = static_values.len() < table.partition_by.len();
+    if has_dynamic_keys && table.kind == Some(TableKind::Hive) {
+        check_hive_allows_dynamic_keys(session, &table, static_values.is_empty())?;
         writer = writer.option(OVERWRITE_MODE, "dynamic");
     }
-    if !insert.overwrite || has_free_keys && writer.is_dynamic() {
+    if !insert.overwrite || has_dynamic_keys && writer.is_dynamic() {
         return Ok(writer);
     }
-    if has_free_keys && !insert.partition.is_empty() {
+    if has_dynamic_keys && !insert.partition.is_empty() {
         check_kind_is_known(session, &table, &place)?;
     }
-    if !fixed.is_empty() {
-        let (names, keys): (Vec<_>, Vec<_>) = fixed.into_iter().unzip();
+    if !static_values.is_empty() {
+        let (names, keys): (Vec<_>, Vec<_>) = static_values.into_iter().unzip();
         let keys = session
             .range(0..1)?
             .project_strictly(keys)?
@@ -75,11 +78,12 @@ pub(super) fn writer(session: &Session, insert: &Insert) -> Result<DataFrameWrit
     Ok(writer)
 }
 
-/// Spark writes Hive's Parquet and ORC tables itself, and heeds these settings only for others.
-fn check_hive_allows_free_keys(
+/// Refuses dynamic partition keys where Hive's settings forbid them. Spark writes Hive's Parquet
+/// and ORC tables with its own writer, and so applies these settings only to other formats.
+fn check_hive_allows_dynamic_keys(
     session: &Session,
     table: &TableDefinition,
-    are_all_free: bool,
+    are_all_dynamic: bool,
 ) -> Result<()> {
     let settings = session.settings();
     let is_set =
@@ -87,7 +91,7 @@ fn check_hive_allows_free_keys(
     let forbidding = match &*table.format {
         "parquet" | "orc" => None,
         _ if is_set("hive.exec.dynamic.partition", "false") => Some("hive.exec.dynamic.partition"),
-        _ if are_all_free && is_set("hive.exec.dynamic.partition.mode", "strict") => {
+        _ if are_all_dynamic && is_set("hive.exec.dynamic.partition.mode", "strict") => {
             Some("hive.exec.dynamic.partition.mode")
         }
         _ => None,
@@ -98,7 +102,9 @@ fn check_hive_allows_free_keys(
     })
 }
 
-/// Hive's way to overwrite some partitions would drop all the others from any other table.
+/// Refuses an overwrite with dynamic keys if an old definition does not say whether the table is a
+/// Hive table. A Hive table keeps the partitions that get no rows and any other table loses them,
+/// so a wrong guess could delete data.
 fn check_kind_is_known(
     session: &Session,
     table: &TableDefinition,
@@ -119,7 +125,8 @@ fn check_kind_is_known(
     )))
 }
 
-/// Columns that are given no value are left out, so that a database gives them their defaults.
+/// Plans an `INSERT` into a view of a connector, such as a JDBC table. Columns that are given no
+/// value are left out, so that the database gives them their defaults.
 fn view_writer(
     session: &Session,
     insert: &Insert,
@@ -133,8 +140,8 @@ fn view_writer(
     let mut schema = session.table(view)?.schema().to_vec();
     let values = named_values(insert, &frame, &schema, &[])?;
     schema.retain(|field| values.iter().any(|(name, _)| same_name(name, &field.name)));
-    let mut writer = stored(&frame, values, &schema, view)?.write();
-    // An INSERT changes a table's rows, and not its definition.
+    let mut writer = assign_columns(&frame, values, &schema, view)?.write();
+    // An overwrite would otherwise drop and recreate the table, and INSERT may only change its rows.
     if let Some(option) = session.capabilities(&request.format).keeps_definition_with {
         writer = writer.option(option, true);
     }
@@ -179,7 +186,7 @@ pub(super) fn remote_writer(
     let schema = table.ok_or_else(missing)?.schema().clone();
     let mut frame = frame_of(session, &insert.query, &insert.query_origin)?;
     if !insert.by_name {
-        let is_fixed = |name: &Name| {
+        let is_static = |name: &Name| {
             let mut keys = insert.partition.iter();
             keys.any(|(key, value)| value.is_some() && same_name(key, name))
         };
@@ -187,7 +194,7 @@ pub(super) fn remote_writer(
             [] => schema
                 .iter()
                 .map(|it| &it.name)
-                .filter(|it| !is_fixed(it))
+                .filter(|it| !is_static(it))
                 .collect(),
             listed => listed.iter().collect(),
         };
@@ -218,18 +225,23 @@ fn save_mode(insert: &Insert) -> SaveMode {
     }
 }
 
-/// The query's columns and the fixed values, each with the name of the column that it goes into.
+/// Pairs the query's columns and the static keys' values with the names of the columns that they go
+/// into.
 fn named_values(
     insert: &Insert,
     frame: &DataFrame,
     schema: &[Field],
-    fixed: &[(Name, Expression)],
+    static_values: &[(Name, Expression)],
 ) -> Result<Vec<(Name, Expression)>> {
-    let is_free = |name: &&Name| !fixed.iter().any(|(key, _)| same_name(key, name));
+    let is_from_query = |name: &&Name| !static_values.iter().any(|(key, _)| same_name(key, name));
     let given: Vec<_> = frame.relation().columns().collect();
     let names: Vec<&Name> = match &insert.columns[..] {
         [] if insert.by_name => given.iter().map(|(name, _)| *name).collect(),
-        [] => schema.iter().map(|it| &it.name).filter(is_free).collect(),
+        [] => schema
+            .iter()
+            .map(|it| &it.name)
+            .filter(is_from_query)
+            .collect(),
         listed => listed.iter().collect(),
     };
     if names.len() != given.len() {
@@ -239,11 +251,12 @@ fn named_values(
     }
     let values = given.iter().map(|(_, it)| it.clone());
     let values = names.into_iter().cloned().zip(values);
-    Ok(values.chain(fixed.iter().cloned()).collect())
+    Ok(values.chain(static_values.iter().cloned()).collect())
 }
 
-/// The values that `PARTITION (...)` gives, which must be those of the table's first keys.
-fn fixed_keys(
+/// Gives the values in `PARTITION (...)`, cast to their columns' types. The static keys must come
+/// before all the dynamic ones.
+fn static_keys(
     insert: &Insert,
     table: &TableDefinition,
     schema: &[Field],
@@ -257,16 +270,16 @@ fn fixed_keys(
             Error::new("NON_PARTITION_COLUMN", message).suggesting(name, &table.partition_by)
         );
     }
-    let fixed = keys.iter().map_while(|key| {
+    let static_values = keys.iter().map_while(|key| {
         let (_, value) = insert
             .partition
             .iter()
             .find(|it| same_name(&it.0, &key.name))?;
         Some((key.name.clone(), cast(value.clone()?, &key.data_type)))
     });
-    let fixed: Vec<_> = fixed.collect();
-    match fixed.len() == insert.partition.iter().filter(|it| it.1.is_some()).count() {
-        true => Ok(fixed),
+    let static_values: Vec<_> = static_values.collect();
+    match static_values.len() == insert.partition.iter().filter(|it| it.1.is_some()).count() {
+        true => Ok(static_values),
         false => Err(Error::plain(
             "a partition key with a value may not follow one without",
         )),

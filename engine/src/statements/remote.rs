@@ -10,7 +10,7 @@ use crate::frame::DataFrame;
 use crate::session::catalog::RemoteCatalog;
 use crate::session::{lookup, pending};
 
-/// As [`commands::run`].
+/// Runs a statement on the backend, here, or both. It gives the frame of a statement that has rows.
 pub(super) fn run(remote: &RemoteCatalog, statement: &Statement) -> Result<Option<DataFrame>> {
     use StatementKind::{
         Cache, ClearCache, CreateDatabase, CreateFunction, CreateTable, CreateView, DropFunction,
@@ -18,7 +18,8 @@ pub(super) fn run(remote: &RemoteCatalog, statement: &Statement) -> Result<Optio
     };
     let (session, connection) = (remote.session, &remote.connection);
     match &statement.kind {
-        // These come to the backend as frames, sources, sinks and settings.
+        // These are not sent as commands. The backend gets a query when its rows are needed, and
+        // the settings with each request. Caching is left to the backend.
         Query(_) | Reset(_) | ShowSetting(_) | Cache(..) | Uncache { .. } | ClearCache => {
             return commands::run(session, statement);
         }

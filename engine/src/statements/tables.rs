@@ -21,7 +21,7 @@ pub(super) fn create_table(session: &Session, statement: &CreateTable) -> Result
     let existing = Tables::of(session).definition(&place)?;
     match &existing {
         Some(table) if statement.if_not_exists => {
-            learn_kind(session, &place, table, statement);
+            record_missing_kind(session, &place, table, statement);
             return Ok(());
         }
         Some(_) if !statement.replace && !session.pending().is_dry_run() => {
@@ -50,14 +50,16 @@ pub(super) fn create_table(session: &Session, statement: &CreateTable) -> Result
     if change.empty_table().is_some() {
         change.include_in(&mut request, has_log)?;
     }
-    // A sink refuses an unknown format, a repeated name and a type that cannot be stored.
+    // Nothing is written to this sink. It is opened so that an unknown format, a repeated column
+    // name or a type that the format cannot store is refused now, and not at the first INSERT.
     if tributary_io::is_writable(&table.format) {
         session
             .formats()
             .sink(request.clone(), &session.settings())?
             .check(&table.schema)?;
     }
-    // A log at a `LOCATION` is begun at once, if none is there. That takes nothing away.
+    // A table at a `LOCATION` gets its transaction log now, unless one is there. That need not wait
+    // for the commit, since it removes nothing.
     if has_log && change.empty_table().is_none() && !session.pending().is_dry_run() {
         let log = prepare_no_rows(session, request, &table.schema, String::new())?;
         run::commit(session, Vec::from_iter(log), 0)?;
@@ -91,9 +93,9 @@ fn columns_and_keys(
     Ok((source.schema().to_vec(), keys))
 }
 
-/// A definition of the first release does not say whether it is a Hive table's. A script that
-/// makes the table if it is missing does say.
-fn learn_kind(
+/// Completes a definition from the first release, which did not record whether a table is a Hive
+/// table. `CREATE TABLE IF NOT EXISTS` on such a table shows which kind it is.
+fn record_missing_kind(
     session: &Session,
     place: &TablePlace,
     table: &TableDefinition,
@@ -115,7 +117,8 @@ fn learn_kind(
     }
 }
 
-/// `CREATE TABLE ... AS`, or `None` if the table is there and is to be left alone.
+/// Plans the write of `CREATE TABLE ... AS`. It gives `None` if the statement has no query, or if
+/// the table exists and `IF NOT EXISTS` leaves it alone.
 pub(super) fn create_table_as(
     session: &Session,
     remote: Option<&RemoteCatalog>,
@@ -138,7 +141,7 @@ pub(super) fn create_table_as(
             let place = Tables::of(session).place(&statement.name)?;
             let table = Tables::of(session).definition(&place)?;
             if let Some(table) = table.as_ref().filter(|_| statement.if_not_exists) {
-                learn_kind(session, &place, table, statement);
+                record_missing_kind(session, &place, table, statement);
             }
             (table.is_some(), false)
         }
@@ -160,7 +163,7 @@ pub(super) fn create_table_as(
     (writer.into_table_named(&statement.name, Some(statement))).map(Some)
 }
 
-/// Rows at a `LOCATION` stay where they are.
+/// Drops a table at the commit. As in Spark, the files of a table with a `LOCATION` are kept.
 pub(super) fn drop_table(session: &Session, name: &[Name]) -> Result<()> {
     let place = Tables::of(session).place(name)?;
     let table = Tables::of(session).existing(&place)?;
@@ -190,7 +193,7 @@ pub(super) fn create_database(session: &Session, name: &str, if_not_exists: bool
 
 pub(super) fn use_database(session: &Session, name: &str) -> Result<()> {
     let warehouse = Tables::of(session).warehouse()?;
-    // To make a table makes its database too.
+    // Creating a table creates its database too, so one with an uncommitted table counts as there.
     if session.pending().is_dry_run()
         || warehouse.has_database(name)?
         || session
@@ -204,7 +207,7 @@ pub(super) fn use_database(session: &Session, name: &str) -> Result<()> {
     Err(Error::new("SCHEMA_NOT_FOUND", message).with_help("make it with CREATE DATABASE"))
 }
 
-/// The names in the folders `name=value` between a dataset's root and its files.
+/// Finds a dataset's partition columns from the `name=value` folders between its root and a file.
 fn partition_keys(source: &dyn Source) -> Vec<String> {
     let root = source.dataset().map(|it| path_of(&it)).unwrap_or_default();
     let file = source.files().pop().map(|it| comparable_path(&it.path));

@@ -22,10 +22,12 @@ use crate::session::catalog::RemoteCatalog;
 use crate::session::pending::{self, Pending, PendingWrites};
 use crate::session::table_change::TableChange;
 
-/// Settings that rows are computed under, which so must not change while a write waits.
-const READ_WHILE_RUNNING: [&str; 2] = ["spark.sql.ansi.enabled", "spark.sql.session.timeZone"];
+/// The settings that the executor reads. Waiting writes are committed before one of them changes,
+/// since they must be computed under the value that their statement saw.
+const EXECUTION_SETTINGS: [&str; 2] = ["spark.sql.ansi.enabled", "spark.sql.session.timeZone"];
 
-/// Statements whose effects are committed together. To drop it is to roll back what still waits.
+/// Statements whose effects are committed together. Dropping it rolls back all that has not been
+/// committed.
 ///
 /// ```
 /// use tributary::plan::SourceText;
@@ -46,7 +48,7 @@ const READ_WHILE_RUNNING: [&str; 2] = ["spark.sql.ansi.enabled", "spark.sql.sess
 /// # Ok::<(), tributary::Error>(())
 /// ```
 pub struct Transaction {
-    /// A handle that sees what waits here.
+    /// A handle on the session that sees this transaction's uncommitted changes.
     session: Session,
     writes: Arc<Writes>,
 }
@@ -62,10 +64,11 @@ pub enum Executed {
 }
 
 enum Mode {
-    /// Writes wait, and each commit is a run of this action in lineage.
+    /// Writes wait for the commit. Lineage reports each commit as a run of this action.
     Deferred(Box<Action>),
-    /// Each write is a run of its own at once.
+    /// Each write is run and committed at once.
     Immediate,
+    /// Writes are planned and never run.
     DryRun,
 }
 
@@ -81,7 +84,7 @@ struct State {
     /// The datasets that those outputs read.
     read: Vec<PathBuf>,
     reports: Vec<OutputReport>,
-    /// Whether a run has failed, and lineage knows of that.
+    /// Whether a run has failed. Lineage has then reported the failure already.
     has_failed_run: bool,
 }
 
@@ -96,18 +99,20 @@ impl Transaction {
         Self { session, writes }
     }
 
-    /// As for a job: the writes are one plan, and lineage knows their runs as `action`.
+    /// Begins a transaction as a job needs it: the writes wait and are computed as one plan.
+    /// Lineage reports their runs as `action`.
     pub fn deferred(session: &Session, action: Action) -> Self {
         Self::new(session, Mode::Deferred(action.into()))
     }
 
-    /// As for a shell: each statement takes effect at once, unless it drops a table.
+    /// Begins a transaction as a shell needs it: each statement takes effect at once, except that a
+    /// table is dropped only at the commit.
     pub fn immediate(session: &Session) -> Self {
         Self::new(session, Mode::Immediate)
     }
 
-    /// Statements are only planned. One that makes a table takes it that the table is not there yet,
-    /// and one that drops a table takes it that it is.
+    /// Begins a transaction whose statements are only planned. The script may have been run before,
+    /// so it is no error to create a table that exists, or to drop one that does not.
     pub fn dry_run(session: &Session) -> Self {
         Self::new(session, Mode::DryRun)
     }
@@ -120,7 +125,8 @@ impl Transaction {
     /// Runs a command, makes a frame of a query, or adds a write.
     pub fn execute(&self, statement: &Statement) -> Result<Executed> {
         let executed = self.session.install(|| {
-            // A `DROP TABLE` computes no rows, and would not notice.
+            // Cancellation is otherwise noticed only while rows are computed, and a statement such
+            // as `DROP TABLE` computes none.
             self.session.queries().check_cancelled()?;
             match statement.query_origin() {
                 Some(query_origin) => self.write(statement, query_origin),
@@ -132,7 +138,7 @@ impl Transaction {
 
     fn command(&self, statement: &Statement) -> Result<Executed> {
         let needs_writes_done = match &statement.kind {
-            StatementKind::Set(key, _) => READ_WHILE_RUNNING.contains(&key.as_str()),
+            StatementKind::Set(key, _) => EXECUTION_SETTINGS.contains(&key.as_str()),
             StatementKind::Reset(_) | StatementKind::Explain { .. } => true,
             _ => false,
         };
@@ -161,7 +167,7 @@ impl Transaction {
             };
             let (frame, table) = (writer.frame().clone(), writer.table_folder.clone());
             let output = writer.output()?.at(&statement.origin);
-            self.make_way_for(&output, table)?;
+            self.register_write(&output, table)?;
             executed = Executed::Write(frame, output.dataset());
             Ok(Some(output))
         };
@@ -184,26 +190,28 @@ impl Transaction {
         Ok(executed)
     }
 
-    /// Commits what must be done before an output is, and notes what the output changes. The output
-    /// takes over any change to its own table, which is in the folder `table`.
-    fn make_way_for(&self, output: &Output, table: Option<PathBuf>) -> Result<()> {
+    /// Notes what a new output reads and changes, after committing any earlier work that it
+    /// conflicts with. `table` is the folder of the output's table, if it has one. A waiting change
+    /// to that table is forgotten, because the output now includes it.
+    fn register_write(&self, output: &Output, table: Option<PathBuf>) -> Result<()> {
         let (session, pending) = (&self.session, self.session.pending());
         let Some(dataset) = output.dataset() else {
             return Ok(());
         };
         let written = path_of(&dataset);
         pending::commit_writes_at(session, &written)?;
-        // One run refuses to overwrite a folder that holds its other inputs.
+        // A run may not overwrite a folder that contains one of its inputs, so the writes that
+        // read from inside this folder get a run of their own.
         let is_inside = |input: &PathBuf| input.starts_with(&written) && *input != written;
         if self.writes.state.lock().read.iter().any(is_inside) {
             pending::commit_writes(session)?;
         }
         pending.take_table_changes(|it| Some(it.place.path()) == table);
         pending.cancel_backend_drop(&dataset);
-        let in_the_way = pending.take_table_changes(|it| overlaps(&it.place.path(), &written));
-        if !in_the_way.is_empty() && !pending.is_dry_run() {
+        let conflicting = pending.take_table_changes(|it| overlaps(&it.place.path(), &written));
+        if !conflicting.is_empty() && !pending.is_dry_run() {
             pending::commit_writes(session)?;
-            commit_table_changes(session, &in_the_way)?;
+            commit_table_changes(session, &conflicting)?;
         }
         session.refresh_at(&written);
         session.views().refresh_server(&dataset.namespace);
@@ -226,7 +234,7 @@ impl Transaction {
         Ok(std::mem::take(&mut self.writes.state.lock().reports))
     }
 
-    /// Rolls back for the sake of `error`, and has lineage record that as a failed run.
+    /// Rolls back because of `error`, and has lineage record that as a failed run.
     pub fn fail(self, error: Error) -> Error {
         if let Mode::Deferred(action) = &self.writes.mode
             && !self.writes.state.lock().has_failed_run
@@ -301,7 +309,7 @@ fn prepare_table_changes(
     prepared.filter_map(Result::transpose).collect()
 }
 
-/// With no rows to compute, this is no run in lineage.
+/// Commits changes to tables by themselves. No rows are computed, so lineage reports no run.
 fn commit_table_changes(session: &Session, changes: &[TableChange]) -> Result<()> {
     run::commit(session, prepare_table_changes(session, changes)?, 0)
 }

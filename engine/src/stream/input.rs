@@ -68,7 +68,7 @@ impl StreamInput {
         Self {
             empty: view_of(Plan::scan(source.clone())),
             backend_source: Some(source.clone()),
-            ..Self::new(session, format, Box::new(ReadElsewhere(source)))
+            ..Self::new(session, format, Box::new(BackendSource(source)))
         }
     }
 
@@ -185,10 +185,11 @@ impl DataFrameReader {
     }
 }
 
-/// A backend's stream input. Here it is planned on, and has no offsets.
-struct ReadElsewhere(Arc<dyn Source>);
+/// Stands for an input that a backend reads. It gives the planner a schema and a name, and refuses
+/// to give rows, since the backend keeps the offsets.
+struct BackendSource(Arc<dyn Source>);
 
-impl ReadElsewhere {
+impl BackendSource {
     fn refusal<T>(&self) -> Result<T> {
         Err(Error::plain(format!(
             "only a `BackendStream` can read {}",
@@ -197,7 +198,7 @@ impl ReadElsewhere {
     }
 }
 
-impl StreamSource for ReadElsewhere {
+impl StreamSource for BackendSource {
     fn schema(&self) -> &Schema {
         self.0.schema()
     }

@@ -10,8 +10,9 @@ pub(crate) fn cast(value: Expression, to: &DataType) -> Expression {
     Kind::Cast { value, to, is_try }.into()
 }
 
-/// The frame with the table's columns and types. A column that is given no value is null.
-pub(crate) fn stored(
+/// Casts each named value to the table's column of that name, and gives a frame with the table's
+/// columns in order. A column that is given no value is null.
+pub(crate) fn assign_columns(
     frame: &DataFrame,
     values: Vec<(Name, Expression)>,
     schema: &[Field],
@@ -44,6 +45,7 @@ pub(crate) fn stored(
     frame.project_strictly(items.collect())
 }
 
+/// Whether an INSERT may cast a value of one type to another without being told to.
 fn can_store(from: &DataType, to: &DataType) -> bool {
     use DataType::{Array, Date, Map, String, Struct, Timestamp, TimestampNtz, Void};
     match (from, to) {

@@ -9,7 +9,7 @@ use tributary_io::{Constraints, FolderChange, SinkRequest};
 use tributary_plan::{Result, SaveMode, Schema};
 
 use super::DataFrame;
-use crate::output::{Hook, Output, OutputReport};
+use crate::output::{Decorator, Output, OutputReport};
 use crate::session::backend::{TableWrite, Write};
 use crate::session::catalog;
 
@@ -30,15 +30,18 @@ use crate::session::catalog;
 #[must_use]
 pub struct DataFrameWriter {
     pub(crate) frame: DataFrame,
-    /// Its path is the option `path`, until the output is made.
+    /// The format, mode and options. Its `path` is filled in last, from the option `path`.
     pub(crate) request: SinkRequest,
-    /// Set only in a session with a backend, whose table it is.
+    /// The table to write to, if the session has a backend and the table is in that backend's
+    /// catalog.
     pub(crate) table: Option<TableWrite>,
     /// The folder of the warehouse's table that it writes to.
     pub(crate) table_folder: Option<PathBuf>,
-    /// Defines that table, where the definition cannot be part of the rows' own commit.
+    /// The change that writes that table's definition file, if the sink cannot commit the file
+    /// together with the rows.
     pub(crate) definition: Option<FolderChange>,
-    /// That table's columns, whose declarations the rows must keep to. The frame has just these.
+    /// That table's columns as they were declared, whose NOT NULL and length limits the write
+    /// enforces. The frame has exactly these columns.
     pub(crate) declared: Option<Schema>,
 }
 
@@ -149,16 +152,18 @@ impl DataFrameWriter {
         let mut output = Output::to_sink(&frame, sink);
         let constraints = declared.map(|it| Constraints::new::<&str>(&it, [], &partition_by));
         if let Some(constraints) = constraints.filter(|it| !it.is_empty()) {
-            output = output.hooked(Hook::Enforce(constraints));
+            output = output.decorated(Decorator::EnforceConstraints(constraints));
         }
         output.partition_by = partition_by;
-        // A stream keeps only the sink, and has no journal.
+        // A stream commits through its sink alone, so the sink must write the definition itself.
         match definition {
             Some(FolderChange {
                 folder,
                 file: Some((name, text)),
                 ..
-            }) if is_stream => Ok(output.hooked(Hook::Define(folder.join(name), text))),
+            }) if is_stream => {
+                Ok(output.decorated(Decorator::WriteDefinition(folder.join(name), text)))
+            }
             definition => {
                 output.definition = definition;
                 Ok(output)
@@ -167,7 +172,8 @@ impl DataFrameWriter {
     }
 
     pub(crate) fn into_write(mut self) -> Write {
-        // A stream's overwrite is of its whole result. A table with a log knows its own partitions.
+        // A dynamic overwrite needs partitions, which a table with a log may have without being
+        // told. It never applies to a stream, whose overwrite replaces its whole result.
         if self.is_dynamic()
             && (!self.request.partition_by.is_empty()
                 || self
@@ -189,6 +195,8 @@ impl DataFrameWriter {
         }
     }
 
+    /// Whether an overwrite replaces only the partitions that it has rows for. The writer's own
+    /// option wins over the session's setting.
     pub(crate) fn is_dynamic(&self) -> bool {
         let own = self
             .request

@@ -1,4 +1,4 @@
-//! Aims a write at a table of the warehouse, and defines that table if the write makes it.
+//! Directs a write to a table of the warehouse, and defines that table if the write creates it.
 
 use tributary_catalog::{TableDefinition, TableKind, TablePlace, comparable_path};
 use tributary_io::{NewTable, Removal};
@@ -6,7 +6,7 @@ use tributary_plan::{Error, Field, Result, SaveMode};
 use tributary_sql::ast::{CreateTable, Name};
 
 use super::DataFrameWriter;
-use super::assignment::stored;
+use super::assignment::assign_columns;
 use crate::session::Session;
 use crate::session::backend::TableWrite;
 use crate::session::catalog::Tables;
@@ -23,6 +23,8 @@ impl DataFrameWriter {
         self.into_table_named(&name_parts(name), None)
     }
 
+    /// As [`DataFrameWriter::into_table`]. `statement` is the `CREATE TABLE ... AS` that asks for
+    /// the write, if one does.
     pub(crate) fn into_table_named(
         mut self,
         name: &[Name],
@@ -46,10 +48,11 @@ impl DataFrameWriter {
             .is_none_or(|it| !it.is_new);
         let has_log = |format: &str| session.capabilities(format).has_log;
         let keeps_definition = |table: &TableDefinition| match mode {
-            // The log records the new columns, and keeps the earlier versions.
+            // A table with a transaction log is overwritten in place. The log records the new
+            // columns, and keeps the earlier versions.
             SaveMode::Overwrite if has_log(&table.format) => {
-                let is_alike = self.request.format.eq_ignore_ascii_case(&table.format);
-                is_committed && is_alike && self.request.options.get("path").is_none()
+                let has_same_format = self.request.format.eq_ignore_ascii_case(&table.format);
+                is_committed && has_same_format && self.request.options.get("path").is_none()
             }
             SaveMode::Overwrite => self.is_dynamic() && !self.request.partition_by.is_empty(),
             _ => mode == SaveMode::Append,
@@ -61,13 +64,13 @@ impl DataFrameWriter {
             Some(_) if mode == SaveMode::ErrorIfExists => Err(place.already_exists()),
             Some(table) if mode == SaveMode::Ignore => self.into_existing(table, &place),
             Some(table) if keeps_definition(table) && statement.is_none() => {
-                self.adding_to(table, &place)
+                self.into_matching(table, &place)
             }
             Some(table) if keeps_definition(table) => {
                 let mut new = self.new_definition(statement)?;
                 new.location.clone_from(&table.location);
                 self.definition = Some(place.change(Removal::Nothing, Some(&new))?);
-                self.options(properties).adding_to(table, &place)
+                self.options(properties).into_matching(table, &place)
             }
             _ => (self.options(properties)).into_new(&place, existing.as_ref(), statement),
         }
@@ -113,7 +116,8 @@ impl DataFrameWriter {
             is_new: true,
             log_options: Vec::new(),
         };
-        // An overwrite in the old table's own format is all that it takes to replace that table.
+        // If the new rows overwrite the old table's folder in its own format, the write replaces
+        // that table by itself, and nothing else needs removing.
         let is_overwritten = |old: &TableDefinition| {
             is_in_own_folder && (old.format == table.format || self.request.stream.is_some())
         };
@@ -122,7 +126,7 @@ impl DataFrameWriter {
         } else if table.location.is_some() || old.is_some() {
             change.check()?;
         } else if change.removes != Removal::All {
-            // A folder that is not a table is not ours to change.
+            // No table is here, so any files in the folder are someone else's and must be kept.
             self.request.mode = match session.pending().is_dry_run() {
                 true => SaveMode::Overwrite,
                 false => SaveMode::ErrorIfExists,
@@ -147,21 +151,23 @@ impl DataFrameWriter {
             .option("path", place.rows_path(&table)))
     }
 
-    fn adding_to(mut self, table: &TableDefinition, place: &TablePlace) -> Result<Self> {
-        let (asked, name) = (&self.request, &place.name);
+    /// Directs the write to a table that exists, after checking that its path, format and
+    /// partitions are the table's. Columns are matched by name.
+    fn into_matching(mut self, table: &TableDefinition, place: &TablePlace) -> Result<Self> {
+        let (request, name) = (&self.request, &place.name);
         let own_path = comparable_path(&place.rows_path(table));
-        if (asked.options.get("path")).is_some_and(|path| comparable_path(path) != own_path) {
+        if (request.options.get("path")).is_some_and(|path| comparable_path(path) != own_path) {
             let message = format!("`{name}` is at {}, not at the `path`", own_path.display());
             return Err(Error::plain(message));
         }
-        let is_alike = asked.format.eq_ignore_ascii_case(&table.format);
-        // Its log holds a write to its columns and partitions.
-        if is_alike && self.frame.session().capabilities(&table.format).has_log {
+        let has_same_format = request.format.eq_ignore_ascii_case(&table.format);
+        // A format with a transaction log checks the columns and the partitions itself.
+        if has_same_format && self.frame.session().capabilities(&table.format).has_log {
             return Ok(self.option("path", place.rows_path(table)));
         }
         let keys = table.partition_by.join(", ");
-        let same_keys = asked.partition_by.join(", ").eq_ignore_ascii_case(&keys);
-        if !is_alike || !same_keys && !asked.partition_by.is_empty() {
+        let same_keys = request.partition_by.join(", ").eq_ignore_ascii_case(&keys);
+        if !has_same_format || !same_keys && !request.partition_by.is_empty() {
             let format = &table.format;
             let message =
                 format!("`{name}` is {format} partitioned by ({keys}), and this write is not");
@@ -169,12 +175,13 @@ impl DataFrameWriter {
         }
         let values = self.frame.relation().columns();
         let values = values.map(|(name, value)| (name.clone(), value)).collect();
-        self.frame = stored(&self.frame, values, &table.schema, &place.name)?;
+        self.frame = assign_columns(&self.frame, values, &table.schema, &place.name)?;
         self.declared = Some(table.schema.clone());
         self.into_existing(table, place)
     }
 
-    /// The table's own options win, since its files are all read by them.
+    /// Directs the write to a table that exists. The table's options win over the writer's, since
+    /// all its files are read with them. Only `partitionOverwriteMode` is the writer's to choose.
     pub(crate) fn into_existing(
         mut self,
         table: &TableDefinition,
@@ -225,7 +232,7 @@ pub(crate) fn declared_table(
     Ok(table)
 }
 
-/// The statement's properties that its format keeps in its log.
+/// Picks the statement's table properties that the format stores in its own transaction log.
 pub(crate) fn log_properties(session: &Session, statement: &CreateTable) -> Vec<(String, String)> {
     let prefix = session
         .capabilities(&statement.files.format)

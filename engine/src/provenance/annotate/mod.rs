@@ -1,8 +1,9 @@
-//! Rewrites a plan so that each row carries links to the rows that it was made from.
+//! Rewrites a plan so that each row carries links: extra columns that name the rows it was made
+//! from.
 //!
-//! Through filters, projections and joins a row simply carries its inputs' file and row numbers.
-//! Where one row is made from many, as by a group, it carries their key instead, and the link holds
-//! a plan that finds them again from that key.
+//! Through filters, projections and joins, a row simply carries the file and the row number of each
+//! of its input rows. Where one row is made from many, as by GROUP BY, it carries their key
+//! instead, and the link holds a plan that finds them again from that key.
 
 mod windows;
 
@@ -16,64 +17,73 @@ use tributary_plan::{
 
 use super::{exprs, int, pairwise};
 
-/// A step whose links are wider than this numbers its rows instead, since every self-join would
-/// double them.
+/// If the links of a step have more columns than this, its readers get only a row number in their
+/// place. Otherwise each self-join in a chain of views would double the number of columns.
 const MOST_LINK_COLUMNS: usize = 24;
-/// So does one whose links take more joins than this to follow forward. Those double too, even
-/// where a group keeps the links narrow.
+/// A step's rows are also numbered if it takes more joins than this to follow its links forward.
+/// Self-joins double that number too, even where GROUP BY keeps the links narrow.
 const MOST_JOINS_TO_FOLLOW: usize = 16;
 
-/// A plan with all its own columns, and those of its links.
+/// A rewritten plan. It gives the original plan's columns, and those of its links.
 #[derive(Clone)]
 pub(super) struct Traced {
     pub plan: Plan,
     pub links: Vec<Link>,
 }
 
+/// Columns by which a row names some of the rows that it was made from.
 #[derive(Clone)]
 pub(super) struct Link {
-    /// The first is null where a row has no such link, as after an outer join.
+    /// The first column is null in a row that has no such link, as after an outer join.
     pub columns: Vec<Column>,
     pub target: Target,
 }
 
+/// What a link's columns refer to.
 #[derive(Clone)]
 pub(super) enum Target {
-    /// The columns are the row's number and its file.
+    /// A row of the input at this position in [`Annotator::inputs`]. The columns are the row's
+    /// number and its file.
     Input(usize),
-    /// The columns are the step's `key`.
+    /// A row of the step at this position in [`Annotator::steps`]. The columns are the step's key.
     Step(usize),
-    /// The columns after the first are the values of the parameters.
+    /// All the rows that a lookup finds. The columns after the first are its parameters' values.
     Rows(Rc<Lookup>),
-    /// The columns only tell apart the rows that one row was made into.
+    /// No rows. The columns only tell apart the copies of one row, such as `explode` makes.
     Nothing,
 }
 
-/// A plan that reads its parameters as outer columns.
+/// A correlated plan that finds the rows behind one row, such as the members of a group. It reads
+/// its parameters as outer columns.
 pub(super) struct Lookup {
     pub parameters: Vec<Column>,
     pub traced: Traced,
 }
 
+/// A source that the traced plan scans.
 pub(super) struct Input {
     pub name: Arc<str>,
     pub source: Arc<dyn Source>,
 }
 
-/// A view, traced.
+/// A view or a CTE that the traced plan reads. It is rewritten once for all its uses.
 pub(super) struct Step {
     pub original: Arc<View>,
+    /// The rewritten view, whose rows carry links.
     pub view: Arc<View>,
     pub links: Vec<Link>,
-    /// A constant and then the links' columns, or a row number alone.
+    /// The columns by which readers link to a row of this step. They are a row number if
+    /// `is_numbered`, and otherwise a constant `true` followed by the columns of the step's own
+    /// links.
     pub key: Vec<Column>,
     pub is_numbered: bool,
 }
 
+/// Rewrites plans, and collects the inputs and the steps that their links refer to.
 #[derive(Default)]
 pub(super) struct Annotator {
     pub inputs: Vec<Input>,
-    /// Each comes after those that it reads.
+    /// Each step comes after the steps that it reads.
     pub steps: Vec<Step>,
 }
 
@@ -81,7 +91,7 @@ pub(super) fn link_columns(links: &[Link]) -> Vec<Column> {
     links.iter().flat_map(|link| link.columns.clone()).collect()
 }
 
-/// Whether the plan only reads a source.
+/// Gives the plan's source, if the plan does nothing but read some of its columns.
 pub(super) fn source_of(plan: &Plan) -> Option<&Arc<dyn Source>> {
     match plan.node() {
         Node::Scan(scan) => Some(&scan.source),
@@ -93,7 +103,8 @@ pub(super) fn source_of(plan: &Plan) -> Option<&Arc<dyn Source>> {
 }
 
 impl Input {
-    /// The source's columns, then each row's number and its file, which is empty if there is none.
+    /// Scans the source, and adds two columns: each row's number, and its file. The file is an
+    /// empty string if the source has no files.
     pub fn with_positions(&self) -> Plan {
         let width = self.source.schema().len();
         let Some(source) = self.source.with_positions() else {
@@ -122,7 +133,8 @@ impl Traced {
         Self { plan, ..self }
     }
 
-    /// Links each row to those of `rows`, in which each parameter stands for a value of this row.
+    /// Links each row to the rows that the correlated plan `rows` gives for it. Each parameter is
+    /// an outer column of that plan, with the expression that computes it from this plan's row.
     pub fn link_to(&mut self, rows: Traced, parameters: Vec<Named<Expr>>) {
         let is_given = |column: &&Column| parameters.iter().any(|given| given.column == **column);
         let outer = rows
@@ -148,22 +160,23 @@ impl Traced {
         self.plan = self.plan.extend(added);
     }
 
-    /// Links each row to those of `rows` in which `found` is what `wanted` is in this row.
+    /// Links each row to those of `rows` whose `their_keys` match this row's `own_keys`.
     fn link_by_key(
         &mut self,
-        wanted: &[Expr],
+        own_keys: &[Expr],
         comparison: Comparison,
         rows: Traced,
-        found: &[Expr],
+        their_keys: &[Expr],
     ) {
-        let (parameters, columns) = parameters_for(wanted);
+        let (parameters, columns) = parameters_for(own_keys);
         self.link_to(
-            rows.filter(pairwise(comparison, found, &columns)),
+            rows.filter(pairwise(comparison, their_keys, &columns)),
             parameters,
         );
     }
 }
 
+/// Makes a lookup parameter of each value. It gives the parameters, and their columns alone.
 pub(super) fn parameters_for(values: &[Expr]) -> (Vec<Named<Expr>>, Vec<Column>) {
     let parameters = values
         .iter()
@@ -174,6 +187,7 @@ pub(super) fn parameters_for(values: &[Expr]) -> (Vec<Named<Expr>>, Vec<Column>)
 }
 
 impl Annotator {
+    /// Rewrites a plan so that its rows carry links.
     pub fn trace(&mut self, plan: &Plan) -> Result<Traced> {
         let mut traced = match plan.node() {
             Node::Scan(scan) => self.scan(scan),
@@ -195,13 +209,13 @@ impl Annotator {
             }
             Node::Aggregate(aggregate) => {
                 let input = self.trace_with_subqueries(&aggregate.input, plan)?;
-                let (wanted, found): (Vec<_>, Vec<_>) = aggregate
+                let (own_keys, their_keys): (Vec<_>, Vec<_>) = aggregate
                     .keys
                     .iter()
                     .map(|key| (key.column.expr(), key.value.clone()))
                     .unzip();
                 let mut groups = Traced::unlinked(plan);
-                groups.link_by_key(&wanted, Comparison::NullSafeEqual, input, &found);
+                groups.link_by_key(&own_keys, Comparison::NullSafeEqual, input, &their_keys);
                 return Ok(groups);
             }
             Node::Expand(expand) => return self.expand(plan, expand),
@@ -240,13 +254,17 @@ impl Annotator {
         Ok(traced)
     }
 
-    /// For a node that does not pass on the columns that its subqueries read.
+    /// Traces the input of `node`, and links that to the node's subqueries. A projection or an
+    /// aggregate needs the links below it, since its output may lack the columns that the
+    /// subqueries read.
     fn trace_with_subqueries(&mut self, input: &Plan, node: &Plan) -> Result<Traced> {
         let mut traced = self.trace(input)?;
         self.link_subqueries(&mut traced, node)?;
         Ok(traced)
     }
 
+    /// Links each row to the rows that the node's subqueries give for it. For `IN`, those are only
+    /// the rows that match.
     fn link_subqueries(&mut self, traced: &mut Traced, node: &Plan) -> Result<()> {
         let subqueries = node.node().exprs().into_iter().flat_map(Expr::subqueries);
         for (values, subquery) in subqueries {
@@ -260,6 +278,7 @@ impl Annotator {
         Ok(())
     }
 
+    /// Gives a source's position in `inputs`, and adds the source if it is new.
     pub fn input_number(&mut self, source: &Arc<dyn Source>, name: Option<&Arc<str>>) -> usize {
         let known = self
             .inputs
@@ -313,7 +332,8 @@ impl Annotator {
         })
     }
 
-    /// The traced view has its own columns, then its key, then any other columns of its links.
+    /// Traces a view, and gives its position in `steps`. The traced view has the original's
+    /// columns, then its key, and then any columns of its links that are not in the key.
     fn add_step(&mut self, original: &Arc<View>) -> Result<usize> {
         if let Some(source) = source_of(&original.plan) {
             self.input_number(source, Some(&original.name));
@@ -345,6 +365,7 @@ impl Annotator {
         Ok(self.steps.len() - 1)
     }
 
+    /// Counts the joins that `forward` needs to follow these links from the inputs.
     fn joins_to_follow(&self, links: &[Link]) -> usize {
         let joins = |link: &Link| match &link.target {
             Target::Step(step) if !self.steps[*step].is_numbered => {
@@ -357,18 +378,21 @@ impl Annotator {
         links.iter().map(joins).sum()
     }
 
+    /// A semi join's row comes from its left row and all its matches. An anti join's has no
+    /// matches, and comes from its left row alone.
     fn semi_join(&mut self, join: &Join) -> Result<Traced> {
         let mut left = self.trace(&join.left)?;
         left.plan = left
             .plan
             .join(join.kind.clone(), &join.right, join.condition.clone());
         if join.kind == JoinKind::Semi {
-            let (condition, parameters) = only_on_pairs(&join.condition, &join.right);
+            let (condition, parameters) = guard_fallible_terms(&join.condition, &join.right);
             left.link_to(self.trace(&join.right.filter(condition))?, parameters);
         }
         Ok(left)
     }
 
+    /// Grouping sets copy each row. Every copy keeps the links, and gets a number of its own.
     fn expand(&mut self, plan: &Plan, expand: &Expand) -> Result<Traced> {
         let Traced {
             plan: input,
@@ -427,7 +451,8 @@ impl Annotator {
         })
     }
 
-    /// A branch's rows have nulls for the links of all other branches.
+    /// Traces `UNION ALL`. The result has the links of all branches, and a row has nulls in those
+    /// of the branches that it did not come from.
     fn union(&mut self, set: &SetOperation) -> Result<Traced> {
         let branches = set
             .inputs
@@ -470,6 +495,8 @@ impl Annotator {
         })
     }
 
+    /// Links a row of INTERSECT to the equal rows of both sides, and a row of EXCEPT to those of
+    /// the left side.
     fn set_operation(&mut self, plan: &Plan, set: &SetOperation) -> Result<Traced> {
         let sides = if matches!(set.kind, SetKind::Except | SetKind::ExceptAll) {
             1
@@ -478,21 +505,24 @@ impl Annotator {
         };
         let mut traced = Traced::unlinked(plan);
         for side in &set.inputs[..sides] {
-            let (wanted, found) = (exprs(&set.columns), exprs(side.columns()));
+            let (own_keys, their_keys) = (exprs(&set.columns), exprs(side.columns()));
             traced.link_by_key(
-                &wanted,
+                &own_keys,
                 Comparison::NullSafeEqual,
                 self.trace(side)?,
-                &found,
+                &their_keys,
             );
         }
         Ok(traced)
     }
 }
 
-/// In a lookup, a term that reads only `right` is tried on all of its rows, and may fail on one that
-/// the join pairs with none. So such a term is made to read a parameter, which is always true.
-fn only_on_pairs(condition: &Expr, right: &Plan) -> (Expr, Vec<Named<Expr>>) {
+/// Keeps a semi join's condition from failing on rows that the join itself never tested.
+///
+/// In a lookup, the optimizer would apply a term that reads only `right` to all of that side's
+/// rows, including those that match no left row. So a term that can fail is made to depend on a
+/// parameter, which is always true. This gives the new condition, and the parameter if it is used.
+fn guard_fallible_terms(condition: &Expr, right: &Plan) -> (Expr, Vec<Named<Expr>>) {
     let (is_paired, own) = (
         Named::new("paired", Expr::boolean(true)),
         right.column_ids(),

@@ -1,5 +1,5 @@
-//! Links each row of a window to its frames: rows are numbered in their partition, and a frame is
-//! the least and the greatest number in it.
+//! Links each row of a window to the rows in its frames. The rows are numbered within their
+//! partition, so a frame can be stored as the least and the greatest number in it.
 
 use tributary_plan::{
     Comparison, Expr, Frame, FrameBound, Named, Node, Plan, Result, Window, WindowCall,
@@ -9,7 +9,7 @@ use super::{Traced, parameters_for};
 use crate::provenance::{aggregate, pairwise, shared};
 
 pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
-    // Shared, so that rows that tie have the same numbers when they are looked up.
+    // The numbering is computed once, so that rows that tie keep their numbers in the lookups.
     let numbered = shared(
         &input
             .plan
@@ -69,7 +69,8 @@ pub(super) fn trace(window: &Window, input: Traced) -> Result<Traced> {
     Ok(traced)
 }
 
-/// The rows that a call's value depends on.
+/// Gives the frame of the rows that a call's value depends on, even for a function that takes no
+/// frame in SQL.
 fn frame_of(call: &WindowCall) -> Frame {
     use FrameBound::{Rows, Unbounded};
     let (start, end) = match call {

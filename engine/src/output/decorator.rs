@@ -1,6 +1,8 @@
-//! A sink with more to do: to enforce constraints, or to define a stream's table once it has rows.
+//! Wraps any sink to add a duty: to enforce constraints, or to write the definition of a stream's
+//! table once it has rows.
 //!
-//! The rows are looked at on their way out, so the plan and its lineage stay as the user wrote them.
+//! Constraints are checked as the rows reach the sink, and not by a filter in the plan, so that the
+//! plan and its lineage stay as the user wrote them.
 
 use std::sync::Arc;
 
@@ -10,25 +12,28 @@ use tributary_plan::{
     WriteFacts,
 };
 
+/// What a [`DecoratedSink`] does beyond the sink that it wraps.
 #[derive(Clone)]
-pub(crate) enum Hook {
-    Enforce(Constraints),
-    /// A file, and the text that it gets after the commit.
-    Define(Location, String),
+pub(crate) enum Decorator {
+    /// Fails the write at a null or an overlong string that the columns do not allow.
+    EnforceConstraints(Constraints),
+    /// Writes this text to a table's definition file after each commit, unless the file has it
+    /// already.
+    WriteDefinition(Location, String),
 }
 
-pub(crate) struct HookedSink {
+pub(crate) struct DecoratedSink {
     pub sink: Arc<dyn Sink>,
-    pub hook: Hook,
+    pub decorator: Decorator,
 }
 
-struct HookedStaged {
+struct DecoratedStaged {
     staged: Box<dyn Staged>,
-    hook: Hook,
+    decorator: Decorator,
     output: String,
 }
 
-impl Sink for HookedSink {
+impl Sink for DecoratedSink {
     fn describe(&self) -> String {
         self.sink.describe()
     }
@@ -67,16 +72,16 @@ impl Sink for HookedSink {
 
     fn stage(&self, schema: &Schema, settings: &Arc<Settings>) -> Result<Option<Box<dyn Staged>>> {
         Ok(self.sink.stage(schema, settings)?.map(|staged| {
-            Box::new(HookedStaged {
+            Box::new(DecoratedStaged {
                 staged,
-                hook: self.hook.clone(),
+                decorator: self.decorator.clone(),
                 output: self.describe(),
             }) as _
         }))
     }
 }
 
-impl HookedStaged {
+impl DecoratedStaged {
     fn error(&self, violation: &Violation) -> Error {
         let class = match violation.is_null() {
             true => "NOT_NULL_ASSERT_VIOLATION",
@@ -89,13 +94,13 @@ impl HookedStaged {
     }
 }
 
-impl Staged for HookedStaged {
+impl Staged for DecoratedStaged {
     fn chunk_rows(&self) -> usize {
         self.staged.chunk_rows()
     }
 
     fn encode(&self, batches: &[Batch]) -> Result<Box<dyn Chunk + '_>> {
-        let Hook::Enforce(constraints) = &self.hook else {
+        let Decorator::EnforceConstraints(constraints) = &self.decorator else {
             return self.staged.encode(batches);
         };
         let batches = constraints.enforce(batches).map_err(|it| self.error(&it))?;
@@ -107,7 +112,10 @@ impl Staged for HookedStaged {
     }
 
     fn prepare(&mut self) -> Result<WriteFacts> {
-        if let (Hook::Enforce(constraints), Some(columns)) = (&self.hook, self.computed_nulls()) {
+        // A backend's rows never pass through `encode`. It reports which columns held nulls.
+        if let (Decorator::EnforceConstraints(constraints), Some(columns)) =
+            (&self.decorator, self.computed_nulls())
+        {
             let places = constraints.not_null();
             if let Some(name) = places.violated_in(columns) {
                 return Err(self.error(&Violation::Null(name.into())));
@@ -134,8 +142,10 @@ impl Staged for HookedStaged {
 
     fn commit(self: Box<Self>, epoch: u64) -> Result<()> {
         self.staged.commit(epoch)?;
-        match &self.hook {
-            Hook::Define(file, text) if file.read()?.as_deref() != Some(text.as_bytes()) => {
+        match &self.decorator {
+            Decorator::WriteDefinition(file, text)
+                if file.read()?.as_deref() != Some(text.as_bytes()) =>
+            {
                 file.write(text.as_bytes())
             }
             _ => Ok(()),
