@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tributary::functions::{col, expr};
 use tributary::lineage::MemoryListener;
 use tributary::plan::SourceText;
-use tributary::{Action, ExplainMode, JoinType, Session, Transaction, Value};
+use tributary::stream::{Stream, StreamSetup, Trigger};
+use tributary::{Action, DataFrame, ExplainMode, JoinType, Session, Transaction, Value};
 
 use crate::support::{Folder, sorted_lines};
 
@@ -225,4 +226,36 @@ fn files_that_are_named_by_their_path_may_be_cached() {
     let files = format!("csv.`{}`", folder.write("in.csv", "7\n"));
     let script = format!("CACHE TABLE {files}; UNCACHE TABLE {files}; SELECT * FROM {files}");
     assert_eq!(rows(&Session::new().unwrap(), &script), "7");
+}
+
+#[test]
+fn a_stream_computes_its_persisted_static_side_once() {
+    let (folder, (session, calls)) = (Folder::new(), counting_session());
+    let known = "SELECT CAST(counted(id) AS STRING) AS value FROM range(4)";
+    let known = session.sql(known).unwrap().persist();
+    std::fs::create_dir(folder.path("in")).unwrap();
+    for (name, line) in [("in/a.txt", "1"), ("in/b.txt", "9"), ("in/c.txt", "3")] {
+        folder.write(name, line);
+    }
+    let reader = session
+        .read()
+        .format("text")
+        .option("maxFilesPerTrigger", 1);
+    let lines = reader.option("path", folder.path("in")).stream().unwrap();
+    let query = |lines: DataFrame| lines.join_using(&known, ["value"], JoinType::Inner);
+    let writer = query(lines.frame()).unwrap().write();
+    let setup = StreamSetup {
+        inputs: vec![lines],
+        trigger: Trigger::AvailableNow,
+        checkpoint: Some(folder.path("checkpoint").into()),
+        ..StreamSetup::default()
+    };
+    let stream = Stream::open(setup, writer.option("path", folder.path("out"))).unwrap();
+    let progress = stream.run(|batch| {
+        let frame = query(batch.input(0))?;
+        batch.plan(&frame)?.commit(Vec::new())
+    });
+    assert_eq!((progress.unwrap().batches, calls()), (3, 4));
+    let written = session.read().parquet(&folder.path("out")).unwrap();
+    assert_eq!(sorted_lines(&written), ["1", "3"]);
 }
