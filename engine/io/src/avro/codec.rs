@@ -35,9 +35,11 @@ impl Codec {
         found.map_or("", |(name, _)| name)
     }
 
-    pub fn decompress(self, stored: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    /// Gives a block's plain bytes, which are in `out` unless they were stored as they are.
+    pub fn decompress<'a>(self, stored: &'a [u8], out: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+        out.clear();
         let decoder: Box<dyn Read> = match self {
-            Self::Null => Box::new(stored),
+            Self::Null => return Ok(stored),
             Self::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(stored)),
             Self::Zstandard => Box::new(zstd::Decoder::with_buffer(stored)?),
             Self::Bzip2 => Box::new(bzip2::bufread::BzDecoder::new(stored)),
@@ -46,17 +48,20 @@ impl Codec {
                 let (stored, checksum) = stored
                     .split_last_chunk()
                     .ok_or(io::ErrorKind::InvalidData)?;
-                if snap::raw::decompress_len(stored)? as u64 > LARGEST_BLOCK {
+                let len = snap::raw::decompress_len(stored)?;
+                if len as u64 > LARGEST_BLOCK {
                     return Err(io::ErrorKind::InvalidData.into());
                 }
-                let plain = snap::raw::Decoder::new().decompress_vec(stored)?;
-                if crc32fast::hash(&plain) != u32::from_be_bytes(*checksum) {
+                out.resize(len, 0);
+                snap::raw::Decoder::new().decompress(stored, out)?;
+                if crc32fast::hash(out) != u32::from_be_bytes(*checksum) {
                     return Err(io::Error::other("its checksum is wrong"));
                 }
-                Box::new(io::Cursor::new(plain))
+                return Ok(out);
             }
         };
-        decoder.take(LARGEST_BLOCK).read_to_end(out).map(drop)
+        decoder.take(LARGEST_BLOCK).read_to_end(out)?;
+        Ok(out)
     }
 
     pub fn compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {

@@ -14,6 +14,7 @@ const MOST_EMPTY_ITEMS: usize = 1 << 16;
 const DEEPEST_VALUE: usize = 1000;
 
 /// Takes a length off the front of the input, and then that many bytes.
+#[inline]
 pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let len = usize::try_from(take_zigzag(input)?).ok()?;
     input.split_off(..len)
@@ -42,6 +43,7 @@ pub(super) fn take_items(
     }
 }
 
+#[inline]
 pub(super) fn take_index(input: &mut &[u8], choices: usize) -> Option<usize> {
     usize::try_from(take_zigzag(input)?)
         .ok()

@@ -1,6 +1,7 @@
 //! Avro: files of blocks between sync markers, and single values such as messages.
 
 mod codec;
+mod column;
 mod datum;
 mod defaults;
 mod read;

@@ -6,11 +6,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use tributary_plan::{
-    Batch, DataType, Error, Flat, FlatBuilder, Flow, HashMap, Result, Schema, Value, Vector,
-};
+use tributary_plan::{Batch, DataType, Error, Flow, HashMap, Result, Schema, Value, Vector};
 
 use super::codec::Codec;
+use super::column::FieldDecoder;
 use super::datum::{take_bytes, take_items};
 use super::schema::{Definitions, Encoding, Node};
 use super::{MAGIC, SYNC_BYTES};
@@ -24,6 +23,7 @@ use crate::varint::take_zigzag;
 
 const FIRST_READ: u64 = 16 << 10;
 const USUAL_BLOCK: u64 = 128 << 10;
+const USUAL_ROWS: usize = 1024;
 /// A block's header is its count of rows and its size, each a number of up to ten bytes.
 const LONGEST_BLOCK_HEADER: u64 = 20;
 /// Blocks are often small, and are gathered into batches of at most about this many bytes.
@@ -111,21 +111,21 @@ impl AvroTable {
         columns: &[usize],
     ) -> Result<Batch> {
         let (file, positions) = (&self.files[index], &self.mapping.positions[index]);
-        let mut builders: Vec<Option<FlatBuilder>> = file.fields.iter().map(|_| None).collect();
+        let mut decoders = Vec::from_iter(file.fields.iter().map(FieldDecoder::Skipped));
         for position in columns.iter().filter_map(|&column| positions[column]) {
-            builders[position] = Some(FlatBuilder::new(&file.fields[position].data_type));
+            decoders[position] = FieldDecoder::new(&file.fields[position], USUAL_ROWS);
         }
-        let (start, mut rows, mut plain) = (*offset, 0, Vec::new());
+        let (start, mut rows, mut buffer) = (*offset, 0, Vec::new());
         while *offset < end && rows < self.batch_rows && *offset - start < BATCH_BYTES {
             let (count, stored) = file.block_at(open, *offset)?;
             let bytes = open.read(stored.clone())?;
             let bytes = bytes
                 .strip_suffix(&file.sync[..])
                 .ok_or_else(|| damaged("a sync marker is missing"))?;
-            plain.clear();
-            let done = file.codec.decompress(bytes, &mut plain);
-            done.map_err(|error| damaged(format!("a block cannot be decompressed: {error}")))?;
-            let decoded = decode_rows(&plain, count, &file.fields, &mut builders);
+            let plain = file.codec.decompress(bytes, &mut buffer);
+            let plain = plain
+                .map_err(|error| damaged(format!("a block cannot be decompressed: {error}")))?;
+            let decoded = decode_rows(plain, count, &mut decoders);
             decoded.ok_or_else(|| {
                 damaged(format!(
                     "the block at byte {offset} does not fit the schema"
@@ -133,10 +133,7 @@ impl AvroTable {
             })?;
             (rows, *offset) = (rows + count, stored.end);
         }
-        let stored: Vec<Option<Flat>> = builders
-            .into_iter()
-            .map(|it| it.map(FlatBuilder::finish))
-            .collect();
+        let stored = Vec::from_iter(decoders.into_iter().map(FieldDecoder::finish));
         let column = |&column: &usize| {
             let wanted = &self.mapping.schema[column].data_type;
             let Some((flat, at)) = positions[column].and_then(|at| Some((stored[at].clone()?, at)))
@@ -153,19 +150,11 @@ impl AvroTable {
     }
 }
 
-fn decode_rows(
-    mut input: &[u8],
-    count: usize,
-    fields: &[Node],
-    builders: &mut [Option<FlatBuilder>],
-) -> Option<()> {
+fn decode_rows(mut input: &[u8], count: usize, decoders: &mut [FieldDecoder]) -> Option<()> {
     (count <= input.len().max(1 << 20)).then_some(())?;
     for _ in 0..count {
-        for (field, builder) in fields.iter().zip(builders.iter_mut()) {
-            match builder {
-                Some(builder) => builder.push(&field.take_branch(&mut input)?.take(&mut input)?),
-                None => field.skip(&mut input)?,
-            }
+        for decoder in decoders.iter_mut() {
+            decoder.decode(&mut input)?;
         }
     }
     input.is_empty().then_some(())

@@ -9,9 +9,10 @@ use tributary_plan::text::POWERS_OF_TEN;
 use tributary_plan::{DataType, Flat, List, Primitive, StringView, Strings, Values, some_nulls};
 
 use super::footer::{Codec, Column, Stripe};
-use super::streams::{Numbers, Scheme, Stream};
+use super::streams::{Bits, Numbers, Scheme, Stream};
 use crate::calendar::is_utc;
 use crate::files::OpenFile;
+use crate::varint::take_zigzag;
 
 // The kinds of stream.
 const PRESENT: u64 = 0;
@@ -59,11 +60,12 @@ impl Input<'_> {
 
 pub(super) struct ColumnReader<'a> {
     column: &'a Column,
-    present: Option<Numbers>,
+    present: Option<Bits>,
     content: Content<'a>,
 }
 
 enum Content<'a> {
+    Booleans(Bits),
     Integers(Numbers),
     Floats(Stream),
     Decimals {
@@ -98,9 +100,7 @@ impl<'a> ColumnReader<'a> {
         let stripe = input.stripe;
         let encoding = stripe.encodings.get(column.number as usize)?;
         let content = match &column.data_type {
-            DataType::Boolean => {
-                Content::Integers(Numbers::new(input.stream(column, DATA)?, Scheme::Bits))
-            }
+            DataType::Boolean => Content::Booleans(Bits::new(input.stream(column, DATA)?)),
             DataType::TinyInt => {
                 Content::Integers(Numbers::new(input.stream(column, DATA)?, Scheme::Bytes))
             }
@@ -139,9 +139,7 @@ impl<'a> ColumnReader<'a> {
             _ => Content::Integers(input.integers(column, DATA, true)?),
         };
         let present = match input.stripe.streams.get(&(column.number, PRESENT)) {
-            Some(range) if !range.is_empty() => {
-                Some(Numbers::new(input.stream(column, PRESENT)?, Scheme::Bits))
-            }
+            Some(range) if !range.is_empty() => Some(Bits::new(input.stream(column, PRESENT)?)),
             _ => None,
         };
         Some(Self {
@@ -153,7 +151,7 @@ impl<'a> ColumnReader<'a> {
 
     pub fn read(&mut self, rows: usize) -> Option<Flat> {
         let nulls = match &mut self.present {
-            Some(present) => some_nulls(present.take_bits(rows)?),
+            Some(present) => some_nulls(present.take(rows)?),
             None => None,
         };
         let Some(nulls) = nulls else {
@@ -187,7 +185,7 @@ impl<'a> ColumnReader<'a> {
 
     fn read_present(&mut self, rows: usize) -> Option<Values> {
         Some(match (&mut self.content, &self.column.data_type) {
-            (Content::Integers(bits), DataType::Boolean) => Values::Bool(bits.take_bits(rows)?),
+            (Content::Booleans(bits), _) => Values::Bool(bits.take(rows)?),
             (Content::Integers(numbers), DataType::TinyInt) => narrow::<i8>(numbers.take(rows)?)?,
             (Content::Integers(numbers), DataType::SmallInt) => narrow::<i16>(numbers.take(rows)?)?,
             (
@@ -198,13 +196,14 @@ impl<'a> ColumnReader<'a> {
             (Content::Floats(bytes), DataType::Float) => floats(bytes, rows, f32::from_le_bytes)?,
             (Content::Floats(bytes), _) => floats(bytes, rows, f64::from_le_bytes)?,
             (Content::Decimals { digits, scales }, data_type) => {
-                let decimal = |scale| digits.parse(|input| decimal(input, scale, data_type));
-                scales
-                    .take(rows)?
-                    .into_iter()
-                    .map(decimal)
-                    .collect::<Option<Vec<i128>>>()?
-                    .into()
+                let scales = scales.take(rows)?;
+                match digits.parse(|input| narrow_decimals(input, &scales, data_type)) {
+                    Some(narrow) => narrow.into(),
+                    None => {
+                        let wide = |scale| digits.parse(|input| decimal(input, scale, data_type));
+                        try_map(scales.into_iter(), wide)?.into()
+                    }
+                }
             }
             (
                 Content::Timestamps {
@@ -215,20 +214,17 @@ impl<'a> ColumnReader<'a> {
                 _,
             ) => {
                 let parts = seconds.take(rows)?.into_iter().zip(nanos.take(rows)?);
-                parts
-                    .map(|(seconds, nanos)| timestamp(seconds, nanos, *writer_zone))
-                    .collect::<Option<Vec<i64>>>()?
-                    .into()
+                try_map(parts, |(seconds, nanos)| {
+                    timestamp(seconds, nanos, *writer_zone)
+                })?
+                .into()
             }
             (Content::Strings { lengths, bytes }, _) => {
                 Values::Bytes(strings(&lengths.take(rows)?, bytes, self.column)?)
             }
             (Content::Dictionary { codes, entries }, _) => {
-                let views = codes
-                    .take(rows)?
-                    .into_iter()
-                    .map(|code| entries.views.get(code as usize).copied());
-                Values::Bytes(entries.with_views(views.collect::<Option<Vec<u128>>>()?))
+                let view = |code| entries.views.get(code as usize).copied();
+                Values::Bytes(entries.with_views(try_map(codes.take(rows)?.into_iter(), view)?))
             }
             (Content::List { lengths, items }, _) => {
                 let offsets = offsets(&lengths.take(rows)?)?;
@@ -247,15 +243,30 @@ impl<'a> ColumnReader<'a> {
     }
 }
 
-fn narrow<T: TryFrom<i64> + Primitive>(numbers: Vec<i64>) -> Option<Values> {
-    let numbers = numbers.into_iter().map(|number| T::try_from(number).ok());
-    numbers.collect::<Option<Vec<T>>>().map(Values::from)
+/// Converts each item, and gives `None` if any fails. Unlike collecting into an `Option`, the loop
+/// has no early exit, so the compiler can allocate once and use vector instructions.
+#[inline(always)]
+fn try_map<T, U: Default>(
+    items: impl Iterator<Item = T>,
+    mut convert: impl FnMut(T) -> Option<U>,
+) -> Option<Vec<U>> {
+    let mut has_failed = false;
+    let converted = Vec::from_iter(items.map(|item| {
+        let converted = convert(item);
+        has_failed |= converted.is_none();
+        converted.unwrap_or_default()
+    }));
+    (!has_failed).then_some(converted)
+}
+
+fn narrow<T: TryFrom<i64> + Primitive + Default>(numbers: Vec<i64>) -> Option<Values> {
+    try_map(numbers.iter(), |&number| T::try_from(number).ok()).map(Values::from)
 }
 
 fn floats<T: Primitive, const WIDTH: usize>(
     stream: &mut Stream,
     rows: usize,
-    convert: fn([u8; WIDTH]) -> T,
+    convert: impl Fn([u8; WIDTH]) -> T,
 ) -> Option<Values> {
     let bytes = stream.take(rows * WIDTH)?;
     let (numbers, _) = bytes.as_chunks();
@@ -276,13 +287,13 @@ fn offsets(lengths: &[i64]) -> Option<Vec<i32>> {
         end = end.checked_add_unsigned(length.try_into().ok()?)?;
         Some(end)
     };
-    [0].iter().chain(lengths).map(add).collect()
+    try_map([0].iter().chain(lengths), add)
 }
 
 fn strings(lengths: &[i64], bytes: &mut Stream, column: &Column) -> Option<Strings> {
     let offsets = offsets(lengths)?;
     let text: Buffer = bytes.take(offsets[lengths.len()] as usize)?;
-    if column.data_type == DataType::String {
+    if column.data_type == DataType::String && !text.is_ascii() {
         let text = simdutf8::basic::from_utf8(&text).ok()?;
         offsets
             .iter()
@@ -299,6 +310,23 @@ fn strings(lengths: &[i64], bytes: &mut Stream, column: &Column) -> Option<Strin
     Some(Strings {
         views: offsets.windows(2).map(view).collect(),
         buffers: Arc::new([text]),
+    })
+}
+
+/// Reads decimals that all have their column's scale and fit in 64 bits, as nearly all do. For any
+/// others it gives `None`, and [`decimal`] must read them.
+fn narrow_decimals(input: &mut &[u8], scales: &[i64], data_type: &DataType) -> Option<Vec<i64>> {
+    let &DataType::Decimal { precision, scale } = data_type else {
+        return None;
+    };
+    let limit = POWERS_OF_TEN[usize::from(precision)];
+    try_map(scales.iter(), |&own_scale| {
+        let before = input.len();
+        let digits = take_zigzag(input)?;
+        // Nine bytes hold 63 bits, and a longer varint may have lost its highest ones.
+        let is_whole = before - input.len() <= 9;
+        (is_whole && own_scale == i64::from(scale) && i128::from(digits).abs() < limit)
+            .then_some(digits)
     })
 }
 
@@ -325,12 +353,13 @@ fn decimal(input: &mut &[u8], own_scale: i64, data_type: &DataType) -> Option<i1
 
 /// ORC keeps the time on its writer's clock. Spark takes that for a time in its JVM's zone, whatever
 /// the session's zone is. We take it for UTC, the zone in which our sessions start.
+#[inline]
 fn timestamp(seconds: i64, nanos: i64, writer_zone: Option<&TimeZone>) -> Option<i64> {
     // The nanoseconds are stored without their trailing zeros. The low three bits hold the count of
     // those, less one.
     let nanos = match nanos & 7 {
         0 => nanos >> 3,
-        zeros => (nanos >> 3).checked_mul(10i64.pow(zeros as u32 + 1))?,
+        zeros => (nanos >> 3).checked_mul(POWERS_OF_TEN[zeros as usize + 1] as i64)?,
     };
     let epoch = writer_zone.map_or(EPOCH, |zone| from_local(EPOCH, zone));
     let whole = seconds.checked_mul(MICROS_PER_SECOND)?.checked_add(epoch)?;

@@ -72,11 +72,12 @@ impl Codec {
         input.is_empty().then_some(out)
     }
 
-    fn decompress_chunk(self, chunk: &[u8], mut room: &mut [u8]) -> Option<usize> {
+    fn decompress_chunk(self, chunk: &[u8], room: &mut [u8]) -> Option<usize> {
         match self.kind {
             Compression::Zlib => {
-                let mut decoder = flate2::bufread::DeflateDecoder::new(chunk);
-                Some(std::io::copy(&mut decoder, &mut room).ok()? as usize)
+                let mut decoder = flate2::Decompress::new(false);
+                let status = decoder.decompress(chunk, room, flate2::FlushDecompress::Finish);
+                (status.ok()? == flate2::Status::StreamEnd).then(|| decoder.total_out() as usize)
             }
             Compression::Snappy => snap::raw::Decoder::new().decompress(chunk, room).ok(),
             Compression::Lz4 => lz4_flex::block::decompress_into(chunk, room).ok(),

@@ -1,10 +1,11 @@
 //! The run-length encodings of a column's streams. `None` always means that a stream is damaged.
 
-use std::collections::VecDeque;
-
 use arrow_buffer::{BooleanBuffer, Buffer};
 
 use crate::varint::{take_varint, take_zigzag, unzigzag};
+
+/// No run has more numbers than this.
+const LONGEST_RUN: usize = 512;
 
 /// Decompressed bytes, taken from the front.
 #[derive(Default)]
@@ -36,7 +37,6 @@ impl Stream {
 
 #[derive(Clone, Copy)]
 pub(super) enum Scheme {
-    Bits,
     Bytes,
     Version1 { is_signed: bool },
     Version2 { is_signed: bool },
@@ -46,7 +46,8 @@ pub(super) enum Scheme {
 pub(super) struct Numbers {
     stream: Stream,
     scheme: Scheme,
-    decoded: VecDeque<i64>,
+    /// The numbers of the last run that have not been taken yet.
+    left_over: Vec<i64>,
 }
 
 impl Numbers {
@@ -54,28 +55,55 @@ impl Numbers {
         Self {
             stream,
             scheme,
-            decoded: VecDeque::new(),
+            left_over: Vec::new(),
         }
     }
 
     pub fn take(&mut self, count: usize) -> Option<Vec<i64>> {
-        let out = &mut self.decoded;
-        while out.len() < count {
+        // A damaged file may claim any count, so no more room is made than a batch needs.
+        let mut numbers = Vec::with_capacity(count.min(1 << 16) + LONGEST_RUN);
+        numbers.append(&mut self.left_over);
+        while numbers.len() < count {
+            let out = &mut numbers;
             self.stream.parse(|input| match self.scheme {
-                Scheme::Bits => byte_run(input, |byte| {
-                    out.extend((0..8).map(|bit| i64::from(byte >> (7 - bit) & 1)))
-                }),
-                Scheme::Bytes => byte_run(input, |byte| out.push_back((byte as i8).into())),
+                Scheme::Bytes => byte_run(input, |byte| out.push((byte as i8).into())),
                 Scheme::Version1 { is_signed } => version_1_run(input, is_signed, out),
                 Scheme::Version2 { is_signed } => version_2_run(input, is_signed, out),
             })?;
         }
-        Some(out.drain(..count).collect())
+        self.left_over.extend(numbers.drain(count..));
+        Some(numbers)
+    }
+}
+
+/// Booleans, which are packed into bytes that are then encoded in runs.
+pub(super) struct Bits {
+    stream: Stream,
+    /// The bytes that have been decoded and not wholly taken, with their bits in Arrow's order.
+    bytes: Vec<u8>,
+    /// How many bits of the first of them have been taken.
+    offset: usize,
+}
+
+impl Bits {
+    pub fn new(stream: Stream) -> Self {
+        Self {
+            stream,
+            bytes: Vec::new(),
+            offset: 0,
+        }
     }
 
-    pub fn take_bits(&mut self, count: usize) -> Option<BooleanBuffer> {
-        let bits = self.take(count)?;
-        Some(BooleanBuffer::collect_bool(count, |row| bits[row] == 1))
+    pub fn take(&mut self, count: usize) -> Option<BooleanBuffer> {
+        let (bytes, end) = (&mut self.bytes, self.offset + count);
+        while bytes.len() * 8 < end {
+            // ORC's first value is a byte's highest bit, and Arrow's is its lowest.
+            (self.stream).parse(|input| byte_run(input, |byte| bytes.push(byte.reverse_bits())))?;
+        }
+        let bits = BooleanBuffer::new(bytes[..end.div_ceil(8)].into(), self.offset, count);
+        bytes.drain(..end / 8);
+        self.offset = end % 8;
+        Some(bits)
     }
 }
 
@@ -101,7 +129,7 @@ fn take_number(input: &mut &[u8], is_signed: bool) -> Option<i64> {
     }
 }
 
-fn version_1_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) -> Option<()> {
+fn version_1_run(input: &mut &[u8], is_signed: bool, out: &mut Vec<i64>) -> Option<()> {
     match *input.split_off_first()? {
         more @ ..0x80 => {
             let step = i64::from(*input.split_off_first()? as i8);
@@ -110,7 +138,7 @@ fn version_1_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) ->
         }
         negative => {
             for _ in negative..=0xff {
-                out.push_back(take_number(input, is_signed)?);
+                out.push(take_number(input, is_signed)?);
             }
         }
     }
@@ -125,23 +153,33 @@ const WIDTHS: [usize; 32] = [
 
 /// Reads `count` numbers of `width` bits each, which are packed with their most significant bit
 /// first.
-fn unpack(input: &mut &[u8], count: usize, width: usize) -> Option<Vec<u64>> {
-    let mut bytes = input.split_off(..(count * width).div_ceil(8))?.iter();
-    let (mut window, mut held) = (0u128, 0);
-    let number = |_| {
-        while held < width {
-            (window, held) = (
-                window << 8 | u128::from(*bytes.next().unwrap_or(&0)),
-                held + 8,
-            );
-        }
-        held -= width;
-        (window >> held) as u64 & u64::MAX >> (64 - width)
-    };
-    Some((0..count).map(number).collect())
+#[inline(always)]
+fn unpack<'a>(
+    input: &mut &'a [u8],
+    count: usize,
+    width: usize,
+) -> Option<impl Iterator<Item = u64> + use<'a>> {
+    // Each number is cut out of the eight bytes at which it starts, and these may lie past the run.
+    // Eight are enough, because every width above 56 bits is 64, which starts at a whole byte.
+    let bytes = *input;
+    input.split_off(..(count * width).div_ceil(8))?;
+    Some((0..count).map(move |index| {
+        let (start, skipped_bits) = (index * width / 8, index * width % 8);
+        let word = bytes[start..].first_chunk().copied();
+        let word = word.unwrap_or_else(|| padded(&bytes[start..]));
+        u64::from_be_bytes(word) << skipped_bits >> (64 - width)
+    }))
 }
 
-fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) -> Option<()> {
+/// The last bytes of a stream, with zeros after them.
+#[cold]
+fn padded(tail: &[u8]) -> [u8; 8] {
+    let mut word = [0; 8];
+    word[..tail.len()].copy_from_slice(tail);
+    word
+}
+
+fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut Vec<i64>) -> Option<()> {
     let signed = |number: u64| {
         if is_signed {
             unzigzag(number)
@@ -151,7 +189,7 @@ fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) ->
     };
     let first = usize::from(*input.split_off_first()?);
     if first >> 6 == 0 {
-        let repeated = unpack(input, 1, 8 * ((first >> 3) + 1))?[0];
+        let repeated = unpack(input, 1, 8 * ((first >> 3) + 1))?.next()?;
         out.extend(std::iter::repeat_n(signed(repeated), (first & 7) + 3));
         return Some(());
     }
@@ -161,21 +199,23 @@ fn version_2_run(input: &mut &[u8], is_signed: bool, out: &mut VecDeque<i64>) ->
     );
     let width = WIDTHS[width_code];
     match first >> 6 {
-        1 => out.extend(unpack(input, count, width)?.into_iter().map(signed)),
+        1 => out.extend(unpack(input, count, width)?.map(signed)),
         2 => out.extend(patched_run(input, count, width)?),
         _ => {
             let (mut number, step) = (take_number(input, is_signed)?, take_zigzag(input)?);
-            let mut steps = vec![step; count - 1];
-            if width_code > 0 {
-                let sizes = unpack(input, count.checked_sub(2)?, width)?;
-                for (slot, size) in steps[1..].iter_mut().zip(sizes) {
-                    *slot = (size as i64).wrapping_mul(if step < 0 { -1 } else { 1 });
-                }
-            }
-            out.push_back(number);
-            for step in steps {
+            out.push(number);
+            let mut advance = |step: i64| {
                 number = number.wrapping_add(step);
-                out.push_back(number);
+                number
+            };
+            if width_code == 0 {
+                out.extend((1..count).map(|_| advance(step)));
+            } else {
+                // Only the first step has a sign, and the others go in the same direction.
+                let sizes = unpack(input, count.checked_sub(2)?, width)?;
+                let direction = if step < 0 { -1 } else { 1 };
+                out.push(advance(step));
+                out.extend(sizes.map(|size| advance((size as i64).wrapping_mul(direction))));
             }
         }
     }
@@ -194,9 +234,9 @@ fn patched_run(
         .map(usize::from);
     let (base_width, patch_width) = (8 * ((third >> 5) + 1), WIDTHS[third & 31]);
     let (gap_width, patches) = ((fourth >> 5) + 1, fourth & 31);
-    let (stored_base, sign) = (unpack(input, 1, base_width)?[0], 1 << (base_width - 1));
+    let (stored_base, sign) = (unpack(input, 1, base_width)?.next()?, 1 << (base_width - 1));
     let base = (stored_base & !sign) as i64 * if stored_base & sign == 0 { 1 } else { -1 };
-    let mut offsets = unpack(input, count, width)?;
+    let mut offsets = Vec::from_iter(unpack(input, count, width)?);
     let entry_width = *WIDTHS.iter().find(|&&it| it >= gap_width + patch_width)?;
     let mut at = 0;
     for entry in unpack(input, patches, entry_width)? {
@@ -212,10 +252,32 @@ fn patched_run(
 
 #[cfg(test)]
 mod tests {
-    use super::{Numbers, Scheme, Stream};
+    use super::{Bits, Numbers, Scheme, Stream, WIDTHS, unpack};
 
     fn read(scheme: Scheme, bytes: &[u8], count: usize) -> Option<Vec<i64>> {
         Numbers::new(Stream::new(bytes.into()), scheme).take(count)
+    }
+
+    #[test]
+    fn numbers_of_every_width_are_unpacked_up_to_the_end_of_the_stream() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for width in WIDTHS {
+            let bytes = Vec::from_iter((0..(11 * width).div_ceil(8)).map(|_| random.u8(..)));
+            let bit = |at: usize| u64::from(bytes[at / 8] >> (7 - at % 8) & 1);
+            let number = |index| (0..width).fold(0, |it, at| it << 1 | bit(index * width + at));
+            let unpacked = unpack(&mut &bytes[..], 11, width).unwrap();
+            assert!(unpacked.eq((0..11).map(number)), "{width}");
+        }
+    }
+
+    #[test]
+    fn bits_are_taken_from_the_middle_of_a_byte() {
+        let mut bits = Bits::new(Stream::new(vec![0xfe, 0b1010_0000, 0b1100_0001]));
+        let mut take = |count| Some(Vec::from_iter(bits.take(count)?.set_indices()));
+        assert_eq!(take(2), Some(vec![0]));
+        assert_eq!(take(7), Some(vec![0, 6]));
+        assert_eq!(take(7), Some(vec![0, 6]));
+        assert_eq!(take(1), None);
     }
 
     #[test]
