@@ -16,9 +16,7 @@ pub mod render;
 
 pub use digests::Digests;
 pub use event::{Dataset, DatasetId, EventType, Facet, Facets, Job, Run, RunEvent};
-#[doc(hidden)]
-pub use http::http_client;
-pub use http::{HttpConfig, HttpListener};
+pub use http::{HttpConfig, HttpListener, http_client};
 pub use listener::{FileListener, Listener, MemoryListener};
 pub use printable::{printable, printable_line};
 pub use redact::Redactor;

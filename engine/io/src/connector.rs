@@ -49,6 +49,9 @@ pub struct Capabilities {
     pub property_prefix: Option<&'static str>,
     /// The option that makes an overwrite keep the dataset's definition, where by default it does not.
     pub keeps_definition_with: Option<&'static str>,
+    /// It prints its rows in this process and stores nothing. It never goes to a backend, and a
+    /// stream to it needs no checkpoint.
+    pub only_prints: bool,
 }
 
 /// What a job, a view or a DataFrame reader asks to read.

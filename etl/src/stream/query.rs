@@ -132,7 +132,7 @@ impl Output {
         match (&streaming.checkpoint, shared) {
             (Some(own), _) => folder(own).map(Some),
             (None, Some(shared)) => Ok(Some(folder(&shared)?.join(name.replace(['/', '.'], "_")))),
-            (None, None) if self.files.format.text.eq_ignore_ascii_case("console") => Ok(None),
+            (None, None) if session.capabilities(&self.files.format.text).only_prints => Ok(None),
             (None, None) => Err(Error::plain(format!(
                 "the stream `{}` needs the option `checkpointLocation`",
                 self.id

@@ -42,7 +42,7 @@ impl Connector for Delta {
             has_log: true,
             travels_in_time: true,
             property_prefix: Some(protocol::PROPERTY_PREFIX),
-            keeps_definition_with: None,
+            ..Capabilities::default()
         }
     }
 
