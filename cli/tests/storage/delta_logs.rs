@@ -235,3 +235,21 @@ fn a_damaged_log_is_an_error_and_never_fewer_rows() {
     place.at(&commit_name(0)).remove().unwrap();
     assert_says(&read(&place, ""), &["lacks the first version"]);
 }
+
+#[test]
+fn a_partition_value_that_we_cannot_parse_is_not_overwritten_as_null() {
+    let place = Place::local();
+    let overwrite = |query: &str| {
+        let writer = place.session.sql(query).unwrap().write().format("delta");
+        let writer = writer.mode(SaveMode::Overwrite).partition_by(["k"]);
+        let writer = writer.option("partitionOverwriteMode", "dynamic");
+        writer.save(&place.url("t")).unwrap();
+    };
+    overwrite("SELECT 1 AS n, 7 AS k");
+    let mut add = action(&place, 0, "add");
+    add["partitionValues"]["k"] = "seven".into();
+    commit(&place, 1, &[json!({"add": add})]);
+    overwrite("SELECT 2 AS n, CAST(NULL AS INT) AS k");
+    let entry = place.at(&commit_name(2)).read().unwrap().unwrap();
+    assert!(!String::from_utf8_lossy(&entry).contains(r#""remove""#));
+}

@@ -76,7 +76,11 @@ impl SparkConnection {
 
 impl SparkStream {
     pub fn new(connection: SparkConnection, setup: StreamWrite) -> Result<Self> {
-        if setup.write.request.format.eq_ignore_ascii_case("console") {
+        if connection
+            .session
+            .capabilities(&setup.write.request.format)
+            .only_prints
+        {
             return Err(cannot_run("a stream to the console")
                 .with_help("its rows would be printed on the cluster"));
         }

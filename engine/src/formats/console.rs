@@ -4,15 +4,13 @@ use std::io::Write;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tributary_io::{Connector, OptionReader, SinkRequest};
+use tributary_io::{Capabilities, Connector, OptionReader, SinkRequest};
 use tributary_plan::{
     Batch, Chunk, DatasetName, Error, Result, SaveMode, Schema, Settings, Sink, Staged, Value,
     WriteFacts,
 };
 
 use super::show;
-
-pub(super) const NAME: &str = "console";
 
 const ROWS: usize = 20;
 const CELL_WIDTH: usize = 20;
@@ -35,6 +33,13 @@ struct Preview {
 }
 
 impl Connector for Console {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            only_prints: true,
+            ..Capabilities::default()
+        }
+    }
+
     fn sink(&self, request: SinkRequest, _: &Settings) -> Result<Arc<dyn Sink>> {
         let mut options = OptionReader::new(&request.options);
         let sink = ConsoleSink {

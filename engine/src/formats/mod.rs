@@ -31,11 +31,6 @@ impl Formats {
         self.registered.contains_key(&format.to_lowercase())
     }
 
-    /// Whether the format prints in this process, wherever its rows are computed.
-    pub fn is_console(&self, format: &str) -> bool {
-        format.eq_ignore_ascii_case(console::NAME)
-    }
-
     /// Finds a format's connector. It gives `None` for a file format, and for an unknown name.
     pub fn connector(&self, format: &str) -> Result<Option<Arc<dyn Connector>>> {
         let name = format.to_lowercase();

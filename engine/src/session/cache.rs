@@ -29,6 +29,8 @@ struct State {
     views: HashMap<usize, (Weak<View>, CacheSlot)>,
     /// The cached tables, by their folders. One is `None` until it is opened, and after a write.
     tables: BTreeMap<PathBuf, Option<OpenedTable>>,
+    /// How often [`CacheManager::refresh_at`] has been called.
+    refreshes: u64,
 }
 
 type OpenedTable = (Arc<dyn Source>, CacheSlot);
@@ -63,11 +65,21 @@ impl CacheManager {
         folder: &Path,
         open: impl FnOnce() -> Result<Arc<dyn Source>>,
     ) -> Result<Arc<dyn Source>> {
-        if let Some(Some((source, _))) = self.0.lock().tables.get(folder) {
-            return Ok(source.clone());
-        }
+        let refreshes = {
+            let state = self.0.lock();
+            if let Some(Some((source, _))) = state.tables.get(folder) {
+                return Ok(source.clone());
+            }
+            state.refreshes
+        };
         let source = open()?;
-        if let Some(opened) = self.0.lock().tables.get_mut(folder) {
+        // If another thread has committed meanwhile, this source may be outdated already.
+        let state = &mut *self.0.lock();
+        if let Some(opened) = state
+            .tables
+            .get_mut(folder)
+            .filter(|_| state.refreshes == refreshes)
+        {
             *opened = Some((source.clone(), CacheSlot::default()));
         }
         Ok(source)
@@ -76,7 +88,9 @@ impl CacheManager {
     /// Drops the rows of the tables that a write to this path changes. They are cached again by the
     /// next query that reads them.
     pub fn refresh_at(&self, written: &Path) {
-        for (folder, opened) in &mut self.0.lock().tables {
+        let state = &mut *self.0.lock();
+        state.refreshes += 1;
+        for (folder, opened) in &mut state.tables {
             opened.take_if(|(source, _)| {
                 let rows = source.dataset().map(|it| path_of(&it));
                 overlaps(folder, written) || rows.is_some_and(|it| overlaps(&it, written))

@@ -186,6 +186,12 @@ impl Session {
         Arc::make_mut(&mut self.state.formats.write()).register(name, Arc::new(connector));
     }
 
+    /// What a format can do beyond reading and writing. A file format, or an unknown one, can do
+    /// nothing more.
+    pub fn capabilities(&self, format: &str) -> Capabilities {
+        self.formats().capabilities(format)
+    }
+
     /// Makes a view of a file, folder or pattern, in the format that the files' extension names.
     /// CSV has a header and inferred types.
     pub fn register_table(&self, name: &str, path: &str) -> Result<()> {
@@ -389,10 +395,6 @@ impl Session {
 
     pub(crate) fn formats(&self) -> Arc<Formats> {
         self.state.formats.read().clone()
-    }
-
-    pub(crate) fn capabilities(&self, format: &str) -> Capabilities {
-        self.formats().capabilities(format)
     }
 
     pub(crate) fn views(&self) -> MutexGuard<'_, Views> {

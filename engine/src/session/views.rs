@@ -77,13 +77,17 @@ impl Views {
             return Err(Error::new("RECURSIVE_VIEW", message));
         }
         self.refresh(&key);
-        self.update(entry);
+        self.0.insert(key, entry);
         Ok(())
     }
 
-    /// Stores a view that has been planned again.
+    /// Stores a view that has been planned again, unless another thread has meanwhile dropped or
+    /// replaced it. Each definition has a name of its own in memory, which tells them apart.
     pub fn update(&mut self, entry: Entry) {
-        self.0.insert(entry.name.to_lowercase(), entry);
+        let stored = self.get_mut(&entry.name);
+        if let Some(stored) = stored.filter(|it| Arc::ptr_eq(&it.name, &entry.name)) {
+            *stored = entry;
+        }
     }
 
     /// Says whether there was such a view.

@@ -4,7 +4,7 @@
 //! from. By failing then, we leave the table as if the writers had run one after another.
 
 use tributary_io::logged::Layout;
-use tributary_plan::{ColumnStatistics, Error, HashSet, Read, Result, Settings, Value};
+use tributary_plan::{ColumnStatistics, DataType, Error, HashSet, Read, Result, Settings, Value};
 
 use super::actions::{Action, PartitionValues};
 use super::log::Log;
@@ -29,13 +29,15 @@ pub(super) fn conflict(log: &Log, class: &'static str, change: &str) -> Error {
 
 impl ReadWriteSet {
     /// Parses a file's partition values. Partitions are compared by value, since other writers may
-    /// format the same value differently.
+    /// format the same value differently. Text that is no value of its column's type stays text, so
+    /// that it is not taken for the null partition.
     pub fn partition(&self, values: &PartitionValues) -> Partition {
         let value = |&key: &usize| {
             let field = &self.layout.stored[key];
             let text = values.get(&*field.name)?.as_ref();
             let text = text.filter(|it| !it.is_empty())?;
-            statistics::parse_value(text, &field.data_type, &self.settings.time_zone)
+            let value = statistics::parse_value(text, &field.data_type, &self.settings.time_zone);
+            value.or_else(|| Some(text.as_str().into()))
         };
         self.layout.keys.iter().map(value).collect()
     }
@@ -102,7 +104,11 @@ impl ReadWriteSet {
         columns.resize(self.layout.stored.len(), ColumnStatistics::default());
         let partition = values.map(|it| self.partition(it)).unwrap_or_default();
         for (&key, value) in self.layout.keys.iter().zip(partition) {
-            columns[key] = ColumnStatistics::of_constant(&value.unwrap_or(Value::Null));
+            let is_unparsed = matches!(value, Some(Value::String(_)))
+                && self.layout.stored[key].data_type != DataType::String;
+            if !is_unparsed {
+                columns[key] = ColumnStatistics::of_constant(&value.unwrap_or(Value::Null));
+            }
         }
         columns
     }

@@ -40,7 +40,7 @@ impl<'a> RemoteCatalog<'a> {
             let what = format!("the program's own format `{format}` on another engine");
             return Err(Error::unsupported(what));
         }
-        Ok(!formats.is_console(format))
+        Ok(!formats.capabilities(format).only_prints)
     }
 
     /// Opens an input that is there, or is an error of the backend's.
