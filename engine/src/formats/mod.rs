@@ -36,7 +36,7 @@ impl Formats {
         let name = format.to_lowercase();
         Ok(Some(match (self.registered.get(&name), name.as_str()) {
             (Some(registered), _) => registered.clone(),
-            (None, console::NAME) => Arc::new(Console),
+            (None, "console") => Arc::new(Console),
             (None, "rate") => Arc::new(Rate::BySecond),
             (None, "rate-micro-batch") => Arc::new(Rate::ByBatch),
             (None, _) => return tributary_connectors::built_in(&name).transpose(),

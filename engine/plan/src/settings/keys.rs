@@ -87,8 +87,15 @@ fn find(key: &str) -> Option<&'static Entry> {
 
 /// The value that holds while the key is not set, where the table gives one.
 pub fn default_value(key: &str) -> Option<&'static str> {
-    let entry = find(canonical_key(key)).filter(|it| !it.pattern.contains('*'))?;
-    entry.values.first().copied().filter(|it| !it.contains('*'))
+    // Every query asks for some defaults, so this reads the table as it is and builds no `ENTRIES`.
+    let key = Some(canonical_key(key)).filter(|it| !it.contains('*'))?;
+    let values = GROUPS.iter().find_map(|group| {
+        let name = key.strip_prefix(group.prefix)?;
+        let mut entries = group.keys.split_ascii_whitespace();
+        entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='))
+    })?;
+    let first = values.split_terminator('|').next();
+    first.filter(|it| !it.contains('*'))
 }
 
 /// Refuses a setting that we would otherwise ignore to the user's harm, or cannot judge.
