@@ -10,9 +10,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
+use tributary::names::ddl;
 use tributary::plan::text::{self, DatetimePattern};
 use tributary::plan::{Flow, Settings, SourceText, parse_data_type, parse_schema};
-use tributary::{ExplainMode, Result, Session, StatementKind, ddl};
+use tributary::{ExplainMode, Result, Session, StatementKind};
 use tributary_etl::{Job, Variables};
 
 pub use hdfs::hdfs_wire;
