@@ -330,3 +330,10 @@ fn a_property_that_protects_data_is_refused() {
             .contains("parquet.encryption.column.keys")
     );
 }
+
+#[test]
+fn a_union_of_char_columns_is_compared_with_padding() {
+    let script = "CREATE TABLE t (c CHAR(5)) USING parquet; INSERT INTO t VALUES ('ab');
+                  SELECT count(*) FROM (SELECT c FROM t UNION ALL SELECT c FROM t) WHERE c = 'ab'";
+    assert_eq!(Warehouse::new().sql(script), "2");
+}

@@ -154,9 +154,17 @@ impl Plan {
 
     /// The result is named after the first input, under new column ids.
     pub fn set_operation(kind: SetKind, inputs: Vec<Plan>) -> Self {
-        // What the first input declares of a column need not hold for the others' rows.
-        let plain = |first: &Column| Column::new(first.name.clone(), first.data_type.clone());
-        let columns = inputs[0].columns().iter().map(plain).collect();
+        // A declaration such as `CHAR(5)` holds for the result only if every input makes it.
+        let column = |(position, first): (usize, &Column)| {
+            let limits = first.metadata.length_limits();
+            let agrees =
+                |input: &Plan| input.columns()[position].metadata.length_limits() == limits;
+            match inputs.iter().all(agrees) {
+                true => first.fresh(),
+                false => Column::new(first.name.clone(), first.data_type.clone()),
+            }
+        };
+        let columns = inputs[0].columns().iter().enumerate().map(column).collect();
         Self::new(Node::SetOperation(SetOperation {
             kind,
             inputs,
