@@ -55,7 +55,8 @@ impl Violation {
 }
 
 impl Constraints {
-    /// Those that the fields declare, and `NOT NULL` at the `required` paths too; see [`NotNull::new`].
+    /// The constraints that the fields declare, and `NOT NULL` at the `required` paths too. A path
+    /// starts with a column, and goes on by a field's name, `element`, `key` or `value`.
     pub fn new<S: AsRef<str>>(
         schema: &[Field],
         required: impl IntoIterator<Item = Vec<S>>,

@@ -42,7 +42,7 @@ pub(crate) enum Target<'a> {
 pub struct OutputReport {
     /// Such as `parquet out/totals`.
     pub description: String,
-    /// `None` if nothing was written, as under [`SaveMode::Ignore`].
+    /// `None` if nothing was written, as under [`crate::SaveMode::Ignore`].
     pub written: Option<WriteFacts>,
     /// To compute and write it, without the commit.
     pub elapsed: Duration,
