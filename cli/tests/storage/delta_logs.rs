@@ -253,3 +253,41 @@ fn a_partition_value_that_we_cannot_parse_is_not_overwritten_as_null() {
     let entry = place.at(&commit_name(2)).read().unwrap().unwrap();
     assert!(!String::from_utf8_lossy(&entry).contains(r#""remove""#));
 }
+
+#[test]
+fn under_mapping_by_id_a_file_is_not_read_by_its_names_alone() {
+    let table_with_ids = || {
+        let place = Place::local();
+        let mapping = [("delta.columnMapping.mode", "id")];
+        write(&place, "SELECT 1 AS n", SaveMode::Append, &mapping);
+        let metadata = action(&place, 0, "metaData");
+        let schema: Json =
+            serde_json::from_str(metadata["schemaString"].as_str().unwrap()).unwrap();
+        (place, metadata, schema)
+    };
+
+    let (place, _, schema) = table_with_ids();
+    let physical_name = &schema["fields"][0]["metadata"]["delta.columnMapping.physicalName"];
+    let query = format!("SELECT 2 AS `{}`", physical_name.as_str().unwrap());
+    place.save(place.writer(&query, "parquet", SaveMode::Append), "plain");
+    let part = place
+        .names("plain")
+        .into_iter()
+        .find(|it| it.ends_with(".parquet"));
+    let bytes = place
+        .at(&format!("plain/{}", part.unwrap()))
+        .read()
+        .unwrap()
+        .unwrap();
+    let add = json!({"path": "plain.parquet", "partitionValues": {}, "size": bytes.len(), "modificationTime": 0, "dataChange": true});
+    place.put("t/plain.parquet", bytes);
+    commit(&place, 1, &[json!({"add": add})]);
+    assert_says(&read(&place, ""), &["plain.parquet", "no field ids"]);
+
+    let (place, mut metadata, mut schema) = table_with_ids();
+    schema["fields"][0]["metadata"]["delta.columnMapping.id"] = 2.into();
+    metadata["schemaString"] = schema.to_string().into();
+    metadata["configuration"]["delta.columnMapping.maxColumnId"] = "2".into();
+    commit(&place, 1, &[json!({"metaData": metadata})]);
+    assert_says(&read(&place, ""), &["other ids than the log"]);
+}

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use tributary_plan::{ColumnStatistics, DataType, Error, Field, Flow, Result, Schema, Settings};
+use tributary_plan::{
+    ColumnStatistics, DataType, Error, Field, Flow, HashMap, HashSet, Result, Schema, Settings,
+};
 
 use super::{Layout, LoggedFile};
 use crate::files::DataFile;
@@ -54,12 +56,31 @@ impl Shared {
         if !self.layout.matches_by_id {
             return Ok(());
         }
+        let refuse = |fault: &str| {
+            let what = format!("column mapping by id, where a file has {fault},");
+            Err(Error::unsupported(what))
+        };
         let in_file = table.field_ids();
-        let names = self.layout.stored.iter().flat_map(named_fields);
-        for (name, id) in names.zip(self.layout.field_ids.iter().flatten()) {
-            if in_file.get(id).is_some_and(|own| **own != *name) {
-                let what = "column mapping by id, where a file has other names than the log,";
-                return Err(Error::unsupported(what));
+        let names: HashSet<&str> = in_file.iter().map(|(name, _)| *name).collect();
+        let by_id = in_file
+            .iter()
+            .filter_map(|(name, id)| Some(((*id)?, *name)));
+        let by_id: HashMap<i32, &str> = by_id.collect();
+        if by_id.is_empty() {
+            return refuse("no field ids");
+        }
+        let columns = self.layout.stored.iter().zip(&self.layout.field_ids);
+        // A partition column's values come from the log, whatever the file has.
+        let columns = columns
+            .enumerate()
+            .filter(|(position, _)| !self.layout.keys.contains(position));
+        for (_, (column, ids)) in columns {
+            for (name, id) in named_fields(column).iter().zip(ids) {
+                match by_id.get(id) {
+                    Some(own) if *own != &**name => return refuse("other names than the log"),
+                    None if names.contains(&**name) => return refuse("other ids than the log"),
+                    _ => {}
+                }
             }
         }
         Ok(())

@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
-use tributary_plan::{ColumnStatistics, Field, Flow, HashMap, Result, Schema, Settings};
+use tributary_plan::{ColumnStatistics, Field, Flow, Result, Schema, Settings};
 
 use self::block::GroupBlock;
 use self::footer::{Footer, StoredColumn};
@@ -101,14 +101,14 @@ impl ParquetTable {
         }
     }
 
-    /// The names of the fields that have ids, at any depth.
-    pub fn field_ids(&self) -> HashMap<i32, &str> {
+    /// The name of each field at any depth, with its id if it has one.
+    pub fn field_ids(&self) -> Vec<(&str, Option<i32>)> {
         let roots = self.files.iter().map(|it| &it.footer.metadata);
         let mut open = Vec::from_iter(roots.map(|it| it.file_metadata().schema()));
-        let mut names = HashMap::default();
+        let mut names = Vec::new();
         while let Some(field) = open.pop() {
             let about = field.get_basic_info();
-            names.extend(about.has_id().then(|| (about.id(), about.name())));
+            names.push((about.name(), about.has_id().then(|| about.id())));
             if field.is_group() {
                 open.extend(field.get_fields().iter().map(|it| &**it));
             }
