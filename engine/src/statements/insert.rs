@@ -198,12 +198,7 @@ pub(super) fn remote_writer(
                 .collect(),
             listed => listed.iter().collect(),
         };
-        let (wanted, given) = (names.len(), frame.schema().len());
-        if wanted != given {
-            let message =
-                format!("`{shown}` takes {wanted} columns here, and the query has {given}");
-            return Err(Error::new("INSERT_COLUMN_ARITY_MISMATCH", message));
-        }
+        check_arity(insert, names.len(), frame.schema().len())?;
         frame = frame.to_df(names.into_iter().map(|name| &**name))?;
     }
     let head = text.span().zip(insert.query_origin.span());
@@ -216,6 +211,15 @@ pub(super) fn remote_writer(
         insert: Some(head.to_owned()),
     });
     Ok(writer)
+}
+
+fn check_arity(insert: &Insert, wanted: usize, given: usize) -> Result<()> {
+    if wanted == given {
+        return Ok(());
+    }
+    let table = insert.table.join(".");
+    let message = format!("`{table}` takes {wanted} columns here, and the query has {given}");
+    Err(Error::new("INSERT_COLUMN_ARITY_MISMATCH", message))
 }
 
 fn save_mode(insert: &Insert) -> SaveMode {
@@ -244,11 +248,7 @@ fn named_values(
             .collect(),
         listed => listed.iter().collect(),
     };
-    if names.len() != given.len() {
-        let (name, wanted, given) = (insert.table.join("."), names.len(), given.len());
-        let message = format!("`{name}` takes {wanted} columns here, and the query has {given}");
-        return Err(Error::new("INSERT_COLUMN_ARITY_MISMATCH", message));
-    }
+    check_arity(insert, names.len(), given.len())?;
     let values = given.iter().map(|(_, it)| it.clone());
     let values = names.into_iter().cloned().zip(values);
     Ok(values.chain(static_values.iter().cloned()).collect())
