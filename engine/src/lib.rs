@@ -53,6 +53,8 @@ pub use tributary_lineage as lineage;
 pub use tributary_plan as plan;
 pub use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema, Value};
 pub use tributary_sql::Arguments;
+/// Syntax trees, for front ends that make a [`Column`] of something other than SQL text.
+pub use tributary_sql::ast;
 pub use tributary_sql::ast::{Statement, StatementKind};
 
 pub use frame::{

@@ -41,8 +41,7 @@ pub(crate) fn expressions(columns: impl IntoIterator<Item = impl ColumnOrName>) 
 
 impl Column {
     pub(crate) fn new(kind: Kind) -> Self {
-        let expression = Expression::from(kind);
-        Self::or_invalid(expression.check_limits().map(|()| expression))
+        Expression::from(kind).into()
     }
 
     pub(crate) fn or_invalid(expression: Result<Expression>) -> Self {
@@ -204,6 +203,19 @@ impl Column {
         };
         change(&mut call);
         Self::new(Kind::Call(call))
+    }
+}
+
+/// An expression that is too deep or too large is refused where the column is used.
+impl From<Expression> for Column {
+    fn from(expression: Expression) -> Self {
+        Self::or_invalid(expression.check_limits().map(|()| expression))
+    }
+}
+
+impl From<Column> for Expression {
+    fn from(column: Column) -> Self {
+        column.0
     }
 }
 
