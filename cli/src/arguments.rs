@@ -20,6 +20,8 @@ pub struct Arguments {
 pub enum Command {
     /// Run a job
     Run(Run),
+    /// Serve PySpark and other clients of Spark Connect
+    Serve(Serve),
     /// Run SQL statements and print their results
     Sql(Sql),
     /// Print the plan of a job, or of a query's last statement
@@ -94,6 +96,24 @@ pub struct Run {
     pub check: bool,
     #[command(flatten)]
     pub place: Place,
+}
+
+/// The token is made up, unless SPARK_CONNECT_AUTHENTICATE_TOKEN gives one. It has no flag, since
+/// other users of the machine can read a command line.
+#[derive(Args)]
+pub struct Serve {
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, value_name = "N", default_value_t = 15002)]
+    pub port: u16,
+    /// The host to listen on; any but the loopback interface needs TLS
+    #[arg(long, value_name = "HOST", default_value = "localhost")]
+    pub host: String,
+    /// The server's certificate chain, in PEM
+    #[arg(long, value_name = "PATH", requires = "tls_key")]
+    pub tls_certificate: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "PATH", requires = "tls_certificate")]
+    pub tls_key: Option<PathBuf>,
 }
 
 /// Addresses are parsed later, since clap would repeat a wrong one, token and all.

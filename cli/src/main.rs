@@ -9,6 +9,7 @@ mod progress;
 mod resources;
 mod results;
 mod run;
+mod serve;
 mod shell;
 mod sql;
 mod why;
@@ -42,6 +43,7 @@ fn main() {
             run::compare(&session, job, address)
         }
         Command::Run(job) => run::run(&session, job),
+        Command::Serve(serve) => serve::serve(&session, serve),
         Command::Sql(sql) => sql::run(&session, sql),
         Command::Explain(explain) => sql::explain(&session, explain),
         Command::Lineage(question) => lineage::run(&session, question, &logs),
@@ -84,7 +86,7 @@ fn start_session(common: &Common, command: &Command) -> Result<Session> {
     if let Some(now) = &common.now {
         session.set_wall_clock(now)?;
     }
-    if matches!(command, Command::Run(_)) && common.lineage.is_empty() {
+    if matches!(command, Command::Run(_) | Command::Serve(_)) && common.lineage.is_empty() {
         session.add_listener(FileListener::new(run::DEFAULT_LINEAGE));
     }
     for path in &common.lineage {

@@ -9,6 +9,7 @@ use tributary::plan::{Flow, Settings, text};
 use tributary::{
     DataFrame, DataType, Dropped, Error, Fate, Field, InputRow, Result, Session, Value,
 };
+use tributary_connect::server::{self, ReplayedWrite};
 use tributary_etl::{Job, Replay};
 
 use crate::arguments::{AnswerFormat, Question, Why, WhyNot};
@@ -18,11 +19,55 @@ use crate::results::{print, print_text};
 const FATES_SHOWN: usize = 50;
 const BYTES_PRINTED_AT_ONCE: usize = 1 << 16;
 
-fn replay(session: &Session, question: &Question, log: &Path) -> Result<Replay> {
-    let job = Job::load(&question.job, &question.variables.values(session))?;
-    match question.current {
-        true => job.plan(session),
-        false => job.replay(session, log),
+/// A job as it was in the run that is asked about.
+enum Replayed {
+    Job(Replay),
+    Program(ReplayedWrite),
+}
+
+impl Replayed {
+    fn new(
+        session: &Session,
+        question: &Question,
+        output: &Option<String>,
+        log: &Path,
+    ) -> Result<Self> {
+        if question
+            .job
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("py"))
+        {
+            let write = server::replay(
+                session,
+                &question.job,
+                log,
+                output.as_deref(),
+                question.current,
+            );
+            return write.map(Self::Program);
+        }
+        let job = Job::load(&question.job, &question.variables.values(session))?;
+        Ok(Self::Job(match question.current {
+            true => job.plan(session)?,
+            false => job.replay(session, log)?,
+        }))
+    }
+
+    /// The output's name and rows.
+    fn output<'a>(&'a self, named: &'a Option<String>) -> Result<(&'a str, &'a DataFrame)> {
+        match self {
+            Self::Job(replay) => {
+                output_id(replay, named).and_then(|id| Ok((id, replay.output(id)?)))
+            }
+            Self::Program(write) => Ok((&write.name, &write.frame)),
+        }
+    }
+
+    fn input(&self, name: &str) -> Result<DataFrame> {
+        match self {
+            Self::Job(replay) => replay.view(name).cloned(),
+            Self::Program(write) => write.input(name),
+        }
     }
 }
 
@@ -52,8 +97,8 @@ fn caveats(output: &DataFrame, question: &Question) -> Vec<String> {
 
 pub fn why(session: &Session, arguments: &Why, log: &Path) -> Result<()> {
     let question = &arguments.question;
-    let replay = replay(session, question, log)?;
-    let output = replay.output(output_id(&replay, &arguments.output)?)?;
+    let replayed = Replayed::new(session, question, &arguments.output, log)?;
+    let (_, output) = replayed.output(&arguments.output)?;
     let asked = output.filter(expr(&question.condition))?;
     let caveats = caveats(output, question);
     if question.format == AnswerFormat::Text {
@@ -66,12 +111,11 @@ pub fn why(session: &Session, arguments: &Why, log: &Path) -> Result<()> {
 
 pub fn why_not(session: &Session, arguments: &WhyNot, log: &Path) -> Result<()> {
     let question = &arguments.question;
-    let replay = replay(session, question, log)?;
-    let asked = replay
-        .view(&arguments.input)?
+    let replayed = Replayed::new(session, question, &arguments.output, log)?;
+    let asked = replayed
+        .input(&arguments.input)?
         .filter(expr(&question.condition))?;
-    let id = output_id(&replay, &arguments.output)?;
-    let output = replay.output(id)?;
+    let (id, output) = replayed.output(&arguments.output)?;
     let caveats = caveats(output, question);
     let fates = progress::with_spinner(session, || output.why_not(&asked))?;
     let settings = session.settings();

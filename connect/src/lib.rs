@@ -5,4 +5,5 @@
 
 pub mod client;
 mod proto;
+pub mod server;
 mod types;

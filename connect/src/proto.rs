@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use tributary_connect_proto::types::DataType;
 
 /// The fields that every request starts with. A request's own fields are encoded right after these,
 /// and Protobuf reads the two as one message.
@@ -431,95 +432,6 @@ pub(crate) struct RecentProgress {
 pub(crate) struct Termination {
     #[prost(bool, tag = "1")]
     pub has_ended: bool,
-}
-
-/// One field is set, or none for text and for the types that we lack.
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct DataType {
-    #[prost(message, optional, tag = "1")]
-    pub null: Option<()>,
-    #[prost(message, optional, tag = "2")]
-    pub binary: Option<()>,
-    #[prost(message, optional, tag = "3")]
-    pub boolean: Option<()>,
-    #[prost(message, optional, tag = "4")]
-    pub byte: Option<()>,
-    #[prost(message, optional, tag = "5")]
-    pub short: Option<()>,
-    #[prost(message, optional, tag = "6")]
-    pub integer: Option<()>,
-    #[prost(message, optional, tag = "7")]
-    pub long: Option<()>,
-    #[prost(message, optional, tag = "8")]
-    pub float: Option<()>,
-    #[prost(message, optional, tag = "9")]
-    pub double: Option<()>,
-    #[prost(message, optional, tag = "10")]
-    pub decimal: Option<Decimal>,
-    #[prost(message, optional, tag = "14")]
-    pub date: Option<()>,
-    #[prost(message, optional, tag = "15")]
-    pub timestamp: Option<()>,
-    #[prost(message, optional, tag = "16")]
-    pub timestamp_ntz: Option<()>,
-    #[prost(message, optional, tag = "17")]
-    pub calendar_interval: Option<()>,
-    #[prost(message, optional, tag = "25")]
-    pub variant: Option<()>,
-    #[prost(message, optional, tag = "18")]
-    pub year_month: Option<Interval>,
-    #[prost(message, optional, tag = "19")]
-    pub day_time: Option<Interval>,
-    #[prost(message, boxed, optional, tag = "20")]
-    pub array: Option<Box<Array>>,
-    #[prost(message, optional, tag = "21")]
-    pub fields: Option<Struct>,
-    #[prost(message, boxed, optional, tag = "22")]
-    pub map: Option<Box<Map>>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Decimal {
-    #[prost(int32, optional, tag = "1")]
-    pub scale: Option<i32>,
-    #[prost(int32, optional, tag = "2")]
-    pub precision: Option<i32>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Interval {
-    #[prost(int32, optional, tag = "1")]
-    pub first: Option<i32>,
-    #[prost(int32, optional, tag = "2")]
-    pub last: Option<i32>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Array {
-    #[prost(message, boxed, optional, tag = "1")]
-    pub element: Option<Box<DataType>>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Map {
-    #[prost(message, boxed, optional, tag = "1")]
-    pub key: Option<Box<DataType>>,
-    #[prost(message, boxed, optional, tag = "2")]
-    pub value: Option<Box<DataType>>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Struct {
-    #[prost(message, repeated, tag = "1")]
-    pub fields: Vec<Field>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Field {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(message, required, tag = "2")]
-    pub data_type: DataType,
 }
 
 /// gRPC's own `Status`, whose details name the error.

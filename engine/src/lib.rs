@@ -52,10 +52,10 @@ pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.
 pub use tributary_plan as plan;
 pub use tributary_plan::{DataType, Error, Field, Result, SaveMode, Schema, Value};
-pub use tributary_sql::Arguments;
 /// Syntax trees, for front ends that make a [`Column`] of something other than SQL text.
 pub use tributary_sql::ast;
 pub use tributary_sql::ast::{Statement, StatementKind};
+pub use tributary_sql::{Arguments, parse_expression_in};
 
 pub use frame::{
     Column, ColumnOrName, DataFrame, DataFrameReader, DataFrameWriter, GroupedData, JoinType,
@@ -65,4 +65,4 @@ pub use output::{Action, Output, OutputReport};
 pub use provenance::{DatasetLogger, Dropped, Fate, InputRow};
 pub use run::ExplainMode;
 pub use session::{Session, SessionBuilder, backend, expand_script, names};
-pub use statements::{Executed, Transaction};
+pub use statements::{Executed, TableInfo, TableType, Transaction};

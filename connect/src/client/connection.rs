@@ -157,7 +157,7 @@ impl SparkConnection {
                 },
             )
         })?;
-        Ok(types::schema_of(&answer.schema.unwrap_or_default().schema))
+        types::schema_of(&answer.schema.unwrap_or_default().schema)
     }
 
     /// Lists the files that a relation reads, sorted by name.

@@ -18,7 +18,9 @@ mod resolver;
 
 pub use ast::Relation;
 pub use parser::{
-    Arguments, parse_again, parse_duration, parse_expression, parse_script, parse_script_leniently,
-    parse_script_with,
+    Arguments, parse_again, parse_duration, parse_expression, parse_expression_in, parse_script,
+    parse_script_leniently, parse_script_with,
 };
-pub use resolver::{Catalog, Found, Resolver, StoredColumn, StoredView, function_names};
+pub use resolver::{
+    Catalog, Found, OuterScopes, Resolver, StoredColumn, StoredView, function_names,
+};

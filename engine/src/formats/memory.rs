@@ -52,6 +52,14 @@ impl MemorySource {
         }
     }
 
+    /// As [`MemorySource::of_batches`], for batches that have no null where the schema forbids one.
+    pub fn checked(schema: Schema, batches: Vec<Batch>) -> Self {
+        Self {
+            enforces_not_null: true,
+            ..Self::of_batches(schema, batches)
+        }
+    }
+
     /// Makes an empty source with the columns of a stream, so that a query can be planned before
     /// the first batch.
     pub fn for_stream(schema: Schema, description: String, dataset: Option<DatasetName>) -> Self {

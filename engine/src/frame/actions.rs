@@ -123,7 +123,8 @@ impl DataFrame {
         DataFrameWriter::new(self)
     }
 
-    pub(crate) fn action(&self) -> Action {
+    /// What lineage is told of a run of this frame, for [`crate::Session::run`].
+    pub fn action(&self) -> Action {
         Action::of(&self.session, &self.origin)
     }
 }

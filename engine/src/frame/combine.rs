@@ -109,13 +109,17 @@ impl DataFrame {
         let operator = SetOperator::Plain(kind);
         let inputs = [self.as_input(), other.as_input()];
         Self::resolved(&self.session, |resolver| {
-            resolver.set_operation(operator, &inputs, &Origin::default())
+            let combined = resolver.set_operation(operator, &inputs, &Origin::default())?;
+            Ok(combined.standing_for(&self.relation))
         })
     }
 
     /// Reads the frame through its view, which gives the columns new ids. The other input of a join
     /// or a union may come from the same frame, and the two must not share ids.
-    fn as_input(&self) -> Relation {
-        self.relation.through(self.view())
+    pub(super) fn as_input(&self) -> Relation {
+        match self.relation.is_correlated() {
+            true => self.relation.clone(),
+            false => self.relation.through(self.view()),
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! Grouping and pivoting.
 
 use tributary_plan::{Error, Origin, Result};
-use tributary_sql::ast::{Expression, GroupBy, Grouping, Pivot};
+use tributary_sql::ast::{Arrangement, Expression, GroupBy, Grouping, Pivot, Select};
 
+use super::DataFrame;
 use super::column::{Column, ColumnOrName, expressions};
 use super::functions;
-use super::{DataFrame, select};
 
 /// A frame and its group keys, which wait for their aggregates.
 ///
@@ -88,28 +88,32 @@ impl GroupedData {
 
     /// Computes a row for each group, with the keys and then the aggregates.
     pub fn agg(self, aggregates: impl IntoIterator<Item = Column>) -> Result<DataFrame> {
-        let (keys, aggregates) = (self.keys, expressions(aggregates));
-        self.frame
-            .derive(|resolver, input| match (self.pivot, self.sets) {
-                (None, sets) => {
-                    let items = [keys.clone(), aggregates].concat();
-                    let group_by = match sets {
-                        Some(sets) => GroupBy::Sets(vec![Grouping::Declared(keys), sets]),
-                        None => GroupBy::Keys(keys),
-                    };
-                    select(resolver, input, items, Some(group_by))
-                }
-                (Some((column, values)), None) => {
-                    let pivot = Pivot {
-                        keys: Some(keys),
-                        aggregates,
-                        columns: vec![column],
-                        values,
-                    };
-                    resolver.pivot(input, &pivot, &Origin::default())
-                }
-                (Some(_), Some(_)) => Err(Error::unsupported("a pivot of grouping sets")),
-            })
+        let (frame, keys, aggregates) = (self.frame, self.keys, expressions(aggregates));
+        let items = [keys.clone(), aggregates.clone()].concat();
+        let group_by = Some(match (self.pivot, self.sets) {
+            (None, None) => GroupBy::Keys(keys),
+            (None, Some(sets)) => GroupBy::Sets(vec![Grouping::Declared(keys), sets]),
+            (Some(_), Some(_)) => return Err(Error::unsupported("a pivot of grouping sets")),
+            (Some((column, values)), None) => {
+                let pivot = Pivot {
+                    keys: Some(keys),
+                    aggregates,
+                    columns: vec![column],
+                    values,
+                };
+                return frame
+                    .derive(|resolver, input| resolver.pivot(input, &pivot, &Origin::default()));
+            }
+        });
+        let select = Select {
+            items,
+            group_by,
+            ..Select::default()
+        };
+        let unordered = Arrangement::default();
+        let grouped =
+            frame.derive(|resolver, input| resolver.select_from(input, &select, &unordered))?;
+        Ok(grouped.made_from(&frame, Some(select)))
     }
 
     /// The keys, and each group's number of rows in `count`.

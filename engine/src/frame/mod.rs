@@ -4,6 +4,8 @@
 mod actions;
 mod column;
 mod combine;
+mod earlier_steps;
+mod front_end;
 pub mod functions;
 mod grouped;
 mod reader;
@@ -32,6 +34,7 @@ use crate::session::names::name_parts;
 use crate::session::views::Definition;
 use crate::session::{Session, lookup};
 use column::expressions;
+use earlier_steps::Step;
 
 /// Rows with named, typed columns, as a plan to compute them. Cheap to clone.
 ///
@@ -55,9 +58,9 @@ pub struct DataFrame {
     /// The frame as a view, so that it is computed once for all its uses in a plan. The view is
     /// made when the frame is first used in a join, a set operation or a subquery.
     view: Arc<OnceLock<Arc<View>>>,
-    /// The input of the `select` that made this frame. As in Spark, a filter or a sort may still
-    /// name its columns.
-    projected_from: Option<Relation>,
+    /// The step that made this frame from one other. As in Spark, a filter or a sort may still name
+    /// what that other had.
+    last_step: Option<Arc<Step>>,
     /// Where the SQL that made the frame is written, if SQL made it.
     origin: Origin,
     /// The view whose rows are kept, if [`DataFrame::persist`] made this frame.
@@ -76,7 +79,7 @@ impl DataFrame {
             session: session.clone(),
             relation: relation.marked(),
             view: Arc::default(),
-            projected_from: None,
+            last_step: None,
             origin: Origin::default(),
             persisted: None,
         }
@@ -145,26 +148,44 @@ impl DataFrame {
 
     /// Replaces the column of this name, or adds it at the end.
     pub fn with_column(&self, name: &str, value: Column) -> Result<Self> {
-        let value = value.0.aliased(name);
-        let mut items = self.replacing(name, |_| value.clone());
-        if !self.relation.columns().any(|(own, _)| same_name(own, name)) {
-            items.push(value);
+        self.with_columns([(name, value)])
+    }
+
+    /// As [`DataFrame::with_column`], for several columns in one step.
+    pub fn with_columns<'a>(
+        &self,
+        columns: impl IntoIterator<Item = (&'a str, Column)>,
+    ) -> Result<Self> {
+        let own = self.relation.columns();
+        let mut items = Vec::from_iter(own.map(|(name, column)| (&**name, column)));
+        let mut added = Vec::new();
+        for (name, value) in columns {
+            let value = value.0.aliased(name);
+            let mut replaced = items
+                .iter_mut()
+                .filter(|(own, _)| same_name(own, name))
+                .peekable();
+            match replaced.peek() {
+                Some(_) => replaced.for_each(|(_, item)| *item = value.clone()),
+                None => added.push(value),
+            }
         }
-        self.project(items)
+        self.project(
+            items
+                .into_iter()
+                .map(|(_, item)| item)
+                .chain(added)
+                .collect(),
+        )
     }
 
     /// Renames a column. As in Spark, nothing changes if there is no such column.
     pub fn with_column_renamed(&self, old: &str, new: &str) -> Result<Self> {
-        self.project(self.replacing(old, |column| column.aliased(new)))
-    }
-
-    /// Lists all the columns for a `select`, with `new` applied to those of this name.
-    fn replacing(&self, name: &str, new: impl Fn(Expression) -> Expression) -> Vec<Expression> {
-        let replace = |(own, column): (&Name, _)| match same_name(own, name) {
-            true => new(column),
+        let rename = |(own, column): (&Name, Expression)| match same_name(own, old) {
+            true => column.aliased(new),
             false => column,
         };
-        self.relation.columns().map(replace).collect()
+        self.project(self.relation.columns().map(rename).collect())
     }
 
     /// Gives every column a new name.
@@ -185,7 +206,20 @@ impl DataFrame {
     /// Keeps the rows for which the condition is true, and drops those for which it is false or
     /// null.
     pub fn filter(&self, condition: Column) -> Result<Self> {
-        self.derive_with_dropped_columns(|resolver, input| resolver.filter(input, &condition.0))
+        self.derive_seeing_earlier_steps(
+            |resolver, input| resolver.filter(input, &condition.0),
+            |resolver, input, grouping| {
+                let having = Some(condition.0.clone());
+                resolver.select_from(
+                    input,
+                    &Select {
+                        having,
+                        ..grouping.clone()
+                    },
+                    &Arrangement::default(),
+                )
+            },
+        )
     }
 
     /// Sorts the rows. Rows that tie keep their order.
@@ -194,7 +228,10 @@ impl DataFrame {
             order_by: expressions(keys),
             distribute_by: Vec::new(),
         };
-        self.derive_with_dropped_columns(|resolver, input| resolver.arrange(input, &order))
+        self.derive_seeing_earlier_steps(
+            |resolver, input| resolver.arrange(input, &order),
+            |resolver, input, grouping| resolver.select_from(input, grouping, &order),
+        )
     }
 
     /// The first rows.
@@ -227,7 +264,9 @@ impl DataFrame {
             .iter()
             .map(|name| Kind::Name(vec![Name::from(*name)]).into());
         let keys = GroupBy::Keys(keys.collect());
-        self.derive(|resolver, input| select(resolver, input, items, Some(keys)))
+        self.derive(|resolver, input| {
+            Ok(select(resolver, input, items, Some(keys))?.standing_for(input))
+        })
     }
 
     /// Keeps each row with this probability.
@@ -298,13 +337,12 @@ impl DataFrame {
         &self,
         step: impl FnOnce(&mut Resolver, &Relation) -> Result<Relation> + Send,
     ) -> Result<Self> {
-        Self::resolved(&self.session, |resolver| step(resolver, &self.relation))
+        let frame = Self::resolved(&self.session, |resolver| step(resolver, &self.relation))?;
+        Ok(frame.made_from(self, None))
     }
 
     fn project(&self, items: Vec<Expression>) -> Result<Self> {
-        let mut frame = self.derive(|resolver, input| select(resolver, input, items, None))?;
-        frame.projected_from = Some(self.relation.clone());
-        Ok(frame)
+        self.derive(|resolver, input| select(resolver, input, items, None))
     }
 
     /// As `project`, in ANSI mode whatever the session has set, so that a bad cast is an error.
@@ -318,22 +356,6 @@ impl DataFrame {
 
     pub(crate) fn relation(&self) -> &Relation {
         &self.relation
-    }
-
-    /// As `derive`, for a filter or a sort. If the step cannot be resolved, it is tried again with
-    /// the columns that the last `select` dropped, and those are removed again afterwards.
-    fn derive_with_dropped_columns(
-        &self,
-        step: impl Fn(&mut Resolver, &Relation) -> Result<Relation> + Send + Sync,
-    ) -> Result<Self> {
-        self.derive(|resolver, input| {
-            step(resolver, input).or_else(|error| {
-                let parent = self.projected_from.as_ref();
-                let wider = parent.and_then(|parent| input.with_dropped_columns(parent));
-                let stepped = wider.and_then(|wider| step(resolver, &wider).ok());
-                Ok(stepped.ok_or(error)?.with_columns_of(input))
-            })
-        })
     }
 
     fn view(&self) -> &Arc<View> {

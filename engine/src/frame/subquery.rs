@@ -8,6 +8,7 @@ use tributary_sql::ast::{
 use super::DataFrame;
 use super::column::{Column, ColumnOrName, expressions};
 use super::combine::JoinType;
+use crate::session::Session;
 
 /// A query of a frame that is resolved only where it is used, so that it may read the columns of
 /// the frame around it. Whatever the order of the calls, it filters, selects, sorts, then limits.
@@ -54,8 +55,50 @@ impl DataFrame {
         Self::resolved(&self.session, |resolver| resolver.query(&query))
     }
 
-    fn as_table(&self) -> Table {
-        table(TableKind::Frame(self.relation.clone(), self.view().clone()))
+    /// A handle on the session whose frames may read this frame's columns, at any of their steps.
+    /// Such a frame can only be a subquery of this one, or the other side of
+    /// [`DataFrame::lateral_join_on`].
+    ///
+    /// ```
+    /// use tributary::functions::col;
+    ///
+    /// let numbers = tributary::Session::new()?.range(0..4)?.to_df(["n"])?;
+    /// let smaller = numbers.subquery_session().range(2..9)?.filter(col("id").lt(col("n")))?;
+    /// assert_eq!(numbers.filter(smaller.subquery().exists())?.count()?, 1);
+    /// # Ok::<(), tributary::Error>(())
+    /// ```
+    pub fn subquery_session(&self) -> Session {
+        let mut session = self.session.clone();
+        session.outer_scopes = session.outer_scopes.around(&self.relation);
+        session
+    }
+
+    /// Joins each row with the rows that a frame of [`DataFrame::subquery_session`] gives for it.
+    pub fn lateral_join_on(
+        &self,
+        right: &DataFrame,
+        on: Option<Column>,
+        how: JoinType,
+    ) -> Result<Self> {
+        let right = Table {
+            is_lateral: true,
+            ..right.as_table()
+        };
+        let criteria = on.map_or(JoinCriteria::None, |on| JoinCriteria::On(on.0));
+        let join = TableStep::Join(how.into(), right, criteria);
+        // The right side has read this frame's own column ids, so no view may stand between them.
+        let left = table(TableKind::Correlated(self.relation.clone()));
+        let chain = TableKind::Chain(Box::new(left), vec![(join, Origin::default())]);
+        let query = Body::Table(Box::new(table(chain))).into();
+        Self::resolved(&self.session, |resolver| resolver.query(&query))
+    }
+
+    /// The frame as what a query may have in its `FROM`.
+    pub fn as_table(&self) -> Table {
+        table(match self.relation.is_correlated() {
+            true => TableKind::Correlated(self.relation.clone()),
+            false => TableKind::Frame(self.relation.clone(), self.view().clone()),
+        })
     }
 }
 

@@ -54,6 +54,10 @@ impl CacheManager {
         self.0.lock().tables.remove(folder);
     }
 
+    pub fn has_table(&self, folder: &Path) -> bool {
+        self.0.lock().tables.contains_key(folder)
+    }
+
     pub fn clear(&self) {
         *self.0.lock() = State::default();
     }

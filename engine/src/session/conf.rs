@@ -65,6 +65,14 @@ impl Conf {
         Self::new(&Vec::from_iter(entries), self.is_remote)
     }
 
+    /// A configuration that starts as this one is now, with random seeds of its own.
+    pub fn as_a_beginning(&self) -> Self {
+        let mut conf = self.clone();
+        conf.initial.clone_from(&self.values);
+        conf.settings.seeds = Default::default();
+        conf
+    }
+
     /// Where the job runs on Spark, Spark honours the keys. We then check only those that our own
     /// planner, which still gives the lineage, would have to follow.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {

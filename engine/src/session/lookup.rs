@@ -34,7 +34,10 @@ pub(crate) fn resolve(
 ) -> Result<Relation> {
     session.install(|| {
         let lookup = Lookup::new(session, settings, session.database());
-        let relation = lookup.resolve(build)?;
+        let relation = lookup.resolve(|resolver| {
+            resolver.enter(&session.outer_scopes);
+            build(resolver)
+        })?;
         if lookup.reads_clock.get() && session.state.conf.read().has_wall_clock() {
             lookup.catalog.check_clock_can_be_set()?;
         }
@@ -250,6 +253,7 @@ fn plan_view(session: &Session, entry: &mut Entry) -> Result<()> {
         Definition::Files(files) => Plan::scan(catalog.source(files, settings)?),
         Definition::Path(path) => Plan::scan(catalog.path(path, settings)?),
         Definition::Fixed(plan) => plan.clone(),
+        Definition::Rebuilt(build) => build()?,
     };
     // A view that SQL defines goes to a backend as its statement, when that is run.
     if entry.statement.is_some() || !matches!(entry.definition, Definition::Query(..)) {

@@ -33,6 +33,7 @@ use tributary_functions::{Function, Output, Registry};
 use tributary_io::{Capabilities, Connector};
 use tributary_lineage::{Listener, Redactor};
 use tributary_plan::{Catalog, DataType, Error, Result, Settings, Value};
+use tributary_sql::OuterScopes;
 use tributary_sql::ast::{Name, SqlFunction};
 
 pub use builder::SessionBuilder;
@@ -57,6 +58,8 @@ pub struct Session {
     pending: Arc<Pending>,
     /// The variables of the blocks that the transaction's script is in, with the innermost last.
     blocks: Arc<Mutex<Vec<Scope>>>,
+    /// The columns of the frames around the subquery that this handle builds, if it builds one.
+    pub(crate) outer_scopes: OuterScopes,
 }
 
 struct State {
@@ -225,6 +228,12 @@ impl Session {
         self.views().remove(name)
     }
 
+    /// Makes every temporary view whose rows are not cached look for its files again when it is
+    /// next read.
+    pub fn refresh_views(&self) {
+        self.views().refresh_uncached();
+    }
+
     /// The names of the temporary views, and then those of the current database's tables.
     pub fn relation_names(&self) -> Vec<String> {
         let views = self.views().names();
@@ -337,6 +346,7 @@ impl Session {
             state,
             pending: Arc::default(),
             blocks: Arc::default(),
+            outer_scopes: OuterScopes::default(),
         }
     }
 
@@ -353,6 +363,15 @@ impl Session {
         let queries = QueryGroup::new(self.state.queries.runtime().clone());
         let conf = self.state.conf.read().as_it_began()?;
         Ok(Self::start(queries, conf, self.state.global_views.clone()))
+    }
+
+    /// As [`Session::new_session`], with this session's present settings, clock and listeners.
+    pub fn sibling(&self) -> Self {
+        let queries = QueryGroup::new(self.state.queries.runtime().clone());
+        let conf = self.state.conf.read().as_a_beginning();
+        let sibling = Self::start(queries, conf, self.state.global_views.clone());
+        (sibling.state.listeners.write()).clone_from(&self.state.listeners.read());
+        sibling
     }
 
     /// From now on, `backend` reads, computes and writes. It must come before any view is defined.
@@ -399,6 +418,7 @@ impl Session {
             state,
             pending: Arc::default(),
             blocks: Arc::default(),
+            outer_scopes: OuterScopes::default(),
         }
     }
 
@@ -410,6 +430,7 @@ impl Session {
             state,
             pending,
             blocks,
+            outer_scopes: self.outer_scopes.clone(),
         }
     }
 
@@ -428,7 +449,7 @@ impl Session {
     }
 
     /// Sets a key back to the value that the session started with. Without a key, it resets all.
-    pub(crate) fn reset(&self, key: Option<&str>) -> Result<()> {
+    pub fn reset(&self, key: Option<&str>) -> Result<()> {
         self.state.conf.write().reset(key)
     }
 
@@ -470,7 +491,7 @@ impl Session {
     }
 
     /// Makes the views and the cached tables that read what is at `path` read it again.
-    pub(crate) fn refresh_at(&self, path: &std::path::Path) {
+    pub fn refresh_at(&self, path: &std::path::Path) {
         self.views().refresh_at(path);
         self.cache().refresh_at(path);
     }

@@ -77,6 +77,8 @@ pub(crate) enum Definition {
     Path(String),
     /// A DataFrame's plan, which stays what it was.
     Fixed(Plan),
+    /// A DataFrame that its maker can build again, so that it finds the files that are there by then.
+    Rebuilt(Arc<dyn Fn() -> Result<Plan> + Send + Sync>),
 }
 
 impl Entry {
@@ -139,7 +141,9 @@ impl Views {
 
     fn store(&mut self, key: String, entry: Entry) {
         self.take(&key);
-        let paths = entry.view.as_ref().map(|it| self.paths_scanned_by(it));
+        // A frame names no views, so it is not refreshed together with those that it reads.
+        let enters_views = matches!(entry.definition, Definition::Rebuilt(_));
+        let paths = (entry.view.as_ref()).map(|it| self.paths_scanned_by(it, enters_views));
         let paths = paths.unwrap_or_default();
         index(&mut self.by_view_read, entry.reads.clone(), &key);
         index(&mut self.by_path_read, paths.clone(), &key);
@@ -194,8 +198,8 @@ impl Views {
     }
 
     /// The paths that a view scans itself. That includes its CTEs and subqueries, but not the other
-    /// temporary views that it reads.
-    fn paths_scanned_by(&self, view: &View) -> BTreeSet<PathBuf> {
+    /// temporary views that it reads, unless it `enters_views`.
+    fn paths_scanned_by(&self, view: &View, enters_views: bool) -> BTreeSet<PathBuf> {
         let is_named = |view: &Arc<View>| {
             let stored = self.get(&view.name).and_then(|it| it.view.as_ref());
             stored.is_some_and(|it| Arc::ptr_eq(it, view))
@@ -208,7 +212,7 @@ impl Views {
                     paths.extend(scan.source.dataset().map(|it| literal_part(&path_of(&it))));
                 }
                 Node::Reference(Reference { view, .. })
-                    if !is_named(view) && seen.insert(Arc::as_ptr(view)) =>
+                    if (enters_views || !is_named(view)) && seen.insert(Arc::as_ptr(view)) =>
                 {
                     pending.push(&view.plan);
                 }
@@ -224,6 +228,19 @@ impl Views {
         for key in self.by_server.get(namespace).cloned().unwrap_or_default() {
             self.refresh(&key);
         }
+    }
+
+    /// Forgets all but the views with these keys.
+    pub fn retain(&mut self, keys: &BTreeSet<String>) {
+        let others = self.entries.keys().filter(|key| !keys.contains(*key));
+        for key in Vec::from_iter(others.cloned()) {
+            self.take(&key);
+        }
+    }
+
+    pub fn refresh_uncached(&mut self) {
+        let uncached = self.entries.values_mut().filter(|it| !it.is_cached);
+        uncached.for_each(|it| it.view = None);
     }
 
     pub fn uncache_all(&mut self) {

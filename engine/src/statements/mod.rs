@@ -23,6 +23,7 @@ mod routines;
 mod script;
 mod show;
 mod table_changes;
+mod table_info;
 mod tables;
 mod transaction;
 mod variables;
@@ -34,6 +35,7 @@ use tributary_plan::{Error, Plan, Result, SourceText};
 use tributary_sql::Arguments;
 use tributary_sql::ast::Statement;
 
+pub use table_info::{TableInfo, TableType};
 pub use transaction::{Executed, Transaction};
 
 use crate::frame::DataFrame;
@@ -68,21 +70,9 @@ impl Session {
     /// # Ok::<(), tributary::Error>(())
     /// ```
     pub fn sql_with(&self, text: &str, arguments: &Arguments) -> Result<DataFrame> {
-        let script = expand_script(&SourceText::new(text), &self.settings().memory, |key| {
-            self.get(key).ok_or_else(|| {
-                let help = format!("write SET {key}=VALUE first, or `$${{` for a literal `${{`");
-                Error::plain(format!("the variable `{key}` is not set")).with_help(help)
-            })
-        })?;
         self.install(|| {
+            let statements = self.parse_with(&SourceText::new(text), arguments)?;
             let (transaction, mut last) = (Transaction::immediate(self), None);
-            let statements = match arguments.positional.is_empty() && arguments.named.is_empty() {
-                true => self.parse(&script)?,
-                false if self.backend().is_some() => {
-                    return Err(Error::unsupported("a parameter marker on a backend"));
-                }
-                false => tributary_sql::parse_script_with(&script, arguments)?,
-            };
             for statement in statements {
                 last = match transaction.execute(&statement)? {
                     Executed::Rows(frame) => Some(self.adopt(&frame)),
@@ -93,6 +83,28 @@ impl Session {
             let nothing = || DataFrame::of_plan(self, Plan::values(Vec::new(), Vec::new()));
             last.map_or_else(nothing, Ok)
         })
+    }
+
+    /// Parses a script as [`Session::sql_with`] does: `${key}` is replaced, and each parameter
+    /// marker gets its value.
+    pub fn parse_with(
+        &self,
+        source: &Arc<SourceText>,
+        arguments: &Arguments,
+    ) -> Result<Vec<Statement>> {
+        let script = expand_script(source, &self.settings().memory, |key| {
+            self.get(key).ok_or_else(|| {
+                let help = format!("write SET {key}=VALUE first, or `$${{` for a literal `${{`");
+                Error::plain(format!("the variable `{key}` is not set")).with_help(help)
+            })
+        })?;
+        match arguments.positional.is_empty() && arguments.named.is_empty() {
+            true => self.parse(&script),
+            false if self.backend().is_some() => {
+                Err(Error::unsupported("a parameter marker on a backend"))
+            }
+            false => self.install(|| tributary_sql::parse_script_with(&script, arguments)),
+        }
     }
 
     /// Parses a script whose variables have been replaced, as by [`expand_script`].

@@ -57,6 +57,7 @@ fn columns(fields: &[Field], by_stored_names: bool) -> Schema {
             name: (stored.filter(|_| by_stored_names)).map_or(field.name.clone(), Into::into),
             data_type: with_columns(&field.data_type, by_stored_names),
             nullable: field.nullable,
+            required_items: None,
             metadata: field.metadata.declared_part(),
         }
     };

@@ -22,6 +22,10 @@ pub struct Field {
     pub data_type: DataType,
     /// False where a table declares `NOT NULL`, or where a query cannot give a null.
     pub nullable: bool,
+    /// For an array or a map, the levels whose items cannot be null. Bit 0 stands for its own
+    /// elements or values, bit 1 for those of an array or a map directly inside, and so on. It is
+    /// `None` where nothing is known of the items, or of the fields of structs among them.
+    pub required_items: Option<u32>,
     pub metadata: Metadata,
 }
 
@@ -38,6 +42,7 @@ impl Field {
             name: name.into(),
             data_type,
             nullable: true,
+            required_items: None,
             metadata: Metadata::default(),
         }
     }

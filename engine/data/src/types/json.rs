@@ -68,6 +68,7 @@ pub fn parse_schema_json(json: &Json) -> Result<Schema> {
             name: name.into(),
             data_type: data_type.map_err(|error| error.context(format!("`{name}`")))?,
             nullable: json["nullable"] != false,
+            required_items: None,
             metadata: Metadata::new(json["metadata"].as_object().cloned().unwrap_or_default()),
         })
     };

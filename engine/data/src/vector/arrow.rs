@@ -10,8 +10,8 @@ use arrow_array::types::{
     TimestampMicrosecondType, UInt8Type, UInt16Type, UInt32Type, UInt64Type,
 };
 use arrow_array::{
-    Array, ArrayRef, BinaryViewArray, BooleanArray, GenericByteViewArray, ListArray, MapArray,
-    NullArray, PrimitiveArray, StringViewArray, StructArray,
+    Array, ArrayRef, BinaryArray, BinaryViewArray, BooleanArray, GenericByteViewArray, ListArray,
+    MapArray, NullArray, PrimitiveArray, StringArray, StringViewArray, StructArray,
 };
 use arrow_buffer::{BooleanBuffer, Buffer, IntervalMonthDayNano, OffsetBuffer, ScalarBuffer};
 use arrow_schema::{DataType as ArrowType, Field as ArrowField, Fields, SchemaRef, TimeUnit};
@@ -85,7 +85,8 @@ pub fn arrow_schema(fields: &[Field]) -> SchemaRef {
     Arc::new(arrow_schema::Schema::new(arrow_fields(fields)))
 }
 
-/// `arrow_type` comes from [`arrow_type`].
+/// `arrow_type` comes from [`arrow_type`]. It may have `Utf8` and `Binary` in place of their view
+/// types, and then those values are copied.
 pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
     fn numbers<T: ArrowPrimitiveType>(
         values: &ScalarBuffer<T::Native>,
@@ -126,6 +127,12 @@ pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
             strings.buffers.clone(),
             nulls,
         )?),
+        (Values::Bytes(strings), ArrowType::Binary) => Arc::new(contiguous(strings, flat)?),
+        (Values::Bytes(strings), ArrowType::Utf8) => {
+            let valid = StringArray::try_from_binary(contiguous(strings, flat)?);
+            let mended = |_| to_valid_utf8(strings, flat).map(|it| StringArray::from_iter(&it));
+            Arc::new(valid.or_else(mended)?)
+        }
         (Values::Bytes(intervals), ArrowType::Interval(_)) => {
             numbers::<IntervalMonthDayNanoType>(&in_nanoseconds(intervals)?, flat, arrow_type)
         }
@@ -183,6 +190,22 @@ pub fn to_arrow(flat: &Flat, arrow_type: &ArrowType) -> Result<ArrayRef> {
             )));
         }
     })
+}
+
+/// Copies the values end to end into one buffer.
+fn contiguous(strings: &Strings, flat: &Flat) -> Result<BinaryArray> {
+    let total: usize = strings.iter().map(<[u8]>::len).sum();
+    if i32::try_from(total).is_err() {
+        return Err(Error::unsupported("an Arrow column of 2 GiB or more"));
+    }
+    let mut bytes = Vec::with_capacity(total);
+    strings.iter().for_each(|it| bytes.extend_from_slice(it));
+    let offsets = OffsetBuffer::from_lengths(strings.iter().map(<[u8]>::len));
+    Ok(BinaryArray::try_new(
+        offsets,
+        bytes.into(),
+        flat.nulls.clone(),
+    )?)
 }
 
 fn in_nanoseconds(intervals: &Strings) -> Result<ScalarBuffer<IntervalMonthDayNano>> {
@@ -262,7 +285,7 @@ pub fn from_arrow_type(arrow_type: &ArrowType) -> Result<DataType> {
         ArrowType::Date32 | ArrowType::Date64 => DataType::Date,
         ArrowType::Timestamp(_, Some(_)) => DataType::Timestamp,
         ArrowType::Timestamp(_, None) => DataType::TimestampNtz,
-        ArrowType::Time64(TimeUnit::Microsecond) => DataType::TIME,
+        ArrowType::Time64(_) => DataType::TIME,
         ArrowType::Interval(arrow_schema::IntervalUnit::YearMonth) => {
             DataType::YearMonthInterval(IntervalUnit::Year, IntervalUnit::Month)
         }

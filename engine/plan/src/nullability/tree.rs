@@ -64,13 +64,23 @@ impl Nullability {
     }
 
     /// What a source declares. Delta does not enforce `NOT NULL` inside an array or a map, so it is
-    /// not believed there.
+    /// believed there only of a field that describes its items.
     pub fn of_field(field: &Field) -> Self {
-        match &field.data_type {
-            DataType::Struct(fields) => {
-                Self::nested(fields.iter().map(Self::of_field)).with_nullable(field.nullable)
+        Self::of_type(&field.data_type, field.required_items).with_nullable(field.nullable)
+    }
+
+    fn of_type(data_type: &DataType, required_items: Option<u32>) -> Self {
+        let item = |item: &DataType, required: u32| {
+            Self::of_type(item, Some(required >> 1)).with_nullable(required & 1 == 0)
+        };
+        match (data_type, required_items) {
+            (DataType::Struct(fields), _) => Self::nested(fields.iter().map(Self::of_field)),
+            (DataType::Array(element), Some(required)) => Self::nested([item(element, required)]),
+            (DataType::Map(key, value), Some(required)) => {
+                let key = Self::of_type(key, Some(0));
+                Self::nested([Self::nested([key, item(value, required)])])
             }
-            _ => Self::new(field.nullable),
+            _ => Self::NOT_NULL,
         }
     }
 
@@ -117,8 +127,20 @@ impl Nullability {
         Field {
             nullable: self.nullable,
             data_type: self.applied_within(&field.data_type),
+            required_items: self.required_items(&field.data_type),
             ..field.clone()
         }
+    }
+
+    /// See [`Field::required_items`].
+    fn required_items(&self, data_type: &DataType) -> Option<u32> {
+        let (item, item_type) = match data_type {
+            DataType::Array(element) => (self.child(0), element),
+            DataType::Map(_, value) => (self.child(0).child(1), value),
+            _ => return None,
+        };
+        let deeper = item.required_items(item_type).unwrap_or(0);
+        Some(deeper << 1 | u32::from(!item.nullable))
     }
 
     fn applied_within(&self, data_type: &DataType) -> DataType {

@@ -231,7 +231,8 @@ pub const GROUPS: &[Group] = &[
          subexpressionElimination.* windowExec.* cartesianProductExec.* analyzer.maxIterations
          analyzer.failAmbiguousSelfJoin selfJoinAutoResolveAmbiguity pivotMaxValues
          defaultCacheStorageLevel defaultSizeInBytes requireAllClusterKeysForCoPartition
-         tungsten.enabled bloomFilterJoin.* emr.* pyspark.* datetime.java8API.enabled",
+         tungsten.enabled bloomFilterJoin.* emr.* pyspark.* datetime.java8API.enabled connect.*
+         artifact.* session.localRelation* stackTracesInDataFrameContext",
         "they choose how Spark plans and runs a query, and not what it answers",
     ),
     harmless(

@@ -69,6 +69,12 @@ pub enum Kind {
     NamedArgument(Name, Expression),
     Field(Expression, Name),
     Subscript(Expression, Expression),
+    /// A struct in which the field at `path` is replaced or added, or without a `value`, dropped.
+    UpdateField {
+        of: Expression,
+        path: Vec<Name>,
+        value: Option<Expression>,
+    },
     Lambda(Vec<Name>, Expression),
     /// A mistake made while a DataFrame's column was built, reported when the column is used.
     Invalid(Error),
@@ -77,7 +83,10 @@ pub enum Kind {
 /// Identifies one column of one DataFrame, as Spark's expression ids do. Frames that are derived
 /// from that one keep the mark on their copy of the column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark(pub(crate) u64);
+pub struct Mark {
+    pub(crate) frame: u64,
+    pub(crate) position: usize,
+}
 
 /// `[target.]* [EXCEPT (...)]`
 #[derive(Clone, Debug, Default)]
@@ -263,6 +272,7 @@ impl Kind {
             | Self::Lambda(_, value) => vec![value],
             Self::Compare(left, _, right) | Self::Subscript(left, right) => vec![left, right],
             Self::Operator(_, args) | Self::And(args) | Self::Or(args) => args.iter().collect(),
+            Self::UpdateField { of, value, .. } => [of].into_iter().chain(value).collect(),
             Self::Between(parts) => parts.iter().collect(),
             Self::InList(value, items) => [value].into_iter().chain(items).collect(),
             Self::Case {

@@ -158,6 +158,9 @@ pub enum TableKind {
     Query(Box<Query>),
     /// A DataFrame, and the view that each use of it goes through.
     Frame(Relation, Arc<View>),
+    /// A DataFrame that keeps its column ids, and so goes through no view. It reads columns of the
+    /// query around it, or a correlated subquery reads its own.
+    Correlated(Relation),
     Values(Vec<Vec<Expression>>),
     Function(String, Vec<Expression>),
     /// A table and the joins, lateral views and pivots after it, which are applied from left to

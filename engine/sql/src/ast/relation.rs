@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use tributary_plan::{
-    Column, ColumnSet, Error, Field, HashMap, NameIndex, Named, Node, Origin, Plan, Result, Schema,
-    View,
+    Column, ColumnSet, Error, Field, HashMap, Metadata, NameIndex, Named, Node, Origin, Plan,
+    Result, Schema, View,
 };
 
 use super::{Expression, Kind, Mark, Name, TableAlias, same_name};
@@ -171,18 +171,72 @@ impl Relation {
 
     /// Makes the columns those of a new DataFrame, while they remain those of earlier ones.
     pub fn marked(&self) -> Self {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let mark = |attribute: &Attribute| Attribute {
+        // These count from the middle of the range, and leave its lower half to `marked_as`.
+        static NEXT: AtomicU64 = AtomicU64::new(1 << 63);
+        self.marked_as(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// As [`Relation::marked`], for a frame whose number the caller chooses.
+    pub fn marked_as(&self, frame: u64) -> Self {
+        let mark = |(position, attribute): (usize, &Attribute)| Attribute {
             marks: Some(Arc::new(Marks {
-                mark: Mark(NEXT.fetch_add(1, Ordering::Relaxed)),
+                mark: Mark { frame, position },
                 earlier: attribute.marks.clone(),
             })),
             ..attribute.clone()
         };
         Self {
             plan: self.plan.clone(),
-            attributes: self.attributes.iter().map(mark).collect(),
+            attributes: self.attributes.iter().enumerate().map(mark).collect(),
         }
+    }
+
+    /// Says where the newest nodes were written: those above every node that already knows its place.
+    pub fn placed(&self, origin: &Origin) -> Self {
+        fn place(plan: &Plan, origin: &Origin) -> Plan {
+            match plan.origin().span() {
+                Some(_) => plan.clone(),
+                None => plan.map_inputs(|input| place(input, origin)).at(origin),
+            }
+        }
+        self.over(place(&self.plan, origin))
+    }
+
+    /// Gives the columns of this name other metadata.
+    pub fn with_metadata(&self, name: &str, metadata: &Metadata) -> Self {
+        let (mut attributes, mut added) = (self.attributes.to_vec(), Vec::new());
+        for attribute in attributes.iter_mut().filter(|it| same_name(&it.name, name)) {
+            let mut copy = Named::new(attribute.name.clone(), attribute.column.expr());
+            copy.column.metadata = metadata.clone();
+            attribute.column = copy.column.clone();
+            added.push(copy);
+        }
+        Self {
+            plan: self.plan.extend(added),
+            attributes: attributes.into_iter().collect(),
+        }
+    }
+
+    /// Lets each column be reached as the one at its position in `other` is: by that one's table
+    /// name, and as a column of that one's frames.
+    pub fn standing_for(&self, other: &Relation) -> Self {
+        let attributes = self
+            .visible()
+            .zip(other.visible())
+            .map(|(own, other)| Attribute {
+                qualifier: other.qualifier.clone(),
+                marks: other.marks.clone(),
+                ..own.clone()
+            });
+        Self {
+            plan: self.plan.clone(),
+            attributes: attributes.collect(),
+        }
+    }
+
+    /// Whether it reads columns of a query around it.
+    pub fn is_correlated(&self) -> bool {
+        !self.plan.outer_columns().is_empty()
     }
 
     /// The plan as a view, for [`Relation::through`].
@@ -207,26 +261,32 @@ impl Relation {
         Self { plan, attributes }
     }
 
-    /// If this relation is a projection of `parent`, returns it with the columns that it left out
-    /// added at the end.
-    pub fn with_dropped_columns(&self, parent: &Relation) -> Option<Self> {
-        let Node::Project(project) = self.plan.node() else {
-            return None;
-        };
-        let (kept, available) = (self.plan.column_ids(), project.input.column_ids());
-        let dropped = parent.visible().filter(|old| {
-            available.contains(&old.column.id)
-                && !self.visible().any(|new| same_name(&new.name, &old.name))
-        });
-        let dropped: Vec<_> = dropped.cloned().collect();
-        let columns = project.input.columns().iter();
-        let columns = columns.filter(|column| !kept.contains(&column.id));
-        let outputs = project
-            .outputs
-            .iter()
-            .cloned()
-            .chain(columns.map(Named::kept));
-        Some(self.with(project.input.project(outputs.collect()), dropped))
+    /// Adds the columns that the `earlier` steps had, the latest step first, as far as only
+    /// projections have dropped them since. One whose name is now another's is hidden.
+    pub fn with_dropped_columns<'a>(&self, earlier: impl Iterator<Item = &'a Relation>) -> Self {
+        let plan = passing_all_columns(&self.plan);
+        let mut missing = plan.column_ids();
+        let mut attributes = self.attributes.to_vec();
+        for attribute in &attributes {
+            missing.remove(&attribute.column.id);
+        }
+        for step in earlier {
+            let later = attributes.len();
+            for old in step
+                .attributes
+                .iter()
+                .filter(|it| missing.remove(&it.column.id))
+            {
+                let mut visible = attributes[..later].iter().filter(|it| !it.is_hidden);
+                let is_hidden = old.is_hidden || visible.any(|it| same_name(&it.name, &old.name));
+                attributes.push(Attribute {
+                    is_hidden,
+                    ..old.clone()
+                });
+            }
+        }
+        let attributes = attributes.into_iter().collect();
+        Self { plan, attributes }
     }
 
     /// The names of `other`, over this relation's rows.
@@ -306,5 +366,26 @@ impl Relation {
             true => Ok(named),
             false => named.renamed(&alias.columns, "ASSIGNMENT_ARITY_MISMATCH"),
         }
+    }
+}
+
+/// The same rows, with no projection dropping a column, down to the first node that makes rows of
+/// its own.
+fn passing_all_columns(plan: &Plan) -> Plan {
+    match plan.node() {
+        Node::Project(project) => {
+            let (input, kept) = (passing_all_columns(&project.input), plan.column_ids());
+            let dropped = input.columns().iter().filter(|it| !kept.contains(&it.id));
+            let outputs = project
+                .outputs
+                .iter()
+                .cloned()
+                .chain(dropped.map(Named::kept));
+            input.project(outputs.collect()).at(plan.origin())
+        }
+        Node::Filter(_) | Node::Sort(_) | Node::Limit(_) | Node::Window(_) | Node::Generate(_) => {
+            plan.map_inputs(passing_all_columns)
+        }
+        _ => plan.clone(),
     }
 }

@@ -107,8 +107,12 @@ fn parse_statements(mut parser: Parser, is_lenient: bool) -> Result<Vec<Statemen
 
 /// One item of a select list, such as `price * 2 AS doubled`.
 pub fn parse_expression(text: &str) -> Result<Expression> {
-    let source = SourceText::new(text);
-    let mut parser = Parser::new(&source, &Arguments::default())?;
+    parse_expression_in(&SourceText::new(text))
+}
+
+/// As [`parse_expression`], for a text that knows which file it is from.
+pub fn parse_expression_in(source: &Arc<SourceText>) -> Result<Expression> {
+    let mut parser = Parser::new(source, &Arguments::default())?;
     let expression = parser.named_expression()?;
     parser.refuse_unresolved_name_since(0)?;
     match parser.token().kind {

@@ -174,6 +174,10 @@ impl<'r, 'a> Binder<'r, 'a> {
             Kind::Subscript(value, index) => {
                 extract::subscript(self.bind(value)?, self.bind(index)?, settings)
             }
+            Kind::UpdateField { of, path, value } => {
+                let (of, value) = (self.bind(of)?, value.as_ref().map(|it| self.bind(it)));
+                self.resolver.update_field(of, path, value.transpose()?)
+            }
             Kind::Star(_) => Err(Error::new(
                 "INVALID_USAGE_OF_STAR_OR_REGEX",
                 "`*` belongs in a select list or among a function's arguments",

@@ -191,12 +191,17 @@ impl Binder<'_, '_> {
     }
 
     /// Finds the column with this mark. If several have it, the one derived in the fewest steps
-    /// wins: in `a.join(a.filter(..))`, that is `a`'s own.
+    /// wins: in `a.join(a.filter(..))`, that is `a`'s own. A subquery's own columns come before
+    /// those of the queries around it.
     pub fn marked(&self, mark: Mark, name: &str) -> Result<Expr> {
-        let scopes = [&self.input].into_iter().chain(&self.resolver.outer_scopes);
-        let attributes = scopes.flat_map(|scope| scope.iter());
-        let copies = attributes.filter_map(|it| Some((it.distance_from(mark)?, &it.column)));
-        let copies: Vec<_> = copies.collect();
+        let outer = self.resolver.outer_scopes.iter().rev();
+        let mut by_scope = [&self.input].into_iter().chain(outer).map(|scope| {
+            let copies = scope
+                .iter()
+                .filter_map(|it| Some((it.distance_from(mark)?, &it.column)));
+            Vec::from_iter(copies)
+        });
+        let copies = by_scope.find(|it| !it.is_empty()).unwrap_or_default();
         let Some(&(nearest, column)) = copies.iter().min_by_key(|(distance, _)| distance) else {
             let message = format!("`{name}` is a column of a DataFrame that is not an input here");
             return Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
@@ -284,6 +289,16 @@ impl Relation {
         };
         let field = |value: Expression, name: &Name| Kind::Field(value, name.clone()).into();
         Ok(fields.iter().fold(column.into(), field))
+    }
+}
+
+impl Relation {
+    /// Each column's name, and an expression that keeps its meaning after a join.
+    pub fn marked_columns(&self) -> impl Iterator<Item = (&Name, Expression)> {
+        self.visible().filter_map(|it| {
+            let column = Kind::Marked(it.latest_mark()?, it.name.clone());
+            Some((&it.name, column.into()))
+        })
     }
 }
 

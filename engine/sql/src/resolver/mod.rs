@@ -34,6 +34,7 @@ mod stored;
 mod subquery;
 mod table;
 mod time_window;
+mod update_field;
 mod window;
 
 use std::sync::Arc;
@@ -86,6 +87,21 @@ pub trait Catalog {
     fn files(&self, format: &str, path: &str) -> Result<Option<Arc<dyn Source>>>;
 }
 
+/// The columns of the DataFrames around a subquery that is built one step at a time.
+#[derive(Clone, Debug, Default)]
+pub struct OuterScopes(Vec<Attributes>);
+
+impl OuterScopes {
+    /// These scopes, with that of `relation` as the innermost.
+    pub fn around(&self, relation: &Relation) -> Self {
+        Self([&self.0[..], std::slice::from_ref(&relation.attributes)].concat())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 /// Resolves one statement, or one step of a DataFrame.
 pub struct Resolver<'a> {
     catalog: &'a dyn Catalog,
@@ -119,6 +135,11 @@ impl<'a> Resolver<'a> {
             home: None,
             open_views: Vec::new(),
         }
+    }
+
+    /// From now on, what is resolved may read the columns of these scopes as outer columns.
+    pub fn enter(&mut self, scopes: &OuterScopes) {
+        self.outer_scopes.extend_from_slice(&scopes.0);
     }
 
     /// Resolves something that may read the columns of `scope` as outer columns.

@@ -124,6 +124,10 @@ impl Binder<'_, '_> {
             Kind::NamedArgument(name, value) => format!("{name} => {}", text(value)),
             Kind::Field(value, name) => format!("{}.{name}", text(value)),
             Kind::Subscript(value, index) => format!("{}[{}]", text(value), text(index)),
+            Kind::UpdateField { of, value, .. } => match value {
+                Some(value) => format!("update_fields({}, WithField({}))", text(of), text(value)),
+                None => format!("update_fields({}, dropfield())", text(of)),
+            },
             Kind::Lambda(names, body) => lambda_text(names, &text(body)),
             Kind::Invalid(_) => String::new(),
         }

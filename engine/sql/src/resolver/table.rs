@@ -31,6 +31,7 @@ impl Resolver<'_> {
             }
             TableKind::Query(query) => self.query(query)?.qualified(&[]),
             TableKind::Frame(relation, view) => relation.through(view),
+            TableKind::Correlated(relation) => relation.clone(),
             TableKind::Values(rows) => self.values(rows)?.at(&table.origin),
             TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
             TableKind::Chain(first, steps) => {

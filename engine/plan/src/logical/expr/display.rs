@@ -14,15 +14,22 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct ColumnNames {
     by_name: HashMap<Arc<str>, HashMap<ColumnId, usize>>,
+    /// Whether all columns have the same name, so that only their numbers show.
+    pub(crate) is_anonymous: bool,
 }
 
 impl ColumnNames {
     pub fn of(&mut self, column: &Column) -> String {
-        let numbers = self.by_name.entry(column.name.clone()).or_default();
+        let name = if self.is_anonymous {
+            "column".into()
+        } else {
+            column.name.clone()
+        };
+        let numbers = self.by_name.entry(name.clone()).or_default();
         let next = numbers.len() + 1;
         match *numbers.entry(column.id).or_insert(next) {
-            1 => column.name.to_string(),
-            number => format!("{}#{number}", column.name),
+            1 => name.to_string(),
+            number => format!("{name}#{number}"),
         }
     }
 }

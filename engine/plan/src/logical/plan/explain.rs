@@ -9,15 +9,17 @@ use crate::{
 
 /// The roots one after another, then each view that they use, once.
 pub fn explain(roots: &[Plan]) -> String {
-    let mut printer = Printer::default();
-    roots.iter().for_each(|root| printer.tree(root, 0));
-    let mut printed = 0;
-    while let Some(view) = printer.views.get(printed).cloned() {
-        printer.line(0, &format!("View {}", view.name));
-        printer.tree(&view.plan, 1);
-        printed += 1;
+    Printer::default().trees(roots)
+}
+
+impl Plan {
+    /// As [`explain`] gives it, without the columns' names. Two plans with the same text give the
+    /// same rows from the same sources.
+    pub fn canonical_text(&self) -> String {
+        let mut printer = Printer::default();
+        printer.writer.names.is_anonymous = true;
+        printer.trees(std::slice::from_ref(self))
     }
-    printer.text
 }
 
 #[derive(Default)]
@@ -28,6 +30,17 @@ struct Printer {
 }
 
 impl Printer {
+    fn trees(mut self, roots: &[Plan]) -> String {
+        roots.iter().for_each(|root| self.tree(root, 0));
+        let mut printed = 0;
+        while let Some(view) = self.views.get(printed).cloned() {
+            self.line(0, &format!("View {}", view.name));
+            self.tree(&view.plan, 1);
+            printed += 1;
+        }
+        self.text
+    }
+
     fn line(&mut self, depth: usize, line: &str) {
         self.text += &format!("{}{line}\n", "  ".repeat(depth));
     }
