@@ -1,9 +1,9 @@
 //! Spark Connect, the gRPC protocol between Spark and its clients.
 //!
-//! `proto` declares the protocol's messages, and `types` converts between Spark's types and rows
-//! and ours. [`client`] uses them to run a session's queries on a Spark cluster.
+//! `tributary-connect-proto` declares the protocol's messages, and `types` converts between Spark's
+//! types and rows and ours. [`client`] uses them to run a session's queries on a Spark cluster, and
+//! [`server`] to answer PySpark.
 
 pub mod client;
-mod proto;
 pub mod server;
 mod types;

@@ -24,6 +24,8 @@ pub struct ExecutePlanRequest {
     pub operation_id: Option<String>,
     #[prost(message, optional, tag = "3")]
     pub plan: Option<Plan>,
+    #[prost(string, optional, tag = "4")]
+    pub client_type: Option<String>,
     #[prost(message, repeated, tag = "5")]
     pub request_options: Vec<RequestOption>,
     #[prost(string, repeated, tag = "7")]

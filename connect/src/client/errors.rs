@@ -10,9 +10,11 @@ use tonic::{Code, Status};
 use tributary::Error;
 use tributary::lineage::Redactor;
 use tributary::plan::Origin;
+use tributary_connect_proto::errors::{
+    ErrorInfo, Exception, QueryContext, RpcStatus, SparkThrowable,
+};
 
 use super::Address;
-use crate::proto::{ErrorInfo, Exception, QueryContext, RpcStatus, Throwable};
 
 /// Exceptions that only say that another one happened.
 const WRAPPERS: [&str; 4] = [
@@ -81,10 +83,11 @@ impl From<Status> for Failure {
         };
         let exception = Exception {
             message: status.message().into(),
-            throwable: Some(Throwable {
-                class: metadata.remove("errorClass"),
-                contexts: Vec::new(),
+            spark_throwable: Some(SparkThrowable {
+                error_class: metadata.remove("errorClass"),
+                ..SparkThrowable::default()
             }),
+            ..Exception::default()
         };
         Self::Thrown(vec![exception], metadata.remove("errorId"))
     }
@@ -142,8 +145,8 @@ impl Failure {
             return Error::new("MALFORMED_RECORD_IN_PARSING", message)
                 .with_detail(format!("'{value}"));
         }
-        let throwables = || chain.iter().filter_map(|it| it.throwable.as_ref());
-        let mut classes = throwables().filter_map(|it| it.class.as_deref());
+        let throwables = || chain.iter().filter_map(|it| it.spark_throwable.as_ref());
+        let mut classes = throwables().filter_map(|it| it.error_class.as_deref());
         // Spark's message may hold cell values, so it goes in the detail, which lineage leaves out.
         let error = match classes
             .find(|class| !class.starts_with("_LEGACY") && *class != "STREAM_FAILED")
@@ -161,7 +164,7 @@ impl Failure {
             message = message.replace(secret, "***");
         }
         let mut places = throwables()
-            .flat_map(|it| &it.contexts)
+            .flat_map(|it| &it.query_contexts)
             .filter_map(|it| place(it, queries));
         error
             .with_detail(message)
@@ -204,7 +207,9 @@ fn place(context: &QueryContext, queries: &[Origin]) -> Option<Origin> {
         })
     };
     let at_its_position = |text: &str| {
-        let (offset, _) = text.char_indices().nth(context.start.try_into().ok()?)?;
+        let (offset, _) = text
+            .char_indices()
+            .nth(context.start_index.try_into().ok()?)?;
         text[offset..].starts_with(fragment).then_some(offset)
     };
     search(&at_its_position).or_else(|| search(&|text| text.find(fragment)))

@@ -35,13 +35,12 @@ use tributary::lineage::facets::ProcessingEngine;
 use tributary::names::identifier;
 use tributary::plan::{DatasetName, Emit, Origin, Plan, Sink, Source, View};
 use tributary::{Result, Session};
+use tributary_connect_proto::common::EncodedRelation;
 
 pub use address::Address;
 use connection::{SparkConnection, sql};
 use read::RemoteSource;
 use rpc::Client;
-
-use crate::proto::Relation;
 
 /// A Spark cluster, for [`Session::set_backend`]. Nothing is asked of it until the session needs it.
 ///
@@ -192,7 +191,7 @@ impl Drop for Shared {
 impl SparkConnection {
     /// Gives a plan that reads `relation`, of which our planner knows only the columns. It gives
     /// `None` for a relation without columns.
-    fn unplanned(&self, relation: Relation) -> Result<Option<Plan>> {
+    fn unplanned(&self, relation: EncodedRelation) -> Result<Option<Plan>> {
         let schema = self.schema(&relation)?;
         if schema.is_empty() {
             return Ok(None);
@@ -204,7 +203,7 @@ impl SparkConnection {
     }
 
     /// Creates the internal view for `relation`, and ties it to `plan`, our plan of the same query.
-    fn planned(&self, mut relation: Relation, plan: Plan) -> Result<Plan> {
+    fn planned(&self, mut relation: EncodedRelation, plan: Plan) -> Result<Plan> {
         // Spark computes checks and outputs one by one, and all must see the same random values.
         if is_random(&plan) && !self.shared.reads_stream(&plan) {
             relation = self.checkpoint(relation, false)?;

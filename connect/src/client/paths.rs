@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use tributary::plan::DatasetName;
 use tributary::{Field, Options, Result};
+use tributary_connect_proto::common::EncodedRelation;
+use tributary_connect_proto::relations::{DataSource, Read, RelationKind};
 use tributary_io::{Location, dataset_at};
 
-use super::connection::SparkConnection;
-use crate::proto::{DataSource, Read, Relation};
+use super::connection::{SparkConnection, encoded};
 
 const GLOB_CHARACTERS: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
@@ -70,16 +71,12 @@ pub(super) fn escaped(url: &str) -> String {
     escaped
 }
 
-pub(super) fn read(source: DataSource, is_streaming: bool) -> Relation {
-    let read = Read {
-        source: Some(source),
-        table: None,
+pub(super) fn read(source: DataSource, is_streaming: bool) -> EncodedRelation {
+    encoded(RelationKind::Read(Read {
+        named_table: None,
+        data_source: Some(source),
         is_streaming,
-    };
-    Relation {
-        read: Some(read),
-        ..Relation::default()
-    }
+    }))
 }
 
 /// The same files as `source` reads, in another format.
@@ -91,6 +88,7 @@ pub(super) fn listed_as(format: &str, source: &DataSource) -> DataSource {
         schema: None,
         options,
         paths: source.paths.clone(),
+        predicates: Vec::new(),
     }
 }
 

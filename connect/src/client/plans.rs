@@ -13,10 +13,11 @@ use tributary::plan::{
     CastMode, Expr, Flow, Named, Node, Op, Plan, Settings, arrow_schema, text, to_record_batch,
 };
 use tributary::{DataType, Field, Result, Value};
+use tributary_connect_proto::common::EncodedRelation;
+use tributary_connect_proto::relations::{LocalRelation, RelationKind};
 
-use super::connection::{SparkConnection, column, renamed, sql};
+use super::connection::{SparkConnection, column, encoded, renamed, sql};
 use super::errors::cannot_run;
-use crate::proto::{LocalRelation, Relation};
 use crate::types::{schema_ddl, without_view_arrays};
 
 /// Half of what a server takes in one message by default.
@@ -37,14 +38,14 @@ pub(super) fn identity(plan: &Plan) -> Option<usize> {
 
 impl SparkConnection {
     /// The plan's rows, under its own columns' names.
-    pub fn relation(&self, plan: &Plan) -> Result<Relation> {
+    pub fn relation(&self, plan: &Plan) -> Result<EncodedRelation> {
         let names = plan.columns().iter().map(|it| it.name.to_string());
         Ok(renamed(sql(self.query(plan)?), names))
     }
 
     /// The plan's rows, cast to the types that our planner gave them, since the caller reads them
     /// as those types.
-    pub fn typed_relation(&self, plan: &Plan) -> Result<Relation> {
+    pub fn typed_relation(&self, plan: &Plan) -> Result<EncodedRelation> {
         let columns = plan.columns().iter().enumerate();
         let casts =
             columns.map(|(at, it)| format!("CAST({} AS {})", column(at), ddl(&it.data_type)));
@@ -131,16 +132,10 @@ impl SparkConnection {
             }
         })?;
         let local = LocalRelation {
-            data: Some(writer.into_inner()?),
+            data: Some(writer.into_inner()?.into()),
             schema: Some(schema_ddl(&fields)),
         };
-        self.create_internal_view(
-            Relation {
-                local: Some(local),
-                ..Relation::default()
-            },
-            fields.len(),
-        )
+        self.create_internal_view(encoded(RelationKind::LocalRelation(local)), fields.len())
     }
 }
 

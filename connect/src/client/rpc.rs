@@ -5,24 +5,29 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use prost::Message;
-use prost::bytes::BufMut;
 use tokio::time::{sleep, timeout};
 use tonic::client::Grpc;
-use tonic::codec::{Codec, EncodeBuf, Encoder};
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Request, Status, Streaming};
-use tonic_prost::ProstDecoder;
+use tonic_prost::ProstCodec;
 use tributary::plan::Flow;
 use tributary::{Error, Result, Session};
+use tributary_connect_proto::analysis::{
+    Analysis, AnalysisResult, AnalyzePlanRequest, AnalyzePlanResponse,
+};
+use tributary_connect_proto::commands::Plan;
+use tributary_connect_proto::common::UserContext;
+use tributary_connect_proto::errors::{FetchErrorDetailsRequest, FetchErrorDetailsResponse};
+use tributary_connect_proto::execution::{
+    ExecutePlanRequest, ExecutePlanResponse, InterruptRequest, InterruptType, ResponseKind,
+};
+use tributary_connect_proto::sessions::{
+    ConfigCall, ConfigOperation, ConfigRequest, ConfigResponse, ReleaseSessionRequest,
+};
 
 use super::Address;
 use super::errors::{self, Failure};
-use crate::proto::{
-    AnalyzeRequest, AnalyzeResponse, ConfigOperation, ConfigRequest, ConfigResponse, Envelope,
-    ErrorDetails, ErrorDetailsRequest, ExecuteRequest, ExecuteResponse, InterruptRequest, Plan,
-    UserContext,
-};
 
 const CLIENT: &str = concat!("tributary/", env!("CARGO_PKG_VERSION"));
 
@@ -36,12 +41,11 @@ const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(45);
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(3);
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
-const INTERRUPT_OPERATION: i32 = 3;
-
 pub(super) struct Client {
     address: Address,
     channel: Channel,
-    envelope: Envelope,
+    session_id: String,
+    user: UserContext,
     /// The server's own id for the session. We send it back, so that a server that has restarted,
     /// and lost our views, refuses the request.
     server_session: OnceLock<String>,
@@ -62,11 +66,9 @@ impl Client {
         };
         let user = address.user.clone().or_else(|| std::env::var("USER").ok());
         let mut client = Self {
-            envelope: Envelope {
-                session_id: address.session.clone().unwrap_or_else(new_id),
-                user: UserContext {
-                    user_id: user.unwrap_or_default(),
-                },
+            session_id: address.session.clone().unwrap_or_else(new_id),
+            user: UserContext {
+                user_id: user.unwrap_or_default(),
             },
             address: address.clone(),
             channel,
@@ -80,8 +82,10 @@ impl Client {
             }
         });
         let response = response.map_err(|failure| failure.into_connect_error(address))?;
-        client.server_session = response.server_session_id.into();
-        client.version = response.version.unwrap_or_default().text;
+        client.server_session = response.server_side_session_id.into();
+        if let Some(AnalysisResult::SparkVersion(version)) = response.kind {
+            client.version = version.text;
+        }
         // Version 3 cannot keep an output's rows while it removes the old ones.
         match client.version.starts_with("3.") {
             true => Err(Error::plain(format!(
@@ -95,21 +99,36 @@ impl Client {
     pub fn analyze(
         &self,
         session: &Session,
-        question: AnalyzeRequest,
-    ) -> Result<AnalyzeResponse, Failure> {
-        let request = AnalyzeRequest {
-            server_session_id: self.server_session(),
-            ..question
+        question: Analysis,
+    ) -> Result<AnalyzePlanResponse, Failure> {
+        let request = AnalyzePlanRequest {
+            client_observed_server_side_session_id: self.server_session(),
+            ..self.analysis(question)
         };
-        self.wait(session, self.call("AnalyzePlan", &request))
+        self.wait(session, self.call("AnalyzePlan", request))
+    }
+
+    fn analysis(&self, question: Analysis) -> AnalyzePlanRequest {
+        AnalyzePlanRequest {
+            session_id: self.session_id.clone(),
+            client_observed_server_side_session_id: None,
+            user_context: Some(self.user.clone()),
+            kind: Some(question),
+        }
     }
 
     pub fn configure(
         &self,
         session: &Session,
-        operation: ConfigOperation,
+        call: ConfigCall,
     ) -> Result<ConfigResponse, Failure> {
-        self.wait(session, self.call("Config", &ConfigRequest { operation }))
+        let request = ConfigRequest {
+            session_id: self.session_id.clone(),
+            client_observed_server_side_session_id: None,
+            user_context: Some(self.user.clone()),
+            operation: Some(ConfigOperation { kind: Some(call) }),
+        };
+        self.wait(session, self.call("Config", request))
     }
 
     /// Executes a plan, and passes each response to `consume` until it says to stop. An operation
@@ -118,19 +137,25 @@ impl Client {
         &self,
         session: &Session,
         plan: Plan,
-        consume: &mut dyn FnMut(ExecuteResponse) -> Result<Flow>,
+        consume: &mut dyn FnMut(ResponseKind) -> Result<Flow>,
     ) -> Result<(), Failure> {
         let operation_id = Some(new_id());
-        let request = ExecuteRequest {
-            plan,
+        let request = ExecutePlanRequest {
+            session_id: self.session_id.clone(),
+            client_observed_server_side_session_id: self.server_session(),
+            user_context: Some(self.user.clone()),
+            plan: Some(plan),
             client_type: Some(CLIENT.into()),
             operation_id: operation_id.clone(),
-            server_session_id: self.server_session(),
+            ..ExecutePlanRequest::default()
         };
-        let mut receive = || {
-            let mut responses = self.wait(session, self.open("ExecutePlan", &request))?;
+        let receive = || {
+            let mut responses: Streaming<ExecutePlanResponse> =
+                self.wait(session, self.open("ExecutePlan", request))?;
             while let Some(response) = self.wait(session, responses.message())? {
-                if consume(response).map_err(Failure::Local)? == Flow::Stop {
+                if let Some(kind) = response.kind
+                    && consume(kind).map_err(Failure::Local)? == Flow::Stop
+                {
                     return Ok(Flow::Stop);
                 }
             }
@@ -142,10 +167,13 @@ impl Client {
             Ok(Flow::Stop) | Err(Failure::Cancelled | Failure::Local(_))
         ) {
             let request = InterruptRequest {
-                interrupt_type: INTERRUPT_OPERATION,
+                session_id: self.session_id.clone(),
+                user_context: Some(self.user.clone()),
+                interrupt_type: InterruptType::OperationId.into(),
                 operation_id,
+                ..InterruptRequest::default()
             };
-            self.call_best_effort::<()>("Interrupt", &request);
+            self.call_best_effort::<()>("Interrupt", request);
         }
         outcome.map(drop)
     }
@@ -153,7 +181,12 @@ impl Client {
     /// Ends the session and all that runs in it, unless we joined an existing one.
     pub fn release(self) {
         if self.address.session.is_none() {
-            self.call_best_effort::<()>("ReleaseSession", &());
+            let request = ReleaseSessionRequest {
+                session_id: self.session_id.clone(),
+                user_context: Some(self.user.clone()),
+                allow_reconnect: false,
+            };
+            self.call_best_effort::<()>("ReleaseSession", request);
         }
     }
 
@@ -179,9 +212,14 @@ impl Client {
         });
         outcome.map_err(|failure| {
             failure.with_causes(|error_id| {
-                let details =
-                    self.call_best_effort("FetchErrorDetails", &ErrorDetailsRequest { error_id });
-                details.map(|ErrorDetails { chain }| chain)
+                let request = FetchErrorDetailsRequest {
+                    session_id: self.session_id.clone(),
+                    client_observed_server_side_session_id: None,
+                    user_context: Some(self.user.clone()),
+                    error_id,
+                };
+                let details = self.call_best_effort("FetchErrorDetails", request);
+                details.map(|it: FetchErrorDetailsResponse| it.errors)
             })
         })
     }
@@ -198,12 +236,9 @@ impl Client {
     }
 
     /// Asks for Spark's version, which is the cheapest request that it answers.
-    async fn ping(&self, limit: Duration) -> Result<AnalyzeResponse, Failure> {
-        let request = AnalyzeRequest {
-            version: Some(()),
-            ..AnalyzeRequest::default()
-        };
-        match timeout(limit, self.call("AnalyzePlan", &request)).await {
+    async fn ping(&self, limit: Duration) -> Result<AnalyzePlanResponse, Failure> {
+        let request = self.analysis(Analysis::SparkVersion(()));
+        match timeout(limit, self.call("AnalyzePlan", request)).await {
             Ok(answer) => answer.map_err(Failure::from),
             Err(_) => Err(Failure::Lost(format!("no answer in {} s", limit.as_secs()))),
         }
@@ -212,7 +247,7 @@ impl Client {
     fn call_best_effort<R: Message + Default + 'static>(
         &self,
         method: &str,
-        request: &impl Message,
+        request: impl Message + 'static,
     ) -> Option<R> {
         let answer = async { Ok(timeout(CLEANUP_TIMEOUT, self.call(method, request)).await) };
         tributary_io::block_on(answer).ok()?.ok()?.ok()
@@ -221,7 +256,7 @@ impl Client {
     async fn call<R: Message + Default + 'static>(
         &self,
         method: &str,
-        request: &impl Message,
+        request: impl Message + 'static,
     ) -> Result<R, Status> {
         let mut responses = self.open(method, request).await?;
         let response = responses.message().await?;
@@ -232,20 +267,18 @@ impl Client {
     async fn open<R: Message + Default + 'static>(
         &self,
         method: &str,
-        request: &impl Message,
+        request: impl Message + 'static,
     ) -> Result<Streaming<R>, Status> {
         let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
         grpc.ready()
             .await
             .map_err(|error| Status::from_error(error.into()))?;
-        let mut request =
-            Request::new([self.envelope.encode_to_vec(), request.encode_to_vec()].concat());
+        let mut request = Request::new(request);
         request.metadata_mut().clone_from(&self.address.headers);
         let path = PathAndQuery::try_from(format!("/spark.connect.SparkConnectService/{method}"));
         let path = path.map_err(|error| Status::from_error(error.into()))?;
-        let codec = Encoded(std::marker::PhantomData);
         Ok(grpc
-            .server_streaming(request, path, codec)
+            .server_streaming(request, path, ProstCodec::default())
             .await?
             .into_inner())
     }
@@ -276,32 +309,4 @@ async fn cancelled(session: &Session) {
 
 pub(super) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
-}
-
-/// Sends bytes that are encoded already, and receives `R`s.
-struct Encoded<R>(std::marker::PhantomData<R>);
-
-impl<R: Message + Default + 'static> Codec for Encoded<R> {
-    type Encode = Vec<u8>;
-    type Decode = R;
-    type Encoder = Self;
-    type Decoder = ProstDecoder<R>;
-
-    fn encoder(&mut self) -> Self {
-        Self(self.0)
-    }
-
-    fn decoder(&mut self) -> Self::Decoder {
-        ProstDecoder::default()
-    }
-}
-
-impl<R> Encoder for Encoded<R> {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, bytes: Vec<u8>, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        buffer.put_slice(&bytes);
-        Ok(())
-    }
 }

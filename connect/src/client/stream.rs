@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use prost::Message;
 use serde::Deserialize;
 use serde_json::Value;
 use tributary::backend::{StreamQuery, StreamWrite};
@@ -9,21 +10,31 @@ use tributary::lineage::facets::{StreamProgress, StreamedInput};
 use tributary::plan::{Plan, Source};
 use tributary::stream::{OutputMode, Trigger};
 use tributary::{Error, Result};
+use tributary_connect_proto::commands::CommandKind;
+use tributary_connect_proto::common::Text;
+use tributary_connect_proto::execution::ResponseKind;
+use tributary_connect_proto::expressions::{Expression, ExpressionKind};
+use tributary_connect_proto::relations::{
+    CollectMetrics, NamedTable, Read, RelationKind, WithWatermark,
+};
+use tributary_connect_proto::streams::{
+    AwaitTerminationCommand, StreamAnswer, StreamCall, StreamingQueryCommand,
+    StreamingQueryInstanceId, WriteStreamOperationStart,
+};
 
-use super::connection::{SparkConnection, column, sql};
+use super::connection::{SparkConnection, column, encoded, sql, unanswered};
 use super::errors::cannot_run;
 use super::paths;
 use super::read::{FILE_FORMATS, RemoteSource};
 use super::write::RemoteSink;
-use crate::proto::{self, Command, Relation, StartStream, StreamCommand, StreamId, StreamResult};
 
 /// A file sink does not count its rows, so they are counted on their way to it, under this name.
 const WRITTEN: &str = "written";
 
 pub(super) struct SparkStream {
     connection: SparkConnection,
-    start: StartStream,
-    id: StreamId,
+    start: WriteStreamOperationStart,
+    id: StreamingQueryInstanceId,
 }
 
 impl SparkConnection {
@@ -34,37 +45,26 @@ impl SparkConnection {
         delay: &str,
     ) -> Result<Arc<dyn Source>> {
         let rows = sql(self.query(&Plan::scan(source.clone()))?);
-        let watermark = proto::Watermark {
-            input: Some(rows.into()),
+        let marked = encoded(RelationKind::WithWatermark(WithWatermark {
+            input: rows,
             event_time: column(position),
-            delay: delay.into(),
-        };
-        let view = self.create_internal_view(
-            Relation {
-                watermark: Some(watermark),
-                ..Relation::default()
-            },
-            source.schema().len(),
-        )?;
+            delay_threshold: delay.into(),
+        }));
+        let view = self.create_internal_view(marked, source.schema().len())?;
         Ok(self.source(view, RemoteSource::like(&**source)))
     }
 
     pub fn stream_table(&self, name: &[Arc<str>]) -> Result<Arc<dyn Source>> {
-        let table = Some(proto::NamedTable {
-            name: self.qualified(name)?,
-        });
-        let read = Some(proto::Read {
-            table,
-            source: None,
+        let table = NamedTable {
+            unparsed_identifier: self.qualified(name)?,
+            ..NamedTable::default()
+        };
+        let read = encoded(RelationKind::Read(Read {
+            named_table: Some(table),
+            data_source: None,
             is_streaming: true,
-        });
-        let source = self.table_read_by(
-            name,
-            Relation {
-                read,
-                ..Relation::default()
-            },
-        )?;
+        }));
+        let source = self.table_read_by(name, read)?;
         source.ok_or_else(|| {
             Error::new(
                 "TABLE_OR_VIEW_NOT_FOUND",
@@ -101,91 +101,80 @@ impl SparkStream {
             }
             sink.options.insert("checkpointlocation".into(), url);
         }
-        let count = proto::Expression {
-            sql: Some(proto::Text {
+        let count = Expression {
+            common: None,
+            kind: Some(ExpressionKind::ExpressionString(Text {
                 text: "count(1) AS rows".into(),
-            }),
+            })),
         };
-        let rows = sink.coalesced(connection.relation(&sink.write.plan)?);
-        let observed = proto::Observed {
-            input: Some(rows.into()),
+        let observed = CollectMetrics {
+            input: sink.coalesced(connection.relation(&sink.write.plan)?),
             name: WRITTEN.into(),
-            metrics: vec![count],
+            metrics: vec![count.encode_to_vec().into()],
         };
-        let start = StartStream {
-            input: Relation {
-                observed: Some(observed),
-                ..Relation::default()
-            },
-            table: sink
+        let start = WriteStreamOperationStart {
+            input: encoded(RelationKind::CollectMetrics(observed)),
+            table_name: sink
                 .write
                 .table
                 .map(|it| connection.qualified(&it.name))
                 .transpose()?,
             format: sink.format,
             options: sink.options,
-            partition_by: sink.write.request.partition_by,
+            partitioning_column_names: sink.write.request.partition_by,
             path: sink.url,
-            mode: format!("{:?}", setup.mode).to_lowercase(),
-            interval: match setup.trigger {
+            output_mode: format!("{:?}", setup.mode).to_lowercase(),
+            processing_time_interval: match setup.trigger {
                 Trigger::Every(interval) => Some(format!("{} milliseconds", interval.as_millis())),
                 Trigger::AvailableNow | Trigger::Once => None,
             },
             available_now: (setup.trigger == Trigger::AvailableNow).then_some(true),
             once: (setup.trigger == Trigger::Once).then_some(true),
+            ..WriteStreamOperationStart::default()
         };
         Ok(Self {
             connection,
             start,
-            id: StreamId::default(),
+            id: StreamingQueryInstanceId::default(),
         })
     }
 
-    fn call(&self, question: StreamCommand) -> Result<StreamResult> {
-        let stream = Some(StreamCommand {
-            id: self.id.clone(),
-            ..question
+    fn call(&self, call: StreamCall) -> Result<Option<StreamAnswer>> {
+        let command = CommandKind::StreamingQueryCommand(StreamingQueryCommand {
+            query_id: Some(self.id.clone()),
+            kind: Some(call),
         });
-        let answer = self.connection.command(
-            Command {
-                stream,
-                ..Command::default()
-            },
-            |it| it.stream_result,
-        )?;
-        Ok(answer.unwrap_or_default())
+        self.connection.command(command, |response| match response {
+            ResponseKind::StreamingQueryCommandResult(result) => result.kind,
+            _ => None,
+        })
     }
 }
 
 impl StreamQuery for SparkStream {
     fn start(&mut self) -> Result<()> {
-        let start_stream = Some(self.start.clone());
-        let started = self.connection.command(
-            Command {
-                start_stream,
-                ..Command::default()
-            },
-            |it| it.stream_started,
-        )?;
-        self.id = started.unwrap_or_default().id;
+        let command = CommandKind::WriteStreamOperationStart(self.start.clone());
+        let id = self
+            .connection
+            .command(command, |response| match response {
+                ResponseKind::WriteStreamOperationStartResult(result) => result.query_id,
+                _ => None,
+            })?;
+        self.id = id.ok_or_else(|| unanswered("the stream's id"))?;
         Ok(())
     }
 
     fn poll(&mut self, progress: &mut StreamProgress) -> Result<bool> {
-        let await_termination = Some(proto::AwaitTermination {
+        let ended = self.call(StreamCall::AwaitTermination(AwaitTerminationCommand {
             timeout_ms: Some(1),
-        });
-        let ended = self.call(StreamCommand {
-            await_termination,
-            ..StreamCommand::default()
-        });
-        let has_ended = ended?.termination.is_some_and(|it| it.has_ended);
-        let recent = self.call(StreamCommand {
-            recent_progress: Some(true),
-            ..StreamCommand::default()
-        })?;
+        }))?;
+        let has_ended = matches!(ended, Some(StreamAnswer::AwaitTermination(it)) if it.value);
+        let recent = match self.call(StreamCall::RecentProgress(true))? {
+            Some(StreamAnswer::RecentProgress(recent)) => recent.recent_progress_json,
+            _ => Vec::new(),
+        };
         progress.id.clone_from(&self.id.id);
-        for json in recent.progress.unwrap_or_default().json {
+        for json in recent {
             let batch: BatchProgress = serde_json::from_str(&json).map_err(|error| {
                 Error::plain(format!(
                     "Spark's report of the stream is unreadable: {error}"
@@ -197,21 +186,16 @@ impl StreamQuery for SparkStream {
     }
 
     fn is_busy(&mut self) -> Result<bool> {
-        let answer = self.call(StreamCommand {
-            status: Some(true),
-            ..StreamCommand::default()
-        })?;
-        Ok(answer
-            .status
-            .is_some_and(|it| it.is_trigger_active && it.is_data_available))
+        Ok(match self.call(StreamCall::Status(true))? {
+            Some(StreamAnswer::Status(status)) => {
+                status.is_trigger_active && status.is_data_available
+            }
+            _ => false,
+        })
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.call(StreamCommand {
-            stop: Some(true),
-            ..StreamCommand::default()
-        })
-        .map(drop)
+        self.call(StreamCall::Stop(true)).map(drop)
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use tributary::names::identifier;
 use tributary::plan::{DatasetName, Source};
 use tributary::{Result, Value, names};
+use tributary_connect_proto::common::EncodedRelation;
 
 use super::connection::{SparkConnection, sql};
 use super::read::RemoteSource;
-use crate::proto::Relation;
 
 impl SparkConnection {
     pub fn table(&self, name: &[Arc<str>]) -> Result<Option<Arc<dyn Source>>> {
@@ -22,7 +22,7 @@ impl SparkConnection {
     pub fn table_read_by(
         &self,
         name: &[Arc<str>],
-        relation: Relation,
+        relation: EncodedRelation,
     ) -> Result<Option<Arc<dyn Source>>> {
         let Some(schema) = unless_missing(self.schema(&relation))? else {
             return Ok(None);

@@ -9,16 +9,18 @@ use std::sync::Arc;
 use tributary::backend::{TableWrite, Write};
 use tributary::plan::{Batch, Chunk, DatasetName, Settings, Sink, Staged, WriteFacts};
 use tributary::{Error, Result, SaveMode, Schema, SinkRequest};
+use tributary_connect_proto::commands::{
+    self, CommandKind, SaveTable, TableSaveMethod, WriteOperation,
+};
+use tributary_connect_proto::common::EncodedRelation;
+use tributary_connect_proto::relations::{DataSource, RelationKind, Repartition};
 use tributary_io::rules::{SPARK_METADATA, spark_stream_output};
 
-use super::connection::{SparkConnection, column, renamed, sql};
+use super::connection::{SparkConnection, column, encoded, renamed, sql};
 use super::errors::cannot_run;
 use super::formats;
 use super::paths::{self, SparkOptions};
 use super::read::{FILE_FORMATS, set_defaults};
-use crate::proto::{self, Command, DataSource, Relation};
-
-const SAVE_AS_TABLE: i32 = 1;
 
 #[derive(Clone)]
 pub(super) struct RemoteSink {
@@ -78,7 +80,7 @@ impl RemoteSink {
         }
     }
 
-    fn read_back(&self) -> Relation {
+    fn read_back(&self) -> EncodedRelation {
         let source = DataSource {
             format: Some(self.format.clone()),
             options: self.options.clone(),
@@ -187,20 +189,15 @@ impl RemoteSink {
     }
 
     /// Coalesces the rows to no more partitions than the output may have files.
-    pub fn coalesced(&self, rows: Relation) -> Relation {
+    pub fn coalesced(&self, rows: EncodedRelation) -> EncodedRelation {
         let Some(files) = self.write.request.files else {
             return rows;
         };
-        let partitions = files.clamp(1, i32::MAX as usize) as i32;
-        let repartition = proto::Repartition {
-            input: Some(rows.into()),
-            partitions,
+        encoded(RelationKind::Repartition(Repartition {
+            input: rows,
+            num_partitions: files.clamp(1, i32::MAX as usize) as i32,
             shuffle: Some(false),
-        };
-        Relation {
-            repartition: Some(repartition),
-            ..Relation::default()
-        }
+        }))
     }
 
     fn save(&self, view: &str) -> Result<()> {
@@ -228,27 +225,25 @@ impl RemoteSink {
             .as_ref()
             .map(|it| connection.qualified(&it.name))
             .transpose()?;
-        let write = proto::Write {
-            input: self.coalesced(rows),
-            format: Some(self.format.clone()),
-            path: self.url.clone(),
-            table: table.map(|name| proto::SaveTable {
-                name,
-                method: SAVE_AS_TABLE,
-            }),
-            mode: match request.mode {
-                SaveMode::Append => 1,
-                SaveMode::Overwrite => 2,
-                SaveMode::ErrorIfExists => 3,
-                SaveMode::Ignore => 4,
-            },
-            partition_by: request.partition_by.clone(),
-            options: self.options.clone(),
+        let mode = match request.mode {
+            SaveMode::Append => commands::SaveMode::Append,
+            SaveMode::Overwrite => commands::SaveMode::Overwrite,
+            SaveMode::ErrorIfExists => commands::SaveMode::ErrorIfExists,
+            SaveMode::Ignore => commands::SaveMode::Ignore,
         };
-        connection.run(Command {
-            write: Some(write),
-            ..Command::default()
-        })
+        connection.run(CommandKind::WriteOperation(WriteOperation {
+            input: self.coalesced(rows),
+            source: Some(self.format.clone()),
+            path: self.url.clone(),
+            table: table.map(|table_name| SaveTable {
+                table_name,
+                save_method: TableSaveMethod::SaveAsTable.into(),
+            }),
+            mode: mode.into(),
+            partitioning_columns: request.partition_by.clone(),
+            options: self.options.clone(),
+            ..WriteOperation::default()
+        }))
     }
 }
 

@@ -6,6 +6,8 @@
 
 use tributary::names::{ddl, string_literal};
 use tributary::{DataType, Error, Field, Result};
+use tributary_connect_proto::common::EncodedRelation;
+use tributary_connect_proto::relations::DataSource;
 use tributary_io::rules::{TOTAL_WORDS, ambiguous_backslashes, check_header_positions};
 
 use super::{Files, Reader, set_defaults};
@@ -13,7 +15,6 @@ use crate::client::connection::{SparkConnection, column, renamed, sql};
 use crate::client::errors::{MALFORMED, cannot_run};
 use crate::client::paths;
 use crate::client::plans::select;
-use crate::proto::{DataSource, Relation};
 use crate::types::schema_ddl;
 
 pub(super) const READER: Reader = Reader {
@@ -50,7 +51,7 @@ fn as_text(fields: &[Field]) -> Vec<Field> {
 }
 
 impl SparkConnection {
-    fn read_csv(&self, mut files: Files) -> Result<Relation> {
+    fn read_csv(&self, mut files: Files) -> Result<EncodedRelation> {
         files.refuse_options(&["locale", "skipRows"])?;
         self.check_has_no_units(&files)?;
         let may_have_totals = files.option("skipfooter").is_none();

@@ -3,11 +3,11 @@
 
 use tributary::names::string_literal;
 use tributary::{DataType, Result};
+use tributary_connect_proto::common::EncodedRelation;
 
 use super::{Files, Reader, set_defaults};
 use crate::client::connection::SparkConnection;
 use crate::client::errors::cannot_run;
-use crate::proto::Relation;
 use crate::types::schema_ddl;
 
 pub(super) const READER: Reader = Reader {
@@ -32,7 +32,7 @@ const LONG_NUMBER: &str = concat!(
 );
 
 impl SparkConnection {
-    fn read_json(&self, mut files: Files) -> Result<Relation> {
+    fn read_json(&self, mut files: Files) -> Result<EncodedRelation> {
         files.refuse_options(&["locale"])?;
         set_defaults(&mut files.source.options, &[("mode", "FAILFAST")]);
         files.source.options.remove("samplingratio");

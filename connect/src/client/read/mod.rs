@@ -16,6 +16,8 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use tributary::plan::{DatasetName, FileColumn, Plan, Scan, ScanRequest, Source};
 use tributary::{DataType, Error, Field, Options, Result, Schema, SourceRequest, Value};
+use tributary_connect_proto::common::EncodedRelation;
+use tributary_connect_proto::relations::DataSource;
 pub(super) use tributary_io::rules::FILE_FORMATS;
 use tributary_io::rules::{format_of_name, infer_partition_type, parse_folder};
 
@@ -25,7 +27,6 @@ use super::errors::cannot_run;
 use super::formats;
 use super::paths::{self, SparkOptions};
 use super::plans::select;
-use crate::proto::{DataSource, Relation};
 use crate::types::schema_ddl;
 
 /// What our planner knows of rows that only Spark can read.
@@ -101,7 +102,7 @@ impl Source for RemoteSource {
 /// How a file format is read where Spark's own reader would not give our result.
 struct Reader {
     format: &'static str,
-    read: fn(&SparkConnection, Files) -> Result<Relation>,
+    read: fn(&SparkConnection, Files) -> Result<EncodedRelation>,
     /// Finds the options of files that the user has given none for.
     guess_options: Option<fn(&SparkConnection, &Files) -> Result<Options>>,
 }
@@ -156,7 +157,7 @@ impl Files<'_> {
         }
     }
 
-    fn relation(&self) -> Relation {
+    fn relation(&self) -> EncodedRelation {
         paths::read(self.source.clone(), self.is_streaming)
     }
 }
@@ -187,6 +188,7 @@ impl SparkConnection {
                 .iter()
                 .map(|it| paths::pattern(it))
                 .collect::<Result<_>>()?,
+            predicates: Vec::new(),
         };
         self.record_secrets(&source.options);
         let relation = match self.shared.defaults {
@@ -206,7 +208,7 @@ impl SparkConnection {
         request: &SourceRequest,
         source: DataSource,
         is_streaming: bool,
-    ) -> Result<Relation> {
+    ) -> Result<EncodedRelation> {
         if source.paths.is_empty() {
             return Err(Error::plain(format!(
                 "reading {} needs a `path`",

@@ -1,10 +1,10 @@
 //! Reads lines of text on Spark, which takes every file for UTF-8.
 
 use tributary::Result;
+use tributary_connect_proto::common::EncodedRelation;
 
 use super::{Files, Reader};
 use crate::client::connection::SparkConnection;
-use crate::proto::Relation;
 
 pub(super) const READER: Reader = Reader {
     format: "text",
@@ -12,7 +12,7 @@ pub(super) const READER: Reader = Reader {
     guess_options: None,
 };
 
-fn read(spark: &SparkConnection, files: Files) -> Result<Relation> {
+fn read(spark: &SparkConnection, files: Files) -> Result<EncodedRelation> {
     if files.can_check_lines() {
         // With no tests of its own, this only checks that the lines are UTF-8.
         spark.find_files_where(&spark.text_of(&files, false)?, [])?;
