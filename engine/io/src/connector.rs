@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tributary_plan::{DatasetName, Error, Result, Schema, Settings, Sink, Source};
 
-use crate::{Options, SinkRequest};
+use crate::{Location, Options, SinkRequest};
 
 /// A format, such as `jdbc` or `delta`. What it leaves out is refused by name.
 ///
@@ -118,6 +118,20 @@ pub trait StreamSource: Send {
 
     /// The rows between two offsets, which differ. To have lost any of them is an error.
     fn batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>>;
+
+    /// The rows of the batch that the last run began and did not commit, for an output that must get
+    /// the same batch again. It is called right after [`StreamSource::resume`].
+    fn repeat_batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>> {
+        self.batch(from, to)
+    }
+
+    /// In place of [`StreamSource::start`]: where to go on from a stream of Spark's. `offset` is the
+    /// end of its last batch, and `log` the folder in which Spark's source kept its own records.
+    fn start_after_spark(&mut self, _offset: &Offset, _log: &Location) -> Result<Offset> {
+        Err(Error::unsupported(
+            "going on from Spark's offsets in an input that is neither files nor Kafka",
+        ))
+    }
 
     /// Returns once all that it has written to its own folder is on the disk. No offset is stored
     /// before that.

@@ -29,7 +29,7 @@ impl DatasetName {
     }
 }
 
-pub trait Source: Send + Sync {
+pub trait Source: std::any::Any + Send + Sync {
     fn schema(&self) -> &Schema;
 
     /// Whether a field that the schema says is not nullable is sure to hold no null. That is not so

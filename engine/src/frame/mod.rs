@@ -10,6 +10,7 @@ pub mod functions;
 mod grouped;
 mod reader;
 mod sources;
+mod streaming;
 mod subquery;
 mod window;
 pub(crate) mod writer;
@@ -246,11 +247,17 @@ impl DataFrame {
 
     /// Each row once. Two nulls are equal here.
     pub fn distinct(&self) -> Result<Self> {
+        if self.is_streaming() {
+            return self.deduplicate_stream(self.columns().iter().map(String::as_str), false);
+        }
         self.derive(|resolver, input| resolver.distinct(input))
     }
 
     /// The first row for each value of these columns.
     pub fn drop_duplicates<'a>(&self, keys: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        if self.is_streaming() {
+            return self.deduplicate_stream(keys, false);
+        }
         let names: Vec<_> = keys.into_iter().collect();
         let first_unless_key = |(name, column): (&Name, Expression)| match names
             .iter()

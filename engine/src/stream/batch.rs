@@ -6,10 +6,10 @@ use tributary_io::Offset;
 use tributary_lineage::quality::QualityLog;
 use tributary_plan::{DatasetName, Error, Plan, Result, Source};
 
-use super::Stream;
-use super::aggregation::BatchContext;
 use super::incremental::{Incremental, InputView};
 use super::state::State;
+use super::state_store::BatchContext;
+use super::{Arrivals, Stream};
 use crate::frame::DataFrame;
 use crate::session::Session;
 use crate::session::streaming::Trigger;
@@ -33,12 +33,11 @@ pub struct PlannedBatch<'a> {
 }
 
 impl Stream {
-    /// Starts the next batch. It gives `None` if nothing has arrived and the watermark has not
-    /// advanced.
-    pub(super) fn next_batch(&mut self) -> Result<Option<MicroBatch<'_>>> {
+    /// Asks each input what has arrived.
+    fn arrivals(&mut self) -> Result<Arrivals> {
         let (done, is_single_batch) = (&self.record.done, self.setup.trigger == Trigger::Once);
         let inputs = self.setup.inputs.iter_mut().zip(&done.inputs);
-        let (mut ends, mut sources) = (Vec::new(), Vec::new());
+        let mut arrivals = Vec::new();
         for ((input, position), progress) in inputs.zip(&mut self.progress.inputs) {
             let (source, from) = (&mut input.source, &position.offset);
             let (end, rows) = self.session.install(|| {
@@ -53,10 +52,19 @@ impl Stream {
                 Ok((end, rows.transpose()?))
             })?;
             progress.lag = source.lag(&end);
-            ends.push(end);
-            sources.push(rows);
+            arrivals.push((end, rows));
         }
+        Ok(arrivals)
+    }
+
+    /// Starts the next batch. It gives `None` if nothing has arrived and the watermark has not
+    /// advanced.
+    pub(super) fn next_batch(&mut self) -> Result<Option<MicroBatch<'_>>> {
+        let arrivals = self.unfinished.take().map_or_else(|| self.arrivals(), Ok)?;
+        let (ends, sources): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
+        let done = &self.record.done;
         let context = BatchContext {
+            epoch: done.batches,
             first_row: done.rows_grouped,
             closed: done.closed.unwrap_or(i64::MIN),
             watermark: self.watermark().unwrap_or(i64::MIN),
@@ -83,11 +91,18 @@ impl Stream {
     /// The watermark for the next batch. It follows the slowest input, and never goes back.
     fn watermark(&self) -> Option<i64> {
         let inputs = self.setup.inputs.iter().zip(&self.record.done.inputs);
-        let each = inputs.filter_map(|(input, position)| {
-            let delay = input.watermark?.delay;
+        let of_inputs =
+            inputs.filter_map(|(input, position)| Some((position.latest, input.watermark?.delay)));
+        let of_steps = self
+            .record
+            .done
+            .latest
+            .iter()
+            .copied()
+            .zip(self.delays.iter().copied());
+        let each = of_inputs.chain(of_steps).map(|(latest, delay)| {
             // Spark keeps watermarks in milliseconds.
-            let behind = |latest: i64| (latest - latest.rem_euclid(1000)).saturating_sub(delay);
-            Some(position.latest.map(behind))
+            latest.map(|latest| (latest - latest.rem_euclid(1000)).saturating_sub(delay))
         });
         let slowest = each.min().flatten().filter(|_| self.has_timed_state);
         slowest.max(self.record.done.closed)
@@ -153,8 +168,8 @@ impl<'a> MicroBatch<'a> {
         let (plan, mode, origin) = (frame.plan(), setup.mode, &setup.origin);
         let incremental = self.session.install(|| {
             let incremental = Incremental::of(&plan, &self.views, mode, states, self.context)?;
-            let signatures = incremental.aggregations.iter().map(|it| it.signature());
-            if plan.schema() != first.schema() || signatures.ne(record.aggregations.clone()) {
+            let signatures = incremental.stores.iter().map(|it| &it.meaning.signature);
+            if plan.schema() != first.schema() || signatures.ne(&record.signatures) {
                 let message = "the query's columns or their types have changed while it ran";
                 return Err(Error::plain(message).at(origin));
             }

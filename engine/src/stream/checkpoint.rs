@@ -10,22 +10,30 @@
 //! `pending`. After a crash, the output says whether it has that batch, and so which of the two
 //! positions holds. No batch is ever computed twice for an output that already has it, so a query
 //! need not be deterministic. That position then becomes `done`, while the next batch is under way.
+//!
+//! A checkpoint in a store is worked on in a temporary folder of this form, which a [`Mirror`] copies.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tributary_io::Offset;
-use tributary_plan::{Error, Result};
+use tributary_io::{Location, Offset};
+use tributary_plan::{Error, Result, Settings};
 
-use super::disk::{cannot_write, damaged, panicked, sync_folder, write_synced};
+use super::disk::{
+    cannot_write, damaged, in_use, other_version, panicked, sync_folder, write_synced,
+};
 use super::fingerprint::Fingerprints;
+use super::mirror::{self, Mirror};
 use super::segment::SegmentFile;
+use super::spark;
 
 /// The format's version. Version 2 is the first that was released.
 const VERSION: u32 = 2;
@@ -47,12 +55,15 @@ pub(super) struct Record {
     /// The id under which outputs record this stream's batches. The module `identity` makes it.
     pub id: String,
     pub inputs: Vec<InputName>,
-    /// The signature of each aggregation's state.
+    /// The signature of each state.
     #[serde(rename = "groupings")]
-    pub aggregations: Vec<Vec<String>>,
-    /// The formulas behind each aggregation's state. Release 0.1.0 stored none.
+    pub signatures: Vec<Vec<String>>,
+    /// The formulas behind each state. Release 0.1.0 stored none.
     #[serde(default)]
     pub formulas: Vec<Fingerprints>,
+    /// How many batches Spark had run, if the stream went on from its checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spark_batches: Option<u64>,
     pub done: Position,
     pub pending: Option<Position>,
 }
@@ -78,6 +89,9 @@ pub(super) struct Position {
     /// here.
     pub rows_grouped: i64,
     pub states: Vec<Vec<SegmentFile>>,
+    /// The latest event time so far at each watermark that a step of the query sets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub latest: Vec<Option<i64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,7 +126,10 @@ impl Display for InputName {
 }
 
 pub(super) struct Checkpoint {
+    /// Where the user keeps the checkpoint. It is `folder`, unless there is a `mirror`.
+    place: Location,
     folder: PathBuf,
+    mirror: Option<Arc<Mutex<Mirror>>>,
     /// The thread that records the last batch as done.
     commit_thread: Option<JoinHandle<Result<()>>>,
     /// The locked file that keeps other processes out. The operating system releases the lock
@@ -121,46 +138,53 @@ pub(super) struct Checkpoint {
     _temporary: Option<tempfile::TempDir>,
 }
 
-fn write_record(folder: &Path, record: &Record) -> Result<()> {
+/// Writes the record, and gives its text.
+fn write_record(folder: &Path, record: &Record) -> Result<String> {
     let stream = serde_json::value::to_raw_value(record).map_err(Error::internal)?;
     let envelope = Envelope {
         version: VERSION,
         crc32: crc32fast::hash(stream.get().as_bytes()),
         stream,
     };
-    let text = serde_json::to_vec(&envelope).map_err(Error::internal)?;
+    let text = serde_json::to_string(&envelope).map_err(Error::internal)?;
     let (next, path) = (folder.join(NEXT_RECORD), folder.join(RECORD));
-    write_synced(&next, |mut file| file.write_all(&text))?;
+    write_synced(&next, |mut file| file.write_all(text.as_bytes()))?;
     fs::rename(&next, &path).map_err(cannot_write(&path))?;
-    sync_folder(folder)
+    sync_folder(folder).map(|()| text)
 }
 
 impl Checkpoint {
     /// Opens and locks a checkpoint. Without a folder, it uses a temporary one that is removed at
     /// the end.
-    pub fn open(folder: Option<&Path>) -> Result<Self> {
-        let (folder, temporary) = match folder {
-            Some(folder) => (folder.to_owned(), None),
-            None => {
-                let made = tempfile::tempdir().map_err(cannot_write(&std::env::temp_dir()))?;
+    pub fn open(given: Option<&Path>, settings: &Settings) -> Result<Self> {
+        let parse = |path: &Path| match path.to_str() {
+            Some(text) => Location::parse(text, settings),
+            None => Ok(Location::local(path)),
+        };
+        let place = given.map(parse).transpose()?;
+        place.iter().try_for_each(check_is_checkpoint)?;
+        let is_mirrored = place
+            .as_ref()
+            .map_or(Ok(false), |it| mirror::is_needed(it, RECORD))?;
+        let (folder, temporary) = match place.as_ref().and_then(Location::as_local) {
+            Some(folder) if !is_mirrored => (folder.to_owned(), None),
+            _ => {
+                let parent = Path::new(&settings.spill_folder);
+                let made = tempfile::tempdir_in(parent).map_err(cannot_write(parent))?;
                 (made.path().to_owned(), Some(made))
             }
         };
+        let place = place.unwrap_or_else(|| Location::local(&folder));
         fs::create_dir_all(&folder).map_err(cannot_write(&folder))?;
-        check_is_checkpoint(&folder)?;
         let lock = File::create(folder.join(LOCK)).map_err(cannot_write(&folder))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::new(
-                "CONCURRENT_STREAM_LOG_UPDATE",
-                format!(
-                    "another stream is using the checkpoint {}",
-                    folder.display()
-                ),
-            )
-            .with_help("stop it, or give each output a `checkpointLocation` of its own"),
+            TryLockError::WouldBlock => in_use(&place),
             TryLockError::Error(error) => cannot_write(&folder)(error),
         })?;
+        let mirror = is_mirrored.then(|| Mirror::download(&place, &folder, RECORD));
         Ok(Self {
+            mirror: mirror.transpose()?.map(|it| Arc::new(it.into())),
+            place,
             folder,
             commit_thread: None,
             _lock: lock,
@@ -168,8 +192,15 @@ impl Checkpoint {
         })
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn place(&self) -> &Location {
+        &self.place
+    }
+
+    /// Fails if another process has taken the checkpoint over, which only one in a store allows.
+    pub fn check_is_held(&self) -> Result<()> {
+        self.mirror
+            .iter()
+            .try_for_each(|it| it.lock().check_is_held())
     }
 
     /// Reads the record. It gives `None` if no stream has run here.
@@ -191,11 +222,7 @@ impl Checkpoint {
         let invalid = |error| damaged(&path, error);
         let Versioned { version } = serde_json::from_slice(&bytes).map_err(invalid)?;
         if version != VERSION {
-            let folder = self.folder.display();
-            return Err(Error::plain(format!(
-                "the checkpoint {folder} has format version {version}, and this release reads \
-                 version {VERSION}"
-            )));
+            return Err(other_version(&self.place, version));
         }
         let Envelope { crc32, stream, .. } = serde_json::from_slice(&bytes).map_err(invalid)?;
         if crc32fast::hash(stream.get().as_bytes()) != crc32 {
@@ -209,15 +236,22 @@ impl Checkpoint {
     /// Replaces the record. Call [`Checkpoint::wait_for_commit`] first, or two writes could
     /// overlap.
     pub fn write(&self, record: &Record) -> Result<()> {
-        write_record(&self.folder, record)
+        let text = write_record(&self.folder, record)?;
+        self.mirror
+            .iter()
+            .try_for_each(|it| it.lock().upload(&text))
     }
 
     /// Writes the record on another thread, and then removes the segments that `before` used and
     /// the record no longer does.
     pub fn start_commit(&mut self, record: Record, before: Position) -> Result<()> {
         let (folder, segments) = (self.folder.clone(), self.state_folder()?);
+        let mirror = self.mirror.clone();
         self.commit_thread = Some(std::thread::spawn(move || {
-            write_record(&folder, &record)?;
+            let text = write_record(&folder, &record)?;
+            mirror
+                .iter()
+                .try_for_each(|it| it.lock().upload_record(&text))?;
             let old = before.states.iter().flatten();
             let mut unused = old.filter(|file| !record.done.names(file.name.as_ref()));
             unused.try_for_each(|file| {
@@ -248,7 +282,7 @@ impl Checkpoint {
         Ok(folder)
     }
 
-    /// Removes the segments that a crashed run wrote but never committed.
+    /// Removes the segments that a crashed run wrote but never committed. Write a record first.
     pub fn remove_orphaned_segments(&self, position: &Position) -> Result<()> {
         let folder = self.state_folder()?;
         for entry in fs::read_dir(&folder).map_err(cannot_write(&folder))? {
@@ -257,7 +291,9 @@ impl Checkpoint {
                 fs::remove_file(entry.path()).map_err(cannot_write(&folder))?;
             }
         }
-        Ok(())
+        self.mirror
+            .iter()
+            .try_for_each(|it| it.lock().remove_orphaned_parts())
     }
 }
 
@@ -269,22 +305,23 @@ impl Drop for Checkpoint {
     }
 }
 
-/// Refuses a folder that holds something other than a checkpoint of ours. If it is Spark's, to
-/// start from the beginning would write every row again.
-fn check_is_checkpoint(folder: &Path) -> Result<()> {
-    if [RECORD, LOCK].iter().any(|name| folder.join(name).exists()) {
+/// Refuses a folder that holds something other than a checkpoint that we can go on from.
+fn check_is_checkpoint(place: &Location) -> Result<()> {
+    let names = place.names()?;
+    if names
+        .iter()
+        .any(|name| [RECORD, LOCK].contains(&name.as_str()))
+    {
         return Ok(());
     }
-    let entries = fs::read_dir(folder).map_err(cannot_write(folder))?;
-    let mut names = entries.flatten().map(|entry| entry.file_name());
-    let is_visible = |name: &OsString| !name.as_encoded_bytes().starts_with(b".");
-    let Some(name) = names.find(is_visible) else {
-        return Ok(());
-    };
-    let what = match folder.join("offsets").is_dir() {
-        true => "is a checkpoint of Spark's, which we cannot go on from".to_owned(),
-        false => format!("is not a checkpoint: it holds `{}`", name.display()),
-    };
-    Err(Error::plain(format!("{} {what}", folder.display()))
-        .with_help("give a new or empty folder as the `checkpointLocation`"))
+    spark::check_has_no_state(place)?;
+    let is_foreign =
+        |name: &&String| !name.starts_with('.') && !spark::NAMES.contains(&name.as_str());
+    match names.iter().find(is_foreign) {
+        None => Ok(()),
+        Some(name) => Err(
+            Error::plain(format!("{place} is not a checkpoint: it holds `{name}`"))
+                .with_help("give a new or empty folder as the `checkpointLocation`"),
+        ),
+    }
 }

@@ -1,8 +1,8 @@
 //! Rows of state, in chunks that are in memory as far as the limit allows, and otherwise on disk.
 //!
-//! A row of state has the keys, a struct for each aggregate function, and last the group's closing
-//! time: the watermark at which the group is complete and can be evicted. Files lack that last
-//! column, since it follows from the keys.
+//! A row of state begins with its keys, and ends with its closing time: the watermark at which it is
+//! complete and can be evicted. Files lack that last column, since it follows from another. An
+//! aggregate has a struct for each of its functions in between.
 
 use std::sync::Arc;
 
@@ -19,13 +19,13 @@ use super::segment::{Extent, StateWriter};
 /// The closing time of a group that no watermark closes.
 pub(super) const NEVER: i64 = i64::MAX;
 
-/// The columns of one aggregation's state.
+/// The columns of one state.
 #[derive(Clone)]
 pub(super) struct StateLayout {
     pub schema: Schema,
     /// How many of the columns are keys.
     pub keys: usize,
-    /// The kind and the position of the key that holds the event time, if a watermark closes groups.
+    /// The kind and the position of the column that the closing time follows from.
     pub time: Option<(EventTime, usize)>,
 }
 

@@ -12,18 +12,21 @@ use tributary_plan::{DataType, Expr, Flow, Plan, ReadFacts, Result, Source};
 use super::batch::{MicroBatch, PlannedBatch};
 use super::checkpoint::{InputPosition, Position};
 use super::disk::panicked;
-use super::incremental::InputView;
-use super::state::{NewState, State, StateUpdate};
+use super::incremental::Watermarked;
+use super::state::{KeyLookup, NewState, State, StateUpdate};
+use crate::frame::DataFrame;
 use crate::output::Output;
 use crate::output::Target;
 use crate::provenance::aggregate;
-use crate::run::Prepared;
+use crate::run::{Computation, Prepared};
 
 /// What the batch's plan gives besides its output.
 struct SideOutputs {
-    /// For each aggregation, the partial states of this batch.
+    /// For each state, the keys that the batch looks up in it, if an index can use them.
+    lookups: Vec<Option<Mutex<KeyLookup>>>,
+    /// For each state, the rows that the batch adds.
     new_state: Vec<Mutex<NewState>>,
-    /// For each input, the batch's latest event time.
+    /// For each watermark, the batch's latest event time.
     latest: Mutex<Vec<Option<i64>>>,
 }
 
@@ -31,7 +34,8 @@ struct SideOutputs {
 struct PendingCommit {
     position: Position,
     states: Vec<State>,
-    late_rows: u64,
+    /// For each state, how many rows came too late for it.
+    late_rows: Vec<u64>,
 }
 
 impl PlannedBatch<'_> {
@@ -46,18 +50,39 @@ impl PlannedBatch<'_> {
         })
     }
 
-    fn prepare(&mut self, checks: Vec<Output>) -> Result<(Prepared, PendingCommit)> {
+    /// As [`PlannedBatch::commit`], for a stream whose sink takes no rows. They are computed and kept
+    /// for `function`, and the batch is committed once that has returned.
+    pub(super) fn hand_over(
+        &mut self,
+        function: impl FnOnce(&DataFrame) -> Result<()> + Send,
+    ) -> Result<()> {
         let session = self.batch.session().clone();
-        let aggregations = self
-            .incremental
-            .aggregations
-            .iter()
-            .zip(&self.batch.stream.states);
+        session.install(|| {
+            let (mut prepared, next) = self.prepare(Vec::new())?;
+            // A cached frame keeps its plan, so the lineage of what is made of it leads to the inputs.
+            let rows = DataFrame::of_plan(&session, self.incremental.plan.clone())?.persist();
+            let outcome = Computation::new(&session, &[rows.plan()]).and_then(|filled| {
+                prepared.reads.extend(filled.reads());
+                self.batch.stream.checkpoint.check_is_held()?;
+                function(&rows)
+            });
+            rows.unpersist();
+            outcome.and_then(|()| self.batch.advance(prepared, next))
+        })
+    }
+
+    fn prepare(&mut self, checks: Vec<Output>) -> Result<(Prepared, PendingCommit)> {
+        let (session, stores) = (self.batch.session().clone(), &self.incremental.stores);
+        let lookups = stores.iter().zip(&self.batch.stream.states);
         let side_outputs = SideOutputs {
-            new_state: aggregations
-                .map(|(it, state)| Mutex::new(NewState::new(it, state, &session)))
+            lookups: lookups
+                .map(|(store, state)| KeyLookup::new(store, state, &session).map(Mutex::new))
                 .collect(),
-            latest: Mutex::new(vec![None; self.batch.views.len()]),
+            new_state: stores
+                .iter()
+                .map(|store| Mutex::new(NewState::new(store, &session)))
+                .collect(),
+            latest: Mutex::new(vec![None; self.incremental.watermarks.len()]),
         };
         let mut outputs = self.outputs(checks, &side_outputs)?;
         let this = Mutex::new(self);
@@ -85,31 +110,47 @@ impl PlannedBatch<'_> {
         for check in &mut outputs {
             check.plan = incremental.over_batch(&check.plan);
         }
-        for (aggregation, new_state) in incremental.aggregations.iter().zip(&side_outputs.new_state)
-        {
-            outputs.push(Output::of_plan(aggregation.new_state(), move |rows| {
-                new_state.lock().push(rows)?;
-                Ok(Flow::Continue)
-            }));
+        let states = side_outputs.lookups.iter().zip(&side_outputs.new_state);
+        for (store, (lookup, new_state)) in incremental.stores.iter().zip(states) {
+            if let Some((lookup, (keys, wanted))) = lookup.as_ref().zip(store.lookup.clone()) {
+                outputs.push(Output::of_plan(keys, move |keys| lookup.lock().push(&keys)));
+                // Outputs are computed in order, so this one marks the end of the keys.
+                outputs.push(Output::of_plan(Plan::one_row(), move |_| {
+                    lookup.lock().finish(&wanted);
+                    Ok(Flow::Continue)
+                }));
+            }
+            outputs.push(Output::of_plan(
+                Plan::reference(&store.new_state),
+                move |rows| {
+                    new_state.lock().push(rows)?;
+                    Ok(Flow::Continue)
+                },
+            ));
         }
-        let inputs = batch
-            .views
+        let watermarks = incremental
+            .watermarks
             .iter()
-            .zip(&incremental.watermark_filters)
-            .enumerate();
-        for (input, (InputView { view, time }, watermark_filters)) in inputs {
-            let Some(time) = time.filter(|_| batch.stream.has_timed_state) else {
-                continue;
-            };
+            .filter(|_| batch.stream.has_timed_state);
+        for (
+            number,
+            Watermarked {
+                view,
+                watermark,
+                conditions,
+                ..
+            },
+        ) in watermarks.enumerate()
+        {
             let own = view.plan.columns();
             let rows = Plan::reference(view).renamed(own);
-            let max = aggregate("max", vec![own[time].expr()])?;
+            let max = aggregate("max", vec![own[watermark.column].expr()])?;
             let max = rows
-                .filter(Expr::any(watermark_filters.clone()))
+                .filter(Expr::any(conditions.clone()))
                 .aggregate(Vec::new(), vec![max]);
             outputs.push(Output::of_plan(max.fresh_copy(), move |row| {
                 let latest = row.columns[0].value(0, &DataType::Timestamp);
-                side_outputs.latest.lock()[input] = latest.as_integer();
+                side_outputs.latest.lock()[number] = latest.as_integer();
                 Ok(Flow::Continue)
             }));
         }
@@ -121,10 +162,10 @@ impl PlannedBatch<'_> {
 
     fn state_updates(&self, side_outputs: &SideOutputs) -> Result<Vec<StateUpdate>> {
         let Self { batch, incremental } = self;
-        let aggregations = incremental.aggregations.iter().zip(&batch.stream.states);
-        let each = aggregations.zip(&side_outputs.new_state);
-        each.map(|((aggregation, state), new_state)| {
-            state.after(batch.session(), aggregation, &mut new_state.lock())
+        let stores = incremental.stores.iter().zip(&batch.stream.states);
+        let each = stores.zip(&side_outputs.new_state);
+        each.map(|((store, state), new_state)| {
+            state.after(batch.session(), store, &mut new_state.lock())
         })
         .collect()
     }
@@ -139,28 +180,29 @@ impl PlannedBatch<'_> {
         let Self { batch, incremental } = self;
         let (epoch, folder) = (batch.epoch(), batch.stream.checkpoint.state_folder()?);
         let rows_grouped = updates.iter().map(|it| it.rows).max().unwrap_or(0);
-        let late_rows = updates.iter().map(|it| it.late_rows).sum();
+        let late_rows = updates.iter().map(|it| it.late_rows).collect();
         let mut states = Vec::new();
-        for (number, (state, aggregation)) in updates
-            .into_iter()
-            .zip(&incremental.aggregations)
-            .enumerate()
-        {
+        for (number, (state, store)) in updates.into_iter().zip(&incremental.stores).enumerate() {
             let path = folder.join(format!("{number}-{epoch}.arrow"));
-            states.push(state.store(&path, &aggregation.layout())?);
+            states.push(state.store(&path, &store.layout)?);
         }
         let stream = &mut *batch.stream;
         let inputs = stream.record.done.inputs.iter().zip(&batch.ends);
-        let inputs = inputs
-            .zip(latest)
-            .map(|((old, end), latest)| InputPosition {
-                offset: end.clone(),
-                latest: old.latest.max(*latest),
-                ..*old
-            });
+        let mut inputs = Vec::from_iter(inputs.map(|(old, end)| InputPosition {
+            offset: end.clone(),
+            ..*old
+        }));
+        let (mut before, mut latest_of_steps) = (stream.record.done.latest.iter(), Vec::new());
+        for (watermark, &latest) in incremental.watermarks.iter().zip(latest) {
+            match watermark.input {
+                Some(input) => inputs[input].latest = inputs[input].latest.max(latest),
+                None => latest_of_steps.push(before.next().copied().flatten().max(latest)),
+            }
+        }
         let position = Position {
             batches: epoch + 1,
-            inputs: inputs.collect(),
+            inputs,
+            latest: latest_of_steps,
             closed: Some(batch.context.watermark).filter(|it| *it != i64::MIN),
             rows_grouped: batch.context.first_row + rows_grouped,
             states: states.iter().map(State::files).collect(),
@@ -187,6 +229,7 @@ impl MicroBatch<'_> {
             source.map_or(0, |it| rows_read(it, &prepared.reads))
         };
         let read: Vec<_> = self.sources.iter().map(read).collect();
+        self.stream.checkpoint.check_is_held()?;
         prepared.commit(&self.stream.session, self.epoch())?;
 
         let stream = &mut *self.stream;
@@ -196,13 +239,16 @@ impl MicroBatch<'_> {
             .checkpoint
             .start_commit(stream.record.clone(), before)?;
 
-        let progress = &mut stream.progress;
-        if progress.late_rows == 0 && next.late_rows > 0 {
+        let (progress, late_rows) = (&mut stream.progress, next.late_rows.iter().sum::<u64>());
+        for ((_, late_rows), now) in stream.operators.iter_mut().zip(next.late_rows) {
+            *late_rows = now;
+        }
+        if progress.late_rows == 0 && late_rows > 0 {
             let output = stream.sink.describe();
-            log::warn!("rows for {output} came after the watermark had closed their groups");
+            log::warn!("rows for {output} came after the watermark had passed them");
         }
         progress.batches += 1;
-        progress.late_rows += next.late_rows;
+        progress.late_rows += late_rows;
         progress.rows_written += rows;
         progress.bytes_written += bytes;
         for (input, rows) in progress.inputs.iter_mut().zip(read) {

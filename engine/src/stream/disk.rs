@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
+use tributary_io::Location;
 use tributary_plan::{Error, Result};
 
 pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
@@ -12,6 +13,19 @@ pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
     Error::plain(message).with_help(
         "restore the folder, or give a new `checkpointLocation` and a new output to start again",
     )
+}
+
+pub(super) fn in_use(place: &Location) -> Error {
+    let message = format!("another stream is using the checkpoint {place}");
+    Error::new("CONCURRENT_STREAM_LOG_UPDATE", message)
+        .with_help("stop it, or give each output a `checkpointLocation` of its own")
+}
+
+pub(super) fn other_version(place: &Location, version: u32) -> Error {
+    Error::plain(format!(
+        "the checkpoint {place} has format version {version}, and this release reads version 2 in a \
+         mounted folder and version 3 anywhere"
+    ))
 }
 
 pub(super) fn panicked() -> Error {

@@ -11,6 +11,14 @@ pub(super) enum EventTime {
     Instant,
 }
 
+/// A watermark on one of a view's columns.
+#[derive(Clone, Copy)]
+pub(super) struct Watermark {
+    pub column: usize,
+    /// How far the watermark stays behind the latest event time, in microseconds.
+    pub delay: i64,
+}
+
 /// The columns of a plan that hold an input's event time, or a window of it.
 #[derive(Clone, Default)]
 pub(super) struct EventTimes(HashMap<ColumnId, EventTime>);
@@ -24,6 +32,14 @@ impl FromIterator<(ColumnId, EventTime)> for EventTimes {
 impl EventTimes {
     pub fn get(&self, column: &Column) -> Option<EventTime> {
         self.0.get(&column.id).copied()
+    }
+
+    /// The first of these that is a window of an event time, or else the first that is an event time.
+    pub fn first_among(&self, exprs: impl IntoIterator<Item = Expr>) -> Option<(EventTime, Expr)> {
+        let timed = exprs
+            .into_iter()
+            .filter_map(|expr| Some((self.of(&expr)?, expr)));
+        timed.min_by_key(|(kind, _)| *kind)
     }
 
     pub fn after<'a>(&self, outputs: impl IntoIterator<Item = (&'a Column, &'a Expr)>) -> Self {
@@ -88,7 +104,8 @@ fn function_name(expr: &Expr) -> Option<&str> {
 /// through projections and filters, until another kind of node is reached.
 #[derive(Clone)]
 pub(super) struct WatermarkFilter {
-    pub input: usize,
+    /// The position of the watermark among the query's.
+    pub watermark: usize,
     /// The columns that are plain copies of the input's columns, each with its original. The event
     /// time is left out.
     copies: HashMap<ColumnId, Expr>,
@@ -96,10 +113,10 @@ pub(super) struct WatermarkFilter {
 }
 
 impl WatermarkFilter {
-    pub fn new(input: usize, columns: &[Column], time: usize) -> Self {
+    pub fn new(watermark: usize, columns: &[Column], time: usize) -> Self {
         let others = columns.iter().filter(|column| **column != columns[time]);
         Self {
-            input,
+            watermark,
             copies: others.map(|column| (column.id, column.expr())).collect(),
             conditions: Vec::new(),
         }

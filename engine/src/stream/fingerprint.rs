@@ -22,7 +22,7 @@ const PARSERS: [&str; 3] = ["from_avro", "from_csv", "from_json"];
 /// A column has one hash, or one for each branch of a union.
 type Hashes = BTreeSet<u64>;
 
-/// The formulas of the columns of an aggregation's state, as a checkpoint stores them.
+/// The formulas of the columns of a state, as a checkpoint stores them.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Fingerprints {
     /// The release that computed them.

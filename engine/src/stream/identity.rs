@@ -53,8 +53,9 @@ impl Identity {
         id
     }
 
-    /// Refuses to start from the beginning if the output already has this stream's rows.
-    pub fn check_is_new_to(&self, sink: &dyn Sink) -> Result<()> {
+    /// Refuses a new checkpoint if the output already has this stream's rows. One that `follows_spark`
+    /// expects to find those that Spark wrote.
+    pub fn check_is_new_to(&self, sink: &dyn Sink, follows_spark: bool) -> Result<()> {
         // An input such as `rate` makes new rows on every run.
         if self.inputs.is_empty() {
             return Ok(());
@@ -62,6 +63,8 @@ impl Identity {
         let (earlier, output) = (sink.stream_ids()?, sink.describe());
         let problem = if earlier.iter().any(|id| self.is_named_by(id)) {
             format!("{output} already has rows of this stream, and its checkpoint is new")
+        } else if follows_spark {
+            return Ok(());
         } else if earlier.iter().any(|id| Uuid::parse_str(id).is_ok()) {
             format!("{output} has rows of a stream that may be this one, and its checkpoint is new")
         } else if sink.has_rows_of_unknown_origin()? {

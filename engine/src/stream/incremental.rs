@@ -1,19 +1,25 @@
 //! Rewrites a query's plan into the plan of one batch, or says why it cannot run as a stream.
 //!
-//! Most nodes work row by row and stay as they are. An aggregate is replaced by the plan that an
-//! [`Aggregation`] makes.
+//! Most nodes work row by row and stay as they are. One that needs the rows of earlier batches is
+//! replaced by a plan over its state, and says in a [`StateStore`] how the batch changes that.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use tributary_plan::{
-    Aggregate, Column, Error, Expr, HashMap, JoinKind, Named, Node, Op, Plan, Project, Reference,
-    Result, SetKind, SetOperation, View,
+    Aggregate, Column, Error, Expr, HashMap, Join, JoinKind, Named, Node, Op, Plan, Project,
+    Reference, Result, SetKind, SetOperation, View,
 };
 
-use super::aggregation::{Aggregation, BatchContext, EmitMode};
-use super::event_time::{EventTime, EventTimes, WatermarkFilter};
+use super::aggregation::{EmitMode, aggregation};
+use super::deduplication::Deduplication;
+use super::event_time::{EventTime, EventTimes, Watermark, WatermarkFilter};
+use super::join::StreamJoin;
+use super::plans::{map_subqueries, shared, unsupported, view_like};
+use super::session_window::SessionWindow;
 use super::state::State;
-use crate::session::streaming::OutputMode;
+use super::state_store::{BatchContext, StateStore};
+use crate::session::streaming::{OutputMode, StreamStep};
 
 /// A view's address, which identifies it for as long as the view is kept alive.
 type ViewKey = usize;
@@ -40,32 +46,74 @@ struct Rewritten {
     change: RowChange,
     times: EventTimes,
     watermark_filter: Option<WatermarkFilter>,
+    /// The longest delay of the watermarks below, in microseconds.
+    delay: Option<i64>,
+    /// How far the event times may be behind the watermark, since rows have waited in joins.
+    lag: i64,
+}
+
+impl Rewritten {
+    /// The rows of a plan that gives its whole result in each batch.
+    fn whole(plan: Plan, is_static: bool) -> Self {
+        Self {
+            plan,
+            change: if is_static {
+                RowChange::Static
+            } else {
+                RowChange::Replaced
+            },
+            times: EventTimes::default(),
+            watermark_filter: None,
+            delay: None,
+            lag: 0,
+        }
+    }
+
+    /// The same rows as `plan` gives them, whose columns are these `outputs` of the present ones.
+    fn seen_as(self, plan: Plan, outputs: &[Named<Expr>]) -> Self {
+        Self {
+            plan,
+            times: self.times.after(by_name(outputs)),
+            watermark_filter: self.watermark_filter.map(|it| it.after(by_name(outputs))),
+            ..self
+        }
+    }
+
+    fn is_incremental(&self) -> bool {
+        matches!(self.change, RowChange::Added | RowChange::Updated)
+    }
 }
 
 /// One of a stream's inputs, in one batch.
 pub(super) struct InputView {
     pub view: Arc<View>,
-    /// The position of the column that has the watermark.
-    pub time: Option<usize>,
+    pub watermark: Option<Watermark>,
+}
+
+/// A batch's rows at one of the query's watermarks.
+pub(super) struct Watermarked {
+    /// The position of the input that has the watermark, unless a later step sets it.
+    pub input: Option<usize>,
+    pub view: Arc<View>,
+    pub watermark: Watermark,
+    /// A row advances the watermark if it meets any of these conditions.
+    pub conditions: Vec<Expr>,
 }
 
 pub(super) struct Incremental {
     /// The rows that the batch writes.
     pub plan: Plan,
-    /// The query's aggregations. Their order depends only on the plan's shape, so it is the same in
-    /// every batch.
-    pub aggregations: Vec<Aggregation>,
-    /// For each input, a list of conditions. A row advances the input's watermark if it meets any
-    /// of them.
-    pub watermark_filters: Vec<Vec<Expr>>,
+    /// The query's states. Their order depends only on the plan's shape, so it is the same in every
+    /// batch. So is that of the watermarks.
+    pub stores: Vec<StateStore>,
+    pub watermarks: Vec<Watermarked>,
     pub updates_rows: bool,
     /// Each view that the query reads, and what stands for it in this batch.
     views: HashMap<ViewKey, (Arc<View>, Arc<View>)>,
 }
 
 impl Incremental {
-    /// Rewrites a plan for one batch. `states` has the state of each aggregation, and is empty for
-    /// a new stream.
+    /// Rewrites a plan for one batch. `states` is empty for a new stream.
     pub fn of(
         plan: &Plan,
         inputs: &[InputView],
@@ -78,17 +126,17 @@ impl Incremental {
             states,
             context,
             views: HashMap::default(),
-            aggregations: Vec::new(),
-            watermark_filters: vec![Vec::new(); inputs.len()],
+            stores: Vec::new(),
+            watermarks: Vec::new(),
+            filters: Vec::new(),
         };
-        for (number, InputView { view, time }) in inputs.iter().enumerate() {
-            let columns = view.plan.columns();
-            let timed = time.iter().map(|at| (columns[*at].id, EventTime::Instant));
-            let rows = Rewritten {
-                plan: view.plan.clone(),
-                change: RowChange::Added,
-                times: timed.collect(),
-                watermark_filter: time.map(|at| WatermarkFilter::new(number, columns, at)),
+        for (number, InputView { view, watermark }) in inputs.iter().enumerate() {
+            let rows = match watermark {
+                Some(watermark) => rewriter.watermarked(Some(number), view, *watermark),
+                None => Rewritten {
+                    change: RowChange::Added,
+                    ..Rewritten::whole(view.plan.clone(), false)
+                },
             };
             let known = (view.clone(), view.clone(), rows);
             rewriter.views.insert(key_of(view), known);
@@ -113,8 +161,8 @@ impl Incremental {
         let views = rewriter.views.into_iter();
         Ok(Self {
             plan: rows.plan,
-            aggregations: rewriter.aggregations,
-            watermark_filters: rewriter.watermark_filters,
+            stores: rewriter.stores,
+            watermarks: rewriter.watermarks,
             updates_rows: rows.change == RowChange::Updated,
             views: views
                 .map(|(key, (old, new, _))| (key, (old, new)))
@@ -144,25 +192,6 @@ impl Incremental {
     }
 }
 
-fn view_like(old: &Arc<View>, plan: Plan) -> Arc<View> {
-    match plan.is(&old.plan) {
-        true => old.clone(),
-        false => Arc::new(View {
-            name: old.name.clone(),
-            plan,
-        }),
-    }
-}
-
-fn map_subqueries(plan: &Plan, map: &mut dyn FnMut(&Plan) -> Plan) -> Plan {
-    plan.map_exprs(|expr| {
-        expr.transform(&mut |part| match part.op() {
-            Op::Subquery(_, inner) => Some(part.with_subquery(map(inner))),
-            _ => None,
-        })
-    })
-}
-
 struct Rewriter<'a> {
     mode: OutputMode,
     states: &'a [State],
@@ -170,13 +199,10 @@ struct Rewriter<'a> {
     /// Each view that was met, its replacement, and the rewritten plan of that. The old view is
     /// kept alive so that no other can get its address.
     views: HashMap<ViewKey, (Arc<View>, Arc<View>, Rewritten)>,
-    aggregations: Vec<Aggregation>,
-    watermark_filters: Vec<Vec<Expr>>,
-}
-
-fn unsupported(what: &str) -> Error {
-    let message = format!("this cannot run as a stream: {what}");
-    Error::new("UNSUPPORTED_FEATURE", message)
+    stores: Vec<StateStore>,
+    watermarks: Vec<Watermarked>,
+    /// The conditions of the filters above the current node, with only projections in between.
+    filters: Vec<Expr>,
 }
 
 fn by_name(outputs: &[Named<Expr>]) -> impl Iterator<Item = (&Column, &Expr)> {
@@ -187,17 +213,51 @@ impl Rewriter<'_> {
     /// Rewrites the input of a node that is neither a projection nor a filter. Filters above such a
     /// node do not affect the watermark, so those collected so far are recorded here.
     fn rewrite(&mut self, plan: &Plan) -> Result<Rewritten> {
+        let filters = take(&mut self.filters);
         let mut rows = self.rewrite_chain(plan)?;
-        if let Some(watermark_filter) = rows.watermark_filter.take() {
+        self.filters = filters;
+        if let Some(filter) = rows.watermark_filter.take() {
             let (conditions, condition) = (
-                &mut self.watermark_filters[watermark_filter.input],
-                watermark_filter.condition(),
+                &mut self.watermarks[filter.watermark].conditions,
+                filter.condition(),
             );
             if !conditions.contains(&condition) {
                 conditions.push(condition);
             }
         }
         Ok(rows)
+    }
+
+    /// Notes a watermark on a view of new rows, and gives those under the view's own column ids.
+    fn watermarked(
+        &mut self,
+        input: Option<usize>,
+        view: &Arc<View>,
+        watermark: Watermark,
+    ) -> Rewritten {
+        let (columns, number) = (view.plan.columns(), self.watermarks.len());
+        self.watermarks.push(Watermarked {
+            input,
+            view: view.clone(),
+            watermark,
+            conditions: Vec::new(),
+        });
+        Rewritten {
+            plan: view.plan.clone(),
+            change: RowChange::Added,
+            times: EventTimes::from_iter([(columns[watermark.column].id, EventTime::Instant)]),
+            watermark_filter: Some(WatermarkFilter::new(number, columns, watermark.column)),
+            delay: Some(watermark.delay),
+            lag: 0,
+        }
+    }
+
+    /// The state of the next operator that has one.
+    fn next_state(&self) -> State {
+        self.states
+            .get(self.stores.len())
+            .cloned()
+            .unwrap_or_default()
     }
 
     fn rewrite_chain(&mut self, plan: &Plan) -> Result<Rewritten> {
@@ -226,8 +286,18 @@ impl Rewriter<'_> {
     }
 
     fn node(&mut self, plan: &Plan) -> Result<Rewritten> {
-        if let Node::Reference(reference) = plan.node() {
-            return self.reference(plan, reference);
+        match plan.node() {
+            Node::Reference(reference) => return self.reference(plan, reference),
+            Node::Filter(filter) => match StreamStep::of(&filter.predicate) {
+                Some(step) => return self.stream_step(&filter.input, step),
+                None => self.filters.push(filter.predicate.clone()),
+            },
+            Node::Aggregate(aggregate) => {
+                if let Some(sessions) = SessionWindow::of(aggregate) {
+                    return self.sessions(plan, aggregate, &sessions);
+                }
+            }
+            _ => {}
         }
         let is_chain = matches!(plan.node(), Node::Project(_) | Node::Filter(_));
         let mut inputs = Vec::new();
@@ -238,22 +308,14 @@ impl Rewriter<'_> {
             };
             Ok::<_, Error>(inputs.push_mut(rows).plan.clone())
         })?;
-        let is_incremental =
-            |rows: &&Rewritten| matches!(rows.change, RowChange::Added | RowChange::Updated);
-        let Some(mut rows) = inputs.iter().find(is_incremental).cloned() else {
+        let Some(mut rows) = inputs.iter().find(|it| it.is_incremental()).cloned() else {
             // No input is incremental, so the node sees whole relations and can run unchanged.
             let is_static = inputs.iter().all(|rows| rows.change == RowChange::Static);
-            return Ok(Rewritten {
-                plan: rebuilt,
-                change: match is_static {
-                    true => RowChange::Static,
-                    false => RowChange::Replaced,
-                },
-                times: EventTimes::default(),
-                watermark_filter: None,
-            });
+            return Ok(Rewritten::whole(rebuilt, is_static));
         };
         rows.plan = rebuilt;
+        rows.delay = inputs.iter().filter_map(|it| it.delay).max();
+        rows.lag = inputs.iter().map(|it| it.lag).fold(0, i64::max);
         match plan.node() {
             Node::Project(Project { outputs, .. }) => {
                 rows.times = rows.times.after(by_name(outputs));
@@ -271,13 +333,18 @@ impl Rewriter<'_> {
                 let outputs = columns.filter_map(|column| Some((column, same.get(&column.id)?)));
                 rows.times = rows.times.after(outputs);
             }
+            Node::Join(join) if inputs.iter().all(|it| it.change == RowChange::Added) => {
+                return self.join(plan, join, &inputs, rows);
+            }
             Node::Join(join) => check_join(&join.kind, inputs[0].change, inputs[1].change)?,
             Node::SetOperation(set) => rows.times = union(set, &inputs)?,
             Node::Aggregate(_) => return self.aggregate(plan, rows),
             Node::Sort(_) => return Err(needs_all_rows("ORDER BY")),
             Node::Limit(_) => return Err(needs_all_rows("LIMIT")),
             Node::Window(_) => {
-                return Err(needs_all_rows("a function with OVER, or `session_window`,"));
+                return Err(needs_all_rows(
+                    "a function with OVER, or a `session_window` that is not a plain key,",
+                ));
             }
             Node::Recursion(_) => return Err(unsupported("a recursive query reads a stream")),
             Node::Scan(_) | Node::Values(_) | Node::Reference(_) | Node::PreviousRound(_) => {}
@@ -289,7 +356,9 @@ impl Rewriter<'_> {
         let Reference { view: old, columns } = reference;
         let key = key_of(old);
         if !self.views.contains_key(&key) {
+            let filters = take(&mut self.filters);
             let rows = self.rewrite_chain(&old.plan)?;
+            self.filters = filters;
             let new = view_like(old, rows.plan.clone());
             self.views.insert(key, (old.clone(), new, rows));
         }
@@ -300,11 +369,115 @@ impl Rewriter<'_> {
         };
         let outputs: Vec<_> = columns.iter().map(output).collect();
         let columns = columns.clone();
+        Ok(rows.seen_as(
+            plan.with_node(Node::Reference(Reference { view, columns })),
+            &outputs,
+        ))
+    }
+
+    fn stream_step(&mut self, written: &Plan, step: StreamStep) -> Result<Rewritten> {
+        let rows = self.rewrite(written)?;
+        if rows.change != RowChange::Added {
+            return Err(unsupported(
+                "a watermark or the dropping of duplicates follows an aggregate whose groups change",
+            ));
+        }
+        let columns = written.columns();
+        match step {
+            StreamStep::Watermark { .. } if rows.delay.is_some() => Err(unsupported(
+                "it sets a watermark on rows that have one already",
+            )),
+            StreamStep::Watermark { time, delay } => {
+                let column = columns.iter().position(|it| time.as_column() == Some(it));
+                let column = column.ok_or_else(|| Error::internal("a watermark has no column"))?;
+                let view = shared("rows", &rows.plan);
+                let marked = self.watermarked(None, &view, Watermark { column, delay });
+                let output = |(column, own): (&Column, &Column)| Named {
+                    column: column.clone(),
+                    value: own.expr(),
+                };
+                let outputs = Vec::from_iter(columns.iter().zip(view.plan.columns()).map(output));
+                Ok(marked.seen_as(Plan::reference(&view).renamed(columns), &outputs))
+            }
+            StreamStep::Deduplicate {
+                keys,
+                is_within_watermark,
+            } => {
+                let deduplication = Deduplication {
+                    written,
+                    rows: &rows.plan,
+                    times: &rows.times,
+                    keys: &keys,
+                    lifetime: is_within_watermark.then(|| rows.delay.unwrap_or(0)),
+                };
+                let (plan, store) =
+                    deduplication.plan(&self.next_state(), self.context.behind(rows.lag))?;
+                self.stores.push(store);
+                Ok(Rewritten { plan, ..rows })
+            }
+        }
+    }
+
+    /// Replaces a join of two streams. `rows` has the delay and the lag of both.
+    fn join(
+        &mut self,
+        plan: &Plan,
+        written: &Join,
+        inputs: &[Rewritten],
+        rows: Rewritten,
+    ) -> Result<Rewritten> {
+        let join = StreamJoin {
+            written,
+            filters: &self.filters,
+            inputs: [0, 1].map(|at| (&inputs[at].plan, &inputs[at].times)),
+            states: self.states.get(self.stores.len()..).unwrap_or_default(),
+            context: self.context.behind(rows.lag),
+        };
+        let joined = join.plan()?;
+        self.stores.extend(joined.stores);
         Ok(Rewritten {
-            plan: plan.with_node(Node::Reference(Reference { view, columns })),
-            change: rows.change,
-            times: rows.times.after(by_name(&outputs)),
-            watermark_filter: rows.watermark_filter.map(|it| it.after(by_name(&outputs))),
+            plan: joined.plan.renamed(plan.columns()).at(plan.origin()),
+            times: joined.times,
+            lag: rows.lag.saturating_add(joined.lag),
+            ..rows
+        })
+    }
+
+    fn sessions(
+        &mut self,
+        written: &Plan,
+        aggregate: &Aggregate,
+        sessions: &SessionWindow,
+    ) -> Result<Rewritten> {
+        let rows = self.rewrite(sessions.input)?;
+        if !rows.is_incremental() {
+            let plan = with_descendant(written, SessionWindow::DEPTH, &rows.plan);
+            return Ok(Rewritten { plan, ..rows });
+        }
+        check_aggregate(aggregate, &rows)?;
+        let closes = match self.mode {
+            OutputMode::Append if sessions.has_watermark(&rows.times) => true,
+            OutputMode::Append => return Err(never_closes(aggregate)),
+            OutputMode::Complete => false,
+            OutputMode::Update => {
+                let message =
+                    "`session_window` cannot take the mode `update`, since sessions merge";
+                return Err(Error::new("STREAMING_OUTPUT_MODE", message)
+                    .with_help("use `append` or `complete`"));
+            }
+        };
+        let context = self.context.behind(rows.lag);
+        let (plan, store) = sessions.plan(&rows.plan, closes, &self.next_state(), context)?;
+        self.stores.push(store);
+        let plan = plan.keep(written.columns()).at(written.origin());
+        let times = EventTimes::from_iter([(sessions.key.id, EventTime::Window)]);
+        Ok(match closes {
+            true => Rewritten {
+                plan,
+                times,
+                ..rows
+            },
+            false => Rewritten::whole(plan, false),
         })
     }
 
@@ -314,16 +487,7 @@ impl Rewriter<'_> {
         let Node::Aggregate(aggregate) = rows.plan.node() else {
             return Err(Error::internal("an aggregate became another node"));
         };
-        if rows.change == RowChange::Updated {
-            let what = "in the mode `update`, an aggregate reads another's changing groups";
-            return Err(
-                unsupported(what).with_help("use the mode `complete`, or `append` and windows")
-            );
-        }
-        if let Some(call) = aggregate.aggregates.iter().find(|it| it.value.distinct) {
-            let what = format!("`{}` has DISTINCT", call.value.function.name);
-            return Err(unsupported(&what).with_help("use approx_count_distinct, or collect_set"));
-        }
+        check_aggregate(aggregate, &rows)?;
         let times = rows.times.after(by_name(&aggregate.keys));
         let keys = aggregate.keys.iter().enumerate();
         let time = keys
@@ -337,18 +501,43 @@ impl Rewriter<'_> {
             OutputMode::Update => (EmitMode::Changed, RowChange::Updated),
         };
         let time = time.filter(|_| emit_mode != EmitMode::All);
-        let aggregation = Aggregation::new(written, aggregate, time, emit_mode, self.context)?;
-        let empty = State::default();
-        let state = self.states.get(self.aggregations.len()).unwrap_or(&empty);
-        let plan = aggregation.emitted(state.source(&aggregation), state.closes())?;
-        self.aggregations.push(aggregation);
+        let context = self.context.behind(rows.lag);
+        let (plan, store) = aggregation(
+            written,
+            aggregate,
+            time,
+            emit_mode,
+            &self.next_state(),
+            context,
+        )?;
+        self.stores.push(store);
         Ok(Rewritten {
             plan: plan.keep(written.columns()).at(written.origin()),
             change,
             times,
-            watermark_filter: None,
+            ..rows
         })
     }
+}
+
+/// The plan with `rows` in place of the node that has `between` others between it and the root.
+fn with_descendant(plan: &Plan, between: usize, rows: &Plan) -> Plan {
+    plan.map_inputs(|input| match between {
+        0 => rows.clone(),
+        _ => with_descendant(input, between - 1, rows),
+    })
+}
+
+fn check_aggregate(aggregate: &Aggregate, rows: &Rewritten) -> Result<()> {
+    if rows.change == RowChange::Updated {
+        let what = "in the mode `update`, an aggregate reads another's changing groups";
+        return Err(unsupported(what).with_help("use the mode `complete`, or `append` and windows"));
+    }
+    if let Some(call) = aggregate.aggregates.iter().find(|it| it.value.distinct) {
+        let what = format!("`{}` has DISTINCT", call.value.function.name);
+        return Err(unsupported(&what).with_help("use approx_count_distinct, or collect_set"));
+    }
+    Ok(())
 }
 
 fn needs_all_rows(what: &str) -> Error {
@@ -379,7 +568,9 @@ fn check_join(kind: &JoinKind, left: RowChange, right: RowChange) -> Result<()> 
                 .with_help("use an inner join, or let the stream be the kept side"))
         }
         (_, _, RowChange::Static) => Ok(()),
-        _ => Err(unsupported("it joins two streams")),
+        _ => Err(unsupported(
+            "it joins two streams, of which one is an aggregate whose groups change",
+        )),
     }
 }
 

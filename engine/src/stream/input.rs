@@ -6,6 +6,7 @@ use tributary_io::{Offset, StreamSource};
 use tributary_plan::{DataType, DatasetName, Error, Field, Plan, Result, Schema, Source, View};
 
 use super::checkpoint::InputName;
+use super::event_time::Watermark;
 use super::incremental::InputView;
 use crate::formats::memory::MemorySource;
 use crate::frame::DataFrame;
@@ -26,13 +27,6 @@ pub struct StreamInput {
     empty: Arc<View>,
     /// What a backend reads, if it is the backend that runs the stream.
     backend_source: Option<Arc<dyn Source>>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Watermark {
-    pub column: usize,
-    /// How far the watermark stays behind the latest event time, in microseconds.
-    pub delay: i64,
 }
 
 fn view_of(plan: Plan) -> Arc<View> {
@@ -64,7 +58,7 @@ impl StreamInput {
         }
     }
 
-    fn opened(session: &Session, stream: OpenedStream) -> Self {
+    pub(super) fn opened(session: &Session, stream: OpenedStream) -> Self {
         let mut input = match stream.reader {
             StreamReader::Local(source) => Self::new(session, &stream.format, source),
             StreamReader::Backend(source) => Self {
@@ -120,7 +114,7 @@ impl StreamInput {
     pub(super) fn empty_view(&self) -> InputView {
         InputView {
             view: self.empty.clone(),
-            time: self.watermark.map(|watermark| watermark.column),
+            watermark: self.watermark,
         }
     }
 

@@ -4,13 +4,14 @@
 use tributary_lineage::facets::{StreamProgress, StreamedInput};
 use tributary_plan::{Error, Result, Sink};
 
-use super::Stream;
-use super::aggregation::Aggregation;
-use super::checkpoint::{Checkpoint, InputPosition, Record};
+use super::checkpoint::{Checkpoint, InputPosition, Position, Record};
 use super::identity::{Identity, checkpoint_id};
 use super::input::StreamInput;
 use super::setup::StreamSetup;
+use super::spark::{self, SparkProgress};
 use super::state::State;
+use super::state_store::StateStore;
+use super::{Arrivals, Stream};
 use crate::frame::DataFrameWriter;
 use crate::session::streaming::OutputMode;
 use crate::session::streaming::StopSignal;
@@ -18,11 +19,22 @@ use crate::session::streaming::StopSignal;
 impl Stream {
     /// Opens a stream. `writer` holds the query, built on the [`super::StreamInput::frame`] of each
     /// input, and says where its rows go.
-    pub fn open(mut setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
+    pub fn open(setup: StreamSetup, writer: DataFrameWriter) -> Result<Self> {
+        Self::open_with(setup, writer, false)
+    }
+
+    /// If the output `needs_same_batch`, a batch that was begun and not committed is run again with the
+    /// same rows, whatever has arrived since.
+    pub(super) fn open_with(
+        mut setup: StreamSetup,
+        writer: DataFrameWriter,
+        needs_same_batch: bool,
+    ) -> Result<Self> {
         let session = writer.frame().session().clone();
         StreamSetup::check_side_by_side([&setup])?;
-        let aggregations = setup.plan_empty_batch(&writer)?.aggregations;
-        let checkpoint = Checkpoint::open(setup.checkpoint.as_deref())?;
+        let incremental = setup.plan_empty_batch(&writer)?;
+        let stores = incremental.stores;
+        let checkpoint = Checkpoint::open(setup.checkpoint.as_deref(), &session.settings())?;
         let (query, read) = (writer.frame().plan(), setup.input_datasets());
         let identity = || Identity::new(setup.name.as_deref(), &query, &read);
         let identity = session.install(|| Ok(identity()))?;
@@ -32,6 +44,7 @@ impl Stream {
             id: identity.new_id(),
             ..Record::default()
         });
+        let from_spark = progress_of_spark(&record, &checkpoint)?;
         if writer.request.companion.is_some() && record.pending.is_none() {
             // The stream will create a table. If the table's folder exists already, it holds
             // someone else's files, and this check refuses it.
@@ -41,7 +54,7 @@ impl Stream {
         let sink = output.sink().cloned();
         let sink = sink.ok_or_else(|| Error::internal("a writer has no sink"))?;
         let mut protected = setup.action.protected.clone();
-        protected.push(checkpoint.folder().to_owned());
+        protected.extend(checkpoint.place().as_local().map(Into::into));
         let plan = output.plan.clone();
         session.install(|| {
             let outputs = [output];
@@ -51,21 +64,36 @@ impl Stream {
         })?;
         // In the mode `complete`, the first batch replaces all that the output has.
         if is_new_checkpoint && setup.mode != OutputMode::Complete && !setup.allows_new_checkpoint {
-            identity.check_is_new_to(&*sink)?;
+            identity.check_is_new_to(&*sink, from_spark.is_some())?;
+        }
+        if from_spark.is_some() && !stores.is_empty() {
+            let why = "it is one of Spark's without state, and the query has state".into();
+            return Err(incompatible_state(&checkpoint, why));
         }
         resolve_pending(&mut record, &*sink, &checkpoint)?;
-        check_state_schema(&mut record, &aggregations, &checkpoint)?;
-        session.install(|| check_formulas(&mut record, &aggregations, &checkpoint))?;
-        resume_inputs(&mut setup.inputs, &mut record, &checkpoint)?;
+        record.pending.take_if(|_| !needs_same_batch);
+        check_state_schema(&mut record, &stores, &checkpoint)?;
+        session.install(|| check_formulas(&mut record, &stores, &checkpoint))?;
+        let own_watermarks = incremental
+            .watermarks
+            .iter()
+            .filter(|it| it.input.is_none());
+        let delays = Vec::from_iter(own_watermarks.map(|it| it.watermark.delay));
+        if record.done.latest.len() != delays.len() {
+            record.done.latest = vec![None; delays.len()];
+        }
+        resume_inputs(&mut setup.inputs, &mut record, &checkpoint, from_spark)?;
+        let unfinished = (record.pending.as_ref())
+            .map(|pending| session.install(|| repeat(&mut setup.inputs, &record.done, pending)))
+            .transpose()?;
         checkpoint.remove_orphaned_segments(&record.done)?;
         let (folder, memory) = (
             checkpoint.state_folder()?,
             session.settings().memory.clone(),
         );
-        let states = aggregations.iter().zip(&record.done.states);
-        let states = states.map(|(aggregation, files)| {
-            State::load(&aggregation.layout(), &folder, files, &memory)
-        });
+        let states = stores.iter().zip(&record.done.states);
+        let states =
+            states.map(|(store, files)| State::load(&store.layout, &folder, files, &memory));
         let states = session.install(|| states.collect())?;
         let progress = setup.inputs.iter().map(|input| StreamedInput {
             name: input.name.to_string(),
@@ -73,8 +101,11 @@ impl Stream {
         });
         let mut stream = Self {
             states,
-            layouts: aggregations.iter().map(Aggregation::layout).collect(),
-            has_timed_state: aggregations.iter().any(Aggregation::has_watermark),
+            layouts: stores.iter().map(|it| it.layout.clone()).collect(),
+            operators: stores.iter().map(|it| (it.operator, 0)).collect(),
+            has_timed_state: stores.iter().any(|it| it.has_watermark),
+            delays,
+            unfinished,
             progress: StreamProgress {
                 id: checkpoint_id(&record.id).to_owned(),
                 inputs: progress.collect(),
@@ -95,7 +126,7 @@ impl Stream {
 }
 
 fn incompatible_state(checkpoint: &Checkpoint, why: String) -> Error {
-    let folder = checkpoint.folder().display();
+    let folder = checkpoint.place();
     Error::new(
         "STATE_STORE_INCOMPATIBLE",
         format!("the query does not fit the checkpoint {folder}"),
@@ -108,18 +139,21 @@ fn incompatible_state(checkpoint: &Checkpoint, why: String) -> Error {
 
 fn check_state_schema(
     record: &mut Record,
-    aggregations: &[Aggregation],
+    stores: &[StateStore],
     checkpoint: &Checkpoint,
 ) -> Result<()> {
-    let needed: Vec<_> = aggregations.iter().map(Aggregation::signature).collect();
+    let needed: Vec<_> = stores
+        .iter()
+        .map(|it| it.meaning.signature.clone())
+        .collect();
     if record.done.batches == 0 {
-        record.aggregations.clone_from(&needed);
+        record.signatures.clone_from(&needed);
         record.done.states = vec![Vec::new(); needed.len()];
     }
-    if needed == record.aggregations {
+    if needed == record.signatures {
         return Ok(());
     }
-    let [held, needed] = [&record.aggregations, &needed].map(|signatures| match &signatures[..] {
+    let [held, needed] = [&record.signatures, &needed].map(|signatures| match &signatures[..] {
         [] => "no state".to_owned(),
         _ => signatures.concat().join("; "),
     });
@@ -131,15 +165,15 @@ fn check_state_schema(
 /// formulas yet takes the present ones.
 fn check_formulas(
     record: &mut Record,
-    aggregations: &[Aggregation],
+    stores: &[StateStore],
     checkpoint: &Checkpoint,
 ) -> Result<()> {
-    let present: Vec<_> = aggregations.iter().map(Aggregation::fingerprints).collect();
+    let present: Vec<_> = stores.iter().map(StateStore::fingerprints).collect();
     let stored = record.formulas.iter().filter(|_| record.done.batches > 0);
-    for ((stored, present), aggregation) in stored.zip(&present).zip(aggregations) {
+    for ((stored, present), store) in stored.zip(&present).zip(stores) {
         if let Some(at) = present.first_change_since(stored) {
-            // The signature's first entry is the kind of aggregation, and its columns follow.
-            let column = &aggregation.signature()[at + 1];
+            // The signature's first entry is the kind of state, and its columns follow.
+            let column = &store.meaning.signature[at + 1];
             let why = format!("it holds {column}, computed by another formula than the query's");
             return Err(incompatible_state(checkpoint, why));
         }
@@ -149,14 +183,14 @@ fn check_formulas(
 }
 
 /// Resolves the batch that was being committed when the last run ended. It counts as done if the
-/// output has it, and is run again otherwise.
+/// output has it, and otherwise stays pending.
 fn resolve_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint) -> Result<()> {
     let committed = sink.committed_epoch()?.map_or(0, |epoch| epoch + 1);
-    if let Some(pending) = record.pending.take().filter(|it| it.batches == committed) {
+    if let Some(pending) = record.pending.take_if(|it| it.batches == committed) {
         record.done = pending;
     }
     if committed > record.done.batches {
-        let (output, folder) = (sink.describe(), checkpoint.folder().display());
+        let (output, folder) = (sink.describe(), checkpoint.place());
         return Err(Error::plain(format!(
             "{output} has {committed} of this stream's batches, and the checkpoint {folder} knows \
              of {}: to go on would write rows twice",
@@ -167,13 +201,60 @@ fn resolve_pending(record: &mut Record, sink: &dyn Sink, checkpoint: &Checkpoint
     Ok(())
 }
 
+/// How far Spark has got in this checkpoint, if the stream is to go on from there.
+fn progress_of_spark(record: &Record, checkpoint: &Checkpoint) -> Result<Option<SparkProgress>> {
+    let place = checkpoint.place();
+    if record.done.batches == 0 && record.pending.is_none() {
+        return SparkProgress::read(place);
+    }
+    match spark::batches_begun(place)? {
+        Some(batches) if record.spark_batches != Some(batches) => {
+            let problem = format!("Spark has run in the checkpoint {place} since we took it over");
+            Err(
+                Error::plain(format!("{problem}: to go on would write rows twice"))
+                    .with_help("give a new `checkpointLocation` and a new output to start again"),
+            )
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Opens the rows of the batch that would have led from `done` to `pending`.
+fn repeat(inputs: &mut [StreamInput], done: &Position, pending: &Position) -> Result<Arrivals> {
+    let arrivals = inputs.iter_mut().zip(&done.inputs).map(|(input, from)| {
+        let end = pending
+            .inputs
+            .iter()
+            .find(|it| it.folder == from.folder)
+            .unwrap_or(from);
+        let rows = (end.offset != from.offset)
+            .then(|| input.source.repeat_batch(&from.offset, &end.offset));
+        Ok((end.offset.clone(), rows.transpose()?))
+    });
+    arrivals.collect()
+}
+
 /// Gives each input its stored offset, or a starting one if it is new. Inputs are matched by their
 /// datasets, so their order and their ids may have changed.
 fn resume_inputs(
     inputs: &mut [StreamInput],
     record: &mut Record,
     checkpoint: &Checkpoint,
+    from_spark: Option<SparkProgress>,
 ) -> Result<()> {
+    let mut spark_offsets = Vec::new();
+    if let Some(SparkProgress { offsets, .. }) = &from_spark {
+        if offsets.len() != inputs.len() {
+            let why = format!(
+                "Spark's stream had {} inputs, and the query has {}",
+                offsets.len(),
+                inputs.len()
+            );
+            return Err(incompatible_state(checkpoint, why));
+        }
+        spark_offsets.clone_from(offsets);
+        record.inputs.clear();
+    }
     let folders = record.done.inputs.iter().map(|it| it.folder + 1);
     let mut new_folders = folders.max().unwrap_or(0)..;
     let mut known: Vec<_> = record.inputs.iter().zip(&record.done.inputs).collect();
@@ -189,7 +270,7 @@ fn resume_inputs(
     checkpoint.write(record)?;
     record.inputs = inputs.iter().map(|input| input.name.clone()).collect();
     record.done.inputs.clear();
-    for (StreamInput { source, .. }, found) in inputs.iter_mut().zip(found) {
+    for (at, (StreamInput { source, .. }, found)) in inputs.iter_mut().zip(found).enumerate() {
         let folder = found
             .as_ref()
             .map(|it| it.folder)
@@ -197,14 +278,26 @@ fn resume_inputs(
             .unwrap_or(0);
         let offset = found.as_ref().map(|it| &it.offset);
         source.resume(&checkpoint.input_folder(folder)?, offset)?;
+        let mut start = || match spark_offsets.get(at) {
+            Some(Some(offset)) => {
+                let place = checkpoint.place();
+                let start = source.start_after_spark(offset, &spark::source_log(place, at));
+                start.map_err(|error| error.context(format!("in Spark's checkpoint {place}")))
+            }
+            _ => source.start(),
+        };
         record.done.inputs.push(match found {
             Some(position) => position,
             None => InputPosition {
                 folder,
-                offset: source.start()?,
+                offset: start()?,
                 latest: None,
             },
         });
+    }
+    // The batches are numbered on from Spark's, since a program may tell by that what it has written.
+    if let Some(SparkProgress { batches, .. }) = from_spark {
+        (record.done.batches, record.spark_batches) = (batches, Some(batches));
     }
     checkpoint.write(record)
 }

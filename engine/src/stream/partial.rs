@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use tributary_plan::{
-    Accumulator, AggregateFunction, DataType, Error, Field, Flat, Groups, Result, Values, Vector,
+    Accumulator, AggregateCall, AggregateFunction, Column, DataType, Error, Expr, Field, Flat,
+    Groups, Named, Result, Values, Vector,
 };
 
 /// The step of an aggregate function to run: what it takes and what it gives. A state is one struct
@@ -22,10 +23,45 @@ pub(super) fn state_type(function: &AggregateFunction) -> DataType {
     DataType::Struct(fields.collect())
 }
 
+/// Calls that give the partial states of `calls`. `position` orders the rows.
+pub(super) fn partials(
+    calls: &[Named<AggregateCall>],
+    position: &Expr,
+) -> Vec<Named<AggregateCall>> {
+    let partial = |Named { value: call, .. }: &Named<AggregateCall>| {
+        let mut partial = call.clone();
+        partial.function = adapted(&call.function, Stage::RowsToState);
+        if call.function.is_order_sensitive {
+            partial.args.push(position.clone());
+        }
+        Named {
+            column: Column::new("state", state_type(&call.function)),
+            value: partial,
+        }
+    };
+    calls.iter().map(partial).collect()
+}
+
+/// Calls that merge the partial states of `calls`, which are in the first of the columns `states`.
+pub(super) fn merges(
+    calls: &[Named<AggregateCall>],
+    states: &[Column],
+    stage: Stage,
+) -> Vec<Named<AggregateCall>> {
+    let merge = |(call, state): (&Named<AggregateCall>, &Column)| Named {
+        column: match stage {
+            Stage::StatesToResult => call.column.clone(),
+            _ => state.fresh(),
+        },
+        value: AggregateCall::new(adapted(&call.value.function, stage), vec![state.expr()]),
+    };
+    calls.iter().zip(states).map(merge).collect()
+}
+
 /// Wraps a function so that it runs only one stage. The executor numbers rows from 0 in each batch,
 /// which is wrong for a stream, so a function that depends on order gets its row numbers as an
 /// ordinary last argument.
-pub(super) fn adapted(function: &Arc<AggregateFunction>, stage: Stage) -> Arc<AggregateFunction> {
+fn adapted(function: &Arc<AggregateFunction>, stage: Stage) -> Arc<AggregateFunction> {
     let (prefix, data_type) = match stage {
         Stage::RowsToState => ("partial", state_type(function)),
         Stage::StatesToState => ("merge", state_type(function)),

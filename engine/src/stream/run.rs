@@ -7,6 +7,7 @@ use tributary_plan::{Error, Result};
 
 use super::Stream;
 use super::batch::MicroBatch;
+use super::report::StreamEvent;
 use crate::events::StreamRecorder;
 use crate::output::Output;
 use crate::output::Target;
@@ -26,9 +27,18 @@ impl Stream {
     /// Runs batches until the trigger or a signal ends the stream, or a batch fails. `each` must
     /// build the query on a batch's inputs, and commit it. Lineage records all the batches as one
     /// run.
-    pub fn run(mut self, mut each: impl FnMut(MicroBatch) -> Result<()>) -> Result<StreamProgress> {
+    pub fn run(self, mut each: impl FnMut(MicroBatch) -> Result<()>) -> Result<StreamProgress> {
+        self.run_watched(&mut each, &mut |_| ())
+    }
+
+    /// As [`Stream::run`], and tells `watch` what the stream is doing.
+    pub(super) fn run_watched(
+        mut self,
+        each: &mut dyn FnMut(MicroBatch) -> Result<()>,
+        watch: &mut dyn FnMut(StreamEvent),
+    ) -> Result<StreamProgress> {
         let mut recorder = StreamRecorder::start(&self.session, &self.setup.action, self.output());
-        let outcome = self.run_batches(&mut each, &mut recorder);
+        let outcome = self.run_batches(each, watch, &mut recorder);
         let outcome =
             outcome.map_err(|error| crate::events::hide_variables(error, &[self.output()]));
         recorder.finish(&self.progress, &outcome);
@@ -42,6 +52,7 @@ impl Stream {
     fn run_batches(
         &mut self,
         each: &mut dyn FnMut(MicroBatch) -> Result<()>,
+        watch: &mut dyn FnMut(StreamEvent),
         recorder: &mut StreamRecorder,
     ) -> Result<()> {
         let trigger = self.setup.trigger;
@@ -53,16 +64,26 @@ impl Stream {
         let mut pause = Some(Duration::ZERO);
         while pause.is_some_and(|pause| !self.stop.wait(pause)) {
             let (began, epoch) = (Instant::now(), self.record.done.batches);
+            let before = self.progress.clone();
+            watch(StreamEvent::LookingForData);
             let batch = self.next_batch()?;
             let found_data = batch.is_some();
             if let Some(batch) = batch {
-                let session = batch.session().clone();
+                let (session, looking) = (batch.session().clone(), began.elapsed());
+                watch(StreamEvent::BatchStarted);
                 recorder.note_quality(batch.quality());
                 session.with_one_clock(|| each(batch))?;
                 if self.record.done.batches == epoch {
                     return Err(Error::plain("a batch of the stream was not committed"));
                 }
                 self.settle_state()?;
+                watch(StreamEvent::BatchCommitted(self.report(
+                    before,
+                    looking,
+                    began.elapsed(),
+                )));
+            } else {
+                watch(StreamEvent::NoData);
             }
             pause = trigger.pause(began, found_data);
             if pause != Some(Duration::ZERO) {

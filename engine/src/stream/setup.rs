@@ -4,9 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 use tributary_plan::{DatasetName, Error, Origin, Result};
 
-use super::aggregation::BatchContext;
 use super::incremental::Incremental;
 use super::input::StreamInput;
+use super::state_store::BatchContext;
 use crate::frame::DataFrameWriter;
 use crate::output::{Action, Output};
 use crate::session::streaming::OutputMode;
@@ -23,7 +23,7 @@ pub struct StreamSetup {
     pub mode: OutputMode,
     /// When batches run.
     pub trigger: Trigger,
-    /// The checkpoint's folder. Without one, each run starts from the beginning.
+    /// The checkpoint's folder, or its URL in a store. Without one, each run starts from the beginning.
     pub checkpoint: Option<PathBuf>,
     /// The stream's name. With its inputs, it lets an output recognise the stream after its
     /// checkpoint was lost. A stream without a name is recognised by its query.
@@ -107,12 +107,17 @@ impl StreamSetup {
             let message = format!("the stream would read its own output from {}", input.name);
             return Err(Error::plain(message));
         }
-        let checkpoint = self.checkpoint.as_ref().map(std::path::absolute);
-        let Some(Ok(checkpoint)) = checkpoint else {
+        let checkpoint = self
+            .checkpoint
+            .as_ref()
+            .map(|it| it.to_string_lossy().into_owned());
+        let Some(Ok(checkpoint)) = checkpoint.map(|it| tributary_io::dataset_at(&[it])) else {
             return Ok(());
         };
-        let mut folders = read.iter().chain(&written);
-        match folders.find(|it| it.namespace == "file" && is_listed(&checkpoint, it.name.as_ref()))
+        match read
+            .iter()
+            .chain(&written)
+            .find(|it| is_inside(&checkpoint, it))
         {
             None => Ok(()),
             Some(folder) => Err(Error::plain(format!(

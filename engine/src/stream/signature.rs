@@ -1,12 +1,12 @@
-//! Describes the columns of an aggregation's state, in words that a checkpoint stores and compares.
+//! Describes the columns of a state, in words that a checkpoint stores and compares.
 //! The words must stay the same from release to release, so they contain no printed SQL, and no
 //! name that the query gives.
 
 use std::collections::BTreeSet;
 
 use tributary_plan::{
-    ColumnId, ColumnLineage, DataType, EdgeKind, Edges, Expr, HashMap, Named, Node, Plan, Value,
-    text,
+    Column, ColumnId, ColumnLineage, DataType, EdgeKind, Edges, Expr, HashMap, Named, Node, Plan,
+    Value, text,
 };
 
 use super::partial::state_type;
@@ -60,6 +60,21 @@ pub(super) fn describe_columns(written: &Plan) -> HashMap<ColumnId, String> {
         .iter()
         .map(|column| column.id)
         .zip(distinct)
+        .collect()
+}
+
+/// Describes each column of rows that a state keeps as they are, as in `amount: double`.
+pub(super) fn describe_rows(written: &Plan) -> Vec<String> {
+    let lineage = ColumnLineage::of(written);
+    let describe = |(edges, column): (&Edges, &Column)| {
+        let sources = input_columns(edges, EdgeKind::is_direct);
+        format!("{}: {}", sources.join(", "), column.data_type)
+    };
+    lineage
+        .columns
+        .iter()
+        .zip(written.columns())
+        .map(describe)
         .collect()
 }
 

@@ -1,4 +1,4 @@
-//! The state of one aggregation: a few immutable segments, each an Arrow file in the checkpoint.
+//! One of a query's states: a few immutable segments, each an Arrow file in the checkpoint.
 //!
 //! Each batch adds one segment, so it writes only the groups that it changed. As in a
 //! log-structured merge tree, the new segment absorbs the latest ones that are not much larger than
@@ -6,16 +6,18 @@
 //! limit allows.
 
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use tributary_plan::{
-    Batch, DatasetName, Flow, MemoryPool, Result, Scan, ScanRequest, Schema, Source,
+    Batch, Comparison, DatasetName, Flow, MemoryPool, Plan, Result, Scan, ScanRequest, Schema,
+    Source,
 };
 
-use super::aggregation::{Aggregation, BatchContext};
 use super::chunk::{Chunk, ChunkBuffer, ChunkSource, StateLayout, last_column, still_open};
 use super::index::{KeyHasher, KeyIndex, MIN_SIZE_RATIO};
+use super::plans::closing;
 use super::segment::{SegmentFile, StateWriter};
+use super::state_store::{BatchContext, StateStore, Update, WantedHashes};
 use crate::run::Computation;
 use crate::session::Session;
 
@@ -50,34 +52,64 @@ fn count_rows(chunks: &[Chunk]) -> usize {
     chunks.iter().map(|chunk| chunk.rows).sum()
 }
 
-/// An aggregation's segments, oldest first.
+/// A state's segments, oldest first.
 #[derive(Clone, Default)]
 pub(super) struct State(Vec<Segment>);
 
-/// Collects the partial states of one batch, as [`Aggregation::new_state`] gives them.
-pub(super) struct NewState {
-    context: BatchContext,
-    /// The groups that are still open.
-    open: ChunkBuffer,
-    rows: i64,
-    late_rows: u64,
-    /// The hashes of all the groups' keys, while there are few enough for an index to be of use.
-    hashes: Option<(KeyHasher, Vec<u32>)>,
+/// Collects the hashes of the keys that a batch looks up, while there are few enough for an index to
+/// be of use.
+pub(super) struct KeyLookup {
+    hasher: KeyHasher,
+    hashes: Option<Vec<u32>>,
     max_hashes: usize,
 }
 
-impl NewState {
-    pub fn new(aggregation: &Aggregation, state: &State, session: &Session) -> Self {
+impl KeyLookup {
+    /// It gives `None` if the state is too small to have an index.
+    pub fn new(store: &StateStore, state: &State, session: &Session) -> Option<Self> {
         let largest = state.0.iter().map(|segment| segment.rows).max();
         let largest =
-            largest.filter(|&rows| rows > SMALL_SEGMENT_ROWS && aggregation.looks_groups_up());
-        let hasher =
-            largest.and_then(|_| KeyHasher::new(&aggregation.layout(), &session.settings()));
+            largest.filter(|&rows| rows > SMALL_SEGMENT_ROWS && store.lookup.is_some())?;
+        Some(Self {
+            hasher: KeyHasher::new(&store.layout, &session.settings())?,
+            hashes: Some(Vec::new()),
+            max_hashes: largest / MIN_SIZE_RATIO,
+        })
+    }
+
+    pub fn push(&mut self, keys: &Batch) -> Result<Flow> {
+        self.hashes
+            .take_if(|hashes| hashes.len() + keys.rows > self.max_hashes);
+        match &mut self.hashes {
+            Some(hashes) => self.hasher.hash(keys, hashes).map(|()| Flow::Continue),
+            None => Ok(Flow::Stop),
+        }
+    }
+
+    /// Hands the hashes over, once all the keys have been pushed.
+    pub fn finish(&mut self, wanted: &WantedHashes) {
+        if let Some(mut hashes) = self.hashes.take() {
+            hashes.sort_unstable();
+            hashes.dedup();
+            wanted.get_or_init(|| hashes);
+        }
+    }
+}
+
+/// Collects a batch's rows of state, as [`StateStore::new_state`] gives them.
+pub(super) struct NewState {
+    context: BatchContext,
+    /// The rows that are still open.
+    open: ChunkBuffer,
+    rows: i64,
+    late_rows: u64,
+}
+
+impl NewState {
+    pub fn new(store: &StateStore, session: &Session) -> Self {
         Self {
-            hashes: hasher.map(|it| (it, Vec::new())),
-            max_hashes: largest.unwrap_or(0) / MIN_SIZE_RATIO,
-            context: aggregation.context,
-            open: ChunkBuffer::new(aggregation.layout(), session.settings()),
+            context: store.context,
+            open: ChunkBuffer::new(store.layout.clone(), session.settings()),
             rows: 0,
             late_rows: 0,
         }
@@ -87,11 +119,6 @@ impl NewState {
         let BatchContext {
             closed, watermark, ..
         } = self.context;
-        self.hashes
-            .take_if(|(_, hashes)| hashes.len() + batch.rows > self.max_hashes);
-        if let Some((hasher, hashes)) = &mut self.hashes {
-            hasher.hash(&batch, hashes)?;
-        }
         let counts = last_column(&batch);
         batch.columns.pop();
         let closes = last_column(&batch);
@@ -111,7 +138,7 @@ impl NewState {
 
 pub(super) struct StateUpdate {
     state: State,
-    /// How many rows the batch gave the aggregation. `late_rows` counts those whose groups were
+    /// How many rows the batch gave the operator. `late_rows` counts those whose groups were
     /// closed already.
     pub rows: i64,
     pub late_rows: u64,
@@ -155,13 +182,20 @@ impl State {
         self.0.iter().map(|segment| segment.file.clone()).collect()
     }
 
-    /// The state as one batch of the aggregation reads it.
-    pub fn source(&self, aggregation: &Aggregation) -> Arc<dyn Source> {
-        Arc::new(StateSource {
+    /// A plan of the rows that close after `closed`. If `wanted` is known by the time that they are
+    /// scanned, it may leave out those that have other keys.
+    pub fn open_rows(
+        &self,
+        layout: &StateLayout,
+        closed: i64,
+        wanted: Option<&WantedHashes>,
+    ) -> Plan {
+        let source = StateSource {
             state: self.clone(),
-            layout: aggregation.layout(),
-            wanted_hashes: aggregation.new_hashes.clone(),
-        })
+            layout: layout.clone(),
+            wanted_hashes: wanted.cloned().unwrap_or_default(),
+        };
+        closing(&Plan::scan(Arc::new(source)), Comparison::Greater, closed)
     }
 
     /// The latest closing time of any group in the state.
@@ -185,17 +219,13 @@ impl State {
     pub fn after(
         &self,
         session: &Session,
-        aggregation: &Aggregation,
+        store: &StateStore,
         new: &mut NewState,
     ) -> Result<StateUpdate> {
-        let (watermark, mut added) = (aggregation.context.watermark, new.open.finish()?);
-        if let Some((_, mut hashes)) = new.hashes.take() {
-            hashes.sort_unstable();
-            hashes.dedup();
-            aggregation.new_hashes.get_or_init(|| hashes);
-        }
+        let (watermark, mut added) = (store.context.watermark, new.open.finish()?);
         let mut segments = self.0.clone();
-        segments.retain(|segment| segment.closes > watermark);
+        let is_replaced = matches!(store.update, Update::Replace);
+        segments.retain(|segment| segment.closes > watermark && !is_replaced);
         let (own_rows, mut rows) = (count_rows(&added), count_rows(&added));
         while own_rows > 0
             && let Some(last) =
@@ -211,9 +241,12 @@ impl State {
         }
         // Groups are merged only if the absorbed segments add many rows, since keeping a few groups
         // twice costs less.
-        if rows > own_rows + own_rows / 2 {
-            let mut merged = ChunkBuffer::new(aggregation.layout(), session.settings());
-            Computation::new(session, &[aggregation.merged(added)])?
+        if rows > own_rows + own_rows / 2
+            && let Some(plan) = store.merged(&added)
+        {
+            added.clear();
+            let mut merged = ChunkBuffer::new(store.layout.clone(), session.settings());
+            Computation::new(session, &[plan])?
                 .stream(0, &mut |batch| merged.push(batch).map(|()| Flow::Continue))?;
             added = merged.finish()?;
         }
@@ -226,12 +259,10 @@ impl State {
     }
 }
 
-/// A state as a source. If the batch's own groups are known by the time that it is scanned, it may
-/// leave out rows that have other keys.
 struct StateSource {
     state: State,
     layout: StateLayout,
-    wanted_hashes: Arc<OnceLock<Vec<u32>>>,
+    wanted_hashes: WantedHashes,
 }
 
 impl Source for StateSource {

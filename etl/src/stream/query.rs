@@ -105,15 +105,15 @@ impl Views<'_> {
     }
 }
 
-/// Turns the location of a checkpoint or a shutdown folder into a local path. These need locks and
-/// renames, which only a mounted file system has.
+/// Turns the location of a shutdown folder into a local path.
 pub(super) fn local(path: &str) -> Result<PathBuf> {
     match path.split_once("://") {
         Some(("file", path)) => Ok(path.into()),
         Some((scheme, _)) => {
-            let what = format!("a stream's checkpoint or shutdown folder on {scheme}://");
-            Err(Error::unsupported(what)
-                .with_help("give a local or mounted folder; inputs and outputs may be anywhere"))
+            let what = format!("a stream's shutdown folder on {scheme}://");
+            Err(Error::unsupported(what).with_help(
+                "give a local or mounted folder; inputs, outputs and checkpoints may be anywhere",
+            ))
         }
         None => Ok(path.strip_prefix("file:").unwrap_or(path).into()),
     }
@@ -125,13 +125,11 @@ impl Output {
     fn checkpoint(&self, streaming: &Streaming, session: &Session) -> Result<Option<PathBuf>> {
         let name = streaming.query_name.as_ref().unwrap_or(&self.id);
         let shared = session.get("spark.sql.streaming.checkpointLocation");
-        let folder = |path: &str| match session.backend().is_some() {
-            true => Ok(PathBuf::from(path)),
-            false => local(path),
-        };
         match (&streaming.checkpoint, shared) {
-            (Some(own), _) => folder(own).map(Some),
-            (None, Some(shared)) => Ok(Some(folder(&shared)?.join(name.replace(['/', '.'], "_")))),
+            (Some(own), _) => Ok(Some(own.into())),
+            (None, Some(shared)) => Ok(Some(
+                PathBuf::from(shared).join(name.replace(['/', '.'], "_")),
+            )),
             (None, None) if session.capabilities(&self.files.format.text).only_prints => Ok(None),
             (None, None) => Err(Error::plain(format!(
                 "the stream `{}` needs the option `checkpointLocation`",

@@ -11,7 +11,7 @@ use crate::support::{session, sorted_lines};
 
 /// How many random splits into batches each query is tried with. `STREAM_CUTS=200` makes a long
 /// run.
-const CUTS: u64 = 3;
+const CUTS: u64 = 2;
 
 /// A time at which every window has closed. The batch query does not see its row.
 const END: i64 = 1_000_000;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tributary_io::{Offset, OptionReader, SourceRequest, StreamSource};
+use tributary_io::{Location, Offset, OptionReader, SourceRequest, StreamSource};
 use tributary_plan::{DatasetName, Error, Result, Schema, Settings, Source};
 
 use super::config;
@@ -132,6 +132,14 @@ impl StreamSource for KafkaStream {
         Ok(to_json(
             &self.start.resolve(&self.topics.cluster, &partitions)?,
         ))
+    }
+
+    fn start_after_spark(&mut self, offset: &Offset, _: &Location) -> Result<Offset> {
+        let (reached, partitions) = (offsets(offset)?, self.topics.partitions(false)?);
+        match reached.is_empty() || partitions.iter().any(|it| reached.contains_key(it)) {
+            true => Ok(to_json(&reached)),
+            false => Err(Error::plain("Spark's stream read other topics")),
+        }
     }
 
     fn freeze(&mut self, _from: &Offset) -> Result<()> {

@@ -69,6 +69,18 @@ fn line(name: &str, seen: &SeenFile, out: &mut Vec<u8>) -> Result<()> {
 
 impl FileLog {
     pub fn open(folder: &Path, offset: FileOffset) -> Result<Self> {
+        Self::read(folder, offset, |_| ())
+    }
+
+    /// Moves on to a later offset that an earlier run has reached, and gives the names of the files
+    /// in between, in the order in which they were read.
+    pub fn advance_to(&mut self, offset: FileOffset) -> Result<Vec<String>> {
+        let (count, mut names) = (offset.files - self.offset.files, Vec::new());
+        *self = Self::read(&self.folder, offset, |name| names.push(name.to_owned()))?;
+        Ok(names.split_off(names.len().saturating_sub(count as usize)))
+    }
+
+    fn read(folder: &Path, offset: FileOffset, mut visit: impl FnMut(&str)) -> Result<Self> {
         let mut file_log = Self {
             folder: folder.to_owned(),
             offset,
@@ -86,7 +98,9 @@ impl FileLog {
             return Err(Error::plain(message));
         }
         for entry in serde_json::Deserializer::from_slice(&bytes).into_iter() {
-            let (name, Entry(bytes, modified, at, checksum)) = entry.map_err(Error::internal)?;
+            let (name, Entry(bytes, modified, at, checksum)): (String, _) =
+                entry.map_err(Error::internal)?;
+            visit(&name);
             file_log.files.insert(
                 name,
                 SeenFile {

@@ -308,6 +308,46 @@ impl StreamSource for FileStream {
         })
     }
 
+    fn repeat_batch(&mut self, from: &Offset, to: &Offset) -> Result<Arc<dyn Source>> {
+        let Listing { files, folders, .. } = self.list(true)?;
+        let named = files
+            .into_iter()
+            .zip(folders)
+            .map(|it| (self.name_of(&it.0), it));
+        let mut present: HashMap<_, _> = named.collect();
+        for name in self.file_log.advance_to(file_offset(to)?)? {
+            match present.remove(&name) {
+                Some(file) => self.next_batch.push(file),
+                None => log::warn!("`{name}` is gone, so its batch is repeated without it"),
+            }
+        }
+        self.batch(from, to)
+    }
+
+    fn start_after_spark(&mut self, offset: &Offset, log: &Location) -> Result<Offset> {
+        let Some(last_batch) = offset["logOffset"].as_u64() else {
+            return Err(Error::plain("Spark's stream did not read files"));
+        };
+        let read = files::files_read_by_spark(log, last_batch)?;
+        // If Spark knew the files by other paths, all of them would be read again.
+        let root = files::absolute(&self.root.path);
+        let is_literal = |it: &&Path| !is_pattern(&it.to_string_lossy());
+        let folder = root.ancestors().find(is_literal).unwrap_or(&root);
+        if let Some(other) = read.iter().filter(|it| !it.starts_with(folder)).min() {
+            let (other, root) = (other.display(), &self.root);
+            return Err(Error::plain(format!(
+                "Spark's stream read {other}, which is not in {root}"
+            )));
+        }
+        let Listing { files, folders, .. } = self.list(true)?;
+        let was_read = |(file, _): &(DataFile, _)| read.contains(&files::absolute(file.path()));
+        self.unread = files.into_iter().zip(folders).filter(was_read).collect();
+        self.add_to_next_batch(self.unread.len())?;
+        self.next_batch.clear();
+        self.file_log.sync()?;
+        serde_json::to_value(self.file_log.offset).map_err(Error::internal)
+    }
+
     fn persist(&mut self) -> Result<()> {
         self.file_log.sync()
     }

@@ -34,8 +34,8 @@ pub(crate) use partitions::Partitions;
 pub use partitions::infer_partition_type;
 pub(crate) use paths::{absolute, resolve, stays_inside};
 pub(crate) use patterns::{expand, may_lie_below};
-pub(crate) use spark_metadata::check_is_outside_spark_stream;
 pub use spark_metadata::{SPARK_METADATA, spark_stream_output};
+pub(crate) use spark_metadata::{check_is_outside_spark_stream, files_read_by_spark};
 pub(crate) use table_log::check_is_outside_logged_table;
 pub use table_log::{TABLE_LOGS, TableLog, format_at};
 

@@ -25,6 +25,9 @@ struct LogEntry {
     path: String,
     #[serde(default)]
     action: String,
+    /// The batch that read the file, in the log of a source.
+    #[serde(default, rename = "batchId")]
+    batch: u64,
 }
 
 /// The committed files of one folder.
@@ -83,6 +86,30 @@ impl SinkLog {
         );
         Err(Error::new("FAILED_READ_FILE", problem)
             .with_help("restore the file, or read the others with a pattern, such as `*`"))
+    }
+}
+
+/// The paths, without their scheme and host, of the files that Spark's file source has read up to
+/// and including a batch. The source keeps a log of the same form in the stream's checkpoint.
+pub(crate) fn files_read_by_spark(log: &Location, last_batch: u64) -> Result<HashSet<PathBuf>> {
+    let (mut paths, mut has_last_batch) = (HashSet::default(), false);
+    for name in current_batches(log)? {
+        for entry in read_batch(&log.join(name))? {
+            has_last_batch |= entry.batch == last_batch;
+            if entry.batch <= last_batch {
+                let path = match entry.path.split_once("://") {
+                    Some((_, rest)) => rest.find('/').map_or("/", |at| &rest[at..]),
+                    None => entry.path.trim_start_matches("file:"),
+                };
+                paths.insert(PathBuf::from(
+                    &*percent_decode_str(path).decode_utf8_lossy(),
+                ));
+            }
+        }
+    }
+    match has_last_batch {
+        true => Ok(paths),
+        false => Err(damaged(log, format!("batch {last_batch} is missing"))),
     }
 }
 

@@ -160,6 +160,16 @@ impl Relation {
             .map(|(position, attribute)| (&attribute.name, Kind::Position(position).into()))
     }
 
+    /// Each column's name, and the column of the plan that holds it.
+    pub fn plan_columns(&self) -> impl Iterator<Item = (&Name, &Column)> {
+        self.visible().map(|it| (&it.name, &it.column))
+    }
+
+    /// The rows that meet a condition on [`Relation::plan_columns`].
+    pub fn filtered(&self, predicate: tributary_plan::Expr) -> Self {
+        self.over(self.plan.filter(predicate))
+    }
+
     /// The same rows under a table name.
     pub fn named(&self, name: &str) -> Self {
         self.qualified(&[name.into()])

@@ -160,8 +160,12 @@ impl<'a> Resolver<'a> {
     }
 
     fn call(&self, name: &str, args: Vec<Expr>) -> Result<Expr> {
-        if (args.is_empty() || name == "current_time") && CLOCKS.contains(&name) {
+        if (args.is_empty() || name == "current_time")
+            && let Some(clock) = CLOCKS.into_iter().find(|it| *it == name)
+        {
             self.catalog.note_clock_is_read();
+            let now = self.functions.bind_scalar(name, args, self.settings)?;
+            return Ok(now.read_from_clock(clock));
         }
         if args.is_empty() && matches!(name, "current_database" | "current_schema") {
             return Ok(string(&self.catalog.current_database()));

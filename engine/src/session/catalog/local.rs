@@ -96,18 +96,27 @@ impl SessionCatalog for LocalCatalog<'_> {
     }
 
     fn table_stream(&self, name: &[Name]) -> Result<OpenedStream> {
-        let tables = Tables::of(self.session);
-        let place = tables.place(name)?;
-        let table = tables.existing(&place)?;
-        if table.relocated_partitions().next().is_some() {
-            return Err(Error::unsupported(
-                "a stream of a table whose partitions have their own locations",
-            ));
-        }
-        let stream = self.stream(&place.source_request(&table)?)?;
+        let (name, request) = table_stream_request(self.session, name)?;
         Ok(OpenedStream {
-            written: Some(place.name),
-            ..stream
+            written: Some(name),
+            ..self.stream(&request)?
         })
     }
+}
+
+/// The full name of a table of the warehouse, and the request that reads it as a stream.
+pub(crate) fn table_stream_request(
+    session: &Session,
+    name: &[Name],
+) -> Result<(String, SourceRequest)> {
+    let tables = Tables::of(session);
+    let place = tables.place(name)?;
+    let table = tables.existing(&place)?;
+    if table.relocated_partitions().next().is_some() {
+        return Err(Error::unsupported(
+            "a stream of a table whose partitions have their own locations",
+        ));
+    }
+    let request = place.source_request(&table)?;
+    Ok((place.name, request))
 }

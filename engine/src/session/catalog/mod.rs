@@ -25,6 +25,7 @@ use tributary_sql::Relation;
 use tributary_sql::ast::Name;
 
 pub(crate) use connector::ConnectorTable;
+pub(crate) use local::table_stream_request;
 pub(crate) use remote::RemoteCatalog;
 pub(crate) use tables::Tables;
 pub(crate) use warehouse::WarehouseTable;

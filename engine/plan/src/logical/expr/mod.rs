@@ -27,6 +27,8 @@ struct ExprNode {
     args: Vec<Expr>,
     data_type: DataType,
     origin: Origin,
+    /// The function, such as `current_date`, that read the clock to make this constant.
+    clock: Option<&'static str>,
     // The fields below are computed from those above once, so that planning stays linear.
     hash: u64,
     size: usize,
@@ -106,6 +108,7 @@ impl Expr {
             is_deterministic: is_deterministic && args.iter().all(Expr::is_deterministic),
             has_subquery: matches!(op, Op::Subquery(..)) || args.iter().any(Expr::has_subquery),
             origin: Origin::default(),
+            clock: None,
             op,
             args,
             data_type,
@@ -158,6 +161,18 @@ impl Expr {
             Arc::make_mut(&mut self.0).origin = origin.clone();
         }
         self
+    }
+
+    /// Records that `function` read the clock to make this constant, so that a stream can read it
+    /// again for each batch.
+    pub fn read_from_clock(mut self, function: &'static str) -> Self {
+        Arc::make_mut(&mut self.0).clock = Some(function);
+        self
+    }
+
+    /// The function that [`Expr::read_from_clock`] has recorded.
+    pub fn clock_function(&self) -> Option<&'static str> {
+        self.0.clock
     }
 
     pub fn op(&self) -> &Op {
