@@ -7,8 +7,8 @@ use std::mem::take;
 use std::sync::Arc;
 
 use tributary_plan::{
-    Aggregate, Column, Error, Expr, HashMap, Join, JoinKind, Named, Node, Op, Plan, Project,
-    Reference, Result, SetKind, SetOperation, View,
+    Aggregate, Column, Error, Expr, HashMap, Join, JoinKind, Named, Node, Plan, Project, Reference,
+    Result, SetKind, SetOperation, View,
 };
 
 use super::aggregation::{EmitMode, aggregation};

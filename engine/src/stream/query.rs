@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tributary_catalog::path_of;
 use tributary_exec::QueryHandle;
 use tributary_io::{Connector, SinkRequest};
 use tributary_lineage::facets::StreamProgress;
@@ -40,6 +41,8 @@ pub type BatchFunction = Box<dyn FnMut(&DataFrame, u64) -> Result<()> + Send>;
 /// ```
 pub struct StreamingQuery {
     stream: Stream,
+    /// The session that the frame was made in. The stream has a copy.
+    session: Session,
     plan: Plan,
     /// The scan that stands for each of the stream's inputs in `plan`.
     inputs: Vec<Plan>,
@@ -73,7 +76,8 @@ impl StreamingQuery {
         function: Option<BatchFunction>,
     ) -> Result<Self> {
         // Later changes to the settings do not reach a query that is running.
-        let (session, plan) = (writer.frame().session().fork(), writer.frame().plan());
+        let original = writer.frame().session().clone();
+        let (session, plan) = (original.fork(), writer.frame().plan());
         let inputs = session.install(|| Ok(streams_of(&plan)))?;
         if inputs.is_empty() {
             return Err(Error::new(
@@ -106,6 +110,7 @@ impl StreamingQuery {
         writer.frame = bound(&session, &plan, &inputs, &empty)?;
         Ok(Self {
             stream: Stream::open_with(setup, writer, function.is_some())?,
+            session: original,
             plan,
             inputs,
             function,
@@ -137,11 +142,13 @@ impl StreamingQuery {
     pub fn run(self, watch: &mut dyn FnMut(StreamEvent)) -> Result<StreamProgress> {
         let Self {
             stream,
+            session,
             plan,
             inputs,
             mut function,
             handle,
         } = self;
+        let has_function = function.is_some();
         let mut run_batch = |batch: MicroBatch| {
             let (session, epoch) = (batch.session().clone(), batch.epoch());
             session.with_handle(&handle, || {
@@ -153,7 +160,13 @@ impl StreamingQuery {
                 }
             })
         };
-        stream.run_watched(&mut run_batch, watch)
+        stream.run_watched(&mut run_batch, &mut |mut event| {
+            if let StreamEvent::BatchCommitted(batch) = &mut event {
+                batch.rows_written.take_if(|_| has_function);
+                session.refresh_at(&path_of(&batch.output));
+            }
+            watch(event);
+        })
     }
 }
 

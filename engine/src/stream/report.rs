@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tributary_io::Offset;
 use tributary_lineage::facets::StreamProgress;
+use tributary_plan::DatasetName;
 
 use super::Stream;
 
@@ -33,8 +34,10 @@ pub struct BatchReport {
     pub inputs: Vec<InputReport>,
     /// The query's stateful operators, each before those that read it.
     pub operators: Vec<OperatorReport>,
-    /// How many rows it wrote.
-    pub rows_written: u64,
+    /// What it wrote to.
+    pub output: DatasetName,
+    /// How many rows it wrote, unless it went to a function.
+    pub rows_written: Option<u64>,
 }
 
 /// What a batch read from one input.
@@ -93,7 +96,8 @@ impl Stream {
             watermark: self.record.done.closed,
             inputs: inputs.collect(),
             operators,
-            rows_written: self.progress.rows_written - before.rows_written,
+            output: self.sink.dataset(),
+            rows_written: Some(self.progress.rows_written - before.rows_written),
         }
     }
 }

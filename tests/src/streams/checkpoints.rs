@@ -153,7 +153,7 @@ fn damage_to_any_file_is_found() {
         fs::write(&path, whole).unwrap();
     }
     project.run().unwrap();
-    for version in [1, 3] {
+    for version in [1, 4] {
         let record = format!(r#"{{"version": {version}}}"#);
         project.folder.write("checkpoint/stream.json", &record);
         assert!(

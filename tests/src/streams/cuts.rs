@@ -23,6 +23,9 @@ const MEASURES: &str = "count(*), count(n), sum(n), avg(CAST(n AS DECIMAL(9, 2))
 /// In the mode `update`, the first column is the group's key.
 fn queries() -> Vec<(&'static str, String)> {
     let windows = "window(ts, '2 minutes')";
+    let soon = "a.n = b.n AND b.ts > a.ts AND b.ts <= a.ts + INTERVAL 90 SECONDS";
+    let sessions = "session_window(ts, CASE WHEN n = 1 THEN '45 seconds' ELSE '20 seconds' END)";
+    let unordered = "count(*), sum(n), min(ts), sort_array(collect_list(n)), median(n)";
     let queries = [
         ("append", "SELECT k, n * 2, explode(array(1, n)) FROM events WHERE n <> 3".into()),
         ("append", "SELECT n, name FROM events LEFT JOIN names USING (k)".into()),
@@ -41,6 +44,17 @@ fn queries() -> Vec<(&'static str, String)> {
         ("complete", "SELECT k, n, count(*) FROM events GROUP BY ROLLUP (k, n)".into()),
         ("complete", "SELECT k, sum(n) AS s, rank() OVER (ORDER BY sum(n)) FROM events GROUP BY k ORDER BY s, k LIMIT 2".into()),
         ("complete", "SELECT size, count(*) FROM (SELECT array(k) AS key, count(*) AS size FROM events GROUP BY 1) GROUP BY size".into()),
+        ("append", "SELECT a.ts, b.ts, k FROM events a JOIN events b USING (k, n)".into()),
+        ("append", format!("SELECT * FROM events a, events b WHERE {soon}")),
+        ("append", format!("SELECT * FROM events a LEFT JOIN events b ON {soon} AND a.k = 'a'")),
+        ("append", format!("SELECT * FROM events a RIGHT JOIN events b ON {soon}")),
+        ("append", format!("SELECT * FROM events a FULL JOIN events b ON {soon}")),
+        ("append", format!("SELECT * FROM events a LEFT SEMI JOIN events b ON {soon}")),
+        ("append", format!("SELECT a.ts, b.ts, c.ts FROM events a LEFT JOIN events b ON {soon} LEFT JOIN events c ON a.ts = c.ts AND a.n < c.n")),
+        ("append", format!("SELECT window.start, count(*), count(b.n) FROM events a LEFT JOIN events b ON {soon} GROUP BY window(a.ts, '1 minute')")),
+        ("append", format!("WITH sums AS (SELECT window, k, sum(n) AS n FROM events GROUP BY {windows}, k) SELECT * FROM sums a LEFT JOIN sums b ON a.window = b.window AND a.n < b.n")),
+        ("append", format!("SELECT session_window, k, {unordered} FROM events GROUP BY k, {sessions}")),
+        ("complete", format!("SELECT session_window.end, {unordered} FROM events WHERE n > 2 GROUP BY {sessions}")),
     ];
     queries.into()
 }
@@ -100,7 +114,7 @@ fn any_cut_gives_the_batch_result() {
             let mut project = Project::new(&query, mode);
             as_stream(&mut project, &mut Rng::with_seed(seed));
             let wanted = in_batch(&project, &query);
-            if mode == "append" && query.contains("GROUP BY") {
+            if mode == "append" && ["GROUP BY", "INTERVAL"].iter().any(|it| query.contains(it)) {
                 project.arrive(&[event(END, "a", 1)]);
                 project.run().unwrap();
             }

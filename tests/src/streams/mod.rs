@@ -3,9 +3,13 @@
 mod checkpoints;
 mod cleaning;
 mod cuts;
+mod frames;
+mod joins;
 mod memory;
 mod queries;
 mod restarts;
+mod spark;
+mod stores;
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};

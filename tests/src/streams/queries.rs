@@ -123,8 +123,28 @@ fn what_cannot_stream_is_refused_before_anything_is_written() {
         ),
         (
             "append",
-            "SELECT a.n FROM events a JOIN events b USING (k)",
-            "joins two streams",
+            "SELECT a.n FROM events a LEFT JOIN events b USING (k)",
+            "a left row could wait for a match for ever",
+        ),
+        (
+            "append",
+            "SELECT a.n FROM events a FULL JOIN events b ON b.ts < a.ts",
+            "a right row could wait",
+        ),
+        (
+            "append",
+            "SELECT a.n FROM events a ANTI JOIN events b USING (ts)",
+            "anti join",
+        ),
+        (
+            "append",
+            "SELECT count(*) FROM events a JOIN events b USING (k) GROUP BY a.ts",
+            "none of its keys has a watermark",
+        ),
+        (
+            "update",
+            "SELECT count(*) FROM events GROUP BY session_window(ts, '1 minute')",
+            "sessions merge",
         ),
         (
             "append",
@@ -195,7 +215,11 @@ fn mistakes_in_the_job_are_named() {
         ),
         ("${DIR}/checkpoint", "${DIR}/in/checkpoint", "read as data"),
         ("${DIR}/checkpoint", "${DIR}", "is not a checkpoint"),
-        ("${DIR}/checkpoint", "s3://bucket/checkpoint", "on s3://"),
+        (
+            "${DIR}/checkpoint",
+            "ftp://127.0.0.1/checkpoint",
+            "file system `ftp:`",
+        ),
         ("schema: event,", "", "needs a `schema`"),
         ("eventTime: ts", "eventTime: n", "needs a timestamp"),
         ("1 minute", "soon", "not a duration"),
