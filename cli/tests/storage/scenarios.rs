@@ -1,5 +1,6 @@
 //! What must work alike wherever files are kept.
 
+use tributary::stream::{StreamSetup, StreamingQuery, Trigger};
 use tributary::{SaveMode, SinkRequest};
 
 use crate::support::{Place, assert_says, commit_batch};
@@ -12,6 +13,7 @@ pub fn all(place: &Place) {
     a_job_with_lineage_and_why(place);
     tables_in_a_warehouse(place);
     a_streams_batches(place);
+    a_streams_checkpoint(place);
     writers_side_by_side(place);
     a_delta_table(place);
     let spools = std::fs::read_dir(place.work.path().join("spill")).unwrap();
@@ -240,6 +242,26 @@ fn a_streams_batches(place: &Place) {
     assert_eq!(place.sql("SELECT id FROM parquet.`~/stream`"), "3, 1, 2, 0");
     let names = place.names("stream");
     assert_eq!(names.iter().filter(|it| it.starts_with("part-")).count(), 3);
+}
+
+fn a_streams_checkpoint(place: &Place) {
+    for (file, lines) in ["a\nb", "b\nc"].into_iter().enumerate() {
+        place.put(&format!("letters/{file}.txt"), lines);
+        let reader = place.session.read().format("text");
+        let letters = reader.option("path", place.url("letters")).load_stream();
+        let writer = letters.unwrap().distinct().unwrap().write();
+        let setup = StreamSetup {
+            trigger: Trigger::AvailableNow,
+            checkpoint: Some(place.url("checkpoint").into()),
+            ..StreamSetup::default()
+        };
+        let query = StreamingQuery::open(setup, writer.option("path", place.url("once")));
+        query.unwrap().run(&mut |_| ()).unwrap();
+    }
+    assert_eq!(
+        place.sql("SELECT * FROM parquet.`~/once` ORDER BY 1"),
+        "a, b, c"
+    );
 }
 
 fn writers_side_by_side(place: &Place) {

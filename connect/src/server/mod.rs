@@ -15,6 +15,8 @@ mod frames;
 mod operation;
 mod program;
 mod record;
+mod stream_manager;
+
 mod session;
 
 mod config;

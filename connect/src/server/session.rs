@@ -17,6 +17,7 @@ use super::limits::{MAX_OPERATIONS, OPERATION_DETACHED_TIME, SESSION_IDLE_TIME, 
 use super::operation::Operation;
 use super::program::Program;
 use super::record::Step;
+use super::stream_manager::StreamManager;
 
 /// How many errors wait for the client to fetch their details.
 const ERRORS_KEPT: usize = 32;
@@ -47,6 +48,7 @@ pub(super) struct ClientSession {
     pub shared: Arc<Shared>,
     pub engine: Session,
     pub artifacts: Arc<Artifacts>,
+    pub streams: StreamManager,
     frames: Mutex<Frames>,
     operations: Mutex<Operations>,
     errors: Mutex<VecDeque<(String, Exception)>>,
@@ -93,6 +95,7 @@ impl ClientSession {
             shared: shared.clone(),
             engine,
             artifacts,
+            streams: StreamManager::default(),
             frames: Mutex::default(),
             operations: Mutex::default(),
             errors: Mutex::default(),
@@ -223,9 +226,10 @@ impl ClientSession {
         *self.last_used.lock() = Instant::now();
     }
 
-    /// A program's own sessions last as long as it does.
+    /// A program's own sessions last as long as it does, and none expires while it runs a stream.
     pub fn has_expired(&self) -> bool {
-        if self.shared.program.is_some() || !self.operations.lock().open.is_empty() {
+        let has_streams = self.streams.queries().active().next().is_some();
+        if self.shared.program.is_some() || has_streams || !self.operations.lock().open.is_empty() {
             self.note_use();
         }
         self.last_used.lock().elapsed() > SESSION_IDLE_TIME
@@ -238,6 +242,7 @@ impl ClientSession {
         for operation in &operations {
             operation.cancel();
         }
+        self.streams.close(deadline);
         operations.iter().for_each(|it| it.wait_for_end(deadline));
         drop(std::mem::take(&mut *self.frames()));
     }

@@ -9,7 +9,7 @@ use tributary_sql::ast::same_name;
 use super::DataFrame;
 use super::reader::DataFrameReader;
 use crate::session::names::name_parts;
-use crate::session::streaming::{DeclaredStream, StreamStep, stream_outside_query};
+use crate::session::streaming::{DeclaredStream, StreamStep};
 use crate::session::{Session, catalog};
 
 impl DataFrameReader {
@@ -62,23 +62,6 @@ fn declare(
 }
 
 impl DataFrame {
-    /// Whether the frame reads a stream from [`DataFrameReader::load_stream`].
-    pub fn is_streaming(&self) -> bool {
-        let mut is_streaming = false;
-        (self.plan()).walk_with_views(&mut |plan| {
-            is_streaming |= DeclaredStream::scanned_by(plan).is_some()
-        });
-        is_streaming
-    }
-
-    /// Refuses a frame that reads a stream, before an action would compute its rows.
-    pub fn check_is_not_streaming(&self) -> Result<()> {
-        match self.is_streaming() {
-            true => Err(stream_outside_query()),
-            false => Ok(()),
-        }
-    }
-
     /// Says that no row comes more than `delay`, such as `10 minutes`, behind the latest
     /// `event_time` so far. It changes nothing in a frame that reads no stream.
     pub fn with_watermark(&self, event_time: &str, delay: &str) -> Result<Self> {

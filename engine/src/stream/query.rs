@@ -15,7 +15,6 @@ use super::input::StreamInput;
 use super::report::StreamEvent;
 use super::setup::StreamSetup;
 use crate::frame::{DataFrame, DataFrameWriter};
-use crate::output::Action;
 use crate::session::Session;
 use crate::session::catalog::{self, OpenedStream};
 use crate::session::streaming::{DeclaredStream, StopSignal};
@@ -104,7 +103,7 @@ impl StreamingQuery {
             .map(open)
             .collect::<Result<_>>()?;
         if setup.action.name.is_empty() {
-            setup.action = Action::of(&session, &setup.origin);
+            setup.action = writer.frame().action();
         }
         let empty = Vec::from_iter(setup.inputs.iter().map(StreamInput::frame));
         writer.frame = bound(&session, &plan, &inputs, &empty)?;

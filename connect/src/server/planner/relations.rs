@@ -219,7 +219,7 @@ impl Planner<'_> {
     }
 
     /// Plans the input of a step after which Spark's rows are in as many partitions as before.
-    fn same_partitions(&mut self, input: &EncodedRelation) -> Result<DataFrame> {
+    pub(super) fn same_partitions(&mut self, input: &EncodedRelation) -> Result<DataFrame> {
         let planned = self.planned(input)?;
         self.step.partitions = planned.partitions;
         Ok(planned.frame.clone())

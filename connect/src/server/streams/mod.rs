@@ -1,9 +1,20 @@
 //! The commands that start and watch streaming queries.
+//!
+//! `start` opens a query, with `function` for `foreachBatch` and `foreach`. It then runs on a thread of
+//! its own in `run`, which keeps the session's stream manager up to date, with `progress` for Spark's
+//! JSON. `watch` answers the client from there.
 
-use tributary::{Error, Result};
+mod function;
+mod progress;
+mod run;
+mod start;
+mod watch;
+
+use tributary::Result;
 use tributary_connect_proto::commands::CommandKind;
 use tributary_connect_proto::execution::ResponseKind;
 
+use super::errors::malformed;
 use super::operation::Operation;
 use super::planner::Planner;
 
@@ -18,9 +29,28 @@ pub(super) fn is_stream_command(command: &CommandKind) -> bool {
 }
 
 pub(super) fn run(
-    _planner: &mut Planner,
-    _operation: &Operation,
-    _command: CommandKind,
+    planner: &mut Planner,
+    operation: &Operation,
+    command: CommandKind,
 ) -> Result<Option<ResponseKind>> {
-    Err(Error::unsupported("a streaming query from PySpark"))
+    let client = planner.client.clone();
+    let watcher = watch::Watcher {
+        streams: &client.streams,
+        operation,
+    };
+    Ok(Some(match command {
+        CommandKind::WriteStreamOperationStart(request) => {
+            ResponseKind::WriteStreamOperationStartResult(start::start(planner, request)?)
+        }
+        CommandKind::StreamingQueryCommand(command) => {
+            ResponseKind::StreamingQueryCommandResult(watcher.query(command)?)
+        }
+        CommandKind::StreamingQueryManagerCommand(command) => {
+            ResponseKind::StreamingQueryManagerCommandResult(watcher.manager(command)?)
+        }
+        CommandKind::StreamingQueryListenerBusCommand(command) => {
+            return watcher.listener_bus(&command).map(|()| None);
+        }
+        _ => return Err(malformed("it is no command about streams")),
+    }))
 }

@@ -61,7 +61,7 @@ impl Source for DeclaredStream {
 }
 
 /// The error for an action on a streaming frame. Programs look for Spark's words in it.
-pub(crate) fn stream_outside_query() -> Error {
+pub(super) fn stream_outside_query() -> Error {
     let message = "Queries with streaming sources must be executed with writeStream.start()";
     Error::new("UNSUPPORTED_FEATURE", message)
 }

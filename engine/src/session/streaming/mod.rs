@@ -8,7 +8,7 @@ mod step;
 mod stop;
 mod trigger;
 
-pub(crate) use declared::{DeclaredStream, stream_outside_query};
+pub(crate) use declared::DeclaredStream;
 pub use mode::OutputMode;
 pub(crate) use step::StreamStep;
 pub(crate) use stop::RunningStreams;
