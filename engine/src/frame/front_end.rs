@@ -58,15 +58,6 @@ impl DataFrame {
         columns.map(|(_, column)| Column(column)).collect()
     }
 
-    /// Whether it reads a stream.
-    pub fn is_streaming(&self) -> bool {
-        let mut is_streaming = false;
-        self.plan().walk_with_views(&mut |plan| {
-            is_streaming |= matches!(plan.node(), Node::Scan(scan) if scan.source.is_stream());
-        });
-        is_streaming
-    }
-
     fn with_relation(&self, relation: Relation) -> Self {
         Self {
             relation,

@@ -62,6 +62,15 @@ fn declare(
 }
 
 impl DataFrame {
+    /// Whether it reads a stream from [`DataFrameReader::load_stream`].
+    pub fn is_streaming(&self) -> bool {
+        let mut is_streaming = false;
+        (self.plan()).walk_with_views(&mut |plan| {
+            is_streaming |= DeclaredStream::scanned_by(plan).is_some()
+        });
+        is_streaming
+    }
+
     /// Says that no row comes more than `delay`, such as `10 minutes`, behind the latest
     /// `event_time` so far. It changes nothing in a frame that reads no stream.
     pub fn with_watermark(&self, event_time: &str, delay: &str) -> Result<Self> {

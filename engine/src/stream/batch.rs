@@ -60,7 +60,11 @@ impl Stream {
     /// Starts the next batch. It gives `None` if nothing has arrived and the watermark has not
     /// advanced.
     pub(super) fn next_batch(&mut self) -> Result<Option<MicroBatch<'_>>> {
-        let arrivals = self.unfinished.take().map_or_else(|| self.arrivals(), Ok)?;
+        let closes_groups = self.watermark() != self.record.done.closed;
+        let arrivals = match self.unfinished.take() {
+            Some(same) if closes_groups || same.iter().any(|(_, rows)| rows.is_some()) => same,
+            _ => self.arrivals()?,
+        };
         let (ends, sources): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
         let done = &self.record.done;
         let context = BatchContext {
@@ -69,7 +73,7 @@ impl Stream {
             closed: done.closed.unwrap_or(i64::MIN),
             watermark: self.watermark().unwrap_or(i64::MIN),
         };
-        if sources.iter().all(Option::is_none) && context.watermark == context.closed {
+        if sources.iter().all(Option::is_none) && !closes_groups {
             return Ok(None);
         }
         let inputs = self.setup.inputs.iter().zip(&sources);

@@ -58,14 +58,25 @@ impl PlannedBatch<'_> {
     ) -> Result<()> {
         let session = self.batch.session().clone();
         session.install(|| {
+            let earlier_attempt = self.batch.stream.record.pending.clone();
             let (mut prepared, next) = self.prepare(Vec::new())?;
             // A cached frame keeps its plan, so the lineage of what is made of it leads to the inputs.
             let rows = DataFrame::of_plan(&session, self.incremental.plan.clone())?.persist();
-            let outcome = Computation::new(&session, &[rows.plan()]).and_then(|filled| {
-                prepared.reads.extend(filled.reads());
-                self.batch.stream.checkpoint.check_is_held()?;
-                function(&rows)
-            });
+            let stream = &mut *self.batch.stream;
+            let outcome = match Computation::new(&session, &[rows.plan()]) {
+                Ok(filled) => {
+                    prepared.reads.extend(filled.reads());
+                    stream
+                        .checkpoint
+                        .check_is_held()
+                        .and_then(|()| function(&rows))
+                }
+                // The function has not seen these rows, so their files may yet be mended.
+                Err(error) => {
+                    stream.record.pending = earlier_attempt;
+                    stream.checkpoint.write(&stream.record).and(Err(error))
+                }
+            };
             rows.unpersist();
             outcome.and_then(|()| self.batch.advance(prepared, next))
         })

@@ -139,6 +139,15 @@ fn a_function_gets_the_same_batch_again_after_a_failure() {
 }
 
 #[test]
+fn a_file_that_never_reached_the_function_may_be_mended() {
+    let project = Project::new("", "");
+    project.arrive(&["{\"n\": \"one\"}".into()]);
+    assert!(project.run_function(Some(0)).unwrap().is_empty());
+    project.folder.write("in/0000.json", &event(0, "a", 1));
+    assert_eq!(project.run_function(None).unwrap(), ["0: 1"]);
+}
+
+#[test]
 fn what_a_function_writes_leads_back_to_the_input() {
     let (project, session, listener) = (Project::new("", ""), session(), MemoryListener::default());
     session.add_listener(listener.clone());
