@@ -45,8 +45,8 @@ pub use arrow_array;
 pub use arrow_schema;
 pub use tributary_exec::{CountingAllocator, Progress, QueryHandle};
 pub use tributary_io::{
-    Capabilities, Connector, Offset, OptionReader, Options, SinkRequest, SourceRequest,
-    StreamSource, TextEncoder,
+    Capabilities, Connector, HiveStorage, Offset, OptionReader, Options, SinkRequest,
+    SourceRequest, StreamSource, TextEncoder,
 };
 pub use tributary_lineage as lineage;
 /// Types, values, batches and plans, for those who work with the engine's own forms.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
-use tributary_io::{Capabilities, Location, Options};
+use tributary_io::{Capabilities, Location, Options, file_capabilities};
 use tributary_plan::{
     DataType, Error, Field, Result, Schema, parse_data_type, parse_schema_json, type_json,
 };
@@ -12,9 +12,6 @@ use crate::paths::stored_location;
 /// Version 1 has `columns`, as names and types in DDL, where version 2 has `schema` and `kind`,
 /// and may have the fields from `properties` on.
 const FORMAT_VERSION: u64 = 2;
-
-/// The option by which the lines of a CSV file may end before the last columns.
-const MAY_LACK_COLUMNS: &str = "allowMissingColumns";
 
 /// A table has one list of options for both reading and writing. Our readers and writers refuse
 /// options that they do not know, so each is given the list without the other's options.
@@ -30,7 +27,7 @@ const ONLY_FOR_WRITING: [&str; 9] = [
     "recordNamespace",
 ];
 const ONLY_FOR_READING: [&str; 9] = [
-    MAY_LACK_COLUMNS,
+    "allowMissingColumns",
     "basePath",
     "enforceSchema",
     "inferSchema",
@@ -256,6 +253,8 @@ impl TableDefinition {
                 return Err(Error::unsupported(format!("the table property `{key}`")));
             }
         }
+        let in_hive = file_capabilities(&self.format).in_hive;
+        let serde_prefixes = in_hive.map_or(&[][..], |it| it.property_prefixes);
         for (key, value) in properties {
             let setting = key.to_lowercase();
             if matches!(
@@ -266,17 +265,7 @@ impl TableDefinition {
                     .retain(|(key, _)| !key.eq_ignore_ascii_case("compression"));
                 self.options.push(("compression".into(), value.clone()));
             }
-            // Hive's reader of text takes these from the table's properties too.
-            if self.format == "hivetext"
-                && [
-                    "skip.",
-                    "serialization.",
-                    "field.delim",
-                    "timestamp.formats",
-                ]
-                .iter()
-                .any(|it| key.starts_with(it))
-            {
+            if serde_prefixes.iter().any(|it| key.starts_with(it)) {
                 self.options.retain(|(known, _)| known != key);
                 self.options.push((key.clone(), value.clone()));
             }
@@ -294,8 +283,10 @@ impl TableDefinition {
     /// Gives the table more columns than its files may have.
     pub fn set_columns(&mut self, fields: Vec<Field>) {
         self.schema = fields.into();
-        if self.format == "csv" && !self.options.iter().any(|(key, _)| key == MAY_LACK_COLUMNS) {
-            self.options.push((MAY_LACK_COLUMNS.into(), "true".into()));
+        if let Some(option) = file_capabilities(&self.format).lacks_columns_with
+            && !self.options.iter().any(|(key, _)| key == option)
+        {
+            self.options.push((option.into(), "true".into()));
         }
     }
 

@@ -1,38 +1,9 @@
 //! The rules that Spark takes from Hive for an `INSERT` into a table made with `STORED AS`.
 
+use tributary_io::file_capabilities;
 use tributary_plan::{Error, InsertShape, OverwriteMode, Result, Settings};
 
 use crate::definition::{TableDefinition, TableKind};
-
-/// A format that a Hive table can have.
-struct StoredAs {
-    format: &'static str,
-    /// Whether Spark writes such a table with its own writer, which ignores Hive's settings.
-    has_spark_writer: bool,
-}
-
-const STORED_AS: [StoredAs; 5] = [
-    StoredAs {
-        format: "hivetext",
-        has_spark_writer: false,
-    },
-    StoredAs {
-        format: "json",
-        has_spark_writer: false,
-    },
-    StoredAs {
-        format: "avro",
-        has_spark_writer: false,
-    },
-    StoredAs {
-        format: "orc",
-        has_spark_writer: true,
-    },
-    StoredAs {
-        format: "parquet",
-        has_spark_writer: true,
-    },
-];
 
 impl TableDefinition {
     /// See [`tributary_plan::Table::overwrite_mode`]. `name` is the table's, for errors.
@@ -44,7 +15,7 @@ impl TableDefinition {
     ) -> Result<OverwriteMode> {
         let options = self.write_options();
         let mode = OverwriteMode::of(options.get(OverwriteMode::OPTION), settings);
-        let stored_as = STORED_AS.iter().find(|it| it.format == self.format);
+        let stored_as = file_capabilities(&self.format).in_hive;
         let Some(stored_as) = stored_as.filter(|_| insert.dynamic_keys > 0) else {
             return Ok(mode);
         };
@@ -57,7 +28,7 @@ impl TableDefinition {
                 }
                 Ok(OverwriteMode::Dynamic)
             }
-            None if self.format != "json"
+            None if stored_as.is_in_version_1
                 && insert.overwrites
                 && insert.has_partition_clause
                 && !is_mode_chosen =>

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tributary_plan::{DatasetName, Error, Result, Schema, Settings, Sink, Source};
 
-use crate::{Location, Options, SinkRequest};
+use crate::{Capabilities, Location, Options, SinkRequest};
 
 /// A format, such as `jdbc` or `delta`. What it leaves out is refused by name.
 ///
@@ -41,29 +41,6 @@ pub trait Connector: Send + Sync {
         let what = format!("reading {} as a stream", request.format);
         Err(Error::unsupported(what))
     }
-}
-
-/// What the engine must know of a format in order to use it, so that it never goes by its name.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Capabilities {
-    /// A dataset keeps its own columns, partitioning and properties in a log, and holds each write
-    /// to them. A catalog then knows only where the table is.
-    pub has_log: bool,
-    /// The options `versionAsOf` and `timestampAsOf` read an earlier version.
-    pub travels_in_time: bool,
-    /// The start of the names of the table properties that a write takes as options.
-    pub property_prefix: Option<&'static str>,
-    /// The option that makes an overwrite keep the dataset's definition, where by default it does not.
-    pub keeps_definition_with: Option<&'static str>,
-    /// Its files do not say their columns' types, which are inferred from the rows unless declared.
-    pub infers_schema: bool,
-    /// It prints its rows in this process and stores nothing. It never goes to a backend, and a
-    /// stream to it needs no checkpoint.
-    pub only_prints: bool,
-    /// How Spark prints the format's name in a plan, if that is not the name with a capital.
-    pub name_in_plans: Option<&'static str>,
-    /// Its datasets are the tables of a SQL database, which Spark's plans tell from files.
-    pub is_database: bool,
 }
 
 /// What a job, a view or a DataFrame reader asks to read.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use tributary_plan::{Error, Result};
 
+use crate::capabilities::{Capabilities, HiveStorage};
 use crate::files::DataFile;
 use crate::text::Compression;
 
@@ -62,15 +63,66 @@ impl Format {
         })
     }
 
-    /// See [`crate::Capabilities::name_in_plans`].
-    pub fn name_in_plans(self) -> Option<&'static str> {
-        match self {
-            Self::Csv => Some("CSV"),
-            Self::Json => Some("JSON"),
-            Self::Orc => Some("ORC"),
-            Self::Xml => Some("XML"),
-            Self::Avro | Self::Excel | Self::HiveText | Self::Parquet | Self::Text => None,
+    pub fn capabilities(self) -> Capabilities {
+        let inferring = |name_in_plans| Capabilities {
+            infers_schema: true,
+            name_in_plans,
+            ..Capabilities::default()
+        };
+        let own = match self {
+            Self::Csv => Capabilities {
+                lacks_columns_with: Some("allowMissingColumns"),
+                ..inferring(Some("CSV"))
+            },
+            Self::Excel => inferring(None),
+            Self::Json => inferring(Some("JSON")),
+            Self::Xml => inferring(Some("XML")),
+            Self::Orc => Capabilities {
+                name_in_plans: Some("ORC"),
+                ..Capabilities::default()
+            },
+            Self::Avro | Self::HiveText | Self::Parquet | Self::Text => Capabilities::default(),
+        };
+        Capabilities {
+            in_hive: self.hive_storage(),
+            ..own
         }
+    }
+
+    fn hive_storage(self) -> Option<HiveStorage> {
+        let stored_as = |keyword| HiveStorage {
+            keyword,
+            serde: None,
+            property_prefixes: &[],
+            has_spark_writer: matches!(self, Self::Orc | Self::Parquet),
+            is_in_version_1: matches!(self, Self::Avro | Self::Orc | Self::Parquet),
+        };
+        match self {
+            Self::Avro => Some(stored_as("AVRO")),
+            Self::HiveText => Some(HiveStorage {
+                serde: Some("org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe"),
+                property_prefixes: &[
+                    "skip.",
+                    "serialization.",
+                    "field.delim",
+                    "timestamp.formats",
+                ],
+                ..stored_as("TEXTFILE")
+            }),
+            Self::Json => Some(stored_as("JSONFILE")),
+            Self::Orc => Some(stored_as("ORC")),
+            Self::Parquet => Some(stored_as("PARQUET")),
+            Self::Csv | Self::Excel | Self::Text | Self::Xml => None,
+        }
+    }
+
+    /// Whether its columns are known without a file to look at.
+    pub fn has_fixed_schema(self) -> bool {
+        self == Self::Text
+    }
+
+    pub fn holds_variants(self) -> bool {
+        matches!(self, Self::Json | Self::Parquet)
     }
 
     /// The format that all the files have.

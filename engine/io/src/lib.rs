@@ -13,6 +13,7 @@
 
 mod avro;
 mod calendar;
+mod capabilities;
 mod connector;
 mod constraints;
 mod csv;
@@ -46,7 +47,8 @@ mod xml;
 mod zstd_frame;
 
 pub use avro::{AvroResolution, AvroSchema};
-pub use connector::{Capabilities, Connector, Offset, SourceRequest, StreamSource};
+pub use capabilities::{Capabilities, HiveStorage};
+pub use connector::{Connector, Offset, SourceRequest, StreamSource};
 pub use constraints::{Constraints, Violation, as_stored};
 pub use file_stream::open_file_stream;
 pub use files::names::{parse_folder, partition_folder};

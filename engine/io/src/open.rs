@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tributary_plan::{Error, Field, Result, Schema, Settings, Source};
 
-use crate::connector::Capabilities;
+use crate::capabilities::Capabilities;
 use crate::files::{self, DataFile, Listing, ListingOptions, Location, Partitions};
 use crate::format::Format;
 use crate::options::{OptionReader, Options};
@@ -69,16 +69,14 @@ fn guess(path: &Location, listing: &Listing, settings: &Settings) -> Result<(For
 }
 
 /// The capabilities of a file format, or the defaults for any other name.
-pub fn file_capabilities(format: &str) -> Capabilities {
-    let format = Format::named(format).ok();
-    Capabilities {
-        infers_schema: matches!(
-            format,
-            Some(Format::Csv | Format::Excel | Format::Json | Format::Xml)
-        ),
-        name_in_plans: format.and_then(Format::name_in_plans),
-        ..Capabilities::default()
-    }
+pub fn file_capabilities(name: &str) -> Capabilities {
+    let Ok(format) = Format::named(name) else {
+        return Capabilities::default();
+    };
+    let mut capabilities = format.capabilities();
+    // `STORED AS` never gives a format the name of the package that it once came in.
+    capabilities.in_hive.take_if(|_| name.contains('.'));
+    capabilities
 }
 
 /// Opens the files of a `listing` that was taken of `paths`.
@@ -92,7 +90,7 @@ pub(crate) fn open(
 ) -> Result<Arc<dyn Source>> {
     let names: Vec<_> = paths.iter().map(Location::to_string).collect();
     let names = names.join(", ");
-    if listing.files.is_empty() && declared.is_none() && format != Format::Text {
+    if listing.files.is_empty() && declared.is_none() && !format.has_fixed_schema() {
         return Err(no_data(&names));
     }
     check_can_hold(format, declared.as_deref().unwrap_or(&[]))?;

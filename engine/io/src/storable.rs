@@ -9,7 +9,7 @@ use crate::format::Format;
 /// checks the other types itself.
 pub(crate) fn check_can_hold(format: Format, fields: &[Field]) -> Result<()> {
     let is_lacking = |part: &DataType| match part {
-        DataType::Variant => !matches!(format, Format::Parquet | Format::Json),
+        DataType::Variant => !format.holds_variants(),
         _ => *part == DataType::CalendarInterval,
     };
     match fields.iter().find(|it| it.data_type.contains(&is_lacking)) {

@@ -338,12 +338,17 @@ pub(super) fn create_statement(session: &Session, name: &[Name]) -> Result<Strin
         })
     };
     // `USING` would make a Hive table one whose overwrite removes the other partitions.
-    let format = match (table.kind, table.format.as_str()) {
-        (Some(TableKind::Hive), "hivetext") => pairs("ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe'\nWITH SERDEPROPERTIES", &table.options).unwrap_or("STORED AS TEXTFILE".into()),
-        (Some(TableKind::Hive), "json") => "STORED AS JSONFILE".into(),
-        (Some(TableKind::Hive), format) => format!("STORED AS {}", format.to_uppercase()),
-        (_, format) => format!("USING {format}"),
-    };
+    let in_hive = tributary_io::file_capabilities(&table.format).in_hive;
+    let in_hive = in_hive.filter(|_| table.kind == Some(TableKind::Hive));
+    let serde = in_hive.and_then(|it| it.serde);
+    let with_serde = serde.and_then(|class| {
+        let clause = format!("ROW FORMAT SERDE '{class}'\nWITH SERDEPROPERTIES");
+        pairs(&clause, &table.options)
+    });
+    let format = with_serde.unwrap_or_else(|| match in_hive {
+        Some(storage) => format!("STORED AS {}", storage.keyword),
+        None => format!("USING {}", table.format),
+    });
     let (buckets, view) = (table.buckets.as_ref(), table.sql.as_ref());
     let columns = Vec::from_iter(schema.iter().map(column)).join(",\n");
     let lines = [
@@ -353,8 +358,7 @@ pub(super) fn create_statement(session: &Session, name: &[Name]) -> Result<Strin
             place.full_name().join(".")
         )),
         (!is_view).then_some(format),
-        pairs("OPTIONS", &table.options)
-            .filter(|_| table.format != "hivetext" || table.kind != Some(TableKind::Hive)),
+        pairs("OPTIONS", &table.options).filter(|_| serde.is_none()),
         (!table.partition_by.is_empty())
             .then(|| format!("PARTITIONED BY ({})", names(&table.partition_by))),
         buckets.map(|it| format!("CLUSTERED BY ({})", names(&it.columns))),

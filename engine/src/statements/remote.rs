@@ -13,6 +13,10 @@ use crate::session::{lookup, pending};
 /// Deals with the statements that we would have to take apart before the backend could run them. They
 /// are refused if we plan for lineage, and otherwise sent as they are.
 pub(super) fn admit(statement: Statement, is_planned: bool) -> Result<Statement> {
+    let needs_hive = |format: &str| {
+        let in_hive = tributary_io::file_capabilities(format).in_hive;
+        in_hive.is_some_and(|it| it.serde.is_some())
+    };
     let what = match &statement.kind {
         _ if statement.has_unresolved_names() => "a computed IDENTIFIER",
         StatementKind::Script(_) => "a script",
@@ -27,12 +31,12 @@ pub(super) fn admit(statement: Statement, is_planned: bool) -> Result<Statement>
         StatementKind::CreateFunction {
             stored_as: Some(_), ..
         } => "a stored function",
-        StatementKind::WriteDirectory { files, .. } if files.format == "hivetext" => {
+        StatementKind::WriteDirectory { files, .. } if needs_hive(&files.format) => {
             "Hive's text format"
         }
         StatementKind::CreateTable(table)
             if table.query.is_some()
-                && (table.files.format == "hivetext" || table.buckets.is_some()) =>
+                && (needs_hive(&table.files.format) || table.buckets.is_some()) =>
         {
             "making a table of Hive's text format, or with buckets, from a query"
         }

@@ -37,7 +37,7 @@ pub fn open_file_stream(
             "a stream of {format} files needs one `path`"
         )));
     };
-    if request.schema.is_none() && format != Format::Text && !may_infer {
+    if request.schema.is_none() && !format.has_fixed_schema() && !may_infer {
         let message = format!("a stream of {format} files needs a `schema`");
         return Err(Error::plain(message).with_help(
             "its later files cannot be looked at; spark.sql.streaming.schemaInference=true takes \

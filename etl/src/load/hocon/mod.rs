@@ -1,5 +1,6 @@
 //! Loads a job of spark-connectors: readers, transformers and writers in HOCON.
 
+mod console;
 mod syntax;
 mod values;
 
@@ -258,18 +259,10 @@ impl Loader {
         } = entry.connector("inputTable")?;
         let id = table.unwrap_or(UNION.into());
         if INLINE.contains(&format.text.as_str()) {
-            format.text = "console".into();
+            format.text = console::FORMAT.into();
         }
-        if format.text == "console" && !is_stream {
-            entry.take("mode");
-            let rows = entry.text("numRows")?.map(|it| it.text.parse()).transpose();
-            let rows = rows.map_err(|_| Error::plain("`numRows` must be a whole number"))?;
-            let truncate = entry.text("truncate")?;
-            let truncate = truncate.map_or(Ok(true), |it| it.text.to_lowercase().parse());
-            let truncate =
-                truncate.map_err(|_| Error::plain("`truncate` must be true or false"))?;
+        if !is_stream && let Some(kind) = entry.console_step(&format.text)? {
             entry.finish()?;
-            let kind = StepKind::show(rows, truncate);
             self.show_steps.push(Step {
                 id,
                 kind,

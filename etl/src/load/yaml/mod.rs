@@ -1,6 +1,7 @@
 //! Loads a YAML job. Variables are replaced after parsing, so no value can change the structure.
 
 mod file;
+mod mock;
 mod quality;
 mod shapes;
 mod values;
@@ -14,8 +15,8 @@ use tributary::{Error, Result, SaveMode};
 use super::{comma_list, schemas};
 use crate::schema::{Framing, RegistrySchema};
 use crate::{
-    Conversion, DeclaredSchema, Files, Input, InputKind, Job, Mock, Output, Setting, Step,
-    StepKind, Streaming, Variables, Watermark,
+    Conversion, DeclaredSchema, Files, Input, InputKind, Job, Output, Setting, Step, StepKind,
+    Streaming, Variables, Watermark,
 };
 use file::{
     InputEntry, JobFile, Options, OutputEntry, Repartition, SchemaEntry, SparkContext, StepEntry,
@@ -38,7 +39,6 @@ const STEP_KINDS: [&str; 8] = [
     "to-avro",
 ];
 const LEVELS: [&str; 2] = ["error", "warning"];
-const MOCK_ROWS: usize = 20;
 
 /// The JSON Schema of a YAML job, for editors.
 pub fn json_schema() -> String {
@@ -196,12 +196,9 @@ impl Loader<'_> {
             }
             InputKind::Table(self.text(&self.only_option(id, options, "tableName")?)?)
         } else {
-            match self.files(id, &entry.format, options, false)? {
-                files if files.format.text.eq_ignore_ascii_case("mock") => {
-                    InputKind::Mock(self.mock(options)?)
-                }
-                files => InputKind::Files(files),
-            }
+            let files = self.files(id, &entry.format, options, false)?;
+            let mock = self.mock(&files.format.text, options)?;
+            mock.map_or(InputKind::Files(files), InputKind::Mock)
         };
         Ok(Input {
             id: self.text(id)?,
@@ -210,32 +207,6 @@ impl Loader<'_> {
             is_stream: self.is_stream(&entry.kind)?,
             watermark: watermark.transpose()?,
             origin: self.origin(id),
-        })
-    }
-
-    fn mock(&self, options: &Option<Options>) -> Result<Mock> {
-        self.check_options(options, &["numRows", "fakers", "locale", "seed"])?;
-        let locale = self.optional(&self.option(options, "locale"))?;
-        if locale.is_some_and(|it| !it.to_lowercase().starts_with("en")) {
-            log::warn!("`locale` is not used: mock values are in English");
-        }
-        let mut fakers = Vec::new();
-        if let Some(written) = self.option(options, "fakers") {
-            for item in comma_list(&self.text(&written)?.replace(';', ",")) {
-                let malformed = || {
-                    Error::plain("a faker is written `column:Class.method`")
-                        .at(&self.origin(&written))
-                };
-                let (column, faker) = item.split_once(':').ok_or_else(malformed)?;
-                fakers.push((column.trim().to_owned(), faker.trim().to_owned()));
-            }
-        }
-        Ok(Mock {
-            rows: self
-                .number(&self.option(options, "numRows"))?
-                .unwrap_or(MOCK_ROWS),
-            seed: self.number(&self.option(options, "seed"))?,
-            fakers,
         })
     }
 
