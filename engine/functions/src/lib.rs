@@ -35,3 +35,4 @@ pub use kernels::without_negative_zeros;
 pub use registry::{FunctionKind, Registry};
 pub use scalar::collated::most_frequent;
 pub use scalar::combined::{can_be_combined, combine_calls};
+pub use scalar::counter::counter_diff;

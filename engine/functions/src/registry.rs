@@ -9,8 +9,7 @@ use crate::bind::{Binder, Builtins, Call};
 use crate::{Function, Output, aggregate, scalar, sketches};
 
 /// Spark's functions that we lack. A star stands for any ending.
-const MISSING: &str = "counter_diff from_protobuf java_method measure reflect schema_of_avro st_* \
-    timestamp_nanos to_protobuf try_reflect unix_nanos";
+const MISSING: &str = "java_method measure reflect st_* timestamp_nanos try_reflect unix_nanos";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FunctionKind {

@@ -186,25 +186,41 @@ fn number_length(text: &str) -> Option<usize> {
     is_number.then_some(end + suffix.len())
 }
 
+/// What the text of a string token meant before Spark 4.1, when a doubled quote ended one string and
+/// began the next.
+pub(crate) fn as_adjacent_strings(mut token: &str) -> Option<String> {
+    let mut content = String::new();
+    while token.starts_with(['\'', '"']) {
+        token = up_to_quote(token, true, &mut content).ok()?;
+    }
+    token.is_empty().then_some(content)
+}
+
 /// Reads a quoted token, whose quote is the first character of `text`. Returns its content, and its
 /// length with the quotes.
 fn quoted(text: &str, has_escapes: bool) -> Result<(String, usize)> {
+    let (quote, mut content) = (&text[..1], String::new());
+    let mut rest = up_to_quote(text, has_escapes, &mut content)?;
+    while rest.starts_with(quote) {
+        content.push_str(quote);
+        rest = up_to_quote(rest, has_escapes, &mut content)?;
+    }
+    Ok((content, text.len() - rest.len()))
+}
+
+/// Adds to `content` what lies between the quote that starts `text` and the next such quote. Gives
+/// the text after that.
+fn up_to_quote<'a>(text: &'a str, has_escapes: bool, content: &mut String) -> Result<&'a str> {
     let quote = char::from(text.as_bytes()[0]);
-    let mut content = String::new();
     let mut rest = &text[1..];
     loop {
         let special = rest.find(|c| c == quote || has_escapes && c == '\\');
         let (plain, tail) = rest.split_at(special.ok_or_else(unclosed)?);
         content.push_str(plain);
-        rest = &tail[1..];
-        if tail.starts_with('\\') {
-            rest = unescape(rest, &mut content).ok_or_else(unclosed)?;
-        } else if let Some(after) = rest.strip_prefix(quote) {
-            content.push(quote);
-            rest = after;
-        } else {
-            return Ok((content, text.len() - rest.len()));
+        if tail.starts_with(quote) {
+            return Ok(&tail[1..]);
         }
+        rest = unescape(&tail[1..], content).ok_or_else(unclosed)?;
     }
 }
 

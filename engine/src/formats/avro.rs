@@ -1,20 +1,21 @@
-//! The functions `from_avro` and `to_avro`. They are here because they need both the Avro format
-//! and the function registry, whose crates do not depend on each other.
+//! The functions `from_avro`, `to_avro` and `schema_of_avro`. They are here because they need both the
+//! Avro format and the function registry, whose crates do not depend on each other.
 
 use std::sync::Arc;
 
 use tributary_functions::{Registry, coerce, evaluate_constant};
 use tributary_io::AvroSchema;
 use tributary_plan::{
-    DataType, Error, Expr, Flat, FlatBuilder, Kernel, Notation, NullRule, Op, Result,
+    DataType, Error, Expr, Field, Flat, FlatBuilder, Kernel, Notation, NullRule, Op, Result,
     ScalarFunction, Settings, StringsBuilder, Value, Values, Vector,
 };
 
-/// Gives the built-in functions, with these two added.
+/// Gives the built-in functions, with these added.
 pub(crate) fn registry() -> Registry {
     let mut functions = Registry::builtin();
     functions.register_binder("from_avro", from_avro);
     functions.register_binder("to_avro", to_avro);
+    functions.register_binder("schema_of_avro", schema_of_avro);
     functions
 }
 
@@ -125,6 +126,42 @@ fn to_avro(args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
             Ok(Flat::new(Values::Bytes(messages.finish()), args[0].nulls()).into())
         },
     ))
+}
+
+fn schema_of_avro(args: Vec<Expr>, settings: &Settings) -> Result<Expr> {
+    let ([schema] | [schema, _]) = &args[..] else {
+        let expected = "an Avro schema, and perhaps a map of options";
+        return Err(wrong_count("schema_of_avro", expected));
+    };
+    let written = schema_argument(schema, settings)?;
+    let options = args.get(1).map(|it| read_options(it, settings));
+    let schema = options.transpose()?.and_then(|it| it.reader);
+    let schema = schema.unwrap_or(written);
+    let text = declared_type(schema.data_type(), &[], &schema.required_paths());
+    Ok(Expr::literal(text.as_str().into(), DataType::String))
+}
+
+/// The type at `path` in SQL, with `NOT NULL` on each field whose path is `required`.
+fn declared_type(data_type: &DataType, path: &[String], required: &[Vec<String>]) -> String {
+    let below = |name: &str| [path, &[name.to_owned()]].concat();
+    let part = |name, data_type| declared_type(data_type, &below(name), required);
+    match data_type {
+        DataType::Array(element) => format!("ARRAY<{}>", part("element", element)),
+        DataType::Map(_, value) => format!("MAP<STRING, {}>", part("value", value)),
+        DataType::Struct(fields) => {
+            let fields = fields.iter().map(
+                |Field {
+                     name, data_type, ..
+                 }| {
+                    let is_required = required.contains(&below(name));
+                    let constraint = if is_required { " NOT NULL" } else { "" };
+                    format!("{name}: {}{constraint}", part(name, data_type))
+                },
+            );
+            format!("STRUCT<{}>", Vec::from_iter(fields).join(", "))
+        }
+        other => other.sql(),
+    }
 }
 
 fn wrong_count(name: &str, expected: &str) -> Error {

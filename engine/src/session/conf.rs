@@ -139,7 +139,9 @@ impl Conf {
     /// The keys that change what a query means, with the two that always do.
     pub fn to_store(&self) -> Vec<(String, String)> {
         const ALWAYS: [&str; 2] = ["spark.sql.ansi.enabled", TIME_ZONE];
-        const IF_SET: [&str; 9] = [
+        const IF_SET: [&str; 11] = [
+            "optimizer.optimizeUncorrelatedIn",
+            "prioritizeOrdinal",
             "binaryOutputStyle",
             "timestampType",
             "legacy.",

@@ -35,7 +35,7 @@ pub use number::{
     parse_integer, printed_digits, write_decimal, write_decimal_scientific, write_double,
     write_float, write_integer,
 };
-pub use pattern::{DAY_NAMES, DatetimePattern, MONTH_NAMES};
+pub use pattern::{DAY_NAMES, DatetimePattern, LegacyRules, MONTH_NAMES, PatternUsage};
 pub use zone::parse_time_zone;
 
 /// Without the spaces and control characters at either end.

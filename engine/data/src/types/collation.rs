@@ -94,6 +94,24 @@ impl Collation {
         (collation.locale().is_some() || given.iter().all(|it| *it == "RTRIM")).then_some(collation)
     }
 
+    /// Every collation, with `UTF8_BINARY`, in the order in which Spark lists them.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let own =
+            ["", "_RTRIM"].map(|rest| [BINARY, LOWERCASE].map(|base| format!("{base}{rest}")));
+        let specifiers =
+            ["", "_AI", "_CI", "_CI_AI"].map(|it| [it.to_owned(), format!("{it}_RTRIM")]);
+        let of_locale = |locale| {
+            specifiers
+                .as_flattened()
+                .iter()
+                .map(move |it| format!("{locale}{it}"))
+        };
+        let mut of_icu = Vec::from_iter(LOCALES.split(' ').flat_map(of_locale));
+        of_icu.sort_unstable();
+        let names = own.into_iter().flatten().chain(of_icu);
+        names.filter_map(|name| Self::parse(&name.to_uppercase()))
+    }
+
     /// Whether it compares the lower case of each character.
     pub fn is_lowercase(self) -> bool {
         *self.base == LOWERCASE

@@ -16,6 +16,7 @@ mod ordering;
 mod per_group;
 mod percentile;
 mod pick;
+mod product;
 mod ranked;
 mod reduce;
 mod sum;
@@ -39,6 +40,7 @@ fn register(functions: &mut Builtins) {
     variant_schema::register(functions);
     count::register(functions);
     sum::register(functions);
+    product::register(functions);
     reduce::register(functions);
     pick::register(functions);
     moments::register(functions);

@@ -277,6 +277,16 @@ impl<'a> Call<'a> {
         Ok((compiled, known.is_some()))
     }
 
+    /// As [`Call::compile`], but a mistake in a constant is an error only for a row that needs it.
+    pub fn compile_when_used<T>(
+        &mut self,
+        index: usize,
+        compile: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<(Compiled<T>, bool)> {
+        self.coerce(index, &DataType::String)?;
+        Ok(self.compile(index, compile).unwrap_or_default())
+    }
+
     pub fn written_as(mut self, notation: Notation) -> Self {
         self.notation = notation;
         self

@@ -214,6 +214,9 @@ pub fn in_list(value: Expr, items: Vec<Expr>, settings: &Settings) -> Result<Exp
     let keys = args.into_iter().map(|arg| ordering_key("IN", arg));
     let args = keys.collect::<Result<Vec<_>>>()?;
     Ok(match args.len() {
+        1 if settings.null_in_empty_list_is_null() => {
+            (args[0].is_null()).choose(Expr::null(DataType::Boolean), Expr::boolean(false))
+        }
         1 => Expr::boolean(false),
         _ => Expr::new(Op::In, args, DataType::Boolean),
     })

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use tributary_plan::text::csv::{Fields, Source, Syntax};
 use tributary_plan::{
     DataType as T, Error, Expr, Field, FlatBuilder, NullRule, Result, Value, text,
 };
 
+use super::binary_style::BinaryStyle;
 use super::text_options::{
     TextOptions, WITHOUT_EFFECT, fitting_integer, schema_argument, schema_text,
 };
@@ -31,7 +31,7 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("to_csv", to_csv);
     functions.binder("schema_of_csv", |call| {
         call.arity(1..=2)?;
-        let dialect = Dialect::of(&call, 1, &[])?;
+        let dialect = Dialect::of(&call, 1, &[], None)?;
         let timestamp = call.settings.timestamp_type();
         let fields = dialect
             .split(&call.constant_string(0)?)
@@ -54,8 +54,8 @@ struct Dialect {
 }
 
 impl Dialect {
-    fn of(call: &Call, index: usize, ignored: &[&str]) -> Result<Self> {
-        let options = TextOptions::of(call, index, &[&OPTIONS, ignored].concat())?;
+    fn of(call: &Call, index: usize, ignored: &[&str], data_type: Option<&T>) -> Result<Self> {
+        let options = TextOptions::of(call, index, &[&OPTIONS, ignored].concat(), data_type)?;
         let character = |key, default| match options.get(key) {
             None => Ok(default),
             Some("") => Ok('\0'),
@@ -198,10 +198,9 @@ fn replaced(text: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
 fn from_csv(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     call.coerce(0, &T::String)?;
-    let (data_type, dialect) = (
-        schema_argument(&call)?,
-        Dialect::of(&call, 2, &WITHOUT_EFFECT)?,
-    );
+    let data_type = schema_argument(&call)?;
+    let dialect = Dialect::of(&call, 2, &WITHOUT_EFFECT, Some(&data_type))?;
+    dialect.options.check_readable()?;
     let T::Struct(columns) = data_type.clone() else {
         return Err(Error::new(
             "INVALID_SCHEMA",
@@ -253,21 +252,11 @@ fn from_csv(mut call: Call) -> Result<Expr> {
         })
 }
 
-/// Spells the binary values at any depth in one of the styles of `spark.sql.binaryOutputStyle`.
-fn with_binary_as_text(value: Value, data_type: &T, style: &str) -> Value {
+/// Spells the binary values at any depth in this style.
+fn with_binary_as_text(value: Value, data_type: &T, style: BinaryStyle) -> Value {
     let part = |value: &Value, data_type: &T| with_binary_as_text(value.clone(), data_type, style);
     match (&value, data_type) {
-        (Value::Binary(bytes), T::Binary) => {
-            let hex = Vec::from_iter(bytes.iter().map(|byte| format!("{byte:02X}")));
-            let text = match style {
-                "UTF-8" => String::from_utf8_lossy(bytes).into_owned(),
-                "BASIC" => format!("{:?}", Vec::from_iter(bytes.iter().map(|it| *it as i8))),
-                "BASE64" => BASE64_STANDARD_NO_PAD.encode(bytes),
-                "HEX" => hex.concat(),
-                _ => format!("[{}]", hex.join(" ")),
-            };
-            text.as_str().into()
-        }
+        (Value::Binary(bytes), T::Binary) => style.text(bytes).as_str().into(),
         (Value::List(items), _) if let Some(item_type) = data_type.item_type() => {
             Value::List(items.iter().map(|item| part(item, &item_type)).collect())
         }
@@ -291,9 +280,7 @@ fn to_csv(call: Call) -> Result<Expr> {
     if call.type_of(0).has_variant() {
         return Err(call.wrong_type(0, "a struct without variants"));
     }
-    let dialect = Dialect::of(&call, 1, &[])?;
-    let binary_style = call.settings.given.get("spark.sql.binaryOutputStyle");
-    let binary_style = binary_style.unwrap_or_default().to_uppercase();
+    let dialect = Dialect::of(&call, 1, &[], Some(call.type_of(0)))?;
     call.kernel(T::String, move |args, rows| {
         let written = kernels::write_rows(rows, args[0].nulls(), |out, row| {
             for (index, Field { data_type, .. }) in columns.iter().enumerate() {
@@ -303,7 +290,7 @@ fn to_csv(call: Call) -> Result<Expr> {
                 let value = Cell::at(&args[0], row).field(index).value(data_type);
                 dialect.write(
                     out,
-                    &with_binary_as_text(value, data_type, &binary_style),
+                    &with_binary_as_text(value, data_type, dialect.options.binary_style),
                     data_type,
                 );
             }

@@ -7,11 +7,13 @@ pub(crate) mod vector;
 
 mod arithmetic;
 mod array;
+mod binary_style;
 mod bitwise;
 mod calendar_interval;
 mod charset;
 pub(crate) mod combined;
 mod conditional;
+pub(crate) mod counter;
 mod csv;
 mod date;
 mod decimal_arithmetic;
@@ -26,6 +28,7 @@ mod map;
 mod math;
 mod misc;
 mod operator;
+mod protobuf;
 mod time;
 mod time_bucket;
 mod time_shift;
@@ -67,7 +70,7 @@ impl Call<'_> {
 }
 
 fn register(functions: &mut Builtins) {
-    let families: [(&str, &[Register]); 19] = [
+    let families: [(&str, &[Register]); 20] = [
         (
             "Math",
             &[
@@ -117,6 +120,7 @@ fn register(functions: &mut Builtins) {
         ("Variants", &[variant::register]),
         ("Collations", &[collated::register]),
         ("XML", &[xml::register]),
+        ("Protobuf", &[protobuf::register]),
         ("URLs", &[url::register]),
         ("Hashes", &[hash::register]),
         ("Encryption", &[encryption::register]),

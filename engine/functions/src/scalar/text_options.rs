@@ -1,9 +1,10 @@
 //! The options that the JSON, CSV and XML functions share, and how they read and write times.
 
 use jiff::tz::TimeZone;
-use tributary_plan::text::{self, DatetimePattern};
+use tributary_plan::text::{self, DatetimePattern, PatternUsage};
 use tributary_plan::{DataType as T, Error, Field, Result, Value, WrittenType};
 
+use super::binary_style::BinaryStyle;
 use crate::bind::Call;
 
 const SHARED: [&str; 6] = [
@@ -30,16 +31,20 @@ pub(super) struct TextOptions {
     /// The options that the user gave, with their keys in lower case.
     given: Vec<(String, String)>,
     pub fails_fast: bool,
+    pub binary_style: BinaryStyle,
     zone: TimeZone,
-    /// The patterns for dates, timestamps and timestamps without a zone, each with whether the user
-    /// gave it.
+    /// The patterns for dates, timestamps and timestamps without a zone, each with whether it is used
+    /// in reading too.
     patterns: [(DatetimePattern, bool); 3],
+    /// Whether a date or an instant that does not match its pattern is read as a cast reads it.
+    falls_back: bool,
 }
 
 impl TextOptions {
     /// Reads the options from the constant map at `index`, if the call has one. Besides the shared
-    /// options, it may hold those in `own`.
-    pub fn of(call: &Call, index: usize, own: &[&str]) -> Result<Self> {
+    /// options, it may hold those in `own`. `data_type` is what the call reads or writes, if that is
+    /// known. As in Spark, the pattern for a type that it lacks is never looked at.
+    pub fn of(call: &Call, index: usize, own: &[&str], data_type: Option<&T>) -> Result<Self> {
         let given = if index < call.args.len() {
             pairs(call, index)?
         } else {
@@ -58,9 +63,21 @@ impl TextOptions {
                 .find(|(own, _)| own == key)
                 .map(|(_, value)| value.as_str())
         };
-        let pattern = |key, default| {
-            DatetimePattern::new(get(key).unwrap_or(default))
-                .map(|pattern| (pattern, get(key).is_some()))
+        let legacy = call.settings.legacy_rules(PatternUsage::Record);
+        // Spark 2 had no XML. For JSON and CSV it had patterns by default too, and read a text that
+        // did not match as a cast does.
+        let falls_back = legacy.is_some() && !call.name.ends_with("xml");
+        let pattern = |key, default, of: T| {
+            let is_used = data_type.is_none_or(|it| it.contains(&|part| *part == of));
+            let legacy = legacy.filter(|_| of != T::TimestampNtz);
+            match get(key).filter(|_| is_used) {
+                Some(given) => Ok((DatetimePattern::with_rules(given, legacy)?, true)),
+                None if falls_back && legacy.is_some() => {
+                    let default = str::replace(default, "XXXXX", "XXX");
+                    Ok((DatetimePattern::with_rules(&default, legacy)?, true))
+                }
+                None => DatetimePattern::new(default).map(|it| (it, false)),
+            }
         };
         Ok(Self {
             fails_fast: match get("mode").unwrap_or("PERMISSIVE").to_uppercase().as_str() {
@@ -76,12 +93,27 @@ impl TextOptions {
             zone: get("timezone")
                 .map_or(Ok(call.settings.time_zone.clone()), text::parse_time_zone)?,
             patterns: [
-                pattern("dateformat", "yyyy-MM-dd")?,
-                pattern("timestampformat", "yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX")?,
-                pattern("timestampntzformat", "yyyy-MM-dd'T'HH:mm:ss.SSS")?,
+                pattern("dateformat", "yyyy-MM-dd", T::Date)?,
+                pattern(
+                    "timestampformat",
+                    "yyyy-MM-dd'T'HH:mm:ss.SSSXXXXX",
+                    T::Timestamp,
+                )?,
+                pattern(
+                    "timestampntzformat",
+                    "yyyy-MM-dd'T'HH:mm:ss.SSS",
+                    T::TimestampNtz,
+                )?,
             ],
+            falls_back,
+            binary_style: BinaryStyle::of(call.settings),
             given,
         })
+    }
+
+    /// Refuses a pattern that can only be written, by which every value would be null.
+    pub fn check_readable(&self) -> Result<()> {
+        (self.patterns.iter()).try_for_each(|(pattern, _)| pattern.check_readable())
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -126,9 +158,17 @@ impl TextOptions {
     /// A date, a timestamp or an interval.
     pub fn read_time(&self, text: &[u8], data_type: &T) -> Option<Value> {
         let time = match (data_type, &self.patterns) {
-            (T::Date, [(pattern, true), ..]) => pattern.parse_date(text)?.into(),
+            (T::Date, [(pattern, true), ..]) => match pattern.parse_date(text) {
+                None if self.falls_back => text::parse_date(text)?.into(),
+                days => days?.into(),
+            },
             (T::Date, _) => text::parse_date(text)?.into(),
-            (T::Timestamp, [_, (pattern, true), _]) => pattern.parse_timestamp(text, &self.zone)?,
+            (T::Timestamp, [_, (pattern, true), _]) => {
+                match pattern.parse_timestamp(text, &self.zone) {
+                    None if self.falls_back => text::parse_timestamp(text, &self.zone)?,
+                    at => at?,
+                }
+            }
             (T::Timestamp, _) => text::parse_timestamp(text, &self.zone)?,
             (T::TimestampNtz, [.., (pattern, true)]) => pattern.parse_zoneless_timestamp(text)?,
             (T::Time(places), _) => text::truncate_time(text::parse_time(text)?, *places),
@@ -161,7 +201,8 @@ impl TextOptions {
     }
 }
 
-fn pairs(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
+/// The constant map of options at `index`, with its keys in lower case.
+pub(super) fn pairs(call: &Call, index: usize) -> Result<Vec<(String, String)>> {
     let invalid = || {
         Error::new(
             "INVALID_OPTIONS",

@@ -1,7 +1,7 @@
 //! Dates and timestamps from and to text, by a pattern.
 
 use tributary_plan::calendar::{self, MICROS_PER_SECOND, OffsetCache};
-use tributary_plan::text::DatetimePattern;
+use tributary_plan::text::{DatetimePattern, PatternUsage};
 use tributary_plan::{DataType as T, Error, Expr, NullRule, Result, Value};
 
 use crate::bind::{Builtins, Call, Raw, Text, Timestamp, string};
@@ -39,15 +39,9 @@ pub(super) fn register(functions: &mut Builtins) {
 /// Compiles patterns as the session's `timeParserPolicy` says, which does not apply to a timestamp
 /// without a zone.
 fn compiler(call: &Call, data_type: &T) -> impl Fn(&str) -> Result<DatetimePattern> + Copy + use<> {
-    let is_legacy = call
-        .settings
-        .is_set_to("spark.sql.legacy.timeParserPolicy", "LEGACY")
-        && *data_type != T::TimestampNtz;
-    let now = call.settings.now;
-    move |pattern| match is_legacy {
-        true => DatetimePattern::legacy(pattern, now),
-        false => DatetimePattern::new(pattern),
-    }
+    let legacy = call.settings.legacy_rules(PatternUsage::Function);
+    let legacy = legacy.filter(|_| *data_type != T::TimestampNtz);
+    move |pattern| DatetimePattern::with_rules(pattern, legacy)
 }
 
 /// Binds `to_date` or `to_timestamp`. It is a plain cast unless it is given a string and a pattern.

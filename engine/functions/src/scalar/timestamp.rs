@@ -109,8 +109,8 @@ pub(super) fn register(functions: &mut Builtins) {
         if call.args.len() == 2 {
             call.args.insert(0, session_zone(&call));
         }
-        let (mut sources, source_is_known) = call.compile(0, zone_named)?;
-        let (mut targets, target_is_known) = call.compile(1, zone_named)?;
+        let (mut sources, source_is_known) = call.compile_when_used(0, zone_named)?;
+        let (mut targets, target_is_known) = call.compile_when_used(1, zone_named)?;
         let call = call.can_fail(!source_is_known || !target_is_known);
         call.apply(
             move |source: Text, target: Text, Local(at)| -> Result<Local> {
@@ -413,7 +413,7 @@ fn zone_named(name: &str) -> Result<OffsetCache> {
 
 fn move_clock(mut call: Call, convert: fn(&mut OffsetCache, i64) -> i64) -> Result<Expr> {
     call.arity(2..=2)?;
-    let (mut zones, is_known) = call.compile(1, zone_named)?;
+    let (mut zones, is_known) = call.compile_when_used(1, zone_named)?;
     call.can_fail(!is_known)
         .apply(move |Timestamp(at), zone: Text| -> Result<Timestamp> {
             Ok(Timestamp(convert(zones.get(zone, zone_named)?, at)))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::tz::TimeZone;
 use tributary_plan::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
-use tributary_plan::text::{self, DatetimePattern};
+use tributary_plan::text::{self, DatetimePattern, PatternUsage};
 use tributary_plan::{DataType, Error, Field, Flat, Result, Settings, Value, Values};
 
 use super::{Mode, malformed, quoted_sample};
@@ -25,6 +25,9 @@ pub(crate) struct ValueFormat {
     /// If a `locale` is set, its decimal separator and its separator between thousands.
     separators: Option<(u8, u8)>,
     prefers_date: bool,
+    /// Whether a declared date or instant that does not match its pattern may be in ISO 8601, as in
+    /// Spark 2.
+    falls_back: bool,
     /// What a plain `TIMESTAMP` stands for in the session.
     timestamp_type: DataType,
     /// The user's own words for NaN and the infinities.
@@ -47,19 +50,37 @@ impl ValueFormat {
             timestamp_ntz: None,
             separators: None,
             prefers_date: true,
+            falls_back: false,
             timestamp_type: DataType::Timestamp,
             special_doubles: Vec::new(),
         }
     }
 
     pub fn read(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
-        let mut pattern = |name| options.text(name).map(DatetimePattern::new).transpose();
+        let format = Self::of_options(options, settings)?;
+        // By today's rules, no text matches a pattern that can only be written. By those of Spark 2
+        // it would, and would lose some of its fields.
+        if settings.legacy_rules(PatternUsage::File).is_some() {
+            let mut patterns = format.date.iter().chain(&format.timestamp);
+            patterns.try_for_each(DatetimePattern::check_readable)?;
+        }
+        Ok(format)
+    }
+
+    fn of_options(options: &mut OptionReader, settings: &Settings) -> Result<Self> {
+        let legacy = settings.legacy_rules(PatternUsage::File);
+        // A date of Spark 2 may have any text after it, so inferring one could drop a time of day.
+        let may_infer_dates = legacy.is_none() || options.text("dateFormat").is_none();
+        let mut pattern = |name, legacy| {
+            let compile = |text| DatetimePattern::with_rules(text, legacy);
+            options.text(name).map(compile).transpose()
+        };
         let mut format = Self {
-            date: pattern("dateFormat")?,
-            timestamp: pattern("timestampFormat")?,
-            timestamp_ntz: pattern("timestampNTZFormat")?,
+            date: pattern("dateFormat", legacy)?,
+            timestamp: pattern("timestampFormat", legacy)?,
+            timestamp_ntz: pattern("timestampNTZFormat", None)?,
             separators: options.text("locale").map(separators).transpose()?,
-            prefers_date: options.flag("preferDate")?.unwrap_or(true),
+            prefers_date: options.flag("preferDate")?.unwrap_or(true) && may_infer_dates,
             ..Self::plain(settings)
         };
         if let Some(zone) = options.text("timeZone") {
@@ -73,7 +94,11 @@ impl ValueFormat {
             let word = options.text(name).map(|word| (word.to_owned(), double));
             format.special_doubles.extend(word);
         }
-        options.only("enableDateTimeParsingFallback", "false")?;
+        let fallback = "enableDateTimeParsingFallback";
+        match legacy {
+            Some(_) => format.falls_back = options.flag(fallback)?.unwrap_or(true),
+            None => options.only(fallback, "false")?,
+        }
         Ok(format)
     }
 
@@ -89,7 +114,7 @@ impl ValueFormat {
             let what = "writing the names of months or days in a `locale` other than English";
             return Err(Error::unsupported(what));
         }
-        Self::read(options, settings)
+        Self::of_options(options, settings)
     }
 
     /// Whether `1.5` and `2024-01-31` have their standard meaning, so that the fast parsers may
@@ -199,7 +224,8 @@ impl ValueFormat {
             }
             DataType::String => str::from_utf8(text).ok().map(Value::from),
             DataType::Binary => Some(Value::Binary(text.into())),
-            DataType::Date => self.parse_day(text).map(|day| Value::Integer(day.into())),
+            DataType::Date => (self.parse_day(text).map(|day| Value::Integer(day.into())))
+                .or_else(|| self.parse_without_pattern(text, data_type)),
             DataType::Timestamp => {
                 let midnight = || {
                     let day = self.parse_day(text).filter(|_| self.is_date(text))?;
@@ -211,6 +237,7 @@ impl ValueFormat {
                 self.parse_moment(text)
                     .or_else(midnight)
                     .map(Value::Integer)
+                    .or_else(|| self.parse_without_pattern(text, data_type))
             }
             DataType::TimestampNtz => match &self.timestamp_ntz {
                 Some(pattern) => parse_without_zone(pattern, text),
@@ -226,6 +253,11 @@ impl ValueFormat {
             }
             _ => None,
         }
+    }
+
+    fn parse_without_pattern(&self, text: &[u8], data_type: &DataType) -> Option<Value> {
+        let plain = self.falls_back.then(|| Self::in_zone(self.zone.clone()));
+        plain?.parse(text, data_type)
     }
 
     /// As [`ValueFormat::parse`], for a number that is not spelled by the user's options.

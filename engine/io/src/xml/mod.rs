@@ -12,7 +12,7 @@ mod write;
 
 use std::ops::Range;
 
-use tributary_plan::text::xml::check_readable;
+use tributary_plan::text::xml::{Source, check_readable};
 use tributary_plan::{Error, Flow, Result, Schema};
 
 use self::head::XmlFile;
@@ -44,7 +44,7 @@ impl XmlTable {
             Some(schema) => (schema, files.iter().map(|it| it.estimated_rows).sum()),
             None => infer_schema(&files, &options)?,
         };
-        check_readable(&schema)?;
+        check_readable(&schema, Source::File)?;
         let corrupt_column = text::find_corrupt_column(&schema, &options.corrupt_name)?;
         Ok(Self {
             corrupt_column: corrupt_column.filter(|_| options.mode == Mode::Permissive),

@@ -22,7 +22,7 @@ pub(crate) struct XmlWriter {
 
 impl XmlWriter {
     pub fn new(schema: &Schema, options: &mut OptionReader, settings: &Settings) -> Result<Self> {
-        check_writable(schema)?;
+        check_writable(schema, Source::File)?;
         let row_tag = read_row_tag(options)?;
         let (root, root_name) = read_root(options)?;
         if root_name == row_tag {

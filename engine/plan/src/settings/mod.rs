@@ -17,6 +17,7 @@ use jiff::tz::TimeZone;
 
 use crate::DataType;
 use crate::memory::MemoryPool;
+use crate::text::{LegacyRules, PatternUsage};
 pub use keys::{canonical_key, check_setting, check_site_setting, default_value, hadoop_key};
 pub use recovered::RecoveredFolders;
 pub use table::GROUPS;
@@ -71,6 +72,19 @@ impl Settings {
             true => DataType::TimestampNtz,
             false => DataType::Timestamp,
         }
+    }
+
+    /// Whether `NULL IN ()` is null, as it was before Spark 4.
+    pub fn null_in_empty_list_is_null(&self) -> bool {
+        let given = self.given.get("spark.sql.legacy.nullInEmptyListBehavior");
+        given.map_or(!self.ansi, |it| it.eq_ignore_ascii_case("true"))
+    }
+
+    /// How a pattern for dates or instants is read: `None` for today's rules, and otherwise those that
+    /// Spark 2 had for `usage`. The policy does not apply to a timestamp without a zone.
+    pub fn legacy_rules(&self, usage: PatternUsage) -> Option<LegacyRules> {
+        self.is_set_to("spark.sql.legacy.timeParserPolicy", "LEGACY")
+            .then(|| LegacyRules::new(usage, self.now))
     }
 
     /// These settings, with what the run that has the `other` ones keeps track of. A sink reaches its

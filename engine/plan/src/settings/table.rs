@@ -50,7 +50,7 @@ pub const GROUPS: &[Group] = &[
         "sql.session.timeZone=UTC|* driver.extraJavaOptions driver.defaultJavaOptions",
         "the session's time zone; of Java's options only `-Duser.timezone` counts, as its default",
     ),
-    honoured("spark.sql.", "legacy.timeParserPolicy=CORRECTED|LEGACY|EXCEPTION", "`LEGACY` reads the patterns of functions as [Spark 2 did](functions.md#differences-from-spark)"),
+    honoured("spark.sql.", "legacy.timeParserPolicy=CORRECTED|LEGACY|EXCEPTION", "`LEGACY` reads and writes datetime patterns as [Spark 2 did](functions.md#differences-from-spark)"),
     honoured("spark.sql.", "decimalOperations.allowPrecisionLoss=true|false", "`false` keeps a decimal result's places, and fails where its digits then do not fit"),
     honoured("spark.sql.", "mapKeyDedupPolicy=EXCEPTION|LAST_WIN", "what a function does that would make a map with one key twice"),
     honoured("spark.sql.", "groupByOrdinal=true|false orderByOrdinal=true|false", "whether a number in `GROUP BY` or `ORDER BY` is a position"),
@@ -58,7 +58,11 @@ pub const GROUPS: &[Group] = &[
     honoured("spark.sql.", "timestampType=TIMESTAMP_LTZ|TIMESTAMP_NTZ", "what a plain [`TIMESTAMP`](sql.md#types) stands for"),
     honoured("spark.sql.legacy.", "setopsPrecedence.enabled=false|true parser.havingWithoutGroupByAsWhere=false|true
          allowParameterlessCount=false|true allowStarWithSingleTableIdentifierInCount=false|true", "`true` reads these forms of SQL as Spark 2 did"),
-    honoured("spark.sql.", "binaryOutputStyle=HEX_DISCRETE|UTF-8|BASIC|BASE64|HEX", "how `to_csv` writes binary values"),
+    honoured("spark.sql.", "binaryOutputStyle=HEX_DISCRETE|UTF-8|BASIC|BASE64|HEX", "how `to_csv` and `to_xml` write binary values, and `from_xml` reads them"),
+    honoured("spark.sql.legacy.", "consecutiveStringLiterals.enabled=false|true", "`true` reads `'it''s'` in an expression as two strings side by side, which give `its`"),
+    honoured("spark.sql.legacy.", "nullInEmptyListBehavior", "`true` makes `NULL IN` an empty list or subquery null, and not false; the default is `true` only with ANSI mode off"),
+    honoured("spark.sql.optimizer.", "optimizeUncorrelatedInSubqueriesInJoinCondition.enabled=true|false", "`false` lets `IN (subquery)` in a join's condition be [null](sql.md#differences-from-spark)"),
+    honoured("spark.sql.", "prioritizeOrdinalResolutionInSort.enabled=true|false", "`false` lets a position in `ORDER BY` go on past the select list, to the other columns that the sort reads"),
     honoured("", "spark.sql.orc.compression.codec=zstd|* orc.compress", "the default of `compression` for ORC; the first key wins"),
     honoured(
         "spark.sql.",

@@ -22,6 +22,12 @@ pub enum Kind {
     /// A typed literal such as `DATE '2024-01-01'`. It stays text until it is resolved, since its
     /// meaning may depend on the session's time zone.
     TypedText(WrittenType, String),
+    /// A string such as `'it''s'`, with what it means if a doubled quote is an escape, and if it only
+    /// divides two adjacent strings.
+    DoubledQuotes {
+        escaped: String,
+        adjacent: String,
+    },
     /// A column, perhaps with a table before it and fields after it.
     Name(Vec<Name>),
     /// A column of one particular DataFrame.
@@ -253,6 +259,7 @@ impl Kind {
         match self {
             Self::Literal(..)
             | Self::TypedText(..)
+            | Self::DoubledQuotes { .. }
             | Self::Name(_)
             | Self::Marked(..)
             | Self::Position(_)

@@ -32,6 +32,9 @@ pub(crate) struct Attribute {
     /// Whether this is one side's own key after a `USING` join. Only a qualified name or a mark can
     /// reach such a column.
     pub is_hidden: bool,
+    /// Whether the query selected the same column earlier, as in `SELECT a, a`. Its name then means
+    /// the earlier one, even after a union or a CTE has given this one an id of its own.
+    pub is_repeat: bool,
     pub marks: Option<Arc<Marks>>,
 }
 
@@ -93,6 +96,7 @@ impl Attribute {
             qualifier: Arc::default(),
             column: column.clone(),
             is_hidden: false,
+            is_repeat: false,
             marks: None,
         }
     }
@@ -313,6 +317,7 @@ impl Relation {
         }
         let rename = |(attribute, name): (&Attribute, &Name)| Attribute {
             name: name.clone(),
+            is_repeat: false,
             ..attribute.clone()
         };
         let attributes = self.visible().zip(names).map(rename).collect();
@@ -339,6 +344,26 @@ impl Relation {
     pub(crate) fn visible(&self) -> impl Iterator<Item = &Attribute> {
         let attributes = self.attributes.iter();
         attributes.filter(|attribute| !attribute.is_hidden)
+    }
+
+    /// For each visible column, what [`Attribute::is_repeat`] must be once it has an id of its own.
+    pub(crate) fn repeats(&self) -> Vec<bool> {
+        let mut seen = ColumnSet::default();
+        let repeats = self.visible();
+        (repeats.map(|it| !seen.insert(it.column.id) || it.is_repeat)).collect()
+    }
+
+    pub(crate) fn with_repeats(self, repeats: &[bool]) -> Self {
+        if !repeats.contains(&true) {
+            return self;
+        }
+        let pairs = self.attributes.iter().zip(repeats);
+        let attributes = pairs.map(|(attribute, &is_repeat)| Attribute {
+            is_repeat,
+            ..attribute.clone()
+        });
+        let attributes = attributes.collect();
+        Self { attributes, ..self }
     }
 
     /// Returns a relation with the same names over another plan, which must pass their columns

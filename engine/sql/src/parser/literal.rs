@@ -10,7 +10,7 @@ use tributary_plan::{
 
 use super::Parser;
 use crate::ast::Kind;
-use crate::lexer::TokenKind;
+use crate::lexer::{TokenKind, as_adjacent_strings};
 
 impl Parser<'_> {
     pub(super) fn literal(&mut self) -> Result<Option<Kind>> {
@@ -23,7 +23,7 @@ impl Parser<'_> {
         let literal = if self.is_number_ahead(0) {
             number(&self.signed_number())?
         } else if self.is_string_ahead(0) {
-            Kind::string(&self.string()?)
+            self.string_literal()?
         } else if let TokenKind::Constant(constant) = self.token().kind.clone() {
             self.advance();
             Kind::Literal(constant.0, constant.1)
@@ -42,6 +42,26 @@ impl Parser<'_> {
             return Ok(None);
         };
         Ok(Some(literal))
+    }
+
+    /// A script is parsed before its `SET` statements run, so a string whose meaning depends on a
+    /// setting keeps both meanings.
+    fn string_literal(&mut self) -> Result<Kind> {
+        let start = self.position;
+        let escaped = self.string()?;
+        let mut adjacent = String::new();
+        for token in &self.tokens[start..self.position] {
+            let written = &self.source.text[token.range.clone()];
+            match (as_adjacent_strings(written), &token.kind) {
+                (Some(part), _) => adjacent.push_str(&part),
+                (None, TokenKind::String(part)) => adjacent.push_str(part),
+                _ => {}
+            }
+        }
+        Ok(match adjacent == escaped {
+            true => Kind::string(&escaped),
+            false => Kind::DoubledQuotes { escaped, adjacent },
+        })
     }
 
     fn is_number_ahead(&self, ahead: usize) -> bool {

@@ -19,6 +19,10 @@ fn builtin_parameters(function: &str) -> Option<Vec<Slot>> {
         "count_min_sketch" => ["column", "epsilon", "confidence", "seed"]
             .map(required)
             .into(),
+        "counter_diff" => vec![
+            required("value"),
+            optional("start_time", Kind::Literal(Value::Null, DataType::Void)),
+        ],
         "mask" => vec![
             required("str"),
             optional("upperChar", Kind::string("X")),

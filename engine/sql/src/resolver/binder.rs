@@ -12,7 +12,7 @@ use tributary_plan::{
 
 use super::Resolver;
 use crate::ast::relation::{Attribute, Attributes};
-use crate::ast::{Expression, Kind, Name, Over};
+use crate::ast::{Call, Expression, Kind, Name, Over};
 
 pub(super) struct Binder<'r, 'a> {
     pub resolver: &'r mut Resolver<'a>,
@@ -23,6 +23,8 @@ pub(super) struct Binder<'r, 'a> {
     /// The group keys that are plain columns. In `HAVING` they take precedence over an alias of the
     /// same name.
     pub plain_keys: ColumnSet,
+    /// The keys of grouping sets. `ORDER BY` can reach one by its text, such as `` `(a + 1)` ``.
+    pub keys_of_sets: Vec<(String, Expr)>,
     pub named_windows: &'r [(Name, Over)],
     pub aggregates: ExtractedCalls<AggregateCall>,
     pub grouping_flags: ExtractedCalls<GroupingFlags>,
@@ -30,6 +32,7 @@ pub(super) struct Binder<'r, 'a> {
     pub lambda_parameters: Vec<Column>,
     pub in_aggregate: bool,
     pub in_window: bool,
+    pub is_join_condition: bool,
     /// The two sides of the join, while the `ON` of a join that keeps unmatched left rows is being
     /// resolved.
     pub join_sides: Vec<Plan>,
@@ -42,6 +45,8 @@ pub(super) struct Binder<'r, 'a> {
     /// The operand types of each arithmetic operation on times. Spark's name for such a column
     /// depends on them.
     pub time_operands: HashMap<*const Kind, (Expression, [DataType; 2])>,
+    /// The same for the first argument of a few functions.
+    pub subject_types: HashMap<*const Call, (Expression, DataType)>,
 }
 
 /// Where an expression stands, which decides what it may hold and how it sees aliases.

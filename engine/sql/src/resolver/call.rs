@@ -64,6 +64,7 @@ impl Binder<'_, '_> {
             _ if self.resolver.functions.takes_lambdas(name) => self.higher_order_call(call),
             _ => {
                 let args = self.arguments(name, &call.args)?;
+                self.note_subject(call, whole, &args);
                 self.resolver.call(name, args)
             }
         }
@@ -298,7 +299,8 @@ pub(super) fn check_modifiers(call: &Call, is_aggregate: bool) -> Result<()> {
     Err(Error::new(class, message))
 }
 
-pub(super) const WINDOW_FUNCTIONS: [&str; 9] = [
+pub(super) const WINDOW_FUNCTIONS: [&str; 10] = [
+    "counter_diff",
     "cume_dist",
     "dense_rank",
     "lag",

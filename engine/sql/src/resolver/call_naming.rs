@@ -1,18 +1,23 @@
 //! The names that Spark gives to calls without an alias, such as `round(price, 0)`.
 
+use tributary_plan::{DataType, Expr};
+
 use super::binder::Binder;
 use super::naming::lambda_text;
-use crate::ast::{Bound, Call, Expression, WindowSpec};
+use crate::ast::{Bound, Call, Expression, Kind, WindowSpec};
 
 /// Default arguments that Spark shows in a column's name. Each entry has the function, the number
 /// of arguments before the defaults, and the defaults.
 const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
+    ("aes_decrypt", 2, &["GCM", "DEFAULT", ""]),
+    ("aes_encrypt", 2, &["GCM", "DEFAULT", "", ""]),
     ("approx_percentile", 2, &["10000"]),
     ("approx_top_k", 1, &["5", "10000"]),
     ("approx_top_k_accumulate", 1, &["10000"]),
     ("approx_top_k_combine", 1, &["-1"]),
     ("approx_top_k_estimate", 1, &["5"]),
     ("bround", 1, &["0"]),
+    ("current_time", 0, &["6"]),
     ("from_unixtime", 1, &["yyyy-MM-dd HH:mm:ss"]),
     ("hll_sketch_agg", 1, &["12"]),
     ("hll_union", 2, &["false"]),
@@ -21,6 +26,7 @@ const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("lag", 1, &["1", "NULL"]),
     ("lead", 1, &["1", "NULL"]),
     ("listagg", 1, &["NULL"]),
+    ("localtime", 0, &["6"]),
     ("locate", 2, &["1"]),
     ("lpad", 2, &[" "]),
     ("make_dt_interval", 0, &["0", "0", "0", "0.000000"]),
@@ -54,11 +60,13 @@ const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("theta_union", 2, &["12"]),
     ("theta_union_agg", 1, &["12"]),
     ("time_bucket", 2, &["TIMESTAMP '1970-01-01 00:00:00'"]),
+    ("try_aes_decrypt", 2, &["GCM", "DEFAULT", ""]),
     (
         "try_make_interval",
         0,
         &["0", "0", "0", "0", "0", "0", "0.000000"],
     ),
+    ("try_variant_set", 3, &["true"]),
     ("tuple_intersection_agg_double", 1, &["sum"]),
     ("tuple_intersection_agg_integer", 1, &["sum"]),
     ("tuple_intersection_double", 2, &["sum"]),
@@ -75,10 +83,23 @@ const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("tuple_union_integer", 2, &["12", "sum"]),
     ("tuple_union_theta_double", 2, &["12", "sum"]),
     ("tuple_union_theta_integer", 2, &["12", "sum"]),
-    ("unix_timestamp", 1, &["yyyy-MM-dd HH:mm:ss"]),
+    (
+        "unix_timestamp",
+        0,
+        &["current_timestamp()", "yyyy-MM-dd HH:mm:ss"],
+    ),
+    ("variant_set", 3, &["true"]),
+    ("variant_strip_nulls", 1, &["true"]),
     ("vector_norm", 1, &["2.0"]),
     ("vector_normalize", 1, &["2.0"]),
 ];
+
+/// The comparator that Spark gives an `array_sort` without one.
+const DEFAULT_COMPARATOR: &str = "(IF(((a IS NULL) AND (b IS NULL)), 0, (IF((a IS NULL), 1, \
+    (IF((b IS NULL), -1, (IF((a < b), -1, (IF((a > b), 1, 0))))))))))";
+
+/// The functions whose names depend on the type of their first argument.
+const NAMED_BY_TYPE: [&str; 4] = ["lpad", "rpad", "to_char", "to_varchar"];
 
 /// Functions whose names Spark writes in capitals.
 const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh cot csc \
@@ -87,7 +108,7 @@ const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos 
 
 /// Returns how many arguments Spark shows in the name. It leaves out the later ones of some
 /// functions, which are options.
-fn shown_arguments(function: &str) -> usize {
+fn shown_arguments(function: &str, args: &[Expression]) -> usize {
     match function {
         "rank" | "dense_rank" | "percent_rank" => 0,
         "first"
@@ -98,21 +119,45 @@ fn shown_arguments(function: &str) -> usize {
         | "approx_count_distinct"
         | "from_json"
         | "from_csv"
+        | "from_protobuf"
+        | "to_protobuf"
         | "to_json"
         | "to_csv"
+        | "from_xml"
+        | "to_xml"
+        | "schema_of_xml"
         | "schema_of_json"
         | "schema_of_csv" => 1,
-        // Spark shows the key too, but a column's name goes into files and lineage.
-        "aes_encrypt" | "aes_decrypt" | "try_aes_decrypt" => 1,
+        // Spark always shows the key, but a column's name goes into files and lineage.
+        "aes_encrypt" | "aes_decrypt" | "try_aes_decrypt"
+            if !args.get(1).is_some_and(is_column) =>
+        {
+            1
+        }
+        "try_make_timestamp" => 6,
         "ilike" | "nth_value" | "variant_get" | "try_variant_get" => 2,
         "lag" | "lead" => 3,
         _ => usize::MAX,
     }
 }
 
+fn is_column(expression: &Expression) -> bool {
+    matches!(
+        expression.kind(),
+        Kind::Name(_) | Kind::Marked(..) | Kind::Position(_)
+    )
+}
+
 fn shown_name(call: &Call) -> String {
     match call.name.as_str() {
         "array_agg" => "collect_list".into(),
+        "curdate" => "current_date".into(),
+        "current_database" => "current_schema".into(),
+        "localtime" => "current_time".into(),
+        "make_timestamp_ltz" | "try_make_timestamp_ltz" if call.args.len() <= 3 => {
+            "make_timestamp".into()
+        }
+        "random" => "rand".into(),
         "dateadd" => "date_add".into(),
         "to_varchar" => "to_char".into(),
         "string_agg" if !call.within_group.is_empty() => "listagg".into(),
@@ -123,8 +168,28 @@ fn shown_name(call: &Call) -> String {
 }
 
 /// Returns the name of a call that Spark does not write as `name(arguments)`.
-fn special_text(function: &str, args: &[String]) -> Option<String> {
+fn special_text(function: &str, args: &[String], subject: Option<&DataType>) -> Option<String> {
+    let is_binary = subject == Some(&DataType::Binary);
+    let is_time = subject.is_some_and(|it| it.is_datetime() || it.is_time());
     Some(match (function, args) {
+        ("to_char" | "to_varchar", [at, pattern]) if is_time => {
+            format!("date_format({at}, {pattern})")
+        }
+        ("to_char" | "to_varchar", [bytes, encoding]) if is_binary => {
+            match (function, encoding.to_lowercase().as_str()) {
+                ("to_char", "utf-8") => format!("decode({bytes}, {encoding})"),
+                ("to_char", encoding) => format!("{encoding}({bytes})"),
+                (_, "utf-8") => format!("{function}({bytes}, {encoding})"),
+                _ => format!("{function}({bytes})"),
+            }
+        }
+        ("mode", [value, is_deterministic]) => match is_deterministic.as_str() {
+            "true" => format!("mode() WITHIN GROUP (ORDER BY {value} DESC)"),
+            _ => format!("mode({value})"),
+        },
+        ("try_make_timestamp_ntz", [date, time]) => {
+            format!("{function}(make_timestamp_ntz({date}, {time}))")
+        }
         ("like", [value, pattern]) => format!("{value} LIKE {pattern}"),
         ("like", [value, pattern, escape]) => format!("{value} LIKE {pattern} ESCAPE '{escape}'"),
         ("if", _) => format!("(IF({}))", args.join(", ")),
@@ -143,11 +208,9 @@ fn special_text(function: &str, args: &[String]) -> Option<String> {
 impl Binder<'_, '_> {
     pub fn call_text(&self, call: &Call) -> String {
         let args = self.argument_texts(call);
-        if let Some(text) = special_text(&call.name, &args) {
-            return text;
-        }
         let distinct = if call.distinct { "DISTINCT " } else { "" };
-        let mut text = format!("{}({distinct}{})", shown_name(call), args.join(", "));
+        let mut text = special_text(&call.name, &args, self.subject_type(call))
+            .unwrap_or_else(|| format!("{}({distinct}{})", shown_name(call), args.join(", ")));
         if !call.within_group.is_empty() {
             text += &format!(" WITHIN GROUP (ORDER BY {})", self.group_order_text(call));
         }
@@ -163,19 +226,38 @@ impl Binder<'_, '_> {
         text
     }
 
+    /// Records the type of a call's first argument, if its name depends on that. The expression is
+    /// stored too, so that no other call can get the same address.
+    pub fn note_subject(&mut self, call: &Call, whole: &Expression, args: &[Expr]) {
+        if let Some(subject) = args
+            .first()
+            .filter(|_| NAMED_BY_TYPE.contains(&&*call.name))
+        {
+            let noted = (whole.clone(), subject.data_type().clone());
+            self.subject_types.insert(call, noted);
+        }
+    }
+
+    fn subject_type(&self, call: &Call) -> Option<&DataType> {
+        let noted = self.subject_types.get(&std::ptr::from_ref(call));
+        noted.map(|(_, data_type)| data_type)
+    }
+
     fn argument_texts(&self, call: &Call) -> Vec<String> {
         let function = call.name.as_str();
         let args = self
             .resolver
             .by_position(function, &call.args)
             .unwrap_or_default();
-        let shown = args.iter().take(shown_arguments(function));
+        let shown = args.iter().take(shown_arguments(function, &args));
         let mut args: Vec<_> = shown.map(|arg| self.text_of(arg)).collect();
         let defaults = DEFAULT_ARGUMENTS
             .iter()
             .find(|(known, ..)| *known == function);
-        if let Some((_, required, defaults)) = defaults {
-            let left_out = defaults.iter().skip(args.len().saturating_sub(*required));
+        if let Some((_, required, defaults)) = defaults
+            && let Some(optional) = args.len().checked_sub(*required)
+        {
+            let left_out = defaults.iter().skip(optional);
             args.extend(left_out.map(ToString::to_string));
         }
         match (function, &mut args[..]) {
@@ -186,6 +268,19 @@ impl Binder<'_, '_> {
             ("count", [star]) if star == "*" => *star = "1".to_owned(),
             ("aggregate" | "reduce", [_, _, _]) => args.push(lambda_text(&["x".into()], "x")),
             ("convert_timezone", [_, _]) => args.insert(0, "current_timezone()".into()),
+            ("instr", [_, _, _]) => args.push("1".into()),
+            ("assert_true", [test]) => {
+                let message = format!("'{test}' is not true!");
+                args.push(message);
+            }
+            ("array_sort", [_]) => {
+                args.push(lambda_text(&["a".into(), "b".into()], DEFAULT_COMPARATOR))
+            }
+            ("lpad" | "rpad", [_, _, pad])
+                if call.args.len() == 2 && self.subject_type(call) == Some(&DataType::Binary) =>
+            {
+                *pad = "X'00'".into();
+            }
             _ => {}
         }
         args

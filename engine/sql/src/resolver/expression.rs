@@ -7,7 +7,7 @@ use tributary_plan::{
 };
 
 use super::binder::{Binder, Clause, ExtractedCalls};
-use super::subquery::reads_only_constants;
+use super::subquery::{is_tested_by_row, is_uncorrelated, reads_only_constants};
 use super::{Resolver, integer, string, time_window};
 use crate::ast::relation::Attributes;
 use crate::ast::{Direction, Expression, Kind};
@@ -53,6 +53,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             clause,
             outputs: Vec::new(),
             plain_keys: ColumnSet::default(),
+            keys_of_sets: Vec::new(),
             named_windows: &[],
             aggregates: ExtractedCalls::default(),
             grouping_flags: ExtractedCalls::default(),
@@ -60,10 +61,12 @@ impl<'r, 'a> Binder<'r, 'a> {
             lambda_parameters: Vec::new(),
             in_aggregate: false,
             in_window: false,
+            is_join_condition: false,
             join_sides: Vec::new(),
             is_negated: false,
             is_operand: false,
             time_operands: HashMap::default(),
+            subject_types: HashMap::default(),
         }
     }
 
@@ -121,6 +124,9 @@ impl<'r, 'a> Binder<'r, 'a> {
             Kind::TypedText(data_type, text) => self
                 .resolver
                 .typed_text(self.resolver.meaning(data_type), text),
+            Kind::DoubledQuotes { escaped, adjacent } => {
+                Ok(string(self.resolver.doubled_quotes(escaped, adjacent)))
+            }
             Kind::Name(parts) => self.name(parts),
             Kind::Marked(mark, name) => self.marked(*mark, name),
             Kind::Position(position) => Ok(self.input[*position].column.expr()),
@@ -150,7 +156,10 @@ impl<'r, 'a> Binder<'r, 'a> {
             }
             Kind::InQuery(value, query) => {
                 let found = self.in_query(value, query)?;
-                Ok(self.without_unknown(found))
+                match settings.null_in_empty_list_is_null() && self.seeks_null(&found) {
+                    true => Ok(Expr::null(DataType::Boolean)),
+                    false => Ok(self.without_unknown(found)),
+                }
             }
             Kind::Exists(query) => self.exists(query),
             Kind::Subquery(query) => self.scalar_subquery(query),
@@ -200,7 +209,8 @@ impl<'r, 'a> Binder<'r, 'a> {
             self.clause,
             Clause::Select | Clause::GroupBy | Clause::OrderBy
         );
-        let is_standard = self.seeks_constant_null(&found)
+        let is_standard = is_uncorrelated(&found) && self.seeks_null(&found)
+            || self.is_join_condition && is_tested_by_row(&found, self.settings())
             || !self.join_sides.is_empty() && reads_only_constants(&found, &self.join_sides);
         if !is_selected && !self.is_operand || is_standard {
             return found;
@@ -244,6 +254,14 @@ impl<'r, 'a> Binder<'r, 'a> {
 impl Resolver<'_> {
     pub(super) fn meaning<'t>(&self, written: &'t WrittenType) -> &'t DataType {
         written.meaning(&self.settings.timestamp_type())
+    }
+
+    pub(super) fn doubled_quotes<'t>(&self, escaped: &'t str, adjacent: &'t str) -> &'t str {
+        let setting = "spark.sql.legacy.consecutiveStringLiterals.enabled";
+        match self.settings.is_set_to(setting, "true") {
+            true => adjacent,
+            false => escaped,
+        }
     }
 
     pub(super) fn typed_text(&self, data_type: &DataType, written: &str) -> Result<Expr> {

@@ -37,6 +37,7 @@ impl Binder<'_, '_> {
             }
             Some(GroupBy::Keys(keys)) => drop(self.group_keys(keys, &mut groups)?),
             Some(GroupBy::Sets(groupings)) => {
+                groups.sets = Some(Vec::new());
                 let mut sets = vec![Vec::new()];
                 for grouping in groupings {
                     sets = combinations(&sets, &self.sets(grouping, &mut groups)?)?;
@@ -66,6 +67,9 @@ impl Binder<'_, '_> {
             if value.reads_any(&computed) {
                 let message = "a group key cannot hold an aggregate or a window function";
                 return Err(Error::new(class, message).at(&key.origin));
+            }
+            if groups.sets.is_some() {
+                self.keys_of_sets.push((self.text_of(key), value.clone()));
             }
             positions.push(groups.add(value));
         }

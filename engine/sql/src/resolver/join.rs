@@ -42,12 +42,13 @@ impl Resolver<'_> {
             JoinCriteria::On(condition) => {
                 let sides = [left.plan.clone(), right.plan.clone()];
                 let mut binder = Binder::new(self, both.clone(), Clause::Plain);
+                binder.is_join_condition = true;
                 if matches!(kind, JoinKind::Left | JoinKind::Anti | JoinKind::Full) {
                     binder.join_sides = sides.to_vec();
                 }
                 match binder.condition(condition)? {
                     condition if is_reordered => condition,
-                    condition => with_sparks_in(condition, kind, &sides),
+                    condition => with_sparks_in(condition, kind, &sides, self.settings),
                 }
             }
             JoinCriteria::Using(names) => return self.join_using(left, kind, right, names, origin),

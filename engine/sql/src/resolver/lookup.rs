@@ -13,11 +13,12 @@ use crate::ast::relation::{Attribute, Attributes};
 use crate::ast::{Expression, Kind, Mark, Name, same_name};
 
 /// Functions that may be written without parentheses, unless a column has the name.
-const BARE_FUNCTIONS: [&str; 7] = [
+const BARE_FUNCTIONS: [&str; 8] = [
     "current_time",
     "current_date",
     "current_timestamp",
     "current_user",
+    "localtime",
     "session_user",
     "user",
     "grouping__id",
@@ -60,7 +61,7 @@ fn only_match(
     let Some((position, first)) = found.next() else {
         return Ok(None);
     };
-    match found.find(|(_, other)| other.column != first.column) {
+    match found.find(|(_, other)| other.column != first.column && !other.is_repeat) {
         None => Ok(Some(position)),
         Some((_, other)) => {
             let (name, a, b) = (parts.join("."), first.full_name(), other.full_name());
@@ -137,6 +138,12 @@ impl Binder<'_, '_> {
         if let Some((position, fields)) = in_input? {
             return Ok(Some((self.input[position].column.expr(), fields)));
         }
+        let mut keys = self.keys_of_sets.iter();
+        if self.clause == Clause::OrderBy
+            && let Some((_, key)) = keys.find(|(text, _)| same_name(text, &parts[0]))
+        {
+            return Ok(Some((key.clone(), &parts[1..])));
+        }
         for scope in self.resolver.outer_scopes.iter().rev() {
             if let Some((position, fields)) = find(scope, parts)? {
                 return Ok(Some((scope[position].column.expr(), fields)));
@@ -163,7 +170,10 @@ impl Binder<'_, '_> {
         let outputs = self.outputs.iter();
         let mut found = outputs.filter(|output| same_name(&output.attribute.name, name));
         let first = found.next();
-        if first.is_some_and(|first| found.any(|other| other.value != first.value)) {
+        // In GROUP BY, Spark takes the first of several.
+        if self.clause != Clause::GroupBy
+            && first.is_some_and(|first| found.any(|other| other.value != first.value))
+        {
             let class = match self.clause {
                 Clause::Select => "AMBIGUOUS_LATERAL_COLUMN_ALIAS",
                 _ => "AMBIGUOUS_REFERENCE",

@@ -1,6 +1,6 @@
 //! Syntax trees to plans.
 //!
-//! - `query`, `set`, `table` and `join` put [`Relation`]s together.
+//! - `query`, `set`, `table` and `join` put [`Relation`]s together. `listings` has two constant ones.
 //! - `select` plans one `SELECT`, with `grouping`, `projection` and `time_window`.
 //! - A `binder` resolves an `expression`, with `lookup`, `star`, `call`, `arguments`, `window`,
 //!   `frame`, `generator` and `subquery`.
@@ -19,6 +19,7 @@ mod frame;
 mod generator;
 mod grouping;
 mod join;
+mod listings;
 mod lookup;
 mod naming;
 mod pipe;
@@ -245,7 +246,8 @@ pub fn function_names<'a>() -> impl Iterator<Item = &'a str> {
         "window_time",
     ];
     let windows = WINDOW_FUNCTIONS.into_iter();
-    windows.chain(generator::GENERATORS).chain(others)
+    let tables = generator::GENERATORS.into_iter().chain(listings::LISTINGS);
+    windows.chain(tables).chain(others)
 }
 
 fn integer(value: i64, data_type: DataType) -> Expr {

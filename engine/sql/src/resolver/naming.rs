@@ -61,6 +61,9 @@ impl Binder<'_, '_> {
                     None => format!("{} '{written}'", data_type.sql()),
                 }
             }
+            Kind::DoubledQuotes { escaped, adjacent } => {
+                self.resolver.doubled_quotes(escaped, adjacent).to_owned()
+            }
             Kind::Name(parts) => self.name_text(parts),
             Kind::Marked(_, name) => name.to_string(),
             Kind::Position(position) => self.input[*position].name.to_string(),
@@ -169,7 +172,10 @@ impl Binder<'_, '_> {
     fn literal_text(&self, value: &Value, data_type: &DataType) -> String {
         let zone = &self.settings().time_zone;
         match data_type {
-            _ if data_type.is_datetime() || *data_type == DataType::Binary => {
+            _ if data_type.is_datetime()
+                || data_type.is_time()
+                || *data_type == DataType::Binary =>
+            {
                 sql_literal(value, data_type, zone)
             }
             _ => format_value(value, data_type, zone),
@@ -179,7 +185,8 @@ impl Binder<'_, '_> {
     /// Writes a column's name without its table's.
     fn name_text(&self, parts: &[Name]) -> String {
         if self.is_bare_function(parts) {
-            return format!("{}()", parts[0].to_lowercase().replace("__", "_"));
+            let name = parts[0].to_lowercase().replace("__", "_");
+            return self.text_of(&Kind::call(&name, Vec::new()).into());
         }
         match find(&self.input, parts) {
             Ok(Some((_, fields))) => parts[parts.len() - fields.len() - 1..].join("."),
@@ -231,7 +238,10 @@ fn cast_text(value: &str, to: &str, is_try: bool) -> String {
 }
 
 fn is_literal(expression: &Expression) -> bool {
-    matches!(expression.kind(), Kind::Literal(..) | Kind::TypedText(..))
+    matches!(
+        expression.kind(),
+        Kind::Literal(..) | Kind::TypedText(..) | Kind::DoubledQuotes { .. }
+    )
 }
 
 /// Writes a lambda as Spark does, which does not show the names of its parameters.

@@ -13,6 +13,8 @@ use crate::limits::{MAX_COPIED_OPERATORS, exceeded};
 pub(super) struct CommonTableEntry {
     pub name: Name,
     definition: Definition,
+    /// See [`Relation::repeats`].
+    repeats: Vec<bool>,
 }
 
 enum Definition {
@@ -81,12 +83,12 @@ impl Resolver<'_> {
             .map_err(|_| Error::new(CLASS, "a number of rows cannot be negative").at(&count.origin))
     }
 
-    pub(super) fn common_table(&self, name: &str) -> Result<Option<Plan>> {
+    pub(super) fn common_table(&self, name: &str) -> Result<Option<Relation>> {
         let mut tables = self.common_tables.iter().rev();
         let Some(table) = tables.find(|table| same_name(&table.name, name)) else {
             return Ok(None);
         };
-        Ok(Some(match &table.definition {
+        let plan = match &table.definition {
             Definition::Shared(view) => Plan::reference(view),
             Definition::Inlined(plan) => plan.fresh_copy(),
             Definition::LastRound(columns) => {
@@ -96,7 +98,8 @@ impl Resolver<'_> {
             Definition::Unfinished => {
                 return Err(misplaced_recursion(name, "only after its last UNION ALL"));
             }
-        }))
+        };
+        Ok(Some(Relation::from(plan).with_repeats(&table.repeats)))
     }
 
     fn define(&mut self, table: &CommonTable, outer_tables: usize) -> Result<()> {
@@ -106,17 +109,19 @@ impl Resolver<'_> {
             let message = format!("WITH defines `{name}` twice");
             return Err(Error::new("DUPLICATED_CTE_NAMES", message));
         }
-        let plan = if table.is_recursive {
+        let (plan, repeats) = if table.is_recursive {
             let own = self.common_tables.len();
             self.common_tables.push(CommonTableEntry {
                 name: name.clone(),
                 definition: Definition::Unfinished,
+                repeats: Vec::new(),
             });
             let plan = self.recursive_table(table, own);
             self.common_tables.truncate(own);
-            plan?
+            (plan?, Vec::new())
         } else {
-            self.query(&table.query)?.aliased(&table.alias)?.plan()
+            let relation = self.query(&table.query)?.aliased(&table.alias)?;
+            (relation.plan(), relation.repeats())
         };
         let definition = if plan.outer_columns().is_empty() && !reads_last_round(&plan) {
             let name = name.clone();
@@ -132,8 +137,11 @@ impl Resolver<'_> {
             }
             Definition::Inlined(plan)
         };
-        self.common_tables
-            .push(CommonTableEntry { name, definition });
+        self.common_tables.push(CommonTableEntry {
+            name,
+            definition,
+            repeats,
+        });
         Ok(())
     }
 

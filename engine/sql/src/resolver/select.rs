@@ -232,8 +232,15 @@ impl Binder<'_, '_> {
             let columns = self.outputs.iter().map(|it| it.attribute.column.expr());
             return columns.map(|column| sort_key(column, direction)).collect();
         }
+        let unselected = self.unselected_sort_columns(keys);
         let key = |key: &Expression| {
             let (value, direction) = key.without_direction();
+            if let Kind::Literal(Value::Integer(number), DataType::Int) = value.kind()
+                && let Ok(beyond) = usize::try_from(number - 1 - self.outputs.len() as i64)
+                && let Some(column) = unselected.get(beyond)
+            {
+                return sort_key(column.expr().at(&key.origin), direction);
+            }
             match self.output_by_ordinal(value, "ORDER_BY_POS_OUT_OF_RANGE")? {
                 Some(output) => sort_key(output.attribute.column.expr().at(&key.origin), direction),
                 // As in Spark, a key that makes no sense with the aliases is tried with the input's columns.
@@ -246,6 +253,34 @@ impl Binder<'_, '_> {
             }
         };
         keys.iter().map(key).collect()
+    }
+
+    /// Earlier versions of Spark added the columns that only the sort reads to the select list before
+    /// they resolved positions, so a position could reach those too. Gives them if a setting asks for
+    /// that.
+    fn unselected_sort_columns(&self, keys: &[Expression]) -> Vec<Column> {
+        let (mut columns, settings) = (Vec::new(), self.settings());
+        if !settings.is_set_to(
+            "spark.sql.prioritizeOrdinalResolutionInSort.enabled",
+            "false",
+        ) || settings.is_set_to("spark.sql.orderByOrdinal", "false")
+        {
+            return columns;
+        }
+        for key in keys {
+            key.walk(&mut |part| {
+                let Some(position) = self.position_of(part) else {
+                    return;
+                };
+                let Attribute { name, column, .. } = &self.input[position];
+                let is_selected =
+                    (self.outputs.iter()).any(|it| same_name(&it.attribute.name, name));
+                if !is_selected && !columns.contains(column) {
+                    columns.push(column.clone());
+                }
+            });
+        }
+        columns
     }
 
     /// `all` is a keyword unless this query has a column of that name. An outer query's does not count.

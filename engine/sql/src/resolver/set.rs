@@ -67,7 +67,8 @@ impl Resolver<'_> {
             ..first.clone()
         });
         let attributes = attributes.collect();
-        Relation { plan, attributes }.within_limits()
+        let relation = Relation { plan, attributes };
+        relation.with_repeats(&inputs[0].repeats()).within_limits()
     }
 
     pub(super) fn common_column_types(&self, plans: &[Plan], name: &str) -> Result<Vec<DataType>> {

@@ -2,7 +2,7 @@
 
 use tributary_functions::{coerce, evaluate_constant};
 use tributary_plan::{
-    Column, Comparison, DataType, Error, Expr, JoinKind, Named, Node, Op, Plan, Result,
+    Column, Comparison, DataType, Error, Expr, JoinKind, Named, Node, Op, Plan, Result, Settings,
     SubqueryKind,
 };
 
@@ -85,12 +85,9 @@ impl Binder<'_, '_> {
         Ok(Expr::new(op, args, DataType::Boolean))
     }
 
-    /// Whether this is `NULL IN (subquery)`, of a subquery that reads no outer column.
-    pub fn seeks_constant_null(&self, found: &Expr) -> bool {
-        let (Op::Subquery(_, plan), [value]) = (found.op(), found.args()) else {
-            return false;
-        };
-        plan.outer_columns().is_empty() && self.is_always_null(value)
+    /// Whether this is `NULL IN (subquery)`.
+    pub fn seeks_null(&self, found: &Expr) -> bool {
+        matches!(found.args(), [value] if self.is_always_null(value))
     }
 
     fn is_always_null(&self, value: &Expr) -> bool {
@@ -105,12 +102,28 @@ impl Binder<'_, '_> {
     }
 }
 
+pub(super) fn is_uncorrelated(found: &Expr) -> bool {
+    matches!(found.op(), Op::Subquery(_, plan) if plan.outer_columns().is_empty())
+}
+
+/// Whether Spark would compute this `IN (subquery)` of a join's condition first, and test each row
+/// against its values. It then keeps to the standard. By default it makes a join of it.
+pub(super) fn is_tested_by_row(found: &Expr, settings: &Settings) -> bool {
+    let setting = "spark.sql.optimizer.optimizeUncorrelatedInSubqueriesInJoinCondition.enabled";
+    settings.is_set_to(setting, "false") && is_uncorrelated(found)
+}
+
 /// The condition of a join, with Spark's meaning for each `IN (subquery)` in it.
 ///
 /// A term that reads one side alone becomes a filter of that side where the kind of join allows,
 /// and follows the standard as a `WHERE` does. In any other term, Spark asks only whether the value
 /// is found, so `NOT IN` is true where the standard says that it is unknown.
-pub(super) fn with_sparks_in(condition: Expr, kind: &JoinKind, sides: &[Plan; 2]) -> Expr {
+pub(super) fn with_sparks_in(
+    condition: Expr,
+    kind: &JoinKind,
+    sides: &[Plan; 2],
+    settings: &Settings,
+) -> Expr {
     if !condition.has_subquery() {
         return condition;
     }
@@ -126,6 +139,12 @@ pub(super) fn with_sparks_in(condition: Expr, kind: &JoinKind, sides: &[Plan; 2]
     };
     let mut found_or_false = |expr: &Expr| {
         let is_in = matches!(expr.op(), Op::Subquery(SubqueryKind::In, _));
+        if is_in && is_tested_by_row(expr, settings) {
+            let ([value], true) = (expr.args(), settings.null_in_empty_list_is_null()) else {
+                return None;
+            };
+            return Some((value.is_null()).choose(Expr::null(DataType::Boolean), expr.clone()));
+        }
         (is_in && !reads_only_constants(expr, sides)).then(|| {
             let is_found = expr.compare(Comparison::NullSafeEqual, &Expr::boolean(true));
             is_found.at(expr.origin())

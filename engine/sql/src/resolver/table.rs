@@ -7,6 +7,7 @@ use tributary_plan::{
 };
 
 use super::generator::{GENERATORS, is_generator};
+use super::listings::listing;
 use super::stored::{Found, temporary_in_stored};
 use super::{Relation, Resolver, integer, wrong_argument_count};
 use crate::ast::{Expression, Name, Sample, Table, TableKind, TableStep};
@@ -78,9 +79,9 @@ impl Resolver<'_> {
 
     pub fn named_table(&mut self, parts: &[Name]) -> Result<Relation> {
         if let [name] = parts
-            && let Some(plan) = self.common_table(name)?
+            && let Some(relation) = self.common_table(name)?
         {
-            return Ok(Relation::from(plan).named(name));
+            return Ok(relation.named(name));
         }
         if self.home.is_none()
             && let Some(view) = self.catalog.view(parts)?
@@ -160,10 +161,11 @@ impl Resolver<'_> {
             let generator = self.generator(name, args, false)?;
             return Ok(generator.over(&Plan::one_row()).into());
         }
-        if matches!(name, "collations" | "sql_keywords") {
-            return Err(Error::unsupported(format!(
-                "Spark's table function `{name}`"
-            )));
+        if let Some(plan) = listing(name) {
+            return match args.len() {
+                0 => Ok(plan.into()),
+                given => Err(wrong_argument_count(name, "no arguments", given)),
+            };
         }
         let message = format!("there is no table function `{name}`");
         let error = Error::new("UNRESOLVABLE_TABLE_VALUED_FUNCTION", message);

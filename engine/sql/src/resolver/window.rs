@@ -2,8 +2,8 @@
 
 use tributary_functions::{FunctionKind, coerce};
 use tributary_plan::{
-    ColumnSet, DataType, Error, Expr, Frame, Named, Node, Origin, Plan, Result, Value, Window,
-    WindowCall,
+    ColumnSet, DataType, Error, Expr, Frame, Named, Node, Origin, Plan, Result, SortKey, Value,
+    Window, WindowCall,
 };
 
 use super::binder::{Binder, Clause, WindowedCall};
@@ -65,6 +65,14 @@ pub(super) fn add_windows(mut plan: Plan, calls: Vec<Named<WindowedCall>>, at: &
     plan
 }
 
+fn check_is_ordered(function: &str, order_by: &[SortKey]) -> Result<()> {
+    if order_by.is_empty() {
+        let message = format!("`{function}` needs a window with an ORDER BY");
+        return Err(Error::new("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
+    }
+    Ok(())
+}
+
 impl Binder<'_, '_> {
     pub fn window_call(&mut self, call: &Call, over: &Over, whole: &Expression) -> Result<Expr> {
         let name = &call.name;
@@ -80,10 +88,49 @@ impl Binder<'_, '_> {
         }
         let spec = self.window_spec(over)?.clone();
         let was_in_window = std::mem::replace(&mut self.in_window, true);
-        let bound = self.windowed_call(call, &spec);
+        let bound = match name.as_str() {
+            "counter_diff" => self.counter_diff(call, &spec),
+            _ => (self.windowed_call(call, &spec))
+                .map(|(bound, data_type)| self.windows.add(self.text_of(whole), data_type, bound)),
+        };
         self.in_window = was_in_window;
-        let (bound, data_type) = bound?;
-        Ok(self.windows.add(self.text_of(whole), data_type, bound))
+        bound
+    }
+
+    /// Compares each row with the last one before it whose counter is not null, which `lag` finds.
+    fn counter_diff(&mut self, call: &Call, spec: &WindowSpec) -> Result<Expr> {
+        check_modifiers(call, false)?;
+        let (partition_by, order_by) = self.window_keys(spec)?;
+        check_is_ordered(&call.name, &order_by)?;
+        check_fixed_frame(&call.name, spec.frame.as_ref())?;
+        let args = self.arguments(&call.name, &call.args)?;
+        let settings = self.settings();
+        let previous = |value: Expr| {
+            let data_type = value.data_type().clone();
+            let call = WindowCall::Offset {
+                value,
+                offset: -1,
+                default: Expr::null(data_type.clone()),
+                ignore_nulls: true,
+            };
+            let call = WindowedCall {
+                partition_by,
+                order_by,
+                call,
+            };
+            self.windows.add("previous".into(), data_type, call)
+        };
+        tributary_functions::counter_diff(args, previous, settings)
+    }
+
+    /// What a window partitions and sorts its rows by.
+    fn window_keys(&mut self, spec: &WindowSpec) -> Result<(Vec<Expr>, Vec<SortKey>)> {
+        let partition_by = self.bind_all(&spec.partition_by)?.into_iter();
+        let partition_by = partition_by
+            .map(coerce::comparison_key)
+            .collect::<Result<_>>()?;
+        let order_by = spec.order_by.iter().map(|key| self.sort_key(key));
+        Ok((partition_by, order_by.collect::<Result<_>>()?))
     }
 
     pub fn window_spec<'w>(&'w self, mut over: &'w Over) -> Result<&'w WindowSpec> {
@@ -111,20 +158,12 @@ impl Binder<'_, '_> {
         spec: &WindowSpec,
     ) -> Result<(WindowedCall, DataType)> {
         let name = call.name.as_str();
-        let partition_by = self.bind_all(&spec.partition_by)?.into_iter();
-        let partition_by = partition_by
-            .map(coerce::comparison_key)
-            .collect::<Result<_>>()?;
-        let order_by = spec.order_by.iter().map(|key| self.sort_key(key));
-        let mut order_by = order_by.collect::<Result<Vec<_>>>()?;
+        let (partition_by, mut order_by) = self.window_keys(spec)?;
         let frame = self.frame(spec.frame.as_ref(), &mut order_by)?;
         let is_first_or_last = matches!(name, "first" | "first_value" | "last" | "last_value");
         let (call, data_type) = if needs_window(name) {
             check_modifiers(call, false)?;
-            if order_by.is_empty() {
-                let message = format!("`{name}` needs a window with an ORDER BY");
-                return Err(Error::new("WINDOW_FUNCTION_FRAME_NOT_ORDERED", message));
-            }
+            check_is_ordered(name, &order_by)?;
             check_fixed_frame(name, spec.frame.as_ref())?;
             self.window_function(call, frame)?
         } else if is_first_or_last && call.filter.is_none() && !call.distinct {

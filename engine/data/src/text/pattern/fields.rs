@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use super::zone_names::name_of_zone;
+use super::zone_names::{full_name_of_zone, name_of_zone};
 use super::{DAY_NAMES, MONTH_NAMES};
 use crate::calendar::{self, MICROS_PER_SECOND};
 use crate::text::write_padded;
@@ -61,7 +61,10 @@ pub(super) fn write_zone(out: &mut Vec<u8>, letter: u8, count: usize, moment: &M
             let rules = moment
                 .zone
                 .to_offset_info(calendar::instant_for_rules(moment.micros));
-            let name = name_of_zone(id, rules.dst().is_dst());
+            let name = match count {
+                4 => full_name_of_zone(id, rules.dst().is_dst()),
+                _ => name_of_zone(id, rules.dst().is_dst()),
+            };
             return out.extend(name.unwrap_or(rules.abbreviation()).bytes());
         }
         (b'O', ..) | (b'Z', 4, _) => {
@@ -80,7 +83,11 @@ pub(super) fn write_zone(out: &mut Vec<u8>, letter: u8, count: usize, moment: &M
         (b'Z', ..=3, _) | (b'X' | b'x', 2, _) => (2, false, 1),
         (b'X' | b'x', 1, _) => (2, false, usize::from(minutes > 0)),
         (b'X' | b'x', 3, _) => (2, true, 1),
-        _ => (2, count != 4, 1 + usize::from(seconds > 0)),
+        _ => (
+            2,
+            count != 4 || letter == b'z',
+            1 + usize::from(seconds > 0),
+        ),
     };
     out.push(if offset < 0 { b'-' } else { b'+' });
     write_padded(out, hours, width);

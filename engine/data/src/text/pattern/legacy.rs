@@ -9,14 +9,49 @@ use jiff::tz::TimeZone;
 use super::fields::{Moment, write_field, write_zone};
 use super::zone_names::zone_named;
 use super::{DAY_NAMES, Item, MONTH_NAMES};
+use crate::Result;
 use crate::calendar::{self, MICROS_PER_DAY, MICROS_PER_SECOND};
 use crate::text::write_padded;
-use crate::{Error, Result};
 
 const LETTERS: &[u8] = b"GyYMLwWDdFEuaHkKhmsSzZX";
 const FIRST_GREGORIAN_DAY: (i32, u32, u32) = (1582, 10, 15);
 /// Java's old time zones know no local mean time, and have this instant's offset for earlier times.
 const STANDARD_TIME_SINCE: i64 = -25_202 * MICROS_PER_DAY;
+
+/// Who uses a pattern. Spark 2 gave those of JSON, CSV and XML to another formatter than those of the
+/// datetime functions. In that one, `S` has as many places of a second as the letter is repeated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PatternUsage {
+    /// A datetime function, such as `to_date`.
+    Function,
+    /// A function such as `from_json`. A number past its field's range carries into the next field,
+    /// so February 30 is a day in March.
+    Record,
+    /// A reader or a writer of files. Spark carries there too, but to us such a value is malformed.
+    File,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LegacyRules {
+    usage: PatternUsage,
+    /// It decides the century of a year of two digits.
+    this_year: i32,
+}
+
+impl LegacyRules {
+    pub fn new(usage: PatternUsage, now: i64) -> Self {
+        let (this_year, ..) = calendar::civil_from_days(calendar::split_local(now).0);
+        Self { usage, this_year }
+    }
+
+    /// How many of the units of the letter `S`, repeated `count` times, make a second.
+    fn units_per_second(self, count: usize) -> i64 {
+        match self.usage {
+            PatternUsage::Function => 1000,
+            _ => 10_i64.pow(count.min(9) as u32),
+        }
+    }
+}
 
 pub(super) fn read_items(mut pattern: &[u8]) -> Result<Vec<Item>> {
     let (mut items, mut is_quoted) = (Vec::new(), false);
@@ -28,7 +63,6 @@ pub(super) fn read_items(mut pattern: &[u8]) -> Result<Vec<Item>> {
             }
             b'\'' => is_quoted = !is_quoted,
             _ if is_quoted || !byte.is_ascii_alphabetic() => items.push(Item::Literal(byte)),
-            b'z' if more >= 3 => return Err(Error::unsupported("the full zone name `zzzz`")),
             _ if !LETTERS.contains(&byte) || byte == b'X' && more >= 3 => {
                 return Err(super::invalid(format!(
                     "`{}` means nothing here, and must be quoted",
@@ -61,7 +95,7 @@ fn week_since(first: i32, day: i32) -> u32 {
     ((day - first) as u32 + (calendar::weekday(first) + 1) % 7) / 7 + 1
 }
 
-pub(super) fn write(out: &mut Vec<u8>, items: &[Item], moment: &Moment) {
+pub(super) fn write(out: &mut Vec<u8>, items: &[Item], moment: &Moment, rules: LegacyRules) {
     let (year, month, day) = moment.date;
     let (days, new_year) = (hybrid_days(moment.date), hybrid_days((year, 1, 1)));
     let saturday = days + 6 - ((calendar::weekday(days) + 1) % 7) as i32;
@@ -90,7 +124,10 @@ pub(super) fn write(out: &mut Vec<u8>, items: &[Item], moment: &Moment) {
             b'D' => (days - new_year) as u32 + 1,
             b'F' => (day - 1) / 7 + 1,
             b'u' => calendar::weekday(days) + 1,
-            b'S' => (moment.time_of_day % MICROS_PER_SECOND / 1000) as u32,
+            b'S' => {
+                let micros = moment.time_of_day % MICROS_PER_SECOND;
+                (micros * rules.units_per_second(count) / MICROS_PER_SECOND) as u32
+            }
             b'z' | b'Z' | b'X' => {
                 match (letter, count) {
                     // One `X` gives the hours alone.
@@ -100,6 +137,7 @@ pub(super) fn write(out: &mut Vec<u8>, items: &[Item], moment: &Moment) {
                         out.truncate(start + 3);
                     }
                     (b'X', _) => write_zone(out, letter, count, moment),
+                    (b'z', _) => write_zone(out, letter, count.min(4), moment),
                     _ => write_zone(out, letter, 1, moment),
                 }
                 continue;
@@ -118,19 +156,18 @@ pub(super) fn write(out: &mut Vec<u8>, items: &[Item], moment: &Moment) {
     }
 }
 
-/// The fields that have been read, by their letters.
+/// The fields that have been read, by their letters. That of `S` is in microseconds.
 struct Fields {
     numbers: [Option<i64>; 128],
     zone: Option<TimeZone>,
     offset: Option<i64>,
 }
 
-/// `this_year` decides the century of a year of two digits.
 pub(super) fn parse(
     items: &[Item],
     mut text: &[u8],
     zone: &TimeZone,
-    this_year: i32,
+    rules: LegacyRules,
 ) -> Option<i64> {
     let mut fields = Fields {
         numbers: [None; 128],
@@ -145,13 +182,17 @@ pub(super) fn parse(
                 }
                 // A number is limited to its letters' count only where another field follows directly.
                 let is_followed = matches!(items.get(at + 1), Some(Item::Field(..)));
-                fields.read(&mut text, letter, count, is_followed, this_year)?;
+                fields.read(&mut text, letter, count, is_followed, rules)?;
             }
             Item::Literal(byte) => text = text.strip_prefix(&[byte])?,
             Item::Optional(_) => return None,
         }
     }
-    let local = fields.local()?;
+    let carries = rules.usage == PatternUsage::Record;
+    let local = match carries {
+        true => fields.carried_local()?,
+        false => fields.local()?,
+    };
     if let Some(offset) = fields.offset {
         return Some(local - offset * MICROS_PER_SECOND);
     }
@@ -162,7 +203,7 @@ pub(super) fn parse(
         zone,
     );
     let instant = calendar::from_local_preferring(local, zone, Some(later));
-    (calendar::to_local(instant, zone) == local).then_some(instant)
+    (carries || calendar::to_local(instant, zone) == local).then_some(instant)
 }
 
 /// Takes one of the names, in full or by its first three letters, and gives its position.
@@ -222,7 +263,7 @@ impl Fields {
         letter: u8,
         count: usize,
         is_followed: bool,
-        this_year: i32,
+        rules: LegacyRules,
     ) -> Option<()> {
         let number = match (letter, count) {
             (b'G', _) => take_name(text, &["BC", "AD"])?,
@@ -232,8 +273,11 @@ impl Fields {
             (b'X' | b'z' | b'Z', _) => return self.read_zone(text, letter, count),
             _ => match take_number(text, if is_followed { count } else { usize::MAX })? {
                 (year, 2) if letter == b'y' && count <= 2 => {
-                    let earliest = i64::from(this_year) - 80;
+                    let earliest = i64::from(rules.this_year) - 80;
                     earliest + (year - earliest).rem_euclid(100)
+                }
+                (units, _) if letter == b'S' => {
+                    units * MICROS_PER_SECOND / rules.units_per_second(count)
                 }
                 (number, _) => number,
             },
@@ -266,6 +310,27 @@ impl Fields {
             }
         };
         Some(())
+    }
+
+    /// The time, where a number past its field's range carries into the next field.
+    fn carried_local(&self) -> Option<i64> {
+        let given = |letter: u8| self.numbers[usize::from(letter)];
+        let year = match (given(b'G'), given(b'y').unwrap_or(1970)) {
+            (Some(0), of_era) => 1 - of_era,
+            (_, year) => year,
+        };
+        let (month, day) = match given(b'D') {
+            Some(ordinal) => (1, ordinal),
+            None => (given(b'M').unwrap_or(1), given(b'd').unwrap_or(1)),
+        };
+        let first = calendar::add_months(0, (year - 1970) * 12 + month - 1)?;
+        let zero_for = |letter, last| given(letter).map(|it| if it == last { 0 } else { it });
+        let of_half = given(b'K').or(zero_for(b'h', 12)).unwrap_or(0);
+        let hour =
+            (given(b'H').or(zero_for(b'k', 24))).unwrap_or(of_half + 12 * given(b'a').unwrap_or(0));
+        let hours = (i64::from(first) + day - 1) * 24 + hour;
+        let seconds = (hours * 60 + given(b'm').unwrap_or(0)) * 60 + given(b's').unwrap_or(0);
+        (seconds.checked_mul(MICROS_PER_SECOND)?).checked_add(given(b'S').unwrap_or(0))
     }
 
     /// Gives `None` for a field out of its range, or one that contradicts the others.
@@ -307,7 +372,7 @@ impl Fields {
             + within(b's', 0..=59)?.unwrap_or(0);
         calendar::join_local(
             days,
-            seconds * MICROS_PER_SECOND + within(b'S', 0..=999)?.unwrap_or(0) * 1000,
+            seconds * MICROS_PER_SECOND + within(b'S', 0..=MICROS_PER_SECOND - 1)?.unwrap_or(0),
         )
     }
 }

@@ -8,6 +8,7 @@ mod write;
 mod zone_names;
 
 use self::fixed::FixedLayout;
+pub use self::legacy::{LegacyRules, PatternUsage};
 use crate::{Error, Result};
 
 pub const MONTH_NAMES: [&str; 12] = [
@@ -41,8 +42,8 @@ pub struct DatetimePattern {
     /// Without an era, a year is counted through zero.
     has_era: bool,
     layout: Option<FixedLayout>,
-    /// Set for a pattern of Spark 2, to the present year.
-    legacy_year: Option<i32>,
+    /// Set for a pattern of Spark 2.
+    legacy: Option<LegacyRules>,
 }
 
 #[derive(Clone, Debug)]
@@ -67,19 +68,21 @@ impl DatetimePattern {
             items,
             has_era,
             layout,
-            legacy_year: None,
+            legacy: None,
         })
     }
 
-    /// A pattern as Spark 2 read it. `now` decides the century of a year of two digits.
-    pub fn legacy(pattern: &str, now: i64) -> Result<Self> {
+    /// With `legacy` rules, a pattern as Spark 2 read it.
+    pub fn with_rules(pattern: &str, legacy: Option<LegacyRules>) -> Result<Self> {
+        if legacy.is_none() {
+            return Self::new(pattern);
+        }
         let items = legacy::read_items(pattern.as_bytes());
-        let (year, ..) = crate::calendar::civil_from_days(crate::calendar::split_local(now).0);
         Ok(Self {
             items: items.map_err(|error| error.with_detail(format!("'{pattern}'")))?,
             has_era: false,
             layout: None,
-            legacy_year: Some(year),
+            legacy,
         })
     }
 
@@ -90,7 +93,10 @@ impl DatetimePattern {
 
     /// Refuses the letters that Spark only writes.
     pub fn check_readable(&self) -> Result<()> {
-        if self.legacy_year.is_some() {
+        if has_field(&self.items, &|letter, count| letter == b'z' && count >= 4) {
+            return Err(Error::unsupported("reading the full zone name `zzzz`"));
+        }
+        if self.legacy.is_some() {
             // Without a day of the month, Java would work the date out from the day of the week.
             let is_by_weeks = find_letter(&self.items, b"YwWuF").is_some()
                 || find_letter(&self.items, b"E").is_some()
@@ -107,6 +113,14 @@ impl DatetimePattern {
             None => Ok(()),
         }
     }
+}
+
+fn has_field(items: &[Item], test: &dyn Fn(u8, usize) -> bool) -> bool {
+    items.iter().any(|item| match item {
+        Item::Field(letter, count) => test(*letter, *count),
+        Item::Optional(items) => has_field(items, test),
+        Item::Literal(_) => false,
+    })
 }
 
 fn find_letter(items: &[Item], letters: &[u8]) -> Option<char> {
@@ -172,11 +186,10 @@ fn check_field(byte: u8, count: usize) -> Result<()> {
             let error = unrecognized(format!("`{letter}` counts by weeks"));
             return Err(error.with_help("write a year as `yyyy`, and a day of the week as `E`"));
         }
-        'z' if count == 4 => return Err(Error::unsupported("the full zone name `zzzz`")),
         'a' | 'F' => count == 1,
         'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's' => count <= 2,
-        'D' | 'z' => count <= 3,
-        'G' | 'M' | 'L' | 'E' | 'Q' | 'q' => count <= 4,
+        'D' => count <= 3,
+        'G' | 'M' | 'L' | 'E' | 'Q' | 'q' | 'z' => count <= 4,
         'X' | 'x' | 'Z' => count <= 5,
         'y' => count <= 6,
         'S' => count <= 9,

@@ -34,14 +34,17 @@ impl DatetimePattern {
         if let Some(local) = self.parse_fixed(text) {
             return Some(calendar::split_local(local).0);
         }
+        if self.legacy.is_some() {
+            return Some(calendar::split_local(self.parse_timestamp(text, &TimeZone::UTC)?).0);
+        }
         let fields = self.read(text)?;
         fields.hour_of_day().and(fields.days())
     }
 
     /// `zone` applies unless the text names its own.
     pub fn parse_timestamp(&self, text: &[u8], zone: &TimeZone) -> Option<i64> {
-        if let Some(this_year) = self.legacy_year {
-            return super::legacy::parse(&self.items, text, zone, this_year);
+        if let Some(rules) = self.legacy {
+            return super::legacy::parse(&self.items, text, zone, rules);
         }
         if let Some(local) = self.parse_fixed(text) {
             return Some(calendar::from_local(local, zone));

@@ -34,8 +34,8 @@ impl DatetimePattern {
 
     #[inline]
     fn write_moment(&self, out: &mut Vec<u8>, moment: &Moment) {
-        if self.legacy_year.is_some() {
-            return legacy::write(out, &self.items, moment);
+        if let Some(rules) = self.legacy {
+            return legacy::write(out, &self.items, moment, rules);
         }
         let layout = self.layout.as_ref();
         if !layout.is_some_and(|it| it.write(out, moment.date, moment.time_of_day)) {

@@ -81,10 +81,12 @@ impl XmlOptions {
     }
 }
 
-/// Whether an element's text can hold a value of this type.
-fn is_scalar(data_type: &DataType) -> bool {
+/// Whether an element's text can hold a value of this type. Only the functions take binary values,
+/// whose text depends on a setting of the session.
+fn is_scalar(data_type: &DataType, source: Source) -> bool {
     use DataType::{Boolean, Date, String, Time, Timestamp, TimestampNtz, Void};
     data_type.is_numeric()
+        || *data_type == DataType::Binary && source == Source::Function
         || matches!(
             data_type,
             Void | Boolean | String | Date | Timestamp | TimestampNtz | Time(_)
@@ -93,21 +95,24 @@ fn is_scalar(data_type: &DataType) -> bool {
 
 /// Refuses the types that Spark cannot read from XML. An array is an element that repeats within a
 /// struct, so it can stand nowhere else.
-pub fn check_readable(fields: &[Field]) -> Result<()> {
-    fn is_field(data_type: &DataType) -> bool {
+pub fn check_readable(fields: &[Field], source: Source) -> Result<()> {
+    fn is_field(data_type: &DataType, source: Source) -> bool {
         match data_type {
-            DataType::Array(item) => is_element(item),
-            other => is_element(other),
+            DataType::Array(item) => is_element(item, source),
+            other => is_element(other, source),
         }
     }
-    fn is_element(data_type: &DataType) -> bool {
+    fn is_element(data_type: &DataType, source: Source) -> bool {
         match data_type {
-            DataType::Struct(fields) => fields.iter().all(|it| is_field(&it.data_type)),
-            DataType::Map(key, value) => **key == DataType::String && is_element(value),
-            other => is_scalar(other),
+            DataType::Struct(fields) => fields.iter().all(|it| is_field(&it.data_type, source)),
+            DataType::Map(key, value) => **key == DataType::String && is_element(value, source),
+            other => is_scalar(other, source),
         }
     }
-    match fields.iter().find(|field| !is_field(&field.data_type)) {
+    match fields
+        .iter()
+        .find(|field| !is_field(&field.data_type, source))
+    {
         None => Ok(()),
         Some(field) => Err(Error::unsupported(format!(
             "reading `{}` from XML as {}",
@@ -117,17 +122,20 @@ pub fn check_readable(fields: &[Field]) -> Result<()> {
     }
 }
 
-/// Refuses the types that could not be read again, such as BINARY.
-pub fn check_writable(fields: &[Field]) -> Result<()> {
-    fn is_writable(data_type: &DataType) -> bool {
+/// Refuses the types that could not be read again.
+pub fn check_writable(fields: &[Field], source: Source) -> Result<()> {
+    fn is_writable(data_type: &DataType, source: Source) -> bool {
         match data_type {
-            DataType::Struct(fields) => fields.iter().all(|it| is_writable(&it.data_type)),
-            DataType::Array(item) => is_writable(item),
-            DataType::Map(key, value) => is_scalar(key) && is_writable(value),
-            other => is_scalar(other),
+            DataType::Struct(fields) => fields.iter().all(|it| is_writable(&it.data_type, source)),
+            DataType::Array(item) => is_writable(item, source),
+            DataType::Map(key, value) => is_scalar(key, source) && is_writable(value, source),
+            other => is_scalar(other, source),
         }
     }
-    match fields.iter().find(|field| !is_writable(&field.data_type)) {
+    match fields
+        .iter()
+        .find(|field| !is_writable(&field.data_type, source))
+    {
         None => Ok(()),
         Some(field) => {
             let (name, data_type) = (&field.name, field.data_type.sql());

@@ -23,10 +23,10 @@ const TOKEN_BYTES: usize = 32;
 pub(super) fn bind(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     call.coerce(0, &T::String)?;
-    let (data_type, options) = (
-        schema_argument(&call)?,
-        TextOptions::of(&call, 2, &[&[LEADING_ZEROS][..], &WITHOUT_EFFECT].concat())?,
-    );
+    let data_type = schema_argument(&call)?;
+    let own = [&[LEADING_ZEROS][..], &WITHOUT_EFFECT].concat();
+    let options = TextOptions::of(&call, 2, &own, Some(&data_type))?;
+    options.check_readable()?;
     if !data_type.is_nested() && data_type != T::Variant || !has_string_keys(&data_type) {
         return Err(
             call.mismatch("needs the schema of a struct, an array or a map, and strings for keys")

@@ -15,7 +15,7 @@ const AS_DECIMALS: &str = "prefersdecimal";
 
 pub(super) fn bind(call: Call) -> Result<Expr> {
     call.arity(1..=2)?;
-    let options = TextOptions::of(&call, 1, &[LEADING_ZEROS, AS_STRINGS, AS_DECIMALS])?;
+    let options = TextOptions::of(&call, 1, &[LEADING_ZEROS, AS_STRINGS, AS_DECIMALS], None)?;
     let (text, mut parser) = (
         call.constant_string(0)?,
         Parser::typed(options.flag(LEADING_ZEROS, false)),

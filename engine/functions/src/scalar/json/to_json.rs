@@ -14,7 +14,12 @@ pub(super) fn bind(call: Call) -> Result<Expr> {
     if !data_type.is_nested() && data_type != T::Variant {
         return Err(call.wrong_type(0, "a struct, an array, a map or a variant"));
     }
-    let options = TextOptions::of(&call, 1, &["ignorenullfields", "sortkeys"])?;
+    let options = TextOptions::of(
+        &call,
+        1,
+        &["ignorenullfields", "sortkeys"],
+        Some(call.type_of(0)),
+    )?;
     let style = Style {
         sorts_keys: options.flag("sortkeys", false),
         skips_nulls: options.flag("ignorenullfields", call.settings.json_omits_nulls),

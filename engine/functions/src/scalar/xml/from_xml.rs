@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::text::xml::{Parser, RowReader, XmlOptions, check_readable};
+use tributary_plan::text::xml::{Parser, RowReader, Source, XmlOptions, check_readable};
 use tributary_plan::text::{self, DatetimePattern};
 use tributary_plan::{
     DataType as T, Error, Expr, Field, Flat, FlatBuilder, NullRule, Result, Value, Vector,
@@ -20,7 +20,8 @@ pub(super) fn bind(mut call: Call) -> Result<Expr> {
     call.arity(2..=3)?;
     call.require(0, &T::String)?;
     let data_type = schema_argument(&call)?;
-    let (given, options) = read_options(&call, 2)?;
+    let (given, options) = read_options(&call, 2, Some(&data_type))?;
+    given.check_readable()?;
     let T::Struct(fields) = data_type.clone() else {
         let problem = format!(
             "the schema of `from_xml` must be a struct, and not {}",
@@ -35,7 +36,7 @@ pub(super) fn bind(mut call: Call) -> Result<Expr> {
             problem,
         ));
     }
-    check_readable(&fields)?;
+    check_readable(&fields, Source::Function)?;
     let mut reader = Reader {
         parser: new_parser(&call).tolerating_invalid_text(),
         scalars: Scalars::new(given)?,
@@ -138,6 +139,7 @@ impl Scalars {
                 let integer = integer.filter(|it| (-greatest..=greatest).contains(it))?;
                 Some(Value::Integer(if is_negative { -integer } else { integer }))
             }
+            T::Binary => Some(Value::Binary(self.given.binary_style.parse(text)?.into())),
             T::Float => floating(text, |it| text::parse_float(it).map(f64::from)),
             T::Double => floating(text, text::parse_double),
             T::Decimal { precision, scale } => {

@@ -7,7 +7,7 @@ mod to_xml;
 mod xpath;
 
 use tributary_plan::text::xml::{Parser, Source, XmlOptions};
-use tributary_plan::{Error, Result};
+use tributary_plan::{DataType, Error, Result};
 
 use super::text_options::TextOptions;
 use crate::bind::{Builtins, Call};
@@ -43,8 +43,12 @@ pub(super) fn register(functions: &mut Builtins) {
 }
 
 /// Reads the options from the constant map at `index`, if the call has one.
-fn read_options(call: &Call, index: usize) -> Result<(TextOptions, XmlOptions)> {
-    let given = TextOptions::of(call, index, &OPTIONS)?;
+fn read_options(
+    call: &Call,
+    index: usize,
+    data_type: Option<&DataType>,
+) -> Result<(TextOptions, XmlOptions)> {
+    let given = TextOptions::of(call, index, &OPTIONS, data_type)?;
     let xml = XmlOptions::read(Source::Function, |name| given.get(&name.to_lowercase()))?;
     Ok((given, xml))
 }

@@ -19,7 +19,7 @@ pub(super) fn bind(call: Call) -> Result<Expr> {
         return Err(Error::new("DATATYPE_MISMATCH.UNEXPECTED_NULL", problem));
     }
     let xml = call.constant_string(0)?;
-    let (given, options) = read_options(&call, 1)?;
+    let (given, options) = read_options(&call, 1, None)?;
     let inference = Inference(Scalars::new(given)?);
     let (given, mut inferred) = (&inference.0.given, InferredElement::default());
     match new_parser(&call).parse_element(&xml) {

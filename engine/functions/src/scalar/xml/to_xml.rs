@@ -11,11 +11,11 @@ use crate::scalar::text_options::TextOptions;
 pub(super) fn bind(mut call: Call) -> Result<Expr> {
     call.arity(1..=2)?;
     call.type_nulls(0, &T::Struct([].into()))?;
-    let (given, _) = read_options(&call, 1)?;
+    let (given, _) = read_options(&call, 1, Some(call.type_of(0)))?;
     let T::Struct(fields) = call.type_of(0).clone() else {
         return Err(call.wrong_type(0, "a struct"));
     };
-    check_writable(&fields)?;
+    check_writable(&fields, Source::Function)?;
     let options = WriteOptions::read(Source::Function, |name| given.get(&name.to_lowercase()))?;
     let style = Style(given);
     call.can_fail(true).kernel(T::String, move |args, rows| {
@@ -35,7 +35,10 @@ struct Style(TextOptions);
 
 impl XmlStyle for Style {
     fn write_text(&self, out: &mut Vec<u8>, flat: &Flat, row: usize, data_type: &T) {
-        self.0.write(out, &flat.value(row, data_type), data_type);
+        match flat.value(row, data_type) {
+            Value::Binary(bytes) => out.extend(self.0.binary_style.text(&bytes).bytes()),
+            value => self.0.write(out, &value, data_type),
+        }
     }
 
     /// Spark writes an attribute as it holds the value, so a date as its number of days.
@@ -46,7 +49,7 @@ impl XmlStyle for Style {
                 text::write_integer(out, micros * NANOS_PER_MICRO)
             }
             (Value::Integer(integer), _) => text::write_integer(out, integer),
-            (value, _) => self.0.write(out, &value, data_type),
+            _ => self.write_text(out, flat, row, data_type),
         }
     }
 }
