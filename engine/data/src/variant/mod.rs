@@ -7,12 +7,9 @@
 
 mod writer;
 
-use chrono::{DateTime, NaiveDate, Timelike};
-pub use parquet_variant::{
-    ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt, VariantList, VariantMetadata,
-    VariantObject,
-};
-use parquet_variant::{VariantDecimal4, VariantDecimal8, VariantDecimal16};
+use chrono::{DateTime, NaiveDate, NaiveTime, Timelike};
+use parquet_variant::VariantDecimal16;
+pub use parquet_variant::{Variant, VariantList, VariantMetadata, VariantObject};
 
 use crate::calendar::MICROS_PER_SECOND;
 use crate::{DataType, Error, Result, Value};
@@ -39,20 +36,6 @@ pub fn join(out: &mut Vec<u8>, metadata: &[u8], value: &[u8]) -> Result<()> {
     out.extend_from_slice(value);
     let checked = Variant::try_new_with_metadata(checked, value);
     checked.map(drop).map_err(malformed)
-}
-
-/// Adds the variant that a builder holds to `out`. It must not nest deeper than
-/// [`DEEPEST_NESTING`]; [`finish_checked`] is for one that might.
-pub fn finish(out: &mut Vec<u8>, builder: VariantBuilder) -> Result<()> {
-    let (metadata, value) = builder.try_finish().map_err(malformed)?;
-    out.extend_from_slice(&metadata);
-    out.extend_from_slice(&value);
-    Ok(())
-}
-
-pub fn finish_checked(out: &mut Vec<u8>, builder: VariantBuilder) -> Result<()> {
-    let (metadata, value) = builder.try_finish().map_err(malformed)?;
-    join(out, &metadata, &value)
 }
 
 /// The cause goes into the detail, since it may quote a value.
@@ -84,16 +67,17 @@ pub fn scalar(variant: &Variant) -> Option<(Value, DataType)> {
         Variant::TimestampNtzMicros(at) | Variant::TimestampNtzNanos(at) => {
             integer(at.and_utc().timestamp_micros(), DataType::TimestampNtz)
         }
-        Variant::Time(time) => {
-            let seconds = i64::from(time.num_seconds_from_midnight());
-            let micros = seconds * MICROS_PER_SECOND + i64::from(time.nanosecond() / 1000);
-            integer(micros, DataType::TIME)
-        }
+        Variant::Time(time) => integer(micros_since_midnight(time), DataType::TIME),
         Variant::Binary(bytes) => (Value::Binary((*bytes).into()), DataType::Binary),
         Variant::String(text) => ((*text).into(), DataType::String),
         Variant::ShortString(text) => (text.as_str().into(), DataType::String),
         Variant::Uuid(id) => (id.to_string().as_str().into(), DataType::String),
     })
+}
+
+fn micros_since_midnight(time: &NaiveTime) -> i64 {
+    let seconds = i64::from(time.num_seconds_from_midnight());
+    seconds * MICROS_PER_SECOND + i64::from(time.nanosecond() / 1000)
 }
 
 /// As in Spark, a variant's decimal has no zeros at the end of its fraction.
@@ -117,31 +101,12 @@ pub(crate) fn of_number(value: &Value, data_type: &DataType) -> Option<Variant<'
             Variant::TimestampNtzMicros(instant(*at)?.naive_utc())
         }
         (Value::Integer(at), DataType::Time(_)) => Variant::Time(instant(*at)?.time()),
-        (Value::Integer(integer), _) => of_integer(*integer),
+        (Value::Integer(integer), _) => Variant::Int64(*integer),
         (Value::Double(number), DataType::Float) => (*number as f32).into(),
         (Value::Double(number), _) => (*number).into(),
-        (Value::Decimal(digits), DataType::Decimal { scale, .. }) => of_decimal(*digits, *scale)?,
+        (Value::Decimal(digits), DataType::Decimal { scale, .. }) => {
+            VariantDecimal16::try_new(*digits, *scale).ok()?.into()
+        }
         _ => return None,
     })
-}
-
-/// In the fewest bytes that hold it.
-fn of_integer(integer: i64) -> Variant<'static, 'static> {
-    (i8::try_from(integer).map(Variant::Int8))
-        .or_else(|_| i16::try_from(integer).map(Variant::Int16))
-        .or_else(|_| i32::try_from(integer).map(Variant::Int32))
-        .unwrap_or(Variant::Int64(integer))
-}
-
-/// In the fewest bytes that hold it.
-fn of_decimal(digits: i128, scale: u8) -> Option<Variant<'static, 'static>> {
-    let wide = VariantDecimal16::try_new(digits, scale).ok()?;
-    // A failed conversion builds a message, so only those that will succeed are tried.
-    match (digits.unsigned_abs(), scale) {
-        (..1_000_000_000, ..=9) => VariantDecimal4::try_from(wide).ok().map(Variant::from),
-        (..1_000_000_000_000_000_000, ..=18) => {
-            VariantDecimal8::try_from(wide).ok().map(Variant::from)
-        }
-        _ => Some(wide.into()),
-    }
 }

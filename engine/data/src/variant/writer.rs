@@ -4,6 +4,10 @@
 //! takes several times as long as parsing the JSON does.
 
 use foldhash::HashMap;
+use parquet_variant::Variant;
+
+use super::{DEEPEST_NESTING, malformed, micros_since_midnight};
+use crate::{Error, Result};
 
 const SHORT_STRING: u8 = 1;
 const OBJECT: u8 = 2;
@@ -14,7 +18,7 @@ const METADATA_VERSION: u8 = 1;
 /// Keys are remembered from one variant to the next, so that the usual ones are copied only once.
 const MOST_KNOWN_KEYS: usize = 10_000;
 
-/// The primitive types that JSON gives, by their numbers in the encoding.
+/// The primitive types, by their numbers in the encoding.
 #[derive(Clone, Copy)]
 enum Primitive {
     Null = 0,
@@ -28,7 +32,16 @@ enum Primitive {
     Decimal4 = 8,
     Decimal8 = 9,
     Decimal16 = 10,
+    Date = 11,
+    Timestamp = 12,
+    TimestampNtz = 13,
+    Float = 14,
+    Binary = 15,
     String = 16,
+    Time = 17,
+    TimestampNanos = 18,
+    TimestampNtzNanos = 19,
+    Uuid = 20,
 }
 
 #[derive(Clone, Default)]
@@ -38,6 +51,8 @@ pub struct VariantWriter {
     /// The members of the open arrays and objects, outermost first.
     members: Vec<Member>,
     header: Vec<u8>,
+    /// How many calls of [`Self::array`] and [`Self::object`] lie around the next value.
+    depth: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -54,6 +69,110 @@ pub(crate) struct Container {
 }
 
 impl VariantWriter {
+    /// Adds to `out` the variant whose one value `write` writes.
+    pub fn encode(
+        &mut self,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.start();
+        write(self).map(|()| self.finish(out))
+    }
+
+    /// Writes an array. `write` must write one value for each item.
+    pub fn array<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        let array = self.open();
+        for item in items {
+            self.start_item();
+            self.nested(|writer| write(writer, item))?;
+        }
+        self.close_array(array);
+        Ok(())
+    }
+
+    /// Writes an object. `write` must write one value for each field.
+    pub fn object<T>(
+        &mut self,
+        fields: impl IntoIterator<Item = (impl AsRef<str>, T)>,
+        mut write: impl FnMut(&mut Self, T) -> Result<()>,
+    ) -> Result<()> {
+        let object = self.open();
+        for (key, value) in fields {
+            self.start_field(key.as_ref());
+            self.nested(|writer| write(writer, value))?;
+        }
+        let duplicate = || Error::new("VARIANT_DUPLICATE_KEY", "an object has a key twice");
+        self.close_object(object).ok_or_else(duplicate)
+    }
+
+    fn nested(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth == DEEPEST_NESTING {
+            return Err(malformed(format!(
+                "it nests deeper than {DEEPEST_NESTING} levels"
+            )));
+        }
+        self.depth += 1;
+        let written = write(self);
+        self.depth -= 1;
+        written
+    }
+
+    /// Writes a copy of a value, which may be a part of another variant.
+    pub fn copy(&mut self, variant: &Variant) -> Result<()> {
+        let copy = |writer: &mut Self, part: Variant| writer.copy(&part);
+        let mut eight_bytes = |primitive, number: Option<i64>| {
+            let number = number.ok_or_else(|| malformed("a time is out of range"))?;
+            self.primitive(primitive, &number.to_le_bytes());
+            Ok::<_, Error>(())
+        };
+        match variant {
+            Variant::TimestampMicros(at) => {
+                eight_bytes(Primitive::Timestamp, Some(at.timestamp_micros()))?
+            }
+            Variant::TimestampNtzMicros(at) => eight_bytes(
+                Primitive::TimestampNtz,
+                Some(at.and_utc().timestamp_micros()),
+            )?,
+            Variant::TimestampNanos(at) => {
+                eight_bytes(Primitive::TimestampNanos, at.timestamp_nanos_opt())?
+            }
+            Variant::TimestampNtzNanos(at) => eight_bytes(
+                Primitive::TimestampNtzNanos,
+                at.and_utc().timestamp_nanos_opt(),
+            )?,
+            Variant::Time(time) => eight_bytes(Primitive::Time, Some(micros_since_midnight(time)))?,
+            Variant::List(items) => self.array(items.iter(), copy)?,
+            Variant::Object(fields) => self.object(fields.iter(), copy)?,
+            Variant::Null => self.null(),
+            Variant::BooleanTrue => self.boolean(true),
+            Variant::BooleanFalse => self.boolean(false),
+            Variant::Int8(number) => self.integer((*number).into()),
+            Variant::Int16(number) => self.integer((*number).into()),
+            Variant::Int32(number) => self.integer((*number).into()),
+            Variant::Int64(number) => self.integer(*number),
+            Variant::Decimal4(number) => self.decimal(number.integer().into(), number.scale()),
+            Variant::Decimal8(number) => self.decimal(number.integer().into(), number.scale()),
+            Variant::Decimal16(number) => self.decimal(number.integer(), number.scale()),
+            Variant::Float(number) => self.primitive(Primitive::Float, &number.to_le_bytes()),
+            Variant::Double(number) => self.double(*number),
+            Variant::Date(date) => {
+                self.primitive(Primitive::Date, &date.to_epoch_days().to_le_bytes())
+            }
+            Variant::Binary(bytes) => {
+                self.primitive(Primitive::Binary, &(bytes.len() as u32).to_le_bytes());
+                self.value.extend_from_slice(bytes);
+            }
+            Variant::String(text) => self.string(text),
+            Variant::ShortString(text) => self.string(text.as_str()),
+            Variant::Uuid(id) => self.primitive(Primitive::Uuid, id.as_bytes()),
+        }
+        Ok(())
+    }
+
     pub(crate) fn start(&mut self) {
         self.dictionary.clear();
         self.value.clear();

@@ -535,7 +535,8 @@ mod tests {
     #[test]
     fn times_intervals_and_variants_come_back_from_arrow() {
         let mut json = Vec::new();
-        variant::finish(&mut json, variant::VariantBuilder::new().with_value("a")).unwrap();
+        let mut writer = variant::VariantWriter::default();
+        writer.encode(&mut json, |it| it.copy(&"a".into())).unwrap();
         let interval = CalendarInterval::checked(-1, 2, -3_500_000).unwrap();
         for (value, data_type) in [
             (Value::Integer(45_000_000_001), DataType::TIME),

@@ -1,9 +1,7 @@
 //! Columns of variants: from columns of other types, and into the two parts that files hold.
 
 use super::{Flat, Strings, StringsBuilder, Values};
-use crate::variant::{
-    ObjectFieldBuilder, Variant, VariantBuilderExt, VariantMetadata, malformed, of_number, read,
-};
+use crate::variant::{Variant, VariantMetadata, VariantWriter, of_number, read};
 use crate::{DataType, Error, Result};
 
 /// The values and the metadata of a column of variants, in that order.
@@ -20,52 +18,46 @@ pub fn split_variants(variants: &Strings) -> [Flat; 2] {
     [values, metadata].map(|it| Values::Bytes(it.finish()).into())
 }
 
-/// Adds one value of a column to a variant. A struct or a map becomes an object.
+/// Writes one value of a column as a part of a variant. A struct or a map becomes an object.
 pub fn append_to_variant(
-    builder: &mut impl VariantBuilderExt,
+    writer: &mut VariantWriter,
     flat: &Flat,
     row: usize,
     data_type: &DataType,
 ) -> Result<()> {
     match (&flat.values, data_type) {
-        _ if flat.is_null(row) => builder.append_value(Variant::Null),
-        (Values::Bytes(bytes), DataType::Variant) => builder.append_value(read(bytes.get(row))),
-        (Values::Bytes(bytes), DataType::Binary) => builder.append_value(bytes.get(row)),
-        (Values::Bytes(text), _) => builder.append_value(&*String::from_utf8_lossy(text.get(row))),
-        (Values::List(list), DataType::Array(element)) => {
-            let mut array = builder.try_new_list().map_err(malformed)?;
-            for item in list.range(row) {
-                append_to_variant(&mut array, &list.items, item, element)?;
-            }
-            array.finish();
+        _ if flat.is_null(row) => writer.copy(&Variant::Null),
+        (Values::Bytes(bytes), DataType::Variant) => writer.copy(&read(bytes.get(row))),
+        (Values::Bytes(bytes), DataType::Binary) => writer.copy(&Variant::Binary(bytes.get(row))),
+        (Values::Bytes(text), _) => {
+            writer.copy(&Variant::String(&String::from_utf8_lossy(text.get(row))))
         }
+        (Values::List(list), DataType::Array(element)) => writer
+            .array(list.range(row), |writer, item| {
+                append_to_variant(writer, &list.items, item, element)
+            }),
         (Values::List(list), DataType::Map(_, value_type))
             if let Values::Struct { fields, .. } = &list.items.values
                 && let Values::Bytes(keys) = &fields[0].values =>
         {
-            let mut object = builder.try_new_object().map_err(malformed)?;
-            for entry in list.range(row) {
-                let key = String::from_utf8_lossy(keys.get(entry));
-                let member = &mut ObjectFieldBuilder::new(&key, &mut object);
-                append_to_variant(member, &fields[1], entry, value_type)?;
-            }
-            object.finish();
+            let entries = list.range(row);
+            let entries = entries.map(|entry| (String::from_utf8_lossy(keys.get(entry)), entry));
+            writer.object(entries, |writer, entry| {
+                append_to_variant(writer, &fields[1], entry, value_type)
+            })
         }
         (Values::Struct { fields, .. }, DataType::Struct(types)) => {
-            let mut object = builder.try_new_object().map_err(malformed)?;
-            for (values, field) in fields.iter().zip(types.iter()) {
-                let member = &mut ObjectFieldBuilder::new(&field.name, &mut object);
-                append_to_variant(member, values, row, &field.data_type)?;
-            }
-            object.finish();
+            let names = types.iter().map(|field| &field.name);
+            writer.object(names.zip(0..), |writer, at: usize| {
+                append_to_variant(writer, &fields[at], row, &types[at].data_type)
+            })
         }
         _ => {
             let variant = of_number(&flat.value(row, data_type), data_type).ok_or_else(|| {
                 let message = format!("a {} value does not fit VARIANT", data_type.sql());
                 Error::new("CAST_OVERFLOW", message)
             })?;
-            builder.append_value(variant);
+            writer.copy(&variant)
         }
     }
-    Ok(())
 }

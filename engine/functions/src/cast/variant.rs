@@ -1,7 +1,7 @@
 //! Casts from and to variants. `variant_get` casts what it finds in the same way.
 
 use tributary_plan::text::variant::write_json;
-use tributary_plan::variant::{self, Variant, VariantBuilder};
+use tributary_plan::variant::{self, Variant, VariantWriter};
 use tributary_plan::{
     CastMode, DataType as T, Error, Field, Flat, FlatBuilder, MAX_DECIMAL_PRECISION, Result,
     append_to_variant, some_nulls,
@@ -17,15 +17,9 @@ type Variants<'a, 'v> = &'a [Option<Variant<'v, 'v>>];
 
 impl Caster {
     pub fn to_variants(&self, flat: &Flat, from: &T) -> Result<Flat> {
-        let mut failed = Vec::new();
+        let (mut failed, mut writer) = (Vec::new(), VariantWriter::default());
         let variants = kernels::write_rows(flat.len(), flat.nulls.clone(), |out, row| {
-            let mut builder = VariantBuilder::new().with_validate_unique_fields(true);
-            let built = append_to_variant(&mut builder, flat, row, from).and_then(|()| match from
-                .has_variant()
-            {
-                true => variant::finish_checked(out, builder),
-                false => variant::finish(out, builder),
-            });
+            let built = writer.encode(out, |writer| append_to_variant(writer, flat, row, from));
             match self.mode {
                 CastMode::Try if built.is_err() => failed.push(row as u32),
                 _ => built?,
@@ -200,8 +194,9 @@ fn only_objects(values: Flat, variants: Variants) -> Flat {
 /// Each copy gets a dictionary of just the keys that it has.
 fn copies(variants: Variants) -> Result<Flat> {
     let nulls = some_nulls(variants.iter().map(Option::is_some).collect());
+    let mut writer = VariantWriter::default();
     kernels::write_rows(variants.len(), nulls, |out, row| {
-        let variant = variants[row].clone().unwrap_or(Variant::Null);
-        variant::finish(out, VariantBuilder::new().with_value(variant))
+        let variant = variants[row].as_ref().unwrap_or(&Variant::Null);
+        writer.encode(out, |writer| writer.copy(variant))
     })
 }

@@ -20,7 +20,6 @@ mod units;
 mod value_formats;
 mod write;
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use tributary_plan::{DataType, Error, Field, Flow, Result, Schema, Settings};
@@ -39,8 +38,8 @@ pub(crate) use self::units::{is_line_of_units, line_of_units};
 pub(crate) use self::write::CsvWriter;
 use crate::encode::cannot_hold;
 use crate::options::OptionReader;
-use crate::scan::{BlockConsumer, Opening, Table, field_finder, map_in_parallel, no_data};
-use crate::text::{self, TextFile};
+use crate::scan::{BlockConsumer, Opening, field_finder, map_in_parallel, no_data};
+use crate::text::{self, TextError, TextFile, TextTable};
 use crate::values::{Mode, TypeSummary, ValueFormat};
 
 /// Options that are accepted and ignored. They ask for what we do anyway, tune Spark's parser, or
@@ -327,7 +326,7 @@ fn merge_headers(file_starts: &[(TextFile, FileStart)], has_header: bool) -> Res
     }
 }
 
-impl Table for CsvTable {
+impl TextTable for CsvTable {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -337,31 +336,27 @@ impl Table for CsvTable {
         *self.rows.get_or_init(estimate)
     }
 
-    fn parts(&self, file: usize) -> Result<usize> {
-        let file = &self.files[file];
-        if file.text.needs_splitting(self.files.len()) {
-            FirstPass::new(file, &self.options, false).run()?;
-        }
-        Ok(file.text.parts())
+    fn file_count(&self) -> usize {
+        self.files.len()
     }
 
-    fn whole_file_part(&self) -> Option<usize> {
-        Some(text::WHOLE_FILE)
+    fn file(&self, file: usize) -> &TextFile {
+        &self.files[file].text
     }
 
-    fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        self.files[file].text.extents(part)
+    fn split(&self, file: usize) -> Result<()> {
+        FirstPass::new(&self.files[file], &self.options, false)
+            .run()
+            .map(drop)
     }
 
-    fn read(
+    fn read_part(
         &self,
         file: usize,
         part: usize,
         columns: &[usize],
         consume: BlockConsumer,
-    ) -> Result<Flow> {
-        let file = &self.files[file];
-        let flow = read::read_part(self, file, part, columns, consume);
-        flow.map_err(|error| file.text.locate(error))
+    ) -> Result<Flow, TextError> {
+        read::read_part(self, &self.files[file], part, columns, consume)
     }
 }

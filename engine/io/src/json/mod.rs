@@ -7,7 +7,6 @@ mod read;
 mod records;
 mod write;
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use tributary_plan::{Flow, Result, Schema, Settings};
@@ -16,7 +15,7 @@ use self::read::{FileSummary, FirstPass};
 pub(crate) use self::write::JsonWriter;
 use crate::options::OptionReader;
 use crate::scan::{BlockConsumer, Opening, Table, map_in_parallel, no_data};
-use crate::text::{self, TextFile};
+use crate::text::{self, TextError, TextFile, TextTable};
 use crate::values::{Mode, ValueFormat};
 
 struct ReadOptions {
@@ -112,7 +111,7 @@ fn infer_schema(files: &[TextFile], options: &ReadOptions) -> Result<(Schema, u6
     }
 }
 
-impl Table for JsonTable {
+impl TextTable for JsonTable {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -140,31 +139,27 @@ impl Table for JsonTable {
         })
     }
 
-    fn parts(&self, file: usize) -> Result<usize> {
-        let file = &self.files[file];
-        if file.needs_splitting(self.files.len()) {
-            FirstPass::new(file, &self.options, false)?.run()?;
-        }
-        Ok(file.parts())
+    fn file_count(&self) -> usize {
+        self.files.len()
     }
 
-    fn whole_file_part(&self) -> Option<usize> {
-        Some(text::WHOLE_FILE)
+    fn file(&self, file: usize) -> &TextFile {
+        &self.files[file]
     }
 
-    fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        self.files[file].extents(part)
+    fn split(&self, file: usize) -> Result<()> {
+        FirstPass::new(&self.files[file], &self.options, false)?
+            .run()
+            .map(drop)
     }
 
-    fn read(
+    fn read_part(
         &self,
         file: usize,
         part: usize,
         columns: &[usize],
         consume: BlockConsumer,
-    ) -> Result<Flow> {
-        let file = &self.files[file];
-        let flow = read::read_part(self, file, part, columns, consume);
-        flow.map_err(|error| file.locate(error))
+    ) -> Result<Flow, TextError> {
+        read::read_part(self, &self.files[file], part, columns, consume)
     }
 }

@@ -7,10 +7,12 @@ use tributary_plan::{
     Batch, DataType, Error, Field, Flat, Flow, Result, Schema, StringView, Strings, Values,
 };
 
-use super::{Excerpt, LONGEST_RECORD, TextError, TextFile, read_encoding, read_line_end};
+use super::{
+    Excerpt, LONGEST_RECORD, TextError, TextFile, TextTable, read_encoding, read_line_end,
+};
 use crate::encode::RowWriter;
 use crate::options::OptionReader;
-use crate::scan::{BlockConsumer, DecodedBlock, Opening, Table, map_in_parallel};
+use crate::scan::{BlockConsumer, DecodedBlock, Opening, map_in_parallel};
 use crate::simd::{Window, view_of};
 
 pub(crate) struct LinesTable {
@@ -86,7 +88,7 @@ impl LinesTable {
         })
     }
 
-    fn read_part(
+    fn read_lines(
         &self,
         file: &TextFile,
         part: usize,
@@ -195,7 +197,7 @@ fn split_lines(excerpt: &Excerpt, mut start: usize) -> (Vec<u128>, usize) {
     (views, start)
 }
 
-impl Table for LinesTable {
+impl TextTable for LinesTable {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -207,36 +209,31 @@ impl Table for LinesTable {
         })
     }
 
-    fn parts(&self, file: usize) -> Result<usize> {
-        if self.is_whole {
-            return Ok(1);
-        }
-        let file = &self.files[file];
+    fn file_count(&self) -> usize {
+        self.files.len()
+    }
+
+    fn file(&self, file: usize) -> &TextFile {
+        &self.files[file]
+    }
+
+    fn can_split(&self) -> bool {
+        !self.is_whole
+    }
+
+    fn split(&self, file: usize) -> Result<()> {
         // Any line end is a record's end, so it is enough to have the text.
-        if file.needs_splitting(self.files.len()) {
-            file.decode(drop)?;
-        }
-        Ok(file.parts())
+        self.files[file].decode(drop)
     }
 
-    fn whole_file_part(&self) -> Option<usize> {
-        Some(super::file::WHOLE_FILE)
-    }
-
-    fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        self.files[file].extents(part)
-    }
-
-    fn read(
+    fn read_part(
         &self,
         file: usize,
         part: usize,
         columns: &[usize],
         consume: BlockConsumer,
-    ) -> Result<Flow> {
-        let file = &self.files[file];
-        let flow = self.read_part(file, part, columns, consume);
-        flow.map_err(|error| file.locate(error))
+    ) -> Result<Flow, TextError> {
+        self.read_lines(&self.files[file], part, columns, consume)
     }
 }
 

@@ -6,6 +6,7 @@ mod file;
 mod lines;
 mod read_ahead;
 mod splits;
+mod table;
 
 use std::ops::Range;
 
@@ -14,11 +15,12 @@ use tributary_plan::{DataType, Error, Field, Flat, Result, Value};
 
 pub(crate) use compression::Compression;
 pub(crate) use file::{
-    Excerpt, LONGEST_RECORD, RecordBoundary, TextError, TextFile, WHOLE_FILE, after_line_end,
-    estimate_lines, read_encoding,
+    Excerpt, LONGEST_RECORD, RecordBoundary, TextError, TextFile, after_line_end, estimate_lines,
+    read_encoding,
 };
 pub(crate) use lines::{LineFormat, LinesTable, LinesWriter};
 pub(crate) use splits::{Splittable, find_splits};
+pub(crate) use table::TextTable;
 
 use crate::options::{OptionReader, invalid};
 

@@ -10,8 +10,6 @@ mod read;
 mod records;
 mod write;
 
-use std::ops::Range;
-
 use tributary_plan::text::xml::{Source, check_readable};
 use tributary_plan::{Error, Flow, Result, Schema};
 
@@ -20,8 +18,8 @@ pub(crate) use self::head::guess_options;
 use self::options::ReadOptions;
 use self::read::{FileSummary, FirstPass};
 pub(crate) use self::write::XmlWriter;
-use crate::scan::{BlockConsumer, Opening, Table, map_in_parallel};
-use crate::text;
+use crate::scan::{BlockConsumer, Opening, map_in_parallel};
+use crate::text::{self, TextError, TextFile, TextTable};
 use crate::values::Mode;
 
 pub(crate) struct XmlTable {
@@ -79,7 +77,7 @@ fn infer_schema(files: &[XmlFile], options: &ReadOptions) -> Result<(Schema, f64
     }
 }
 
-impl Table for XmlTable {
+impl TextTable for XmlTable {
     fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -88,31 +86,27 @@ impl Table for XmlTable {
         self.rows
     }
 
-    fn parts(&self, file: usize) -> Result<usize> {
-        let file = &self.files[file];
-        if file.text.needs_splitting(self.files.len()) {
-            FirstPass::new(file, &self.options, false).run()?;
-        }
-        Ok(file.text.parts())
+    fn file_count(&self) -> usize {
+        self.files.len()
     }
 
-    fn whole_file_part(&self) -> Option<usize> {
-        Some(text::WHOLE_FILE)
+    fn file(&self, file: usize) -> &TextFile {
+        &self.files[file].text
     }
 
-    fn extents(&self, file: usize, part: usize, _columns: &[usize]) -> Vec<Range<u64>> {
-        self.files[file].text.extents(part)
+    fn split(&self, file: usize) -> Result<()> {
+        FirstPass::new(&self.files[file], &self.options, false)
+            .run()
+            .map(drop)
     }
 
-    fn read(
+    fn read_part(
         &self,
         file: usize,
         part: usize,
         columns: &[usize],
         consume: BlockConsumer,
-    ) -> Result<Flow> {
-        let file = &self.files[file];
-        let flow = read::read_part(self, file, part, columns, consume);
-        flow.map_err(|error| file.text.locate(error))
+    ) -> Result<Flow, TextError> {
+        read::read_part(self, &self.files[file], part, columns, consume)
     }
 }

@@ -16,16 +16,16 @@ type Bind = fn(Call, Searcher) -> Result<Expr>;
 pub(super) fn binder(call: &Call) -> Option<Bind> {
     Some(match call.name {
         "contains" | "startswith" | "endswith" => test,
-        "instr" => |call, searcher| {
+        "instr" => |call, mut searcher| {
             call.apply(move |text: &str, part: &str| searcher.position(text, part, 1))
         },
-        "locate" | "position" => |call, searcher| {
+        "locate" | "position" => |call, mut searcher| {
             let call = call.defaults(2, [int(1)])?;
             call.apply(move |part: &str, text: &str, from: Option<i32>| {
                 searcher.position(text, part, from.unwrap_or(0))
             })
         },
-        "replace" => |call, searcher| {
+        "replace" => |call, mut searcher| {
             let call = call.defaults(2, [string("")])?;
             call.apply(move |text: &str, old: &str, new: &str| searcher.split(text, old).join(new))
         },
@@ -62,6 +62,8 @@ pub(super) struct Searcher {
     collator: Collator,
     /// Most characters are ASCII, and ICU takes long over each key.
     ascii_keys: Arc<[Vec<u8>]>,
+    /// What was last looked for, with its keys. It is usually a constant.
+    needle: Option<(String, Arc<Keys>)>,
 }
 
 /// The keys of a text's characters, one after another.
@@ -110,7 +112,17 @@ impl Searcher {
         Self {
             collator,
             ascii_keys,
+            needle: None,
         }
+    }
+
+    fn needle_keys(&mut self, needle: &str) -> Arc<Keys> {
+        if let Some((_, keys)) = self.needle.as_ref().filter(|(last, _)| last == needle) {
+            return keys.clone();
+        }
+        let keys = Arc::new(self.keys(needle));
+        self.needle = Some((needle.to_owned(), keys.clone()));
+        keys
     }
 
     fn keys(&self, text: &str) -> Keys {
@@ -142,8 +154,8 @@ impl Searcher {
     }
 
     /// Every place of `part` in the text, even those that overlap.
-    fn matches(&self, text: &str, part: &str) -> Vec<Range<usize>> {
-        let (text, part) = (self.keys(text), self.keys(part));
+    fn matches(&mut self, text: &str, part: &str) -> Vec<Range<usize>> {
+        let (text, part) = (self.keys(text), self.needle_keys(part));
         if memchr::memmem::find(&text.bytes, &part.bytes).is_none() {
             return Vec::new();
         }
@@ -152,7 +164,7 @@ impl Searcher {
     }
 
     /// Counts characters from 1, and gives 0 if there is no match.
-    fn position(&self, text: &str, part: &str, from: i32) -> i32 {
+    fn position(&mut self, text: &str, part: &str, from: i32) -> i32 {
         let part = self.collator.trimmed(part);
         if from < 1 || part.is_empty() {
             return i32::from(from >= 1);
@@ -166,7 +178,7 @@ impl Searcher {
         positions.find(|it| *it >= from).unwrap_or(0)
     }
 
-    fn split<'a>(&self, text: &'a str, separator: &str) -> Vec<&'a str> {
+    fn split<'a>(&mut self, text: &'a str, separator: &str) -> Vec<&'a str> {
         let (mut parts, mut start) = (Vec::new(), 0);
         for found in self.matches(text, separator) {
             if found.start >= start && !found.is_empty() {
@@ -185,7 +197,7 @@ fn write_character_key(collator: &Collator, out: &mut Vec<u8>, character: &str) 
     out.extend(collator.collation.locale().map(|_| 0));
 }
 
-fn test(call: Call, searcher: Searcher) -> Result<Expr> {
+fn test(call: Call, mut searcher: Searcher) -> Result<Expr> {
     let (at_start, at_end) = (call.name == "startswith", call.name == "endswith");
     call.apply(move |text: &str, part: &str| {
         let (text, part) = (
@@ -198,7 +210,7 @@ fn test(call: Call, searcher: Searcher) -> Result<Expr> {
     })
 }
 
-fn split_part(call: Call, searcher: Searcher) -> Result<Expr> {
+fn split_part(call: Call, mut searcher: Searcher) -> Result<Expr> {
     call.apply(move |text: &str, separator: &str, number: i32| {
         let mut parts = searcher
             .split(text, searcher.collator.trimmed(separator))
@@ -217,7 +229,7 @@ fn split_part(call: Call, searcher: Searcher) -> Result<Expr> {
     })
 }
 
-fn substring_index(call: Call, searcher: Searcher) -> Result<Expr> {
+fn substring_index(call: Call, mut searcher: Searcher) -> Result<Expr> {
     call.apply(move |text: &str, separator: &str, count: i32| {
         let separator = searcher.collator.trimmed(separator);
         let mut matches = searcher.matches(text, separator).into_iter();
@@ -243,9 +255,9 @@ fn find_in_set(call: Call, Searcher { collator, .. }: Searcher) -> Result<Expr> 
     })
 }
 
-fn translate(call: Call, searcher: Searcher) -> Result<Expr> {
+fn translate(call: Call, mut searcher: Searcher) -> Result<Expr> {
     call.apply(move |text: &str, from: &str, to: &str| {
-        let (keys, from) = (searcher.keys(text), searcher.keys(from));
+        let (keys, from) = (searcher.keys(text), searcher.needle_keys(from));
         let (mut translated, mut at) = (String::new(), 0);
         while at < keys.count() {
             // The longest match wins, and of equal ones the first.
@@ -262,7 +274,7 @@ fn translate(call: Call, searcher: Searcher) -> Result<Expr> {
     })
 }
 
-fn trim(mut call: Call, searcher: Searcher) -> Result<Expr> {
+fn trim(mut call: Call, mut searcher: Searcher) -> Result<Expr> {
     let (from_start, from_end) = (call.name != "rtrim", call.name != "ltrim");
     if call.name == "btrim" {
         call.args.reverse();
@@ -274,7 +286,7 @@ fn trim(mut call: Call, searcher: Searcher) -> Result<Expr> {
             true => searcher.collator.trimmed(text),
             false => text,
         };
-        let (keys, unwanted) = (searcher.keys(body), searcher.keys(unwanted));
+        let (keys, unwanted) = (searcher.keys(body), searcher.needle_keys(unwanted));
         let ends_at = |first| {
             unwanted
                 .each()

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tributary_plan::variant::{
-    self, ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt,
-};
+use tributary_plan::variant::{self, Variant, VariantWriter};
 use tributary_plan::{DataType as T, Error, Expr, Result};
 
 use super::of_variant;
@@ -34,10 +32,11 @@ pub(super) fn register(functions: &mut Builtins) {
     functions.binder("variant_strip_nulls", |call| {
         let call = of_variant(call.defaults(1, [Expr::boolean(true)])?)?;
         let call = call.returning(T::Variant);
-        call.write(|out: &mut Vec<u8>, value: Variant, in_arrays: bool| {
+        let mut writer = VariantWriter::default();
+        call.write(move |out: &mut Vec<u8>, value: Variant, in_arrays: bool| {
             let mut tree = Tree::of(value);
             tree.strip_nulls(in_arrays);
-            tree.write(out)
+            writer.encode(out, |writer| tree.write(writer))
         })
     });
 }
@@ -73,27 +72,12 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn write(&self, out: &mut Vec<u8>) -> Result<()> {
-        let mut builder = VariantBuilder::new();
-        self.append_to(&mut builder);
-        variant::finish_checked(out, builder)
-    }
-
-    fn append_to(&self, builder: &mut impl VariantBuilderExt) {
+    fn write(&self, writer: &mut VariantWriter) -> Result<()> {
+        let write = |writer: &mut VariantWriter, part: &Self| part.write(writer);
         match self {
-            Self::Scalar(value) => builder.append_value(value.clone()),
-            Self::Array(items) => {
-                let mut array = builder.new_list();
-                items.iter().for_each(|item| item.append_to(&mut array));
-                array.finish();
-            }
-            Self::Object(members) => {
-                let mut object = builder.new_object();
-                for (key, value) in members {
-                    value.append_to(&mut ObjectFieldBuilder::new(key, &mut object));
-                }
-                object.finish();
-            }
+            Self::Scalar(value) => writer.copy(value),
+            Self::Array(items) => writer.array(items, write),
+            Self::Object(members) => writer.object(members, write),
         }
     }
 
@@ -190,12 +174,15 @@ fn put(call: Call, change: Change) -> Result<Expr> {
     let parse = move |text: &str| path_to_part(text, change == Change::Append);
     let ((mut paths, _), is_try) = (call.compile(1, parse)?, call.is_try());
     let call = call.returning(T::Variant);
+    let mut writer = VariantWriter::default();
     call.write(
         move |out: &mut Vec<u8>, whole: Variant, path: Text, value: Variant, creates: bool| {
             let (mut tree, path) = (Tree::of(whole), paths.get(path, parse)?);
             match tree.put(&path.0, Tree::of(value), change, creates) {
                 Err(error) if is_try && !crate::budget::is_out_of_memory(&error) => Ok(None),
-                outcome => outcome.and_then(|()| tree.write(out)).map(Some),
+                outcome => outcome
+                    .and_then(|()| writer.encode(out, |writer| tree.write(writer)))
+                    .map(Some),
             }
         },
     )
@@ -209,6 +196,7 @@ fn delete(call: Call) -> Result<Expr> {
     let paths = (1..call.args.len()).map(|index| Ok(call.compile(index, parse)?.0));
     let mut paths = paths.collect::<Result<Vec<_>>>()?;
     let call = call.can_fail(true).propagates_nulls(false);
+    let mut writer = VariantWriter::default();
     call.kernel(T::Variant, move |args, rows| {
         let changed = kernels::write_rows(rows, args[0].nulls(), |out, row| {
             let mut tree = Tree::of(variant::read(Cell::at(&args[0], row).bytes()));
@@ -217,7 +205,7 @@ fn delete(call: Call) -> Result<Expr> {
                     tree.delete(&compiled.get(Text(text.bytes()), parse)?.0);
                 }
             }
-            tree.write(out)
+            writer.encode(out, |writer| tree.write(writer))
         });
         Ok(changed?.into())
     })

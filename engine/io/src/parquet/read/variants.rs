@@ -9,10 +9,7 @@ use std::sync::Arc;
 
 use parquet::basic::LogicalType;
 use parquet::schema::types::Type;
-use tributary_plan::variant::{
-    self, ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt, VariantMetadata,
-    malformed,
-};
+use tributary_plan::variant::{self, Variant, VariantMetadata, VariantWriter, malformed};
 use tributary_plan::{
     DataType, Field, Flat, List, Result, StringsBuilder, Values, append_to_variant,
 };
@@ -69,6 +66,7 @@ pub(super) fn conform(flat: Flat, read: &DataType, wanted: &DataType) -> Result<
 fn assemble(flat: &Flat, read: &DataType) -> Result<Values> {
     let (shredded, metadata) = (Shredded::new(flat, read), part(flat, read, "metadata"));
     let (mut variants, mut bytes) = (StringsBuilder::with_capacity(flat.len()), Vec::new());
+    let mut writer = VariantWriter::default();
     for row in 0..flat.len() {
         bytes.clear();
         if !flat.is_null(row) {
@@ -78,9 +76,7 @@ fn assemble(flat: &Flat, read: &DataType) -> Result<Values> {
                 (Some(value), None) => variant::join(&mut bytes, metadata, value)?,
                 _ => {
                     let metadata = VariantMetadata::try_new(metadata).map_err(malformed)?;
-                    let mut builder = VariantBuilder::new().with_validate_unique_fields(true);
-                    shredded.append_to(&mut builder, &metadata, row)?;
-                    variant::finish_checked(&mut bytes, builder)?;
+                    writer.encode(&mut bytes, |writer| shredded.write(writer, &metadata, row))?;
                 }
             }
         }
@@ -157,9 +153,9 @@ impl<'a> Shredded<'a> {
             && (bytes_at(self.value, row).is_some() || self.typed_at(row).is_some())
     }
 
-    fn append_to(
+    fn write(
         &self,
-        builder: &mut impl VariantBuilderExt,
+        writer: &mut VariantWriter,
         metadata: &VariantMetadata,
         row: usize,
     ) -> Result<()> {
@@ -167,35 +163,34 @@ impl<'a> Shredded<'a> {
         let untyped = untyped.map(|it| Variant::try_new_with_metadata(metadata.clone(), it));
         let untyped = untyped.transpose().map_err(malformed)?;
         let Some((typed, data_type)) = self.typed_at(row) else {
-            return builder
-                .try_append_value(untyped.unwrap_or(Variant::Null))
-                .map_err(malformed);
+            return writer.copy(&untyped.unwrap_or(Variant::Null));
         };
         match (&typed.values, data_type, untyped) {
             (_, DataType::Struct(fields), rest @ (None | Some(Variant::Object(_)))) => {
-                let mut object = builder.try_new_object().map_err(malformed)?;
-                if let Some(Variant::Object(rest)) = rest {
-                    for (key, value) in rest.iter() {
-                        object.try_insert(key, value).map_err(malformed)?;
-                    }
-                }
-                let members = fields.iter().zip(&self.children);
-                for (field, child) in members.filter(|(_, child)| child.is_present(row)) {
-                    let member = &mut ObjectFieldBuilder::new(&field.name, &mut object);
-                    child.append_to(member, metadata, row)?;
-                }
-                object.finish();
+                let rest = rest.as_ref().and_then(Variant::as_object);
+                let rest = rest.iter().flat_map(|object| object.iter());
+                let rest = rest.map(|(key, value)| (key, ObjectField::Untyped(value)));
+                let shredded = fields.iter().zip(&self.children);
+                let shredded = shredded
+                    .filter(|(_, child)| child.is_present(row))
+                    .map(|(field, child)| (&*field.name, ObjectField::Shredded(child)));
+                writer.object(rest.chain(shredded), |writer, field| match field {
+                    ObjectField::Untyped(value) => writer.copy(&value),
+                    ObjectField::Shredded(child) => child.write(writer, metadata, row),
+                })
             }
-            (Values::List(list), DataType::Array(_), None) => {
-                let mut array = builder.try_new_list().map_err(malformed)?;
-                for item in list.range(row) {
-                    self.children[0].append_to(&mut array, metadata, item)?;
-                }
-                array.finish();
-            }
-            (_, _, None) => append_to_variant(builder, typed, row, data_type)?,
-            _ => return Err(malformed("it has both a typed and an untyped value")),
+            (Values::List(list), DataType::Array(_), None) => writer
+                .array(list.range(row), |writer, item| {
+                    self.children[0].write(writer, metadata, item)
+                }),
+            (_, _, None) => append_to_variant(writer, typed, row, data_type),
+            _ => Err(malformed("it has both a typed and an untyped value")),
         }
-        Ok(())
     }
+}
+
+/// Where the value of an object's field is stored.
+enum ObjectField<'a> {
+    Untyped(Variant<'a, 'a>),
+    Shredded(&'a Shredded<'a>),
 }
