@@ -132,7 +132,7 @@ impl FileSink {
         // The options are checked now against a placeholder column, so that a mistake shows early.
         // An `avroSchema` can be checked only against the real columns.
         if sink.request.options.get("avroSchema").is_none() {
-            sink.read_options(&any_schema, &Settings::default())?;
+            sink.read_options(&any_schema, settings)?;
         }
         Ok(sink)
     }
