@@ -60,7 +60,7 @@ pub fn arrow_type(data_type: &DataType) -> ArrowType {
         ))),
         DataType::Map(key, value) => {
             let entry = vec![
-                ArrowField::new("key", arrow_type(key), *key.as_ref() == DataType::Void),
+                ArrowField::new("key", arrow_type(key), false),
                 ArrowField::new("value", arrow_type(value), true),
             ];
             ArrowType::Map(
@@ -533,7 +533,7 @@ mod tests {
     }
 
     #[test]
-    fn times_intervals_and_variants_come_back_from_arrow() {
+    fn times_intervals_variants_and_empty_maps_come_back_from_arrow() {
         let mut json = Vec::new();
         let mut writer = variant::VariantWriter::default();
         writer.encode(&mut json, |it| it.copy(&"a".into())).unwrap();
@@ -542,6 +542,10 @@ mod tests {
             (Value::Integer(45_000_000_001), DataType::TIME),
             (interval.into(), DataType::CalendarInterval),
             (Value::Binary(json.into()), DataType::Variant),
+            (
+                Value::List([].into()),
+                DataType::map(DataType::Void, DataType::Void),
+            ),
         ] {
             let values = [value, Value::Null];
             let flat = Flat::from_values(&data_type, &values);

@@ -1,6 +1,7 @@
 //! Random values. With a seed, morsel number n gets the values that partition number n gets in
 //! Spark.
 
+use rand_mt::Mt;
 use tributary_plan::{
     DataType, DataType as T, Error, Expr, Result, Settings, Value, current_morsel,
 };
@@ -38,11 +39,23 @@ pub(super) fn register(functions: &mut Builtins) {
         })
     });
     functions.binder("uuid", |call| {
-        call.nondeterministic()
-            .apply(|| uuid::Uuid::new_v4().to_string())
+        // A made-up seed has too few bits for an id that must never repeat.
+        if call.args.is_empty() {
+            return call
+                .nondeterministic()
+                .apply(|| uuid::Uuid::new_v4().to_string());
+        }
+        let (call, Random { seed, .. }) = seeded(call, 0)?;
+        let mut twister = Twister::new(seed);
+        call.apply_in_sequence(move |_: Option<i64>| {
+            let bits = (0..4).fold(0, |bits: u128, _| bits << 32 | u128::from(twister.bits(32)));
+            let id = uuid::Builder::from_random_bytes(bits.to_be_bytes());
+            id.into_uuid().to_string()
+        })
     });
     functions.binder("shuffle", |call| {
-        let (call, mut random) = seeded(call, 1)?;
+        let (call, Random { seed, .. }) = seeded(call, 1)?;
+        let mut twister = Twister::new(seed);
         let data_type = T::array(call.array(0)?);
         let call = call.returning(data_type.clone());
         call.apply_in_sequence(move |items: Items, _: Option<i64>| {
@@ -50,8 +63,8 @@ pub(super) fn register(functions: &mut Builtins) {
                 unreachable!("checked above")
             };
             let mut items: Vec<_> = items.map(|item| item.value(element)).collect();
-            for last in (1..items.len()).rev() {
-                items.swap(last, (random.double() * (last + 1) as f64) as usize);
+            for last in 0..items.len() {
+                items.swap(last, twister.below(last as u32 + 1) as usize);
             }
             items
         })
@@ -138,6 +151,46 @@ impl Random {
                 let factor = (-2.0 * libm::log(square) / square).sqrt();
                 self.spare_gaussian = Some(y * factor);
                 return x * factor;
+            }
+        }
+    }
+}
+
+/// The Mersenne Twister of Apache Commons Math, which Spark has for `uuid` and `shuffle`.
+#[derive(Clone)]
+struct Twister {
+    seed: i64,
+    morsel: Option<usize>,
+    state: Mt,
+}
+
+impl Twister {
+    fn new(seed: i64) -> Self {
+        Self {
+            seed,
+            morsel: None,
+            state: Mt::default(),
+        }
+    }
+
+    fn bits(&mut self, count: u32) -> u32 {
+        let morsel = current_morsel();
+        if self.morsel.replace(morsel) != Some(morsel) {
+            let seed = self.seed.wrapping_add(morsel as i64);
+            self.state = Mt::new_with_key([(seed >> 32) as u32, seed as u32]);
+        }
+        self.state.next_u32() >> (32 - count)
+    }
+
+    fn below(&mut self, bound: u32) -> u32 {
+        if bound.is_power_of_two() {
+            return ((u64::from(bound) * u64::from(self.bits(31))) >> 31) as u32;
+        }
+        // A draw from the last, incomplete run of `bound` numbers would favour the small ones.
+        loop {
+            let bits = self.bits(31);
+            if bits - bits % bound + (bound - 1) < 1 << 31 {
+                return bits % bound;
             }
         }
     }

@@ -280,7 +280,7 @@ impl Sink for FileSink {
     }
 
     fn check(&self, schema: &Schema) -> Result<()> {
-        let (_, options) = self.plan(schema, &Settings::default())?;
+        let (_, options) = self.plan(schema, &self.settings)?;
         self.check_target(&options).map(drop)
     }
 

@@ -47,6 +47,8 @@ pub(super) struct Binder<'r, 'a> {
     pub time_operands: HashMap<*const Kind, (Expression, [DataType; 2])>,
     /// The same for the first argument of a few functions.
     pub subject_types: HashMap<*const Call, (Expression, DataType)>,
+    /// The columns that each star among a call's arguments stands for, as its name lists them.
+    pub star_texts: HashMap<*const Kind, (Expression, String)>,
 }
 
 /// Where an expression stands, which decides what it may hold and how it sees aliases.

@@ -71,13 +71,29 @@ impl Binder<'_, '_> {
     }
 
     pub fn arguments(&mut self, function: &str, args: &[Expression]) -> Result<Vec<Expr>> {
-        let args = self.without_stars(&self.resolver.by_position(function, args)?)?;
+        let args = self.expanded_arguments(&self.resolver.by_position(function, args)?)?;
         self.bind_all(&args)
+    }
+
+    /// Replaces each star, and records its columns for the call's name.
+    fn expanded_arguments(&mut self, args: &[Expression]) -> Result<Vec<Expression>> {
+        let mut expanded = Vec::with_capacity(args.len());
+        for arg in args {
+            if !matches!(arg.kind(), Kind::Star(_)) {
+                expanded.push(arg.clone());
+                continue;
+            }
+            let columns = self.without_stars(std::slice::from_ref(arg))?;
+            let text = self.joined(&columns, ", ");
+            self.star_texts.insert(arg.kind(), (arg.clone(), text));
+            expanded.extend(columns);
+        }
+        Ok(expanded)
     }
 
     fn struct_of(&mut self, fields: &[Expression]) -> Result<Expr> {
         let mut args = Vec::new();
-        for (field, number) in self.without_stars(fields)?.iter().zip(1..) {
+        for (field, number) in self.expanded_arguments(fields)?.iter().zip(1..) {
             let name = match field.kind() {
                 Kind::Subscript(_, key) => match key.kind() {
                     Kind::Literal(Value::String(key), _) => Some(key.clone()),

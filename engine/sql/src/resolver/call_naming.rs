@@ -38,6 +38,7 @@ const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("make_ym_interval", 0, &["0", "0"]),
     ("mask", 1, &["X", "x", "n", "NULL"]),
     ("months_between", 2, &["true"]),
+    ("ntile", 0, &["1"]),
     ("overlay", 3, &["-1"]),
     ("percentile", 2, &["1"]),
     ("percentile_approx", 2, &["10000"]),
@@ -60,6 +61,7 @@ const DEFAULT_ARGUMENTS: &[(&str, usize, &[&str])] = &[
     ("theta_union", 2, &["12"]),
     ("theta_union_agg", 1, &["12"]),
     ("time_bucket", 2, &["TIMESTAMP '1970-01-01 00:00:00'"]),
+    ("to_unix_timestamp", 1, &["yyyy-MM-dd HH:mm:ss"]),
     ("try_aes_decrypt", 2, &["GCM", "DEFAULT", ""]),
     (
         "try_make_interval",
@@ -110,7 +112,7 @@ const CAPITALIZED: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil cos 
 /// functions, which are options.
 fn shown_arguments(function: &str, args: &[Expression]) -> usize {
     match function {
-        "rank" | "dense_rank" | "percent_rank" => 0,
+        "rank" | "dense_rank" | "percent_rank" | "uuid" => 0,
         "first"
         | "first_value"
         | "last"
@@ -123,6 +125,7 @@ fn shown_arguments(function: &str, args: &[Expression]) -> usize {
         | "to_protobuf"
         | "to_json"
         | "to_csv"
+        | "shuffle"
         | "from_xml"
         | "to_xml"
         | "schema_of_xml"
@@ -217,6 +220,12 @@ impl Binder<'_, '_> {
         if call.ignore_nulls == Some(false) && super::call::collects(&call.name) {
             text += " RESPECT NULLS";
         }
+        let is_true = |flag: &Expression| self.text_of(flag) == "true";
+        if call.name == "nth_value"
+            && (call.ignore_nulls == Some(true) || call.args.get(2).is_some_and(is_true))
+        {
+            text += " ignore nulls";
+        }
         if let Some(filter) = &call.filter {
             text += &format!(" FILTER (WHERE {})", self.text_of(filter));
         }
@@ -261,10 +270,6 @@ impl Binder<'_, '_> {
             args.extend(left_out.map(ToString::to_string));
         }
         match (function, &mut args[..]) {
-            ("count", [star]) if star == "*" && call.distinct => {
-                let visible = self.input.iter().filter(|column| !column.is_hidden);
-                args = visible.map(|column| column.name.to_string()).collect();
-            }
             ("count", [star]) if star == "*" => *star = "1".to_owned(),
             ("aggregate" | "reduce", [_, _, _]) => args.push(lambda_text(&["x".into()], "x")),
             ("convert_timezone", [_, _]) => args.insert(0, "current_timezone()".into()),

@@ -66,6 +66,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             is_negated: false,
             is_operand: false,
             time_operands: HashMap::default(),
+            star_texts: HashMap::default(),
             subject_types: HashMap::default(),
         }
     }

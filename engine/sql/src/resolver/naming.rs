@@ -67,7 +67,10 @@ impl Binder<'_, '_> {
             Kind::Name(parts) => self.name_text(parts),
             Kind::Marked(_, name) => name.to_string(),
             Kind::Position(position) => self.input[*position].name.to_string(),
-            Kind::Star(_) => "*".to_owned(),
+            Kind::Star(_) => match self.star_texts.get(&std::ptr::from_ref(expression.kind())) {
+                Some((_, columns)) => columns.clone(),
+                None => "*".to_owned(),
+            },
             Kind::Alias(value, names) => format!("{} AS {}", text(value), names.join(", ")),
             Kind::Ordered(..) => self.sort_keys_text(std::slice::from_ref(expression)),
             Kind::Call(call) if is_conversion(call) => text(&call.args[0]),
