@@ -5,6 +5,7 @@ mod catalogs;
 mod docs;
 mod errors;
 mod examples;
+mod external;
 mod frames;
 mod job_formats;
 mod jobs;

@@ -5,7 +5,7 @@
 //!   operators that their batches are pushed through.
 //! - `rows` holds what operators keep, in memory or on disk, and cuts it into partitions.
 //! - `keys` turns the keys of groups and joins into dense numbers.
-//! - `aggregate`, `join`, `sort` and `window` are the large operators, `operators` the small ones.
+//! - `aggregate`, `join`, `map_rows`, `sort` and `window` are the large operators, `operators` the small ones.
 //!
 //! The order of rows never depends on the number of threads.
 
@@ -16,6 +16,7 @@ mod compact;
 mod context;
 mod join;
 mod keys;
+mod map_rows;
 mod metrics;
 mod operators;
 mod panic;

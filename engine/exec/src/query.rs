@@ -59,6 +59,12 @@ impl QueryHandle {
         self.0.is_cancelled.store(true, Relaxed);
     }
 
+    /// Fails if the query that the calling thread is working for has been cancelled. A function that
+    /// waits for long should ask now and then.
+    pub fn check_current() -> Result<()> {
+        CURRENT.with_borrow(|query| query.as_ref().map_or(Ok(()), Query::check_cancelled))
+    }
+
     /// How much work the query has done.
     pub fn progress(&self) -> Progress {
         self.0.progress()

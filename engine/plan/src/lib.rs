@@ -13,9 +13,11 @@ mod catalog;
 mod comparison;
 mod conflict;
 mod edges;
+mod external;
 mod file_column;
 mod logical;
 mod made_scan;
+mod mapper;
 mod memory;
 mod nullability;
 mod predicate;
@@ -42,6 +44,9 @@ pub use catalog::{AsOf, Catalog, InsertShape, OverwriteMode, Replaces, Table, Ta
 pub use comparison::Comparison;
 pub use conflict::Read;
 pub use edges::{ColumnLineage, Condition, Edge, EdgeKind, Edges, Formula, Formulas};
+pub use external::{
+    Bind, ExternalArgument, ExternalBody, ExternalFunction, MakeKernel, TableCall, TableDemands,
+};
 pub use file_column::FileColumn;
 pub use logical::expr::{
     Cast, CastMode, Column, ColumnId, ColumnNames, ColumnSet, Expr, Layout, Op, SqlWriter,
@@ -53,10 +58,11 @@ pub use logical::function::{
 };
 pub use logical::plan::{
     Aggregate, Expand, Filter, Frame, FrameBound, Generate, InlineRows, Join, JoinKind, Limit,
-    Named, Node, Plan, PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side,
-    Sort, SortKey, TableScan, View, Window, WindowCall, explain,
+    MapRows, Named, Node, Partitioning, Plan, PreviousRound, Project, Recursion, Reference,
+    SetKind, SetOperation, Side, Sort, SortKey, TableScan, View, Window, WindowCall, explain,
 };
 pub use made_scan::MadeScan;
+pub use mapper::{MakeMapping, Mapper, Mapping};
 pub use memory::{MemoryAccount, MemoryPool, OUT_OF_MEMORY, Reservation};
 pub use predicate::Predicate;
 pub use random::{Seeds, current_morsel, set_current_morsel};

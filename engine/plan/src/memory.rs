@@ -72,6 +72,11 @@ impl MemoryPool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// How many threads each query has.
+    pub fn threads(&self) -> usize {
+        self.0.threads
+    }
+
     pub fn limit(&self) -> usize {
         self.0.limit
     }

@@ -153,6 +153,12 @@ impl TreeWriter<'_> {
                 "outer": generate.outer,
                 "fields": fields(&plan.columns()[generate.input.columns().len()..]),
             }),
+            Node::MapRows(map) => json!({
+                "op": "mapRows",
+                "function": &*map.mapper.name,
+                "arguments": self.exprs(&map.args),
+                "fields": fields(&map.columns),
+            }),
             Node::Sort(sort) => json!({"op": "orderBy", "order": self.order(&sort.keys)}),
             Node::Limit(limit) => match plan.origin().span() {
                 Some(span) if plan.origin().is_from_variable() => {

@@ -234,6 +234,7 @@ fn call(
 ) -> Expr {
     let function = ScalarFunction {
         name: name.into(),
+        external: None,
         notation: Notation::Call,
         can_fail,
         is_deterministic: true,

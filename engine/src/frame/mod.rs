@@ -5,6 +5,7 @@ mod actions;
 mod column;
 mod combine;
 mod earlier_steps;
+mod external;
 mod front_end;
 pub mod functions;
 mod grouped;

@@ -255,6 +255,10 @@ pub(super) fn function(session: &Session, name: &[Name]) -> Result<Vec<String>> 
     let (kind, returns) = match &function.body {
         FunctionBody::Scalar(_, returns) => ("SCALAR", returns.clone()),
         FunctionBody::Table(_, columns) => ("TABLE", columns.clone().map(DataType::Struct)),
+        FunctionBody::External(_) => {
+            lines.push("Usage: registered by the program".into());
+            return Ok(lines);
+        }
     };
     let inputs = function
         .parameters

@@ -147,6 +147,14 @@ impl FormulaHasher {
                         .insert(column.id, [hash("position", [list])].into());
                 }
             }
+            Node::MapRows(map) => {
+                let args = Vec::from_iter(map.args.iter().map(|arg| self.expr(arg)));
+                for (at, column) in map.columns.iter().enumerate() {
+                    let parts = args.iter().copied().chain([at as u64]);
+                    self.columns
+                        .insert(column.id, [hash(&map.mapper.name, parts)].into());
+                }
+            }
             Node::Filter(_) | Node::Join(_) => {
                 for condition in plan.node().exprs() {
                     let hash = self.expr(condition);

@@ -327,6 +327,13 @@ impl Rewriter<'_> {
                     .map(|it| it.filtered(&filter.predicate));
             }
             Node::Generate(_) => {}
+            Node::MapRows(map) if map.keeps_input => {}
+            Node::MapRows(_) if rows.change == RowChange::Updated => {
+                return Err(unsupported(
+                    "a function of whole batches reads an aggregate",
+                ));
+            }
+            Node::MapRows(_) => (rows.times, rows.watermark_filter) = Default::default(),
             Node::Expand(expand) => {
                 let same = expand.same_in_all();
                 let columns = expand.columns.iter();

@@ -70,6 +70,7 @@ fn adapted(function: &Arc<AggregateFunction>, stage: Stage) -> Arc<AggregateFunc
     let whole = function.clone();
     Arc::new(AggregateFunction {
         name: format!("{prefix}_{}", function.name).into(),
+        external: function.external,
         data_type,
         state_types: function.state_types.clone(),
         is_order_sensitive: false,

@@ -140,6 +140,7 @@ impl Naive<'_> {
                     .into_iter()
                     .map(|(row, _)| row),
             ),
+            Node::MapRows(_) => unreachable!("no generated query has an external function"),
             Node::Generate(generate) => {
                 for row in input()? {
                     rows.extend(self.generate(generate, &row)?);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tributary_plan::{Batch, Emit, Error, Flow, MorselReader, Result, set_current_morsel, working};
 
-use super::{Collector, Operator, Pipeline, Segment};
+use super::{Collector, Operator, Pipeline, Segment, proceed};
 use crate::context::Context;
 use crate::metrics::Metrics;
 use crate::panic::without_panic;
@@ -162,7 +162,17 @@ impl<'p, 'a> Worker<'p, 'a> {
             },
         );
         self.query.count_morsel(rows);
-        flow
+        proceed!(flow);
+        let mut operators = &mut self.operators[..];
+        while let [first, later @ ..] = operators {
+            proceed!(measured(
+                first.metrics,
+                |emit| first.operator.end_morsel(emit),
+                &mut |batch| push(later, morsel, batch, self.query, collect),
+            ));
+            operators = later;
+        }
+        Ok(Flow::Continue)
     }
 }
 

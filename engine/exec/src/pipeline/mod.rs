@@ -16,6 +16,11 @@ use crate::metrics::Metrics;
 /// batch that it gets, it may pass on any number of batches; the driver drops empty ones.
 pub(crate) trait Operator: Send {
     fn push(&mut self, batch: Batch, next: Emit) -> Result<Flow>;
+
+    /// Called after a morsel's last batch, for an operator that holds rows back.
+    fn end_morsel(&mut self, _next: Emit) -> Result<Flow> {
+        Ok(Flow::Continue)
+    }
 }
 
 /// The sink of a pipeline. Each thread fills its own `Local` state, and sees its morsels in rising

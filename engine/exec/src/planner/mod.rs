@@ -12,15 +12,15 @@ mod requirements;
 use std::sync::Arc;
 
 use tributary_plan::{
-    AggregateCall, Column, ColumnSet, Error, Expr, Filter, Generate, HashMap, Limit, Named, Node,
-    Plan, Recursion, Reference, Result, ScanPurpose, SetKind, SetOperation, Sort, View, Window,
-    WindowCall,
+    AggregateCall, Column, ColumnSet, Error, Expr, Filter, Generate, HashMap, Limit, MapRows,
+    Named, Node, Plan, Recursion, Reference, Result, ScanPurpose, SetKind, SetOperation, Sort,
+    SortKey, View, Window, WindowCall,
 };
 
 use crate::metrics::Metrics;
 use crate::operators::{self, Round, RuntimeFilter, Shared};
 use crate::physical::{Operation, Physical, layout_of};
-use crate::{sort, window};
+use crate::{map_rows, sort, window};
 use requirements::{Arguments, Requirements};
 
 /// One thread reads this many rows of any file sooner than all threads could divide it among them.
@@ -190,6 +190,7 @@ impl Planner {
             Node::Aggregate(aggregate) => self.aggregate(plan, aggregate, required),
             Node::Window(window) => self.window(plan, window, &filter, required),
             Node::Generate(generate) => self.generate(plan, generate, required),
+            Node::MapRows(map) => self.map_rows(plan, map, &required),
             Node::Sort(sort) => self.sort(plan, sort, required),
             Node::Limit(limit) => self.limit(plan, limit, required),
             Node::SetOperation(set) => self.union(plan, set, required),
@@ -333,6 +334,43 @@ impl Planner {
             },
         )?;
         columns.extend(generate.position.iter().chain(&generate.items).cloned());
+        Ok(physical(plan, operation, vec![input], columns))
+    }
+
+    fn map_rows(
+        &mut self,
+        plan: &Plan,
+        map: &MapRows,
+        required: &Requirements,
+    ) -> Result<Physical> {
+        let mut columns = match map.keeps_input {
+            true => required.columns_of(&map.input),
+            false => Vec::new(),
+        };
+        let mut arguments = Arguments::keeping(&columns);
+        let mut positions =
+            |exprs: &[Expr]| Vec::from_iter(exprs.iter().map(|it| arguments.position(it)));
+        let operation = map_rows::MapRows {
+            mapper: map.mapper.clone(),
+            args: positions(&map.args),
+            keys: map.partitioning.as_ref().map(|it| positions(&it.keys)),
+            passed_through: map.keeps_input.then(|| (0..columns.len()).collect()),
+            buffer_metrics: Metrics::default(),
+        };
+        let order = map.partitioning.iter().flat_map(|partitioning| {
+            let keys = partitioning.keys.iter().cloned().map(SortKey::ascending);
+            keys.chain(partitioning.order_by.iter().cloned())
+        });
+        let input = match Vec::from_iter(order) {
+            order if order.is_empty() => map.input.clone(),
+            order => map.input.sort(order),
+        };
+        let below = Requirements {
+            order: true,
+            ..Requirements::default()
+        };
+        let input = self.plan_with_layout(&input, arguments, below)?;
+        columns.extend_from_slice(&map.columns);
         Ok(physical(plan, operation, vec![input], columns))
     }
 

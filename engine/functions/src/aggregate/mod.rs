@@ -101,6 +101,7 @@ impl Signature {
     ) -> Result<AggregateCall> {
         let function = AggregateFunction {
             name: call.name.into(),
+            external: None,
             data_type: self.data_type,
             state_types: self.state_types,
             is_order_sensitive: self.is_order_sensitive,

@@ -446,6 +446,7 @@ impl<'a> Call<'a> {
     pub fn finish(self, data_type: DataType, kernel: MakeKernel) -> Expr {
         let function = ScalarFunction {
             name: self.name.into(),
+            external: None,
             notation: self.notation,
             can_fail: self.can_fail.unwrap_or(false),
             is_deterministic: self.is_deterministic,
@@ -475,6 +476,7 @@ impl<'a> Call<'a> {
         };
         let function = ScalarFunction {
             name: inner.name.clone(),
+            external: None,
             can_fail: inner.can_fail || can_fail,
             lambdas: inner.lambdas.clone(),
             kernel: Box::new(make_kernel),

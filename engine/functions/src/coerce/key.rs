@@ -27,6 +27,7 @@ pub fn comparison_key(value: Expr) -> Result<Expr> {
     };
     let function = ScalarFunction {
         name: "comparison_key".into(),
+        external: None,
         notation: Notation::Call,
         can_fail: false,
         is_deterministic: true,

@@ -50,7 +50,7 @@ enum Reads {
 }
 
 fn reads(expr: &Expr) -> Reads {
-    if !expr.is_deterministic() {
+    if !expr.is_deterministic() || expr.has_external_call() {
         return Reads::More;
     }
     if let Some(&Column { id, .. }) = expr.as_column() {
@@ -254,6 +254,7 @@ fn range_test(value: &Expr, range: IntegerRange) -> Expr {
     };
     let function = ScalarFunction {
         name: RANGE_TEST.into(),
+        external: None,
         notation: Notation::Call,
         can_fail: false,
         is_deterministic: true,

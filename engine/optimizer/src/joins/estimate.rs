@@ -189,6 +189,8 @@ impl Estimator {
             }
             Node::Window(_) => at_most(None),
             Node::Generate(_) => resized(inputs[0].rows * ITEMS_IN_A_LIST),
+            Node::MapRows(map) if map.keeps_input => resized(inputs[0].rows * ITEMS_IN_A_LIST),
+            Node::MapRows(_) => Estimate::of_rows(inputs[0].rows),
             Node::Sort(sort) => at_most(sort.limit),
             Node::Limit(limit) => at_most(limit.count),
             Node::SetOperation(set) => of_union(set, &inputs),

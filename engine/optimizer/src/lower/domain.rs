@@ -98,6 +98,11 @@ impl Domain {
             | Node::Window(_)
             | Node::Generate(_)
             | Node::Sort(_) => self.push_below(plan),
+            Node::MapRows(map) if map.keeps_input => self.push_below(plan),
+            Node::MapRows(map) => Err(Error::unsupported(format!(
+                "`{}` of a table that reads columns of an outer query",
+                map.mapper.name
+            ))),
             Node::Scan(_) | Node::Reference(_) | Node::Recursion(_) | Node::PreviousRound(_) => {
                 Err(Error::unsupported(
                     "a recursive CTE that reads columns of an outer query",

@@ -60,6 +60,7 @@ pub(super) fn cross(left: &Plan, right: &Plan) -> Result<Plan> {
             Ok(cross(&left, &project.input)?.project(outputs.collect()))
         }
         Node::Generate(Generate { input, .. }) => Ok(right.with_input(cross(&left, input)?)),
+        Node::MapRows(map) if map.keeps_input => Ok(right.with_input(cross(&left, &map.input)?)),
         Node::Filter(Filter { input, .. }) if has_one_row(input) => {
             Ok(right.with_input(cross(&left, input)?))
         }

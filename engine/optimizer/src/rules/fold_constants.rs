@@ -8,6 +8,7 @@ use tributary_plan::{Expr, Op, Settings};
 pub(crate) fn fold_constants(expr: &Expr, settings: &Settings) -> Option<Expr> {
     let is_foldable = !matches!(expr.op(), Op::Column(_) | Op::Literal(_) | Op::Subquery(..))
         && expr.is_deterministic()
+        && !expr.has_external_call()
         && expr.args().iter().all(|arg| arg.as_literal().is_some());
     let value = is_foldable
         .then(|| evaluate_constant(expr, settings))?

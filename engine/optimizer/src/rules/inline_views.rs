@@ -51,7 +51,9 @@ fn is_cheap(plan: &Plan, cheap: &HashSet<ViewKey>) -> bool {
                 && is_cheap(&project.input, cheap)
         }
         Node::Filter(filter) => {
-            filter.predicate.is_deterministic() && is_cheap(&filter.input, cheap)
+            filter.predicate.is_deterministic()
+                && !filter.predicate.has_external_call()
+                && is_cheap(&filter.input, cheap)
         }
         _ => false,
     }

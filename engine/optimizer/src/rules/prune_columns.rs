@@ -108,7 +108,9 @@ impl Pruner {
             Node::Recursion(_) => {
                 return plan.map_inputs(|input| self.exactly(input, input.columns()));
             }
+            Node::MapRows(map) if !map.keeps_input => needed.clear(),
             Node::Filter(_)
+            | Node::MapRows(_)
             | Node::Join(_)
             | Node::Generate(_)
             | Node::Sort(_)

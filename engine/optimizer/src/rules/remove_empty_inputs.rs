@@ -34,6 +34,7 @@ pub(crate) fn remove_empty_inputs(plan: &Plan) -> Option<Plan> {
         | Node::Expand(_)
         | Node::Window(_)
         | Node::Generate(_)
+        | Node::MapRows(_)
         | Node::Sort(_)
         | Node::Recursion(_) => is_empty(plan.inputs()[0]),
         Node::Scan(_) | Node::Values(_) | Node::Reference(_) | Node::PreviousRound(_) => false,

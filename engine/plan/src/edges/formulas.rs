@@ -115,6 +115,18 @@ impl Collector {
                     self.add(column, sql.clone(), vec![&generate.list], Role::Computed);
                 }
             }
+            Node::MapRows(map) => {
+                let args = Vec::from_iter(map.args.iter().map(|arg| self.sql(arg)));
+                let sql = format!("{}({})", map.mapper.name, args.join(", "));
+                for column in &map.columns {
+                    self.add(
+                        column,
+                        sql.clone(),
+                        map.args.iter().collect(),
+                        Role::Computed,
+                    );
+                }
+            }
             Node::Expand(expand) => self.expand(expand),
             Node::SetOperation(set) => match set.kind {
                 SetKind::Except | SetKind::ExceptAll => self.union(&set.columns, &[&set.inputs[0]]),

@@ -14,9 +14,9 @@ use std::sync::Arc;
 pub use formulas::{Condition, Formula, Formulas};
 
 use crate::{
-    Column, ColumnId, DatasetName, Expand, Expr, Generate, HashMap, HashSet, InlineRows, Named,
-    Node, Op, Plan, Recursion, Reference, Schema, SetKind, SetOperation, TableScan, View, Window,
-    WindowCall,
+    Column, ColumnId, DatasetName, Expand, Expr, Generate, HashMap, HashSet, InlineRows, MapRows,
+    Named, Node, Op, Plan, Recursion, Reference, Schema, SetKind, SetOperation, TableScan, View,
+    Window, WindowCall,
 };
 
 /// Functions whose result does not show their argument.
@@ -287,6 +287,7 @@ impl Tracer {
             }
             Node::Window(window) => self.window(window),
             Node::Generate(generate) => self.generate(generate, rows),
+            Node::MapRows(map) => self.map_rows(map, rows),
             Node::SetOperation(set) => self.set_operation(set, rows),
             Node::Recursion(recursion) => self.recursion(recursion, rows),
             Node::PreviousRound(round) => {
@@ -392,6 +393,19 @@ impl Tracer {
             let mut edges = Edges::new();
             Steps::from(EdgeKind::Transformation).extend(&mut edges, &list);
             self.columns.insert(column.id, Rc::new(edges));
+        }
+    }
+
+    /// The mapper's code is unknown, so each column that it makes may depend on every argument.
+    fn map_rows(&mut self, map: &MapRows, rows: &mut Edges) {
+        let mut edges = Edges::new();
+        self.follow_all(&map.args, EdgeKind::Transformation.into(), &mut edges);
+        let edges = Rc::new(edges);
+        self.assign(&map.columns, vec![edges; map.columns.len()]);
+        if let Some(partitioning) = &map.partitioning {
+            self.follow_all(&partitioning.keys, EdgeKind::GroupBy.into(), rows);
+            let order = partitioning.order_by.iter().map(|key| &key.expr);
+            self.follow_all(order, EdgeKind::Sort.into(), rows);
         }
     }
 

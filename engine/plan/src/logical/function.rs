@@ -9,6 +9,8 @@ use crate::{Column, DataType, Expr, Flat, Result, Value, Vector};
 pub struct ScalarFunction {
     /// Two calls with the same name, argument types and result type are the same function.
     pub name: Arc<str>,
+    /// The identity of an [`ExternalFunction`](crate::ExternalFunction), which must be the same too.
+    pub external: Option<u64>,
     pub notation: Notation,
     /// Whether some row could make it raise an error.
     pub can_fail: bool,
@@ -99,6 +101,8 @@ impl<F: FnMut(&[Vector], usize) -> Result<Vector> + Send> Kernel for F {
 /// An aggregate function bound to its argument types.
 pub struct AggregateFunction {
     pub name: Arc<str>,
+    /// As for a [`ScalarFunction`].
+    pub external: Option<u64>,
     pub data_type: DataType,
     /// The types of the columns that [`Accumulator::take_state`] gives.
     pub state_types: Vec<DataType>,
@@ -232,7 +236,9 @@ macro_rules! known_by_name {
     ($($function:ty: $field:ident),*) => {$(
         impl PartialEq for $function {
             fn eq(&self, other: &Self) -> bool {
-                self.name == other.name && self.$field == other.$field
+                self.name == other.name
+                    && self.external == other.external
+                    && self.$field == other.$field
             }
         }
 

@@ -70,6 +70,11 @@ fn of_node(plan: &Plan, visited: &Visited) -> Rc<[Nullability]> {
             let input = visited[&generate.input].iter().cloned();
             input.chain(generated(generate, &scope)).collect()
         }
+        Node::MapRows(map) => {
+            let kept = visited[&map.input].iter().filter(|_| map.keeps_input);
+            let made = map.mapper.schema.iter().map(Nullability::of_field);
+            kept.cloned().chain(made).collect()
+        }
         Node::SetOperation(set) => of_set_operation(set, visited),
         Node::Recursion(_) | Node::PreviousRound(_) => vec![Nullability::NULLABLE; width].into(),
     }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{Comparison, DataType, Error, Origin, Result, Value, WrittenType};
+use tributary_plan::{
+    Comparison, DataType, Error, ExternalFunction, Origin, Result, Value, WrittenType,
+};
 
 use super::{Name, Query};
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_SIZE, exceeded};
@@ -73,6 +75,8 @@ pub enum Kind {
     },
     /// `name => value`
     NamedArgument(Name, Expression),
+    /// `TABLE (...)`, as the argument of a table function.
+    Table(Arc<TableArgument>),
     Field(Expression, Name),
     Subscript(Expression, Expression),
     /// A struct in which the field at `path` is replaced or added, or without a `value`, dropped.
@@ -111,12 +115,22 @@ pub struct Direction {
 pub struct Call {
     /// The function's name, in lower case.
     pub name: String,
+    /// The function itself, if it is not to be looked up. The name is then empty.
+    pub function: Option<Arc<ExternalFunction>>,
     pub args: Vec<Expression>,
     pub distinct: bool,
     pub ignore_nulls: Option<bool>,
     pub within_group: Vec<Expression>,
     pub filter: Option<Expression>,
     pub over: Option<Over>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TableArgument {
+    pub query: Query,
+    /// The keys of the groups that the function is given. With no keys, the whole table is one group.
+    pub partition_by: Option<Vec<Expression>>,
+    pub order_by: Vec<Expression>,
 }
 
 #[derive(Clone, Debug)]
@@ -247,6 +261,14 @@ impl Kind {
         })
     }
 
+    pub fn external_call(function: Arc<ExternalFunction>, args: Vec<Expression>) -> Self {
+        Self::Call(Call {
+            function: Some(function),
+            args,
+            ..Call::default()
+        })
+    }
+
     pub fn integer(value: i64, data_type: DataType) -> Self {
         Self::Literal(Value::Integer(value), data_type)
     }
@@ -266,6 +288,7 @@ impl Kind {
             | Self::Star(_)
             | Self::Exists(_)
             | Self::Subquery(_)
+            | Self::Table(_)
             | Self::Invalid(_) => Vec::new(),
             Self::Alias(value, _)
             | Self::Ordered(value, _)

@@ -16,7 +16,8 @@ pub use catalog::{
     PartitionSpec, SchemaBinding,
 };
 pub use expression::{
-    Bound, Call, Direction, Expression, FrameSpec, Kind, Mark, Over, Star, WindowSpec,
+    Bound, Call, Direction, Expression, FrameSpec, Kind, Mark, Over, Star, TableArgument,
+    WindowSpec,
 };
 pub use query::{
     Arrangement, Body, CommonTable, GroupBy, Grouping, JoinCriteria, LateralView, PipeStep, Pivot,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tributary_plan::{AsOf, JoinKind, Origin, SetKind, View};
+use tributary_plan::{AsOf, ExternalFunction, JoinKind, Origin, SetKind, View};
 
 use super::Relation;
 use super::{Expression, Name, Over};
@@ -163,6 +163,8 @@ pub enum TableKind {
     Correlated(Relation),
     Values(Vec<Vec<Expression>>),
     Function(String, Vec<Expression>),
+    /// A table function that is not looked up by name.
+    External(Arc<ExternalFunction>, Vec<Expression>),
     /// A table and the joins, lateral views and pivots after it, which are applied from left to
     /// right.
     Chain(Box<Table>, Vec<(TableStep, Origin)>),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tributary_plan::{DataType, Origin, Schema, Value};
+use tributary_plan::{DataType, ExternalFunction, Origin, Schema, Value};
 
 use super::catalog::{
     Alteration, CreateTable, CreateView, DatabaseChange, Files, Listing, PartitionSpec,
@@ -232,6 +232,8 @@ pub struct Parameter {
 pub enum FunctionBody {
     Scalar(Expression, Option<DataType>),
     Table(Arc<Query>, Option<Schema>),
+    /// Code that a program has registered under the function's name.
+    External(Arc<ExternalFunction>),
 }
 
 /// When `CACHE TABLE` computes the rows.

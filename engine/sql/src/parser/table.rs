@@ -4,8 +4,8 @@ use tributary_plan::{AsOf, Error, JoinKind, Result};
 
 use super::Parser;
 use crate::ast::{
-    Expression, JoinCriteria, LateralView, Name, Pivot, Sample, Table, TableAlias, TableKind,
-    TableStep, Unpivot,
+    Body, Expression, JoinCriteria, Kind, LateralView, Name, Pivot, Sample, Table, TableAlias,
+    TableArgument, TableKind, TableStep, Unpivot,
 };
 use crate::lexer::TokenKind;
 use crate::limits::{MAX_JOINED_TABLES, exceeded};
@@ -188,7 +188,63 @@ impl Parser<'_> {
     fn table_arguments(&mut self) -> Result<Vec<Expression>> {
         match self.eat_all(&["(", ")"]) {
             true => Ok(Vec::new()),
-            false => self.parenthesized_list(Self::argument),
+            false => self.parenthesized_list(Self::table_function_argument),
+        }
+    }
+
+    fn table_function_argument(&mut self) -> Result<Expression> {
+        let value_at = if self.is_ahead(1, "=>") { 2 } else { 0 };
+        if !self.is_ahead(value_at, "TABLE") || !self.is_ahead(value_at + 1, "(") {
+            return self.argument();
+        }
+        if value_at == 0 {
+            return self.table_argument();
+        }
+        let (start, name) = (self.position, self.name()?);
+        self.advance();
+        let table = self.table_argument()?;
+        self.finish(start, Kind::NamedArgument(name, table))
+    }
+
+    /// `TABLE (name | query) [WITH SINGLE PARTITION | PARTITION BY keys] [ORDER BY keys]`
+    fn table_argument(&mut self) -> Result<Expression> {
+        let start = self.position;
+        self.expect("TABLE")?;
+        let query = Body::Table(Box::new(self.nested(Self::unaliased_table_argument)?)).into();
+        let mut argument = TableArgument {
+            query,
+            partition_by: None,
+            order_by: Vec::new(),
+        };
+        if self.eat_all(&["WITH", "SINGLE", "PARTITION"]) {
+            argument.partition_by = Some(Vec::new());
+        } else if self.eat_all(&["PARTITION", "BY"]) || self.eat_all(&["DISTRIBUTE", "BY"]) {
+            argument.partition_by = Some(self.one_or_parenthesized(Self::expression)?);
+        }
+        if argument.partition_by.is_some()
+            && (self.eat_all(&["ORDER", "BY"]) || self.eat_all(&["SORT", "BY"]))
+        {
+            argument.order_by = self.one_or_parenthesized(Self::sort_key)?;
+        }
+        self.finish(start, Kind::Table(argument.into()))
+    }
+
+    fn unaliased_table_argument(&mut self) -> Result<Table> {
+        let kind = match self.is_query_ahead(1) {
+            true => TableKind::Query(Box::new(self.parenthesized(Self::query)?)),
+            false => TableKind::Named(self.parenthesized(Self::dotted_name)?),
+        };
+        Ok(Table::new(kind, Default::default()))
+    }
+
+    /// Several keys need parentheses, since a comma ends the function's argument.
+    fn one_or_parenthesized(
+        &mut self,
+        key: fn(&mut Self) -> Result<Expression>,
+    ) -> Result<Vec<Expression>> {
+        match self.at("(") {
+            true => self.parenthesized_list(key),
+            false => Ok(vec![key(self)?]),
         }
     }
 

@@ -20,13 +20,17 @@ impl Binder<'_, '_> {
         if let Some(over) = &call.over {
             return self.window_call(call, over, whole);
         }
-        let user_function = self.resolver.sql_function(name)?;
-        let kind = self.resolver.functions.kind(name);
+        let external = self.resolver.external_function(call);
+        let user_function = match external {
+            Some(_) => None,
+            None => self.resolver.sql_function(name)?,
+        };
+        let kind = self.resolver.kind_of(call);
         if user_function.is_none() && kind == Some(FunctionKind::Aggregate) {
             if let Some(result) = self.aggregate_of_outer_query(call, whole) {
                 return Ok(result);
             }
-            self.check_aggregate_is_allowed(name)?;
+            self.check_aggregate_is_allowed(external.as_ref().map_or(name, |it| &it.name))?;
             if let Some(result) = self.aggregate_of_collated_list(call)? {
                 return Ok(result);
             }
@@ -40,6 +44,9 @@ impl Binder<'_, '_> {
         }
         if kind.is_some() || user_function.is_some() {
             check_modifiers(call, false)?;
+        }
+        if let Some(function) = external {
+            return self.external_scalar(&function, &call.args);
         }
         if let Some(function) = user_function {
             let args = self.arguments(name, &call.args)?;
@@ -149,6 +156,9 @@ impl Binder<'_, '_> {
     /// Resolves an aggregate call, leaving aside its window if it has one.
     pub fn aggregate(&mut self, call: &Call) -> Result<AggregateCall> {
         check_modifiers(call, true)?;
+        if let Some(function) = self.resolver.external_function(call) {
+            return self.external_aggregate(&function, call);
+        }
         // Spark 2 gave 0 for a `count` of nothing.
         if call.name == "count"
             && call.args.is_empty()

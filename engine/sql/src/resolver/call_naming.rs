@@ -212,8 +212,11 @@ impl Binder<'_, '_> {
     pub fn call_text(&self, call: &Call) -> String {
         let args = self.argument_texts(call);
         let distinct = if call.distinct { "DISTINCT " } else { "" };
-        let mut text = special_text(&call.name, &args, self.subject_type(call))
-            .unwrap_or_else(|| format!("{}({distinct}{})", shown_name(call), args.join(", ")));
+        let mut text = match self.resolver.external_function(call) {
+            Some(function) => format!("{}({})", function.name, args.join(", ")),
+            None => special_text(&call.name, &args, self.subject_type(call))
+                .unwrap_or_else(|| format!("{}({distinct}{})", shown_name(call), args.join(", "))),
+        };
         if !call.within_group.is_empty() {
             text += &format!(" WITHIN GROUP (ORDER BY {})", self.group_order_text(call));
         }

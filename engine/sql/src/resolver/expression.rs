@@ -197,6 +197,10 @@ impl<'r, 'a> Binder<'r, 'a> {
                 "a lambda must be an argument of a function such as `transform`",
             )),
             Kind::Ordered(..) => Err(Error::plain("only a sort key has a direction")),
+            Kind::Table(_) => Err(Error::new(
+                "UNSUPPORTED_SUBQUERY_EXPRESSION_CATEGORY.UNSUPPORTED_TABLE_ARGUMENT",
+                "this function does not take a table as an argument",
+            )),
             Kind::Invalid(error) => Err(error.clone()),
         }
     }
@@ -283,9 +287,10 @@ impl Resolver<'_> {
     }
 
     /// Builds a test that mentions `value` more than once, but evaluates it only once. A value that
-    /// is not deterministic is passed through a lambda's parameter for that.
+    /// is not deterministic, or calls an external function, is passed through a lambda's parameter
+    /// for that.
     fn evaluating_once(&self, value: Expr, test: impl Fn(Expr) -> Result<Expr>) -> Result<Expr> {
-        if value.is_deterministic() {
+        if value.is_deterministic() && !value.has_external_call() {
             return test(value);
         }
         let one_item = vec![self.call("array", vec![value])?];

@@ -7,6 +7,7 @@
 //! - `naming` and `call_naming` give Spark's names to columns that have no alias.
 //! - `collated` has the operators that must compare strings by their keys.
 //! - `pipe`, `pivot` and `sql_function` are rewrites onto the above.
+//! - `external` binds the functions whose code the engine cannot see.
 
 mod arguments;
 mod binder;
@@ -15,6 +16,7 @@ mod call_naming;
 mod char_padding;
 mod collated;
 mod expression;
+mod external;
 mod frame;
 mod generator;
 mod grouping;

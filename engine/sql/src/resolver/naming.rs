@@ -135,7 +135,7 @@ impl Binder<'_, '_> {
                 None => format!("update_fields({}, dropfield())", text(of)),
             },
             Kind::Lambda(names, body) => lambda_text(names, &text(body)),
-            Kind::Invalid(_) => String::new(),
+            Kind::Table(_) | Kind::Invalid(_) => String::new(),
         }
     }
 

@@ -25,6 +25,7 @@ impl<'a> Resolver<'a> {
                 .call_scalar_function(function, args.collect())
                 .map(drop),
             FunctionBody::Table(..) => self.call_table_function(function, args.collect()).map(drop),
+            FunctionBody::External(_) => Ok(()),
         }
     }
 

@@ -35,6 +35,9 @@ impl Resolver<'_> {
             TableKind::Correlated(relation) => relation.clone(),
             TableKind::Values(rows) => self.values(rows)?.at(&table.origin),
             TableKind::Function(name, args) => self.table_function(name, args)?.at(&table.origin),
+            TableKind::External(function, args) => {
+                self.external_table(function, args)?.at(&table.origin)
+            }
             TableKind::Chain(first, steps) => {
                 let mut relation = self.table(first)?;
                 let is_inner_join = |at: usize| {
@@ -148,6 +151,9 @@ impl Resolver<'_> {
     }
 
     pub fn table_function(&mut self, name: &str, args: &[Expression]) -> Result<Relation> {
+        if let Some(function) = self.registered_external(name) {
+            return self.external_table(&function, args);
+        }
         let args = self.by_position(name, args)?;
         let args = args.iter().map(|arg| self.standalone(arg));
         let args = args.collect::<Result<Vec<_>>>()?;

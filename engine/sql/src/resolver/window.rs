@@ -180,7 +180,7 @@ impl Binder<'_, '_> {
     }
 
     fn windowed_aggregate(&mut self, call: &Call, frame: Frame) -> Result<(WindowCall, DataType)> {
-        match self.resolver.functions.kind(&call.name) {
+        match self.resolver.kind_of(call) {
             Some(FunctionKind::Aggregate) if call.distinct => Err(Error::new(
                 "DISTINCT_WINDOW_FUNCTION_UNSUPPORTED",
                 "an aggregate over a window cannot be DISTINCT",

@@ -242,6 +242,10 @@ impl Annotator {
             }
             Node::Window(window) => windows::trace(window, self.trace(&window.input)?)?,
             Node::Generate(generate) => self.generate(generate)?,
+            Node::MapRows(map) => {
+                let what = format!("tracing rows through the function `{}`", map.mapper.name);
+                return Err(Error::unsupported(what).at(plan.origin()));
+            }
             Node::SetOperation(set) if set.kind == SetKind::UnionAll => self.union(set)?,
             Node::SetOperation(set) => self.set_operation(plan, set)?,
             Node::Recursion(_) | Node::PreviousRound(_) => {

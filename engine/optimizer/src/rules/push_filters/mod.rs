@@ -121,7 +121,7 @@ impl FilterPushdown<'_> {
             Node::SetOperation(set) => return self.push_into_union(plan, set, conjuncts),
             Node::Scan(scan) => {
                 let (moved, remaining) = split(conjuncts, false, |term| {
-                    (!term.is_constant()).then(|| term.clone())
+                    (!term.is_constant() && !term.has_external_call()).then(|| term.clone())
                 });
                 let filters = [scan.filters.clone(), moved].concat();
                 return plan
@@ -182,8 +182,10 @@ impl FilterPushdown<'_> {
         &self,
         conjuncts: Vec<Expr>,
         drops_rows: bool,
-        definitions: HashMap<ColumnId, Expr>,
+        mut definitions: HashMap<ColumnId, Expr>,
     ) -> (Vec<Expr>, Vec<Expr>) {
+        // The node would call the function again for the rows that pass.
+        definitions.retain(|_, definition| !definition.has_external_call());
         let defined = definitions.keys().copied().collect();
         let mut room = MOST_GROWN_NODES;
         let mut rewrite = |term: &Expr| {

@@ -18,6 +18,7 @@ impl FileColumn {
         };
         let function = ScalarFunction {
             name: self.function().into(),
+            external: None,
             notation: Notation::Call,
             can_fail: self.without_file().is_err(),
             is_deterministic: false,

@@ -35,6 +35,7 @@ struct ExprNode {
     can_fail: bool,
     is_deterministic: bool,
     has_subquery: bool,
+    has_external_call: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -99,7 +100,10 @@ impl Expr {
             Op::Subquery(_, plan) => (true, plan.is_deterministic()),
             _ => (false, true),
         };
+        let is_external = matches!(&op, Op::Call(function) if function.external.is_some()
+            || function.lambdas.iter().any(|it| it.body.has_external_call()));
         Self(Arc::new(ExprNode {
+            has_external_call: is_external || args.iter().any(Expr::has_external_call),
             hash: foldhash::fast::FixedState::default().hash_one((&op, &args)),
             size: args
                 .iter()
@@ -208,6 +212,12 @@ impl Expr {
 
     pub fn has_subquery(&self) -> bool {
         self.0.has_subquery
+    }
+
+    /// Whether it calls an [`ExternalFunction`](crate::ExternalFunction). If so, it must not be
+    /// computed while planning, nor be copied.
+    pub fn has_external_call(&self) -> bool {
+        self.0.has_external_call
     }
 
     pub fn as_column(&self) -> Option<&Column> {
@@ -334,7 +344,10 @@ impl Expr {
 
     /// Whether it has one value for all rows, which is known before any is read.
     pub fn is_constant(&self) -> bool {
-        self.is_deterministic() && !self.has_subquery() && self.reads_only(&ColumnSet::default())
+        self.is_deterministic()
+            && !self.has_subquery()
+            && !self.has_external_call()
+            && self.reads_only(&ColumnSet::default())
     }
 }
 

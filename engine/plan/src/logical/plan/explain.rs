@@ -114,6 +114,16 @@ impl SqlWriter {
                     self.expr(&generate.list)
                 )
             }
+            Node::MapRows(map) => {
+                let (columns, args) = (self.columns(&map.columns), self.list(&map.args));
+                let mut text = format!("MapRows [{columns}] from {}({args})", map.mapper.name);
+                if let Some(partitioning) = &map.partitioning {
+                    let keys = self.list(&partitioning.keys);
+                    let order = self.sort_keys(&partitioning.order_by);
+                    text += &format!(" partition by [{keys}] order by [{order}]");
+                }
+                text
+            }
             Node::Sort(sort) => match (self.sort_keys(&sort.keys), sort.limit) {
                 (keys, Some(limit)) => format!("Sort {keys} limit {limit}"),
                 (keys, None) => format!("Sort {keys}"),

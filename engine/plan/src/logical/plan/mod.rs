@@ -11,9 +11,9 @@ use std::sync::{Arc, OnceLock};
 
 pub use explain::explain;
 pub use node::{
-    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, Named, Node,
-    PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side, Sort, SortKey,
-    TableScan, View, Window,
+    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, MapRows, Named, Node,
+    Partitioning, PreviousRound, Project, Recursion, Reference, SetKind, SetOperation, Side, Sort,
+    SortKey, TableScan, View, Window,
 };
 pub use window::{Frame, FrameBound, WindowCall};
 
@@ -41,7 +41,8 @@ impl Plan {
             _ => node.inputs(),
         };
         let is_deterministic = below().iter().all(|input| input.is_deterministic())
-            && node.exprs().iter().all(|expr| expr.is_deterministic());
+            && node.exprs().iter().all(|expr| expr.is_deterministic())
+            && !matches!(&node, Node::MapRows(map) if !map.mapper.is_deterministic);
         // Each subquery will become a join on top of the node's input.
         let subqueries = Vec::from_iter(node.exprs().into_iter().flat_map(Expr::subqueries));
         let deepest = (below().into_iter())

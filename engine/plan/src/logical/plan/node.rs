@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{AggregateCall, Column, ColumnId, Expr, HashMap, Plan, Source, WindowCall};
+use crate::{AggregateCall, Column, ColumnId, Expr, HashMap, Mapper, Plan, Source, WindowCall};
 
 #[derive(Clone, Debug)]
 pub enum Node {
@@ -16,6 +16,7 @@ pub enum Node {
     Expand(Expand),
     Window(Window),
     Generate(Generate),
+    MapRows(MapRows),
     Sort(Sort),
     Limit(Limit),
     SetOperation(SetOperation),
@@ -181,6 +182,30 @@ pub struct Generate {
     /// Whether `items` are the fields of each item, as for a map or `inline`, or the item itself.
     pub unpack: bool,
     pub items: Vec<Column>,
+}
+
+/// Hands the rows of each partition to code that the engine cannot see, and gives the rows that it
+/// returns.
+#[derive(Clone, Debug)]
+pub struct MapRows {
+    pub input: Plan,
+    pub mapper: Arc<Mapper>,
+    pub args: Vec<Expr>,
+    /// Without one, a partition is any run of consecutive rows.
+    pub partitioning: Option<Partitioning>,
+    /// Whether each row is made from one input row, whose columns it then has before its own.
+    pub keeps_input: bool,
+    /// A column for each field of the mapper's schema.
+    pub columns: Vec<Column>,
+}
+
+/// Rows that have the same keys are a group. A partition holds whole groups, one after another.
+#[derive(Clone, Debug)]
+pub struct Partitioning {
+    /// With no keys, all rows are one group.
+    pub keys: Vec<Expr>,
+    /// The order within a group. Rows that tie keep their input order.
+    pub order_by: Vec<SortKey>,
 }
 
 /// Stable: rows that tie keep their input order.

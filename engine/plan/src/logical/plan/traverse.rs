@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, Named, Node, Plan,
-    PreviousRound, Project, Recursion, SetOperation, Sort, Window,
+    Aggregate, Expand, Filter, Generate, InlineRows, Join, JoinKind, Limit, MapRows, Named, Node,
+    Plan, PreviousRound, Project, Recursion, SetOperation, Sort, Window,
 };
 use crate::{Column, ColumnId, ColumnSet, Expr, HashMap, Op, Result};
 
@@ -21,6 +21,7 @@ impl Node {
             | Self::Expand(Expand { input, .. })
             | Self::Window(Window { input, .. })
             | Self::Generate(Generate { input, .. })
+            | Self::MapRows(MapRows { input, .. })
             | Self::Sort(Sort { input, .. })
             | Self::Limit(Limit { input, .. }) => vec![input],
             Self::Join(join) => vec![&join.left, &join.right],
@@ -40,6 +41,7 @@ impl Node {
             | Self::Expand(Expand { input, .. })
             | Self::Window(Window { input, .. })
             | Self::Generate(Generate { input, .. })
+            | Self::MapRows(MapRows { input, .. })
             | Self::Sort(Sort { input, .. })
             | Self::Limit(Limit { input, .. }) => vec![input],
             Self::Join(join) => vec![&mut join.left, &mut join.right],
@@ -83,6 +85,14 @@ impl Node {
                     .collect()
             }
             Self::Generate(generate) => vec![&generate.list],
+            Self::MapRows(map) => {
+                let mut exprs = Vec::from_iter(&map.args);
+                if let Some(partitioning) = &map.partitioning {
+                    exprs.extend(&partitioning.keys);
+                    exprs.extend(partitioning.order_by.iter().map(|key| &key.expr));
+                }
+                exprs
+            }
             Self::Sort(sort) => sort.keys.iter().map(|key| &key.expr).collect(),
         }
     }
@@ -129,6 +139,14 @@ impl Node {
                     .for_each(|call| call.value = call.value.map_exprs(map));
             }
             Self::Generate(generate) => rewrite(&mut generate.list),
+            Self::MapRows(map) => {
+                map.args.iter_mut().for_each(&mut rewrite);
+                if let Some(partitioning) = &mut map.partitioning {
+                    partitioning.keys.iter_mut().for_each(&mut rewrite);
+                    let order = partitioning.order_by.iter_mut();
+                    order.for_each(|key| rewrite(&mut key.expr));
+                }
+            }
             Self::Sort(sort) => sort.keys.iter_mut().for_each(|key| rewrite(&mut key.expr)),
         }
     }
@@ -144,6 +162,7 @@ impl Node {
             | Self::Expand(Expand { columns, .. })
             | Self::SetOperation(SetOperation { columns, .. })
             | Self::Recursion(Recursion { columns, .. })
+            | Self::MapRows(MapRows { columns, .. })
             | Self::PreviousRound(PreviousRound { columns }) => columns.iter_mut().collect(),
             Self::Reference(reference) => of(&mut reference.columns).collect(),
             Self::Project(project) => of(&mut project.outputs).collect(),
@@ -203,6 +222,10 @@ impl Node {
                 .chain(of(&window.calls))
                 .cloned()
                 .collect(),
+            Self::MapRows(map) => {
+                let kept = map.input.columns().iter().filter(|_| map.keeps_input);
+                kept.chain(&map.columns).cloned().collect()
+            }
             Self::Generate(generate) => {
                 let added = generate.position.iter().chain(&generate.items);
                 generate
