@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -71,6 +72,10 @@ pub struct VariableArguments {
 }
 
 impl VariableArguments {
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
     pub fn values(&self, session: &Session) -> Variables {
         Variables::from_iter(self.pairs.clone()).within(&session.settings().memory)
     }
@@ -78,8 +83,17 @@ impl VariableArguments {
 
 #[derive(Args)]
 pub struct Run {
-    /// The job's file: YAML, HOCON (.conf) or SQL (.sql)
+    /// The job's file: YAML, HOCON (.conf), SQL (.sql) or a PySpark program (.py)
     pub job: PathBuf,
+    /// A program's own arguments
+    #[arg(last = true, value_name = "ARGUMENT")]
+    pub arguments: Vec<OsString>,
+    /// Modules and .zip archives that a program and its functions import
+    #[arg(long, value_name = "FILE,...", value_delimiter = ',')]
+    pub py_files: Vec<PathBuf>,
+    /// A file of Spark's keys [default, for a program: $SPARK_CONF_DIR/spark-defaults.conf]
+    #[arg(long, value_name = "PATH")]
+    pub properties_file: Option<PathBuf>,
     #[command(flatten)]
     pub variables: VariableArguments,
     /// Print the job's lineage, and write nothing
@@ -114,6 +128,21 @@ pub struct Serve {
     /// The certificate's private key, in PEM
     #[arg(long, value_name = "PATH", requires = "tls_certificate")]
     pub tls_key: Option<PathBuf>,
+}
+
+impl Run {
+    pub fn is_program(&self) -> bool {
+        self.job
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("py"))
+    }
+
+    pub fn properties_path(&self) -> Option<PathBuf> {
+        self.properties_file.clone().or_else(|| {
+            let folder = std::env::var_os("SPARK_CONF_DIR").filter(|_| self.is_program())?;
+            Some(PathBuf::from(folder).join("spark-defaults.conf")).filter(|path| path.exists())
+        })
+    }
 }
 
 /// Addresses are parsed later, since clap would repeat a wrong one, token and all.

@@ -5,7 +5,9 @@ mod errors;
 mod init;
 mod interrupt;
 mod lineage;
+mod program;
 mod progress;
+mod properties;
 mod resources;
 mod results;
 mod run;
@@ -18,18 +20,27 @@ use std::io::Write;
 
 use clap::Parser;
 use tributary::lineage::{FileListener, Redactor, printable};
-use tributary::{Result, Session};
+use tributary::{Error, Result, Session};
 use tributary_etl::Spark;
 
 use arguments::{Arguments, Command, Common};
 
 fn main() {
-    let Arguments { command, common } = Arguments::parse();
+    let Arguments {
+        command,
+        mut common,
+    } = Arguments::parse();
     start_logging(common.verbose);
     if !common.verbose {
         hide_caught_panics();
     }
     resources::allow_many_open_files();
+    if let Command::Run(job) = &command
+        && let Some(path) = job.properties_path()
+    {
+        let defaults = properties::read(&path).unwrap_or_else(|it| fail(&it, &Redactor::default()));
+        common.conf.splice(..0, defaults);
+    }
     // The process exits with the session alive: the system frees memory faster than we could.
     let session = start_session(&common, &command);
     let session = session.unwrap_or_else(|error| fail(&error, &Redactor::default()));
@@ -37,7 +48,14 @@ fn main() {
         true => vec![run::DEFAULT_LINEAGE.into()],
         false => common.lineage,
     };
+    let mut status = 0;
     let outcome = match &command {
+        Command::Run(job) if job.is_program() => {
+            program::run(&session, job, &common.conf, &logs[0]).map(|own| status = own)
+        }
+        Command::Run(job) if !job.arguments.is_empty() || !job.py_files.is_empty() => Err(
+            Error::plain("only a Python program takes --py-files, or arguments after `--`"),
+        ),
         Command::Run(job) if job.dry_run => lineage::dry_run(&session, job),
         Command::Run(job) if let Some(address) = &job.compare => {
             run::compare(&session, job, address)
@@ -55,12 +73,12 @@ fn main() {
     };
     session.close();
     match outcome {
-        Ok(()) => std::process::exit(0),
+        Ok(()) => std::process::exit(status),
         Err(error) => fail(&error, &session.redactor()),
     }
 }
 
-fn fail(error: &tributary::Error, redactor: &Redactor) -> ! {
+fn fail(error: &Error, redactor: &Redactor) -> ! {
     errors::report(error, redactor);
     std::process::exit(1)
 }
@@ -95,6 +113,7 @@ fn start_session(common: &Common, command: &Command) -> Result<Session> {
     match command {
         Command::Run(job)
             if job.compare.is_none()
+                && !job.is_program()
                 && let Some(address) = job.place.address() =>
         {
             session.set_backend(Spark::at(address.parse()?))?;

@@ -78,6 +78,7 @@ fn java_class(error: &Error) -> &'static str {
             "java.time.DateTimeException"
         }
         ("CAST_INVALID_INPUT", Some("BOOLEAN")) => "org.apache.spark.SparkRuntimeException",
+        ("TABLE_VALUED_FUNCTION_FAILED_TO_ANALYZE_IN_PYTHON", _) => ANALYSIS,
         ("", _) => SPARK,
         _ if let Some((java_class, _)) = JAVA_CLASSES.iter().find(is_listed) => java_class,
         _ => match error.sql_state().and_then(|state| state.get(..2)) {

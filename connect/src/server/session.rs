@@ -18,6 +18,7 @@ use super::operation::Operation;
 use super::program::Program;
 use super::record::Step;
 use super::stream_manager::StreamManager;
+use crate::python::Interpreter;
 
 /// How many errors wait for the client to fetch their details.
 const ERRORS_KEPT: usize = 32;
@@ -49,6 +50,7 @@ pub(super) struct ClientSession {
     pub engine: Session,
     pub artifacts: Arc<Artifacts>,
     pub streams: StreamManager,
+    pub python: Interpreter,
     frames: Mutex<Frames>,
     operations: Mutex<Operations>,
     errors: Mutex<VecDeque<(String, Exception)>>,
@@ -94,6 +96,7 @@ impl ClientSession {
             server_id: uuid::Uuid::new_v4().to_string(),
             shared: shared.clone(),
             engine,
+            python: Interpreter::new(artifacts.folder()),
             artifacts,
             streams: StreamManager::default(),
             frames: Mutex::default(),

@@ -289,10 +289,9 @@ impl Planner<'_> {
                 [value] => Kind::InQuery(value.clone(), query),
                 values => Kind::InQuery(Kind::call("struct", values.to_vec()).into(), query),
             },
-            SubqueryType::TableArg | SubqueryType::Unknown => {
-                return Err(Error::unsupported(
-                    "a table as an argument of this function",
-                ));
+            SubqueryType::TableArg => self.table_argument(Arc::unwrap_or_clone(query), it)?,
+            SubqueryType::Unknown => {
+                return Err(Error::unsupported("a subquery of a later version of Spark"));
             }
         })
     }

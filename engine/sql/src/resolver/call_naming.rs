@@ -213,7 +213,7 @@ impl Binder<'_, '_> {
         let args = self.argument_texts(call);
         let distinct = if call.distinct { "DISTINCT " } else { "" };
         let mut text = match self.resolver.external_function(call) {
-            Some(function) => format!("{}({})", function.name, args.join(", ")),
+            Some(function) => format!("{}({})", function.name, self.joined(&call.args, ", ")),
             None => special_text(&call.name, &args, self.subject_type(call))
                 .unwrap_or_else(|| format!("{}({distinct}{})", shown_name(call), args.join(", "))),
         };

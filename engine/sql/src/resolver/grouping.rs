@@ -298,6 +298,15 @@ impl Regrouping {
         let flags = &binder.grouping_flags.calls;
         let plan = match &self.sets {
             None if !flags.is_empty() => return Err(flags_without_sets()),
+            // As in Spark, an external aggregate of no rows is not called, and gives no row.
+            None if self.keys.is_empty()
+                && aggregates
+                    .iter()
+                    .any(|it| it.value.function.external.is_some()) =>
+            {
+                let key = Named::new("all", Expr::boolean(true));
+                input.aggregate(vec![key], aggregates.clone())
+            }
             None => input.aggregate(self.keys.clone(), aggregates.clone()),
             // `GROUPING SETS (())` gives its one row even for no input.
             Some(sets) if self.keys.is_empty() && sets.len() == 1 && flags.is_empty() => {

@@ -59,6 +59,7 @@ impl StreamStep {
         };
         let function = ScalarFunction {
             name: name.into(),
+            external: None,
             notation: Notation::Call,
             can_fail: true,
             is_deterministic: true,

@@ -1,0 +1,1 @@
+"""The Python side of Tributary: `worker` runs functions, and `launcher` runs programs."""
