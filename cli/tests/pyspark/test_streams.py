@@ -1,12 +1,17 @@
 """Streaming queries."""
 
+import contextlib
+import io
 import json
+import os
 import threading
+import time
+from pathlib import Path
 
 from pyspark.errors import AnalysisException, StreamingQueryException
 from pyspark.sql import functions as F
 from pyspark.sql.streaming import StreamingQueryListener
-from support import OnServer
+from support import OnServer, start_server
 
 
 class WithStreams(OnServer):
@@ -126,6 +131,16 @@ class Streams(WithStreams):
         other.stop()
         self.assertEqual(start(self.spark).id, first.id)
 
+    def test_a_row_knows_its_file(self):
+        self.arrive((1, "a", 1))
+        names = self.until_now(self.events_stream().select("_metadata.file_name"))
+        query = names.format("memory").queryName("names").start()
+        query.awaitTermination()
+        self.assertRows(self.spark.table("names"), [("1.json",)])
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            query.explain()
+        self.assertIn("as a stream", printed.getvalue())
+
     def test_misuse_is_refused_by_name(self):
         events = self.events_stream()
         self.assertIn("writeStream.start()", str(self.error_of(events.show, AnalysisException)))
@@ -136,3 +151,76 @@ class Streams(WithStreams):
             (events.writeStream.format("console").outputMode("complete"), "needs an aggregate"),
         ]:
             self.assertIn(wanted, str(self.error_of(writer.start)))
+
+
+class Functions(WithStreams):
+    def test_a_batch_comes_again_until_its_function_returns(self):
+        spark, out, broken = self.spark, self.path("out"), self.home / "broken"
+        names = spark.createDataFrame([("a", "Ada")], "k string, name string")
+
+        def save(batch, number):
+            if broken.exists():
+                raise ValueError(f"batch {number}")
+            if not batch.rdd.isEmpty():
+                batch.join(names, "k").createOrReplaceTempView("named")
+                spark.sql(f"SELECT {number} AS batch, name, n FROM named").write.parquet(
+                    out, "append"
+                )
+
+        writer = self.until_now(self.events_stream()).foreachBatch(save)
+        self.arrive((1, "a", 1))
+        broken.touch()
+        error = self.error_of(writer.start().awaitTermination, StreamingQueryException)
+        self.assertRegex(str(error), r"(?s)in save.*ValueError: batch 0")
+        broken.unlink()
+        self.arrive((1, "a", 2))
+        writer.start().awaitTermination()
+        self.assertRows(spark.read.parquet(out), [(0, "Ada", 1), (1, "Ada", 2)])
+        write = next(it for it in self.events() if [o["name"] for o in it["outputs"]] == [out])
+        self.assertEqual([it["name"] for it in write["inputs"]], [self.path("in")])
+
+    def test_foreach_opens_takes_each_row_and_closes(self):
+        log = self.home / "log"
+
+        class Writer:
+            def open(self, partition, batch):
+                self.seen = [partition, batch]
+                return True
+
+            def process(self, row):
+                self.seen.append(row.k)
+
+            def close(self, error):
+                log.write_text(str([*self.seen, error]))
+
+        self.arrive((1, "a", 1), (2, "b", 2))
+        self.until_now(self.events_stream()).foreach(Writer()).start().awaitTermination()
+        self.assertEqual(log.read_text(), "[0, 0, 'a', 'b', None]")
+
+    def test_the_process_hides_the_token_and_ends_with_a_killed_server(self):
+        server, address = start_server(self.home)
+        self.addCleanup(server.wait)
+        self.addCleanup(server.kill)
+        # The client would try for minutes to say goodbye to a server that is gone.
+        self.spark = self.new_session(address)
+        self.spark.release_session_on_close = False
+        noted = self.home / "process"
+
+        def hang(batch, number):
+            noted.symlink_to(f"/proc/{os.getpid()}")
+            time.sleep(600)
+
+        self.arrive((1, "a", 1))
+        self.until_now(self.events_stream()).foreachBatch(hang).start()
+        command = Path(noted, "cmdline")
+        self.wait_until(command.exists)
+        self.assertNotIn(address.split("token=")[1], command.read_text())
+        self.spark.stop()
+        server.kill()
+        self.wait_until(lambda: not command.exists() or not command.read_text())
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.05)

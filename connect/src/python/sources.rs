@@ -36,6 +36,20 @@ pub(super) const LAUNCHER: Modules = modules!(
     "values"
 );
 
+pub(super) const STREAM_WORKER: Modules = modules!(
+    "stream_worker",
+    "artifacts",
+    "call_sites",
+    "channel",
+    "classic",
+    "context",
+    "launcher",
+    "rdd",
+    "sessions",
+    "values",
+    "worker"
+);
+
 fn executable() -> OsString {
     let chosen = std::env::var_os("PYSPARK_PYTHON").filter(|it| !it.is_empty());
     chosen.unwrap_or_else(|| "python3".into())

@@ -65,11 +65,15 @@ pub(super) struct Worker {
 
 impl Worker {
     pub fn start() -> Result<Self> {
+        Self::running(sources::WORKER)
+    }
+
+    pub fn running(modules: sources::Modules) -> Result<Self> {
         let start = || {
             let (ours, theirs) = UnixStream::pair()?;
             ours.set_read_timeout(Some(POLL_INTERVAL))?;
             ours.set_write_timeout(Some(POLL_INTERVAL))?;
-            let mut command = sources::command(sources::WORKER);
+            let mut command = sources::command(modules);
             // As in Spark, strings hash alike in all workers, and each worker has one core.
             for (name, value) in [("PYTHONHASHSEED", "0"), ("OMP_NUM_THREADS", "1")] {
                 if std::env::var_os(name).is_none() {

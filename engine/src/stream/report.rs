@@ -28,7 +28,7 @@ pub struct BatchReport {
     pub elapsed: Duration,
     /// The part of that which it took to find the batch's rows.
     pub looking: Duration,
-    /// The watermark that it ran with, in microseconds since 1970.
+    /// The watermark that it ran with, in microseconds since 1970. As in Spark, the first is 0.
     pub watermark: Option<i64>,
     /// Its inputs, in the order in which the query reads them.
     pub inputs: Vec<InputReport>,
@@ -93,7 +93,9 @@ impl Stream {
             epoch: self.record.done.batches - 1,
             elapsed,
             looking,
-            watermark: self.record.done.closed,
+            watermark: self
+                .has_timed_state
+                .then(|| self.record.done.closed.unwrap_or(0)),
             inputs: inputs.collect(),
             operators,
             output: self.sink.dataset(),

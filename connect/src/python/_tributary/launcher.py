@@ -55,9 +55,9 @@ def end_with_parent(parent: int) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def prepare(launch: dict[str, Any], path: str) -> None:
+def import_client(*, is_remote: bool) -> None:
     os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
-    if not launch["is_remote"]:
+    if not is_remote:
         # gRPC would send even a call to this machine, and its token, through a configured proxy.
         exempt = os.environ.get("no_grpc_proxy", os.environ.get("no_proxy"))
         os.environ["no_grpc_proxy"] = ",".join(filter(None, [exempt, "localhost,127.0.0.1"]))
@@ -70,6 +70,10 @@ def prepare(launch: dict[str, Any], path: str) -> None:
             f'help: run `{sys.executable} -m pip install "pyspark[connect]"`, or name another '
             "Python in PYSPARK_PYTHON"
         )
+
+
+def prepare(launch: dict[str, Any], path: str) -> None:
+    import_client(is_remote=launch["is_remote"])
     from . import call_sites, classic, sessions
 
     sessions.configure(launch, path)

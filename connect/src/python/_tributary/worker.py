@@ -14,10 +14,7 @@ from .channel import Aborted, Channel, Kind, Run
 
 
 def main() -> None:
-    channel = Channel(os.dup(1))
-    os.dup2(2, 1)
-    end_with_server(os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    channel = connect_to_server()
     sent: dict[int, tuple[dict[str, Any], bytes]] = {}
     loaded: dict[int, Any] = {}
     while True:
@@ -45,6 +42,14 @@ def main() -> None:
             channel.send(Kind.ERROR, report(error))
 
 
+def connect_to_server() -> Channel:
+    channel = Channel(os.dup(1))
+    os.dup2(2, 1)
+    end_with_server(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return channel
+
+
 def end_with_server(pipe: int) -> None:
     """Has the system end this process group when the server's end of the pipe closes.
 
@@ -63,7 +68,7 @@ def end_with_server(pipe: int) -> None:
     sys.exit("the server has ended")
 
 
-def load(call: dict[str, Any], code: bytes) -> Any:
+def check_version(call: dict[str, Any]) -> None:
     version = f"{sys.version_info.major}.{sys.version_info.minor}"
     if call["python_version"] != version:
         raise RuntimeError(
@@ -71,6 +76,10 @@ def load(call: dict[str, Any], code: bytes) -> Any:
             f"server runs functions in Python {version} ({sys.executable}). Start the server with "
             "PYSPARK_PYTHON set to the client's version."
         )
+
+
+def load(call: dict[str, Any], code: bytes) -> Any:
+    check_version(call)
     # These import PySpark and PyArrow, whose absence is to be reported like any other error.
     from . import artifacts, functions
 

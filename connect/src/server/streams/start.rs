@@ -146,7 +146,7 @@ fn open(
         client.note_change();
         return Ok(query);
     }
-    let keeps_rows = !client.engine.capabilities(&format).only_prints && format != "noop";
+    let keeps_rows = !client.engine.capabilities(&format).only_prints;
     if setup.checkpoint.is_none() && keeps_rows && frame.is_streaming() {
         return Err(Error::plain(format!(
             "a stream to {format} needs the option `checkpointLocation`"

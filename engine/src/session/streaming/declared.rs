@@ -1,11 +1,15 @@
 //! The source that stands for a stream in a DataFrame's plan, until a query over it is started.
 
 use std::any::Any;
+use std::sync::Arc;
 
 use tributary_io::SourceRequest;
-use tributary_plan::{DatasetName, Error, Node, Plan, Result, Scan, ScanRequest, Schema, Source};
+use tributary_plan::{
+    DatasetName, Error, Field, FileColumn, Node, Plan, Result, Scan, ScanRequest, Schema, Source,
+};
 
 /// It holds what each query needs to open the stream for itself, and has no rows.
+#[derive(Clone)]
 pub(crate) struct DeclaredStream {
     pub request: SourceRequest,
     /// The path or the table's name, as the user wrote it.
@@ -53,6 +57,15 @@ impl Source for DeclaredStream {
 
     fn estimated_rows(&self) -> f64 {
         1.0
+    }
+
+    /// This lets `explain` plan the frame. Whether the rows do come from files shows in the first batch.
+    fn with_file_column(&self, column: FileColumn) -> Option<Arc<dyn Source>> {
+        let field = Field::new("_file", column.data_type());
+        Some(Arc::new(Self {
+            schema: self.schema.iter().cloned().chain([field]).collect(),
+            ..self.clone()
+        }))
     }
 
     fn scan(&self, _: ScanRequest) -> Result<Box<dyn Scan>> {
