@@ -89,6 +89,18 @@ class Frames(OnServer):
         error = self.error_of(lambda: people.select(pets.pet).collect(), AnalysisException)
         self.assertEqual(error.getCondition(), "CANNOT_RESOLVE_DATAFRAME_COLUMN")
 
+    def test_a_column_that_both_sides_have_is_ambiguous(self):
+        people = self.people
+        young, named = people.filter("age < 30"), people.filter("id > 0").select("id", "name")
+        self.assertRows(people.join(young, "age").select(people.id), [(3,)])
+        both = young.join(named, young.id != named.id)
+        error = self.error_of(both.select(people.name).collect, AnalysisException)
+        self.assertEqual(error.getCondition(), "AMBIGUOUS_COLUMN_REFERENCE")
+
+    def test_fields_are_named_as_in_spark(self):
+        frame = self.spark.sql("SELECT struct(1 AS a) s, array(struct(2 AS a)) l, map('a', 3) m")
+        self.assertEqual(frame.select(frame.s.a, frame.l.a, frame.m.a, frame["S"]).columns, ["s.a", "l.a", "m[a]", "S"])
+
     def test_a_filter_or_a_sort_reads_what_was_dropped(self):
         names = self.people.select("id", "name").filter("id > 0").select("name")
         self.assertEqual(rows(names.filter("age > 0").orderBy("age")), [("Cy",), ("Ada",)])
@@ -123,6 +135,21 @@ class Frames(OnServer):
             [(1, [(1, 2, None)], None), (None, [(None, 3, 4)], "b")],
         )
         self.error_of(lambda: left.unionByName(right).collect(), AnalysisException)
+
+    def test_joins_by_the_nearest_rows_and_zip(self):
+        people, pets = self.people, self.pets
+        distance = F.abs(people.id - pets.id)
+        nearest = people.nearestByJoin(pets.where("pet != 'dog'"), distance, 1, "exact", "distance")
+        self.assertRows(nearest.select("name", "pet"), [("Ada", "cat"), ("Bo", "cat"), ("Cy", "eel")])
+        later = pets._joinAsOf(people, "id", "id", how="left", direction="forward", allowExactMatches=False)
+        self.assertRows(later.select("pet", "name"), [("cat", "Bo"), ("dog", "Bo"), ("eel", None)])
+        zipped = people.select(F.upper("name")).zip(people.withColumn("n", people.id * 2).select("n"))
+        self.assertEqual(rows(zipped), [("ADA", 2), ("BO", 4), ("CY", 6)])
+        self.error_of(lambda: people.zip(people.filter("id > 1")).collect(), AnalysisException)
+
+    def test_a_few_groups_come_in_the_order_of_their_first_rows(self):
+        letters = self.spark.createDataFrame([(it,) for it in "mississippi"])
+        self.assertEqual("".join(row[0] for row in letters.distinct().collect()), "misp")
 
     def test_missing_values(self):
         frame = self.spark.createDataFrame([(None, math.nan, None), (1, 2.0, "a")], "i int, d double, s string")

@@ -69,4 +69,4 @@ class Tables(OnServer):
         orders = self.spark.read.csv("orders.csv", header=True, inferSchema=True)
         orders.groupBy("city").agg(F.sum("amount").alias("total")).write.parquet("totals")
         self.days.write.parquet("unrelated")
-        self.assertRegex(self.etl("lineage", "upstream", "totals:total"), r"orders\.csv.*amount")
+        self.assertRegex(self.etl("lineage", "upstream", "totals:total"), r"orders\.csv\s+amount")

@@ -116,7 +116,7 @@ pub enum RelationKind {
     #[prost(message, tag = "46")]
     RelationChanges(()),
     #[prost(message, tag = "47")]
-    NearestByJoin(()),
+    NearestByJoin(NearestByJoin),
     #[prost(message, tag = "48")]
     Zip(Zip),
     #[prost(message, tag = "90")]
@@ -795,4 +795,20 @@ pub struct Fraction {
     pub stratum: Option<Literal>,
     #[prost(double, tag = "2")]
     pub fraction: f64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct NearestByJoin {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub left: EncodedRelation,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub right: EncodedRelation,
+    #[prost(bytes = "bytes", tag = "3")]
+    pub ranking_expression: EncodedExpression,
+    #[prost(int32, tag = "4")]
+    pub num_results: i32,
+    #[prost(string, tag = "5")]
+    pub join_type: String,
+    #[prost(string, tag = "7")]
+    pub direction: String,
 }

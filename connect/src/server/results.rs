@@ -10,8 +10,8 @@ use super::planner::Planner;
 use crate::types::{ipc_stream, plain_arrow_schema, schema_to_proto};
 
 /// Batches are put together until they have this size, since a client makes one more call for each
-/// response that it gets.
-const RESPONSE_BYTES: usize = 4 << 20;
+/// response that it gets. Most responses then stay below the 4 MiB that gRPC takes by default.
+const RESPONSE_BYTES: usize = 3 << 20;
 
 pub(super) fn send(planner: &mut Planner, frame: &DataFrame, operation: &Operation) -> Result<()> {
     let schema = frame.schema();

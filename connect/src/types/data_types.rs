@@ -138,7 +138,13 @@ fn required_items(theirs: &proto::DataType) -> Option<u32> {
 
 /// Reads Spark's JSON for a schema, with what it says of nulls inside arrays and maps.
 pub(crate) fn schema_of_json(json: &Json) -> Result<Schema> {
-    Ok(with_required_items(&parse_schema_json(json)?, json))
+    let fields = parse_schema_json(json).map_err(|error| {
+        match json.to_string().contains(r#""type":"udt""#) {
+            true => Error::unsupported("a user-defined type"),
+            false => error,
+        }
+    })?;
+    Ok(with_required_items(&fields, json))
 }
 
 fn with_required_items(fields: &[Field], json: &Json) -> Schema {

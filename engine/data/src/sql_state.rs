@@ -285,6 +285,7 @@ pub(crate) fn sql_state(class: &str) -> Option<&'static str> {
         "WRONG_COMMAND_FOR_OBJECT_TYPE" => "42809",
         "WRONG_NUM_ARGS" => "42605",
         "XML_ROW_TAG_MISSING" => "42KDF",
+        "ZIP_PLANS_NOT_MERGEABLE" => "42K03",
         "_LEGACY_ERROR_USER_RAISED_EXCEPTION" => "P0001",
         _ => return None,
     })

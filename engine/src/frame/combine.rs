@@ -59,6 +59,17 @@ impl DataFrame {
         self.joined(right, JoinCriteria::None, JoinType::Inner)
     }
 
+    /// The columns of both frames side by side. Both must have been made from one frame, by steps
+    /// that only select or add columns.
+    pub fn zip(&self, other: &DataFrame) -> Result<Self> {
+        self.derive(|_, own| {
+            own.zipped(&other.relation).ok_or_else(|| {
+                let message = "`zip` needs two frames that only select from the same rows";
+                Error::new("ZIP_PLANS_NOT_MERGEABLE", message)
+            })
+        })
+    }
+
     /// Matches columns by position and keeps duplicates, as `UNION ALL` does.
     pub fn union(&self, other: &DataFrame) -> Result<Self> {
         self.combined(SetKind::UnionAll, other)

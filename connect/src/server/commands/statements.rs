@@ -63,7 +63,10 @@ pub(super) fn sql(planner: &mut Planner, it: SqlCommand) -> Result<(OneRelation,
         }));
         return Ok((OneRelation { relation }, Vec::new()));
     }
-    let (rows, writes) = execute(planner, &script.statements)?;
+    let (mut rows, writes) = execute(planner, &script.statements)?;
+    if let Some(StatementKind::Set(key, _)) = script.statements.last().map(|it| &it.kind) {
+        (rows, _) = execute_one(planner, StatementKind::ShowSetting(Some(key.clone())))?;
+    }
     let relation = encoded(RelationKind::LocalRelation(local_relation(rows)?));
     Ok((OneRelation { relation }, writes))
 }

@@ -11,6 +11,7 @@ mod by_name;
 mod expressions;
 mod functions;
 mod missing_values;
+mod nearest;
 mod observe;
 mod python;
 mod relations;

@@ -144,6 +144,9 @@ impl Planner<'_> {
                 let on = self.optional_column(&it.join_condition)?;
                 left.lateral_join_on(&right, on, join_type(it.join_type())?)
             }
+            R::AsOfJoin(it) => self.as_of_join(&it),
+            R::NearestByJoin(it) => self.nearest_by_join(&it),
+            R::Zip(it) => self.frame(&it.left)?.zip(&self.frame(&it.right)?),
             R::SetOp(it) => self.set_operation(&it),
 
             // A hint and a number of partitions change no row.
@@ -204,14 +207,11 @@ impl Planner<'_> {
             R::CommonInlineUserDefinedTableFunction(it) => self.python_table_function(it),
 
             R::ApplyInPandasWithState(()) => Err(Error::unsupported("`applyInPandasWithState`")),
-            R::AsOfJoin(_) => Err(Error::unsupported("an as-of join")),
             R::CommonInlineUserDefinedDataSource(()) => {
                 Err(Error::unsupported("a data source in Python"))
             }
             R::MlRelation(()) => Err(Error::unsupported("MLlib")),
-            R::NearestByJoin(()) => Err(Error::unsupported("`nearestByJoin`")),
             R::RelationChanges(()) => Err(Error::unsupported("reading a table's changes")),
-            R::Zip(_) => Err(Error::unsupported("`DataFrame.zip`")),
             R::Extension(()) | R::Unknown(()) => {
                 Err(Error::unsupported("a relation of a Spark extension"))
             }

@@ -12,8 +12,8 @@ mod large;
 use std::sync::Arc;
 
 use tributary_plan::{
-    Accumulator, AggregateFunction, Batch, DataType, Emit, Flat, Flow, Groups, Result, Vector,
-    gather, true_rows,
+    Accumulator, AggregateFunction, Batch, DataType, Emit, Flat, Flow, Groups, Node, Plan, Result,
+    Vector, gather, true_rows,
 };
 
 pub(crate) use expand::{ExpandAggregate, ExpandBranch, Output};
@@ -99,9 +99,21 @@ impl Operation for Aggregate {
     fn open<'a>(&'a self, node: &'a Physical, context: &'a Context) -> Result<Pipeline<'a>> {
         let (input, types) = (node.inputs[0].open(context)?, node.inputs[0].types());
         let buffer = RowBuffer::new(context, &node.metrics);
-        let partial = PartialAggregation::new(self, types, buffer, input.morsels());
+        let mut partial = PartialAggregation::new(self, types, buffer, input.morsels());
+        partial.sees_rows_in_order = input.morsels() == 1 && has_order_of_source(&node.inputs[0]);
         let locals = input.run(context, &partial)?;
         partial.finish(locals, |groups| groups)
+    }
+}
+
+/// Whether the node's rows come in the order of one source's, whatever the threads do.
+fn has_order_of_source(node: &Physical) -> bool {
+    match node.logical.as_ref().map(Plan::node) {
+        Some(Node::Scan(_) | Node::Values(_)) => true,
+        None | Some(Node::Project(_) | Node::Filter(_) | Node::Generate(_)) => {
+            matches!(&node.inputs[..], [input] if has_order_of_source(input))
+        }
+        _ => false,
     }
 }
 
@@ -155,6 +167,10 @@ struct PartialAggregation<'a> {
     is_short: bool,
     /// The most memory that one thread's table may take.
     most_bytes: usize,
+    /// Whether one thread gets all the rows, in an order that is always the same. If the groups are
+    /// few, they then stay in the order in which they first appear, as those of a small input do in
+    /// Spark.
+    sees_rows_in_order: bool,
 }
 
 /// One thread's state in the partial phase.
@@ -183,6 +199,7 @@ impl<'a> PartialAggregation<'a> {
             types,
             is_short: morsels <= FEW_MORSELS * buffer.context.query.threads(),
             most_bytes: buffer.context.worker_bytes() / tables_per_share,
+            sees_rows_in_order: false,
             buffer,
         }
     }
@@ -203,6 +220,7 @@ impl<'a> PartialAggregation<'a> {
         let (aggregate, types) = (self.aggregate, self.types);
         let has_holistic_call = aggregate.has_holistic_call();
         let expansion = aggregate.expansion();
+        let is_in_order = self.sees_rows_in_order && partitions.len() == 1;
         let finish = move |(states, rows): (Rows, Rows), emit: Emit| {
             let mut emit = |groups| emit_in_chunks(&shape(groups), &context.settings, emit);
             let most_bytes = context.worker_bytes() / 2 / expansion;
@@ -215,7 +233,14 @@ impl<'a> PartialAggregation<'a> {
                 };
                 return partition.finish(states, rows, &mut emit);
             }
-            emit(Table::of(aggregate, &types, states, rows)?.into_output()?)
+            let table = Table::of(aggregate, &types, states, rows)?;
+            emit(
+                Table {
+                    is_in_order,
+                    ..table
+                }
+                .into_output()?,
+            )
         };
         Ok(Pipeline::of_parts(partitions, metrics, finish))
     }
@@ -337,6 +362,8 @@ struct Table<'a> {
     aggregate: &'a Aggregate,
     keys: KeyTable,
     accumulators: Vec<Box<dyn Accumulator>>,
+    /// Whether the order of its groups is already one that does not depend on the threads.
+    is_in_order: bool,
 }
 
 impl<'a> Table<'a> {
@@ -346,6 +373,7 @@ impl<'a> Table<'a> {
             aggregate,
             keys: KeyTable::new(key_types),
             accumulators: calls.map(|call| (call.function.accumulator)()).collect(),
+            is_in_order: false,
         };
         table.resize();
         table
@@ -448,7 +476,8 @@ impl<'a> Table<'a> {
     fn finish(mut self) -> Result<Batch> {
         let groups = self.groups();
         let mut result = Batch::new(self.keys.into_keys(), groups);
-        let hashes = (self.aggregate.needs_stable_order && groups > 1).then(|| hash_rows(&result));
+        let needs_sorting = self.aggregate.needs_stable_order && !self.is_in_order && groups > 1;
+        let hashes = needs_sorting.then(|| hash_rows(&result));
         for accumulator in &mut self.accumulators {
             result.columns.push(accumulator.finish()?.into());
         }

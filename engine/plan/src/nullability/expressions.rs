@@ -83,7 +83,10 @@ impl<'a> Scope<'a> {
         let nullable = (call.function.empty_result().ok()).is_none_or(|result| result.is_null());
         let result = match (&*call.function.name, call.args.first()) {
             ("collect_list" | "collect_set" | "array_agg", Some(value)) => {
-                Nullability::nested([self.expr(value)])
+                // Only `RESPECT NULLS` adds an argument.
+                let keeps_nulls = call.args.len() > 1;
+                let item = self.expr(value);
+                Nullability::nested([item.clone().with_nullable(item.nullable && keeps_nulls)])
             }
             ("min" | "max" | "min_by" | "max_by" | "any_value", Some(value))
             | ("first" | "first_value" | "last" | "last_value", Some(value)) => self.expr(value),
@@ -129,9 +132,13 @@ fn call(function: &ScalarFunction, args: &[Nullability]) -> Nullability {
             Nullability::nested([Nullability::nested([key, value])])
         }
         ("sequence" | "split", _) => Nullability::nested([Nullability::NOT_NULL]),
-        ("filter" | "map_entries" | "map_filter" | "slice" | "sort_array", [list, ..]) => {
-            list.clone()
-        }
+        (
+            "array_distinct" | "array_except" | "array_remove" | "array_sort" | "filter"
+            | "map_entries" | "map_filter" | "reverse" | "shuffle" | "slice" | "sort_array",
+            [list, ..],
+        ) => list.clone(),
+        ("array_union" | "concat" | "map_concat", _) => Nullability::any_of(args.iter().cloned()),
+        ("map_values", [map]) => Nullability::nested([map.child(0).child(1)]),
         _ => Nullability::NULLABLE,
     };
     result.with_nullable(nullable)

@@ -98,6 +98,15 @@ pub struct Mark {
     pub(crate) position: usize,
 }
 
+impl Mark {
+    /// The frames below this have numbers that their makers chose. The others are counted from here.
+    pub(crate) const NUMBERED_FRAMES: u64 = 1 << 32;
+
+    pub(crate) fn is_numbered(self) -> bool {
+        self.frame < Self::NUMBERED_FRAMES
+    }
+}
+
 /// `[target.]* [EXCEPT (...)]`
 #[derive(Clone, Debug, Default)]
 pub struct Star {

@@ -118,8 +118,20 @@ impl Attribute {
 
     /// How many DataFrames were made on the way from the one that `mark` belongs to.
     pub fn distance_from(&self, mark: Mark) -> Option<usize> {
-        std::iter::successors(self.marks.as_deref(), |marks| marks.earlier.as_deref())
-            .position(|marks| marks.mark == mark)
+        self.latest_marks().position(|it| it == mark)
+    }
+
+    /// How many of the latest DataFrames have had both attributes, as those after a join have.
+    pub fn frames_in_common(&self, other: &Self) -> usize {
+        let pairs = self.latest_marks().zip(other.latest_marks());
+        pairs
+            .take_while(|(own, other)| own.frame == other.frame)
+            .count()
+    }
+
+    fn latest_marks(&self) -> impl Iterator<Item = Mark> {
+        let marks = std::iter::successors(self.marks.as_deref(), |marks| marks.earlier.as_deref());
+        marks.map(|marks| marks.mark)
     }
 }
 
@@ -185,8 +197,7 @@ impl Relation {
 
     /// Makes the columns those of a new DataFrame, while they remain those of earlier ones.
     pub fn marked(&self) -> Self {
-        // These count from the middle of the range, and leave its lower half to `marked_as`.
-        static NEXT: AtomicU64 = AtomicU64::new(1 << 63);
+        static NEXT: AtomicU64 = AtomicU64::new(Mark::NUMBERED_FRAMES);
         self.marked_as(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
@@ -301,6 +312,30 @@ impl Relation {
         }
         let attributes = attributes.into_iter().collect();
         Self { plan, attributes }
+    }
+
+    /// The columns of both relations side by side, if both only compute columns from the same rows.
+    pub fn zipped(&self, other: &Relation) -> Option<Self> {
+        fn projections(plan: &Plan) -> impl Iterator<Item = &Plan> {
+            std::iter::successors(Some(plan), |plan| match plan.node() {
+                Node::Project(_) | Node::Window(_) => plan.inputs().pop(),
+                _ => None,
+            })
+        }
+        let is_common = |node: &Plan| projections(&self.plan).any(|own| own.is(node));
+        let mut steps = Vec::from_iter(projections(&other.plan));
+        steps.truncate(steps.iter().position(|it| is_common(it))?);
+        let mut plan = passing_all_columns(&self.plan);
+        for step in steps.into_iter().rev() {
+            plan = match step.node() {
+                Node::Project(project) => {
+                    let new = project.outputs.iter().filter(|it| !it.is_kept());
+                    plan.extend(new.cloned().collect()).at(step.origin())
+                }
+                _ => step.with_input(plan),
+            };
+        }
+        Some(self.with(plan, other.attributes.iter().cloned()))
     }
 
     /// The names of `other`, over this relation's rows.

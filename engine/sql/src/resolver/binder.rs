@@ -42,9 +42,9 @@ pub(super) struct Binder<'r, 'a> {
     /// Whether the expression being resolved is under anything but AND, OR and NOT. Such a parent
     /// may treat null and false differently.
     pub is_operand: bool,
-    /// The operand types of each arithmetic operation on times. Spark's name for such a column
+    /// The operand types of each operation on a time or a struct. Spark's name for such a column
     /// depends on them.
-    pub time_operands: HashMap<*const Kind, (Expression, [DataType; 2])>,
+    pub operand_types: HashMap<*const Kind, (Expression, [DataType; 2])>,
     /// The same for the first argument of a few functions.
     pub subject_types: HashMap<*const Call, (Expression, DataType)>,
     /// The columns that each star among a call's arguments stands for, as its name lists them.

@@ -65,7 +65,7 @@ impl<'r, 'a> Binder<'r, 'a> {
             join_sides: Vec::new(),
             is_negated: false,
             is_operand: false,
-            time_operands: HashMap::default(),
+            operand_types: HashMap::default(),
             star_texts: HashMap::default(),
             subject_types: HashMap::default(),
         }
@@ -182,7 +182,10 @@ impl<'r, 'a> Binder<'r, 'a> {
             )),
             Kind::Field(value, name) => extract::field(self.bind(value)?, name, settings),
             Kind::Subscript(value, index) => {
-                extract::subscript(self.bind(value)?, self.bind(index)?, settings)
+                let operands = [self.bind(value)?, self.bind(index)?];
+                self.note_operands(expression, &operands);
+                let [value, index] = operands;
+                extract::subscript(value, index, settings)
             }
             Kind::UpdateField { of, path, value } => {
                 let (of, value) = (self.bind(of)?, value.as_ref().map(|it| self.bind(it)));

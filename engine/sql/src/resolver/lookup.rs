@@ -208,20 +208,26 @@ impl Binder<'_, '_> {
         let mut by_scope = [&self.input].into_iter().chain(outer).map(|scope| {
             let copies = scope
                 .iter()
-                .filter_map(|it| Some((it.distance_from(mark)?, &it.column)));
+                .filter_map(|it| Some((it.distance_from(mark)?, it)));
             Vec::from_iter(copies)
         });
         let copies = by_scope.find(|it| !it.is_empty()).unwrap_or_default();
-        let Some(&(nearest, column)) = copies.iter().min_by_key(|(distance, _)| distance) else {
+        let Some(&(nearest, found)) = copies.iter().min_by_key(|(distance, _)| distance) else {
             let message = format!("`{name}` is a column of a DataFrame that is not an input here");
             return Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
         };
-        if copies.iter().any(|it| it.0 == nearest && it.1 != column) {
+        // As in Spark Connect, a numbered frame wins only if it is itself a side of the join.
+        let is_rival = |(distance, other): &(usize, &Attribute)| {
+            let is_side = || nearest == found.frames_in_common(other);
+            other.column != found.column
+                && (*distance == nearest || mark.is_numbered() && !is_side())
+        };
+        if copies.iter().any(is_rival) {
             let message = format!("`{name}` is a column of both sides of a join");
             let help = "give each side its own frame with `alias`, and take the column from that";
             return Err(Error::new("AMBIGUOUS_COLUMN_REFERENCE", message).with_help(help));
         }
-        Ok(column.expr())
+        Ok(found.column.expr())
     }
 
     /// If the expression is just a column of the input, returns that column's position.
@@ -294,7 +300,7 @@ impl Relation {
         };
         let attribute = &self.attributes[position];
         let column = match attribute.latest_mark() {
-            Some(mark) => Kind::Marked(mark, attribute.name.clone()),
+            Some(mark) => Kind::Marked(mark, parts[parts.len() - fields.len() - 1].clone()),
             None => Kind::Name(parts[..parts.len() - fields.len()].to_vec()),
         };
         let field = |value: Expression, name: &Name| Kind::Field(value, name.clone()).into();

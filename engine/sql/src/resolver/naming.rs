@@ -81,7 +81,7 @@ impl Binder<'_, '_> {
                 (_, [value]) => format!("{name}{}", text(value)),
                 (_, [left, right]) => {
                     let types = self
-                        .time_operands
+                        .operand_types
                         .get(&std::ptr::from_ref(expression.kind()));
                     match types {
                         Some((_, [a, b])) => {
@@ -129,6 +129,9 @@ impl Binder<'_, '_> {
             }
             Kind::NamedArgument(name, value) => format!("{name} => {}", text(value)),
             Kind::Field(value, name) => format!("{}.{name}", text(value)),
+            Kind::Subscript(value, name) if self.takes_field(expression) => {
+                format!("{}.{}", text(value), text(name))
+            }
             Kind::Subscript(value, index) => format!("{}[{}]", text(value), text(index)),
             Kind::UpdateField { of, value, .. } => match value {
                 Some(value) => format!("update_fields({}, WithField({}))", text(of), text(value)),
@@ -149,12 +152,19 @@ impl Binder<'_, '_> {
                 || *data_type == DataType::CalendarInterval
         };
         if let [left, right] = args
-            && args.iter().any(is_time)
+            && (args.iter().any(is_time) || has_fields(left.data_type(), right.data_type()))
         {
             let types = [left, right].map(|arg| arg.data_type().clone());
-            self.time_operands
+            self.operand_types
                 .insert(operation.kind(), (operation.clone(), types));
         }
+    }
+
+    fn takes_field(&self, subscript: &Expression) -> bool {
+        let types = self
+            .operand_types
+            .get(&std::ptr::from_ref(subscript.kind()));
+        types.is_some_and(|(_, [value, index])| has_fields(value, index))
     }
 
     pub fn joined(&self, parts: &[Expression], separator: &str) -> String {
@@ -195,6 +205,14 @@ impl Binder<'_, '_> {
             Ok(Some((_, fields))) => parts[parts.len() - fields.len() - 1..].join("."),
             _ => parts.join("."),
         }
+    }
+}
+
+/// Whether a subscript takes a field: of a struct, or of each struct of an array.
+fn has_fields(value: &DataType, index: &DataType) -> bool {
+    match value {
+        DataType::Array(element) => index.is_string() && matches!(**element, DataType::Struct(_)),
+        other => matches!(other, DataType::Struct(_)),
     }
 }
 
