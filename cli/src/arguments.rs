@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tributary::Session;
 use tributary_etl::Variables;
 
-/// Runs Spark SQL, YAML and HOCON jobs on one machine, and records where every column came from.
+/// Runs PySpark programs, Spark SQL, YAML and HOCON jobs on one machine, and records where every column came from.
 #[derive(Parser)]
 #[command(name = "etl", version)]
 pub struct Arguments {

@@ -28,6 +28,15 @@ class Tables(OnServer):
         self.days.write.insertInto("followed")
         self.assertEqual([frame.count() for frame in frames], [4, 4, 4])
 
+    def test_a_global_view_may_be_replaced_by_a_query_of_itself(self):
+        self.days.createGlobalTempView("days")
+        self.spark.table("global_temp.days").filter("n > 1").createOrReplaceGlobalTempView("days")
+        self.assertRows(self.spark.table("global_temp.days"), [(2, "tue")])
+
+    def test_a_frame_of_strings_is_parsed(self):
+        lines = self.spark.createDataFrame([('{"a": 1}',), ('{"b": "x"}',)])
+        self.assertRows(self.spark.read.json(lines), [(1, None), (None, "x")])
+
     def test_a_frame_finds_files_that_have_come_since(self):
         self.write("arrivals/1.csv", "1\n")
         frame = self.spark.read.csv("arrivals", inferSchema=True)

@@ -5,40 +5,46 @@ use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 use tributary::{Error, Result};
 use tributary_connect_proto::artifacts::{AddArtifactsRequest, ArtifactChunk, ArtifactSummary};
 
 use super::errors::malformed;
 use super::limits::{MAX_ARTIFACT_BYTES, exceeded};
+use super::private;
 
-/// A session's folder, which only its owner can read and which is removed with the session.
+/// A session's folder, which only its owner can read. It is made when it is first needed, and
+/// removed with the session.
 pub(super) struct Artifacts {
-    folder: TempDir,
+    folder: PathBuf,
     bytes: AtomicU64,
+}
+
+impl Drop for Artifacts {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.folder);
+    }
 }
 
 impl Artifacts {
     pub fn new(parent: &Path) -> Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = fs::create_dir_all(parent)
-            .and_then(|()| builder.prefix("tributary-session-").tempdir_in(parent))
-            .map_err(|error| {
-                Error::plain(format!(
-                    "cannot make a folder in {}: {error}",
-                    parent.display()
-                ))
-            })?;
+        // The name is random, so that no other user can make the folder first.
+        let name = format!("tributary-session-{}", private::random_name()?);
         Ok(Self {
-            folder,
+            folder: parent.join(name),
             bytes: AtomicU64::new(0),
         })
     }
 
+    /// It may not exist yet.
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder
+    }
+
+    pub fn new_file(&self) -> Result<NamedTempFile> {
+        private::create_folder(&self.folder).map_err(cannot_store)?;
+        // A reader would pass over a file with the usual prefix, a dot.
+        NamedTempFile::with_prefix_in("file-", &self.folder).map_err(cannot_store)
     }
 
     /// Where the artifact of this name is, or would be.
@@ -109,7 +115,7 @@ impl Upload {
         self.check_is_whole()?;
         artifacts.path(&name)?;
         self.unfinished = Some(Incoming {
-            file: NamedTempFile::new_in(artifacts.folder()).map_err(cannot_store)?,
+            file: artifacts.new_file()?,
             name,
             chunks_left: chunks.max(1),
             is_intact: true,

@@ -3,8 +3,6 @@
 use tributary::{Error, Result};
 use tributary_connect_proto::sessions::{ConfigCall, KeyValue};
 
-use super::frames::ByRelation;
-use super::record::Step;
 use super::session::ClientSession;
 
 /// The keys that change nothing in the engine, and that PySpark or programs expect to have a value.
@@ -143,18 +141,8 @@ pub(super) fn change(client: &ClientSession, pairs: Vec<(String, Option<String>)
             Some(value) => client.engine.set(&key, value)?,
             None => client.engine.reset(Some(&key))?,
         }
-        // A setting such as the time zone changes what is read from a file.
-        client.frames().reads = ByRelation::default();
-        client.note_change();
-        let redactor = client.engine.redactor();
-        if !redactor.suggests_secret(&key)
-            && value.as_ref().is_none_or(|it| redactor.redact(it) == *it)
-        {
-            client.record(|| Step {
-                settings: vec![(key, value)],
-                ..Step::default()
-            });
-        }
+        client.note_setting();
+        client.record_settings([(key, value)]);
     }
     Ok(())
 }

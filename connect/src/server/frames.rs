@@ -87,6 +87,12 @@ impl<T> ByRelation<T> {
         Some(same_id.swap_remove(position).1)
     }
 
+    pub fn retain(&mut self, keeps: impl Fn(&T) -> bool) {
+        for same_id in self.entries.values_mut() {
+            same_id.retain(|(_, value)| keeps(value));
+        }
+    }
+
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.entries.values_mut().flatten().map(|(_, value)| value)
     }
@@ -114,7 +120,8 @@ pub(super) struct Frames {
     /// Those whose schemas were asked for since the session last changed. A program that adds
     /// columns in a loop asks for each step's, and only the new step is planned then.
     pub analyzed: ByRelation<Arc<Planned>>,
-    /// Opened files, whose types need not be inferred again as long as the files stay the same.
+    /// Opened files, whose types need not be inferred again as long as the files stay the same. A
+    /// program's frames keep theirs in any case.
     pub reads: ByRelation<DataFrame>,
     /// In classic Spark a frame keeps the views that it was made from, even after they are replaced.
     pub bindings: ByRelation<Binding>,
@@ -132,14 +139,18 @@ impl Frames {
                 && (read_path.starts_with(written_path) || written_path.starts_with(read_path))
         };
         for persisted in self.persisted.values_mut() {
-            let is_outdated = |planned: &mut Arc<Planned>| {
-                let mut datasets = sources(&planned.frame)
-                    .into_iter()
-                    .filter_map(|it| it.dataset());
-                datasets.any(overlaps)
-            };
-            if let Some(outdated) = persisted.planned.take_if(is_outdated) {
+            let mut changed = persisted
+                .planned
+                .as_ref()
+                .map(|it| sources(&it.frame))
+                .unwrap_or_default();
+            changed.retain(|it| it.dataset().is_some_and(overlaps));
+            if let Some(outdated) = persisted.planned.take_if(|_| !changed.is_empty()) {
                 outdated.frame.unpersist();
+                let is_changed =
+                    |source: &Arc<dyn Source>| changed.iter().any(|it| Arc::ptr_eq(it, source));
+                self.reads
+                    .retain(|frame| !sources(frame).iter().any(is_changed));
             }
         }
     }

@@ -8,6 +8,7 @@
 // Each module uses only those that are listed above it.
 mod errors;
 mod limits;
+mod private;
 mod threads;
 
 mod artifacts;
@@ -82,7 +83,9 @@ impl Server {
     /// Each client's session starts with the settings and the listeners that `session` has then.
     pub fn start(session: &Session, options: Options) -> Result<Self> {
         let host = options.host.as_deref().unwrap_or("localhost");
-        let token = options.token.map_or_else(new_token, checked_token)?;
+        let token = options
+            .token
+            .map_or_else(private::random_name, checked_token)?;
         let listeners = listen(host, options.port, options.tls.is_some())?;
         let port = listeners[0]
             .local_addr()
@@ -176,13 +179,6 @@ impl Drop for Server {
         self.registry.close_all();
         self.shared.program.iter().for_each(Program::finish);
     }
-}
-
-fn new_token() -> Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::plain(format!("cannot make a token: {error}")))?;
-    Ok(const_hex::encode(bytes))
 }
 
 /// A token stands in an address and in a header, and must need no escaping in either.

@@ -2,11 +2,11 @@
 //!
 //! It is a file of JSON lines in the folder `LOG.records`, which only its owner can read. The first
 //! line has the format's version. Each of the others is a [`Step`]: a setting, a command that has
-//! defined something, or a write. Credentials are left out. A run that writes nothing leaves no file.
+//! defined something, or a write. Credentials are left out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -18,7 +18,12 @@ use sha2::{Digest, Sha256};
 use tributary::plan::Source;
 use tributary::{Error, Result};
 
+use super::private;
+
 const VERSION: u64 = 1;
+
+/// Steps wait in memory for the next write, unless they take more than this.
+const MAX_UNSAVED_BYTES: usize = 16 << 20;
 
 /// How many earlier records a run looks at, to remove those whose writes it has all done again.
 const RECORDS_PRUNED: usize = 8;
@@ -142,9 +147,10 @@ impl Recorder {
             state
                 .written
                 .extend(step.writes.iter().map(|it| it.dataset.clone()));
-            match step.writes.is_empty() {
+            match step.writes.is_empty() && state.unsaved.len() < MAX_UNSAVED_BYTES {
                 true => Ok(()),
-                false => self.open()?.write_all(&std::mem::take(&mut state.unsaved)),
+                false => private::open_to_append(&self.path)?
+                    .write_all(&std::mem::take(&mut state.unsaved)),
             }
         };
         if let Err(error) = add() {
@@ -153,21 +159,6 @@ impl Recorder {
                 self.path.display()
             );
         }
-    }
-
-    fn open(&self) -> io::Result<File> {
-        let (mut folders, mut file) = (DirBuilder::new(), File::options());
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-            folders.mode(0o700);
-            file.mode(0o600);
-        }
-        self.path
-            .parent()
-            .map(|it| folders.recursive(true).create(it))
-            .transpose()?;
-        file.create(true).append(true).open(&self.path)
     }
 
     /// Removes recent records that no question can lead to any more.

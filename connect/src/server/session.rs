@@ -69,7 +69,10 @@ impl ClientSession {
     pub fn new(shared: &Arc<Shared>, user: &str, id: &str) -> Result<Self> {
         let engine = shared.session.sibling();
         let artifacts = Artifacts::new(&engine.settings().spill_folder)?;
-        Ok(Self::of(shared, user, id, engine, Arc::new(artifacts)))
+        let client = Self::of(shared, user, id, engine, Arc::new(artifacts));
+        let settings = client.engine.configuration().into_iter();
+        client.record_settings(settings.map(|(key, value)| (key, Some(value))));
+        Ok(client)
     }
 
     /// A session that starts with copies of this one's settings, views and functions.
@@ -116,6 +119,14 @@ impl ClientSession {
         self.frames().analyzed = ByRelation::default();
     }
 
+    /// Says that a setting has changed, such as the time zone, which bears on what a file holds.
+    pub fn note_setting(&self) {
+        self.note_change();
+        if self.shared.program.is_none() {
+            self.frames().reads = ByRelation::default();
+        }
+    }
+
     /// Adds a step to the record of the program's run, if the server runs one.
     pub fn record(&self, step: impl FnOnce() -> Step) {
         if let Some(recorder) = self
@@ -127,6 +138,21 @@ impl ClientSession {
             let session = self.server_id.clone();
             recorder.add(&Step { session, ..step() });
         }
+    }
+
+    /// Records the keys that were set or unset, but for those that hold credentials.
+    pub fn record_settings(&self, pairs: impl IntoIterator<Item = (String, Option<String>)>) {
+        self.record(|| {
+            let redactor = self.engine.redactor();
+            let is_plain = |(key, value): &(String, Option<String>)| {
+                !redactor.suggests_secret(key)
+                    && value.as_ref().is_none_or(|it| redactor.redact(it) == *it)
+            };
+            Step {
+                settings: pairs.into_iter().filter(is_plain).collect(),
+                ..Step::default()
+            }
+        });
     }
 
     /// The status for an error, whose details the client can then fetch.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prost::Message;
-use tributary::plan::Flow;
+use tributary::plan::{Flow, Node};
 use tributary::{DataFrame, Error, Output, Result};
 use tributary_connect_proto::commands::{
     CheckpointCommand, Command, CommandKind, CreateDataFrameViewCommand,
@@ -115,13 +115,18 @@ pub(super) fn create_view(planner: &mut Planner, it: CreateDataFrameViewCommand)
         Arc::downgrade(planner.client),
         planner.session.fork_for(&frame),
     );
+    // A global view cannot be kept as it is now, and may be the very one that is being replaced.
+    let mut reads_global_view = false;
+    frame.plan().walk_with_views(&mut |plan| {
+        reads_global_view |= matches!(plan.node(), Node::Reference(it) if it.view.name.starts_with("global_temp."));
+    });
     let (first, latest) = (Mutex::new(Some(frame.clone())), Mutex::new(frame));
     let build = move || -> Result<DataFrame> {
         if let Some(frame) = first.lock().take() {
             return Ok(frame);
         }
         // A global view outlives its session, and a view may outlive the checkpoint that it reads.
-        if let Some(client) = client.upgrade() {
+        if let Some(client) = client.upgrade().filter(|_| !reads_global_view) {
             earlier.refresh_views();
             match Planner::new(&client).within(earlier.clone(), |planner| planner.frame(&it.input))
             {
@@ -183,4 +188,30 @@ fn without_secrets(mut encoded: Vec<u8>, secrets: &[(String, String)]) -> Vec<u8
         }
     }
     encoded
+}
+
+#[cfg(test)]
+mod tests {
+    use tributary_connect_proto::relations::DataSource;
+
+    use super::*;
+
+    #[test]
+    fn a_plan_without_its_secrets_keeps_all_else() {
+        let pairs = |pairs: &[(&str, &str)]| {
+            Vec::from_iter(
+                pairs
+                    .iter()
+                    .map(|(key, value)| (key.to_string(), value.to_string())),
+            )
+        };
+        let source = |password| DataSource {
+            options: pairs(&[("dbtable", "t1"), ("password", password)])
+                .into_iter()
+                .collect(),
+            ..DataSource::default()
+        };
+        let masked = without_secrets(source("1").encode_to_vec(), &pairs(&[("password", "1")]));
+        assert!(DataSource::decode(&masked[..]).unwrap() == source("*"));
+    }
 }

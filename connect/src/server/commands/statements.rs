@@ -114,18 +114,24 @@ fn execute(
 
 /// Drops what the session has kept, as far as the statement has made it outdated.
 pub(in crate::server) fn note_effect(planner: &Planner, statement: &Statement) {
-    let mut frames = planner.client.frames();
+    let frames = || planner.client.frames();
     match &statement.kind {
-        StatementKind::CreateView { name, .. } => frames.note_view_change(name),
+        StatementKind::CreateView { name, .. } => frames().note_view_change(name),
         StatementKind::DropView { name, .. } | StatementKind::DropTable { name, .. } => {
-            frames.note_view_change(&name.join("."))
+            frames().note_view_change(&name.join("."))
         }
-        StatementKind::Set(..) | StatementKind::Reset(_) => frames.reads = ByRelation::default(),
-        StatementKind::ClearCache => frames.persisted = ByRelation::default(),
-        StatementKind::Refresh(_) => frames
-            .persisted
-            .values_mut()
-            .for_each(|it| it.planned = None),
+        StatementKind::Set(..) | StatementKind::Reset(_) => planner.client.note_setting(),
+        StatementKind::Refresh(name) => {
+            let read = planner
+                .session
+                .table(name)
+                .map(|it| sources(&it))
+                .unwrap_or_default();
+            read.iter()
+                .filter_map(|it| it.dataset())
+                .for_each(|it| frames().note_write(&it));
+        }
+        StatementKind::ClearCache => frames().persisted = ByRelation::default(),
         _ => {}
     }
 }

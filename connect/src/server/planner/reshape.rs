@@ -83,20 +83,29 @@ pub(super) fn transpose(frame: &DataFrame, index: Vec<Column>) -> Result<DataFra
         return Err(invalid("cannot be an array, a map or a struct"));
     }
     let keys = frame.drop([index.clone()])?.columns();
-    let values = keys
+    let columns = keys
         .iter()
-        .map(|name| Ok(named(frame, name)?.1))
+        .map(|name| named(frame, name))
         .collect::<Result<Vec<_>>>()?;
-    let rows = frame
-        .filter(index.clone().is_not_null())?
-        .select([index.alias("index"), array(values).alias("values")]);
-    let rows = rows.map_err(|error| {
+    let no_common_type = || {
         Error::new(
             "TRANSPOSE_NO_LEAST_COMMON_TYPE",
             "the columns to transpose share no type",
         )
-        .with_detail(error.to_string())
-    })?;
+    };
+    // An array would take strings for the numbers or the dates that they stand beside.
+    let strings = columns
+        .iter()
+        .filter(|(field, _)| field.data_type.is_string())
+        .count();
+    if (1..columns.len()).contains(&strings) {
+        return Err(no_common_type());
+    }
+    let values = array(columns.into_iter().map(|(_, value)| value));
+    let rows = frame
+        .filter(index.clone().is_not_null())?
+        .select([index.alias("index"), values.alias("values")]);
+    let rows = rows.map_err(|error| no_common_type().with_detail(error.to_string()))?;
     let rows = rows
         .order_by(["index"])?
         .select([col("index").cast("string"), col("values")])?;

@@ -30,7 +30,17 @@ impl Planner<'_> {
         };
         self.note_options(&source.options);
         let earlier = self.client.frames().reads.get(id, encoded).cloned();
-        if let Some(frame) = earlier.filter(has_same_files) {
+        // In classic Spark a frame keeps the files that it found. A program that appends to a folder
+        // what that lacks, and then uses the same rows again, relies on it.
+        let keeps_its_files = self.client.shared.program.is_some();
+        let is_current = |frame: &DataFrame| {
+            sources(frame).iter().all(|source| {
+                let is_unchanged = || source.changed_files().is_ok_and(|it| it.is_empty());
+                let is_plain = source.version().is_none() && !source.files().is_empty();
+                is_plain && (keeps_its_files || is_unchanged())
+            })
+        };
+        if let Some(frame) = earlier.filter(is_current) {
             return Ok(self.adopted(&frame));
         }
         if !source.predicates.is_empty() {
@@ -168,13 +178,14 @@ impl Planner<'_> {
                 ));
             }
         };
-        let path = self
+        let (file, path) = self
             .client
             .artifacts
-            .folder()
-            .join(uuid::Uuid::new_v4().to_string());
+            .new_file()?
+            .keep()
+            .map_err(|it| Error::plain(it.to_string()))?;
         let failed = |error| Error::plain(format!("cannot write {}: {error}", path.display()));
-        let mut file = std::io::BufWriter::new(std::fs::File::create(&path).map_err(failed)?);
+        let mut file = std::io::BufWriter::new(file);
         self.session.compute(&lines.plan(), |batch| {
             for row in 0..batch.rows {
                 if let Value::String(line) = batch.columns[0].value(row, &DataType::String) {
@@ -203,14 +214,6 @@ fn time_travel(option: &str) -> Option<&'static str> {
         "timestampasof" => Some("TIMESTAMP"),
         _ => None,
     }
-}
-
-/// Whether a frame is of plain files, and would find the same if it were opened again.
-fn has_same_files(frame: &DataFrame) -> bool {
-    sources(frame).iter().all(|source| {
-        let is_plain = source.version().is_none() && !source.files().is_empty();
-        is_plain && source.changed_files().is_ok_and(|it| it.is_empty())
-    })
 }
 
 /// Reads a schema that is written as JSON or as DDL.

@@ -72,7 +72,10 @@ impl Planner<'_> {
     }
 
     pub(super) fn sql_with_frames(&mut self, it: &WithRelations) -> Result<DataFrame> {
-        self.sql(sql_of(it)?, &it.references)
+        // The frames' views are made in a fork, since another thread may be planning the same query.
+        let (sql, fork) = (sql_of(it)?, self.session.fork());
+        let frame = self.within(fork, |planner| planner.sql(sql, &it.references))?;
+        Ok(self.session.adopt(&frame))
     }
 
     /// A client sends SQL as a command first, and is given it back as a relation only if it is a query.

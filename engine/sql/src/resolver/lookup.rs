@@ -201,8 +201,8 @@ impl Binder<'_, '_> {
     }
 
     /// Finds the column with this mark. If several have it, the one derived in the fewest steps
-    /// wins: in `a.join(a.filter(..))`, that is `a`'s own. A subquery's own columns come before
-    /// those of the queries around it.
+    /// wins: in `a.join(a.filter(..))`, that is `a`'s own. A numbered frame follows Spark Connect,
+    /// where a subquery's own columns come before those of the queries around it.
     pub fn marked(&self, mark: Mark, name: &str) -> Result<Expr> {
         let outer = self.resolver.outer_scopes.iter().rev();
         let mut by_scope = [&self.input].into_iter().chain(outer).map(|scope| {
@@ -211,7 +211,10 @@ impl Binder<'_, '_> {
                 .filter_map(|it| Some((it.distance_from(mark)?, it)));
             Vec::from_iter(copies)
         });
-        let copies = by_scope.find(|it| !it.is_empty()).unwrap_or_default();
+        let copies = match mark.is_numbered() {
+            true => by_scope.find(|it| !it.is_empty()).unwrap_or_default(),
+            false => by_scope.flatten().collect(),
+        };
         let Some(&(nearest, found)) = copies.iter().min_by_key(|(distance, _)| distance) else {
             let message = format!("`{name}` is a column of a DataFrame that is not an input here");
             return Err(Error::new("CANNOT_RESOLVE_DATAFRAME_COLUMN", message));
