@@ -28,6 +28,15 @@ impl DataFrame {
         self.with_relation(self.relation.placed(origin))
     }
 
+    /// The very same frame, whose next steps find their names and settings in `session`.
+    #[must_use]
+    pub fn in_session(&self, session: &Session) -> Self {
+        Self {
+            session: session.clone(),
+            ..self.clone()
+        }
+    }
+
     /// Replaces the metadata of the columns of this name.
     #[must_use]
     pub fn with_metadata(&self, name: &str, metadata: &Metadata) -> Self {

@@ -145,7 +145,11 @@ impl<'a> Planner<'a> {
     fn reused(&mut self, id: Option<u32>, encoded: &EncodedRelation) -> Option<Arc<Planned>> {
         let in_request = self.reusable.get(&id?).filter(|it| it.encoded == *encoded);
         if let Some(planned) = in_request.filter(|_| !self.is_in_subquery) {
-            return Some(planned.clone());
+            let frame = self.adopted(&planned.frame);
+            return Some(Arc::new(Planned {
+                frame,
+                ..Planned::clone(planned)
+            }));
         }
         let kept = match (self.is_analysis, self.client.frames()) {
             (true, frames) => frames.analyzed.get(id, encoded).cloned(),
@@ -159,12 +163,12 @@ impl<'a> Planner<'a> {
         }))
     }
 
-    /// A frame that was made for another request, as one of this request's. It gets column ids of
+    /// A frame that was made earlier, as one of the session that frames are made in now. It gets column ids of
     /// its own in a subquery, whose outer query may read the same frame.
     fn adopted(&self, frame: &DataFrame) -> DataFrame {
         match self.is_in_subquery {
             true => self.session.adopt(&frame.shared()),
-            false => frame.clone(),
+            false => frame.in_session(&self.session),
         }
     }
 
