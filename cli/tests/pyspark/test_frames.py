@@ -11,6 +11,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Observation, Row, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+
 from support import OnServer, rows
 
 
@@ -99,7 +100,10 @@ class Frames(OnServer):
 
     def test_fields_are_named_as_in_spark(self):
         frame = self.spark.sql("SELECT struct(1 AS a) s, array(struct(2 AS a)) l, map('a', 3) m")
-        self.assertEqual(frame.select(frame.s.a, frame.l.a, frame.m.a, frame["S"]).columns, ["s.a", "l.a", "m[a]", "S"])
+        self.assertEqual(
+            frame.select(frame.s.a, frame.l.a, frame.m.a, frame["S"]).columns,
+            ["s.a", "l.a", "m[a]", "S"],
+        )
 
     def test_a_filter_or_a_sort_reads_what_was_dropped(self):
         names = self.people.select("id", "name").filter("id > 0").select("name")
@@ -123,7 +127,9 @@ class Frames(OnServer):
         pivoted = self.pets.groupBy("id").pivot("pet").count()
         self.assertEqual(pivoted.columns, ["id", "cat", "dog", "eel"])
         self.assertRows(pivoted, [(1, 1, 1, None), (4, None, None, 1)])
-        boxes = self.spark.createDataFrame([((1, (2, 3)),), (None,)], "s struct<a:int,b:struct<c:int,d:int>>")
+        boxes = self.spark.createDataFrame(
+            [((1, (2, 3)),), (None,)], "s struct<a:int,b:struct<c:int,d:int>>"
+        )
         changed = boxes.select(boxes.s.withField("b.c", F.lit("x")).dropFields("a", "b.d"))
         self.assertEqual(rows(changed), [(Row(b=Row(c="x")),), (None,)])
 
@@ -140,10 +146,16 @@ class Frames(OnServer):
         people, pets = self.people, self.pets
         distance = F.abs(people.id - pets.id)
         nearest = people.nearestByJoin(pets.where("pet != 'dog'"), distance, 1, "exact", "distance")
-        self.assertRows(nearest.select("name", "pet"), [("Ada", "cat"), ("Bo", "cat"), ("Cy", "eel")])
-        later = pets._joinAsOf(people, "id", "id", how="left", direction="forward", allowExactMatches=False)
+        self.assertRows(
+            nearest.select("name", "pet"), [("Ada", "cat"), ("Bo", "cat"), ("Cy", "eel")]
+        )
+        later = pets._joinAsOf(
+            people, "id", "id", how="left", direction="forward", allowExactMatches=False
+        )
         self.assertRows(later.select("pet", "name"), [("cat", "Bo"), ("dog", "Bo"), ("eel", None)])
-        zipped = people.select(F.upper("name")).zip(people.withColumn("n", people.id * 2).select("n"))
+        zipped = people.select(F.upper("name")).zip(
+            people.withColumn("n", people.id * 2).select("n")
+        )
         self.assertEqual(rows(zipped), [("ADA", 2), ("BO", 4), ("CY", 6)])
         self.error_of(lambda: people.zip(people.filter("id > 1")).collect(), AnalysisException)
 
@@ -152,7 +164,9 @@ class Frames(OnServer):
         self.assertEqual("".join(row[0] for row in letters.distinct().collect()), "misp")
 
     def test_missing_values(self):
-        frame = self.spark.createDataFrame([(None, math.nan, None), (1, 2.0, "a")], "i int, d double, s string")
+        frame = self.spark.createDataFrame(
+            [(None, math.nan, None), (1, 2.0, "a")], "i int, d double, s string"
+        )
         self.assertEqual(rows(frame.fillna(7.9)), [(7, 7.9, None), (1, 2.0, "a")])
         self.assertEqual(rows(frame.fillna({"s": "?", "d": 0}))[0], (None, 0.0, "?"))
         self.assertEqual([frame.dropna(how).count() for how in ("any", "all")], [1, 1])
@@ -162,7 +176,12 @@ class Frames(OnServer):
     def test_statistics(self):
         self.assertEqual(
             rows(self.people.summary("count", "mean", "50%", "max")),
-            [("count", "3", "3", "2"), ("mean", "2.0", None, "28.0"), ("50%", "2", None, "20"), ("max", "3", "Cy", "36")],
+            [
+                ("count", "3", "3", "2"),
+                ("mean", "2.0", None, "28.0"),
+                ("50%", "2", None, "20"),
+                ("max", "3", "Cy", "36"),
+            ],
         )
         self.assertEqual(self.people.approxQuantile("age", [0.0, 1.0], 0), [20.0, 36.0])
         self.assertEqual(self.people.cov("id", "age"), -8.0)
@@ -174,7 +193,9 @@ class Frames(OnServer):
         first, second = ({row.id for row in part.collect()} for part in parts)
         self.assertEqual((len(first) + len(second), len(first | second)), (50_000, 50_000))
         self.assertAlmostEqual(len(first), 12_500, delta=500)
-        self.assertAlmostEqual(self.spark.range(10_000).sample(True, 2.0, 1).count(), 20_000, delta=700)
+        self.assertAlmostEqual(
+            self.spark.range(10_000).sample(True, 2.0, 1).count(), 20_000, delta=700
+        )
 
     def test_sql_takes_values_and_frames(self):
         query = "SELECT name FROM {people} WHERE name = :name"
@@ -194,7 +215,9 @@ class Frames(OnServer):
     def test_observed_metrics_are_those_of_the_rows_that_were_given(self):
         observation = Observation()
         drawn = self.spark.range(50).select(F.expr("uuid()").alias("u"))
-        given = drawn.observe(observation, F.count("*").alias("n"), F.max("u").alias("last")).collect()
+        given = drawn.observe(
+            observation, F.count("*").alias("n"), F.max("u").alias("last")
+        ).collect()
         self.assertEqual(observation.get, {"n": 50, "last": max(row.u for row in given)})
 
     def test_pandas_in_both_directions_and_in_several_batches(self):

@@ -10,6 +10,7 @@ import grpc
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
+
 from support import OnServer
 
 ROUNDS = int(os.environ.get("ROUNDS", "1500"))
@@ -49,7 +50,9 @@ def mutated(message, others, draw):
         at = draw.randrange(len(value))
         setattr(parent, field.name, value[:at] + bytes([draw.randrange(256)]) + value[at + 1 :])
     elif isinstance(value, str):
-        setattr(parent, field.name, draw.choice(["", "`", "*", "n", "r._2.", "in", "when", "+", "{}"]))
+        setattr(
+            parent, field.name, draw.choice(["", "`", "*", "n", "r._2.", "in", "when", "+", "{}"])
+        )
     elif type(value) is int:
         setattr(parent, field.name, draw.choice([0, -1, 3, 39, 2**31 - 1, -(2**31)]))
     elif isinstance(value, proto.Relation) and draw.random() < 0.7:

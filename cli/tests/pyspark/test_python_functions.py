@@ -17,6 +17,7 @@ from pyspark.errors import AnalysisException, PythonException
 from pyspark.sql import Row, SparkSession, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
+
 from support import OnServer, rows, start_server
 
 
@@ -90,7 +91,9 @@ class Functions(OnServer):
         seconds = F.pandas_udf(lambda it: it.astype("int64") // 10**9, "long")
         zone = F.arrow_udf(lambda it: pa.array([it.type.tz]), "string")
         moment = F.timestamp_seconds("id")
-        self.assertRows(self.spark.range(1).select(seconds(moment), zone(moment)), [(34_200, "+09:30")])
+        self.assertRows(
+            self.spark.range(1).select(seconds(moment), zone(moment)), [(34_200, "+09:30")]
+        )
 
     def test_a_function_may_use_its_buffer_again(self):
         def count(_):

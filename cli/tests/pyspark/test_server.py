@@ -9,6 +9,7 @@ import grpc
 from pyspark import errors
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
+
 from support import OnServer, start_server, stop_server
 
 
@@ -22,7 +23,9 @@ class Server(OnServer):
         return proto.SparkConnectServiceStub(channel), [("x-token", token)]
 
     def request(self, frame):
-        request = proto.ExecutePlanRequest(session_id=str(uuid.uuid4()), operation_id=str(uuid.uuid4()))
+        request = proto.ExecutePlanRequest(
+            session_id=str(uuid.uuid4()), operation_id=str(uuid.uuid4())
+        )
         request.plan.CopyFrom(frame._plan.to_proto(self.spark.client))
         request.request_options.add().reattach_options.reattachable = True
         return request
@@ -45,7 +48,9 @@ class Server(OnServer):
         command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files]
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
         flags = ["--tls-certificate", "certificate.pem", "--tls-key", "key.pem"]
-        server, address = start_server(self.folder, *flags, env={"SPARK_CONNECT_AUTHENTICATE_TOKEN": "t0ken"})
+        server, address = start_server(
+            self.folder, *flags, env={"SPARK_CONNECT_AUTHENTICATE_TOKEN": "t0ken"}
+        )
         self.addCleanup(stop_server, server)
         host, parameters = address.removeprefix("sc://").split("/")
         self.assertEqual(parameters, ";use_ssl=true;token=t0ken")
@@ -68,18 +73,32 @@ class Server(OnServer):
     def test_errors_are_sparks_exceptions(self):
         for query, kind, condition, state in [
             ("SELEC 1", errors.ParseException, "PARSE_SYNTAX_ERROR", "42601"),
-            ("SELECT idd FROM range(1)", errors.AnalysisException, "UNRESOLVED_COLUMN.WITH_SUGGESTION", "42703"),
+            (
+                "SELECT idd FROM range(1)",
+                errors.AnalysisException,
+                "UNRESOLVED_COLUMN.WITH_SUGGESTION",
+                "42703",
+            ),
             ("SELECT int('x')", errors.NumberFormatException, "CAST_INVALID_INPUT", "22018"),
             ("SELECT date('x')", errors.DateTimeException, "CAST_INVALID_INPUT", "22018"),
-            ("SELECT array(1)[5]", errors.ArrayIndexOutOfBoundsException, "INVALID_ARRAY_INDEX", "22003"),
+            (
+                "SELECT array(1)[5]",
+                errors.ArrayIndexOutOfBoundsException,
+                "INVALID_ARRAY_INDEX",
+                "22003",
+            ),
         ]:
             error = self.error_of(lambda query=query: self.spark.sql(query).collect(), kind)
             self.assertEqual((error.getCondition(), error.getSqlState()), (condition, state))
         long = self.spark.range(1).select(F.raise_error(F.repeat(F.lit("\u00e9"), 9000)))
-        self.assertIn("\u00e9" * 900, str(self.error_of(long.collect, errors.SparkRuntimeException)))
+        self.assertIn(
+            "\u00e9" * 900, str(self.error_of(long.collect, errors.SparkRuntimeException))
+        )
 
     def test_a_setting_that_would_change_results_is_refused(self):
-        error = self.error_of(lambda: self.spark.conf._set_all({"spark.sql.caseSensitive": "true"}, silent=True))
+        error = self.error_of(
+            lambda: self.spark.conf._set_all({"spark.sql.caseSensitive": "true"}, silent=True)
+        )
         self.assertIn("caseSensitive", str(error))
         self.assertEqual(self.spark.conf.get("my.key", "none"), "none")
 
@@ -90,7 +109,9 @@ class Server(OnServer):
 
         def run_for_ever():
             busy.addTag("endless")
-            failures.append(self.error_of(busy.sql("SELECT max(hash(id)) FROM range(1e13)").collect))
+            failures.append(
+                self.error_of(busy.sql("SELECT max(hash(id)) FROM range(1e13)").collect)
+            )
 
         thread = threading.Thread(target=run_for_ever)
         thread.start()
@@ -108,7 +129,9 @@ class Server(OnServer):
         first = next(responses)
         responses.cancel()
         again = proto.ReattachExecuteRequest(
-            session_id=request.session_id, operation_id=request.operation_id, last_response_id=first.response_id
+            session_id=request.session_id,
+            operation_id=request.operation_id,
+            last_response_id=first.response_id,
         )
         *batches, last = [first, *stub.ReattachExecute(again, metadata=metadata)]
         self.assertTrue(last.HasField("result_complete"))
@@ -120,7 +143,11 @@ class Server(OnServer):
 
     def test_a_plan_that_is_too_deep_is_refused(self):
         def varint(number):
-            return bytes([number & 127 | 128]) + varint(number >> 7) if number > 127 else bytes([number])
+            return (
+                bytes([number & 127 | 128]) + varint(number >> 7)
+                if number > 127
+                else bytes([number])
+            )
 
         def field(tag, value):
             return varint(tag << 3 | 2) + varint(len(value)) + value

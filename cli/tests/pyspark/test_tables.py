@@ -2,6 +2,7 @@
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import functions as F
+
 from support import OnServer
 
 

@@ -35,7 +35,9 @@ class Why(InFolder):
             [("customers.csv", 1), ("orders.csv", 1), ("orders.csv", 3)],
         )
         fates = self.etl("why-not", job, "--input", "orders.csv", "--where", "order_id > 3")
-        self.assertRegex(fates, r"(?s)order_id=4.*job\.py:16.*order_id=5.*job\.py:15.*order_id=6.*reached")
+        self.assertRegex(
+            fates, r"(?s)order_id=4.*job\.py:16.*order_id=5.*job\.py:15.*order_id=6.*reached"
+        )
 
     def test_a_programs_frames_keep_the_files_and_the_views_that_they_found(self):
         program = """
@@ -52,17 +54,30 @@ class Why(InFolder):
                 spark.read.parquet("nowhere")
             except Exception as error:
                 print(error.getCondition())
+            try:
+                doubled["idd"]
+            except Exception as error:
+                print(error.getCondition(), hasattr(doubled, "id"), hasattr(doubled, "idd"))
         """
         self.write("job.py", program)
-        self.assertEqual(self.etl("run", "job.py"), "3 5 18\nPATH_NOT_FOUND\n")
+        self.assertEqual(
+            self.etl("run", "job.py"),
+            "3 5 18\nPATH_NOT_FOUND\nUNRESOLVED_COLUMN.WITH_SUGGESTION True False\n",
+        )
 
     def test_views_settings_and_statements_are_replayed_and_nothing_is_run(self):
         self.write("orders.csv", "1,5\n2,x\n3,7\n")
         self.write("job.py", PROGRAM)
         for _ in range(2):
             self.etl("run", "job.py", "--conf", "spark.sql.ansi.enabled=false")
-        self.assertEqual(self.lines_behind("job.py", "--output", "once", "--where", "amount = 6"), [("orders.csv", 1)])
-        self.assertEqual(self.lines_behind("job.py", "--output", "kept", "--where", "amount IS NULL"), [("orders.csv", 2)])
+        self.assertEqual(
+            self.lines_behind("job.py", "--output", "once", "--where", "amount = 6"),
+            [("orders.csv", 1)],
+        )
+        self.assertEqual(
+            self.lines_behind("job.py", "--output", "kept", "--where", "amount IS NULL"),
+            [("orders.csv", 2)],
+        )
         self.assertEqual((self.folder / "ran").read_text(), "xx")
 
         [record] = (self.folder / ".tributary").glob("lineage.jsonl.records/*/*")

@@ -31,6 +31,7 @@ pub(super) const LAUNCHER: Modules = modules!(
     "call_sites",
     "classic",
     "context",
+    "eager",
     "rdd",
     "sessions",
     "values"
