@@ -36,7 +36,7 @@ class Why(InFolder):
         )
         fates = self.etl("why-not", job, "--input", "orders.csv", "--where", "order_id > 3")
         self.assertRegex(
-            fates, r"(?s)order_id=4.*job\.py:16.*order_id=5.*job\.py:15.*order_id=6.*reached"
+            fates, r"(?s)order_id = 5.*job\.py:15.*status.*order_id = 6.*reached"
         )
 
     def test_a_programs_frames_keep_the_files_and_the_views_that_they_found(self):

@@ -81,6 +81,7 @@ impl Sources {
             text,
             file: Some(name.display().to_string()),
             lines_before: number - 1,
+            step: Some(format!("{}:{number}", name.display())),
             ..SourceText::default()
         };
         Some(Origin::new(&Arc::new(source), range))

@@ -97,13 +97,14 @@ impl Span {
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (line, column) = self.line_and_column();
-        match &self.source.file {
-            Some(file) => write!(f, "{file}:{line}")?,
-            None => write!(f, "line {line}, column {column}")?,
-        }
-        match &self.source.step {
-            Some(step) => write!(f, ", step `{step}`"),
-            None => Ok(()),
+        let place = match &self.source.file {
+            Some(file) => format!("{file}:{line}"),
+            None => format!("line {line}, column {column}"),
+        };
+        // A step of a program is named by its place.
+        match self.source.step.as_ref().filter(|step| **step != place) {
+            Some(step) => write!(f, "{place}, step `{step}`"),
+            None => f.write_str(&place),
         }
     }
 }

@@ -192,20 +192,25 @@ fn name_of(plan: &Plan) -> Option<Arc<str>> {
     }
 }
 
+/// A conjunct, and the filter or the join whose condition it is in.
+type Conjunct<'p> = (&'p Expr, &'p Plan);
+
 /// Takes a tree of filters and inner joins apart into its relations and its conjuncts.
-fn flatten<'p>(plan: &'p Plan, relations: &mut Vec<&'p Plan>, conjuncts: &mut Vec<&'p Expr>) {
-    match plan.node() {
-        Node::Filter(filter) => {
-            flatten(&filter.input, relations, conjuncts);
-            conjuncts.extend(filter.predicate.conjuncts());
-        }
-        Node::Join(join) if is_plain_inner(join) => {
-            flatten(&join.left, relations, conjuncts);
-            flatten(&join.right, relations, conjuncts);
-            conjuncts.extend(join.condition.conjuncts());
-        }
-        _ => relations.push(plan),
+fn flatten<'p>(plan: &'p Plan, relations: &mut Vec<&'p Plan>, conjuncts: &mut Vec<Conjunct<'p>>) {
+    let condition = match plan.node() {
+        Node::Filter(filter) => &filter.predicate,
+        Node::Join(join) if is_plain_inner(join) => &join.condition,
+        _ => return relations.push(plan),
+    };
+    for input in plan.inputs() {
+        flatten(input, relations, conjuncts);
     }
+    conjuncts.extend(condition.conjuncts().iter().map(|it| (it, plan)));
+}
+
+/// The step that a node was written in. A DataFrame's node may know it where its expressions do not.
+fn step_of(node: &Plan, view: StepName) -> Option<Arc<str>> {
+    node.origin().step().map(Arc::from).or(view.cloned())
 }
 
 /// Whether this is an inner join that is not lateral.
@@ -236,7 +241,7 @@ impl DropFinder<'_> {
         }
         let operator = match plan.node() {
             Node::Join(join) if join.right.outer_columns().is_empty() => {
-                self.other_join(join, step)?;
+                self.other_join(join, step_of(plan, step).as_ref())?;
                 None
             }
             Node::Join(_) => Some("join"),
@@ -327,7 +332,11 @@ impl DropFinder<'_> {
                 self.apply_conjuncts(rows, others, conjuncts.clone(), step)?;
             }
         }
-        self.subqueries(plan, conjuncts, step)
+        self.subqueries(
+            plan,
+            conjuncts.into_iter().map(|(it, _)| it).collect(),
+            step,
+        )
     }
 
     /// Applies the conjuncts to `rows` one by one, each as a candidate, and joins another relation
@@ -338,13 +347,13 @@ impl DropFinder<'_> {
         &mut self,
         mut rows: Plan,
         mut others: Vec<&Plan>,
-        mut conjuncts: Vec<&Expr>,
+        mut conjuncts: Vec<Conjunct>,
         step: StepName,
     ) -> Result<()> {
         while !conjuncts.is_empty() {
             let joined = rows.column_ids();
-            let may_be_next = |(at, term): &(usize, &&Expr)| *at == 0 || !term.can_fail();
-            let distance = |(_, term): &(usize, &&Expr)| {
+            let may_be_next = |(at, (term, _)): &(usize, &Conjunct)| *at == 0 || !term.can_fail();
+            let distance = |(_, (term, _)): &(usize, &Conjunct)| {
                 let is_key = matches!(term.op(), Op::Compare(Comparison::Equal));
                 (
                     !term.reads_only(&joined),
@@ -357,7 +366,7 @@ impl DropFinder<'_> {
                 .enumerate()
                 .filter(may_be_next)
                 .min_by_key(distance);
-            let conjunct = conjuncts.remove(next.map_or(0, |(at, _)| at));
+            let (conjunct, node) = conjuncts.remove(next.map_or(0, |(at, _)| at));
             let needed: Vec<_> = others
                 .extract_if(.., |other| conjunct.reads_any(&other.column_ids()))
                 .collect();
@@ -377,7 +386,11 @@ impl DropFinder<'_> {
                     .fold(rows.clone(), cross)
                     .filter(conjunct.clone()),
             );
-            let dropped = dropped_by_conjunct(conjunct, needed.first().copied(), step);
+            let dropped = dropped_by_conjunct(
+                conjunct,
+                needed.first().copied(),
+                step_of(node, step).as_ref(),
+            );
             self.add_candidate(&rows, Some(&after), &conjunct.column_ids(), dropped)?;
             rows = after;
         }

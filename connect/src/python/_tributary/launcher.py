@@ -70,15 +70,11 @@ def import_client(*, is_remote: bool) -> None:
             f'help: run `{sys.executable} -m pip install "pyspark[connect]"`, or name another '
             "Python in PYSPARK_PYTHON"
         )
-<<<<<<< HEAD
 
 
 def prepare(launch: dict[str, Any], path: str) -> None:
     import_client(is_remote=launch["is_remote"])
-    from . import call_sites, classic, sessions
-=======
     from . import call_sites, classic, eager, sessions
->>>>>>> e7b7dda (Resolve a program's reads at once, and its steps where it expects their errors)
 
     sessions.configure(launch, path)
     classic.install()

@@ -157,6 +157,7 @@ impl Planner<'_> {
             text,
             file: source.and_then(|it| it.file.clone()),
             lines_before: source.map_or(0, |it| it.lines_before),
+            step: source.and_then(|it| it.step.clone()),
             ..SourceText::default()
         })
     }
