@@ -157,7 +157,7 @@ fn meaning(frame: &DataFrame) -> (String, Vec<usize>) {
 /// Whether its rows came with the plan.
 fn is_local(frame: &DataFrame) -> bool {
     match frame.plan().node() {
-        Node::Scan(scan) => scan.source.describe() == "memory",
+        Node::Scan(scan) => scan.source.is_in_memory(),
         node => matches!(node, Node::Values(_)),
     }
 }

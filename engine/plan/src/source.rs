@@ -69,6 +69,11 @@ pub trait Source: std::any::Any + Send + Sync {
     /// The number of rows, or a fair guess.
     fn estimated_rows(&self) -> f64;
 
+    /// Whether it holds its rows itself, as it does those that a program gave.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
+
     fn column_statistics(&self, _column: usize) -> ColumnStatistics {
         ColumnStatistics::default()
     }

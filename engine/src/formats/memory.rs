@@ -112,6 +112,10 @@ impl Source for MemorySource {
         self.dataset.clone()
     }
 
+    fn is_in_memory(&self) -> bool {
+        self.dataset.is_none() && !self.is_stream
+    }
+
     fn is_stream(&self) -> bool {
         self.is_stream
     }

@@ -12,8 +12,6 @@ use tributary_plan::{
 use crate::formats::memory::MemorySource;
 use crate::frame::{DataFrame, DataFrameWriter};
 
-const FORMAT: &str = "memory";
-
 /// A table in memory, for a [`super::StreamingQuery`] to write to. Its rows count against the memory
 /// limit, and never spill.
 pub struct MemoryTable {
@@ -30,6 +28,9 @@ struct Table {
 }
 
 impl MemoryTable {
+    /// What Spark's programs call this sink.
+    pub const FORMAT: &str = "memory";
+
     /// An empty table for the rows of a streaming frame. `name` is its name in lineage.
     pub fn new(name: &str, frame: &DataFrame) -> Self {
         let table = Table {
@@ -47,8 +48,8 @@ impl MemoryTable {
     /// The write of the frame's rows to the table.
     pub fn writer(&self) -> DataFrameWriter {
         let session = self.frame.session().fork();
-        session.register_format(FORMAT, self.table.clone());
-        session.adopt(&self.frame).write().format(FORMAT)
+        session.register_format(Self::FORMAT, self.table.clone());
+        session.adopt(&self.frame).write().format(Self::FORMAT)
     }
 
     /// A frame of the table. Each action on it reads the batches that are committed by then.
@@ -61,7 +62,7 @@ impl MemoryTable {
 
 impl Table {
     fn name_in_lineage(&self) -> DatasetName {
-        let (namespace, name) = (FORMAT.into(), self.name.clone());
+        let (namespace, name) = (MemoryTable::FORMAT.into(), self.name.clone());
         DatasetName { namespace, name }
     }
 }
@@ -72,7 +73,7 @@ impl Source for Table {
     }
 
     fn describe(&self) -> String {
-        format!("{FORMAT} {}", self.name)
+        format!("{} {}", MemoryTable::FORMAT, self.name)
     }
 
     fn dataset(&self) -> Option<DatasetName> {

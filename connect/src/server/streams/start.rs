@@ -122,7 +122,7 @@ fn open(
             .unwrap_or("parquet".into()),
         format => format.to_lowercase(),
     };
-    if (has_function || format == "memory")
+    if (has_function || format == MemoryTable::FORMAT)
         && (request.table_name.is_some() || !request.partitioning_column_names.is_empty())
     {
         return Err(Error::plain(
@@ -132,7 +132,7 @@ fn open(
     if let Some(function) = function::start(client, &request)? {
         return StreamingQuery::for_each_batch(setup, frame, function);
     }
-    if format == "memory" {
+    if format == MemoryTable::FORMAT {
         let name = name.ok_or_else(|| {
             Error::plain("a stream to memory needs a `queryName`, which names its table")
         })?;
