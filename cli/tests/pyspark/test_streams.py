@@ -11,6 +11,7 @@ from pathlib import Path
 from pyspark.errors import AnalysisException, StreamingQueryException
 from pyspark.sql import functions as F
 from pyspark.sql.streaming import StreamingQueryListener
+
 from support import OnServer, start_server
 
 

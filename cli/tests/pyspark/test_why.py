@@ -35,9 +35,7 @@ class Why(InFolder):
             [("customers.csv", 1), ("orders.csv", 1), ("orders.csv", 3)],
         )
         fates = self.etl("why-not", job, "--input", "orders.csv", "--where", "order_id > 3")
-        self.assertRegex(
-            fates, r"(?s)order_id = 5.*job\.py:15.*status.*order_id = 6.*reached"
-        )
+        self.assertRegex(fates, r"(?s)order_id = 5.*job\.py:15.*status.*order_id = 6.*reached")
 
     def test_a_programs_frames_keep_the_files_and_the_views_that_they_found(self):
         program = """
