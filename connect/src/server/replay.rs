@@ -9,7 +9,7 @@ use tributary::{DataFrame, Error, Executed, Result, Session, Transaction};
 use tributary_connect_proto::commands::{Command, CommandKind};
 
 use super::commands::statements::{note_effect, sql_relation};
-use super::frames::sources;
+use super::frames::{RELEASED, sources};
 use super::planner::Planner;
 use super::program::{Program, canonical};
 use super::record::{self, Step, Written, input_versions};
@@ -88,6 +88,9 @@ pub fn replay(
     let first_failure = Vec::from_iter(failures).into_iter().next();
     let frame = replay(write).map_err(|error| match first_failure {
         Some(cause) => error.with_help(format!("an earlier step could not be replayed: {cause}")),
+        None if error.class() == Some(RELEASED) => Error::unsupported(
+            "replaying a write of rows that only the run held, such as a batch of `foreachBatch`",
+        ),
         None => error,
     })?;
     let frame =
