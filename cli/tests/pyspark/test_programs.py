@@ -64,12 +64,14 @@ class Programs(InFolder):
         self.write("in.csv", "k,v\na,1\nb,2\n")
         self.write("words.txt", "a b\na\n")
         program = """
-            from pyspark import SparkConf, SparkContext, SparkFiles
+            from pyspark import RDD, SparkConf, SparkContext, SparkFiles
             from pyspark.sql import HiveContext, Row, SparkSession, functions as F
             sc = SparkContext(conf=SparkConf().setMaster("local").setAppName("old").set("a.b", "c"))
             sc.setLogLevel("ERROR")
             sql = HiveContext(sc)
             assert SparkSession(sc).sparkContext is sc is SparkContext.getOrCreate()
+            assert isinstance(SparkSession(sc), SparkSession) and not isinstance(sc, SparkSession)
+            rows: RDD[Row] = sc.emptyRDD()
             assert (sc.appName, sc.getConf().get("a.b"), sql.getConf("a.b")) == ("old", "c", "c")
             sc._jsc.hadoopConfiguration().set("dfs.replication", "2")
             assert sql.getConf("spark.hadoop.dfs.replication") == "2"

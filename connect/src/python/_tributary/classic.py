@@ -10,6 +10,7 @@ from typing import Any
 import pyspark
 import pyspark.sql
 from pyspark.sql.connect import plan, proto
+from pyspark.sql.connect.column import Column
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.functions import col, struct, to_json
 from pyspark.sql.connect.readwriter import DataFrameReader
@@ -20,6 +21,9 @@ from pyspark.sql.types import StructType
 from . import sessions
 from .context import HiveContext, SparkContext, SQLContext
 from .rdd import RDD
+
+# In PySpark 3.5, `import *` from this module also gives the classes that it has itself imported.
+STAR_IMPORTED = "pyspark.sql.functions"
 
 
 def install() -> None:
@@ -34,8 +38,14 @@ def install() -> None:
     DataFrame.rdd = property(RDD.of_frame)
     DataFrame.sql_ctx = property(lambda self: SQLContext(sparkSession=self.sparkSession))
     DataFrame.toJSON = json_rows
+    if pyspark.__version__.startswith("3."):
+        DataFrame.foreach = lambda self, f: self.rdd.foreach(f)
+        DataFrame.foreachPartition = lambda self, f: self.rdd.foreachPartition(f)
     accept_rdds()
-    publish(SparkContext, "pyspark", "pyspark.context", "pyspark.core.context")
+    count_as_classic(SparkSession, "pyspark.sql.session")
+    count_as_classic(DataFrame, "pyspark.sql.dataframe")
+    count_as_classic(Column, "pyspark.sql.column")
+    publish(SparkContext, "pyspark", "pyspark.context", "pyspark.core.context", STAR_IMPORTED)
     publish(RDD, "pyspark", "pyspark.rdd")
     for context in (SQLContext, HiveContext):
         publish(context, "pyspark", "pyspark.sql", "pyspark.sql.context")
@@ -45,6 +55,21 @@ def publish(stand_in: type, *modules: str) -> None:
     """The client-only package of PySpark lacks some of these modules, which are then made."""
     for name in modules:
         setattr(sys.modules.setdefault(name, types.ModuleType(name)), stand_in.__name__, stand_in)
+
+
+def count_as_classic(connect_class: type, module: str) -> None:
+    """Makes `isinstance` take the client's objects for those of the classic class of that name."""
+    name = connect_class.__name__
+    classic_class = getattr(pyspark.sql, name)
+    if issubclass(connect_class, classic_class):
+        return
+
+    class Either(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, (connect_class, classic_class))
+
+    stand_in = Either(name, (classic_class,), {"__module__": module})
+    publish(stand_in, "pyspark.sql", module, STAR_IMPORTED)
 
 
 def json_rows(frame: Any, use_unicode: bool = True) -> RDD:

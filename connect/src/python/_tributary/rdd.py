@@ -11,6 +11,7 @@ import collections
 import functools
 import heapq
 import itertools
+import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Callable, NoReturn
 
@@ -37,6 +38,9 @@ def unsupported(feature: str, advice: str) -> Unsupported:
 
 
 class RDD:
+    # Type annotations say `RDD[Row]`.
+    __class_getitem__: Any = classmethod(types.GenericAlias)
+
     def __init__(
         self,
         partitions: Sequence[Callable[[], Iterable[Any]]],
