@@ -93,7 +93,7 @@ class Programs(InFolder):
             count = sc.accumulator(0)
             frame.rdd.foreach(lambda row: count.add(1))
             assert count.value == 2
-            for refused in [lambda: frame.rdd.cogroup, lambda: sc._jvm, lambda: frame.foreach(count.add)]:
+            for refused in [lambda: frame.rdd.cogroup, lambda: sc._jvm.java, lambda: frame.foreach(count.add)]:
                 try:
                     refused()
                 except Exception as error:
@@ -101,10 +101,27 @@ class Programs(InFolder):
             sc.stop()
         """
         printed = self.etl("run", self.write("job.py", program))
-        for name in ["`RDD.cogroup`", "`SparkContext._jvm`", "an accumulator"]:
+        for name in ["`RDD.cogroup`", "`_jvm.java`", "an accumulator"]:
             self.assertIn(name, printed)
         self.assertEqual({event["job"]["name"] for event in self.events()}, {"old"})
         self.assertIn("in.csv", self.etl("lineage", "upstream", "named:v"))
+
+    def test_a_program_logs_through_log4j(self):
+        program = """
+            import sys
+            from pyspark.sql import SparkSession
+            spark, sys.stderr = SparkSession.builder.getOrCreate(), sys.stdout
+            log4j = spark._jvm.org.apache.log4j
+            log = log4j.LogManager.getLogger("night")
+            log.info("begun")
+            log.debug("hidden")
+            spark.sparkContext.setLogLevel("warn")
+            log.info("hidden")
+            log4j.Logger.getLogger("night").setLevel(log4j.Level.DEBUG)
+            log.debug("shown")
+        """
+        lines = self.etl("run", self.write("job.py", program)).splitlines()
+        self.assertEqual([line[18:] for line in lines], ["INFO night: begun", "DEBUG night: shown"])
 
     def test_a_signal_ends_a_write_and_leaves_nothing(self):
         self.job("""

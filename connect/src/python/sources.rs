@@ -32,6 +32,7 @@ pub(super) const LAUNCHER: Modules = modules!(
     "classic",
     "context",
     "eager",
+    "jvm",
     "rdd",
     "sessions",
     "values"
@@ -44,6 +45,7 @@ pub(super) const STREAM_WORKER: Modules = modules!(
     "channel",
     "classic",
     "context",
+    "jvm",
     "launcher",
     "rdd",
     "sessions",

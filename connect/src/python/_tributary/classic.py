@@ -34,6 +34,7 @@ def install() -> None:
     for name in ("sparkContext", "_sc"):
         setattr(SparkSession, name, property(lambda _: SparkContext.getOrCreate()))
     SparkSession._jsc = property(lambda self: self.sparkContext._jsc)
+    SparkSession._jvm = property(lambda self: self.sparkContext._jvm)
     SparkSession.newSession = lambda _: sessions.create()
     DataFrame.rdd = property(RDD.of_frame)
     DataFrame.sql_ctx = property(lambda self: SQLContext(sparkSession=self.sparkSession))

@@ -18,7 +18,7 @@ from typing import Any, ClassVar, NoReturn
 
 import pyspark
 
-from . import sessions
+from . import jvm, sessions
 from .rdd import RDD, unsupported
 
 
@@ -74,9 +74,8 @@ class JavaContext:
 class NoJvm:
     """PySpark asks the class for its JVM, and must find none. A program asks the instance."""
 
-    def __get__(self, instance: Any, owner: Any) -> None:
-        if instance is not None:
-            raise unsupported("`SparkContext._jvm`", "there is no JVM")
+    def __get__(self, instance: Any, owner: Any) -> jvm.Package | None:
+        return None if instance is None else jvm.Package()
 
 
 class SparkContext:
@@ -157,7 +156,7 @@ class SparkContext:
         self.stop()
 
     def setLogLevel(self, logLevel: str) -> None:
-        """There is no log of Spark's own to quieten."""
+        jvm.root.setLevel(jvm.Level[logLevel.upper()])
 
     def setCheckpointDir(self, dirName: str) -> None:
         self._checkpoint_folder = dirName
